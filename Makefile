@@ -1,0 +1,78 @@
+# make             build/spated and build/spate
+# make programs    those, and every test and lab program
+# make SANITIZE=1  the same under ASan and UBSan, in build/sanitize
+
+ifdef SANITIZE
+BUILD ?= build/sanitize
+CFLAGS ?= -O1 -g
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else
+BUILD ?= build
+CFLAGS ?= -O2 -g
+HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+endif
+
+CLI_PACKAGES := glib-2.0 jansson
+PACKAGES := $(CLI_PACKAGES) libdpdk libbpf libxdp liburing libisal openssl rocksdb \
+	libevent libevent_openssl libevent_pthreads
+
+# Libraries' headers are system headers: their warnings are not ours to mend.
+PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(PACKAGES))))
+# Every x86-64 with AES-NI has SSE4.2, which DPDK's headers need. Libraries pick wider code at run time.
+PROJECT_FLAGS := -std=gnu17 -march=nehalem -mtune=generic -D_GNU_SOURCE -I. $(PACKAGE_FLAGS) \
+	-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -pthread
+LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS) -o $@ $^
+CLI_LIBS := $(shell pkg-config --libs $(CLI_PACKAGES)) -lm
+LIBS := $(shell pkg-config --libs $(PACKAGES)) -lIPSec_MB -lm
+
+find = $(sort $(shell find $(1) -name '$(2)'))
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
+
+CLI_SOURCES := $(call find,controlplane/cli controlplane/base,*.c)
+SOURCES := $(filter-out controlplane/cli/% controlplane/main.c %.bpf.c, \
+	$(call find,nic crypto dataplane controlplane,*.c))
+# A file named *_test.c or *_main.c is a program. Other files under tests/ are shared by them.
+PROGRAM_SOURCES := $(call find,tests,*_test.c) $(call find,tests perf,*_main.c)
+TEST_SUPPORT := $(filter-out $(PROGRAM_SOURCES),$(call find,tests,*.c))
+PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
+
+.PHONY: all programs flags clean
+.SECONDARY:
+
+all: $(BUILD)/spated $(BUILD)/spate
+
+programs: all $(PROGRAMS)
+
+$(BUILD)/spated: $(call objects,controlplane/main.c) $(BUILD)/libspate.a
+	$(LINK) $(LIBS)
+
+$(BUILD)/spate: $(call objects,$(CLI_SOURCES))
+	$(LINK) $(CLI_LIBS)
+
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
+	@mkdir -p $(@D)
+	$(LINK) $(LIBS) -lcmocka
+
+$(BUILD)/perf/%: $(BUILD)/obj/perf/%.o $(BUILD)/libspate.a
+	@mkdir -p $(@D)
+	$(LINK) $(LIBS)
+
+$(BUILD)/libspate.a: $(call objects,$(SOURCES))
+$(BUILD)/libtests.a: $(call objects,$(TEST_SUPPORT))
+$(BUILD)/%.a:
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(PROJECT_FLAGS) $(HARDENING) $(SANITIZERS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+# For clang-tidy and editors.
+flags:
+	@echo $(PROJECT_FLAGS)
+
+clean:
+	rm -rf $(BUILD)
+
+-include nic/rules.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

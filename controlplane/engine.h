@@ -1,0 +1,45 @@
+/* Everything that replicates: the catalog, and a thread for each store. Calls: control thread. */
+#pragma once
+
+#include "controlplane/config/config.h"
+#include "dataplane/stream.h"
+
+#include <event2/event.h>
+#include <jansson.h>
+
+struct engine;
+struct engine_wait;
+
+/*
+ * Opens the catalog in `home`. `memory` bounds its caches and the content shared between targets.
+ * `base` must be made after evthread_use_pthreads().
+ */
+struct engine *engine_new(struct event_base *base, const char *home, size_t memory, GError **error);
+
+/* The data plane's `on_stream`, with the engine as its context. */
+stream_arrival_fn engine_on_stream;
+
+/* Comes before the first engine_apply(). */
+void engine_attach(struct engine *engine, struct dataplane *dataplane);
+
+/* Makes what runs match a configuration that is valid and already durable. Keeps no pointer. */
+void engine_apply(struct engine *engine, const struct config *config);
+
+/* A link came up (`reason` is NULL), or is down for `reason`. */
+void engine_link_changed(struct engine *engine, const char *peer, const char *reason);
+
+/* Sets "stores" and "tasks" in `status`, as docs/status.md describes them. */
+void engine_status(struct engine *engine, json_t *status);
+
+/*
+ * Waits for a task, or for all if `task` is NULL. `done` runs once, later, on the control thread,
+ * with NULL or one printable line that says what failed; the wait is then gone.
+ */
+struct engine_wait *engine_wait(struct engine *engine, const char *task,
+                                void (*done)(void *context, const char *failure), void *context);
+/* `done` will not run. */
+void engine_cancel_wait(struct engine_wait *wait);
+
+/* Stops the stores and closes their streams. The data plane stops next, and then engine_free(). */
+void engine_stop(struct engine *engine);
+void engine_free(struct engine *engine);

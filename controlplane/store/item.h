@@ -1,0 +1,82 @@
+/* What a store holds under a key. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+enum {
+    KEY_MAX = 4095,          /* bytes in a key; the empty key is the store's root */
+    XATTRS_MAX = 128 * 1024, /* bytes in all of one key's packed xattrs */
+};
+
+/* These numbers are stored, and sent. */
+enum item_type {
+    ITEM_ABSENT = 0,
+    ITEM_FILE = 1,
+    ITEM_DIRECTORY = 2,
+    ITEM_SYMLINK = 3,
+    ITEM_FIFO = 4,
+    ITEM_DEVICE = 5,
+    ITEM_SOCKET = 6,
+    ITEM_TYPES,
+};
+
+/* What a replica could not or may not hold. Each is a bit number; stored, and sent. */
+enum dropped_kind {
+    DROPPED_OWNER = 0,
+    DROPPED_SETID = 1,
+    DROPPED_XATTR = 2,
+    DROPPED_ACL = 3,
+    DROPPED_MODE = 4,
+    DROPPED_TIME = 5,
+    DROPPED_HARD_LINK = 6,
+    DROPPED_DEVICE = 7,
+    DROPPED_SOCKET = 8,
+    DROPPED_KINDS,
+};
+
+struct bytes {
+    const uint8_t *data;
+    size_t length;
+};
+
+/* The store's own evidence that a key is unchanged. It means nothing at another store. */
+struct fingerprint {
+    uint64_t id; /* the inode */
+    uint64_t size;
+    uint64_t modified_ns; /* wraps, far from 1970 */
+    uint64_t changed_ns;  /* 0: not known, as for a file whose other names Spate may change */
+};
+
+struct item {
+    enum item_type type;
+    struct fingerprint fingerprint;
+    uint64_t link_group; /* the same for all names of one file; 0 if it has one name */
+};
+
+struct attributes {
+    enum item_type type;
+    uint32_t mode; /* the 12 permission bits */
+    uint32_t owner;
+    uint32_t group;
+    struct timespec modified;
+    uint64_t size; /* of a file's content or a symbolic link's target; else 0 */
+    bool sparse;
+};
+
+static inline bool fingerprint_matches(const struct fingerprint *known,
+                                       const struct fingerprint *found)
+{
+    return known->id == found->id && known->size == found->size &&
+           known->modified_ns == found->modified_ns &&
+           (known->changed_ns == 0 || known->changed_ns == found->changed_ns);
+}
+
+static inline bool item_matches(const struct item *known, const struct item *found)
+{
+    return known->type == found->type &&
+           (known->type == ITEM_ABSENT ||
+            fingerprint_matches(&known->fingerprint, &found->fingerprint));
+}

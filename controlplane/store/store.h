@@ -1,0 +1,201 @@
+/*
+ * The one interface to every kind of store.
+ *
+ * Calls block, run on workers, and may run at the same time. They take batches, and each member of
+ * a batch fails apart, with a negative errno. These have a meaning of their own:
+ *
+ *   -ESTALE     the key no longer has the fingerprint that the caller gave
+ *   -ENOMEDIUM  the root is missing, or is not the one that was added; `check` says which
+ *   -EINVAL     not a key: `..`, `.`, an empty part, a leading slash, or under `.spate`
+ *   -ELOOP      the key's path leads through a symbolic link
+ *   -ENOTDIR    the key's path leads through something else that is no directory
+ *
+ * Between calls a store holds nothing open but staged content and unfinished listings, so an idle
+ * store can be unmounted.
+ */
+#pragma once
+
+#include "controlplane/store/item.h"
+
+#include <glib.h>
+
+enum {
+    STORE_PAGE_MAX = 512,
+    STORE_RUNS_MAX = 256,
+};
+
+struct store_options {
+    const char *location;
+    const char *identity; /* from store_identify() */
+    bool accepting;       /* only then is anything written */
+    bool privileged;
+};
+
+struct store_lookup {
+    const char *key;
+    struct item item; /* ITEM_ABSENT also where the path leads through no directory */
+    int error;
+    int obstacle; /* for an absent key: 0, or -ELOOP or -ENOTDIR */
+};
+
+/* A page of a directory's children, in any order. A child that vanished is left out. */
+struct store_page {
+    void *cursor;       /* NULL before the first page and after the last */
+    GStringChunk *keys; /* the caller's; holds the entries' keys */
+    size_t count;
+    struct store_lookup entries[STORE_PAGE_MAX];
+};
+
+/* All that an offer says of a key, from one unchanged state of it. */
+struct store_description {
+    const char *key;
+    struct item expected;
+    bool want_content; /* honoured for a file without holes; a link's target always comes */
+
+    struct attributes attributes;
+    struct bytes xattrs; /* packed by store/xattrs.h; ACLs are among them */
+    struct bytes content;
+    bool has_content;
+    int error;
+};
+
+struct store_run {
+    uint64_t offset;
+    uint32_t length;
+};
+
+/* The span [offset, end) of a file: its runs of data, packed in order, and holes between them. */
+struct store_piece {
+    uint64_t offset;
+    uint64_t end;
+    uint8_t *data; /* page-aligned where large */
+    size_t length; /* the sum of the runs; for `read`, first the room in `data` */
+    size_t run_count;
+    struct store_run runs[STORE_RUNS_MAX];
+};
+
+/* These numbers are stored. */
+enum store_op_kind {
+    STORE_PUT = 0,       /* a new file, symbolic link or FIFO takes the key */
+    STORE_DIRECTORY = 1, /* the key becomes a directory, if it is none, and takes the attributes */
+    STORE_LINK = 2,      /* the key becomes another name of `link_key` */
+    STORE_ADOPT = 3,     /* the content stays, and takes the attributes */
+};
+
+enum store_content {
+    CONTENT_GIVEN,    /* all of it is in `content` */
+    CONTENT_WRITTEN,  /* it follows by `write` and `finish` */
+    CONTENT_EXISTING, /* a copy of what the key holds, which must match `expected` */
+};
+
+/*
+ * One change to one key, from `stage` to `release`. One thread at a time uses an op. Every call but
+ * `release` passes over an op whose `error` is set.
+ */
+struct store_op {
+    enum store_op_kind kind;
+    const char *key;
+    struct attributes attributes;
+    struct bytes xattrs; /* from a peer: may be malformed */
+    enum store_content content_from;
+    struct bytes content; /* needed only during `stage` */
+    const char *link_key;
+    struct fingerprint link_fingerprint;
+
+    struct item expected; /* what was judged; anything else found there is kept aside */
+    bool keep_displaced;  /* keep it aside even if it is what was judged */
+    bool clear_path;      /* keep aside a file that stands where a parent must go */
+
+    void *staged;       /* the store's */
+    struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */
+    unsigned dropped;   /* bits of enum dropped_kind */
+    char *kept_as;      /* where displaced content went, from the root; the caller g_free()s it */
+    int error;
+};
+
+struct store;
+
+struct store_calls {
+    void (*close)(struct store *store);
+
+    /* Is the root there, and the one that was added? Gives the bytes free in it. */
+    bool (*check)(struct store *store, uint64_t *free_bytes, GError **error);
+
+    /* Fills the next page. After a failure the cursor is NULL. */
+    int (*list)(struct store *store, const char *directory, struct store_page *page);
+    void (*abandon_list)(struct store *store, void *cursor);
+
+    void (*stat)(struct store *store, struct store_lookup *lookups, size_t count);
+
+    /*
+     * Describes keys in order, packing their xattrs and content one after another into `buffer`,
+     * until the next does not fit. Returns how many are done; `*length` is the room, then the bytes
+     * used. What is described is a state that the key really had, and any later change will move
+     * its fingerprint: a change within the clock's granularity, or a write under way, is waited out.
+     * A directory need only be the same directory.
+     */
+    size_t (*describe)(struct store *store, struct store_description *descriptions, size_t count,
+                       uint8_t *buffer, size_t *length);
+
+    /*
+     * Reads consecutive pieces of a file from pieces[0].offset on; returns how many, fewer at the
+     * file's end. Unless `sparse`, each piece is one run that fills its room or ends the file.
+     * Fails unless the fingerprint still held after the last byte was read.
+     */
+    int (*read)(struct store *store, const char *key, const struct fingerprint *fingerprint,
+                bool sparse, struct store_piece *pieces, size_t count);
+
+    /* Makes each put's content, invisible. Fails at once where the content cannot fit. */
+    void (*stage)(struct store *store, struct store_op *const *ops, size_t count);
+    /* Pieces come in any order, and do not overlap. */
+    void (*write)(struct store *store, struct store_op *op, const struct store_piece *pieces,
+                  size_t count);
+    /* Ends CONTENT_WRITTEN: sets the size and the attributes. */
+    void (*finish)(struct store *store, struct store_op *op);
+
+    /* Makes staged content durable, and still invisible. */
+    void (*prepare)(struct store *store, struct store_op *const *ops, size_t count);
+
+    /*
+     * Applies ops in order, each as a compare-and-swap. Missing parents are made, open to their
+     * owner alone; a parent's mode and time are left as they were. A directory in the way of
+     * anything else, and the reverse, is always kept aside. An adoption or a link whose subject has
+     * changed fails with -ESTALE.
+     */
+    void (*commit)(struct store *store, struct store_op *const *ops, size_t count);
+
+    /* Makes what `commit` or `recover` did durable, adopted content included. */
+    void (*flush)(struct store *store, struct store_op *const *ops, size_t count);
+
+    /* Frees what is staged, published or not. */
+    void (*release)(struct store *store, struct store_op *const *ops, size_t count);
+
+    /*
+     * Called before anything is staged, with the ops that may have been under way at a crash; their
+     * xattrs, content and `staged` are gone. Finishes putting displaced content away, and removes
+     * all litter. A put or link that was published gets `landed`; so does an adoption whose file
+     * nobody else has written to. Every other op fails with -ECANCELED.
+     */
+    int (*recover)(struct store *store, struct store_op *const *ops, size_t count);
+
+    /* Gives an existing directory its mode and time again, which a crash in `commit` can upset. */
+    int (*restore_directory)(struct store *store, const char *key, uint32_t mode,
+                             struct timespec modified);
+};
+
+struct store {
+    const struct store_calls *calls;
+};
+
+/*
+ * Looks at a location that is being added, and readies it if it is to accept: a missing replica is
+ * made. Blocks. Gives its canonical form, and the identity by which it will be known again.
+ */
+bool store_identify(const char *location, bool accepting, char **canonical, char **identity,
+                    GError **error);
+
+/* Touches nothing, so it neither blocks nor fails. */
+struct store *store_open(const struct store_options *options);
+
+/* A store's error in words, for operators: "the disk is full". Static text. */
+const char *store_strerror(int error);
