@@ -11,3 +11,6 @@ char *text_escape(const char *bytes);
 
 /* The same for text that should be printable already: backslashes stay as they are. */
 char *text_printable(const char *bytes);
+
+/* Undoes text_escape(). NULL if a backslash begins no escape, or one that stands for a NUL. */
+char *text_unescape(const char *text);
