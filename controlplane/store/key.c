@@ -1,0 +1,26 @@
+#include "controlplane/store/key.h"
+
+#include "controlplane/store/item.h"
+
+#include <string.h>
+
+static bool part_is(const char *part, size_t length, const char *name)
+{
+    return length == strlen(name) && memcmp(part, name, length) == 0;
+}
+
+bool key_is_valid(const char *key)
+{
+    if (key[0] == '\0')
+        return true;
+    if (strnlen(key, KEY_MAX + 1) > KEY_MAX || part_is(key, strcspn(key, "/"), KEY_RESERVED))
+        return false;
+    for (const char *part = key;;) {
+        size_t length = strcspn(part, "/");
+        if (length == 0 || part_is(part, length, ".") || part_is(part, length, ".."))
+            return false;
+        if (part[length] == '\0')
+            return true;
+        part += length + 1;
+    }
+}

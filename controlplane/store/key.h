@@ -1,0 +1,10 @@
+/* Keys: paths from a store's root, as bytes. The empty key is the root. */
+#pragma once
+
+#include <stdbool.h>
+
+/* The name, in a store's root, under which Spate keeps its own files. */
+#define KEY_RESERVED ".spate"
+
+/* False for `..`, `.`, an empty part, a leading slash, over KEY_MAX bytes, or under `.spate`. */
+bool key_is_valid(const char *key);
