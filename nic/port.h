@@ -1,0 +1,119 @@
+/*
+ * A port moves UDP datagrams in bursts, whatever is behind it: a kernel socket, AF_XDP or shared
+ * memory. One thread at a time may use a port. Only port_open, port_wait and port_close block.
+ *
+ * Addresses are AF_INET or AF_INET6. A port never reports an IPv4 address in its IPv6-mapped form,
+ * and zeroes what it does not fill.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+enum {
+    /* The most buffers that one port_reserve gives. */
+    PORT_BURST_MAX = 64,
+    /* No port carries a longer datagram. It fills a 9000-byte IPv4 packet. */
+    PORT_DATAGRAM_MAX = 8972,
+    PORT_WAIT_FOREVER = -1,
+};
+
+enum port_drop {
+    PORT_DROP_NO_ROUTE,     /* sending: no route through this port, or no memif partner */
+    PORT_DROP_NO_NEIGHBOUR, /* sending: the next hop's Ethernet address was not found in time */
+    PORT_DROP_TOO_LONG,     /* sending: longer than the route carries */
+    PORT_DROP_SEND_FAILED,  /* sending: refused by a firewall, a queue or the device */
+    PORT_DROP_OVERFLOW,     /* receiving: the socket buffer or ring was full */
+    PORT_DROP_MALFORMED,    /* receiving: truncated, or not a UDP datagram for this port */
+    PORT_DROP_REASONS,
+};
+
+/* Totals since port_open. Bytes are UDP payload. */
+struct port_counters {
+    uint64_t sent_datagrams; /* committed, so those dropped in sending are among them */
+    uint64_t sent_bytes;
+    uint64_t received_datagrams;
+    uint64_t received_bytes;
+    uint64_t blocked; /* times that port_reserve had no room */
+    uint64_t drops[PORT_DROP_REASONS];
+};
+
+/* What it points to is the port's, and is valid until the next port_receive or port_close. */
+struct port_datagram {
+    uint8_t *data; /* may be overwritten, to decrypt in place */
+    size_t length;
+    const struct sockaddr_storage *source;
+};
+
+struct port;
+
+/*
+ * Opens "udp", "xdp:IFACE" or "memif:PATH" at the listen address, where [::] takes IPv4 too and
+ * port 0 picks a free port. The last two need runtime_start first. On failure, returns a negative
+ * errno and writes a sentence for the user to `error`; -EINVAL means that `spec` is malformed.
+ */
+int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
+              char *error, size_t error_size);
+
+/* Discards what is not yet sent. Takes NULL. */
+void port_close(struct port *port);
+
+/* The listen address, with the port number that was picked. */
+const struct sockaddr_storage *port_address(const struct port *port);
+
+/*
+ * Sending is reserve, fill, commit, any number of times, and then flush.
+ *
+ * Points `buffers` at up to `count` buffers of `size` bytes (1 to PORT_DATAGRAM_MAX), for datagrams
+ * to `destination`. Returns how many, often fewer than asked, so call again after the commit.
+ * 0 is back-pressure: keep the data, and port_wait returns when there is room. A destination that
+ * cannot be reached gets buffers too; its datagrams are dropped and counted, as a network would.
+ *
+ * No other call on the port may come between a port_reserve that gave buffers and its port_commit.
+ */
+unsigned port_reserve(struct port *port, const struct sockaddr_storage *destination, size_t size,
+                      unsigned count, uint8_t **buffers);
+
+/*
+ * Queues the first `count` reserved buffers, which may be none, and takes back the rest. All are
+ * `size` bytes long but the last, which has `last_length` (1 to `size`). They may leave at once.
+ */
+void port_commit(struct port *port, unsigned count, size_t last_length);
+
+/*
+ * Sends what is queued. Call it on every turn of the loop; it is free when nothing is. What finds
+ * no room stays queued for the next call, and port_wait returns when there is room.
+ */
+void port_flush(struct port *port);
+
+/*
+ * Fills up to `capacity` datagrams and returns how many. Only 0 says that nothing is waiting. UDP
+ * checksums may be unchecked: the caller authenticates what it gets.
+ */
+unsigned port_receive(struct port *port, struct port_datagram *datagrams, unsigned capacity);
+
+/*
+ * Flushes, then sleeps until there may be a datagram, or room after back-pressure, or `wake_fd` is
+ * readable (-1 for none; it is not read), or the timeout passes. It may return early. Returns 1 if
+ * `wake_fd` is readable, or else 0.
+ *
+ * The port also does its housekeeping here and in port_receive, so a loop may spin on that alone.
+ */
+int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds);
+
+/*
+ * The longest datagram that leaves for `destination` in one piece, by the port's and the route's
+ * MTU; a hop further on may carry less. 0 if there is no route now. It makes system calls, so ask
+ * when a link starts or probes. Longer datagrams are dropped, never fragmented.
+ */
+size_t port_datagram_limit(struct port *port, const struct sockaddr_storage *destination);
+
+/* About how many bytes of full datagrams can wait for port_receive before any is dropped. */
+size_t port_receive_capacity(const struct port *port);
+
+/* May make a system call. */
+void port_read_counters(struct port *port, struct port_counters *counters);
+
+/* A name for status and metrics, such as "no_route". */
+const char *port_drop_name(enum port_drop reason);
