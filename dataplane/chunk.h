@@ -30,6 +30,10 @@ struct chunk {
 struct chunk_pool *chunk_pool_new(void);
 /* Every chunk must be back. */
 void chunk_pool_free(struct chunk_pool *pool);
+/* Gives back to the system all but a few of the buffers that lay unused since the last call. */
+void chunk_pool_trim(struct chunk_pool *pool);
+/* The memory in full-size buffers, in use or not. */
+size_t chunk_pool_bytes(struct chunk_pool *pool);
 
 /* A chunk with room for `size` bytes, at most CHUNK_CAPACITY: one reference, length 0. */
 struct chunk *chunk_take(struct chunk_pool *pool, size_t size);
