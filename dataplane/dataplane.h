@@ -1,0 +1,114 @@
+/*
+ * The data plane: a port, a poll-mode core, and a link to each peer that the handshake has given
+ * keys for. stream.h has what travels on the links. One thread, the control thread, makes the calls
+ * below. None waits for the network, and none may be made from a callback.
+ */
+#pragma once
+
+#include "crypto/seal.h"
+#include "dataplane/stream.h"
+
+#include <sys/socket.h>
+
+struct dataplane_options {
+    const char *nic;                /* as for port_open() */
+    struct sockaddr_storage listen; /* port 0 picks a free one */
+    size_t send_budget;             /* bytes that all streams' windows share */
+    size_t receive_budget;          /* bytes that all streams' credit shares */
+    stream_arrival_fn *on_stream;
+    void *context;
+};
+
+/*
+ * Starts DPDK if need be, opens the port and starts the core. On failure returns NULL, with a
+ * sentence for the user in `error`. A process may have several data planes with "udp" ports.
+ */
+struct dataplane *dataplane_new(const struct dataplane_options *options, char *error,
+                                size_t error_size);
+
+/*
+ * Tells the peers, loses every stream and stops the core. No callback runs afterwards. Streams that
+ * are still open take calls, and must be closed before dataplane_free().
+ */
+void dataplane_stop(struct dataplane *dataplane);
+
+/* Stops first if need be. Every chunk must be back. Takes NULL. runtime_stop() may follow. */
+void dataplane_free(struct dataplane *dataplane);
+
+/* What each side of a handshake tells the other. */
+struct link_offer {
+    uint64_t connection_id;    /* by which the offering side knows the connection; never 0 */
+    uint16_t udp_port;         /* in host order */
+    uint32_t largest_datagram; /* that its port receives */
+    uint32_t receive_buffer;   /* bytes that can wait in its port */
+};
+
+/* An offer with a new random id. It reserves nothing, so a handshake may drop it. */
+struct link_offer dataplane_offer(struct dataplane *dataplane);
+
+struct link_setup {
+    struct link_offer ours;
+    struct link_offer theirs;        /* untrusted; values out of range are clamped */
+    struct sockaddr_storage address; /* the peer's; its port is replaced by theirs.udp_port */
+    struct seal_secret send_secret;
+    struct seal_secret receive_secret;
+    bool dialled; /* true at exactly one of the two ends */
+};
+
+/*
+ * Starts a link to `peer`. An older link of that name ends without a callback, and its streams are
+ * lost. Streams may be opened at once. Keeps no pointer; the caller wipes its own secrets.
+ */
+void dataplane_connect(struct dataplane *dataplane, const char *peer,
+                       const struct link_setup *setup);
+
+/*
+ * Ends the link to `peer`, if there is one, without a callback. Its streams are lost for `reason`,
+ * and the peer is told that the link is closed.
+ */
+void dataplane_disconnect(struct dataplane *dataplane, const char *peer, const char *reason);
+
+/*
+ * Both run on the core and must not block; strings are valid during the call. `connection_id` is
+ * that of `ours`: an event may cross a newer dataplane_connect(), so compare it.
+ */
+struct link_listener {
+    /* Datagrams have passed both ways. */
+    void (*confirmed)(void *context, const char *peer, uint64_t connection_id);
+    /* The link is gone, confirmed or not, and its streams are lost. `reason` is untrusted text. */
+    void (*down)(void *context, const char *peer, uint64_t connection_id, const char *reason);
+    void *context;
+};
+
+/* Replaces the listener. When this returns the old one is not running. A zeroed one is none. */
+void dataplane_set_link_listener(struct dataplane *dataplane, struct link_listener listener);
+
+struct link_statistics {
+    /* Over all links to the peer since the start. Bytes are whole datagrams (UDP payload). */
+    uint64_t sent_bytes;
+    uint64_t received_bytes;
+    uint64_t sent_packets;
+    uint64_t lost_packets;
+    double loss; /* lost_packets / sent_packets */
+    /* Of the current link, or 0. */
+    uint64_t rtt_microseconds;
+    uint32_t packet_size;
+};
+
+/* All zero for a peer that never had a link. */
+struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, const char *peer);
+
+enum packet_refusal {
+    PACKET_DAMAGED,            /* its tag did not check */
+    PACKET_REPLAYED,           /* its number was seen before, or is too old to tell */
+    PACKET_TRUNCATED,          /* too short to be a packet */
+    PACKET_UNKNOWN_CONNECTION, /* for no link that exists here */
+    PACKET_MALFORMED,          /* of another protocol or version, or authentic but senseless */
+    PACKET_REFUSALS,
+};
+
+/* Fills in how many datagrams were refused since the start, by cause. */
+void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFUSALS]);
+
+/* A name for status, such as "unknown_connection". */
+const char *packet_refusal_name(enum packet_refusal cause);
