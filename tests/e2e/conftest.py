@@ -1,0 +1,70 @@
+"""Fixtures for tests on real daemons. SPATE_BUILD names the build folder; the default is build/."""
+
+import contextlib
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.lab import Lab  # noqa: E402
+
+LOG_LINES = 120
+LAB = pytest.StashKey()
+LOGS = pytest.StashKey()
+
+
+def pytest_configure():
+    os.umask(0o022)
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def logs_of(lab):
+    return [(f"Log of {site.name}", "\n".join(site.log().splitlines()[-LOG_LINES:]))
+            for site in lab.sites]
+
+
+def statuses_of(lab):
+    for site in lab.sites:
+        with contextlib.suppress(Exception):
+            site.thaw()
+            yield f"Status of {site.name}", site.spate("--json", "status").stdout
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if not report.failed:
+        return
+    if LOGS in item.stash:
+        report.sections += item.stash[LOGS]
+    elif LAB in item.stash:
+        report.sections += [*statuses_of(item.stash[LAB]), *logs_of(item.stash[LAB])]
+
+
+@pytest.fixture
+def lab(request):
+    """Makes sites, directories, mounts and namespaces."""
+    stash = request.node.stash
+    with contextlib.ExitStack() as cleanup, contextlib.ExitStack() as sites_cleanup:
+        stash[LAB] = Lab(cleanup, sites_cleanup)
+        # Runs after the sites have stopped, which is when leaks are reported.
+        sites_cleanup.callback(lambda: stash.__setitem__(LOGS, logs_of(stash[LAB])))
+        yield stash[LAB]
+
+
+@pytest.fixture
+def site(lab):
+    """One running site, berlin."""
+    return lab.site("berlin")
+
+
+@pytest.fixture
+def pair(lab):
+    """berlin linked to tokyo on loopback, with an empty source and replica that are not added."""
+    return lab.pair()

@@ -1,0 +1,103 @@
+"""One task from one source to one replica, as an operator would run it."""
+
+import contextlib
+
+from support import trees
+from support.system import until
+
+
+class Replication:
+    """The task and the source store are called `name`, and the replica NAME-copy."""
+
+    def __init__(self, sender, receiver, source, replica, name="data"):
+        self.sender = sender
+        self.receiver = receiver
+        self.source = source
+        self.replica = replica
+        self.name = name
+        self.replica_name = f"{name}-copy"
+        self.target = self.replica_name
+        if receiver is not sender:
+            self.target = f"{receiver.name}:{self.replica_name}"
+
+    def add_source(self):
+        self.sender.spate("store", "add", self.name, self.source)
+
+    def add_replica(self, *options):
+        self.receiver.spate("store", "add", self.replica_name, self.replica,
+                            "--accept", self.sender.name, *options)
+
+    def add_task(self, *options):
+        self.sender.spate("task", "add", self.name, self.name, self.target, *options)
+
+    def start(self, *task_options, replica_options=()):
+        self.add_source()
+        self.add_replica(*replica_options)
+        self.add_task(*task_options)
+
+    def wait(self, code=0):
+        return self.sender.wait(self.name, code=code)
+
+    def check(self, conflicts=0, **allowances):
+        """The trees are the same, within the allowances of trees.differences()."""
+        trees.assert_same(self.source, self.replica, **allowances)
+        assert self.replica_status()["conflicts"] == conflicts, self.replica_status()
+        if conflicts == 0:
+            assert trees.kept_aside(self.replica) == []
+
+    def sync(self, **expectations):
+        self.wait()
+        self.check(**expectations)
+
+    def copy(self, *task_options, replica_options=(), **expectations):
+        self.start(*task_options, replica_options=replica_options)
+        self.sync(**expectations)
+
+    def catch_up(self, **expectations):
+        """As sync(), but with no command that could prod the daemons."""
+        allowances = {key: value for key, value in expectations.items() if key != "conflicts"}
+
+        def is_same():
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                return not trees.differences(self.source, self.replica, **allowances)
+
+        try:
+            until(is_same, "the replica to catch up by itself")
+        except AssertionError:
+            self.check(**expectations)
+            raise
+        self.until_state("in-sync")
+        self.sync(**expectations)
+
+    def status(self):
+        return self.sender.target(self.name, self.target)
+
+    def source_status(self):
+        return self.sender.store(self.name)
+
+    def replica_status(self):
+        return self.receiver.store(self.replica_name)
+
+    def parked(self):
+        return {entry["key"]: entry["reason"] for entry in self.status()["parked_keys"]}
+
+    def until_state(self, state):
+        return until(lambda: (status := self.status())["state"] == state and status,
+                     f"{self.target} to be {state}")
+
+    def until_arrived(self, key):
+        content = (self.source / key).read_bytes()
+        copy = self.replica / key
+        until(lambda: copy.is_file() and copy.read_bytes() == content, f"{key} to arrive")
+
+    def until_no_litter(self):
+        until(lambda: not trees.litter(self.replica), "the litter in .spate to go")
+
+    def sent_bytes(self):
+        return self.sender.peer(self.receiver.name)["sent_bytes"]
+
+    def cost_of_sync(self, **expectations):
+        """The bytes that the sender puts on the wire."""
+        before = self.sent_bytes()
+        self.sync(**expectations)
+        return self.sent_bytes() - before

@@ -1,0 +1,213 @@
+"""One real daemon, driven through the real command line."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from support.system import DEADLINE, KIB, until
+
+BUILD = Path(os.environ.get("SPATE_BUILD", Path(__file__).parents[3] / "build")).resolve()
+SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
+ENVIRONMENT = {
+    **os.environ,
+    "ASAN_OPTIONS": "exitcode=99:quarantine_size_mb=32",
+    "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
+    "G_SLICE": "always-malloc",
+    "G_DEBUG": "fatal-criticals",
+}
+
+
+def is_sanitized():
+    return b"__asan_init" in (BUILD / "spated").read_bytes()
+
+
+def launch(command, **redirections):
+    """Starts a program that cannot outlive the tests."""
+    words = ["setpriv", "--pdeathsig=KILL", *command]
+    return subprocess.Popen([os.fsencode(word) if isinstance(word, (bytes, Path)) else str(word)
+                             for word in words],
+                            env=ENVIRONMENT, stdin=subprocess.DEVNULL, **redirections)
+
+
+class Command:
+    """A program under way, whose output is kept."""
+
+    def __init__(self, command):
+        self.process = launch(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+
+    def is_running(self):
+        return self.process.poll() is None
+
+    def finish(self, code=0):
+        """Waits for the exit `code`, or with None for any of Spate's. Output must be UTF-8."""
+        try:
+            stdout, stderr = (text.decode() for text in self.process.communicate(None, DEADLINE))
+        finally:
+            self.abandon()
+        result = subprocess.CompletedProcess(self.process.args, self.process.returncode,
+                                             stdout, stderr)
+        assert not SANITIZER_REPORT.search(stderr), stderr
+        assert result.returncode in (range(4) if code is None else [code]), result
+        return result
+
+    def abandon(self):
+        with self.process:
+            self.process.kill()
+
+
+def spate(*arguments, code=0):
+    return Command([BUILD / "spate", *arguments]).finish(code)
+
+
+def named(entries, name, field="name"):
+    (entry,) = (entry for entry in entries if entry[field] == name)
+    return entry
+
+
+class Site:
+    """A daemon with a home of its own. `folder` holds its log, and by default its home."""
+
+    def __init__(self, name, folder, port, *, host="127.0.0.1", home=None, uid=None,
+                 namespace=None, options=()):
+        self.name = name
+        self.host = host
+        self.port = port
+        self.home = home or folder / "home"
+        self.uid = uid
+        self.namespace = namespace
+        self.options = list(options)
+        self.process = None
+        self._commands = []
+        self._log = folder / "log"
+        self._log.touch()
+        self._program = BUILD / "spated"
+        if uid is not None:
+            os.chown(folder, uid, uid)
+            # The build may lie in a folder that is closed to that user.
+            self._program = Path(shutil.copy(self._program, folder))
+            self._program.chmod(0o755)
+
+    def address(self, host=None):
+        host = host or self.host
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+    def command_line(self):
+        words = [self._program, "--home", self.home, "--site", self.name,
+                 "--listen", self.address(), *self.options]
+        if self.uid is not None:
+            words = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups",
+                     "--pdeathsig=KILL", *words]
+        return self.namespace.command(*words) if self.namespace else words
+
+    def start(self):
+        assert self.process is None
+        with self._log.open("ab") as log:
+            self.process = launch(self.command_line(), stdout=log, stderr=log)
+        until(lambda: self.spate("id", code=None).returncode == 0, f"{self.name} to answer")
+
+    def stop(self):
+        self._end(signal.SIGTERM, 0)
+
+    def kill(self):
+        self._end(signal.SIGKILL, -signal.SIGKILL)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def _end(self, signal_number, expected_code):
+        process, self.process = self.process, None
+        try:
+            process.send_signal(signal_number)
+            process.send_signal(signal.SIGCONT)
+            code = process.wait(DEADLINE)
+        finally:
+            process.kill()
+            process.wait()
+        assert code == expected_code, f"{self.name} ended with {code}"
+
+    def close(self):
+        """Fails the test unless the daemon stops cleanly and no sanitizer ever spoke."""
+        for command in self._commands:
+            command.abandon()
+        if self.process:
+            self.stop()
+        assert not SANITIZER_REPORT.search(self.log()), f"a sanitizer report from {self.name}"
+
+    def log(self, errors="backslashreplace"):
+        return self._log.read_bytes().decode(errors=errors)
+
+    def spate(self, *arguments, code=0):
+        assert not self.process or self.process.poll() is None, \
+            f"{self.name} died with {self.process.returncode}"
+        return spate("--home", self.home, *arguments, code=code)
+
+    def spate_in_background(self, *arguments):
+        self._commands.append(Command([BUILD / "spate", "--home", self.home, *arguments]))
+        return self._commands[-1]
+
+    def wait(self, *task, code=0):
+        """Runs `spate wait`. Running out of time never counts as the failure that was expected."""
+        timeout = DEADLINE - 10
+        began = time.monotonic()
+        result = self.spate("wait", *task, "--timeout", f"{timeout}s", code=code)
+        assert result.returncode == 0 or time.monotonic() - began < timeout, result
+        return result
+
+    def key(self):
+        return self.spate("id").stdout.strip()
+
+    def trust(self, other, *address):
+        self.spate("peer", "add", other.name, other.key(), *address)
+
+    def status(self):
+        return json.loads(self.spate("--json", "status").stdout)
+
+    def peer(self, name):
+        return named(self.status()["peers"], name)
+
+    def store(self, name):
+        return named(self.status()["stores"], name)
+
+    def target(self, task, target):
+        return named(named(self.status()["tasks"], task)["targets"], target, "target")
+
+    def refused(self, kind):
+        return self.status()["refused"][kind]
+
+    def until_peer(self, name, state):
+        until(lambda: self.peer(name)["state"] == state, f"{self.name} to see {name} {state}")
+
+    def until_store(self, name, state):
+        until(lambda: self.store(name)["state"] == state, f"{self.name}:{name} to be {state}")
+
+    def process_figure(self, file, field):
+        """A number from /proc/PID/status or /proc/PID/io."""
+        text = Path(f"/proc/{self.process.pid}/{file}").read_text()
+        return int(re.search(rf"^{field}:\s*(\d+)", text, re.MULTILINE)[1])
+
+    def peak_memory(self):
+        return self.process_figure("status", "VmHWM") * KIB
+
+    def cpu_seconds(self):
+        process_clock = ~self.process.pid << 3 | 2  # as clock_getcpuclockid() makes it
+        return time.clock_gettime(process_clock)
+
+
+def link(one, other, one_host=None, other_host=None):
+    """Makes two sites trust each other, and returns when both see the link up."""
+    other.trust(one, one.address(one_host))
+    one.trust(other, other.address(other_host))
+    one.until_peer(other.name, "up")
+    other.until_peer(one.name, "up")

@@ -1,0 +1,64 @@
+"""Commands, deadlines and ports."""
+
+import os
+import socket
+import subprocess
+import time
+
+KIB = 1 << 10
+MIB = 1 << 20
+GIB = 1 << 30
+NOBODY = 65534
+
+# Only a failing test ever waits this long.
+DEADLINE = 90
+
+# Below the kernel's range for outgoing connections. A site uses one port for each core.
+PORT_BLOCKS = range(20000, 32000, 8)
+
+
+def run(*command, stdin=None):
+    """Runs a system tool that must succeed, and returns its output."""
+    result = subprocess.run([str(word) for word in command], input=stdin, capture_output=True,
+                            text=True, timeout=DEADLINE)
+    assert result.returncode == 0, f"{result.args} failed: {result.stderr}"
+    return result.stdout
+
+
+def until(condition, what, deadline=DEADLINE):
+    """Polls until `condition()` is true, and returns its value."""
+    end = time.monotonic() + deadline
+    pause = 0.01
+    while not (value := condition()):
+        assert time.monotonic() < end, f"waited {deadline} s for {what}"
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.25)
+    return value
+
+
+def is_free(port):
+    try:
+        for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+            with socket.socket(socket.AF_INET, kind) as probe:
+                probe.bind(("127.0.0.1", port))
+    except OSError:
+        return False
+    return True
+
+
+def claim_port(cleanup):
+    """Returns the first of a block of ports that no other test gets until `cleanup` has run.
+
+    The claim is an abstract socket's name, which the kernel frees however the process ends.
+    """
+    claim = cleanup.enter_context(socket.socket(socket.AF_UNIX))
+    start = os.getpid() * 37 % len(PORT_BLOCKS)
+    for first in [*PORT_BLOCKS[start:], *PORT_BLOCKS[:start]]:
+        if not all(map(is_free, range(first, first + PORT_BLOCKS.step))):
+            continue
+        try:
+            claim.bind(f"\0spate-test-port-{first}")
+        except OSError:
+            continue
+        return first
+    raise AssertionError("no free port")
