@@ -3,7 +3,12 @@
  * number, the header is associated data, and keys turn over by a phase bit in the header.
  *
  * A sealer or an opener serves one direction of one connection and belongs to one thread at a
- * time. Nothing here blocks, and only the _new calls allocate for long.
+ * time. Nothing here blocks.
+ *
+ * Cost on an AMD Zen 3: 33 ns a packet and 0.26 ns a byte, to seal or to open. Alignment and
+ * headers of up to 48 bytes make no difference, and a size that is a multiple of 128 saves 2% at
+ * most, so fill the packet. Sealing a body in two pieces costs 25 ns more than one: put what
+ * describes the body in the header, and seal straight from the chunk.
  */
 #pragma once
 
@@ -20,10 +25,10 @@ struct seal_secret {
     uint8_t bytes[SEAL_SECRET_SIZE];
 };
 
-/* Zero in a field, or NULL for the whole, means the limit of RFC 9001. Larger values are capped. */
+/* Zero in a field, or NULL for the whole, means the default. Larger values are capped to it. */
 struct seal_limits {
-    uint64_t packets_per_key;
-    uint64_t failed_tags;
+    uint64_t packets_per_key; /* 2^22, half of what RFC 9001 allows */
+    uint64_t failed_tags;     /* 2^52, over all keys */
 };
 
 /* What is authenticated but not hidden. */
@@ -52,16 +57,16 @@ unsigned sealer_phase(const struct sealer *sealer);
 
 /*
  * Tells the sealer that the peer has acknowledged packet `number` (the largest of each
- * acknowledgement is enough). The key turns over only once the peer is known to hold the current
- * one, so the peer is never two keys behind.
+ * acknowledgement is enough). Past `packets_per_key` the key turns over as soon as the peer is
+ * known to hold it, so the peer is never two keys behind. At 2^23 packets it turns over regardless.
  */
 void sealer_acknowledged(struct sealer *sealer, uint64_t number);
 
 /*
  * Writes `size` sealed bytes and then the tag to `sealed`, which is `plain` itself or does not
- * overlap it. `size` may be 0. Numbers must rise from call to call: that is asserted.
- * Returns 0, or -EKEYEXPIRED if the key is used up and nothing sealed with it was ever
- * acknowledged; the connection must then end.
+ * overlap it. `size` may be 0, and is below 2^16. Returns 0. Otherwise nothing is written and the
+ * connection must end: -EINVAL if the number did not rise or the phase is not sealer_phase();
+ * -EKEYEXPIRED if the next key could not be derived.
  */
 int sealer_seal(struct sealer *sealer, const struct seal_header *header, const void *plain,
                 size_t size, void *sealed);
@@ -69,7 +74,7 @@ int sealer_seal(struct sealer *sealer, const struct seal_header *header, const v
 /*
  * Opens `size` bytes at `sealed`, which the tag follows, into `plain`, which is `sealed` itself or
  * does not overlap it. Returns 0; -EBADMSG if the packet is not authentic; or -EKEYEXPIRED once
- * too many were not, and the connection must end.
+ * too many were not or the next key could not be derived, and the connection must end.
  * On failure `plain` holds rubbish, so never aim it at bytes that were already received.
  * Replays open like the original: see replay.h.
  */

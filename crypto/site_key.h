@@ -7,7 +7,7 @@
 
 enum {
     PUBLIC_KEY_SIZE = 32,
-    PUBLIC_KEY_WORD_SIZE = 64, /* with its NUL */
+    PUBLIC_KEY_WORD_SIZE = 63, /* with its NUL */
 };
 
 struct public_key {
@@ -32,7 +32,7 @@ const char *site_key_word(const struct site_key *key);
 const struct public_key *site_key_public(const struct site_key *key);
 EVP_PKEY *site_key_private(const struct site_key *key);
 
-/* "spate1" and 57 lower-case letters and digits, which hold the key and a check. */
+/* "spate1" and 56 lower-case letters and digits, which hold the key and a check. */
 void public_key_format(const struct public_key *key, char word[PUBLIC_KEY_WORD_SIZE]);
 
 /*
