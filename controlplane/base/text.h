@@ -4,8 +4,8 @@
 #include <glib.h>
 
 /*
- * Valid UTF-8 on one line, from any bytes: a backslash is doubled, and control characters, invisible
- * formatting and invalid bytes become \n or \xNN. The caller g_free()s it.
+ * Valid UTF-8 on one line, from any bytes: a backslash is doubled, and control characters,
+ * invisible formatting and invalid bytes become \n or \xNN. The caller g_free()s it.
  */
 char *text_escape(const char *bytes);
 

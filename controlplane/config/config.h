@@ -8,6 +8,13 @@
 enum {
     CONFIG_NAME_MAX = 63,
     CONFIG_WORKERS_MAX = 256,
+    CONFIG_PEERS_MAX = 256,
+    CONFIG_STORES_MAX = 256,
+    CONFIG_TASKS_MAX = 1024,
+    CONFIG_TARGETS_MAX = 256,              /* of one task */
+    CONFIG_PATH_MAX = 4095,                /* bytes in a location, a prefix or a pattern */
+    CONFIG_PATTERNS_MAX = 100000,          /* in one list */
+    CONFIG_WILDCARD_BYTES_MAX = 16 * 1024, /* in those of a list's patterns that have wildcards */
 };
 
 struct peer_config {
@@ -42,3 +49,14 @@ struct config {
     GPtrArray *stores; /* struct store_config */
     GPtrArray *tasks;  /* struct task_config */
 };
+
+/* With no peer, store or task. */
+struct config *config_new(const char *site);
+struct config *config_copy(const struct config *config);
+void config_free(struct config *config);
+
+typedef struct config owned_config;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_config, config_free)
+
+/* The entry of that name among a configuration's peers, stores or tasks; or NULL. */
+void *config_find(const GPtrArray *entries, const char *name);

@@ -1,0 +1,304 @@
+#include "controlplane/config/entry.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum field_type {
+    FIELD_TEXT,
+    FIELD_TEXT_OR_NULL,
+    FIELD_TEXTS,
+    FIELD_FLAG,
+    FIELD_COUNT,
+    FIELD_ID,
+};
+
+static const char *const type_descriptions[] = {
+    [FIELD_TEXT] = "a string, with each backslash doubled",
+    [FIELD_TEXT_OR_NULL] = "a string or null",
+    [FIELD_TEXTS] = "an array of strings, with each backslash doubled",
+    [FIELD_FLAG] = "true or false",
+    [FIELD_COUNT] = "a whole number, 0 or more",
+    [FIELD_ID] = "a string of 16 hexadecimal digits",
+};
+
+struct entry_field {
+    const char *name;
+    size_t offset;
+    enum field_type type;
+    unsigned forms;
+    unsigned required_in;
+};
+
+enum {
+    EVERYWHERE = ENTRY_ADDED | ENTRY_SET | ENTRY_SHOWN | ENTRY_STORED,
+    UNCHANGEABLE = EVERYWHERE & ~ENTRY_SET,
+    WHEN_NEW = ENTRY_ADDED | ENTRY_STORED,
+};
+
+static const struct entry_field peer_fields[] = {
+    {"name", offsetof(struct peer_config, name), FIELD_TEXT, EVERYWHERE, EVERYWHERE},
+    {"key", offsetof(struct peer_config, key), FIELD_TEXT, EVERYWHERE, WHEN_NEW},
+    {"address", offsetof(struct peer_config, address), FIELD_TEXT_OR_NULL, EVERYWHERE,
+     ENTRY_STORED},
+    {0},
+};
+
+static const struct entry_field store_fields[] = {
+    {"name", offsetof(struct store_config, name), FIELD_TEXT, EVERYWHERE, EVERYWHERE},
+    {"id", offsetof(struct store_config, id), FIELD_ID, ENTRY_STORED, ENTRY_STORED},
+    {"location", offsetof(struct store_config, location), FIELD_TEXT, UNCHANGEABLE, WHEN_NEW},
+    {"identity", offsetof(struct store_config, identity), FIELD_TEXT, ENTRY_STORED, ENTRY_STORED},
+    {"accept", offsetof(struct store_config, accept), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
+    {"privileged", offsetof(struct store_config, privileged), FIELD_FLAG, EVERYWHERE, ENTRY_STORED},
+    {0},
+};
+
+static const struct entry_field task_fields[] = {
+    {"name", offsetof(struct task_config, name), FIELD_TEXT, EVERYWHERE, EVERYWHERE},
+    {"id", offsetof(struct task_config, id), FIELD_ID, ENTRY_STORED, ENTRY_STORED},
+    {"source", offsetof(struct task_config, source), FIELD_TEXT, UNCHANGEABLE, WHEN_NEW},
+    {"targets", offsetof(struct task_config, targets), FIELD_TEXTS, EVERYWHERE, WHEN_NEW},
+    {"prefix", offsetof(struct task_config, prefix), FIELD_TEXT, EVERYWHERE, ENTRY_STORED},
+    {"include", offsetof(struct task_config, include), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
+    {"exclude", offsetof(struct task_config, exclude), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
+    {"workers", offsetof(struct task_config, workers), FIELD_COUNT, EVERYWHERE, ENTRY_STORED},
+    {0},
+};
+
+static bool holds_text(const struct entry_field *field)
+{
+    return field->type == FIELD_TEXT || field->type == FIELD_TEXT_OR_NULL;
+}
+
+static void free_entry(const struct entry_field *fields, void *entry)
+{
+    for (const struct entry_field *field = fields; field->name; field++) {
+        if (holds_text(field))
+            g_free(G_STRUCT_MEMBER(char *, entry, field->offset));
+        else if (field->type == FIELD_TEXTS)
+            g_strfreev(G_STRUCT_MEMBER(GStrv, entry, field->offset));
+    }
+    g_free(entry);
+}
+
+static void free_peer(void *peer)
+{
+    free_entry(peer_fields, peer);
+}
+
+static void free_store(void *store)
+{
+    free_entry(store_fields, store);
+}
+
+static void free_task(void *task)
+{
+    free_entry(task_fields, task);
+}
+
+const struct entry_kind peer_entries = {
+    .noun = "peer",
+    .plural = "peers",
+    .size = sizeof(struct peer_config),
+    .list_offset = offsetof(struct config, peers),
+    .limit = CONFIG_PEERS_MAX,
+    .fields = peer_fields,
+    .free = free_peer,
+};
+
+const struct entry_kind store_entries = {
+    .noun = "store",
+    .plural = "stores",
+    .size = sizeof(struct store_config),
+    .list_offset = offsetof(struct config, stores),
+    .limit = CONFIG_STORES_MAX,
+    .fields = store_fields,
+    .free = free_store,
+};
+
+const struct entry_kind task_entries = {
+    .noun = "task",
+    .plural = "tasks",
+    .size = sizeof(struct task_config),
+    .list_offset = offsetof(struct config, tasks),
+    .limit = CONFIG_TASKS_MAX,
+    .fields = task_fields,
+    .free = free_task,
+};
+
+const struct entry_kind *const entry_kinds[] = {&peer_entries, &store_entries, &task_entries};
+
+GPtrArray *entry_list(const struct entry_kind *kind, const struct config *config)
+{
+    return G_STRUCT_MEMBER(GPtrArray *, config, kind->list_offset);
+}
+
+G_STATIC_ASSERT(offsetof(struct peer_config, name) == 0);
+G_STATIC_ASSERT(offsetof(struct store_config, name) == 0);
+G_STATIC_ASSERT(offsetof(struct task_config, name) == 0);
+
+const char *entry_name(const void *entry)
+{
+    return *(char *const *)entry;
+}
+
+static uint64_t random_id(void)
+{
+    uint64_t id = 0;
+
+    while (id == 0)
+        id = (uint64_t)g_random_int() << 32 | g_random_int();
+    return id;
+}
+
+void *entry_new(const struct entry_kind *kind)
+{
+    void *entry = g_malloc0(kind->size);
+
+    for (const struct entry_field *field = kind->fields; field->name; field++) {
+        if (field->type == FIELD_TEXT)
+            G_STRUCT_MEMBER(char *, entry, field->offset) = g_strdup("");
+        else if (field->type == FIELD_TEXTS)
+            G_STRUCT_MEMBER(GStrv, entry, field->offset) = g_new0(char *, 1);
+        else if (field->type == FIELD_ID)
+            G_STRUCT_MEMBER(uint64_t, entry, field->offset) = random_id();
+    }
+    return entry;
+}
+
+void *entry_copy(const struct entry_kind *kind, const void *entry)
+{
+    void *copy = g_memdup2(entry, kind->size);
+
+    for (const struct entry_field *field = kind->fields; field->name; field++) {
+        void *member = G_STRUCT_MEMBER_P(copy, field->offset);
+        if (holds_text(field))
+            *(char **)member = g_strdup(*(char **)member);
+        else if (field->type == FIELD_TEXTS)
+            *(GStrv *)member = g_strdupv(*(GStrv *)member);
+    }
+    return copy;
+}
+
+static json_t *text_to_json(const char *bytes)
+{
+    g_autofree char *text = bytes ? text_escape(bytes) : NULL;
+
+    return text ? json_string(text) : json_null();
+}
+
+static json_t *texts_to_json(GStrv texts)
+{
+    json_t *array = json_array();
+
+    for (; *texts; texts++)
+        json_array_append_new(array, text_to_json(*texts));
+    return array;
+}
+
+static json_t *field_to_json(enum field_type type, const void *member)
+{
+    switch (type) {
+    case FIELD_TEXTS:
+        return texts_to_json(*(const GStrv *)member);
+    case FIELD_FLAG:
+        return json_boolean(*(const bool *)member);
+    case FIELD_COUNT:
+        return json_integer(*(const unsigned *)member);
+    case FIELD_ID:
+        return json_sprintf("%016" PRIx64, *(const uint64_t *)member);
+    default:
+        return text_to_json(*(char *const *)member);
+    }
+}
+
+json_t *entry_to_json(const struct entry_kind *kind, const void *entry, enum entry_form form)
+{
+    json_t *object = json_object();
+
+    for (const struct entry_field *field = kind->fields; field->name; field++)
+        if (field->forms & form)
+            json_object_set_new(object, field->name,
+                                field_to_json(field->type, (const char *)entry + field->offset));
+    return object;
+}
+
+json_t *entry_list_to_json(const struct entry_kind *kind, const struct config *config,
+                           enum entry_form form)
+{
+    const GPtrArray *entries = entry_list(kind, config);
+    json_t *array = json_array();
+
+    for (guint i = 0; i < entries->len; i++)
+        json_array_append_new(array, entry_to_json(kind, entries->pdata[i], form));
+    return array;
+}
+
+static bool read_text(const json_t *value, char **text)
+{
+    g_free(*text);
+    *text = json_is_string(value) ? text_unescape(json_string_value(value)) : NULL;
+    return *text != NULL;
+}
+
+static bool read_texts(const json_t *value, GStrv *texts)
+{
+    g_strfreev(*texts);
+    *texts = g_new0(char *, json_array_size(value) + 1);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!read_text(json_array_get(value, i), &(*texts)[i]))
+            return false;
+    return json_is_array(value);
+}
+
+static bool read_field(enum field_type type, const json_t *value, void *member)
+{
+    switch (type) {
+    case FIELD_TEXTS:
+        return read_texts(value, member);
+    case FIELD_FLAG:
+        *(bool *)member = json_is_true(value);
+        return json_is_boolean(value);
+    case FIELD_COUNT:
+        *(unsigned *)member = (unsigned)MIN(json_integer_value(value), G_MAXUINT);
+        return json_is_integer(value) && json_integer_value(value) >= 0;
+    case FIELD_ID:
+        return json_string_length(value) == 16 &&
+               g_ascii_string_to_unsigned(json_string_value(value), 16, 1, G_MAXUINT64, member,
+                                          NULL);
+    default:
+        return read_text(value, member) || (type == FIELD_TEXT_OR_NULL && json_is_null(value));
+    }
+}
+
+static const struct entry_field *find_field(const struct entry_kind *kind, const char *name,
+                                            enum entry_form form)
+{
+    for (const struct entry_field *field = kind->fields; field->name; field++)
+        if ((field->forms & form) && strcmp(field->name, name) == 0)
+            return field;
+    return NULL;
+}
+
+bool entry_read(const struct entry_kind *kind, void *entry, json_t *object, enum entry_form form,
+                GError **error)
+{
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        const char *name = json_object_iter_key(at);
+        const struct entry_field *field = find_field(kind, name, form);
+
+        if (!field)
+            return error_set(error, "a %s has no \"%.64s\" that can be given here", kind->noun,
+                             name);
+        if (!read_field(field->type, json_object_iter_value(at), (char *)entry + field->offset))
+            return error_set(error, "a %s's \"%s\" must be %s", kind->noun, name,
+                             type_descriptions[field->type]);
+    }
+    for (const struct entry_field *field = kind->fields; field->name; field++)
+        if ((field->required_in & form) && !json_object_get(object, field->name))
+            return error_set(error, "a %s's \"%s\" is missing", kind->noun, field->name);
+    return true;
+}

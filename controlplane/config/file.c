@@ -1,0 +1,154 @@
+#include "controlplane/config/file.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/config/entry.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    FORMAT_VERSION = 1,
+    FILE_MIB_MAX = 32,
+};
+
+static const char file_name[] = "config.json";
+static const char draft_name[] = "config.json.new";
+
+bool config_report_damage(const char *home, const char *cause, GError **error)
+{
+    return error_set(error, "%s/%s is damaged: %s; mend it, or restore it from a backup", home,
+                     file_name, cause);
+}
+
+static bool read_entries(const struct entry_kind *kind, const json_t *root, struct config *config,
+                         GError **error)
+{
+    const json_t *array = json_object_get(root, kind->plural);
+
+    if (!json_is_array(array))
+        return error_set(error, "\"%s\" must be an array", kind->plural);
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        void *entry = entry_new(kind);
+
+        g_ptr_array_add(entry_list(kind, config), entry);
+        if (!entry_read(kind, entry, json_array_get(array, i), ENTRY_STORED, error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_config(const char *home, const json_t *root, struct config **config,
+                        GError **error)
+{
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    const char *site = json_string_value(json_object_get(root, "site"));
+
+    if (version > FORMAT_VERSION)
+        return error_set(error,
+                         "%s/%s is of version %lld, and this spated reads version %d; "
+                         "run a newer spated",
+                         home, file_name, version, FORMAT_VERSION);
+    if (version < 1 || !site)
+        return config_report_damage(home, "it lacks its \"version\" or its \"site\"", error);
+
+    g_autoptr(owned_config) read = config_new(site);
+    g_autoptr(GError) cause = NULL;
+    for (size_t k = 0; k < ENTRY_KINDS; k++)
+        if (!read_entries(entry_kinds[k], root, read, &cause))
+            return config_report_damage(home, cause->message, error);
+    *config = g_steal_pointer(&read);
+    return true;
+}
+
+bool config_load(const char *home, struct config **config, GError **error)
+{
+    g_autofree char *path = g_build_filename(home, file_name, NULL);
+    g_autofree char *text = NULL;
+    g_autoptr(GError) cause = NULL;
+    json_error_t syntax;
+    size_t length;
+
+    *config = NULL;
+    if (!g_file_get_contents(path, &text, &length, &cause)) {
+        if (cause->code == G_FILE_ERROR_NOENT && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
+            return true;
+        return error_set(error, "cannot read the configuration: %s", cause->message);
+    }
+
+    json_auto_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
+    if (root)
+        return read_config(home, root, config, error);
+
+    g_autofree char *where = g_strdup_printf("line %d: %s", syntax.line, syntax.text);
+    return config_report_damage(home, where, error);
+}
+
+static char *to_text(const struct config *config)
+{
+    json_auto_t *root = json_pack("{si ss}", "version", FORMAT_VERSION, "site", config->site);
+
+    for (size_t k = 0; k < ENTRY_KINDS; k++)
+        json_object_set_new(root, entry_kinds[k]->plural,
+                            entry_list_to_json(entry_kinds[k], config, ENTRY_STORED));
+    return json_dumps(root, JSON_INDENT(2));
+}
+
+static int write_draft(int directory, const char *text)
+{
+    int fd =
+        openat(directory, draft_name, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+
+    int result = dprintf(fd, "%s\n", text) < 0 || fsync(fd) != 0 ? -errno : 0;
+    return close(fd) != 0 && result == 0 ? -errno : result;
+}
+
+/* The new name is not yet durable. */
+static int publish(int directory, const struct config *config)
+{
+    g_autofree char *text = to_text(config);
+    int result = strlen(text) > (size_t)FILE_MIB_MAX << 20 ? -E2BIG : write_draft(directory, text);
+
+    if (result == 0 && renameat(directory, draft_name, directory, file_name) != 0)
+        result = -errno;
+    if (result != 0)
+        unlinkat(directory, draft_name, 0);
+    return result;
+}
+
+static int replace(int directory, const struct config *config, const struct config *previous)
+{
+    int result = publish(directory, config);
+
+    if (result != 0 || fsync(directory) == 0)
+        return result;
+    /* The caller will report a failure, so the next start must not find the change. */
+    result = -errno;
+    if (previous)
+        publish(directory, previous);
+    else
+        unlinkat(directory, file_name, 0);
+    return result;
+}
+
+bool config_save(const char *home, const struct config *config, const struct config *previous,
+                 GError **error)
+{
+    int directory = open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int result = directory < 0 ? -errno : replace(directory, config, previous);
+
+    if (directory >= 0)
+        close(directory);
+    if (result == -E2BIG)
+        return error_set(error,
+                         "the configuration would pass its limit of %d MiB; use fewer patterns",
+                         FILE_MIB_MAX);
+    if (result != 0)
+        return error_set(error, "cannot save %s/%s: %s; nothing was changed", home, file_name,
+                         g_strerror(-result));
+    return true;
+}

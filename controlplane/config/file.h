@@ -1,0 +1,20 @@
+/* HOME/config.json. Calls block. */
+#pragma once
+
+#include "controlplane/config/config.h"
+
+/*
+ * Sets `*config` to what is stored, not yet validated, or to NULL if there is no file. A file that
+ * is damaged or of a newer version is an error, and is left as it is.
+ */
+bool config_load(const char *home, struct config **config, GError **error);
+
+/*
+ * Replaces the file in one step, durably. After a failure the file is `previous` still, which may
+ * be NULL if there was none.
+ */
+bool config_save(const char *home, const struct config *config, const struct config *previous,
+                 GError **error);
+
+/* Says that the file cannot be used, for `cause`, and what to do. Returns false. */
+bool config_report_damage(const char *home, const char *cause, GError **error);

@@ -1,0 +1,322 @@
+#include "controlplane/config/settings.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/base/log.h"
+#include "controlplane/config/file.h"
+#include "controlplane/config/place.h"
+#include "controlplane/config/validate.h"
+#include "controlplane/store/store.h"
+
+#include <string.h>
+
+enum {
+    ADMISSIONS_MAX = 64
+};
+
+struct settings {
+    struct settings_options options;
+    struct config *config;
+    bool remembered;
+    GPtrArray *admissions;
+};
+
+/*
+ * A store on its way in. Looking at a location may block for long, so a thread does it, in two
+ * steps: it resolves the path, and, once nothing speaks against the store, readies the directory.
+ */
+struct admission {
+    struct settings *settings;
+    struct store_config *store; /* the thread only reads it */
+    bool approved;              /* its name and its place are taken */
+    settings_added_fn *done;
+    void *context;
+    GThread *thread;
+    struct event *step_ended;
+
+    /* The thread's, until it is joined. */
+    char *location;
+    char *identity;
+    GError *error;
+};
+
+static bool check_loaded(const struct settings *settings, GError **error)
+{
+    const struct settings_options *options = &settings->options;
+    const struct config *config = settings->config;
+    g_autoptr(GError) cause = NULL;
+
+    if (!config_validate(config, options->own_key, &cause))
+        return config_report_damage(options->home, cause->message, error);
+    if (options->site && strcmp(options->site, config->site) != 0)
+        return error_set(error,
+                         "the home %s belongs to site %s, not %s; leave out --site, "
+                         "or give another --home",
+                         options->home, config->site, options->site);
+    for (guint i = 0; i < config->stores->len; i++)
+        if (!config_check_apart_from_home(config->stores->pdata[i], options->home, error))
+            return false;
+    return true;
+}
+
+static bool load(struct settings *settings, GError **error)
+{
+    const char *site = settings->options.site ? settings->options.site : g_get_host_name();
+
+    if (!config_load(settings->options.home, &settings->config, error))
+        return false;
+    settings->remembered = settings->config != NULL;
+    if (settings->remembered)
+        return check_loaded(settings, error);
+
+    settings->config = config_new(site);
+    if (config_check_name("site", site, error))
+        return true;
+    g_prefix_error(error, "give another --site: ");
+    return false;
+}
+
+struct settings *settings_open(const struct settings_options *options, GError **error)
+{
+    struct settings *settings = g_new0(struct settings, 1);
+
+    settings->options = *options;
+    settings->admissions = g_ptr_array_new();
+    if (load(settings, error))
+        return settings;
+    settings_free(settings);
+    return NULL;
+}
+
+bool settings_remember(struct settings *settings, GError **error)
+{
+    if (!settings->remembered)
+        settings->remembered = config_save(settings->options.home, settings->config, NULL, error);
+    return settings->remembered;
+}
+
+const struct config *settings_config(const struct settings *settings)
+{
+    return settings->config;
+}
+
+/* Takes `candidate`. */
+static bool commit(struct settings *settings, struct config *candidate, GError **error)
+{
+    const struct settings_options *options = &settings->options;
+
+    if (!config_validate(candidate, options->own_key, error) ||
+        !config_save(options->home, candidate, settings->config, error)) {
+        config_free(candidate);
+        return false;
+    }
+    config_free(settings->config);
+    settings->config = candidate;
+    options->changed(options->context, candidate);
+    return true;
+}
+
+/* Takes `entry`. */
+static bool commit_addition(struct settings *settings, const struct entry_kind *kind, void *entry,
+                            GError **error)
+{
+    struct config *candidate = config_copy(settings->config);
+
+    g_ptr_array_add(entry_list(kind, candidate), entry);
+    if (!commit(settings, candidate, error))
+        return false;
+    log_info("added %s %s", kind->noun, entry_name(entry));
+    return true;
+}
+
+/* The configuration as it will be with this store, and with all that are approved. */
+static struct config *anticipate(const struct admission *admission)
+{
+    const struct settings *settings = admission->settings;
+    struct config *future = config_copy(settings->config);
+
+    for (guint i = 0; i < settings->admissions->len; i++) {
+        const struct admission *other = settings->admissions->pdata[i];
+        if (other->approved || other == admission)
+            g_ptr_array_add(future->stores, entry_copy(&store_entries, other->store));
+    }
+    return future;
+}
+
+static bool check_admission(struct admission *admission, bool resolved)
+{
+    const struct settings_options *options = &admission->settings->options;
+    g_autoptr(owned_config) future = anticipate(admission);
+
+    if (!config_validate(future, options->own_key, &admission->error))
+        return false;
+    return !resolved ||
+           (config_check_apart_from_home(admission->store, options->home, &admission->error) &&
+            config_check_apart_from_stores(admission->store, future, &admission->error));
+}
+
+static void *look_at_location(void *context)
+{
+    struct admission *admission = context;
+    const struct store_config *store = admission->store;
+
+    if (admission->approved)
+        store_identify(store->location, store->accept[0] != NULL, &admission->location,
+                       &admission->identity, &admission->error);
+    else
+        admission->location = place_resolve(store->location, &admission->error);
+    event_active(admission->step_ended, 0, 0);
+    return NULL;
+}
+
+static bool start_step(struct admission *admission)
+{
+    admission->thread =
+        g_thread_try_new("store-add", look_at_location, admission, &admission->error);
+    return admission->thread != NULL;
+}
+
+static void end_admission(struct admission *admission)
+{
+    struct settings *settings = admission->settings;
+    const void *added =
+        admission->error ? NULL : config_find(settings->config->stores, admission->store->name);
+
+    g_ptr_array_remove(settings->admissions, admission);
+    admission->done(admission->context, added, admission->error);
+    event_free(admission->step_ended);
+    store_entries.free(admission->store);
+    g_free(admission->location);
+    g_free(admission->identity);
+    g_clear_error(&admission->error);
+    g_free(admission);
+}
+
+static void take_text(char **field, char **text)
+{
+    g_free(*field);
+    *field = g_steal_pointer(text);
+}
+
+/* Returns whether another step has started. */
+static bool advance(struct admission *admission)
+{
+    take_text(&admission->store->location, &admission->location);
+    if (!check_admission(admission, true))
+        return false;
+    if (!admission->approved) {
+        admission->approved = true;
+        return start_step(admission);
+    }
+    take_text(&admission->store->identity, &admission->identity);
+    commit_addition(admission->settings, &store_entries,
+                    entry_copy(&store_entries, admission->store), &admission->error);
+    return false;
+}
+
+static void on_step_ended(evutil_socket_t unused, short events, void *context)
+{
+    struct admission *admission = context;
+
+    (void)unused;
+    (void)events;
+    g_thread_join(g_steal_pointer(&admission->thread));
+    if (admission->error || !advance(admission))
+        end_admission(admission);
+}
+
+static void admit(struct settings *settings, struct store_config *store, settings_added_fn *done,
+                  void *context)
+{
+    struct admission *admission = g_new(struct admission, 1);
+
+    *admission = (struct admission){
+        .settings = settings,
+        .store = store,
+        .done = done,
+        .context = context,
+        .step_ended = event_new(settings->options.base, -1, 0, on_step_ended, admission),
+    };
+    g_ptr_array_add(settings->admissions, admission);
+    if (settings->admissions->len > ADMISSIONS_MAX)
+        error_set(&admission->error, "%d stores are being added already; try again later",
+                  ADMISSIONS_MAX);
+    if (admission->error || !check_admission(admission, false) || !start_step(admission))
+        end_admission(admission);
+}
+
+void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
+                  settings_added_fn *done, void *context)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (kind == &store_entries) {
+        admit(settings, entry, done, context);
+        return;
+    }
+    if (config_normalize(kind, entry, settings->config, &error))
+        commit_addition(settings, kind, entry, &error);
+    else
+        kind->free(entry);
+    done(context, error ? NULL : entry, error);
+}
+
+/* A copy of the configuration without `entry`, and the place where that was. */
+static struct config *copy_without(const struct settings *settings, const struct entry_kind *kind,
+                                   const void *entry, guint *index)
+{
+    struct config *candidate = config_copy(settings->config);
+
+    g_ptr_array_find(entry_list(kind, settings->config), entry, index);
+    g_ptr_array_remove_index(entry_list(kind, candidate), *index);
+    return candidate;
+}
+
+const void *settings_replace(struct settings *settings, const struct entry_kind *kind, void *entry,
+                             GError **error)
+{
+    const void *before = config_require(kind, settings->config, entry_name(entry), error);
+    guint index;
+
+    if (!before || !config_normalize(kind, entry, settings->config, error) ||
+        !config_check_change(kind, before, entry, error)) {
+        kind->free(entry);
+        return NULL;
+    }
+
+    struct config *candidate = copy_without(settings, kind, before, &index);
+    g_ptr_array_insert(entry_list(kind, candidate), (gint)index, entry);
+    if (!commit(settings, candidate, error))
+        return NULL;
+    log_info("changed %s %s", kind->noun, entry_name(entry));
+    return entry;
+}
+
+bool settings_remove(struct settings *settings, const struct entry_kind *kind, const char *name,
+                     GError **error)
+{
+    const void *entry = config_require(kind, settings->config, name, error);
+    guint index;
+
+    if (!entry || !config_check_removal(kind, settings->config, name, error) ||
+        !commit(settings, copy_without(settings, kind, entry, &index), error))
+        return false;
+    log_info("removed %s %s", kind->noun, name);
+    return true;
+}
+
+void settings_free(struct settings *settings)
+{
+    if (!settings)
+        return;
+    while (settings->admissions->len > 0) {
+        struct admission *admission = settings->admissions->pdata[0];
+
+        g_thread_join(admission->thread);
+        if (!admission->error)
+            error_set(&admission->error, "the daemon is stopping; add the store again");
+        end_admission(admission);
+    }
+    g_ptr_array_unref(settings->admissions);
+    config_free(settings->config);
+    g_free(settings);
+}

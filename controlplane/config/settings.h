@@ -1,0 +1,46 @@
+/*
+ * The configuration of a running site. A change is validated, made durable and only then announced;
+ * one that fails changes nothing. Control thread only.
+ */
+#pragma once
+
+#include "controlplane/config/entry.h"
+
+#include <event2/event.h>
+
+struct settings;
+
+struct settings_options {
+    struct event_base *base;
+    const char *home; /* resolved */
+    const char *site; /* NULL for the remembered name, or else the host's */
+    const char *own_key;
+    void (*changed)(void *context, const struct config *config);
+    void *context;
+};
+
+/* Loads and validates, and writes nothing. The options' strings must outlive it. */
+struct settings *settings_open(const struct settings_options *options, GError **error);
+
+/* Saves the configuration of a first start. */
+bool settings_remember(struct settings *settings, GError **error);
+
+/* Waits for stores that are being added, and drops them; their `done` runs, with an error. */
+void settings_free(struct settings *settings);
+
+/* Valid until the next change. */
+const struct config *settings_config(const struct settings *settings);
+
+/* `entry` is NULL after a failure. Both are valid during the call. */
+typedef void settings_added_fn(void *context, const void *entry, const GError *error);
+
+/* Takes `entry`. `done` runs once: for a store possibly later, and for the others at once. */
+void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
+                  settings_added_fn *done, void *context);
+
+/* Takes `entry`, which replaces the one of its name. Returns it as stored, or NULL. */
+const void *settings_replace(struct settings *settings, const struct entry_kind *kind, void *entry,
+                             GError **error);
+
+bool settings_remove(struct settings *settings, const struct entry_kind *kind, const char *name,
+                     GError **error);

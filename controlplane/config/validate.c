@@ -1,0 +1,369 @@
+#include "controlplane/config/validate.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/base/path.h"
+#include "controlplane/config/address.h"
+#include "controlplane/config/pattern.h"
+#include "controlplane/config/place.h"
+#include "crypto/site_key.h"
+
+#include <string.h>
+
+bool config_check_name(const char *noun, const char *name, GError **error)
+{
+    size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "._-");
+
+    if (g_ascii_isalnum(name[0]) && !name[length] && length <= CONFIG_NAME_MAX)
+        return true;
+    return error_set(error,
+                     "\"%.80s\" cannot name a %s; use up to %d ASCII letters, digits, dots, dashes "
+                     "and underscores, starting with a letter or digit",
+                     name, noun, CONFIG_NAME_MAX);
+}
+
+void *config_require(const struct entry_kind *kind, const struct config *config, const char *name,
+                     GError **error)
+{
+    void *entry = config_find(entry_list(kind, config), name);
+
+    if (!entry)
+        error_set(error, "there is no %s named \"%.80s\"; see `spate %s list`", kind->noun, name,
+                  kind->noun);
+    return entry;
+}
+
+static bool contains(GStrv texts, const char *text)
+{
+    return g_strv_contains((const char *const *)texts, text);
+}
+
+static const char *first_repeated(GStrv texts)
+{
+    for (; *texts; texts++)
+        if (contains(texts + 1, *texts))
+            return *texts;
+    return NULL;
+}
+
+static bool check_peer(const struct peer_config *peer, const struct config *config,
+                       const char *own_key, GError **error)
+{
+    struct public_key parsed;
+    const char *fault = public_key_parse(peer->key, &parsed);
+
+    if (strcmp(peer->name, config->site) == 0)
+        return error_set(error, "%s is this site's own name; give the name of the other site",
+                         peer->name);
+    if (fault)
+        return error_set(error, "cannot use that key for peer %s: %s", peer->name, fault);
+    if (strcmp(peer->key, own_key) == 0)
+        return error_set(error, "that is this site's own key; give what `spate id` prints at %s",
+                         peer->name);
+    for (guint i = 0; i < config->peers->len && config->peers->pdata[i] != peer; i++) {
+        const struct peer_config *other = config->peers->pdata[i];
+        if (strcmp(peer->key, other->key) == 0)
+            return error_set(error,
+                             "peers %s and %s cannot have the same key; "
+                             "give what `spate id` prints at each",
+                             other->name, peer->name);
+    }
+
+    g_autofree char *address = peer->address ? config_peer_address(peer->address, error) : NULL;
+    return address || !peer->address;
+}
+
+static bool check_location(const char *location, GError **error)
+{
+    if (g_str_has_prefix(location, "volume:") || (location[0] != '/' && strstr(location, "://")))
+        return error_set(error,
+                         "cannot use %.300s: this version replicates only directories, "
+                         "not buckets or volumes",
+                         location);
+    if (location[0] != '/')
+        return error_set(error, "the location \"%.300s\" must be an absolute path", location);
+    if (strlen(location) > CONFIG_PATH_MAX)
+        return error_set(error, "a location may have at most %d bytes", CONFIG_PATH_MAX);
+    return true;
+}
+
+static bool check_store(const struct store_config *store, GError **error)
+{
+    if (g_strv_length(store->accept) > CONFIG_PEERS_MAX)
+        return error_set(error, "a store may accept at most %d sites", CONFIG_PEERS_MAX);
+    for (GStrv site = store->accept; *site; site++)
+        if (!config_check_name("site", *site, error))
+            return false;
+
+    const char *repeated = first_repeated(store->accept);
+    if (repeated)
+        return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
+    return check_location(store->location, error);
+}
+
+/* The PEER of PEER:STORE, or NULL for a store on this site. */
+static char *peer_of(const char *target)
+{
+    const char *colon = strchr(target, ':');
+
+    return colon ? g_strndup(target, colon - target) : NULL;
+}
+
+static bool check_local_target(const struct task_config *task, const char *target,
+                               const struct config *config, GError **error)
+{
+    const struct store_config *store = config_find(config->stores, target);
+
+    if (!store && config_find(config->peers, target))
+        return error_set(error, "the target %s is a peer; write %s:STORE", target, target);
+    if (!store)
+        return config_require(&store_entries, config, target, error);
+    if (strcmp(target, task->source) == 0)
+        return error_set(error, "task %s has %s as both source and target; choose another target",
+                         task->name, target);
+    if (!store->accept[0])
+        return error_set(error,
+                         "the target %s is a source, in which nothing is written; check the order "
+                         "of the arguments, or add it anew with --accept %s",
+                         target, config->site);
+    if (!contains(store->accept, config->site))
+        return error_set(error,
+                         "store %s must accept this site to be a target of task %s; "
+                         "have --accept %s among the options of `spate store set %s`",
+                         target, task->name, config->site, target);
+    return true;
+}
+
+static bool check_target(const struct task_config *task, const char *target,
+                         const struct config *config, GError **error)
+{
+    g_autofree char *peer = peer_of(target);
+
+    if (!peer)
+        return check_local_target(task, target, config, error);
+
+    const char *store = target + strlen(peer) + 1;
+    if (!config_check_name("store", store, error))
+        return false;
+    if (strcmp(peer, config->site) == 0)
+        return error_set(error, "%s is this site; write the target as just %s", peer, store);
+    return config_require(&peer_entries, config, peer, error);
+}
+
+static bool check_targets(const struct task_config *task, const struct config *config,
+                          GError **error)
+{
+    if (!task->targets[0] || g_strv_length(task->targets) > CONFIG_TARGETS_MAX)
+        return error_set(error, "a task needs from 1 to %d targets", CONFIG_TARGETS_MAX);
+    for (GStrv target = task->targets; *target; target++)
+        if (!check_target(task, *target, config, error))
+            return false;
+
+    const char *repeated = first_repeated(task->targets);
+    if (repeated)
+        return error_set(error, "task %s has the target %s twice; name it once", task->name,
+                         repeated);
+    return true;
+}
+
+static bool check_patterns(GStrv texts, const char *option, GError **error)
+{
+    size_t wildcard_bytes = 0;
+
+    if (g_strv_length(texts) > CONFIG_PATTERNS_MAX)
+        return error_set(error, "a task may %s at most %d patterns", option, CONFIG_PATTERNS_MAX);
+    for (; *texts; texts++) {
+        if (strlen(*texts) > CONFIG_PATH_MAX)
+            return error_set(error, "a pattern may have at most %d bytes", CONFIG_PATH_MAX);
+
+        const char *fault = pattern_fault(*texts);
+        if (fault)
+            return error_set(error, "the pattern \"%.300s\" %s", *texts, fault);
+
+        struct pattern pattern = pattern_parse(*texts);
+        wildcard_bytes += pattern.literal ? 0 : strlen(*texts);
+        g_free(pattern.body);
+    }
+    if (wildcard_bytes > CONFIG_WILDCARD_BYTES_MAX)
+        return error_set(error,
+                         "a task may %s at most %d bytes of patterns with wildcards; "
+                         "use fewer, or plain names",
+                         option, CONFIG_WILDCARD_BYTES_MAX);
+    return true;
+}
+
+static bool check_task(const struct task_config *task, const struct config *config, GError **error)
+{
+    if (task->workers > CONFIG_WORKERS_MAX)
+        return error_set(error, "a task may have at most %d workers", CONFIG_WORKERS_MAX);
+    if (strlen(task->prefix) > CONFIG_PATH_MAX)
+        return error_set(error, "a prefix may have at most %d bytes", CONFIG_PATH_MAX);
+    if (path_climbs(task->prefix))
+        return error_set(error,
+                         "the prefix \"%.300s\" has .. in it; write it from the store's root",
+                         task->prefix);
+    return config_require(&store_entries, config, task->source, error) &&
+           check_targets(task, config, error) && check_patterns(task->include, "include", error) &&
+           check_patterns(task->exclude, "exclude", error);
+}
+
+static bool check_names(const struct entry_kind *kind, const struct config *config, GError **error)
+{
+    const GPtrArray *entries = entry_list(kind, config);
+
+    if (entries->len > kind->limit)
+        return error_set(error, "a site may have at most %u %s; remove one first", kind->limit,
+                         kind->plural);
+    for (guint i = 0; i < entries->len; i++) {
+        const char *name = entry_name(entries->pdata[i]);
+
+        if (!config_check_name(kind->noun, name, error))
+            return false;
+        if (config_find(entries, name) != entries->pdata[i])
+            return error_set(error,
+                             "there is already a %s named %s; choose another name, "
+                             "or change it with `spate %s set`",
+                             kind->noun, name, kind->noun);
+    }
+    return true;
+}
+
+bool config_validate(const struct config *config, const char *own_key, GError **error)
+{
+    bool valid = config_check_name("site", config->site, error);
+
+    for (size_t k = 0; valid && k < ENTRY_KINDS; k++)
+        valid = check_names(entry_kinds[k], config, error);
+    for (guint i = 0; valid && i < config->peers->len; i++)
+        valid = check_peer(config->peers->pdata[i], config, own_key, error);
+    for (guint i = 0; valid && i < config->stores->len; i++)
+        valid = check_store(config->stores->pdata[i], error);
+    for (guint i = 0; valid && i < config->tasks->len; i++)
+        valid = check_task(config->tasks->pdata[i], config, error);
+    return valid;
+}
+
+static bool normalize_peer(struct peer_config *peer, GError **error)
+{
+    g_strstrip(peer->key);
+    if (!peer->address)
+        return true;
+
+    g_autofree char *given = peer->address;
+    peer->address = config_peer_address(given, error);
+    return peer->address != NULL;
+}
+
+/* A shell completes whole paths, which as filters would match nothing, in silence. */
+static bool check_from_root(const char *filter, const struct store_config *source, GError **error)
+{
+    const char *rest = source ? path_beneath(filter, source->location) : NULL;
+
+    if (!rest)
+        return true;
+    return error_set(error,
+                     "\"%.300s\" starts with the location of store %s, but filters start at its "
+                     "root; write \"/%.300s\", or put a dot in front if that is what you mean",
+                     filter, source->name, rest);
+}
+
+static bool normalize_task(struct task_config *task, const struct config *config, GError **error)
+{
+    const struct store_config *source = config_find(config->stores, task->source);
+    g_autofree char *given = task->prefix;
+
+    task->prefix = path_tidy(given);
+    bool valid = check_from_root(given, source, error);
+    for (GStrv pattern = task->include; valid && *pattern; pattern++)
+        valid = check_from_root(*pattern, source, error);
+    for (GStrv pattern = task->exclude; valid && *pattern; pattern++)
+        valid = check_from_root(*pattern, source, error);
+    return valid;
+}
+
+bool config_normalize(const struct entry_kind *kind, void *entry, const struct config *config,
+                      GError **error)
+{
+    if (kind == &peer_entries)
+        return normalize_peer(entry, error);
+    return kind != &task_entries || normalize_task(entry, config, error);
+}
+
+bool config_check_change(const struct entry_kind *kind, const void *before, const void *after,
+                         GError **error)
+{
+    if (kind != &store_entries)
+        return true;
+
+    const struct store_config *old = before;
+    const struct store_config *changed = after;
+    if (!old->accept[0] && changed->accept[0])
+        return error_set(error,
+                         "store %s is a source, and cannot be made a replica; "
+                         "remove it and add it anew with --accept",
+                         old->name);
+    if (old->accept[0] && !changed->accept[0])
+        return error_set(error,
+                         "store %s is a replica, and must accept some site; "
+                         "to stop receiving, remove it",
+                         old->name);
+    return true;
+}
+
+static bool task_uses(const struct task_config *task, const struct entry_kind *kind,
+                      const char *name)
+{
+    if (kind == &store_entries)
+        return strcmp(task->source, name) == 0 || contains(task->targets, name);
+    for (GStrv target = task->targets; kind == &peer_entries && *target; target++) {
+        g_autofree char *peer = peer_of(*target);
+        if (g_strcmp0(peer, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool config_check_removal(const struct entry_kind *kind, const struct config *config,
+                          const char *name, GError **error)
+{
+    for (guint i = 0; i < config->tasks->len; i++) {
+        const struct task_config *task = config->tasks->pdata[i];
+        if (task_uses(task, kind, name))
+            return error_set(error, "%s %s is used by task %s; remove or change the task first",
+                             kind->noun, name, task->name);
+    }
+    return true;
+}
+
+bool config_check_apart_from_home(const struct store_config *store, const char *home,
+                                  GError **error)
+{
+    g_autoptr(owned_places) places = places_read();
+
+    if (places_hold(places, store->location, home))
+        return error_set(
+            error,
+            "the home %s, which holds this site's secret key, would be inside store %s "
+            "at %s; choose another location, or move the home",
+            home, store->name, store->location);
+    if (places_overlap(places, home, store->location))
+        return error_set(error,
+                         "store %s at %s would be inside the home %s; choose another location",
+                         store->name, store->location, home);
+    return true;
+}
+
+bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
+                                    GError **error)
+{
+    g_autoptr(owned_places) places = places_read();
+
+    for (guint i = 0; i < config->stores->len; i++) {
+        const struct store_config *other = config->stores->pdata[i];
+        if (other->id != store->id && places_overlap(places, store->location, other->location))
+            return error_set(error,
+                             "%s overlaps store %s at %s; choose a directory apart from it, "
+                             "or give a task on that store a --prefix",
+                             store->location, other->name, other->location);
+    }
+    return true;
+}

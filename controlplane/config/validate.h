@@ -1,0 +1,29 @@
+/* Every rule that a configuration must keep. Errors say what to do. Nothing here blocks. */
+#pragma once
+
+#include "controlplane/config/entry.h"
+
+bool config_check_name(const char *noun, const char *name, GError **error);
+
+/* The entry of that name, or NULL and an error. */
+void *config_require(const struct entry_kind *kind, const struct config *config, const char *name,
+                     GError **error);
+
+/* Rewrites what an operator gave in the form that is stored: a default port, a tidy prefix. */
+bool config_normalize(const struct entry_kind *kind, void *entry, const struct config *config,
+                      GError **error);
+
+/* All that can be told from the configuration itself. `own_key` is this site's word. */
+bool config_validate(const struct config *config, const char *own_key, GError **error);
+
+/* May the entry be changed so, or removed? Their results must still be validated. */
+bool config_check_change(const struct entry_kind *kind, const void *before, const void *after,
+                         GError **error);
+bool config_check_removal(const struct entry_kind *kind, const struct config *config,
+                          const char *name, GError **error);
+
+/* Is the resolved location of a store apart from the resolved home, and from the other stores? */
+bool config_check_apart_from_home(const struct store_config *store, const char *home,
+                                  GError **error);
+bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
+                                    GError **error);
