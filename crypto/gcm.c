@@ -1,5 +1,6 @@
 #include "crypto/gcm.h"
 
+#include <assert.h>
 #include <openssl/crypto.h>
 #include <pthread.h>
 
@@ -59,6 +60,9 @@ bool gcm_decrypt(const struct gcm_key *key, const struct gcm_message *message)
     struct gcm_context_data context;
     uint8_t tag[GCM_TAG_SIZE];
 
+    /* Given a null pointer, the library returns without computing the tag. */
+    assert(message->output || message->size == 0);
+    assert(message->associated || message->associated_size == 0);
     chosen.decrypt(&key->expanded, &context, message->output, message->input, message->size,
                    message->nonce, message->associated, message->associated_size, tag, sizeof(tag));
     return CRYPTO_memcmp(tag, (const uint8_t *)message->input + message->size, sizeof(tag)) == 0;

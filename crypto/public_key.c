@@ -1,5 +1,6 @@
 #include "crypto/site_key.h"
 
+#include <openssl/evp.h>
 #include <openssl/sha.h>
 #include <string.h>
 
@@ -16,6 +17,14 @@ enum {
 _Static_assert(PREFIX_SIZE + LETTERS + 1 == PUBLIC_KEY_WORD_SIZE, "the word fills its buffer");
 
 static const char ALPHABET[] = "abcdefghijklmnopqrstuvwxyz234567";
+
+bool public_key_of(const EVP_PKEY *source, struct public_key *key)
+{
+    size_t size = sizeof(key->bytes);
+
+    return EVP_PKEY_is_a(source, "ED25519") &&
+           EVP_PKEY_get_raw_public_key(source, key->bytes, &size) == 1;
+}
 
 void public_key_format(const struct public_key *key, char word[PUBLIC_KEY_WORD_SIZE])
 {

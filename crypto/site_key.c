@@ -33,10 +33,8 @@ struct site_key {
 static struct site_key *wrap(EVP_PKEY *private)
 {
     struct site_key *key = calloc(1, sizeof(*key));
-    size_t size = PUBLIC_KEY_SIZE;
 
-    if (!key || !private || !EVP_PKEY_is_a(private, "ED25519") ||
-        EVP_PKEY_get_raw_public_key(private, key->public.bytes, &size) != 1) {
+    if (!key || !private || !public_key_of(private, &key->public)) {
         ERR_clear_error();
         EVP_PKEY_free(private);
         free(key);

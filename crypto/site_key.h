@@ -2,6 +2,7 @@
 #pragma once
 
 #include <openssl/types.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,6 +32,9 @@ void site_key_free(struct site_key *key);
 const char *site_key_word(const struct site_key *key);
 const struct public_key *site_key_public(const struct site_key *key);
 EVP_PKEY *site_key_private(const struct site_key *key);
+
+/* False unless `source` is an Ed25519 key. */
+bool public_key_of(const EVP_PKEY *source, struct public_key *key);
 
 /* "spate1" and 56 lower-case letters and digits, which hold the key and a check. */
 void public_key_format(const struct public_key *key, char word[PUBLIC_KEY_WORD_SIZE]);
