@@ -9,7 +9,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from support.system import DEADLINE, KIB, until
+from support.system import DEADLINE, KIB, MIB, until
 
 BUILD = Path(os.environ.get("SPATE_BUILD", Path(__file__).parents[3] / "build")).resolve()
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
@@ -24,6 +24,11 @@ ENVIRONMENT = {
 
 def is_sanitized():
     return b"__asan_init" in (BUILD / "spated").read_bytes()
+
+
+def memory_allowance():
+    """What a daemon may hold beyond --memory: code, stacks and the allocator's slack."""
+    return (256 if is_sanitized() else 64) * MIB
 
 
 def launch(command, **redirections):

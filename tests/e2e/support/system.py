@@ -25,14 +25,14 @@ def run(*command, stdin=None):
     return result.stdout
 
 
-def until(condition, what, deadline=DEADLINE):
+def until(condition, what, deadline=DEADLINE, longest_pause=0.25):
     """Polls until `condition()` is true, and returns its value."""
     end = time.monotonic() + deadline
     pause = 0.01
     while not (value := condition()):
         assert time.monotonic() < end, f"waited {deadline} s for {what}"
         time.sleep(pause)
-        pause = min(pause * 1.3, 0.25)
+        pause = min(pause * 1.3, longest_pause)
     return value
 
 

@@ -1,0 +1,177 @@
+"""A store's fault is named in status, holds up nothing else, and heals when its cause goes."""
+
+import os
+
+import pytest
+
+from support import trees
+from support.replication import Replication
+from support.system import KIB, MIB, NOBODY, until
+
+
+def assert_named(pair, key, cause):
+    assert key in pair.wait(code=1).stderr
+    assert cause in until(lambda: pair.parked().get(key), f"status to name {key}").lower()
+    assert pair.until_state("blocked")["reason"]
+
+
+@pytest.mark.root
+def test_a_file_that_does_not_fit(lab):
+    pair = lab.pair(replica=lab.tmpfs("disk", "16m").path / "replica")
+    ballast = lab.path / "disk" / "ballast"
+    old = trees.write(pair.source / "grown", MIB)
+    pair.copy()
+
+    trees.write(ballast, 12 * MIB)
+    trees.write(pair.source / "grown", 8 * MIB)
+    trees.write(pair.source / "small", 100)
+    assert_named(pair, "grown", "full")
+    pair.until_arrived("small")
+    assert (pair.replica / "grown").read_bytes() == old
+
+    ballast.unlink()
+    pair.catch_up()
+    pair.until_no_litter()
+
+
+def fill_up(path):
+    with open(path, "wb", buffering=0) as file, pytest.raises(OSError, match="No space"):
+        while True:
+            file.write(bytes(MIB))
+
+
+@pytest.mark.root
+def test_the_disk_fills_during_a_transfer(lab):
+    pair = lab.cabled_pair(replica=lab.tmpfs("disk", "48m").path / "replica")
+    ballast = lab.path / "disk" / "ballast"
+    trees.write_many(pair.source, 600, 16 * KIB)
+    pair.copy()
+    old = trees.snapshot(pair.replica)
+
+    trees.write_many(pair.source, 600, 20 * KIB)
+    trees.write(pair.source / "large", 16 * MIB)
+    with pair.far.stalled_after(2 * MIB) as until_stalled:
+        waiting = pair.sender.spate_in_background("wait")
+        until_stalled()
+        fill_up(ballast)
+    waiting.finish(code=1)
+    until(lambda: any("full" in reason for reason in pair.parked().values()), "the cause")
+    new, found = trees.snapshot(pair.source), trees.snapshot(pair.replica)
+    for key in trees.files(pair.source) & old.keys():
+        assert found[key] in (old[key], new[key])
+
+    ballast.unlink()
+    pair.sync()
+    pair.until_no_litter()
+
+
+@pytest.fixture
+def unprivileged(lab):
+    """Root can read anything, so the sender is not root."""
+    return lab.pair(lab.site("berlin", uid=NOBODY if os.geteuid() == 0 else None))
+
+
+@pytest.mark.parametrize("size", [100, MIB])
+def test_an_unreadable_file(unprivileged, size):
+    pair = unprivileged
+    trees.write_many(pair.source, 20, 100)
+    trees.write(pair.source / "d0" / "locked", size)
+    (pair.source / "d0" / "locked").chmod(0)
+    pair.start()
+    assert_named(pair, "d0/locked", "permission")
+    pair.check(skip={"d0/locked"})
+    assert not (pair.replica / "d0" / "locked").exists()
+
+    pair.sender.restart()
+    until(lambda: "d0/locked" in pair.parked(), "the key to be parked still")
+
+    (pair.source / "d0" / "locked").chmod(0o644)
+    pair.catch_up()
+    assert pair.status()["parked"] == 0
+
+
+def test_a_directory_that_cannot_be_listed(unprivileged):
+    pair = unprivileged
+    kept = trees.write(pair.source / "locked" / "old", 100)
+    pair.copy()
+
+    trees.write(pair.source / "locked" / "new", 100)
+    trees.write(pair.source / "open" / "new", 100)
+    (pair.source / "locked").chmod(0o300)
+    assert_named(pair, "locked", "permission")
+    pair.until_arrived("open/new")
+    assert (pair.replica / "locked" / "old").read_bytes() == kept
+
+    (pair.source / "locked").chmod(0o755)
+    pair.catch_up()
+
+
+def store_at(pair, end):
+    return (pair.sender, pair.name) if end == "source" else (pair.receiver, pair.replica_name)
+
+
+def assert_missing(pair, end):
+    site, store = store_at(pair, end)
+    assert pair.wait(code=1).stderr
+    site.until_store(store, "missing")
+    assert site.store(store)["reason"]
+    assert pair.until_state("blocked")["reason"]
+
+
+def assert_heals(pair, end):
+    site, store = store_at(pair, end)
+    site.until_store(store, "ready")
+    trees.write(pair.source / "afterwards", 100)
+    pair.sync()
+
+
+@pytest.mark.parametrize("end", ["source", "replica"])
+def test_a_missing_root(lab, pair, end):
+    other = Replication(pair.sender, pair.receiver, lab.directory("other"),
+                        lab.directory("other-copy"), "other")
+    trees.write(pair.source / "file", 100)
+    pair.copy()
+    other.copy()
+
+    root = getattr(pair, end)
+    trees.write(pair.source / "file", 200)
+    root.rename(lab.path / "away")
+    assert_missing(pair, end)
+    trees.write(other.source / "file", 100)
+    other.sync()
+    assert not root.exists()
+
+    (lab.path / "away").rename(root)
+    assert_heals(pair, end)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("end", ["source", "replica"])
+def test_an_unmounted_disk_is_not_taken_for_an_empty_one(lab, end):
+    disk = lab.ext4("disk")
+    (disk.path / "lost+found").rmdir()
+    pair = lab.pair(**{end: disk.path})
+    trees.write_mixed(pair.source)
+    pair.copy()
+    landed = trees.fingerprints(pair.replica)
+
+    trees.write(pair.source / "new", 100)
+    disk.unmount()
+    assert_missing(pair, end)
+    store_at(pair, end)[0].restart()
+    assert_missing(pair, end)
+    assert os.listdir(disk.path) == []
+
+    if end == "source":
+        assert trees.fingerprints(pair.replica) == landed
+    disk.mount()
+    assert_heals(pair, end)
+
+
+def test_a_root_replaced_by_another_directory_is_missing(lab, pair):
+    kept = trees.write(pair.source / "file", 100)
+    pair.copy()
+    pair.source.rename(lab.path / "away")
+    trees.write(pair.source / "file", b"from another directory")
+    assert_missing(pair, "source")
+    assert (pair.replica / "file").read_bytes() == kept
