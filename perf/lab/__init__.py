@@ -1,0 +1,1 @@
+"""The performance lab behind perf/run."""

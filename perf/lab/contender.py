@@ -1,0 +1,37 @@
+"""What a race asks of Spate and of each peer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .filesystems import Kind, Room
+from .meter import Sample
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Path
+    targets: list[Path]  # Empty directories, whose parent is the root of a fresh file system.
+    kind: Kind
+    room: Room
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A contender that has started and logged in."""
+
+    copy: Callable[[], None]  # Called again, it brings the same targets up to date.
+    counters: Callable[[], dict[str, float]] = dict
+    login: Sample = field(default_factory=Sample)  # What `copy` still spends on logging in.
+
+
+class Contender(ABC):
+    tool: str
+    name: str
+    is_exact = False  # Whether its copies' metadata is checked too.
+
+    @abstractmethod
+    def prepare(self, job: Job) -> AbstractContextManager[Ready]:
+        """Does all that is not timed, and undoes it afterwards."""

@@ -1,0 +1,50 @@
+"""The hardware, versions and date of a run."""
+
+import datetime
+import os
+import platform
+import re
+import shutil
+from pathlib import Path
+
+from .meter import proc_number
+from .options import REPOSITORY, Options
+from .processes import LabError, run_together
+
+_VERSION = r"(\d+\.\d+[.\dp]*)"
+
+
+def _find(pattern: str, *command: str | Path) -> str:
+    try:
+        match = re.search(pattern, run_together([command])[0]) if shutil.which(command[0]) else None
+    except LabError:
+        match = None
+    return match[1] if match else "unknown"
+
+
+def _hardware(options: Options) -> str:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", cpuinfo)
+    flags = cpuinfo.split()
+    disk = _find(r"(\S+ +\S+)\s*$", "findmnt", "-no", "FSTYPE,SOURCE", "--target", options.disk)
+    return ", ".join([
+        f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}",
+        "VAES" if "vaes" in flags else "no VAES",
+        "virtual" if "hypervisor" in flags else "bare metal",
+        f"{proc_number('meminfo', 'MemTotal') / (1 << 20):.0f} GiB",
+        f"images on {' at '.join(disk.split())}"])
+
+
+def _versions(options: Options) -> str:
+    commit = _find(r"(\S+)", "git", "-C", REPOSITORY, "describe", "--always")
+    return ", ".join([
+        f"Linux {platform.release()}",
+        f"Spate {_find(_VERSION, options.build / 'spate', '--version')} ({commit})",
+        f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
+        f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
+        *(f"{tool} {_find(_VERSION, tool, '--version')}" for tool in ("tar", "rsync", "rclone"))])
+
+
+def conditions(options: Options) -> str:
+    scale = "" if options.scale == 1 else f", at {options.scale:g} of full size"
+    return f"{datetime.date.today()}{scale}. {_hardware(options)}. {_versions(options)}."

@@ -1,0 +1,81 @@
+"""The command line."""
+
+import argparse
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+TOOLS = ("spate", "tar", "rsync", "rclone")
+PORTS = ("udp", "xdp", "memif", "udp-xdp")
+
+
+@dataclass(frozen=True)
+class Options:
+    works: list[str]
+    rounds: int | None
+    scale: float
+    tools: list[str]
+    ports: list[str]
+    build: Path
+    tree: Path
+    disk: Path
+    profile: Path | None
+    timeout: int
+    write: bool
+
+    def scaled(self, amount: int, least: int = 1) -> int:
+        return max(least, round(amount * self.scale))
+
+
+def _parser(works: Collection[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="perf/run",
+        description="Measure Spate and its peers between two network namespaces. Needs root. "
+        "A full run (every work, contender and port, at full size) updates docs/performance.md.")
+    add = parser.add_argument
+    add("works", nargs="*", metavar="WORK", help=f"{', '.join(works)} (default: all)")
+    add("--rounds", type=int, metavar="N", help="default: 5; 3 for ports and idle; 1 for scale")
+    add("--scale", type=float, default=1.0, metavar="F",
+        help="multiply sizes, counts and durations by F")
+    add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")
+    add("--ports", default=",".join(PORTS), metavar="LIST", help="for ports and idle (%(default)s)")
+    add("--build", type=Path, default=REPOSITORY / "build", metavar="DIR",
+        help="where make put the programs")
+    add("--tree", type=Path, default=Path("/usr/share"), metavar="DIR",
+        help="the real tree (%(default)s)")
+    add("--disk", type=Path, default=Path("/var/tmp"), metavar="DIR",
+        help="where the ext4 images go (%(default)s)")
+    add("--profile", type=Path, metavar="DIR",
+        help="wrap each timed part in `perf record -a -g`, saving to DIR")
+    add("--timeout", type=int, default=1800, metavar="SECONDS",
+        help="give up on one run after this long (%(default)s)")
+    add("--write", action="store_true", help="replace these works' rows in docs/performance.md")
+    return parser
+
+
+def parse(works: Collection[str]) -> Options:
+    parser = _parser(works)
+    given = parser.parse_intermixed_args()
+    tools, ports = given.only.split(","), given.ports.split(",")
+    for kind, names, known in (
+            ("work", given.works, works), ("contender", tools, TOOLS), ("port", ports, PORTS)):
+        for name in names:
+            if name not in known:
+                parser.error(f"no {kind} is called {name!r}; choose from {', '.join(known)}")
+    if not 0 < given.scale <= 100:
+        parser.error("--scale must be above 0, and at most 100")
+    if given.timeout < 1 or (given.rounds is not None and given.rounds < 1):
+        parser.error("--rounds and --timeout must be at least 1")
+    for directory in (given.tree, given.disk):
+        if not directory.is_dir():
+            parser.error(f"{directory} is not a directory")
+    fair = set(tools) == set(TOOLS) and set(ports) == set(PORTS) and not given.profile
+    if given.write and not fair:
+        parser.error("--write needs whole, undisturbed works; drop --only, --ports and --profile")
+    return Options(
+        works=[work for work in works if work in given.works or not given.works],
+        rounds=given.rounds, scale=given.scale, tools=tools, ports=ports,
+        build=given.build.resolve(), tree=given.tree.resolve(), disk=given.disk.resolve(),
+        profile=given.profile.resolve() if given.profile else None, timeout=given.timeout,
+        write=given.write or (fair and not given.works and given.scale == 1))

@@ -1,0 +1,93 @@
+"""Running contenders in turn on the same data."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import data
+from .check import require_equal
+from .contender import Contender, Job
+from .filesystems import Kind, Room, flush, fresh
+from .meter import Sample, timed, touch_memory
+from .options import Options
+from .processes import LabError, deadline
+
+
+@dataclass(frozen=True)
+class Course:
+    name: str
+    source: Path
+    kind: Kind
+    target_count: int = 1
+    is_repeat: bool = False  # Time a second pass, with nothing changed.
+    rounds: int = 5
+
+
+@contextmanager
+def new_source(options: Options, kind: Kind, room: Room = Room()) -> Iterator[Path]:
+    with fresh(kind, room, options.disk) as root:
+        (root / "data").mkdir()
+        yield root / "data"
+
+
+@contextmanager
+def new_job(options: Options, course: Course, room: Room) -> Iterator[Job]:
+    count = course.target_count
+    with fresh(course.kind, Room(room.size * count, room.entries * count), options.disk) as root:
+        targets = [root / f"copy{number}" for number in range(count)]
+        for target in targets:
+            target.mkdir()
+        yield Job(course.source, targets, course.kind, room)
+
+
+def profile_path(options: Options, label: str) -> Path | None:
+    name = "-".join(re.findall("[a-z0-9]+", label.lower()))
+    return options.profile / f"{name}.data" if options.profile else None
+
+
+def progress(label: str, text: str) -> None:
+    print(f"{label}: {text}", file=sys.stderr, flush=True)
+
+
+def _run_once(options: Options, course: Course, contender: Contender, job: Job,
+              label: str) -> Sample:
+    with deadline(options.timeout), contender.prepare(job) as ready:
+        if course.is_repeat:
+            ready.copy()
+        flush(job.targets[0])
+        touch_memory(job.room.footprint * course.target_count)
+        with timed(profile_path(options, label)) as sample:
+            ready.copy()
+        sample.counters = ready.counters()
+    # Only once the contender has stopped, so that it cannot catch up while the check runs.
+    for target in job.targets:
+        require_equal(job.source, target, contender.is_exact)
+    # At a tiny --scale the login's own spread can exceed the copy; then it stays charged.
+    if ready.login.seconds < sample.seconds:
+        sample.seconds -= ready.login.seconds
+        sample.cpu_seconds = max(0, sample.cpu_seconds - ready.login.cpu_seconds)
+    return sample
+
+
+def race(options: Options, course: Course,
+         contenders: Sequence[Contender]) -> tuple[Room, dict[str, list[Sample]]]:
+    """Returns the data's extent, and the samples of each chosen contender by its name."""
+    order = [contender for contender in contenders if contender.tool in options.tools]
+    samples: dict[str, list[Sample]] = {contender.name: [] for contender in order}
+    room = data.warm(course.source)
+    flush(course.source)
+    for number in range(options.rounds or course.rounds):
+        for contender in order:
+            label = f"{course.name}, {contender.name}, round {number + 1}"
+            try:
+                with new_job(options, course, room) as job:
+                    sample = _run_once(options, course, contender, job, label)
+            except LabError as error:
+                raise LabError(f"{label}: {error}") from error
+            progress(label, f"{sample.seconds:.3f} s, {sample.cpu_seconds:.2f} CPU-s")
+            samples[contender.name].append(sample)
+        order = order[1:] + order[:1]
+    return room, samples

@@ -1,0 +1,149 @@
+"""Spate as an operator runs it: real daemons with default settings, driven by the CLI."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .contender import Contender, Job, Ready
+from .filesystems import Room, fresh
+from .meter import proc_number
+from .options import Options
+from .processes import Background, LabError, run
+from .sandbox import SCRATCH, SOURCE, TARGET, End
+
+FIRST_PORT = 7440
+
+
+def program(options: Options, name: str) -> Path:
+    path = options.build / name
+    if not path.is_file():
+        raise LabError(f"{path} is missing; run `make programs`, or name a folder with --build")
+    return path
+
+
+def nics(port: str) -> tuple[str, str]:
+    """The --nic of the source and of the target, for one of options.PORTS."""
+    memif = f"memif:{SCRATCH}/memif.sock"
+    return {
+        "udp": ("udp", "udp"),
+        "xdp": (f"xdp:{SOURCE.interface}", f"xdp:{TARGET.interface}"),
+        "memif": (memif, memif),
+        "udp-xdp": ("udp", f"xdp:{TARGET.interface}"),
+    }[port]
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    address: str
+    home: Path
+    cli: Path
+    daemon: Background
+
+    def ask(self, *arguments: str | Path) -> str:
+        return run(self.cli, "--home", self.home, *arguments).strip()
+
+    def status(self) -> Any:
+        return json.loads(self.ask("--json", "status"))
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.ask("id"))
+        except LabError:
+            return False
+
+    def is_linked(self) -> bool:
+        return all(peer["state"] == "up" for peer in self.status()["peers"])
+
+    def peak_resident_bytes(self) -> int:
+        return proc_number(f"{self.daemon.pid}/status", "VmHWM") * 1024
+
+    def bytes_read(self) -> int:
+        return proc_number(f"{self.daemon.pid}/io", "rchar")
+
+
+class Replication:
+    """A linked source and its targets."""
+
+    def __init__(self, job: Job, source: Site, targets: list[Site]) -> None:
+        self.source = source
+        self.targets = targets
+        self._job = job
+        self._has_task = False
+        self._read_before = source.bytes_read()
+
+    def copy(self) -> None:
+        if not self._has_task:
+            self._add_task()
+        self.source.ask("wait", "copy")
+
+    def _add_task(self) -> None:
+        for site, root in zip(self.targets, self._job.targets):
+            site.ask("store", "add", "data", root, "--accept", self.source.name)
+        self.source.ask("store", "add", "data", self._job.source)
+        self.source.ask("task", "add", "copy", "data",
+                        *(f"{site.name}:data" for site in self.targets))
+        self._has_task = True
+
+    def counters(self) -> dict[str, float]:
+        return {
+            "kernel_read": self.source.bytes_read() - self._read_before,
+            "status_read": self.source.status()["stores"][0]["read_bytes"],
+            "source_peak": self.source.peak_resident_bytes(),
+            "target_peak": max(site.peak_resident_bytes() for site in self.targets),
+        }
+
+
+def _link(source: Site, targets: list[Site]) -> None:
+    for target in targets:
+        target.ask("peer", "add", source.name, source.ask("id"))
+        source.ask("peer", "add", target.name, target.ask("id"), target.address)
+    for site in (source, *targets):
+        site.daemon.wait_until(site.is_linked, f"{site.name} to link")
+
+
+class Spate(Contender):
+    tool = "spate"
+    name = "Spate"
+    is_exact = True
+
+    def __init__(self, options: Options, port: str = "udp") -> None:
+        self._options = options
+        self._nics = nics(port)
+
+    @contextmanager
+    def _site(self, name: str, end: End, port: int, parent: Path) -> Iterator[Site]:
+        address, home = f"{end.address}:{port}", parent / f"{name}.home"
+        cli = program(self._options, "spate")
+        with Background([
+                *end.enter, program(self._options, "spated"), "--home", home, "--site", name,
+                "--listen", address, "--nic", self._nics[end is TARGET]]) as daemon:
+            site = Site(name, address, home, cli, daemon)
+            daemon.wait_until(site.answers, f"{name} to start")
+            try:
+                yield site
+            except LabError:
+                print(f"The log of {name} ends:\n{daemon.output()[-2000:]}", file=sys.stderr)
+                raise
+
+    @contextmanager
+    def linked(self, job: Job) -> Iterator[Replication]:
+        with ExitStack() as stack:
+            catalog = Room(size=job.room.entries * 1024)
+            parent = stack.enter_context(fresh(job.kind, catalog, self._options.disk))
+            source = stack.enter_context(self._site("source", SOURCE, FIRST_PORT, parent))
+            targets = [
+                stack.enter_context(
+                    self._site(f"target{number}", TARGET, FIRST_PORT + 10 * number, root.parent))
+                for number, root in enumerate(job.targets)]
+            _link(source, targets)
+            yield Replication(job, source, targets)
+
+    @contextmanager
+    def prepare(self, job: Job) -> Iterator[Ready]:
+        with self.linked(job) as replication:
+            yield Ready(replication.copy, replication.counters)
