@@ -7,7 +7,9 @@
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
-enum { ALWAYS_KEPT = 4 };
+enum {
+    ALWAYS_KEPT = 4
+};
 
 struct chunk_pool {
     pthread_mutex_t lock;

@@ -89,7 +89,8 @@ struct link_statistics {
     uint64_t received_bytes;
     uint64_t sent_packets;
     uint64_t lost_packets;
-    double loss; /* lost_packets / sent_packets */
+    uint64_t resent_bytes; /* of messages */
+    double loss;           /* lost_packets / sent_packets */
     /* Of the current link, or 0. */
     uint64_t rtt_microseconds;
     uint32_t packet_size;

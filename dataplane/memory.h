@@ -3,7 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Budgets bound what is allocated, so a refusal leaves no way on. As in GLib, it ends the process. */
+/* Budgets bound what is allocated, so a refusal leaves no way on. As in GLib, it ends the process.
+ */
 static inline void *memory_checked(void *allocated)
 {
     if (allocated == NULL) {

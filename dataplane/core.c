@@ -1,0 +1,151 @@
+/*
+ * One turn of the loop runs commands, receives, and gives each link that needs it one burst. So
+ * links that have data advance in step, and one that is slow or dead merely passes.
+ */
+#include "dataplane/core.h"
+
+#include "dataplane/clock.h"
+#include "dataplane/peer_link.h"
+#include "dataplane/same_site.h"
+
+#include <errno.h>
+#include <sys/param.h>
+
+enum {
+    RECEIVE_BURST = 64,
+    RECEIVE_BURSTS = 8, /* in a turn, so that a flood cannot stop acknowledgements */
+    /* While messages arrive the core sleeps no longer, so their credit need not wake it. */
+    NAP = CLOCK_MILLISECOND,
+    TIDY_INTERVAL = 2 * CLOCK_SECOND,
+};
+
+void core_open_stream(struct core *core, struct stream *stream,
+                      const struct stream_opening *opening)
+{
+    if (core->stopping) {
+        stream_end(stream, STREAM_LOST, CORE_STOPPED);
+        return;
+    }
+    if (opening->peer == NULL) {
+        same_site_open(core, stream, opening);
+        return;
+    }
+    struct link *link = link_to_peer(core, opening->peer);
+    if (link == NULL)
+        stream_end(stream, STREAM_LOST, "there is no link to the peer");
+    else
+        link_open_stream(link, stream, opening);
+}
+
+static bool was_offered(const struct core *core, uint32_t id)
+{
+    for (size_t i = 0; id != 0 && i < CORE_OFFERS; i++)
+        if (core->offered_ids[i] == id)
+            return true;
+    return false;
+}
+
+static void dispatch(struct core *core, const struct port_datagram *datagram)
+{
+    uint32_t id;
+    int result = connection_id_of(datagram->data, datagram->length, &id);
+    if (result < 0) {
+        ledger_refuse(core->shared->ledger,
+                      result == -EMSGSIZE ? PACKET_TRUNCATED : PACKET_MALFORMED);
+        return;
+    }
+    struct link *link = link_with_id(core, id);
+    if (link != NULL)
+        link_receive(link, datagram);
+    else if (!was_offered(core, id))
+        ledger_refuse(core->shared->ledger, PACKET_UNKNOWN_CONNECTION);
+}
+
+/* True if more may be waiting. */
+static bool receive(struct core *core)
+{
+    struct port_datagram datagrams[RECEIVE_BURST];
+    for (unsigned burst = 0; burst < RECEIVE_BURSTS; burst++) {
+        unsigned count = port_receive(core->port, datagrams, RECEIVE_BURST);
+        if (count == 0)
+            return false;
+        core->now = clock_now();
+        for (unsigned i = 0; i < count; i++)
+            dispatch(core, &datagrams[i]);
+    }
+    return true;
+}
+
+/* Returns when a link next needs a turn. Those that wait for the port keep their place in front. */
+static uint64_t serve_links(struct core *core)
+{
+    struct link_list served = TAILQ_HEAD_INITIALIZER(served);
+    uint64_t deadline = UINT64_MAX;
+    struct link *next;
+    for (struct link *link = TAILQ_FIRST(&core->links); link != NULL; link = next) {
+        next = TAILQ_NEXT(link, in_core);
+        enum link_turn turn = link->deadline <= core->now ? link_take_turn(link) : LINK_RESTS;
+        if (turn == LINK_IS_GONE || turn == LINK_WAITS_FOR_PORT)
+            continue;
+        deadline = MIN(deadline, link->deadline);
+        if (turn == LINK_HAS_MORE) {
+            TAILQ_REMOVE(&core->links, link, in_core);
+            TAILQ_INSERT_TAIL(&served, link, in_core);
+        }
+    }
+    TAILQ_CONCAT(&core->links, &served, in_core);
+    return deadline;
+}
+
+static void tidy(struct core *core)
+{
+    core->next_tidy = core->now + TIDY_INTERVAL;
+    same_site_tidy(core);
+    chunk_pool_trim(core->shared->send_pool);
+    chunk_pool_trim(core->shared->receive_pool);
+}
+
+static void sleep_until(struct core *core, uint64_t deadline)
+{
+    uint64_t now = clock_now();
+    if (deadline <= now)
+        return;
+    bool napping = now - core->last_message < NAP;
+    uint64_t timeout = napping ? MIN(deadline - now, (uint64_t)NAP) : deadline - now;
+    bool rung = false;
+    if (inbox_may_sleep(core->inbox, napping ? INBOX_NAPPING : INBOX_ASLEEP) && !core->stopping)
+        rung = port_wait(core->port, inbox_doorbell(core->inbox),
+                         (int64_t)howmany(timeout, CLOCK_MICROSECOND)) == 1;
+    inbox_woke(core->inbox, rung);
+}
+
+static void take_turn(struct core *core)
+{
+    core->now = clock_now();
+    if (core->now >= core->next_tidy)
+        tidy(core);
+    inbox_run(core->inbox);
+    bool more = receive(core);
+    uint64_t deadline = serve_links(core);
+    port_flush(core->port);
+    if (!more)
+        sleep_until(core, MIN(deadline, core->next_tidy));
+}
+
+static void end_everything(struct core *core)
+{
+    inbox_drain(core->inbox);
+    while (!TAILQ_EMPTY(&core->links))
+        link_close(TAILQ_FIRST(&core->links), CORE_STOPPED);
+    same_site_lose_all(core, CORE_STOPPED);
+    port_flush(core->port);
+}
+
+int core_run(void *argument)
+{
+    struct core *core = argument;
+    while (!core->stopping)
+        take_turn(core);
+    end_everything(core);
+    return 0;
+}

@@ -1,0 +1,235 @@
+#include "dataplane/peer_link.h"
+
+#include "dataplane/memory.h"
+
+#include <netinet/in.h>
+#include <string.h>
+#include <sys/param.h>
+
+struct link *link_to_peer(const struct core *core, const char *peer)
+{
+    struct link *link = TAILQ_FIRST(&core->links);
+    while (link != NULL && strcmp(link->peer, peer) != 0)
+        link = TAILQ_NEXT(link, in_core);
+    return link;
+}
+
+struct link *link_with_id(const struct core *core, uint32_t id)
+{
+    /* Links that had a turn lately are at the end. */
+    struct link *link = TAILQ_LAST(&core->links, link_list);
+    while (link != NULL && link->id != id)
+        link = TAILQ_PREV(link, link_list, in_core);
+    return link;
+}
+
+static enum link_turn send_burst(struct link *link)
+{
+    struct core *core = link->core;
+    struct link_burst burst = connection_plan(link->connection, core->now);
+    if (burst.count == 0)
+        return LINK_RESTS;
+
+    uint8_t *buffers[PORT_BURST_MAX];
+    unsigned count = port_reserve(core->port, &link->address, burst.size,
+                                  MIN(burst.count, (unsigned)PORT_BURST_MAX), buffers);
+    if (count == 0)
+        return LINK_WAITS_FOR_PORT;
+    size_t last_length = burst.size;
+    count = connection_fill(link->connection, core->now, buffers, count, &last_length);
+    port_commit(core->port, count, last_length);
+    return LINK_HAS_MORE;
+}
+
+static void enter_totals(const struct link *link)
+{
+    struct connection_statistics totals;
+    connection_read_statistics(link->connection, &totals);
+    ledger_enter(link->page, &totals);
+}
+
+static void link_free(struct link *link, const char *reason)
+{
+    enter_totals(link);
+    ledger_carry_forward(link->page);
+    while (!LIST_EMPTY(&link->streams))
+        stream_end(LIST_FIRST(&link->streams), STREAM_LOST, reason);
+    TAILQ_REMOVE(&link->core->links, link, in_core);
+    connection_free(link->connection);
+    free(link->peer);
+    free(link);
+}
+
+static struct sockaddr_storage data_address(const struct link_setup *setup)
+{
+    struct sockaddr_storage address = setup->address;
+    if (address.ss_family == AF_INET6)
+        ((struct sockaddr_in6 *)&address)->sin6_port = htons(setup->theirs.udp_port);
+    else
+        ((struct sockaddr_in *)&address)->sin_port = htons(setup->theirs.udp_port);
+    return address;
+}
+
+static struct connection *connect_to(const struct link *link, const struct link_setup *setup)
+{
+    struct core *core = link->core;
+    size_t their_limit = MAX(setup->theirs.largest_datagram, (uint32_t)WIRE_DATAGRAM_MIN);
+    struct connection_settings settings = {
+        .local_id = link->id,
+        .remote_id = (uint32_t)setup->theirs.connection_id,
+        .send_secret = setup->send_secret,
+        .receive_secret = setup->receive_secret,
+        .datagram_limit = MIN(port_datagram_limit(core->port, &link->address), their_limit),
+        .peer_receive_capacity = setup->theirs.receive_buffer,
+        .receive_pool = core->shared->receive_pool,
+        .budgets = &core->budgets,
+    };
+    struct connection *connection = connection_new(&settings, core->now);
+    explicit_bzero(&settings, sizeof(settings));
+    return memory_checked(connection);
+}
+
+void link_start(struct core *core, const char *peer, const struct link_setup *setup)
+{
+    /* The peer is not told: it has shaken hands too, and would take a farewell for a failure. */
+    struct link *older = link_to_peer(core, peer);
+    if (older != NULL)
+        link_free(older, "the peer connected anew");
+
+    struct link *link = memory_zeroed(sizeof(*link));
+    link->core = core;
+    link->peer = memory_checked(strdup(peer));
+    link->id = (uint32_t)setup->ours.connection_id;
+    link->address = data_address(setup);
+    link->page = ledger_page(core->shared->ledger, peer);
+    link->connection = connect_to(link, setup);
+    TAILQ_INSERT_TAIL(&core->links, link, in_core);
+}
+
+void link_close(struct link *link, const char *reason)
+{
+    /* `reason` is worded for this end, and may tell of its configuration. */
+    connection_close(link->connection,
+                     link->core->stopping ? "its daemon is stopping" : "it dropped the link");
+    send_burst(link);
+    link_free(link, reason);
+}
+
+static void carry(struct stream *stream, size_t consumed)
+{
+    struct channel *channel = stream->channel;
+    while (stream->outgoing.count > 0)
+        channel_send(channel, chunk_queue_pop(&stream->outgoing));
+    if (consumed > 0)
+        channel_consumed(channel, consumed);
+    stream->link->deadline = 0;
+}
+
+static void close_channel(struct stream *stream, const char *reason)
+{
+    channel_close(stream->channel, reason);
+    stream->link->deadline = 0;
+}
+
+static void attach(struct link *link, struct stream *stream, struct channel *channel)
+{
+    static const struct carrier carrier = {.carry = carry, .close = close_channel};
+    stream->link = link;
+    stream->channel = channel;
+    stream_attach(stream, &carrier, &link->streams);
+}
+
+void link_open_stream(struct link *link, struct stream *stream,
+                      const struct stream_opening *opening)
+{
+    struct channel *channel = channel_open(link->connection, opening->priority, opening->greeting,
+                                           opening->greeting_length, stream);
+    if (channel == NULL)
+        stream_end(stream, STREAM_LOST, "the link is ending, or has too many streams");
+    else
+        attach(link, stream, channel);
+}
+
+static void announce_stream(struct link *link, const struct link_event *event)
+{
+    const struct core_shared *shared = link->core->shared;
+    struct stream *stream = stream_new(link->core);
+    channel_set_owner(event->channel, stream);
+    attach(link, stream, event->channel);
+    shared->on_stream(shared->context, stream, link->peer, event->greeting, event->greeting_length);
+}
+
+/* `down_reason` is NULL for a link that is confirmed. */
+static void tell_listener(const struct link *link, const char *down_reason)
+{
+    struct core_shared *shared = link->core->shared;
+    const struct link_listener *listener = &shared->listener;
+    enter_totals(link);
+    pthread_mutex_lock(&shared->listener_lock);
+    if (down_reason == NULL && listener->confirmed != NULL)
+        listener->confirmed(listener->context, link->peer, link->id);
+    else if (down_reason != NULL && listener->down != NULL)
+        listener->down(listener->context, link->peer, link->id, down_reason);
+    pthread_mutex_unlock(&shared->listener_lock);
+}
+
+static void go_down(struct link *link, const struct link_event *event)
+{
+    char reason[STREAM_REASON_MAX];
+    (void)snprintf(reason, sizeof(reason), "%s%s",
+                   event->end == CONNECTION_CLOSED_BY_PEER ? "closed by the peer: " : "",
+                   event->reason);
+    send_burst(link);
+    tell_listener(link, reason);
+    link_free(link, reason);
+}
+
+/* False if the link is gone. */
+static bool pass_on_events(struct link *link)
+{
+    struct link_event event;
+    while (connection_next_event(link->connection, &event)) {
+        switch (event.kind) {
+        case LINK_CONFIRMED:
+            tell_listener(link, NULL);
+            break;
+        case LINK_CHANNEL_OPENED:
+            announce_stream(link, &event);
+            break;
+        case LINK_CHANNEL_MESSAGE:
+            link->core->last_message = link->core->now;
+            outlet_message(&((struct stream *)event.owner)->outlet, event.message);
+            break;
+        case LINK_CHANNEL_ROOM:
+            stream_release(event.owner, event.released, event.window);
+            break;
+        case LINK_CHANNEL_CLOSED:
+            stream_end(event.owner, STREAM_REFUSED, event.reason);
+            close_channel(event.owner, NULL);
+            break;
+        case LINK_ENDED:
+            go_down(link, &event);
+            return false;
+        }
+    }
+    return true;
+}
+
+void link_receive(struct link *link, const struct port_datagram *datagram)
+{
+    connection_receive(link->connection, link->core->now, datagram->data, datagram->length);
+    link->deadline = 0;
+}
+
+enum link_turn link_take_turn(struct link *link)
+{
+    if (!pass_on_events(link))
+        return LINK_IS_GONE;
+    enum link_turn turn = send_burst(link);
+    link->deadline = turn == LINK_RESTS ? connection_deadline(link->connection) : 0;
+    /* Planning runs the timers, which raise events too. */
+    if (!pass_on_events(link))
+        return LINK_IS_GONE;
+    enter_totals(link);
+    return turn;
+}

@@ -1,0 +1,197 @@
+/*
+ * Where a stream's owner and its core meet. The owner leaves requests in the stream and posts the
+ * stream itself, once however many there are; the core answers through the outlet.
+ */
+#include "dataplane/core.h"
+#include "dataplane/memory.h"
+
+#include <assert.h>
+#include <string.h>
+
+/* Less returned credit than this can wait for the end of a nap. */
+enum {
+    URGENT_CREDIT = 2 * CHUNK_CAPACITY
+};
+
+static void forget_opening(struct stream *stream)
+{
+    if (stream->opening != NULL)
+        free(stream->opening->peer);
+    free(stream->opening);
+    stream->opening = NULL;
+}
+
+static void detach(struct stream *stream)
+{
+    if (stream->carrier != NULL)
+        LIST_REMOVE(stream, siblings);
+    stream->carrier = NULL;
+    chunk_queue_clear(&stream->outgoing);
+}
+
+static void finish(struct stream *stream, char *reason)
+{
+    if (stream->carrier != NULL)
+        stream->carrier->close(stream, reason);
+    detach(stream);
+    forget_opening(stream);
+    chunk_queue_clear(&stream->requests.messages);
+    pthread_mutex_destroy(&stream->requests.lock);
+    outlet_destroy(&stream->outlet);
+    free(reason);
+    free(stream);
+}
+
+static void attend(struct command *command)
+{
+    struct stream *stream = (struct stream *)command;
+    struct stream_requests *requests = &stream->requests;
+
+    pthread_mutex_lock(&requests->lock);
+    chunk_queue_move(&stream->outgoing, &requests->messages);
+    size_t consumed = requests->consumed;
+    char *close_reason = requests->close_reason;
+    requests->consumed = 0;
+    requests->posted = false;
+    pthread_mutex_unlock(&requests->lock);
+
+    if (close_reason != NULL) {
+        finish(stream, close_reason);
+        return;
+    }
+    if (stream->opening != NULL) {
+        core_open_stream(stream->core, stream, stream->opening);
+        forget_opening(stream);
+    }
+    if (stream->carrier != NULL)
+        stream->carrier->carry(stream, consumed);
+    else
+        chunk_queue_clear(&stream->outgoing);
+}
+
+/* Called with the requests locked. A closed stream may be freed as soon as they are not. */
+static void submit_and_unlock(struct stream *stream, bool urgent)
+{
+    struct inbox *inbox = stream->core->inbox;
+    bool was_posted = stream->requests.posted;
+    stream->requests.posted = true;
+    pthread_mutex_unlock(&stream->requests.lock);
+    if (!was_posted)
+        inbox_post(inbox, &stream->attend);
+    inbox_ring(inbox, urgent);
+}
+
+struct stream *stream_new(struct core *core)
+{
+    struct stream *stream = memory_zeroed(sizeof(*stream));
+    stream->attend.run = attend;
+    stream->core = core;
+    stream->window = CHUNK_CAPACITY;
+    pthread_mutex_init(&stream->requests.lock, NULL);
+    outlet_init(&stream->outlet);
+    return stream;
+}
+
+struct stream *stream_start(struct core *core, const char *peer, enum stream_priority priority,
+                            const void *greeting, size_t greeting_length,
+                            struct stream_listener listener)
+{
+    assert(greeting_length <= STREAM_GREETING_MAX && priority < STREAM_PRIORITIES);
+    struct stream_opening *opening = memory_zeroed(sizeof(*opening));
+    opening->peer = peer == NULL ? NULL : memory_checked(strdup(peer));
+    opening->priority = priority;
+    opening->greeting_length = greeting_length;
+    if (greeting_length > 0)
+        memcpy(opening->greeting, greeting, greeting_length);
+
+    struct stream *stream = stream_new(core);
+    stream->opening = opening;
+    outlet_listen(&stream->outlet, listener);
+    pthread_mutex_lock(&stream->requests.lock);
+    submit_and_unlock(stream, true);
+    /* Looked at after posting: a core that is not stopping yet will still see the stream. */
+    if (core->stopping)
+        outlet_end(&stream->outlet, STREAM_LOST, CORE_STOPPED);
+    return stream;
+}
+
+void stream_accept(struct stream *stream, struct stream_listener listener)
+{
+    outlet_listen(&stream->outlet, listener);
+}
+
+void stream_send(struct stream *stream, struct chunk *message)
+{
+    assert(message->length > 0 && message->length <= CHUNK_CAPACITY);
+    stream->queued += chunk_cost(message->length);
+    if (stream->outlet.over) {
+        chunk_unref(message);
+        return;
+    }
+    pthread_mutex_lock(&stream->requests.lock);
+    chunk_queue_push(&stream->requests.messages, message);
+    submit_and_unlock(stream, true);
+}
+
+size_t stream_room(const struct stream *stream)
+{
+    size_t queued = stream->queued;
+    size_t window = stream->window;
+    return window > queued ? window - queued : 0;
+}
+
+/* The owner and the core both call this after their change, so at least one sees both. */
+static void report_room(struct stream *stream)
+{
+    size_t wanted = stream->room_wanted;
+    if (wanted == 0 || (stream_room(stream) < wanted && stream->queued > 0))
+        return;
+    if (atomic_compare_exchange_strong(&stream->room_wanted, &wanted, 0))
+        outlet_room(&stream->outlet);
+}
+
+void stream_want_room(struct stream *stream, size_t cost)
+{
+    stream->room_wanted = cost;
+    if (cost == 0)
+        outlet_room(&stream->outlet);
+    else
+        report_room(stream);
+}
+
+void stream_consumed(struct stream *stream, size_t cost)
+{
+    if (cost == 0)
+        return;
+    pthread_mutex_lock(&stream->requests.lock);
+    stream->requests.consumed += cost;
+    submit_and_unlock(stream, stream->requests.consumed >= URGENT_CREDIT);
+}
+
+void stream_close(struct stream *stream, const char *reason)
+{
+    outlet_shut(&stream->outlet);
+    char *copy = memory_checked(strndup(reason == NULL ? "" : reason, STREAM_REASON_MAX - 1));
+    pthread_mutex_lock(&stream->requests.lock);
+    stream->requests.close_reason = copy;
+    submit_and_unlock(stream, true);
+}
+
+void stream_attach(struct stream *stream, const struct carrier *carrier, struct stream_list *list)
+{
+    stream->carrier = carrier;
+    LIST_INSERT_HEAD(list, stream, siblings);
+}
+
+void stream_release(struct stream *stream, size_t cost, size_t window)
+{
+    stream->window = window;
+    stream->queued -= cost;
+    report_room(stream);
+}
+
+void stream_end(struct stream *stream, enum stream_event_kind kind, const char *reason)
+{
+    detach(stream);
+    outlet_end(&stream->outlet, kind, reason);
+}

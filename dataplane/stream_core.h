@@ -1,0 +1,72 @@
+/* A stream as its core sees it. Only that core makes these calls, but for stream_start(). */
+#pragma once
+
+#include "dataplane/inbox.h"
+#include "dataplane/outlet.h"
+
+#include <sys/queue.h>
+
+struct core;
+
+/* What takes a stream's messages to the other end: a link, or the same site. */
+struct carrier {
+    /* Takes what it can of `outgoing`. `consumed` is the credit returned since the last call. */
+    void (*carry)(struct stream *stream, size_t consumed);
+    /* The owner has closed the stream, which is freed next. */
+    void (*close)(struct stream *stream, const char *reason);
+};
+
+struct stream_opening {
+    char *peer; /* NULL for this site */
+    enum stream_priority priority;
+    size_t greeting_length;
+    uint8_t greeting[STREAM_GREETING_MAX];
+};
+
+/* What the owner has asked for since the core last looked. */
+struct stream_requests {
+    pthread_mutex_t lock;
+    bool posted;
+    struct chunk_queue messages;
+    size_t consumed;
+    char *close_reason; /* not NULL once closed */
+};
+
+/* The core frees it, once the owner has closed it. */
+struct stream {
+    struct command attend;
+    struct core *core;
+    struct stream_requests requests;
+    struct outlet outlet;
+    atomic_size_t queued; /* the cost of what was sent and not yet released */
+    atomic_size_t window;
+    atomic_size_t room_wanted; /* 0 for none */
+
+    /* The rest is the core's alone. */
+    struct stream_opening *opening; /* until the core has opened it */
+    const struct carrier *carrier;  /* NULL before it is open and once it has ended */
+    LIST_ENTRY(stream) siblings;    /* in the carrier's list */
+    struct chunk_queue outgoing;
+    struct link *link; /* if a link carries it */
+    struct channel *channel;
+    struct stream *other_end; /* if it stays on this site */
+    size_t held;              /* by the other end, and not yet consumed */
+    size_t extra_credit;      /* beyond one chunk; reserved from the receive budget */
+};
+
+LIST_HEAD(stream_list, stream);
+
+/* stream_open(), once a core is chosen. Any thread. */
+struct stream *stream_start(struct core *core, const char *peer, enum stream_priority priority,
+                            const void *greeting, size_t greeting_length,
+                            struct stream_listener listener);
+
+/* The far end of a stream that was opened elsewhere. Attach it, and then announce it. */
+struct stream *stream_new(struct core *core);
+void stream_attach(struct stream *stream, const struct carrier *carrier, struct stream_list *list);
+
+/* Messages of this cost have reached the other end, and the window is now `window`. */
+void stream_release(struct stream *stream, size_t cost, size_t window);
+
+/* Gives the last event, and parts the stream from its carrier, which must forget it. */
+void stream_end(struct stream *stream, enum stream_event_kind kind, const char *reason);
