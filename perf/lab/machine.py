@@ -39,7 +39,7 @@ def _versions(options: Options) -> str:
     commit = _find(r"(\S+)", "git", "-C", REPOSITORY, "describe", "--always")
     return ", ".join([
         f"Linux {platform.release()}",
-        f"Spate {_find(_VERSION, options.build / 'spate', '--version')} ({commit})",
+        f"Spate {_find(_VERSION, options.build / 'spated', '--version')} ({commit})",
         f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
         f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
         *(f"{tool} {_find(_VERSION, tool, '--version')}" for tool in ("tar", "rsync", "rclone"))])

@@ -1,0 +1,78 @@
+"""The parts of the lab on which belief in its figures rests: the check, verdicts and the page."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from lab import page
+from lab.check import require_equal
+from lab.copies import Aim, summarise
+from lab.meter import Sample
+from lab.peers import Rsync, Tar
+from lab.processes import LabError, run
+from lab.results import Record, Section
+
+
+def _unshare(copy: Path) -> None:
+    (copy / "twin").unlink()
+    shutil.copy2(copy / "file", copy / "twin")
+
+
+def _repoint(copy: Path) -> None:
+    (copy / "link").unlink()
+    (copy / "link").symlink_to("twin")
+
+
+@pytest.mark.parametrize("damage, exact, complaint", [
+    (lambda copy: (copy / "file").write_bytes(bytes(300_000) + b"b"), False, "other content"),
+    (lambda copy: os.truncate(copy / "file", 300_002), False, "other content"),
+    (lambda copy: (copy / "twin").unlink(), False, "the source has 'twin'"),
+    (lambda copy: (copy / "zebra").touch(), False, "not in the source"),
+    (_repoint, False, "has link"),
+    (lambda copy: (copy / "file").chmod(0o400), True, "has mode"),
+    (lambda copy: os.utime(copy / "file", ns=(0, 1)), True, "has time"),
+    (_unshare, True, "has hard link"),
+])
+def test_a_damaged_copy_is_refused(
+        tmp_path: Path, damage: Callable[[Path], object], exact: bool, complaint: str) -> None:
+    source, copy = tmp_path / "source", tmp_path / "copy"
+    source.mkdir()
+    (source / "file").write_bytes(bytes(300_000) + b"a")
+    (source / "link").symlink_to("file")
+    (source / "twin").hardlink_to(source / "file")
+    run("cp", "--archive", source, copy)
+    (copy / ".spate").mkdir()
+    require_equal(source, copy, exact)
+    damage(copy)
+    with pytest.raises(LabError, match=complaint):
+        require_equal(source, copy, exact)
+
+
+def _race(title: str, seconds: dict[str, list[float]]) -> Section:
+    samples = {name: [Sample(time) for time in times] for name, times in seconds.items()}
+    return summarise(title, samples, [Aim(2, [Tar(1), Rsync()])])
+
+
+@pytest.mark.parametrize("rsync, measured, met", [(2, "2.00×", True), (1.999, "1.99×", False)])
+def test_the_best_peers_median_decides(rsync: float, measured: str, met: bool) -> None:
+    seconds = {"Spate": [0.1, 1, 9], "tar over ssh": [1.0, 5, 5], "rsync": [rsync] * 3}
+    [goal] = _race("", seconds)["goals"]
+    assert (goal["measured"], goal["met"]) == (measured, met)
+
+
+def test_a_goal_is_not_judged_without_all_its_peers() -> None:
+    assert _race("", {"Spate": [1], "rsync": [9]})["goals"] == []
+
+
+def test_a_run_replaces_only_its_own_rows(tmp_path: Path) -> None:
+    path = tmp_path / "performance.md"
+    path.write_text(f"before\n{page.BEGIN}\n{page.END}\nafter\n")
+    for work, title in (("small", "kept-row"), ("large", "old-row"), ("large", "new-row")):
+        record = Record(conditions="", sections=[_race(title, {"Spate": [1]})])
+        page.update(path, {work: record}, ["large", "small"])
+    for text in (path.read_text(), path.with_suffix(".svg").read_text()):
+        assert "old-row" not in text and text.index("new-row") < text.index("kept-row")
+    assert path.read_text().startswith("before\n") and path.read_text().endswith("\nafter\n")
