@@ -1,0 +1,32 @@
+/*
+ * The control socket as lines of text. A client's next line is read only when its last is answered
+ * and the answer has left, so each client costs one line and one answer of memory at most.
+ */
+#pragma once
+
+#include "controlplane/config/home.h"
+
+#include <event2/event.h>
+
+struct line_server;
+struct line_client;
+
+struct line_options {
+    struct event_base *base;
+    const struct home *home;
+    size_t line_max;
+    unsigned clients_max;
+    const char *refusal; /* the line for a client too many; copied */
+    /* `line` is valid during the call, and NULL if it was too long. Empty lines are left out. */
+    void (*on_line)(void *context, struct line_client *client, const char *line, size_t length);
+    void *context;
+};
+
+struct line_server *line_listen(const struct line_options *options, GError **error);
+void line_close(struct line_server *server);
+
+/* Until the line is answered: `gone` runs if the client is dropped, and no answer may follow. */
+void line_on_gone(struct line_client *client, void (*gone)(void *context), void *context);
+
+/* Ends the wait for the last line. `text` is NULL to say nothing. Runs no callback. */
+void line_answer(struct line_client *client, const char *text);

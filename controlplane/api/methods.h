@@ -1,0 +1,16 @@
+/* The control socket's methods, as docs/commands.md describes them. */
+#pragma once
+
+#include "controlplane/api/rpc.h"
+
+/* What the methods act on. */
+struct api {
+    struct settings *settings;
+    struct engine *engine;
+    struct peers *peers;
+    const char *own_key;
+    const char *nic;
+};
+
+/* Its context is a `struct api`. */
+rpc_handler_fn api_handle;

@@ -1,0 +1,181 @@
+#include "controlplane/api/rpc.h"
+
+#include "controlplane/api/lines.h"
+#include "controlplane/base/text.h"
+
+#include <string.h>
+
+struct rpc_server {
+    struct line_server *lines;
+    rpc_handler_fn *handler;
+    void *context;
+};
+
+struct rpc_call {
+    struct line_client *client; /* NULL once it has gone */
+    json_t *id;                 /* NULL for a notification, which gets no answer */
+    void (*cancel)(void *context);
+    void *context;
+};
+
+static char *answer_text(json_t *id, const char *member, json_t *value)
+{
+    json_auto_t *answer = json_pack("{ss sO so}", "jsonrpc", "2.0", "id", id, member, value);
+
+    return json_dumps(answer, JSON_COMPACT);
+}
+
+static json_t *error_object(enum control_error code, const char *message)
+{
+    g_autofree char *printable = text_printable(message);
+
+    return json_pack("{si ss}", "code", code, "message", printable);
+}
+
+static void free_call(struct rpc_call *call)
+{
+    json_decref(call->id);
+    g_free(call);
+}
+
+/* Takes `value`. */
+static void end_call(struct rpc_call *call, const char *member, json_t *value)
+{
+    g_autofree char *text = answer_text(call->id ? call->id : json_null(), member, value);
+
+    if (call->client)
+        line_answer(call->client, call->id ? text : NULL);
+    free_call(call);
+}
+
+void rpc_reply(struct rpc_call *call, json_t *result)
+{
+    end_call(call, "result", result);
+}
+
+void rpc_fail(struct rpc_call *call, enum control_error code, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    g_autofree char *message = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    end_call(call, "error", error_object(code, message));
+}
+
+void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *context)
+{
+    call->cancel = cancel;
+    call->context = context;
+}
+
+static void on_client_gone(void *context)
+{
+    struct rpc_call *call = context;
+
+    call->client = NULL;
+    if (call->cancel) {
+        call->cancel(call->context);
+        free_call(call);
+    }
+}
+
+static bool is_id(const json_t *id)
+{
+    return json_is_string(id) || json_is_number(id) || json_is_null(id);
+}
+
+static const char *request_fault(const json_t *request)
+{
+    const json_t *id = json_object_get(request, "id");
+
+    if (!json_is_object(request))
+        return "a request must be one JSON object on a line; batches are not taken";
+    if (id && !is_id(id))
+        return "\"id\" must be a string, a number or null";
+    if (g_strcmp0(json_string_value(json_object_get(request, "jsonrpc")), "2.0") != 0)
+        return "\"jsonrpc\" must be \"2.0\"";
+    if (!json_is_string(json_object_get(request, "method")))
+        return "\"method\" must be a string";
+    if (json_object_size(request) > 2U + !!id + !!json_object_get(request, "params"))
+        return "a request may have only \"jsonrpc\", \"id\", \"method\" and \"params\"";
+    return NULL;
+}
+
+static void dispatch(const struct rpc_server *server, struct rpc_call *call, const json_t *request)
+{
+    const char *fault = request_fault(request);
+    json_t *id = json_object_get(request, "id");
+    json_t *parameters = json_object_get(request, "params");
+    json_auto_t *none = json_object();
+
+    if (is_id(id) || !fault)
+        call->id = json_incref(id);
+    if (!parameters || (json_is_array(parameters) && json_array_size(parameters) == 0))
+        parameters = none;
+
+    if (fault)
+        rpc_fail(call, CONTROL_BAD_REQUEST, "%s", fault);
+    else if (!json_is_object(parameters))
+        rpc_fail(call, CONTROL_BAD_PARAMETERS, "\"params\" must be an object");
+    else
+        server->handler(server->context, call,
+                        json_string_value(json_object_get(request, "method")), parameters);
+}
+
+static void on_line(void *context, struct line_client *client, const char *line, size_t length)
+{
+    struct rpc_call *call = g_new(struct rpc_call, 1);
+    json_error_t syntax;
+
+    *call = (struct rpc_call){.client = client, .id = json_null()};
+    line_on_gone(client, on_client_gone, call);
+    if (!line) {
+        rpc_fail(call, CONTROL_BAD_REQUEST, "a request may have at most %d MiB",
+                 CONTROL_REQUEST_MIB_MAX);
+        return;
+    }
+
+    json_auto_t *request =
+        json_loadb(line, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &syntax);
+    if (request)
+        dispatch(context, call, request);
+    else
+        rpc_fail(call, CONTROL_NOT_JSON, "the request is not valid JSON: %s", syntax.text);
+}
+
+struct rpc_server *rpc_listen(struct event_base *base, const struct home *home,
+                              rpc_handler_fn *handler, void *context, GError **error)
+{
+    struct rpc_server *server = g_new(struct rpc_server, 1);
+    g_autofree char *full =
+        g_strdup_printf("the daemon has %d control connections, which is its limit; close some",
+                        RPC_CONNECTIONS_MAX);
+    g_autofree char *refusal =
+        answer_text(json_null(), "error", error_object(CONTROL_REFUSED, full));
+    const struct line_options options = {
+        .base = base,
+        .home = home,
+        .line_max = (size_t)CONTROL_REQUEST_MIB_MAX << 20,
+        .clients_max = RPC_CONNECTIONS_MAX,
+        .refusal = refusal,
+        .on_line = on_line,
+        .context = server,
+    };
+
+    server->handler = handler;
+    server->context = context;
+    server->lines = line_listen(&options, error);
+    if (server->lines)
+        return server;
+    g_free(server);
+    return NULL;
+}
+
+void rpc_close(struct rpc_server *server)
+{
+    if (!server)
+        return;
+    line_close(server->lines);
+    g_free(server);
+}

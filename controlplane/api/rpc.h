@@ -1,0 +1,40 @@
+/*
+ * A JSON-RPC 2.0 server on the control socket, one JSON text a line. Each connection has one call
+ * under way at most, so its answers come in order. Control thread only; SIGPIPE must be ignored.
+ */
+#pragma once
+
+#include "controlplane/base/control.h"
+#include "controlplane/config/home.h"
+
+#include <event2/event.h>
+#include <jansson.h>
+
+enum {
+    RPC_CONNECTIONS_MAX = 256
+};
+
+struct rpc_server;
+struct rpc_call;
+
+/* `parameters` is an object. It and `method` are valid during the call. */
+typedef void rpc_handler_fn(void *context, struct rpc_call *call, const char *method,
+                            json_t *parameters);
+
+/* Replaces a socket left in the home, which is locked and outlives the server. */
+struct rpc_server *rpc_listen(struct event_base *base, const struct home *home,
+                              rpc_handler_fn *handler, void *context, GError **error);
+
+/* Removes the socket and drops every client. */
+void rpc_close(struct rpc_server *server);
+
+/*
+ * Each call is ended once, in the handler or later, by one of these, even if its client or the
+ * server has gone. rpc_reply() takes `result`.
+ */
+void rpc_reply(struct rpc_call *call, json_t *result);
+void rpc_fail(struct rpc_call *call, enum control_error code, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+
+/* If the client goes away first, `cancel` runs instead, and that ends the call. */
+void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *context);

@@ -1,0 +1,26 @@
+/* What the daemon and its clients must agree on. */
+#pragma once
+
+#include <glib.h>
+#include <sys/un.h>
+
+#define CONTROL_SOCKET "control.sock"
+
+enum {
+    CONTROL_REQUEST_MIB_MAX = 8
+};
+
+/* JSON-RPC's codes, and ours. */
+enum control_error {
+    CONTROL_NOT_JSON = -32700,
+    CONTROL_BAD_REQUEST = -32600,
+    CONTROL_UNKNOWN_METHOD = -32601,
+    CONTROL_BAD_PARAMETERS = -32602,
+    CONTROL_REFUSED = -32000,
+};
+
+/* The home when no --home is given. The caller g_free()s it. */
+char *control_default_home(void);
+
+/* The socket's address, however long the home's path. It may name `home_fd`, so keep that open. */
+struct sockaddr_un control_address(const char *home, int home_fd);

@@ -1,0 +1,127 @@
+#include "controlplane/base/units.h"
+
+#include "controlplane/base/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+struct unit {
+    const char *spellings; /* each between two bars */
+    double factor;
+};
+
+static const struct unit size_units[] = {
+    {"||b|", 1},
+    {"|k|ki|kib|", 0x1p10},
+    {"|m|mi|mib|", 0x1p20},
+    {"|g|gi|gib|", 0x1p30},
+    {"|t|ti|tib|", 0x1p40},
+    {"|kb|", 1e3},
+    {"|mb|", 1e6},
+    {"|gb|", 1e9},
+    {"|tb|", 1e12},
+    {0},
+};
+
+static const struct unit time_units[] = {
+    {"|ms|", 1e3},
+    {"||s|sec|secs|second|seconds|", 1e6},
+    {"|m|min|mins|minute|minutes|", 60e6},
+    {"|h|hr|hrs|hour|hours|", 3600e6},
+    {"|d|day|days|", 86400e6},
+    {0},
+};
+
+/* Leaves room to add a clock's reading. */
+static const double amount_max = 0x1p62;
+
+/* Reads a number and its unit, and moves `*text` past them. Negative if they are none. */
+static double read_term(const char **text, const struct unit *units)
+{
+    const char *start = *text + strspn(*text, " ");
+    g_autofree char *digits = g_strndup(start, strspn(start, G_CSET_DIGITS "."));
+    char *end;
+    double number = g_ascii_strtod(digits, &end);
+
+    if (end == digits || *end)
+        return -1;
+
+    const char *name = start + strlen(digits);
+    name += strspn(name, " ");
+    size_t length = strspn(name, G_CSET_a_2_z G_CSET_A_2_Z);
+    g_autofree char *lower = g_ascii_strdown(name, (gssize)length);
+    g_autofree char *spelling = g_strconcat("|", lower, "|", NULL);
+
+    *text = name + length + strspn(name + length, " ");
+    for (; units->spellings; units++)
+        if (strstr(units->spellings, spelling))
+            return number * units->factor;
+    return -1;
+}
+
+bool units_parse_size(const char *text, uint64_t *bytes, GError **error)
+{
+    const char *rest = text;
+    double amount = read_term(&rest, size_units);
+
+    if (amount < 0 || *rest || amount > amount_max)
+        return error_set(error, "\"%.80s\" is not a size; write one such as 512M or 4G", text);
+    *bytes = (uint64_t)(amount + 0.5);
+    return true;
+}
+
+/* "1h30" could mean minutes or seconds, so of several terms each needs its unit. */
+static bool has_units(const char *start, const char *end)
+{
+    while (end > start && end[-1] == ' ')
+        end--;
+    return end > start && g_ascii_isalpha(end[-1]);
+}
+
+bool units_parse_time(const char *text, uint64_t *microseconds, GError **error)
+{
+    const char *rest = text;
+    double total = 0;
+
+    do {
+        const char *start = rest;
+        double amount = read_term(&rest, time_units);
+        bool alone = start == text && !*rest;
+
+        total += amount;
+        if (amount < 0 || total > amount_max || !(alone || has_units(start, rest)))
+            return error_set(error, "\"%.80s\" is not a time; write one such as 30s, 5m or 1h30m",
+                             text);
+    } while (*rest);
+    *microseconds = (uint64_t)(total + 0.5);
+    return true;
+}
+
+struct units_text units_size(double bytes)
+{
+    static const char *const names[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct units_text result;
+    size_t power = 0;
+
+    for (; bytes >= 1023.95 && power + 1 < G_N_ELEMENTS(names); power++)
+        bytes /= 1024;
+    g_snprintf(result.text, sizeof result.text, "%.*f %s", power > 0, bytes, names[power]);
+    return result;
+}
+
+struct units_text units_time(double seconds)
+{
+    unsigned whole = (unsigned)CLAMP(seconds, 0, G_MAXUINT);
+    struct units_text result;
+    size_t room = sizeof result.text;
+
+    if (seconds < 60)
+        g_snprintf(result.text, room, "%.3gs", seconds < 1 ? seconds : (int)(seconds * 10) / 10.0);
+    else if (whole < 3600)
+        g_snprintf(result.text, room, "%um %us", whole / 60, whole % 60);
+    else if (whole < 86400)
+        g_snprintf(result.text, room, "%uh %um", whole / 3600, whole / 60 % 60);
+    else
+        g_snprintf(result.text, room, "%ud %uh", whole / 86400, whole / 3600 % 24);
+    return result;
+}

@@ -1,0 +1,132 @@
+#include "controlplane/cli/client.h"
+
+#include "controlplane/base/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+static int connect_in(int fd, const char *home)
+{
+    int home_fd = open(home, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (home_fd < 0)
+        return -errno;
+
+    struct sockaddr_un address = control_address(home, home_fd);
+    int result = connect(fd, (struct sockaddr *)&address, sizeof address) == 0 ? 0 : -errno;
+    close(home_fd);
+    return result;
+}
+
+static void explain_no_daemon(const char *home, int cause, GError **error)
+{
+    if (cause == ENOENT || cause == ECONNREFUSED)
+        fail(error, EXIT_NO_DAEMON,
+             "no daemon is running in the home %s; start spated, or give its --home", home);
+    else
+        fail(error, EXIT_NO_DAEMON, "cannot reach the daemon in the home %s: %s; %s", home,
+             strerror(cause), cause == EACCES ? "run spate as the daemon's user" : "check --home");
+}
+
+struct client *client_connect(const char *home, GError **error)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int result = fd < 0 ? -errno : connect_in(fd, home);
+
+    if (result != 0) {
+        explain_no_daemon(home, -result, error);
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+
+    struct client *client = g_new(struct client, 1);
+    *client = (struct client){.fd = fd, .input = g_string_new(NULL)};
+    return client;
+}
+
+void client_free(struct client *client)
+{
+    close(client->fd);
+    g_string_free(client->input, TRUE);
+    g_free(client);
+}
+
+bool client_send(struct client *client, const char *method, json_t *parameters, GError **error)
+{
+    json_auto_t *request = json_pack("{ss si ss sO}", "jsonrpc", "2.0", "id", 1, "method", method,
+                                     "params", parameters);
+    g_autofree char *text = json_dumps(request, JSON_COMPACT);
+    size_t length = strlen(text);
+
+    if (length > (size_t)CONTROL_REQUEST_MIB_MAX << 20)
+        return fail(error, EXIT_FAILED, "a request may have at most %d MiB; use fewer patterns",
+                    CONTROL_REQUEST_MIB_MAX);
+    text[length++] = '\n';
+    /* If the daemon has closed, it may have said why, and reading finds out. */
+    for (ssize_t done = 0, sent = 0; sent >= 0 && (size_t)done < length; done += sent)
+        sent = send(client->fd, text + done, length - done, MSG_NOSIGNAL);
+    return true;
+}
+
+static bool take_answer(struct client *client, json_t **result, GError **error)
+{
+    json_auto_t *answer = json_loads(client->input->str, 0, NULL);
+    const json_t *message = json_object_get(json_object_get(answer, "error"), "message");
+
+    g_string_truncate(client->input, 0);
+    if (json_is_string(message))
+        return fail(error, EXIT_FAILED, "%s", json_string_value(message));
+    *result = json_incref(json_object_get(answer, "result"));
+    return *result || fail(error, EXIT_FAILED,
+                           "cannot understand the daemon; use the spate that came with it");
+}
+
+bool client_read(struct client *client, json_t **result, GError **error)
+{
+    char buffer[64 * 1024];
+    ssize_t got = recv(client->fd, buffer, sizeof buffer, 0);
+
+    if (got <= 0)
+        return fail(error, EXIT_NO_DAEMON,
+                    "the daemon stopped before it answered; start it, and try again");
+    g_string_append_len(client->input, buffer, got);
+    return buffer[got - 1] != '\n' || take_answer(client, result, error);
+}
+
+struct client *client_poll(struct client *first, struct client *second, int64_t deadline)
+{
+    struct pollfd fds[] = {
+        {.fd = first->fd, .events = POLLIN},
+        {.fd = second ? second->fd : -1, .events = POLLIN},
+    };
+    int64_t left;
+
+    do {
+        left = MAX(deadline - g_get_monotonic_time(), 0);
+        if (poll(fds, G_N_ELEMENTS(fds), (int)MIN(left / 1000 + (left > 0), G_MAXINT)) > 0)
+            return fds[0].revents ? first : second;
+    } while (left > 0);
+    return NULL;
+}
+
+json_t *client_call(const char *home, const char *method, json_t *parameters, int64_t deadline,
+                    GError **error)
+{
+    g_autoptr(owned_client) client = client_connect(home, error);
+    json_t *result = NULL;
+    bool going = client && client_send(client, method, parameters, error);
+
+    while (going && !result) {
+        if (client_poll(client, NULL, deadline))
+            going = client_read(client, &result, error);
+        else
+            going = fail(error, EXIT_NO_DAEMON,
+                         "the daemon in the home %s does not answer; look at its log", home);
+    }
+    return result;
+}

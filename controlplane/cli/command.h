@@ -1,0 +1,74 @@
+/* The commands, as a table from which parsing and help both follow. */
+#pragma once
+
+#include "controlplane/cli/failure.h"
+
+#include <jansson.h>
+#include <stdint.h>
+
+/* How an argument or an option becomes a parameter of the call. */
+enum value_type {
+    VALUE_TEXT,
+    VALUE_OPTIONAL_TEXT,
+    VALUE_LOCATION,
+    VALUE_LIST,
+    VALUE_PATTERNS,
+    VALUE_WORKERS,
+    VALUE_TIMEOUT, /* not sent: the command keeps the time itself */
+    VALUE_CONSTANT,
+};
+
+struct argument {
+    const char *placeholder;
+    const char *parameter;
+    enum value_type type;
+};
+
+struct command_option {
+    const char *name;
+    struct argument argument;
+    const char *help;
+    const char *constant; /* JSON, for VALUE_CONSTANT */
+};
+
+enum {
+    ARGUMENTS_MAX = 3,
+    OPTIONS_MAX = 8,
+};
+
+struct command {
+    const char *name; /* one word, or two */
+    const char *summary;
+    const char *details; /* or NULL */
+    struct argument arguments[ARGUMENTS_MAX + 1];
+    const struct command_option *options[OPTIONS_MAX + 1];
+    void (*print)(const json_t *result); /* NULL for a command that says nothing when done */
+};
+
+/* Ends with one that has no name. */
+extern const struct command commands[];
+
+/* What a command line asks for. */
+struct invocation {
+    const struct command *command; /* NULL only with `help` or `version` */
+    const char *group;             /* such as "peer", for its help; or NULL */
+    json_t *parameters;
+    char *home;
+    uint64_t timeout_microseconds; /* 0 for none */
+    gboolean json;
+    gboolean help;
+    gboolean version;
+};
+
+/* The invocation is to be cleared also after a failure. */
+bool invocation_parse(struct invocation *invocation, char **argv, GError **error);
+void invocation_clear(struct invocation *invocation);
+
+/* Takes the words that name the command out of `words`, and sets `command` or `group`. */
+bool invocation_find_command(struct invocation *invocation, GPtrArray *words, GError **error);
+
+/* "spate peer add NAME KEY [HOST[:PORT]]". The caller g_free()s it. */
+char *command_usage(const struct command *command);
+
+/* On standard output: of the command, else of the group, else of everything. */
+void print_help(const struct invocation *invocation);

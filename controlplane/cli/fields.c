@@ -1,0 +1,31 @@
+#include "controlplane/cli/fields.h"
+
+const char *text_of(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+
+    return text ? text : "";
+}
+
+double number_of(const json_t *object, const char *name)
+{
+    return json_number_value(json_object_get(object, name));
+}
+
+const json_t *element_of(const json_t *object, const char *name, size_t index)
+{
+    return json_array_get(json_object_get(object, name), index);
+}
+
+struct count_text count_of(double count, const char *noun)
+{
+    g_autoptr(GString) digits = g_string_new(NULL);
+    struct count_text result;
+
+    g_string_printf(digits, "%.0f", count);
+    for (gssize at = (gssize)digits->len - 3; at > 0; at -= 3)
+        g_string_insert_c(digits, at, ',');
+    g_snprintf(result.text, sizeof result.text, "%s %s%s", digits->str, noun,
+               count == 1 ? "" : "s");
+    return result;
+}

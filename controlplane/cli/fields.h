@@ -1,0 +1,18 @@
+/* Reading the daemon's answers. What is missing reads as empty or zero. */
+#pragma once
+
+#include <glib.h>
+#include <jansson.h>
+
+const char *text_of(const json_t *object, const char *name);
+double number_of(const json_t *object, const char *name);
+
+/* The elements of an array, to loop over. NULL past its end. */
+const json_t *element_of(const json_t *object, const char *name, size_t index);
+
+struct count_text {
+    char text[48];
+};
+
+/* "1 key", "12,345 keys". */
+struct count_text count_of(double count, const char *noun);

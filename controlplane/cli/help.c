@@ -1,0 +1,70 @@
+#include "controlplane/cli/command.h"
+
+#include <stdio.h>
+
+char *command_usage(const struct command *command)
+{
+    GString *usage = g_string_new("spate ");
+
+    g_string_append(usage, command->name);
+    for (const struct argument *argument = command->arguments; argument->parameter; argument++) {
+        if (argument->type == VALUE_OPTIONAL_TEXT)
+            g_string_append_printf(usage, " [%s]", argument->placeholder);
+        else
+            g_string_append_printf(usage, " %s%s", argument->placeholder,
+                                   argument->type == VALUE_LIST ? "..." : "");
+    }
+    if (command->options[0])
+        g_string_append(usage, " [OPTIONS]");
+    return g_string_free(usage, FALSE);
+}
+
+static void print_row(const char *term, const char *meaning)
+{
+    printf("  %-22s %s\n", term, meaning);
+}
+
+static void print_common_options(void)
+{
+    print_row("--home DIR", "The daemon's home. Default: $SPATE_HOME; else /var/lib/spate");
+    print_row("", "for root, and $XDG_STATE_HOME/spate for others");
+    print_row("--json", "Print the result as JSON");
+    print_row("--help", "Print help, also after any command");
+}
+
+static void print_command(const struct command *command)
+{
+    g_autofree char *usage = command_usage(command);
+
+    printf("Usage: %s\n\n%s.\n", usage, command->summary);
+    if (command->details)
+        printf("\n%s\n", command->details);
+    puts("\nOptions:");
+    for (const struct command_option *const *option = command->options; *option; option++) {
+        g_autofree char *term =
+            g_strconcat("--", (*option)->name, " ", (*option)->argument.placeholder, NULL);
+        print_row(term, (*option)->help);
+    }
+    print_common_options();
+}
+
+static void print_overview(const char *group)
+{
+    printf("Usage: spate [--home DIR] [--json] %s%sCOMMAND\n\nCommands:\n", group,
+           *group ? " " : "");
+    for (const struct command *command = commands; command->name; command++)
+        if (g_str_has_prefix(command->name, group))
+            print_row(command->name, command->summary);
+    puts("\nOptions:");
+    print_common_options();
+    print_row("--version", "Print the version");
+    puts("\nExit codes: 0 done; 1 refused, failed or timed out; 2 wrong usage; 3 no daemon.");
+}
+
+void print_help(const struct invocation *invocation)
+{
+    if (invocation->command)
+        print_command(invocation->command);
+    else
+        print_overview(invocation->group ? invocation->group : "");
+}

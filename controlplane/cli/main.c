@@ -1,0 +1,70 @@
+/* spate: parses, asks the daemon, and prints. The daemon decides. */
+#include "controlplane/base/text.h"
+#include "controlplane/base/version.h"
+#include "controlplane/cli/client.h"
+#include "controlplane/cli/command.h"
+#include "controlplane/cli/wait.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    QUESTION_MICROSECONDS = 30 * G_USEC_PER_SEC
+};
+
+static json_t *call(const struct invocation *invocation, GError **error)
+{
+    const struct command *command = invocation->command;
+    g_autofree char *method = g_strdelimit(g_strdup(command->name), " ", '.');
+
+    if (strcmp(method, "wait") == 0)
+        return wait_for_targets(invocation, error);
+    /* Giving up on a change would leave it unknown whether it was made. */
+    return client_call(
+        invocation->home, method, invocation->parameters,
+        command->print ? g_get_monotonic_time() + QUESTION_MICROSECONDS : NO_DEADLINE, error);
+}
+
+static void print_json(const json_t *result)
+{
+    json_dumpf(result, stdout, JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    putchar('\n');
+}
+
+static void run(const struct invocation *invocation, GError **error)
+{
+    json_auto_t *result = NULL;
+
+    if (invocation->help)
+        print_help(invocation);
+    else if (invocation->version && invocation->json)
+        result = json_pack("{ss}", "version", SPATE_VERSION);
+    else if (invocation->version)
+        puts("spate " SPATE_VERSION);
+    else
+        result = call(invocation, error);
+
+    if (result && invocation->json)
+        print_json(result);
+    else if (result && invocation->command->print)
+        invocation->command->print(result);
+    if (!*error && (fflush(stdout) != 0 || ferror(stdout)))
+        fail(error, EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation;
+    g_autoptr(GError) error = NULL;
+
+    (void)argc;
+    if (invocation_parse(&invocation, argv, &error))
+        run(&invocation, &error);
+    invocation_clear(&invocation);
+    if (!error)
+        return EXIT_DONE;
+
+    g_autofree char *line = text_printable(error->message);
+    fprintf(stderr, "spate: %s\n", line);
+    return error->code;
+}

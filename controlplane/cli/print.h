@@ -1,0 +1,10 @@
+/* Results for people, on standard output. */
+#pragma once
+
+#include <jansson.h>
+
+void print_id(const json_t *id);
+void print_peers(const json_t *peers);
+void print_stores(const json_t *stores);
+void print_tasks(const json_t *tasks);
+void print_status(const json_t *status);

@@ -1,0 +1,83 @@
+#include "controlplane/cli/fields.h"
+#include "controlplane/cli/print.h"
+#include "controlplane/cli/table.h"
+
+enum {
+    PATTERNS_SHOWN = 10
+};
+
+void print_id(const json_t *id)
+{
+    puts(text_of(id, "key"));
+}
+
+/* The first `limit` strings of an array, and how many more it has. */
+static char *join(const json_t *object, const char *name, size_t limit)
+{
+    const json_t *array = json_object_get(object, name);
+    size_t count = json_array_size(array);
+    GString *joined = g_string_new(NULL);
+
+    for (size_t i = 0; i < MIN(count, limit); i++)
+        g_string_append_printf(joined, "%s%s", i > 0 ? ", " : "",
+                               json_string_value(json_array_get(array, i)));
+    if (count > limit)
+        g_string_append_printf(joined, " and %zu more", count - limit);
+    return g_string_free(joined, FALSE);
+}
+
+void print_peers(const json_t *peers)
+{
+    struct table *table = table_new("PEER\tADDRESS\tKEY");
+    const json_t *peer;
+
+    for (size_t i = 0; (peer = json_array_get(peers, i)); i++) {
+        const char *address = text_of(peer, "address");
+        table_row(table, "%s\t%s\t%s", text_of(peer, "name"), *address ? address : "-",
+                  text_of(peer, "key"));
+    }
+    table_print(table);
+}
+
+void print_stores(const json_t *stores)
+{
+    struct table *table = table_new("STORE\tROLE\tACCEPTS\tLOCATION");
+    const json_t *store;
+
+    for (size_t i = 0; (store = json_array_get(stores, i)); i++) {
+        g_autofree char *accepted = join(store, "accept", G_MAXSIZE);
+
+        table_row(table, "%s\t%s\t%s\t%s", text_of(store, "name"), *accepted ? "replica" : "source",
+                  *accepted ? accepted : "-", text_of(store, "location"));
+        if (json_is_true(json_object_get(store, "privileged")))
+            table_note(table, "privileged");
+    }
+    table_print(table);
+}
+
+static void note_patterns(struct table *table, const json_t *task, const char *name)
+{
+    g_autofree char *patterns = join(task, name, PATTERNS_SHOWN);
+
+    if (*patterns)
+        table_note(table, "%s: %s", name, patterns);
+}
+
+void print_tasks(const json_t *tasks)
+{
+    struct table *table = table_new("TASK\tSOURCE\tTARGETS");
+    const json_t *task;
+
+    for (size_t i = 0; (task = json_array_get(tasks, i)); i++) {
+        g_autofree char *targets = join(task, "targets", G_MAXSIZE);
+
+        table_row(table, "%s\t%s\t%s", text_of(task, "name"), text_of(task, "source"), targets);
+        if (*text_of(task, "prefix"))
+            table_note(table, "prefix: %s", text_of(task, "prefix"));
+        note_patterns(table, task, "include");
+        note_patterns(table, task, "exclude");
+        if (number_of(task, "workers") > 0)
+            table_note(table, "workers: %.0f", number_of(task, "workers"));
+    }
+    table_print(table);
+}

@@ -1,0 +1,142 @@
+#include "controlplane/base/units.h"
+#include "controlplane/cli/fields.h"
+#include "controlplane/cli/print.h"
+#include "controlplane/cli/table.h"
+
+#include <string.h>
+
+static struct units_text size_of(const json_t *object, const char *name)
+{
+    return units_size(number_of(object, name));
+}
+
+/* "owner 3, xattr 1", of the counters that are not zero. */
+static char *counters_of(const json_t *object, const char *name)
+{
+    json_t *counters = json_object_get(object, name);
+    GString *text = g_string_new(NULL);
+
+    for (void *at = json_object_iter(counters); at; at = json_object_iter_next(counters, at)) {
+        double count = json_number_value(json_object_iter_value(at));
+        if (count > 0)
+            g_string_append_printf(text, "%s%s %.0f", text->len > 0 ? ", " : "",
+                                   json_object_iter_key(at), count);
+    }
+    return g_strdelimit(g_string_free(text, FALSE), "_", ' ');
+}
+
+static void note_counters(struct table *table, const json_t *object, const char *name,
+                          const char *label)
+{
+    g_autofree char *counters = counters_of(object, name);
+
+    if (*counters)
+        table_note(table, "%s: %s", label, counters);
+}
+
+static void note_reason(struct table *table, const json_t *object)
+{
+    if (*text_of(object, "reason"))
+        table_note(table, "%s", text_of(object, "reason"));
+}
+
+/* What a replica could not take as it came. */
+static void note_losses(struct table *table, const json_t *object)
+{
+    note_counters(table, object, "dropped", "dropped, as the replica cannot or may not hold it");
+    if (number_of(object, "conflicts") > 0)
+        table_note(table, "%s kept aside in the replica's .spate/conflicts/",
+                   count_of(number_of(object, "conflicts"), "conflict").text);
+}
+
+static void add_peer(struct table *table, const json_t *peer)
+{
+    g_autofree char *round_trip = strcmp(text_of(peer, "state"), "up") == 0
+                                      ? g_strdup_printf("%.1f ms", number_of(peer, "rtt_ms"))
+                                      : g_strdup("-");
+
+    table_row(table, "%s\t%s\t%s\t%.2f%%\t%s\t%s", text_of(peer, "name"), text_of(peer, "state"),
+              round_trip, 100 * number_of(peer, "loss"), size_of(peer, "sent_bytes").text,
+              size_of(peer, "received_bytes").text);
+    note_reason(table, peer);
+}
+
+static void add_store(struct table *table, const json_t *store)
+{
+    const json_t *conflict;
+
+    table_row(table, "%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(store, "name"), text_of(store, "role"),
+              text_of(store, "state"), count_of(number_of(store, "keys"), "key").text,
+              size_of(store, "bytes").text, size_of(store, "free_bytes").text,
+              text_of(store, "location"));
+    note_reason(table, store);
+    note_counters(table, store, "refused", "refused");
+    note_losses(table, store);
+    for (size_t i = 0; (conflict = element_of(store, "recent_conflicts", i)); i++)
+        table_note(table, "  %s: %s; kept as %s", text_of(conflict, "key"),
+                   text_of(conflict, "why"), text_of(conflict, "kept_as"));
+}
+
+/* Lists the keys of `list`, which are the first of `counter`: names, or objects with a reason. */
+static void note_keys(struct table *table, const json_t *target, const char *counter,
+                      const char *list, const char *meaning)
+{
+    double count = number_of(target, counter);
+    const json_t *key;
+    size_t shown = 0;
+
+    if (count > 0)
+        table_note(table, "%s %s:", count_of(count, "key").text, meaning);
+    for (; (key = element_of(target, list, shown)); shown++) {
+        const char *name = json_is_string(key) ? json_string_value(key) : text_of(key, "key");
+        const char *reason = text_of(key, "reason");
+
+        table_note(table, "  %s%s%s", *name ? name : ".", *reason ? ": " : "", reason);
+    }
+    if (count > (double)shown)
+        table_note(table, "  and %.0f more", count - (double)shown);
+}
+
+static void add_task(struct table *table, const json_t *task)
+{
+    const json_t *target;
+
+    for (size_t i = 0; (target = element_of(task, "targets", i)); i++) {
+        table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s", text_of(task, "name"),
+                  text_of(task, "source"), text_of(target, "target"), text_of(target, "state"),
+                  count_of(number_of(target, "pending_keys"), "key").text,
+                  size_of(target, "pending_bytes").text,
+                  units_time(number_of(target, "lag_seconds")).text);
+        note_reason(table, target);
+        note_keys(table, target, "parked", "parked_keys", "parked, to be tried again");
+        note_keys(table, target, "superseded", "superseded_keys", "newer at the target");
+        note_losses(table, target);
+    }
+}
+
+static void print_section(const json_t *status, const char *name, const char *headings,
+                          void (*add)(struct table *table, const json_t *entry))
+{
+    struct table *table = table_new(headings);
+    const json_t *entry;
+
+    putchar('\n');
+    if (!element_of(status, name, 0))
+        printf("No %s.\n", name);
+    for (size_t i = 0; (entry = element_of(status, name, i)); i++)
+        add(table, entry);
+    table_print(table);
+}
+
+void print_status(const json_t *status)
+{
+    g_autofree char *refused = counters_of(status, "refused");
+
+    printf("Site %s: spated %s on %s\n", text_of(status, "site"), text_of(status, "version"),
+           text_of(status, "nic"));
+    if (*refused)
+        printf("  refused from the network: %s\n", refused);
+    print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tSENT\tRECEIVED", add_peer);
+    print_section(status, "stores", "STORE\tROLE\tSTATE\tHOLDS\tFREE\tLOCATION", add_store);
+    print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG", add_task);
+}

@@ -1,0 +1,28 @@
+/* A progress bar on standard error, which is a terminal. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Summed over the targets in a status. */
+struct totals {
+    double done_keys;
+    double done_bytes;
+    double pending_keys;
+    double pending_bytes;
+};
+
+/* Starts zeroed. */
+struct progress {
+    struct totals first;
+    struct totals latest;
+    int64_t first_time;
+    int64_t latest_time;
+    double rate; /* bytes a second, smoothed */
+    bool drawn;
+};
+
+bool progress_is_wanted(void);
+void progress_show(struct progress *progress, const json_t *status);
+void progress_erase(const struct progress *progress);

@@ -1,0 +1,86 @@
+#include "controlplane/config/options.h"
+
+#include "controlplane/base/control.h"
+#include "controlplane/base/error.h"
+#include "controlplane/base/units.h"
+#include "controlplane/config/address.h"
+#include "controlplane/config/validate.h"
+
+enum {
+    MEMORY_MIB_MIN = 32,
+    MEMORY_GIB_MAX = 1024,
+};
+
+const char daemon_help[] =
+    "Usage: spated [OPTIONS]\n"
+    "\n"
+    "Runs one Spate site in the foreground, until SIGTERM. Set it up with `spate`.\n"
+    "\n"
+    "Options:\n"
+    "  --home DIR          Where the key, configuration, catalog and control socket are.\n"
+    "                      Default: $SPATE_HOME; else /var/lib/spate for root, and\n"
+    "                      $XDG_STATE_HOME/spate for others\n"
+    "  --site NAME         This site's name, which is remembered. Default: the host name\n"
+    "  --listen HOST:PORT  TCP for handshakes and UDP for data. Default: all addresses, 7440\n"
+    "  --nic SPEC          udp, xdp:IFACE or memif:PATH. Default: udp\n"
+    "  --memory SIZE       Buffers and caches in all, at least 32M. Default: 256M\n"
+    "  --version           Print the version\n"
+    "  --help              Print this help\n";
+
+static bool parse_memory(const char *text, size_t *memory, GError **error)
+{
+    uint64_t bytes;
+
+    if (!units_parse_size(text, &bytes, error))
+        return false;
+    if (bytes < (uint64_t)MEMORY_MIB_MIN << 20 || bytes > (uint64_t)MEMORY_GIB_MAX << 30)
+        return error_set(error, "--memory must be from %dM to %dG, not %s", MEMORY_MIB_MIN,
+                         MEMORY_GIB_MAX, units_size((double)bytes).text);
+    *memory = bytes;
+    return true;
+}
+
+bool daemon_options_parse(struct daemon_options *options, int argc, char **argv, GError **error)
+{
+    g_autofree char *listen = NULL;
+    g_autofree char *memory = NULL;
+    /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
+    const GOptionEntry entries[] = {
+        {.long_name = "home", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->home},
+        {.long_name = "site", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->site},
+        {.long_name = "listen", .arg = G_OPTION_ARG_FILENAME, .arg_data = &listen},
+        {.long_name = "nic", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->nic},
+        {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
+        {.long_name = "version", .arg_data = &options->version},
+        {.long_name = "help", .short_name = 'h', .arg_data = &options->help},
+        {0},
+    };
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_autoptr(GError) cause = NULL;
+
+    *options = (struct daemon_options){0};
+    g_option_context_set_help_enabled(context, FALSE);
+    g_option_context_add_main_entries(context, entries, NULL);
+    if (!g_option_context_parse(context, &argc, &argv, &cause))
+        return error_set(error, "%c%s; see `spated --help`", g_ascii_tolower(cause->message[0]),
+                         cause->message + 1);
+    if (options->help || options->version)
+        return true;
+    if (argc > 1)
+        return error_set(error, "unexpected argument \"%s\"; commands go to `spate`", argv[1]);
+    if (options->home && !*options->home)
+        return error_set(error, "--home is empty; give a directory");
+
+    options->home = options->home ? options->home : control_default_home();
+    options->nic = options->nic ? options->nic : g_strdup("udp");
+    return (!options->site || config_check_name("site", options->site, error)) &&
+           parse_memory(memory ? memory : "256M", &options->memory, error) &&
+           config_listen_address(listen, &options->listen, error);
+}
+
+void daemon_options_clear(struct daemon_options *options)
+{
+    g_free(options->home);
+    g_free(options->site);
+    g_free(options->nic);
+}

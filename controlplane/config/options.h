@@ -1,0 +1,22 @@
+/* spated's command line. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <sys/socket.h>
+
+struct daemon_options {
+    char *home;
+    char *site; /* or NULL */
+    char *nic;
+    struct sockaddr_storage listen;
+    size_t memory;
+    gboolean help;
+    gboolean version;
+};
+
+extern const char daemon_help[];
+
+/* Fills in defaults too. The options are to be cleared also after a failure. */
+bool daemon_options_parse(struct daemon_options *options, int argc, char **argv, GError **error);
+void daemon_options_clear(struct daemon_options *options);

@@ -1,0 +1,251 @@
+/* spated: starts the parts of a site in order, runs the control thread, and stops them in reverse.
+ */
+#include "controlplane/api/methods.h"
+#include "controlplane/base/error.h"
+#include "controlplane/base/log.h"
+#include "controlplane/base/text.h"
+#include "controlplane/base/version.h"
+#include "controlplane/config/options.h"
+#include "controlplane/config/settings.h"
+#include "controlplane/engine.h"
+#include "controlplane/peer/peers.h"
+#include "crypto/site_key.h"
+#include "dataplane/dataplane.h"
+#include "nic/runtime.h"
+
+#include <errno.h>
+#include <event2/thread.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    EXIT_USAGE = 2,
+    ERROR_SIZE = 512,
+    /* Each arena keeps what its threads freed, so many would multiply the memory in use. */
+    MALLOC_ARENAS = 4,
+};
+
+struct site {
+    struct event_base *base;
+    struct event *stop_signal;
+    struct home *home;
+    struct site_key *key;
+    struct settings *settings;
+    struct engine *engine;
+    struct dataplane *dataplane;
+    struct peers *peers;
+    struct api api;
+    struct rpc_server *server;
+};
+
+/* Were standard error closed, a user's file could take its number, and our log with it. */
+static void occupy_standard_descriptors(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+static void prepare_process(void)
+{
+    struct rlimit files;
+
+    occupy_standard_descriptors();
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    umask(0077);
+}
+
+static void on_stop_signal(evutil_socket_t signals, short events, void *base)
+{
+    (void)signals;
+    (void)events;
+    event_base_loopbreak(base);
+}
+
+/* Comes before any thread, so that all inherit the mask and no system call is interrupted. */
+static bool start_loop(struct site *site, GError **error)
+{
+    sigset_t stopping;
+
+    sigemptyset(&stopping);
+    sigaddset(&stopping, SIGTERM);
+    sigaddset(&stopping, SIGINT);
+    pthread_sigmask(SIG_BLOCK, &stopping, NULL);
+    evthread_use_pthreads();
+    site->base = event_base_new();
+
+    int signals = site->base ? signalfd(-1, &stopping, SFD_CLOEXEC) : -1;
+    if (signals < 0)
+        return error_set(error, "cannot start the event loop: %s", g_strerror(errno));
+    site->stop_signal = event_new(site->base, signals, EV_READ, on_stop_signal, site->base);
+    event_add(site->stop_signal, NULL);
+    return true;
+}
+
+static void apply(void *context, const struct config *config)
+{
+    struct site *site = context;
+
+    engine_apply(site->engine, config);
+    peers_apply(site->peers, config);
+}
+
+static bool open_home(struct site *site, const struct daemon_options *options, GError **error)
+{
+    char fault[ERROR_SIZE];
+
+    site->home = home_open(options->home, error);
+    if (!site->home)
+        return false;
+    site->key = site_key_open(site->home->path, fault, sizeof fault);
+    if (!site->key)
+        return error_set(error, "%s", fault);
+
+    const struct settings_options settings = {
+        .base = site->base,
+        .home = site->home->path,
+        .site = options->site,
+        .own_key = site_key_word(site->key),
+        .changed = apply,
+        .context = site,
+    };
+    site->settings = settings_open(&settings, error);
+    return site->settings != NULL;
+}
+
+static bool start_engine(struct site *site, const struct daemon_options *options, GError **error)
+{
+    char fault[ERROR_SIZE];
+
+    site->engine = engine_new(site->base, site->home->path, options->memory / 2, error);
+    if (!site->engine)
+        return false;
+
+    const struct dataplane_options dataplane = {
+        .nic = options->nic,
+        .listen = options->listen,
+        .send_budget = options->memory / 4,
+        .receive_budget = options->memory / 4,
+        .on_stream = engine_on_stream,
+        .context = site->engine,
+    };
+    site->dataplane = dataplane_new(&dataplane, fault, sizeof fault);
+    if (!site->dataplane)
+        return error_set(error, "%s", fault);
+    engine_attach(site->engine, site->dataplane);
+    return true;
+}
+
+static void on_link_changed(void *engine, const char *peer, const char *reason)
+{
+    engine_link_changed(engine, peer, reason);
+}
+
+static bool start_peers(struct site *site, const struct daemon_options *options, GError **error)
+{
+    const struct peers_options peers = {
+        .base = site->base,
+        .dataplane = site->dataplane,
+        .key = site->key,
+        .listen = options->listen,
+        .link_changed = on_link_changed,
+        .context = site->engine,
+    };
+
+    site->peers = peers_new(&peers, error);
+    return site->peers != NULL;
+}
+
+static bool start(struct site *site, const struct daemon_options *options, GError **error)
+{
+    if (!start_loop(site, error) || !open_home(site, options, error) ||
+        !start_engine(site, options, error) || !start_peers(site, options, error))
+        return false;
+
+    /* Stores create files with the very modes that the source had. */
+    umask(0);
+    apply(site, settings_config(site->settings));
+    site->api = (struct api){site->settings, site->engine, site->peers, site_key_word(site->key),
+                             options->nic};
+    site->server = rpc_listen(site->base, site->home, api_handle, &site->api, error);
+    /* Last, so that a start that fails does not bind the home to a name. */
+    return site->server && settings_remember(site->settings, error);
+}
+
+static void stop(struct site *site)
+{
+    rpc_close(site->server);
+    settings_free(site->settings);
+    g_clear_pointer(&site->peers, peers_free);
+    if (site->engine)
+        engine_stop(site->engine);
+    if (site->dataplane)
+        dataplane_stop(site->dataplane);
+    g_clear_pointer(&site->engine, engine_free);
+    dataplane_free(site->dataplane);
+    runtime_stop();
+    g_clear_pointer(&site->key, site_key_free);
+    home_close(site->home);
+    if (site->stop_signal) {
+        int signals = event_get_fd(site->stop_signal);
+        event_free(site->stop_signal);
+        close(signals);
+    }
+    g_clear_pointer(&site->base, event_base_free);
+    libevent_global_shutdown();
+}
+
+static int run(const struct daemon_options *options, GError **error)
+{
+    struct site site = {0};
+
+    prepare_process();
+    if (start(&site, options, error)) {
+        log_info("site %s is ready: spated %s, home %s", settings_config(site.settings)->site,
+                 SPATE_VERSION, site.home->path);
+        if (event_base_dispatch(site.base) != 0)
+            error_set(error, "the event loop failed: %s", g_strerror(errno));
+        log_info("stopping");
+    }
+    stop(&site);
+    return *error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct daemon_options options;
+    g_autoptr(GError) error = NULL;
+    int status = EXIT_SUCCESS;
+
+    if (!daemon_options_parse(&options, argc, argv, &error))
+        status = EXIT_USAGE;
+    else if (options.help)
+        fputs(daemon_help, stdout);
+    else if (options.version)
+        puts("spated " SPATE_VERSION);
+    else
+        status = run(&options, &error);
+
+    if (error) {
+        g_autofree char *line = text_printable(error->message);
+        fprintf(stderr, "spated: %s\n", line);
+    }
+    daemon_options_clear(&options);
+    return status;
+}
