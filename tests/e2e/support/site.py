@@ -43,6 +43,7 @@ class Command:
     """A program under way, whose output is kept."""
 
     def __init__(self, command):
+        self._shown = ascii(" ".join(map(str, command)))
         self.process = launch(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def is_running(self):
@@ -57,7 +58,8 @@ class Command:
         result = subprocess.CompletedProcess(self.process.args, self.process.returncode,
                                              stdout, stderr)
         assert not SANITIZER_REPORT.search(stderr), stderr
-        assert result.returncode in (range(4) if code is None else [code]), result
+        assert result.returncode in (range(4) if code is None else [code]), \
+            f"{self._shown} ended with {result.returncode}: {stderr}"
         return result
 
     def abandon(self):
@@ -167,7 +169,7 @@ class Site:
         timeout = DEADLINE - 10
         began = time.monotonic()
         result = self.spate("wait", *task, "--timeout", f"{timeout}s", code=code)
-        assert result.returncode == 0 or time.monotonic() - began < timeout, result
+        assert result.returncode == 0 or time.monotonic() - began < timeout, result.stderr
         return result
 
     def key(self):
