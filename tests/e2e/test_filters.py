@@ -53,7 +53,7 @@ def test_a_wider_filter_brings_the_old_keys_that_it_now_passes(stocked):
     assert_holds(stocked, {"media/e.jpg", "media/cache/f.jpg"})
 
     before = stocked.sent_bytes()
-    stocked.sender.spate("task", "set", stocked.name, "--prefix", "")
+    stocked.sender.spate("task", "set", stocked.name, "--no-prefix")
     assert_holds(stocked, KEYS)
     assert stocked.sent_bytes() - before < MIB
 
@@ -68,7 +68,7 @@ def test_changes_missed_under_a_narrower_filter_arrive_later(stocked):
         stocked.sync(skip={"top.txt"})
     assert (stocked.replica / "top.txt").read_bytes() == old
 
-    stocked.sender.spate("task", "set", stocked.name, "--prefix", "")
+    stocked.sender.spate("task", "set", stocked.name, "--no-prefix")
     stocked.sync()
 
 

@@ -44,7 +44,8 @@ def test_nothing_is_sent_again_after_a_restart(pair, end):
 
 
 @pytest.mark.parametrize("end", ["sender", "receiver"])
-def test_a_home_restored_from_an_older_copy_catches_up(pair, end):
+@pytest.mark.parametrize("mishap", ["older-home", "no-catalog"])
+def test_a_site_that_forgot_catches_up(pair, end, mishap):
     site = getattr(pair, end)
     write_generation(pair.source, 1)
     pair.copy()
@@ -53,7 +54,10 @@ def test_a_home_restored_from_an_older_copy_catches_up(pair, end):
     pair.sync()
 
     site.stop()
-    roll_back()
+    if mishap == "older-home":
+        roll_back()
+    else:
+        shutil.rmtree(site.home / "catalog")
     if end == "sender":
         trees.write(pair.source / "meanwhile", 100)
     else:
@@ -62,25 +66,6 @@ def test_a_home_restored_from_an_older_copy_catches_up(pair, end):
     pair.catch_up()
 
     write_generation(pair.source, 3)
-    pair.sync()
-
-
-@pytest.mark.parametrize("end", ["sender", "receiver"])
-def test_a_site_that_lost_its_catalog_catches_up(pair, end):
-    site = getattr(pair, end)
-    write_generation(pair.source, 1)
-    pair.copy()
-
-    site.stop()
-    shutil.rmtree(site.home / "catalog")
-    if end == "sender":
-        trees.write(pair.source / "meanwhile", 100)
-    else:
-        shutil.rmtree(pair.replica / "generation1")
-    site.start()
-    pair.catch_up()
-
-    write_generation(pair.source, 2)
     pair.sync()
 
 
