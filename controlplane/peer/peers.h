@@ -12,19 +12,29 @@ struct peers;
 struct site_key;
 
 struct peers_options {
-    struct event_base *base;
+    struct event_base *base; /* made after evthread_use_pthreads() */
     struct dataplane *dataplane;
     const struct site_key *key;
     struct sockaddr_storage listen;
-    /* `reason` is NULL once data flows; else printable text that says why it does not. */
+    unsigned handshake_timeout_ms; /* 0: the default */
+    /*
+     * `reason` is NULL once data flows; else printable text that says why it does not. Runs when a
+     * peer is added or removed, inside peers_apply(), and whenever its reason changes. It must not
+     * call back here.
+     */
     void (*link_changed)(void *context, const char *peer, const char *reason);
     void *context;
 };
 
+/* Listens, and makes the process ignore SIGPIPE. What the options point to must outlive it. */
 struct peers *peers_new(const struct peers_options *options, GError **error);
+/* Cuts every link, without calling `link_changed`. Takes NULL. */
 void peers_free(struct peers *peers);
 
-/* Adds, changes and drops links at once. Keeps no pointer. */
+/* The TCP port, which is worth asking for if `listen` had port 0. */
+uint16_t peers_port(const struct peers *peers);
+
+/* Adds, changes and drops links at once, to match a valid configuration. Keeps no pointer. */
 void peers_apply(struct peers *peers, const struct config *config);
 
 /* Sets "peers" in `status`, and "refused": handshakes and packets turned away, by cause. */

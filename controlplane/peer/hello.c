@@ -1,0 +1,58 @@
+#include "controlplane/peer/hello.h"
+
+#include "controlplane/base/codec.h"
+
+#include <errno.h>
+
+enum {
+    VERSION_AT = HELLO_HEAD_SIZE - 2,
+    BODY_SIZE_AT = HELLO_HEAD_SIZE - 1,
+};
+
+size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_SIZE_MAX])
+{
+    struct encoder out = encoder_over(bytes, HELLO_SIZE_MAX);
+
+    encode_raw(&out, HELLO_MAGIC, strlen(HELLO_MAGIC));
+    encode_byte(&out, hello->version);
+    encode_byte(&out, 0);
+    encode_word(&out, hello->instance);
+    encode_number(&out, hello->serial);
+    encode_number(&out, hello->tcp_port);
+    encode_word(&out, hello->offer.connection_id);
+    encode_number(&out, hello->offer.udp_port);
+    encode_number(&out, hello->offer.largest_datagram);
+    encode_number(&out, hello->offer.receive_buffer);
+    bytes[BODY_SIZE_AT] = (uint8_t)(encoded_length(&out) - HELLO_HEAD_SIZE);
+    return encoded_length(&out);
+}
+
+static bool decode_body(struct decoder in, struct hello *hello)
+{
+    hello->instance = decode_word(&in);
+    hello->serial = decode_number(&in);
+    hello->tcp_port = decode_at_most(&in, UINT16_MAX);
+    hello->offer.connection_id = decode_word(&in);
+    hello->offer.udp_port = decode_at_most(&in, UINT16_MAX);
+    hello->offer.largest_datagram = decode_at_most(&in, UINT32_MAX);
+    hello->offer.receive_buffer = decode_at_most(&in, UINT32_MAX);
+    return !in.failed && hello->offer.connection_id != 0 && hello->offer.udp_port != 0;
+}
+
+int hello_decode(const uint8_t *bytes, size_t size, struct hello *hello)
+{
+    if (size < HELLO_HEAD_SIZE)
+        return 0;
+    if (memcmp(bytes, HELLO_MAGIC, strlen(HELLO_MAGIC)) != 0)
+        return -EBADMSG;
+    hello->version = bytes[VERSION_AT];
+    if (hello->version != PROTOCOL_VERSION)
+        return -EPROTONOSUPPORT;
+
+    size_t body_size = bytes[BODY_SIZE_AT];
+    if (size < HELLO_HEAD_SIZE + body_size)
+        return 0;
+    if (!decode_body(decoder_over(bytes + HELLO_HEAD_SIZE, body_size), hello))
+        return -EBADMSG;
+    return (int)(HELLO_HEAD_SIZE + body_size);
+}

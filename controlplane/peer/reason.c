@@ -1,0 +1,102 @@
+#include "controlplane/peer/reason.h"
+
+#include "controlplane/peer/endpoint.h"
+
+#include <errno.h>
+#include <netdb.h>
+
+#define COMPARE_KEYS "compare `spate id` there with `spate peer list` here"
+#define GIVE_OUR_KEY \
+    "give it what `spate id` prints here, with `spate peer add` or `peer set --key`"
+
+/* A caller's port differs each time, and would make one reason look like many. */
+static char *place_of(const struct handshake_facts *facts)
+{
+    return facts->dialled ? endpoint_text(&facts->address) : endpoint_host(&facts->address);
+}
+
+static char *unreachable(const char *place, int error)
+{
+    if (error == ECONNREFUSED)
+        return g_strdup_printf("connection refused by %s; start spated there, or check the address",
+                               place);
+    return g_strdup_printf("cannot connect to %s: %s; check the address, routes and firewalls",
+                           place, g_strerror(error));
+}
+
+static char *other_version(const char *place, unsigned version)
+{
+    bool newer = version > PROTOCOL_VERSION;
+
+    return g_strdup_printf("the site at %s runs %s version of Spate (protocol %u, not %u); "
+                           "upgrade %s site",
+                           place, newer ? "a newer" : "an older", version, PROTOCOL_VERSION,
+                           newer ? "this" : "that");
+}
+
+char *reason_for_handshake(const struct handshake_facts *facts, enum handshake_end end)
+{
+    g_autofree char *place = place_of(facts);
+
+    switch (end) {
+    case HANDSHAKE_UNREACHABLE:
+        return unreachable(place, facts->connect_error);
+    case HANDSHAKE_CLOSED:
+        return g_strdup_printf("%s closed the connection; see the log of spated there", place);
+    case HANDSHAKE_TIMED_OUT:
+        return g_strdup_printf("%s did not finish the handshake in time; check that spated "
+                               "listens there and is not stopped",
+                               place);
+    case HANDSHAKE_FOREIGN:
+        return g_strdup_printf("%s does not speak Spate's protocol; check the address and port",
+                               place);
+    case HANDSHAKE_THEIR_KEY_REFUSED:
+        return g_strdup_printf("wrong key: the site at %s does not have the key that was added "
+                               "here; check the address, and " COMPARE_KEYS,
+                               place);
+    case HANDSHAKE_OUR_KEY_REFUSED:
+        return g_strdup_printf(
+            "unknown key: the site at %s does not know this site's key; " GIVE_OUR_KEY, place);
+    case HANDSHAKE_OTHER_VERSION:
+        return other_version(place, facts->theirs.version);
+    }
+    g_assert_not_reached();
+}
+
+char *reason_for_stranger(const struct handshake_facts *facts, enum handshake_end end)
+{
+    g_autofree char *place = place_of(facts);
+
+    if (end == HANDSHAKE_THEIR_KEY_REFUSED)
+        return g_strdup_printf(
+            "a site at %s dialled with an unknown key; if it is a peer, " COMPARE_KEYS, place);
+    if (end == HANDSHAKE_OUR_KEY_REFUSED)
+        return g_strdup_printf("a site at %s dialled, but holds the wrong key for this site; if it "
+                               "is a peer, " GIVE_OUR_KEY,
+                               place);
+    return g_strdup_printf("refused a caller at %s that %s", place,
+                           end == HANDSHAKE_TIMED_OUT ? "did not finish the handshake in time"
+                                                      : "does not speak Spate's protocol");
+}
+
+char *reason_for_lookup(const char *address, int error)
+{
+    if (error == EAI_ADDRFAMILY)
+        return g_strdup_printf("%s and this site's --listen address are not of the same IP "
+                               "version; change one of them",
+                               address);
+    if (error == EAI_NONAME || error == EAI_NODATA)
+        return g_strdup_printf("name not found: %s; check the peer's address", address);
+    return g_strdup_printf("cannot look up the name in %s: %s; check the peer's address and this "
+                           "machine's name servers",
+                           address, gai_strerror(error));
+}
+
+char *reason_for_no_udp(const struct sockaddr_storage *theirs, uint16_t our_port)
+{
+    g_autofree char *place = endpoint_text(theirs);
+
+    return g_strdup_printf("TCP connects but UDP does not; let UDP through both ways between %s "
+                           "and port %u here",
+                           place, our_port);
+}
