@@ -114,9 +114,10 @@ struct units_text units_time(double seconds)
     unsigned whole = (unsigned)CLAMP(seconds, 0, G_MAXUINT);
     struct units_text result;
     size_t room = sizeof result.text;
+    double steps = seconds < 1 ? 1000 : 10;
 
     if (seconds < 60)
-        g_snprintf(result.text, room, "%.3gs", seconds < 1 ? seconds : (int)(seconds * 10) / 10.0);
+        g_snprintf(result.text, room, "%gs", (int)(seconds * steps + 1e-6) / steps);
     else if (whole < 3600)
         g_snprintf(result.text, room, "%um %us", whole / 60, whole % 60);
     else if (whole < 86400)

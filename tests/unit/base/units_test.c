@@ -1,0 +1,101 @@
+#include "controlplane/base/units.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+struct reading {
+    const char *text;
+    uint64_t value;
+};
+
+typedef bool parser(const char *text, uint64_t *value, GError **error);
+
+static void assert_reads(parser *parse, const struct reading *readings)
+{
+    for (; readings->text; readings++) {
+        uint64_t value = UINT64_MAX;
+        if (!parse(readings->text, &value, NULL) || value != readings->value)
+            fail_msg("misread \"%s\"", readings->text);
+    }
+}
+
+static void reads_sizes(void **state)
+{
+    (void)state;
+    assert_reads(units_parse_size, (struct reading[]){{"0", 0},
+                                                      {"512", 512},
+                                                      {"512B", 512},
+                                                      {"4k", 4096},
+                                                      {"256M", 256 << 20},
+                                                      {"256m", 256 << 20},
+                                                      {"256 MiB", 256 << 20},
+                                                      {"256mb", 256000000},
+                                                      {"1.5G", 3 << 29},
+                                                      {"2T", UINT64_C(2) << 40},
+                                                      {0}});
+}
+
+static void reads_times(void **state)
+{
+    (void)state;
+    assert_reads(units_parse_time, (struct reading[]){{"30", 30000000},
+                                                      {"0.5", 500000},
+                                                      {"30S", 30000000},
+                                                      {"250ms", 250000},
+                                                      {"2m", 120000000},
+                                                      {"2 Min", 120000000},
+                                                      {"1.5h", 5400000000},
+                                                      {"1h30m", 5400000000},
+                                                      {"1h 30m", 5400000000},
+                                                      {"7d", 604800000000},
+                                                      {0}});
+}
+
+static void refuses_the_rest(void **state)
+{
+    static const char *const texts[] = {
+        "",      " ",    "M",     "s",    "-1",
+        "+1",    "1e3",  "0x10",  "1,5",  "1.2.3",
+        ".",     "inf",  "nan",   "4X",   "1h30",
+        "30 1h", "1M 1", "1Mbit", "1:30", "99999999999999999999999",
+    };
+    uint64_t value;
+
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++)
+        if (units_parse_size(texts[i], &value, NULL) || units_parse_time(texts[i], &value, NULL))
+            fail_msg("took \"%s\"", texts[i]);
+}
+
+static void writes_for_people(void **state)
+{
+    (void)state;
+    assert_string_equal(units_size(0).text, "0 B");
+    assert_string_equal(units_size(1023).text, "1023 B");
+    assert_string_equal(units_size(1536).text, "1.5 KiB");
+    assert_string_equal(units_size((1 << 20) - 1).text, "1.0 MiB");
+    assert_string_equal(units_size(0x1p64).text, "16.0 EiB");
+    assert_string_equal(units_time(0).text, "0s");
+    assert_string_equal(units_time(0.00001).text, "0s");
+    assert_string_equal(units_time(0.25).text, "0.25s");
+    assert_string_equal(units_time(59.99).text, "59.9s");
+    assert_string_equal(units_time(125).text, "2m 5s");
+    assert_string_equal(units_time(3720).text, "1h 2m");
+    assert_string_equal(units_time(90000).text, "1d 1h");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(reads_sizes),
+        cmocka_unit_test(reads_times),
+        cmocka_unit_test(refuses_the_rest),
+        cmocka_unit_test(writes_for_people),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,152 @@
+#include "controlplane/config/entry.h"
+#include "controlplane/config/file.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+struct fixture {
+    char *home;
+    char *file;
+    char *draft;
+};
+
+static int set_up(void **context)
+{
+    struct fixture *fixture = g_new(struct fixture, 1);
+
+    fixture->home = g_dir_make_tmp("spate-config-XXXXXX", NULL);
+    fixture->file = g_build_filename(fixture->home, "config.json", NULL);
+    fixture->draft = g_strconcat(fixture->file, ".new", NULL);
+    *context = fixture;
+    return 0;
+}
+
+static int tear_down(void **context)
+{
+    g_autofree struct fixture *fixture = *context;
+
+    unlink(fixture->file);
+    int litter = rmdir(fixture->home);
+    g_free(fixture->home);
+    g_free(fixture->file);
+    g_free(fixture->draft);
+    return litter;
+}
+
+static void *add(struct config *config, const struct entry_kind *kind, const char *text)
+{
+    json_auto_t *object = json_loads(text, 0, NULL);
+    void *entry = entry_new(kind);
+
+    assert_true(entry_read(kind, entry, object, ENTRY_ADDED, NULL));
+    g_ptr_array_add(entry_list(kind, config), entry);
+    return entry;
+}
+
+static void keeps_every_field_and_any_bytes(void **state)
+{
+    const struct fixture *fixture = *state;
+    g_autoptr(owned_config) saved = config_new("berlin");
+    g_autoptr(owned_config) loaded = NULL;
+    struct stat status;
+
+    add(saved, &peer_entries, "{\"name\": \"tokyo\", \"key\": \"k\"}");
+    struct store_config *store =
+        add(saved, &store_entries,
+            "{\"name\": \"s\", \"location\": \"/\\\\xff\\\\n\\\\\\\\\", \"accept\": [\"tokyo\"],"
+            " \"privileged\": true}");
+    struct task_config *task =
+        add(saved, &task_entries,
+            "{\"name\": \"t\", \"source\": \"s\", \"targets\": [\"a\", \"b:c\"], \"workers\": 3,"
+            " \"prefix\": \"p\", \"exclude\": [\"\\\\xfe*\"]}");
+    store->id = UINT64_MAX;
+    assert_true(config_save(fixture->home, saved, NULL, NULL));
+    assert_true(config_load(fixture->home, &loaded, NULL));
+
+    const struct peer_config *peer_back = config_find(loaded->peers, "tokyo");
+    const struct store_config *store_back = config_find(loaded->stores, "s");
+    const struct task_config *task_back = config_find(loaded->tasks, "t");
+    assert_string_equal(loaded->site, "berlin");
+    assert_null(peer_back->address);
+    assert_string_equal(store_back->location, "/\xff\n\\");
+    assert_string_equal(store_back->accept[0], "tokyo");
+    assert_true(store_back->privileged && store_back->id == UINT64_MAX);
+    assert_true(task_back->id == task->id && task_back->workers == 3);
+    assert_string_equal(task_back->targets[1], "b:c");
+    assert_string_equal(task_back->prefix, "p");
+    assert_string_equal(task_back->exclude[0], "\xfe*");
+    assert_null(task_back->include[0]);
+    assert_int_equal(stat(fixture->file, &status), 0);
+    assert_int_equal(status.st_mode & 0777, 0600);
+}
+
+static void no_file_is_a_first_start(void **state)
+{
+    const struct fixture *fixture = *state;
+    struct config *config;
+
+    assert_true(config_load(fixture->home, &config, NULL));
+    assert_null(config);
+}
+
+static void refuses_a_newer_or_damaged_file(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{'version': 2, 'all': 'new'}", "newer spated"},
+        {"", "damaged"},
+        {"{'version': 1, 'site': 'a', 'peers': [", "line 1"},
+        {"[]", "\"version\""},
+        {"{'version': 1, 'site': 'a', 'peers': [], 'stores': []}", "\"tasks\""},
+        {"{'version': 1, 'site': 'a', 'peers': [7]}", "\"name\" is missing"},
+        {"{'version': 1, 'site': 'a', 'peers': [{'name': 7}]}", "must be a string"},
+        {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'id': '12'}]}", "hexadecimal"},
+        {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'accept': ['a', 1]}]}", "array"},
+    };
+    const struct fixture *fixture = *state;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autofree char *text = g_strdelimit(g_strdup(cases[i][0]), "'", '"');
+        g_autoptr(GError) error = NULL;
+        struct config *config;
+
+        assert_true(g_file_set_contents(fixture->file, text, -1, NULL));
+        assert_false(config_load(fixture->home, &config, &error));
+        if (!strstr(error->message, cases[i][1]))
+            fail_msg("%s gave: %s", text, error->message);
+    }
+}
+
+static void a_failed_save_leaves_the_old_file(void **state)
+{
+    const struct fixture *fixture = *state;
+    g_autoptr(owned_config) old = config_new("old");
+    g_autoptr(owned_config) changed = config_new("changed");
+    g_autoptr(owned_config) loaded = NULL;
+
+    assert_true(config_save(fixture->home, old, NULL, NULL));
+    assert_int_equal(mkdir(fixture->draft, 0700), 0);
+    assert_false(config_save(fixture->home, changed, old, NULL));
+    assert_int_equal(rmdir(fixture->draft), 0);
+    assert_true(config_load(fixture->home, &loaded, NULL));
+    assert_string_equal(loaded->site, "old");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(keeps_every_field_and_any_bytes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(no_file_is_a_first_start, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(refuses_a_newer_or_damaged_file, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_failed_save_leaves_the_old_file, set_up, tear_down),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

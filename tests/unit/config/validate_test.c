@@ -1,0 +1,180 @@
+#include "controlplane/config/validate.h"
+#include "crypto/site_key.h"
+
+#include <string.h>
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+static char *key_word(void)
+{
+    struct site_key *key = site_key_generate();
+    char *word = g_strdup(site_key_word(key));
+
+    site_key_free(key);
+    return word;
+}
+
+/* The JSON has single quotes. */
+static void *add(struct config *config, const struct entry_kind *kind, const char *text)
+{
+    g_autofree char *quoted = g_strdelimit(g_strdup(text), "'", '"');
+    json_auto_t *object = json_loads(quoted, 0, NULL);
+    void *entry = entry_new(kind);
+
+    assert_true(entry_read(kind, entry, object, ENTRY_SET | ENTRY_SHOWN, NULL));
+    g_ptr_array_add(entry_list(kind, config), entry);
+    return entry;
+}
+
+static void add_peer(struct config *config, const char *name, const char *key)
+{
+    g_autofree char *text = g_strdup_printf("{'name': '%s', 'key': '%s'}", name, key);
+
+    add(config, &peer_entries, text);
+}
+
+static struct config *sample(void)
+{
+    struct config *config = config_new("berlin");
+    g_autofree char *key = key_word();
+
+    add_peer(config, "tokyo", key);
+    add(config, &store_entries, "{'name': 'src', 'location': '/src'}");
+    add(config, &store_entries, "{'name': 'other', 'location': '/other'}");
+    add(config, &store_entries, "{'name': 'copy', 'location': '/copy', 'accept': ['berlin']}");
+    add(config, &store_entries, "{'name': 'far', 'location': '/far', 'accept': ['no-peer-yet']}");
+    add(config, &task_entries, "{'name': 'dr', 'source': 'src', 'targets': ['copy', 'tokyo:x']}");
+    return config;
+}
+
+static void assert_refused(const struct config *config, const char *own_key, const char *words)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (config_validate(config, own_key, &error))
+        fail_msg("took what should give: %s", words);
+    else if (!strstr(error->message, words))
+        fail_msg("\"%s\" lacks \"%s\"", error->message, words);
+}
+
+static void refuses_wrong_stores_and_tasks(void **state)
+{
+    static const struct {
+        const struct entry_kind *kind;
+        const char *entry;
+        const char *words;
+    } cases[] = {
+        {&store_entries, "{'name': 'src', 'location': '/x'}", "already a store"},
+        {&store_entries, "{'name': 'a:b', 'location': '/x'}", "cannot name a store"},
+        {&store_entries, "{'name': '-a', 'location': '/x'}", "cannot name a store"},
+        {&store_entries, "{'name': '', 'location': '/x'}", "cannot name a store"},
+        {&store_entries, "{'name': 'a', 'location': 'x'}", "absolute"},
+        {&store_entries, "{'name': 'a', 'location': 's3://b'}", "only directories"},
+        {&store_entries, "{'name': 'a', 'location': 'volume:/x'}", "only directories"},
+        {&store_entries, "{'name': 'a', 'location': '/x', 'accept': ['a,b']}", "name a site"},
+        {&store_entries, "{'name': 'a', 'location': '/x', 'accept': ['a', 'a']}", "twice"},
+        {&task_entries, "{'name': 't', 'source': 'no', 'targets': ['copy']}", "no store"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': []}", "from 1 to"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['no']}", "no store"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['no:x']}", "no peer"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['tokyo']}", "tokyo:STORE"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['tokyo:/x']}", "name a store"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['berlin:copy']}", "this site"},
+        {&task_entries, "{'name': 't', 'source': 'copy', 'targets': ['copy']}", "both source"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['copy', 'copy']}", "twice"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['other']}", "is a source"},
+        {&task_entries, "{'name': 't', 'source': 'src', 'targets': ['far']}", "--accept berlin"},
+        {&task_entries, "{'name': 't', 'prefix': 'a/../..'}", "has .."},
+        {&task_entries, "{'name': 't', 'workers': 4294967297}", "256 workers"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(owned_config) config = sample();
+
+        assert_true(config_validate(config, "", NULL));
+        add(config, cases[i].kind, cases[i].entry);
+        assert_refused(config, "", cases[i].words);
+    }
+}
+
+static void refuses_wrong_peers(void **state)
+{
+    g_autofree char *own = key_word();
+    g_autofree char *fresh = key_word();
+    g_autoptr(owned_config) config = sample();
+    const struct peer_config *tokyo = config_find(config->peers, "tokyo");
+    const char *const cases[][3] = {
+        {"berlin", fresh, "own name"},
+        {"tokyo", fresh, "already a peer"},
+        {"lima", own, "own key"},
+        {"lima", tokyo->key, "same key"},
+        {"lima", "nonsense", "cannot use that key"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(owned_config) copy = config_copy(config);
+
+        add_peer(copy, cases[i][0], cases[i][1]);
+        assert_refused(copy, own, cases[i][2]);
+    }
+}
+
+static void keeps_what_a_task_uses(void **state)
+{
+    g_autoptr(owned_config) config = sample();
+
+    (void)state;
+    assert_false(config_check_removal(&peer_entries, config, "tokyo", NULL));
+    assert_false(config_check_removal(&store_entries, config, "src", NULL));
+    assert_false(config_check_removal(&store_entries, config, "copy", NULL));
+    assert_true(config_check_removal(&store_entries, config, "x", NULL));
+    assert_true(config_check_removal(&peer_entries, config, "tok", NULL));
+    assert_true(config_check_removal(&task_entries, config, "dr", NULL));
+}
+
+static void repeat_pattern(GStrv *list, const char *pattern, size_t count)
+{
+    g_strfreev(*list);
+    *list = g_new0(char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        (*list)[i] = g_strdup(pattern);
+}
+
+static void holds_to_its_limits(void **state)
+{
+    g_autoptr(owned_config) config = sample();
+    struct task_config *task = config_find(config->tasks, "dr");
+    g_autofree char *name = g_strnfill(CONFIG_NAME_MAX + 1, 'a');
+
+    (void)state;
+    assert_false(config_check_name("peer", name, NULL));
+    assert_true(config_check_name("peer", name + 1, NULL));
+    repeat_pattern(&task->exclude, "a", CONFIG_PATTERNS_MAX + 1);
+    assert_refused(config, "", "at most 100000 patterns");
+    repeat_pattern(&task->exclude, "a*", CONFIG_WILDCARD_BYTES_MAX / 2 + 1);
+    assert_refused(config, "", "with wildcards");
+    repeat_pattern(&task->exclude, "a*", CONFIG_WILDCARD_BYTES_MAX / 2);
+    assert_true(config_validate(config, "", NULL));
+    while (config->stores->len <= CONFIG_STORES_MAX)
+        add(config, &store_entries, "{'name': 'a'}");
+    assert_refused(config, "", "at most 256 stores");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(refuses_wrong_stores_and_tasks),
+        cmocka_unit_test(refuses_wrong_peers),
+        cmocka_unit_test(keeps_what_a_task_uses),
+        cmocka_unit_test(holds_to_its_limits),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
