@@ -1,0 +1,98 @@
+#include "controlplane/store/dir/aside.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define NOTE_PREFIX "kept-"
+
+enum {
+    FOLDERS_A_SECOND_MAX = 100000,
+};
+
+static char *path_of(const char *folder, const char *key)
+{
+    return g_strconcat(KEY_RESERVED "/" ROOT_CONFLICTS "/", folder, "/", key, NULL);
+}
+
+/* Part by part, as the whole may be longer than a path can be. */
+static int open_parent(struct visit *visit, const char *folder, const char *key, bool make)
+{
+    g_autofree char *parts = g_strconcat(folder, "/", key, NULL);
+    int directory = root_open_private(visit->store->holds, &visit->root, ROOT_CONFLICTS);
+    for (char *rest = parts; directory >= 0 && strchr(rest, '/');) {
+        const char *part = strsep(&rest, "/");
+        int next = make ? or_errno(mkdirat(directory, part, S_IRWXU)) : 0;
+        if (next == 0 || next == -EEXIST)
+            next = or_errno(openat(directory, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+        close(directory);
+        directory = next;
+    }
+    return directory;
+}
+
+static bool is_occupied(int result)
+{
+    return result == -EEXIST || result == -ENOTDIR || result == -ELOOP;
+}
+
+static int keep_in(struct visit *visit, const char *folder, const char *name, const char *key,
+                   const char *note)
+{
+    int parent = open_parent(visit, folder, key, true);
+    if (parent < 0)
+        return parent;
+    /* The note is a courtesy: the content is kept even where there can be none. */
+    bool noted = symlinkat(folder, visit->staging, note) == 0;
+    int result = node_move(visit->staging, name, parent, visit_name(key));
+    if (result < 0 && noted)
+        unlinkat(visit->staging, note, 0);
+    close(parent);
+    return result;
+}
+
+int aside_keep(struct visit *visit, const char *name, const char *key, const struct swap *swap,
+               struct kept *kept)
+{
+    time_t seconds = swap->time;
+    struct tm utc = {0};
+    char time[32];
+    gmtime_r(&seconds, &utc);
+    strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", &utc);
+    g_autofree char *note =
+        g_strdup_printf(NOTE_PREFIX "%" PRIx64 "-%s", swap->serial, swap->label);
+
+    int result = -EEXIST;
+    for (unsigned number = 1; number <= FOLDERS_A_SECOND_MAX; number++) {
+        g_autofree char *folder =
+            number == 1 ? g_strdup(time) : g_strdup_printf("%s.%u", time, number);
+        result = keep_in(visit, folder, name, key, note);
+        if (result == 0) {
+            *kept = (struct kept){path_of(folder, key), g_steal_pointer(&note)};
+            break;
+        }
+        /* A read-only tree that was kept in the same second can stand in the way too. */
+        if (!is_occupied(result) && !(result == -EACCES && number == 1))
+            break;
+    }
+    return result;
+}
+
+const char *aside_note_label(const char *name)
+{
+    const char *dash =
+        g_str_has_prefix(name, NOTE_PREFIX) ? strchr(name + strlen(NOTE_PREFIX), '-') : NULL;
+    return dash ? dash + 1 : NULL;
+}
+
+char *aside_read_note(struct visit *visit, const char *note, const char *key)
+{
+    char folder[NAME_MAX + 1] = "";
+    if (readlinkat(visit->staging, note, folder, NAME_MAX) <= 0 || !key_is_valid(folder))
+        return NULL;
+    struct statx state;
+    int parent = open_parent(visit, folder, key, false);
+    bool arrived = parent >= 0 && node_look(parent, visit_name(key), &state) == 0;
+    node_close(&parent);
+    return arrived ? path_of(folder, key) : NULL;
+}

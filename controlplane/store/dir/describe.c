@@ -1,0 +1,149 @@
+/* Reading all that an offer says of a key. */
+#include "controlplane/store/dir/steady.h"
+
+#include <string.h>
+#include <unistd.h>
+
+struct describing {
+    struct visit visit;
+    GByteArray *xattrs; /* of the key at hand */
+    uint8_t *free;      /* in the caller's buffer */
+    size_t room;
+    bool first;
+};
+
+/* Where the content goes, after the xattrs; NULL if they do not both fit. */
+static uint8_t *place_for_content(const struct describing *work, uint64_t size)
+{
+    return work->xattrs->len + size <= work->room ? work->free + work->xattrs->len : NULL;
+}
+
+/* Seeking takes the inode's lock, and so also waits for a write that is under way. */
+static int has_holes(int fd, uint64_t size)
+{
+    off_t hole = size == 0 ? 0 : lseek(fd, 0, SEEK_HOLE);
+    if (hole < 0)
+        return errno == EINVAL ? 0 : -errno;
+    return (uint64_t)hole < size;
+}
+
+/* Returns whether it has holes. */
+static int read_file(struct describing *work, struct store_description *description, int fd,
+                     uint64_t size)
+{
+    int sparse = has_holes(fd, size);
+    int result = sparse < 0 ? sparse : node_read_xattrs((struct node){fd, false}, work->xattrs);
+    if (result < 0 || sparse || !description->want_content)
+        return result < 0 ? result : sparse;
+    uint8_t *content = place_for_content(work, size);
+    if (!content)
+        return work->first ? 0 : -ENOBUFS;
+    description->content = (struct bytes){content, size};
+    description->has_content = true;
+    return node_read(fd, content, size, 0);
+}
+
+static int read_target(struct describing *work, struct store_description *description, int fd)
+{
+    char target[PATH_MAX];
+    int length = or_errno(readlinkat(fd, "", target, sizeof(target)));
+    if (length < 0)
+        return length;
+    uint8_t *content = place_for_content(work, length);
+    if (!content)
+        return -ENOBUFS;
+    description->content = (struct bytes){memcpy(content, target, length), length};
+    description->has_content = true;
+    return 0;
+}
+
+static int read_held_directory(struct describing *work, int fd, struct statx *state)
+{
+    struct hold hold = {0};
+    int result = hold_take(work->visit.store->holds, &hold, fd, S_IRUSR);
+    if (result == 0)
+        result = hold_describe(&hold, state, work->xattrs);
+    hold_release(&hold);
+    return result;
+}
+
+/* Returns whether it has holes. */
+static int read_item(struct describing *work, struct store_description *description, int fd,
+                     struct statx *state)
+{
+    enum item_type type = description->expected.type;
+    if (node_type(state) != type)
+        return -ESTALE;
+    if (type == ITEM_DIRECTORY && work->visit.store->holds)
+        return read_held_directory(work, fd, state);
+
+    /* A busy directory has moved on from the caller's fingerprint, which is the one that counts. */
+    const struct fingerprint *fingerprint = &description->expected.fingerprint;
+    steady_wait(fingerprint->changed_ns ? fingerprint->changed_ns
+                                        : node_fingerprint(state).changed_ns);
+    int result = type == ITEM_FILE ? read_file(work, description, fd, state->stx_size)
+                                   : node_read_xattrs((struct node){fd, true}, work->xattrs);
+    if (result == 0 && type == ITEM_SYMLINK)
+        result = read_target(work, description, fd);
+    return steady_confirm(fd, fingerprint, state, result);
+}
+
+/* -ENOBUFS if it does not fit. */
+static int describe(struct describing *work, struct store_description *description)
+{
+    const struct item *expected = &description->expected;
+    struct statx state;
+    int fd = expected->type == ITEM_FILE
+                 ? steady_open_file(&work->visit, description->key, &expected->fingerprint, &state)
+                 : steady_open_path(&work->visit, description->key, &expected->fingerprint, &state);
+    if (fd < 0)
+        return fd;
+    int sparse = read_item(work, description, fd, &state);
+    close(fd);
+    if (sparse < 0)
+        return sparse;
+    if (!place_for_content(work, 0))
+        return -ENOBUFS;
+
+    description->attributes = node_attributes(&state);
+    description->attributes.sparse = sparse;
+    if (expected->type == ITEM_SYMLINK)
+        description->attributes.size = description->content.length;
+    description->xattrs = (struct bytes){work->free, work->xattrs->len};
+    if (work->xattrs->len > 0)
+        memcpy(work->free, work->xattrs->data, work->xattrs->len);
+    work->free += description->xattrs.length + description->content.length;
+    work->room -= description->xattrs.length + description->content.length;
+    return 0;
+}
+
+static void clear_answer(struct store_description *description, int error)
+{
+    description->attributes = (struct attributes){0};
+    description->xattrs = description->content = (struct bytes){0};
+    description->has_content = false;
+    description->error = error;
+}
+
+size_t dir_describe(struct store *store, struct store_description *descriptions, size_t count,
+                    uint8_t *buffer, size_t *length)
+{
+    struct describing work = {.xattrs = g_byte_array_new(), .free = buffer, .room = *length};
+    visit_begin(&work.visit, store);
+    size_t done = 0;
+    for (; done < count; done++) {
+        work.first = done == 0;
+        clear_answer(&descriptions[done], 0);
+        int result = describe(&work, &descriptions[done]);
+        if (result == -ENOBUFS && !work.first) {
+            clear_answer(&descriptions[done], 0);
+            break;
+        }
+        if (result < 0)
+            clear_answer(&descriptions[done], result == -ENOBUFS ? -E2BIG : result);
+    }
+    visit_end(&work.visit);
+    g_byte_array_unref(work.xattrs);
+    *length -= work.room;
+    return done;
+}

@@ -1,0 +1,246 @@
+/* Putting a replica in order after a crash. */
+#include "controlplane/store/dir/aside.h"
+#include "controlplane/store/dir/steady.h"
+#include "controlplane/store/dir/sync.h"
+
+#include <dirent.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    COMPARE_STEP = 256 * 1024,
+};
+
+/* A key at which an op may have displaced something. */
+struct claim {
+    struct store_op *op;
+    char key[];
+};
+
+struct recovery {
+    struct visit visit;
+    GHashTable *claims; /* by label */
+    bool put_away;      /* something, which must be made durable */
+};
+
+typedef int name_handler(struct recovery *recovery, const char *name);
+
+static void add_claim(GHashTable *claims, struct store_op *op, size_t length, bool own_key)
+{
+    struct claim *claim = g_malloc0(sizeof(*claim) + length + 1);
+    claim->op = op;
+    memcpy(claim->key, op->key, length);
+    char *label = swap_label(claim->key);
+    if (own_key || !g_hash_table_contains(claims, label)) {
+        g_hash_table_replace(claims, label, claim);
+        return;
+    }
+    g_free(label);
+    g_free(claim);
+}
+
+static GHashTable *collect_claims(struct store_op *const *ops, size_t count)
+{
+    GHashTable *claims = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    for (size_t i = 0; i < count; i++) {
+        const char *key = ops[i]->key;
+        if (ops[i]->error != 0 || !key_is_valid(key))
+            continue;
+        add_claim(claims, ops[i], strlen(key), true);
+        for (const char *slash = strchr(key, '/'); slash; slash = strchr(slash + 1, '/'))
+            add_claim(claims, ops[i], slash - key, false);
+    }
+    return claims;
+}
+
+/* Takes `path`. */
+static void report_kept(const struct claim *claim, char *path)
+{
+    if (claim && path) {
+        g_free(claim->op->kept_as);
+        claim->op->kept_as = path;
+    } else {
+        g_free(path);
+    }
+}
+
+static int read_note(struct recovery *recovery, const char *name)
+{
+    const char *label = aside_note_label(name);
+    const struct claim *claim = label ? g_hash_table_lookup(recovery->claims, label) : NULL;
+    if (claim)
+        report_kept(claim, aside_read_note(&recovery->visit, name, claim->key));
+    return 0;
+}
+
+static int finish_swap(struct recovery *recovery, const char *name)
+{
+    struct swap swap;
+    if (!swap_parse(name, &swap))
+        return 0;
+    const struct claim *claim = g_hash_table_lookup(recovery->claims, swap.label);
+    g_autofree char *key = claim ? g_strdup(claim->key) : swap_key_of_label(swap.label);
+    struct kept kept = {0};
+    int result = swap_recover(&recovery->visit, &swap, key ? key : "unknown", &kept);
+    report_kept(claim, kept.path);
+    g_free(kept.note);
+    recovery->put_away = true;
+    return result == -ENOENT ? 0 : result;
+}
+
+static int remove_litter(struct recovery *recovery, const char *name)
+{
+    struct swap swap;
+    if (swap_parse(name, &swap))
+        return 0;
+    /* A directory with anything in it is not ours. */
+    int result = node_remove(recovery->visit.staging, name);
+    return result == -ENOENT || result == -ENOTEMPTY ? 0 : result;
+}
+
+static int for_each_staged_name(struct recovery *recovery, name_handler *handle)
+{
+    int fd = node_open_to_read(recovery->visit.staging, ".", O_DIRECTORY, false);
+    if (fd < 0)
+        return fd;
+    DIR *listing = fdopendir(fd);
+    if (!listing) {
+        close(fd);
+        return -ENOMEM;
+    }
+    int result = 0;
+    while (result == 0) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry) {
+            result = -errno;
+            break;
+        }
+        if (entry->d_name[0] != '.')
+            result = handle(recovery, entry->d_name);
+    }
+    closedir(listing);
+    return result;
+}
+
+/* Swaps are judged by what else is in staging, so the litter goes last. */
+static int empty_staging(struct recovery *recovery)
+{
+    int result = visit_staging(&recovery->visit);
+    if (result >= 0)
+        result = for_each_staged_name(recovery, read_note);
+    if (result == 0)
+        result = for_each_staged_name(recovery, finish_swap);
+    if (result == 0 && recovery->put_away)
+        result = sync_everything(&recovery->visit);
+    return result < 0 ? result : for_each_staged_name(recovery, remove_litter);
+}
+
+static bool have_same_bytes(int left, int right, uint64_t size)
+{
+    g_autofree uint8_t *data = g_malloc(2 * COMPARE_STEP);
+    for (uint64_t at = 0; at < size; at += COMPARE_STEP) {
+        size_t length = MIN(size - at, COMPARE_STEP);
+        if (node_read(left, data, length, at) < 0 ||
+            node_read(right, data + COMPARE_STEP, length, at) < 0 ||
+            memcmp(data, data + COMPARE_STEP, length) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Is this the copy that stands in for a link where there can be none? */
+static bool is_copy_for_link(struct visit *visit, const struct store_op *op,
+                             const struct fingerprint *found)
+{
+    const struct fingerprint *original = &op->link_fingerprint;
+    if (!op->link_key || found->id == op->expected.fingerprint.id ||
+        found->size != original->size || found->modified_ns != original->modified_ns)
+        return false;
+    struct statx state;
+    int left = steady_open_file(visit, op->link_key, original, &state);
+    int right = steady_open_file(visit, op->key, found, &state);
+    bool same = left >= 0 && right >= 0 && have_same_bytes(left, right, found->size);
+    node_close(&left);
+    node_close(&right);
+    return same;
+}
+
+static bool is_unwritten(struct fingerprint known, const struct statx *state)
+{
+    known.changed_ns = 0;
+    return node_matches(state, &known);
+}
+
+static bool took_effect(struct visit *visit, struct store_op *op, const struct statx *state)
+{
+    struct fingerprint found = node_fingerprint(state);
+    struct fingerprint adopted = op->expected.fingerprint;
+    adopted.modified_ns = found.modified_ns;
+    switch (op->kind) {
+    case STORE_PUT:
+        return node_type(state) == op->landed.type && is_unwritten(op->landed.fingerprint, state);
+    case STORE_LINK:
+        if (is_unwritten(op->link_fingerprint, state))
+            return true;
+        if (!is_copy_for_link(visit, op, &found))
+            return false;
+        op->dropped |= 1U << DROPPED_HARD_LINK;
+        return true;
+    case STORE_ADOPT:
+        return node_type(state) == op->expected.type &&
+               (is_unwritten(op->expected.fingerprint, state) ||
+                (is_unwritten(adopted, state) && node_has_time(state, op->attributes.modified)));
+    default:
+        return false;
+    }
+}
+
+static int judge(struct visit *visit, struct store_op *op)
+{
+    struct statx state;
+    if (visit_look(visit, op->key, &state) < 0 || !took_effect(visit, op, &state))
+        return -ECANCELED;
+    op->landed = node_item(&state, &visit->root.state);
+    return 0;
+}
+
+int dir_recover(struct store *store, struct store_op *const *ops, size_t count)
+{
+    struct recovery recovery = {.claims = collect_claims(ops, count)};
+    visit_begin(&recovery.visit, store);
+    int result = dir_store_of(store)->accepting ? empty_staging(&recovery) : recovery.visit.error;
+    for (size_t i = 0; i < count && result == 0; i++) {
+        if (ops[i]->error == 0)
+            ops[i]->error = judge(&recovery.visit, ops[i]);
+    }
+    visit_end(&recovery.visit);
+    g_hash_table_unref(recovery.claims);
+    return result;
+}
+
+static int restore(struct visit *visit, const char *key, uint32_t mode, struct timespec modified)
+{
+    int fd = visit->store->accepting ? visit_open_directory(visit, key) : -EROFS;
+    if (fd < 0)
+        return fd;
+    struct hold hold = {0};
+    int result = hold_take(visit->store->holds, &hold, fd, 0);
+    if (result == 0)
+        result = hold_restore(&hold, mode, modified);
+    hold_release(&hold);
+    close(fd);
+    if (result > 0)
+        result = sync_directory(visit, key);
+    return result > 0 ? sync_everything(visit) : result;
+}
+
+int dir_restore_directory(struct store *store, const char *key, uint32_t mode,
+                          struct timespec modified)
+{
+    struct visit visit;
+    visit_begin(&visit, store);
+    int result = restore(&visit, key, mode, modified);
+    visit_end(&visit);
+    return result;
+}

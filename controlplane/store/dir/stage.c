@@ -1,0 +1,163 @@
+/* An op's beginning and its end. */
+#include "controlplane/store/dir/stage.h"
+
+#include "controlplane/store/dir/staged.h"
+#include "controlplane/store/dir/sync_watch.h"
+#include "controlplane/store/xattrs.h"
+
+#include <string.h>
+#include <unistd.h>
+
+/* Below this, reserving blocks costs more than it saves. */
+enum {
+    RESERVE_MIN = 1 << 20,
+};
+
+static bool is_puttable(enum item_type type)
+{
+    return type == ITEM_FILE || type == ITEM_SYMLINK || type == ITEM_FIFO;
+}
+
+int stage_check_op(const struct store_op *op)
+{
+    const struct attributes *attributes = &op->attributes;
+    if (!key_is_valid(op->key))
+        return -EINVAL;
+    if (op->key[0] == '\0' && (op->kind == STORE_PUT || op->kind == STORE_LINK))
+        return -EINVAL;
+    if (op->kind == STORE_LINK)
+        return op->link_key && key_is_valid(op->link_key) ? 0 : -EINVAL;
+    if (attributes->modified.tv_nsec < 0 || attributes->modified.tv_nsec >= NANOSECONDS_A_SECOND ||
+        !xattrs_are_valid(op->xattrs) || (op->kind == STORE_PUT && !is_puttable(attributes->type)))
+        return -EBADMSG;
+    return attributes->size > INT64_MAX ? -EFBIG : 0;
+}
+
+static int create_symlink(struct visit *visit, struct staged *staged, struct bytes target)
+{
+    if (target.length >= PATH_MAX)
+        return -ENAMETOOLONG;
+    if (target.length == 0 || memchr(target.data, '\0', target.length))
+        return -EBADMSG;
+    g_autofree char *text = g_strndup((const char *)target.data, target.length);
+    return staged_create(visit, staged, ITEM_SYMLINK, 0, text);
+}
+
+static int create_given(struct visit *visit, struct staged *staged, const struct store_op *op)
+{
+    const struct attributes *attributes = &op->attributes;
+    if (attributes->type == ITEM_SYMLINK)
+        return create_symlink(visit, staged, op->content);
+    if (op->content.length != (attributes->type == ITEM_FILE ? attributes->size : 0))
+        return -EBADMSG;
+    int result = staged_create(visit, staged, attributes->type, attributes->mode, NULL);
+    return result < 0 ? result : node_write(staged->fd, op->content.data, op->content.length, 0);
+}
+
+static int create_copy(struct visit *visit, struct staged *staged, const struct store_op *op)
+{
+    if (op->expected.type != op->attributes.type ||
+        (op->expected.type == ITEM_FILE && op->expected.fingerprint.size != op->attributes.size))
+        return -ESTALE;
+    return staged_copy(visit, staged, op->key, &op->expected);
+}
+
+static int create_empty(struct visit *visit, struct op_state *state, const struct store_op *op)
+{
+    const struct statfs *disk = &visit->root.disk;
+    uint64_t size = op->attributes.size;
+    bool dense = !op->attributes.sparse;
+    if (op->attributes.type != ITEM_FILE)
+        return -EBADMSG;
+    if (dense && disk->f_blocks > 0 && size > disk->f_bavail * disk->f_frsize)
+        return -ENOSPC;
+    int result = staged_create(visit, &state->content, ITEM_FILE, S_IRUSR | S_IWUSR, NULL);
+    if (result < 0)
+        return result;
+    state->written.in_memory = root_is_in_memory(&visit->root);
+    if (dense && size >= RESERVE_MIN && !state->written.in_memory) {
+        result = or_errno(TEMP_FAILURE_RETRY(fallocate(state->content.fd, 0, 0, size)));
+        if (result != -EOPNOTSUPP)
+            return result;
+    }
+    return or_errno(ftruncate(state->content.fd, size));
+}
+
+static int stage_content(struct visit *visit, struct op_state *state, struct store_op *op)
+{
+    if (op->content_from == CONTENT_WRITTEN)
+        return create_empty(visit, state, op);
+    int result = op->content_from == CONTENT_GIVEN ? create_given(visit, &state->content, op)
+                                                   : create_copy(visit, &state->content, op);
+    if (result < 0)
+        return result;
+    return staged_complete(visit->store, &state->content, op, &op->attributes, op->xattrs);
+}
+
+static int stage(struct visit *visit, struct store_op *op)
+{
+    int result = stage_check_op(op);
+    int staging = result < 0 ? result : visit_staging(visit);
+    if (staging < 0)
+        return staging;
+    struct op_state *state = op_state_of(op);
+    if (!state->watching) {
+        result = sync_watch_join(visit->store->sync_watch, staging, &state->sync_failures);
+        state->watching = result == 0;
+    }
+    if (result < 0 || op->kind != STORE_PUT)
+        return result;
+    result = stage_content(visit, state, op);
+    if (result == 0)
+        result = staged_rest(&state->content);
+    if (result < 0)
+        staged_discard(visit, &state->content);
+    return result;
+}
+
+void dir_stage(struct store *store, struct store_op *const *ops, size_t count)
+{
+    struct visit visit;
+    visit_begin(&visit, store);
+    for (size_t i = 0; i < count; i++) {
+        if (ops[i]->error == 0)
+            ops[i]->error = stage(&visit, ops[i]);
+    }
+    visit_end(&visit);
+}
+
+static bool any_has_names(struct store_op *const *ops, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct op_state *state = ops[i]->staged;
+        if (state && (state->content.named || state->notes))
+            return true;
+    }
+    return false;
+}
+
+static void release(struct dir_store *store, struct visit *visit, struct op_state *state)
+{
+    staged_discard(visit, &state->content);
+    for (GSList *note = state->notes; note && visit_staging(visit) >= 0; note = note->next)
+        unlinkat(visit->staging, note->data, 0);
+    g_slist_free_full(state->notes, g_free);
+    if (state->watching)
+        sync_watch_leave(store->sync_watch);
+    g_free(state);
+}
+
+void dir_release(struct store *store, struct store_op *const *ops, size_t count)
+{
+    struct visit visit;
+    bool visiting = any_has_names(ops, count);
+    if (visiting)
+        visit_begin(&visit, store);
+    for (size_t i = 0; i < count; i++) {
+        if (ops[i]->staged)
+            release(dir_store_of(store), visiting ? &visit : NULL, ops[i]->staged);
+        ops[i]->staged = NULL;
+    }
+    if (visiting)
+        visit_end(&visit);
+}

@@ -1,0 +1,208 @@
+#include "controlplane/store/dir/staged.h"
+
+#include "controlplane/store/dir/runs.h"
+#include "controlplane/store/dir/steady.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    DESCRIPTORS_RESERVED = 256,
+    BUDGET_MAX = 32768,
+    BUDGET_BUSY = 16,
+};
+
+/* Of every store in the process. */
+static atomic_long descriptors_used;
+static atomic_long descriptors_allowed;
+
+/* Each doubling of the descriptor table stalls the process for an RCU grace period: make it one. */
+static void grow_descriptor_table(int fd)
+{
+    static atomic_flag grown = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&grown))
+        return;
+    int highest = fcntl(fd, F_DUPFD_CLOEXEC, (int)descriptors_allowed + DESCRIPTORS_RESERVED);
+    node_close(&highest);
+}
+
+static bool take_from_budget(int staging)
+{
+    struct rlimit limit;
+    if (descriptors_used == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        long most = (long)MIN(limit.rlim_cur, 2 * BUDGET_MAX);
+        descriptors_allowed = (most - DESCRIPTORS_RESERVED) / 2;
+    }
+    long used = ++descriptors_used;
+    if (used > descriptors_allowed) {
+        descriptors_used--;
+        return false;
+    }
+    if (used == BUDGET_BUSY)
+        grow_descriptor_table(staging);
+    return true;
+}
+
+struct op_state *op_state_of(struct store_op *op)
+{
+    if (!op->staged) {
+        struct op_state *state = g_new0(struct op_state, 1);
+        state->content = staged_nothing;
+        op->staged = state;
+    }
+    return op->staged;
+}
+
+struct staged_name staged_name(uint64_t serial)
+{
+    struct staged_name name;
+    snprintf(name.text, sizeof(name.text), "new-%" PRIx64, serial);
+    return name;
+}
+
+static int create_file(struct dir_store *store, int staging, struct staged *staged, mode_t mode)
+{
+    staged->budgeted = take_from_budget(staging);
+    if (staged->budgeted && !store->lacks_unnamed_files) {
+        int fd = or_errno(openat(staging, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode));
+        if (fd != -EOPNOTSUPP)
+            return fd;
+        store->lacks_unnamed_files = true;
+    }
+    int fd = or_errno(openat(staging, staged_name(staged->serial).text,
+                             O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode));
+    staged->named = fd >= 0;
+    return fd;
+}
+
+static int create_other(int staging, struct staged *staged, mode_t mode, const char *target)
+{
+    struct staged_name name = staged_name(staged->serial);
+    int result = staged->type == ITEM_SYMLINK ? symlinkat(target, staging, name.text)
+                 : staged->type == ITEM_FIFO  ? mkfifoat(staging, name.text, mode)
+                                              : mkdirat(staging, name.text, mode);
+    if (result < 0)
+        return -errno;
+    staged->named = true;
+    return node_open_path(staging, name.text);
+}
+
+int staged_create(struct visit *visit, struct staged *staged, enum item_type type, mode_t mode,
+                  const char *target)
+{
+    int staging = visit_staging(visit);
+    if (staging < 0)
+        return staging;
+    *staged = (struct staged){.fd = -1, .type = type, .serial = visit->store->serial++};
+    mode &= ACCESSPERMS;
+    int fd = type == ITEM_FILE ? create_file(visit->store, staging, staged, mode)
+                               : create_other(staging, staged, mode, target);
+    staged->fd = MAX(fd, -1);
+    return MIN(fd, 0);
+}
+
+int staged_complete(struct dir_store *store, struct staged *staged, struct store_op *op,
+                    const struct attributes *attributes, struct bytes xattrs)
+{
+    struct dressing dressing = {
+        .node = {staged->fd, staged->type != ITEM_FILE},
+        .wanted = *attributes,
+        .xattrs = xattrs,
+        .privileged = store->privileged,
+        .fresh = true,
+    };
+    /* The time is sure to differ. Setting it now saves a look; dress() deals with a failure. */
+    node_set_time(dressing.node, attributes->modified);
+    int result = node_look(staged->fd, "", &dressing.state);
+    if (result == 0)
+        result = dress(&dressing);
+    if (result < 0)
+        return result;
+    staged->complete = true;
+    staged->digest = node_digest(&dressing.state);
+    staged->fingerprint = node_fingerprint(&dressing.state);
+    staged->fingerprint.changed_ns = 0;
+    op->landed = (struct item){.type = staged->type, .fingerprint = staged->fingerprint};
+    op->dropped |= dressing.dropped;
+    return 0;
+}
+
+static int copy_runs(int from, int to, uint64_t size)
+{
+    int result = or_errno(ftruncate(to, size));
+    for (struct data_run run = {0}; result == 0 && run.end < size;) {
+        result = runs_find(from, run.end, size, &run);
+        for (off_t in = run.start, out = in; result == 0 && (uint64_t)in < run.end;) {
+            ssize_t count = copy_file_range(from, &in, to, &out, run.end - in, 0);
+            if (count <= 0)
+                result = count == 0 ? -ESTALE : -errno;
+        }
+    }
+    return result;
+}
+
+int staged_copy(struct visit *visit, struct staged *staged, const char *key,
+                const struct item *original)
+{
+    const struct fingerprint *fingerprint = &original->fingerprint;
+    struct statx state;
+    int fd = original->type == ITEM_FILE ? steady_open_file(visit, key, fingerprint, &state)
+                                         : steady_open_path(visit, key, fingerprint, &state);
+    if (fd < 0)
+        return fd;
+    char target[PATH_MAX + 1] = "";
+    int result = node_type(&state) == original->type ? 0 : -ESTALE;
+    if (result == 0 && original->type == ITEM_SYMLINK)
+        result = or_errno(readlinkat(fd, "", target, PATH_MAX));
+    if (result >= 0)
+        result = staged_create(visit, staged, original->type, S_IRUSR | S_IWUSR, target);
+    if (result == 0 && original->type == ITEM_FILE)
+        result = copy_runs(fd, staged->fd, state.stx_size);
+    result = steady_confirm(fd, fingerprint, &state, result);
+    close(fd);
+    return result;
+}
+
+int staged_open(struct visit *visit, struct staged *staged, int flags)
+{
+    if (staged->fd >= 0)
+        return 0;
+    int fd = visit_staging(visit);
+    if (fd >= 0)
+        fd = or_errno(openat(fd, staged_name(staged->serial).text, flags | O_NOFOLLOW | O_CLOEXEC));
+    staged->fd = MAX(fd, -1);
+    return MIN(fd, 0);
+}
+
+int staged_rest(struct staged *staged)
+{
+    if (staged->budgeted || staged->fd < 0)
+        return 0;
+    /* A network file system reports failed writes here. */
+    int result = or_errno(close(staged->fd));
+    staged->fd = -1;
+    return result;
+}
+
+int staged_place(struct visit *visit, struct staged *staged, const char *name)
+{
+    if (!staged->named)
+        return node_link(staged->fd, visit->parent, name);
+    int result = visit_staging(visit);
+    if (result >= 0)
+        result = node_move(result, staged_name(staged->serial).text, visit->parent, name);
+    staged->named = result < 0;
+    return result;
+}
+
+void staged_discard(struct visit *visit, struct staged *staged)
+{
+    node_close(&staged->fd);
+    if (staged->budgeted)
+        descriptors_used--;
+    if (staged->named && visit_staging(visit) >= 0)
+        node_remove(visit->staging, staged_name(staged->serial).text);
+    *staged = staged_nothing;
+}

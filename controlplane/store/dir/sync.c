@@ -1,0 +1,185 @@
+/*
+ * Making ops durable. A sync of the file system costs the same for any number of files, but waits
+ * for other programs' writes too; so a few files are synced one by one.
+ */
+#include "controlplane/store/dir/sync.h"
+
+#include "controlplane/store/dir/beneath.h"
+#include "controlplane/store/dir/staged.h"
+#include "controlplane/store/dir/sync_watch.h"
+
+#include <linux/magic.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    FEW_OPS = 8,
+    NEEDS_EVERYTHING = 1,
+};
+
+struct syncing {
+    struct visit visit;
+    GHashTable *synced_directories;
+};
+
+typedef bool wanted_by(const struct store_op *op);
+/* 0, a failure, or NEEDS_EVERYTHING. */
+typedef int sync_one(struct syncing *syncing, struct store_op *op);
+
+int sync_everything(struct visit *visit)
+{
+    int staging = visit_staging(visit);
+    if (staging < 0 || root_is_in_memory(&visit->root))
+        return MIN(staging, 0);
+    struct sync_watch *watch = visit->store->sync_watch;
+    uint64_t failures;
+    int result = sync_watch_join(watch, staging, &failures);
+    if (result < 0)
+        return result;
+    sync_watch_sync(watch);
+    result = sync_watch_failure_since(watch, failures);
+    sync_watch_leave(watch);
+    return result;
+}
+
+/* What cannot be opened, or has no fsync, is left to a sync of everything. */
+static int sync_and_close(int fd)
+{
+    if (fd < 0)
+        return NEEDS_EVERYTHING;
+    int result = or_errno(fsync(fd));
+    close(fd);
+    return result == -EINVAL ? NEEDS_EVERYTHING : result;
+}
+
+int sync_directory(struct visit *visit, const char *path)
+{
+    int fd = beneath_open(visit->store->holds, visit->root.fd, path);
+    int result = sync_and_close(fd < 0 ? fd : node_open_to_read(fd, ".", O_DIRECTORY, false));
+    node_close(&fd);
+    return result;
+}
+
+/* All of them: one that another batch made may not have been synced yet. */
+static int sync_ancestors(struct syncing *syncing, const char *key)
+{
+    g_autofree char *path = g_strdup(key);
+    while (path[0] != '\0') {
+        char *slash = strrchr(path, '/');
+        *(slash ? slash : path) = '\0';
+        if (g_hash_table_contains(syncing->synced_directories, path))
+            continue;
+        int result = sync_directory(&syncing->visit, path);
+        if (result != 0)
+            return result;
+        g_hash_table_add(syncing->synced_directories, g_strdup(path));
+    }
+    return 0;
+}
+
+static int sync_key(struct visit *visit, const char *key)
+{
+    struct statx state;
+    if (visit_look(visit, key, &state) < 0)
+        return NEEDS_EVERYTHING;
+    if (S_ISDIR(state.stx_mode))
+        return sync_directory(visit, key);
+    if (!S_ISREG(state.stx_mode))
+        return NEEDS_EVERYTHING;
+    return sync_and_close(node_open_to_read(visit->parent, visit_name(key), 0, false));
+}
+
+static bool is_alive(const struct store_op *op)
+{
+    return op->error == 0;
+}
+
+static int flush_one(struct syncing *syncing, struct store_op *op)
+{
+    int result = sync_key(&syncing->visit, op->key);
+    if (result == 0)
+        result = sync_ancestors(syncing, op->key);
+    if (result == 0 && op->kept_as)
+        result = sync_ancestors(syncing, op->kept_as);
+    return result;
+}
+
+static bool has_content(const struct store_op *op)
+{
+    return op->error == 0 && op->kind == STORE_PUT;
+}
+
+static int prepare_one(struct syncing *syncing, struct store_op *op)
+{
+    struct staged *staged = &op_state_of(op)->content;
+    if (staged->type != ITEM_FILE || staged_open(&syncing->visit, staged, O_RDONLY) < 0)
+        return NEEDS_EVERYTHING;
+    int result = or_errno(fsync(staged->fd));
+    staged_rest(staged);
+    return result;
+}
+
+/* An op fails with any write-back that has failed since it was staged: it may have been its own. */
+static void fail_ops(struct visit *visit, struct store_op *const *ops, size_t count,
+                     wanted_by *wanted, int result)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct op_state *state = ops[i]->staged;
+        if (!wanted(ops[i]))
+            continue;
+        ops[i]->error = result;
+        if (result == 0 && state && state->watching)
+            ops[i]->error =
+                sync_watch_failure_since(visit->store->sync_watch, state->sync_failures);
+    }
+}
+
+/* Returns what is true of every op: a failure, or that it needs a sync of everything. */
+static int sync_each(struct syncing *syncing, struct store_op *const *ops, size_t count,
+                     wanted_by *wanted, sync_one *sync)
+{
+    struct visit *visit = &syncing->visit;
+    if (!visit->store->accepting)
+        return -EROFS;
+    if (root_is_in_memory(&visit->root))
+        return 0;
+    size_t wanting = 0;
+    for (size_t i = 0; i < count; i++)
+        wanting += wanted(ops[i]);
+    /* A FUSE server never hears of a sync of everything. */
+    bool singly = visit->root.disk.f_type == FUSE_SUPER_MAGIC;
+    int outcome = wanting > FEW_OPS && !singly ? NEEDS_EVERYTHING : 0;
+    for (size_t i = 0; i < count && (outcome == 0 || singly); i++) {
+        int result = wanted(ops[i]) ? sync(syncing, ops[i]) : 0;
+        if (result < 0)
+            ops[i]->error = result;
+        if (result == NEEDS_EVERYTHING)
+            outcome = result;
+    }
+    return outcome;
+}
+
+static void sync_ops(struct store *store, struct store_op *const *ops, size_t count,
+                     wanted_by *wanted, sync_one *sync)
+{
+    struct syncing syncing;
+    syncing.synced_directories = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    int result = visit_begin(&syncing.visit, store);
+    if (result == 0)
+        result = sync_each(&syncing, ops, count, wanted, sync);
+    if (result == NEEDS_EVERYTHING)
+        result = sync_everything(&syncing.visit);
+    fail_ops(&syncing.visit, ops, count, wanted, result);
+    visit_end(&syncing.visit);
+    g_hash_table_unref(syncing.synced_directories);
+}
+
+void dir_prepare(struct store *store, struct store_op *const *ops, size_t count)
+{
+    sync_ops(store, ops, count, has_content, prepare_one);
+}
+
+void dir_flush(struct store *store, struct store_op *const *ops, size_t count)
+{
+    sync_ops(store, ops, count, is_alive, flush_one);
+}
