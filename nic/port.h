@@ -3,7 +3,7 @@
  * memory. One thread at a time may use a port. Only port_open, port_wait and port_close block.
  *
  * Addresses are AF_INET or AF_INET6. A port never reports an IPv4 address in its IPv6-mapped form,
- * and zeroes what it does not fill.
+ * and zeroes what it does not fill. Replies leave from the address that the peer last sent to.
  */
 #pragma once
 
@@ -20,12 +20,11 @@ enum {
 };
 
 enum port_drop {
-    PORT_DROP_NO_ROUTE,     /* sending: no route through this port, or no memif partner */
-    PORT_DROP_NO_NEIGHBOUR, /* sending: the next hop's Ethernet address was not found in time */
-    PORT_DROP_TOO_LONG,     /* sending: longer than the route carries */
-    PORT_DROP_SEND_FAILED,  /* sending: refused by a firewall, a queue or the device */
-    PORT_DROP_OVERFLOW,     /* receiving: the socket buffer or ring was full */
-    PORT_DROP_MALFORMED,    /* receiving: truncated, or not a UDP datagram for this port */
+    PORT_DROP_NO_ROUTE,    /* sending: no route, or no memif partner */
+    PORT_DROP_TOO_LONG,    /* sending: longer than the interface carries */
+    PORT_DROP_SEND_FAILED, /* sending: refused by a firewall, a queue or the device */
+    PORT_DROP_OVERFLOW,    /* receiving: the socket buffer or ring was full */
+    PORT_DROP_MALFORMED,   /* receiving: empty, oversized or with bad headers */
     PORT_DROP_REASONS,
 };
 
@@ -35,6 +34,8 @@ struct port_counters {
     uint64_t sent_bytes;
     uint64_t received_datagrams;
     uint64_t received_bytes;
+    uint64_t bypass_sent; /* the datagrams, of those above, that went round the kernel's stack */
+    uint64_t bypass_received;
     uint64_t blocked; /* times that port_reserve had no room */
     uint64_t drops[PORT_DROP_REASONS];
 };
@@ -52,6 +53,7 @@ struct port;
  * Opens "udp", "xdp:IFACE" or "memif:PATH" at the listen address, where [::] takes IPv4 too and
  * port 0 picks a free port. The last two need runtime_start first. On failure, returns a negative
  * errno and writes a sentence for the user to `error`; -EINVAL means that `spec` is malformed.
+ * DPDK's driver holds an interface's queues until the process ends, so "xdp:IFACE" opens only once.
  */
 int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
               char *error, size_t error_size);
@@ -105,7 +107,7 @@ int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds);
 /*
  * The longest datagram that leaves for `destination` in one piece, by the port's and the route's
  * MTU; a hop further on may carry less. 0 if there is no route now. It makes system calls, so ask
- * when a link starts or probes. Longer datagrams are dropped, never fragmented.
+ * when a link starts or probes. Datagrams are never fragmented.
  */
 size_t port_datagram_limit(struct port *port, const struct sockaddr_storage *destination);
 

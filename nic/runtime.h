@@ -4,11 +4,13 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /*
- * Starts DPDK with the drivers and memory that the port `spec` needs (see port_open). Its threads
- * block all signals. A second call does nothing, and DPDK cannot start again after runtime_stop.
+ * Checks the port `spec` (see port_open) and starts DPDK, with 64 MiB for its allocators. Its
+ * threads block all signals. Its cycle counter is barely calibrated: take time from the kernel.
+ * A second call starts nothing, and DPDK cannot start again after runtime_stop.
  * On failure, returns a negative errno and writes a sentence for the user to `error`.
  */
 int runtime_start(const char *spec, char *error, size_t error_size);
@@ -21,3 +23,9 @@ int runtime_join(void);
 
 /* Call it last, after runtime_join and port_close. It does nothing if DPDK is not running. */
 void runtime_stop(void);
+
+bool runtime_is_running(void);
+
+/* The first error that DPDK logged on this thread since the last call, or else "no reason given".
+ */
+const char *runtime_take_error(void);

@@ -1,0 +1,68 @@
+/* What each kind of port implements, behind port.h. */
+#pragma once
+
+#include "nic/port.h"
+
+#include <poll.h>
+#include <stdbool.h>
+
+enum {
+    PORT_DESCRIPTORS_MAX = 24
+};
+
+/* A sleep being planned. Drivers add descriptors and may shorten the timeout. */
+struct port_sleep {
+    struct pollfd descriptors[PORT_DESCRIPTORS_MAX];
+    unsigned count;
+    int64_t microseconds;
+};
+
+/* Where a sentence for the user goes. */
+struct port_error {
+    char *text;
+    size_t size;
+};
+
+/* The first member of each driver's own structure. */
+struct port {
+    const struct port_driver *driver;
+    struct sockaddr_storage address;
+    struct port_counters counters;
+    size_t receive_capacity;
+    size_t reserved_size;
+    bool blocked; /* port_reserve found no room since the last port_wait */
+};
+
+/* As in port.h. Addresses are in their plain form, and `count` in reserve is at least 1. */
+struct port_driver {
+    const char *prefix;
+    bool takes_argument;
+    size_t size;
+    /* Gets zeroed memory with `address` set. `close` follows even if it fails. */
+    int (*open)(struct port *port, const char *argument, struct port_error error);
+    void (*close)(struct port *port);
+    unsigned (*reserve)(struct port *port, const struct sockaddr_storage *destination, size_t size,
+                        unsigned count, uint8_t **buffers);
+    void (*commit)(struct port *port, unsigned count, size_t last_length);
+    void (*flush)(struct port *port);
+    unsigned (*receive)(struct port *port, struct port_datagram *datagrams, unsigned capacity);
+    void (*before_sleep)(struct port *port, struct port_sleep *sleep);
+    void (*after_sleep)(struct port *port, const struct port_sleep *sleep); /* optional */
+    size_t (*datagram_limit)(struct port *port, const struct sockaddr_storage *destination);
+    uint64_t (*overflows)(struct port *port); /* optional */
+};
+
+extern const struct port_driver udp_driver, xdp_driver, memif_driver;
+
+/* The driver that `spec` names, or NULL with an error. */
+const struct port_driver *port_find_driver(const char *spec, struct port_error error);
+
+/* Writes the sentence and returns -`number`. */
+int port_fail(struct port_error error, int number, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+void port_sleep_watch(struct port_sleep *sleep, int descriptor, short events);
+void port_sleep_at_most(struct port_sleep *sleep, int64_t microseconds);
+
+/* Monotonic, good to a few milliseconds, and cheap enough for every burst. */
+uint64_t port_milliseconds(void);

@@ -1,0 +1,175 @@
+#include "nic/runtime.h"
+
+#include "nic/driver.h"
+#include "nic/hooks.h"
+
+#include <errno.h>
+#include <rte_eal.h>
+#include <rte_launch.h>
+#include <rte_log.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+enum {
+    POLL_LCORE = 1,
+    CALIBRATION_NANOSECONDS = 2000000,
+    TIMER_SLACK_NANOSECONDS = 1000,
+};
+
+static enum {
+    RUNTIME_NEW,
+    RUNTIME_RUNNING,
+    RUNTIME_ENDED
+} state;
+
+static struct {
+    int (*loop)(void *argument);
+    void *argument;
+    sem_t returned;
+} launch;
+
+static __thread bool starting;
+static __thread bool error_logged;
+static __thread char logged_error[200];
+
+/* DPDK makes a directory in /run or /tmp even when it will put nothing there, but can do without.
+ */
+int hook_mkdir(const char *path, mode_t mode)
+{
+    (void)path, (void)mode;
+    errno = EROFS;
+    return -1;
+}
+
+/* DPDK would spend 100 ms of every start measuring a cycle counter that Spate does not use. */
+int hook_nanosleep(const struct timespec *duration, struct timespec *remaining)
+{
+    static const struct timespec brief = {.tv_nsec = CALIBRATION_NANOSECONDS};
+    return nanosleep(starting ? &brief : duration, remaining);
+}
+
+static ssize_t keep_first_error(void *cookie, const char *text, size_t length)
+{
+    (void)cookie;
+    if (!error_logged) {
+        snprintf(logged_error, sizeof logged_error, "%.*s", (int)length, text);
+        logged_error[strcspn(logged_error, "\n")] = '\0';
+        error_logged = true;
+    }
+    return (ssize_t)length;
+}
+
+const char *runtime_take_error(void)
+{
+    bool logged = error_logged;
+    error_logged = false;
+    return logged ? logged_error : "no reason given";
+}
+
+/* Gives both lcores every CPU that the caller may use, so that DPDK's pinning changes nothing. */
+static void write_lcores_option(char *option, size_t size)
+{
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    size_t length = (size_t)snprintf(option, size, "--lcores=(0,%d)@(", POLL_LCORE);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed))
+            length += (size_t)snprintf(option + length, size - length, "%d,", cpu);
+    option[length - 1] = ')';
+}
+
+static int start_environment(void)
+{
+    char lcores[32 + CPU_SETSIZE * sizeof "1023"];
+    write_lcores_option(lcores, sizeof lcores);
+    char *arguments[] = {
+        "spated",         "--no-huge", "-m64",           "--no-shconf",         "--no-pci",
+        "--no-telemetry", lcores,      "--iova-mode=va", "--log-level=*:error", NULL};
+
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    starting = true;
+    int result = rte_eal_init(sizeof arguments / sizeof arguments[0] - 1, arguments);
+    starting = false;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+int runtime_start(const char *spec, char *error, size_t error_size)
+{
+    struct port_error report = {error, error_size};
+    if (!port_find_driver(spec, report))
+        return -EINVAL;
+    if (state == RUNTIME_RUNNING)
+        return 0;
+    if (state == RUNTIME_ENDED)
+        return port_fail(report, EALREADY, "DPDK cannot start twice in one process");
+
+    state = RUNTIME_ENDED;
+    FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_first_error});
+    if (!log)
+        return port_fail(report, ENOMEM, "no memory to start DPDK");
+    rte_openlog_stream(log);
+    if (start_environment() < 0)
+        return port_fail(report, EIO, "cannot start DPDK: %s", logged_error);
+    runtime_take_error();
+    sem_init(&launch.returned, 0, 0);
+    state = RUNTIME_RUNNING;
+    return 0;
+}
+
+bool runtime_is_running(void)
+{
+    return state == RUNTIME_RUNNING;
+}
+
+static int run_loop(void *unused)
+{
+    (void)unused;
+    prctl(PR_SET_NAME, "spate-poll");
+    /* The default of 50 microseconds would blur every pacing timeout. */
+    prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NANOSECONDS);
+    int result = launch.loop(launch.argument);
+    sem_post(&launch.returned);
+    return result;
+}
+
+int runtime_launch(int (*loop)(void *argument), void *argument)
+{
+    if (state != RUNTIME_RUNNING)
+        return -ENODEV;
+    if (launch.loop)
+        return -EBUSY;
+    launch.loop = loop;
+    launch.argument = argument;
+    int result = rte_eal_remote_launch(run_loop, NULL, POLL_LCORE);
+    if (result < 0)
+        launch.loop = NULL;
+    return result;
+}
+
+int runtime_join(void)
+{
+    if (!launch.loop)
+        return 0;
+    /* DPDK's own wait spins. */
+    while (sem_wait(&launch.returned) < 0 && errno == EINTR)
+        continue;
+    int result = rte_eal_wait_lcore(POLL_LCORE);
+    launch.loop = NULL;
+    return result;
+}
+
+void runtime_stop(void)
+{
+    if (state != RUNTIME_RUNNING)
+        return;
+    state = RUNTIME_ENDED;
+    rte_eal_cleanup();
+}

@@ -1,0 +1,188 @@
+/*
+ * The AF_XDP port: a kernel socket port with a bypass beside it. The socket reserves the UDP port,
+ * and carries whatever the bypass cannot, so every peer that the kernel can reach is reachable.
+ */
+#include "nic/route.h"
+#include "nic/runtime.h"
+#include "nic/udp.h"
+#include "nic/xdp_attach.h"
+
+#include "nic/filter.h"
+
+#include <errno.h>
+#include <linux/if_xdp.h>
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    /* A batch is worth one system call. */
+    SEND_BATCH = 32,
+    /* Nothing signals that sent buffers have come back. */
+    BLOCKED_NAP_MICROSECONDS = 100,
+};
+
+struct xdp_port {
+    struct udp_port udp;
+    struct xdp_attachment attachment;
+    struct device device;
+    struct route_table routes;
+    bool reserved_direct;
+    bool device_blocked;
+    unsigned turn; /* which source of datagrams is asked first */
+};
+
+static int xdp_open(struct port *port, const char *interface, struct port_error error)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    int result = udp_driver.open(port, "", error);
+    if (result < 0)
+        return result;
+    if (!runtime_is_running())
+        return port_fail(error, ENODEV, "the xdp port needs DPDK, which is not running");
+    result = xdp_attach(&xdp->attachment, &xdp->device, port, interface, error);
+    if (result < 0)
+        return result;
+    result =
+        route_table_open(&xdp->routes, xdp->attachment.interface, address_port(&port->address));
+    if (result < 0)
+        return port_fail(error, -result, "cannot read the kernel's routes: %s", strerror(-result));
+    port->receive_capacity = (size_t)XDP_RING_FRAMES * (xdp->attachment.mtu - FRAME_HEADERS_MAX);
+    return 0;
+}
+
+static void xdp_close(struct port *port)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    route_table_close(&xdp->routes);
+    xdp_detach(&xdp->attachment, &xdp->device);
+    udp_driver.close(port);
+}
+
+/* The path for datagrams of that size, or NULL if they must go through the kernel. */
+static const struct frame_path *direct_path(struct xdp_port *xdp,
+                                            const struct sockaddr_storage *destination, size_t size)
+{
+    const struct sockaddr_storage *listen = &xdp->udp.port.address;
+    if (!address_serves(listen, destination->ss_family))
+        return NULL;
+    struct in6_addr bound = address_host(listen);
+    const struct in6_addr *used = address_recall(&xdp->udp.locals, destination);
+    const struct route *route = route_find(&xdp->routes, used ? used : &bound, destination);
+    bool fits = size <= route->datagram_limit && size <= FILTER_FRAME_MAX;
+    return route->direct && fits ? &route->path : NULL;
+}
+
+static unsigned xdp_reserve(struct port *port, const struct sockaddr_storage *destination,
+                            size_t size, unsigned count, uint8_t **buffers)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    const struct frame_path *path = direct_path(xdp, destination, size);
+    xdp->reserved_direct = path != NULL;
+    if (!path)
+        return udp_reserve(port, destination, size, count, buffers);
+
+    /* What went to the kernel while the neighbour was unknown should not be overtaken. */
+    udp_flush(port);
+    unsigned given = device_reserve(&xdp->device, path, size, count, buffers);
+    if (given == 0) {
+        device_transmit(&xdp->device); /* which also collects the buffers that have been sent */
+        given = device_reserve(&xdp->device, path, size, count, buffers);
+    }
+    xdp->device_blocked = given == 0;
+    return given;
+}
+
+static void xdp_commit(struct port *port, unsigned count, size_t last_length)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    if (!xdp->reserved_direct) {
+        udp_commit(port, count, last_length);
+        return;
+    }
+    device_commit(&xdp->device, count, last_length);
+    if (xdp->device.unsent >= SEND_BATCH)
+        device_transmit(&xdp->device);
+}
+
+static void xdp_flush(struct port *port)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    if (xdp->device.unsent > 0)
+        device_transmit(&xdp->device);
+    udp_flush(port);
+}
+
+static void watch_queues(const struct xdp_port *xdp, struct port_sleep *sleep)
+{
+    for (unsigned queue = 0; queue < xdp->attachment.queues; queue++)
+        port_sleep_watch(sleep, xdp->attachment.sockets[queue], POLLIN);
+}
+
+/*
+ * One poll says which queues have frames. The driver must not be asked about the others: it may
+ * block for a second on an empty one.
+ */
+static unsigned xdp_receive(struct port *port, struct port_datagram *datagrams, unsigned capacity)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    unsigned queues = xdp->attachment.queues;
+    device_release(&xdp->device);
+    struct port_sleep ready = {0};
+    watch_queues(xdp, &ready);
+    port_sleep_watch(&ready, xdp->udp.socket, POLLIN);
+    poll(ready.descriptors, ready.count, 0);
+
+    bool kernel_ready = ready.descriptors[queues].revents || udp_has_unread(&xdp->udp);
+    xdp->turn = xdp->turn < queues ? xdp->turn + 1 : 0;
+    if (kernel_ready && xdp->turn == queues) {
+        unsigned count = udp_receive(port, datagrams, capacity);
+        if (count > 0)
+            return count;
+    }
+    for (unsigned i = 0; i < queues; i++) {
+        unsigned queue = (xdp->turn + i) % queues;
+        if (ready.descriptors[queue].revents & POLLIN)
+            device_fetch(&xdp->device, queue, capacity);
+    }
+    unsigned count = device_lend(&xdp->device, datagrams, capacity, &xdp->udp.locals);
+    return count == 0 && kernel_ready ? udp_receive(port, datagrams, capacity) : count;
+}
+
+static void xdp_before_sleep(struct port *port, struct port_sleep *sleep)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    watch_queues(xdp, sleep);
+    if (xdp->device_blocked || xdp->device.unsent > 0) {
+        port_sleep_at_most(sleep, BLOCKED_NAP_MICROSECONDS);
+        port->blocked = xdp->device_blocked = false;
+    }
+    udp_driver.before_sleep(port, sleep);
+}
+
+static uint64_t xdp_overflows(struct port *port)
+{
+    struct xdp_port *xdp = (struct xdp_port *)port;
+    uint64_t total = udp_driver.overflows(port);
+    for (unsigned queue = 0; queue < xdp->attachment.queues; queue++) {
+        struct xdp_statistics statistics = {0};
+        socklen_t size = sizeof statistics;
+        getsockopt(xdp->attachment.sockets[queue], SOL_XDP, XDP_STATISTICS, &statistics, &size);
+        total += statistics.rx_dropped + statistics.rx_ring_full;
+    }
+    return total;
+}
+
+const struct port_driver xdp_driver = {
+    .prefix = "xdp:",
+    .takes_argument = true,
+    .size = sizeof(struct xdp_port),
+    .open = xdp_open,
+    .close = xdp_close,
+    .reserve = xdp_reserve,
+    .commit = xdp_commit,
+    .flush = xdp_flush,
+    .receive = xdp_receive,
+    .before_sleep = xdp_before_sleep,
+    .datagram_limit = udp_datagram_limit,
+    .overflows = xdp_overflows,
+};
