@@ -232,8 +232,8 @@ void line_close(struct line_server *server)
         event_free(server->resume_accepting);
         evconnlistener_free(server->listener);
     }
-    while (server->clients->len > 0)
-        drop(server->clients->pdata[0]);
+    for (guint i = server->clients->len; i-- > 0;)
+        drop(server->clients->pdata[i]);
     if (server->hangups >= 0)
         close(server->hangups);
     g_ptr_array_unref(server->clients);

@@ -51,6 +51,8 @@ struct client *client_connect(const char *home, GError **error)
 
 void client_free(struct client *client)
 {
+    if (!client)
+        return;
     close(client->fd);
     g_string_free(client->input, TRUE);
     g_free(client);
@@ -117,7 +119,7 @@ struct client *client_poll(struct client *first, struct client *second, int64_t 
 json_t *client_call(const char *home, const char *method, json_t *parameters, int64_t deadline,
                     GError **error)
 {
-    g_autoptr(owned_client) client = client_connect(home, error);
+    struct client *client = client_connect(home, error);
     json_t *result = NULL;
     bool going = client && client_send(client, method, parameters, error);
 
@@ -128,5 +130,6 @@ json_t *client_call(const char *home, const char *method, json_t *parameters, in
             going = fail(error, EXIT_NO_DAEMON,
                          "the daemon in the home %s does not answer; look at its log", home);
     }
+    client_free(client);
     return result;
 }

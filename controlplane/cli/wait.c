@@ -126,6 +126,6 @@ json_t *wait_for_targets(const struct invocation *invocation, GError **error)
 
     json_t *result = await_answer(invocation, client, &watcher, error);
     progress_erase(&watcher.progress);
-    g_clear_pointer(&watcher.client, client_free);
+    client_free(watcher.client);
     return result;
 }

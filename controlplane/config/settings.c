@@ -308,8 +308,8 @@ void settings_free(struct settings *settings)
 {
     if (!settings)
         return;
-    while (settings->admissions->len > 0) {
-        struct admission *admission = settings->admissions->pdata[0];
+    for (guint i = settings->admissions->len; i-- > 0;) {
+        struct admission *admission = settings->admissions->pdata[i];
 
         g_thread_join(admission->thread);
         if (!admission->error)

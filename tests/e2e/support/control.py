@@ -1,0 +1,36 @@
+"""The control socket and the form of errors."""
+
+import contextlib
+import json
+import socket
+
+from support.system import DEADLINE
+
+
+def assert_one_line(result, *words):
+    """The program said nothing but one line on standard error, with all the words in it."""
+    assert result.stdout == ""
+    assert result.stderr.count("\n") == 1 and result.stderr.endswith("\n"), result.stderr
+    for word in words:
+        assert str(word) in result.stderr
+
+
+def request(method, **parameters):
+    message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters}
+    return json.dumps(message).encode() + b"\n"
+
+
+@contextlib.contextmanager
+def connect(site):
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(DEADLINE)
+        connection.connect(str(site.home / "control.sock"))
+        yield connection
+
+
+def exchange(site, text):
+    """Sends the bytes on a new connection, and returns every answer."""
+    with connect(site) as connection, connection.makefile("rb") as answers:
+        connection.sendall(text)
+        connection.shutdown(socket.SHUT_WR)
+        return [json.loads(line) for line in answers]

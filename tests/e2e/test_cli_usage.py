@@ -1,0 +1,89 @@
+"""What `spate` does by itself, with no daemon."""
+
+import json
+
+import pytest
+
+from support.control import assert_one_line
+from support.site import BUILD, Command, spate
+
+COMMANDS = {
+    "id": "", "status": "", "wait": "",
+    "peer add": "a key", "peer list": "", "peer set": "a --key key", "peer remove": "a",
+    "store add": "a /a", "store list": "", "store set": "a --privileged", "store remove": "a",
+    "task add": "a b c", "task list": "", "task set": "a --no-prefix", "task remove": "a",
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_help_and_needs_a_daemon(lab, command):
+    assert f"  {command} " in spate("--help").stdout
+    shown = spate(*command.split(), "--help").stdout
+    assert shown.startswith(f"Usage: spate {command}")
+    assert spate("help", *command.split()).stdout == shown
+
+    result = spate(*command.split(), *COMMANDS[command].split(), "--home", lab.path, code=3)
+    assert_one_line(result, "no daemon", lab.path)
+
+
+def test_a_group_has_help():
+    shown = spate("store", "--help").stdout
+    assert "store add" in shown and "task add" not in shown
+
+
+def test_version():
+    assert spate("--version").stdout == "spate 0.1.0\n"
+    assert json.loads(spate("--version", "--json").stdout) == {"version": "0.1.0"}
+
+
+@pytest.mark.parametrize("line, words", [
+    ("", "give a command"),
+    ("peer", "add, list, set, remove"),
+    ("statsu", "did you mean `spate status`"),
+    ("Peers list", "did you mean `spate peer`"),
+    ("task ad a b c", "did you mean `spate task add`"),
+    ("task pause a", "use one of add, list"),
+    ("\x1b[2J\udcff", "\\x1b[2J\\xff"),
+    ("id extra", "unexpected argument"),
+    ("id --rotate", "unknown option --rotate"),
+    ("peer add a", "KEY is missing"),
+    ("task add a b", "TARGET is missing"),
+    ("task add a b c --deletes", "unknown option --deletes"),
+    ("task add a b c --workers 0", "from 1 to 256"),
+    ("task add a b c --workers many", "from 1 to 256"),
+    ("task add a b c --prefix x --prefix y", "twice"),
+    ("task set a", "what to change"),
+    ("task set a --include x --no-include", "contradict"),
+    ("wait --timeout", "missing argument"),
+    ("wait --timeout soon", "not a time"),
+    ("wait --timeout 0", "more than 0"),
+])
+def test_wrong_usage(lab, line, words):
+    assert_one_line(spate("--home", lab.path, *line.split(), code=2), words)
+
+
+@pytest.mark.parametrize("content, words", [
+    (None, "No such file"),
+    (b"", "has no patterns"),
+    (b"\xef\xbb\xbf# nothing yet\r\n \r\n", "has no patterns"),
+    ("*.c\n".encode("utf-16"), "UTF-16"),
+    ("*.c\n".encode("utf-16-be"), "UTF-16"),
+    ("*.c\ncafé\n".encode("cp1252"), "line 2"),
+    (b"a\n" * (5 << 20), "larger than 8 MiB"),
+], ids=lambda value: value if isinstance(value, str) else "")
+def test_an_unfit_pattern_file(lab, content, words):
+    if content is not None:
+        (lab.path / "list").write_bytes(content)
+    result = spate("--home", lab.path, "task", "add", "a", "b", "c",
+                   "--include", f"@{lab.path}/list", code=1)
+    assert_one_line(result, lab.path / "list", words)
+
+
+def test_the_home_comes_from_the_environment(lab):
+    result = Command(["env", f"SPATE_HOME={lab.path}/there", BUILD / "spate", "id"]).finish(3)
+    assert_one_line(result, lab.path / "there")
+
+
+def test_output_that_cannot_be_written_is_a_failure():
+    result = Command(["sh", "-c", '"$0" --version >/dev/full', BUILD / "spate"]).finish(1)
+    assert_one_line(result, "cannot write")
