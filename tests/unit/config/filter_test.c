@@ -115,6 +115,17 @@ static void many_stars_cost_little(void **state)
     check(make("", "", pattern->str), key, matching);
 }
 
+static void a_pattern_works_wherever_it_stands_in_the_list(void **state)
+{
+    (void)state;
+    for (int before = 1; before < 140; before++) {
+        g_autofree char *padding = g_strnfill(before, '?');
+        g_autofree char *patterns = g_strdup_printf("/z%s a/**/b *.c", padding);
+
+        check(make("", "", patterns), "a/xb x.cc", "a/b a/x/y/b x.c d/x.c");
+    }
+}
+
 static char *draw(GRand *random, const char *pieces, int most)
 {
     g_auto(GStrv) choices = g_strsplit(pieces, " ", -1);
@@ -203,6 +214,7 @@ int main(void)
         cmocka_unit_test(includes),
         cmocka_unit_test(refuses_patterns_that_would_mislead),
         cmocka_unit_test(many_stars_cost_little),
+        cmocka_unit_test(a_pattern_works_wherever_it_stands_in_the_list),
         cmocka_unit_test(agrees_with_regular_expressions),
     };
 
