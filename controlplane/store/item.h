@@ -66,6 +66,11 @@ struct attributes {
     bool sparse;
 };
 
+static inline uint64_t wrapped_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
+}
+
 static inline bool fingerprint_matches(const struct fingerprint *known,
                                        const struct fingerprint *found)
 {

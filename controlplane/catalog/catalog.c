@@ -1,0 +1,414 @@
+#include "controlplane/catalog/catalog.h"
+
+#include "dataplane/checksum.h"
+
+enum {
+    BENEATH_PAGE = 1024
+};
+
+/* A CRC is linear, so sums of similar keys' CRCs could cancel; the multiplications prevent it. */
+uint64_t key_hash(const char *key)
+{
+    uint64_t hash = checksum(0, key, strlen(key));
+
+    hash = (hash ^ hash >> 31) * UINT64_C(0x9e3779b97f4a7c15);
+    hash = (hash ^ hash >> 29) * UINT64_C(0xd6e8feb86659fd93);
+    return hash ^ hash >> 32;
+}
+
+static void key_row(struct row *row, const struct catalog *catalog, enum table table,
+                    const char *key)
+{
+    row_begin(row, catalog->store, table);
+    row_add_text(row, key);
+}
+
+static void number_row(struct row *row, const struct catalog *catalog, enum table table,
+                       uint64_t number)
+{
+    row_begin(row, catalog->store, table);
+    row_add_number(row, number);
+}
+
+static void origin_row(struct row *row, const struct catalog *catalog, const struct origin *origin)
+{
+    number_row(row, catalog, TABLE_ORIGINS, origin->opened_ns);
+    row_add_number(row, origin->random);
+}
+
+static void read_totals(void *context, struct decoder *value)
+{
+    struct catalog *catalog = context;
+    struct catalog_totals *totals = &catalog->totals;
+
+    catalog->origin = origin_decode(value);
+    totals->head = decode_number(value);
+    totals->keys = decode_number(value);
+    totals->bytes = decode_number(value);
+    totals->key_sum = decode_number(value);
+    totals->conflicts = decode_number(value);
+    for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
+        totals->dropped[kind] = decode_number(value);
+}
+
+static void put_totals(struct catalog *catalog)
+{
+    const struct catalog_totals *totals = &catalog->totals;
+    uint8_t buffer[sizeof(struct origin) + 2 * sizeof(*totals)];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    origin_encode(&value, &catalog->origin);
+    encode_number(&value, totals->head);
+    encode_number(&value, totals->keys);
+    encode_number(&value, totals->bytes);
+    encode_number(&value, totals->key_sum);
+    encode_number(&value, totals->conflicts);
+    for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
+        encode_number(&value, totals->dropped[kind]);
+    row_begin(&row, catalog->store, TABLE_TOTALS);
+    batch_put(catalog->batch, &row, &value);
+}
+
+struct catalog *catalog_open(struct database *database, uint64_t store, const struct origin *origin,
+                             catalog_observer_fn *observe, void *observer)
+{
+    struct catalog *catalog = g_new0(struct catalog, 1);
+    struct row row;
+
+    catalog->database = database;
+    catalog->store = store;
+    catalog->batch = batch_new(database);
+    catalog->observe = observe;
+    catalog->observer = observer;
+
+    row_begin(&row, store, TABLE_TOTALS);
+    if (database_read(database, &row, read_totals, catalog)) {
+        origin_row(&row, catalog, &catalog->origin);
+        catalog_put_number(catalog, &row, catalog->totals.head);
+    }
+    catalog->origin = *origin;
+    catalog->totals_changed = true;
+    catalog_commit(catalog);
+    return catalog;
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    catalog_commit(catalog);
+    batch_free(catalog->batch);
+    g_free(catalog);
+}
+
+void catalog_commit(struct catalog *catalog)
+{
+    if (catalog->totals_changed)
+        put_totals(catalog);
+    catalog->totals_changed = false;
+    if (!batch_is_empty(catalog->batch))
+        batch_commit(catalog->batch);
+}
+
+bool catalog_read_row(struct catalog *catalog, const struct row *row, row_reader_fn *read,
+                      void *context)
+{
+    if (batch_touches(catalog->batch, row))
+        catalog_commit(catalog);
+    return database_read(catalog->database, row, read, context);
+}
+
+void catalog_visit_rows(struct catalog *catalog, const struct row *from, size_t prefix_length,
+                        row_visitor_fn *visit, void *context)
+{
+    catalog_commit(catalog);
+    database_visit(catalog->database, from, prefix_length, visit, context);
+}
+
+static void read_number(void *context, struct decoder *value)
+{
+    *(uint64_t *)context = decode_number(value);
+}
+
+uint64_t catalog_read_number(struct catalog *catalog, const struct row *row)
+{
+    uint64_t number = 0;
+
+    catalog_read_row(catalog, row, read_number, &number);
+    return number;
+}
+
+void catalog_put_number(struct catalog *catalog, const struct row *row, uint64_t number)
+{
+    uint8_t buffer[CODEC_NUMBER_MAX];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+
+    encode_number(&value, number);
+    batch_put(catalog->batch, row, &value);
+}
+
+void catalog_decode_key(struct decoder *name, char *key)
+{
+    size_t length = MIN((size_t)(name->end - name->at), KEY_MAX);
+
+    decode_raw(name, key, length);
+    key[length] = '\0';
+}
+
+static void read_record(void *context, struct decoder *value)
+{
+    *(struct record *)context = record_decode(value);
+}
+
+struct record catalog_get(struct catalog *catalog, const char *key)
+{
+    struct record record = {0};
+    struct row row;
+
+    key_row(&row, catalog, TABLE_KEYS, key);
+    catalog_read_row(catalog, &row, read_record, &record);
+    return record;
+}
+
+struct record catalog_peek(const struct catalog *catalog, const char *key)
+{
+    struct record record = {0};
+    struct row row;
+
+    key_row(&row, catalog, TABLE_KEYS, key);
+    database_read(catalog->database, &row, read_record, &record);
+    return record;
+}
+
+/* `sign` is 1, or -1 to take the record out again. */
+static void count(struct catalog *catalog, const char *key, const struct record *record, int sign)
+{
+    struct catalog_totals *totals = &catalog->totals;
+
+    catalog->totals_changed = true;
+    for (size_t kind = 0; record->dropped >> kind != 0 && kind < DROPPED_KINDS; kind++)
+        totals->dropped[kind] += (uint64_t)sign * (record->dropped >> kind & 1);
+    if (record->item.type == ITEM_ABSENT || key[0] == '\0')
+        return;
+    totals->keys += (uint64_t)sign;
+    totals->bytes += (uint64_t)sign * item_bytes(&record->item);
+    totals->key_sum += (uint64_t)sign * key_hash(key);
+}
+
+/* Takes a record out of everything but the table of keys. */
+static void retire(struct catalog *catalog, const char *key, const struct record *record)
+{
+    struct row row;
+
+    if (record->number == 0)
+        return;
+    count(catalog, key, record, -1);
+    number_row(&row, catalog, TABLE_OPLOG, record->number);
+    batch_delete(catalog->batch, &row);
+    if (!record->pedigree.solo) {
+        key_row(&row, catalog, TABLE_LINEAGES, key);
+        batch_delete(catalog->batch, &row);
+    }
+}
+
+static void read_lineage(void *context, struct decoder *value)
+{
+    lineage_decode(value, context);
+}
+
+void catalog_lineage(struct catalog *catalog, const char *key, const struct record *record,
+                     struct lineage *lineage)
+{
+    struct row row;
+
+    lineage->count = 0;
+    if (record->number == 0)
+        return;
+    key_row(&row, catalog, TABLE_LINEAGES, key);
+    if (!record->pedigree.solo)
+        catalog_read_row(catalog, &row, read_lineage, lineage);
+    lineage_add(lineage, &record->pedigree.version);
+}
+
+static void put_lineage(struct catalog *catalog, const char *key, const struct lineage *lineage)
+{
+    uint8_t buffer[LINEAGE_ENCODED_MAX];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    lineage_encode(&value, lineage);
+    key_row(&row, catalog, TABLE_LINEAGES, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+/* The oplog repeats the record, so that a task reads it in order and looks nothing up. */
+static void put_record(struct catalog *catalog, const char *key, const struct record *record)
+{
+    uint8_t buffer[RECORD_ENCODED_MAX + KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    record_encode(&value, record);
+    key_row(&row, catalog, TABLE_KEYS, key);
+    batch_put(catalog->batch, &row, &value);
+    encode_string(&value, key);
+    number_row(&row, catalog, TABLE_OPLOG, record->number);
+    batch_put(catalog->batch, &row, &value);
+}
+
+void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
+                 struct record *after, const struct lineage *lineage)
+{
+    struct lineage inherited;
+
+    /* Reads come first: one may commit, and the writes below must stay together. */
+    if (!after->pedigree.solo && !lineage) {
+        catalog_lineage(catalog, key, before, &inherited);
+        lineage_add(&inherited, &after->pedigree.version);
+        lineage = &inherited;
+    }
+    retire(catalog, key, before);
+    after->number = ++catalog->totals.head;
+    count(catalog, key, after, 1);
+    put_record(catalog, key, after);
+    if (!after->pedigree.solo)
+        put_lineage(catalog, key, lineage);
+    catalog->observe(catalog->observer, key, before, after);
+}
+
+void catalog_forget(struct catalog *catalog, const char *key, const struct record *before)
+{
+    struct row row;
+
+    retire(catalog, key, before);
+    key_row(&row, catalog, TABLE_KEYS, key);
+    batch_delete(catalog->batch, &row);
+    catalog->observe(catalog->observer, key, before, NULL);
+}
+
+static void read_key(void *context, struct decoder *value)
+{
+    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
+}
+
+char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
+                           struct record *sibling)
+{
+    g_autofree char *key = NULL;
+    struct row row;
+
+    number_row(&row, catalog, TABLE_LINKS, link->group);
+    if (!catalog_read_row(catalog, &row, read_key, &key))
+        return NULL;
+    *sibling = catalog_get(catalog, key);
+    if (sibling->link.group != link->group || sibling->link.state != link->state)
+        return NULL;
+    return g_steal_pointer(&key);
+}
+
+void catalog_set_sibling(struct catalog *catalog, uint64_t link_group, const char *key_or_null)
+{
+    uint8_t buffer[KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    number_row(&row, catalog, TABLE_LINKS, link_group);
+    if (!key_or_null) {
+        batch_delete(catalog->batch, &row);
+        return;
+    }
+    encode_string(&value, key_or_null);
+    batch_put(catalog->batch, &row, &value);
+}
+
+struct oplog_visit {
+    record_visitor_fn *visit;
+    void *context;
+};
+
+static bool visit_oplog_row(void *context, struct decoder *name, struct decoder *value)
+{
+    const struct oplog_visit *oplog = context;
+    struct record record = record_decode(value);
+    const char *key = decode_string(value, KEY_MAX);
+
+    (void)name;
+    return !value->failed && oplog->visit(oplog->context, key, &record);
+}
+
+void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visitor_fn *visit,
+                         void *context)
+{
+    struct oplog_visit oplog = {visit, context};
+    struct row row;
+
+    number_row(&row, catalog, TABLE_OPLOG, number);
+    catalog_visit_rows(catalog, &row, row.length - sizeof(number), visit_oplog_row, &oplog);
+}
+
+struct listing {
+    const char *prefix;
+    const char *after;
+    size_t most;
+    GPtrArray *keys;
+};
+
+static bool list_row(void *context, struct decoder *name, struct decoder *value)
+{
+    struct listing *listing = context;
+    char rest[KEY_MAX + 1];
+
+    if (record_decode(value).item.type == ITEM_ABSENT)
+        return true;
+    catalog_decode_key(name, rest);
+
+    char *key = g_strconcat(listing->prefix, rest, NULL);
+
+    if (g_strcmp0(key, listing->after) == 0)
+        g_free(key);
+    else
+        g_ptr_array_add(listing->keys, key);
+    return listing->keys->len < listing->most;
+}
+
+GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after, size_t most)
+{
+    struct listing listing = {prefix, after, most, g_ptr_array_new_with_free_func(g_free)};
+    struct row row;
+
+    key_row(&row, catalog, TABLE_KEYS, prefix);
+
+    size_t prefix_length = row.length;
+
+    if (after)
+        key_row(&row, catalog, TABLE_KEYS, after);
+    catalog_visit_rows(catalog, &row, prefix_length, list_row, &listing);
+    return listing.keys;
+}
+
+void catalog_change_beneath(struct catalog *catalog, const char *directory,
+                            void (*change)(void *context, const char *key), void *context)
+{
+    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
+    g_autofree char *after = NULL;
+
+    for (;;) {
+        g_autoptr(GPtrArray) keys = catalog_list(catalog, prefix, after, BENEATH_PAGE);
+
+        for (guint i = 0; i < keys->len; i++)
+            change(context, keys->pdata[i]);
+        if (keys->len < BENEATH_PAGE)
+            return;
+        g_free(after);
+        after = g_ptr_array_steal_index(keys, keys->len - 1);
+    }
+}
+
+uint64_t catalog_shared_history(struct catalog *catalog, const struct origin *origin)
+{
+    struct row row;
+
+    if (origin_equal(origin, &catalog->origin))
+        return catalog->totals.head;
+    origin_row(&row, catalog, origin);
+    return catalog_read_number(catalog, &row);
+}

@@ -1,0 +1,93 @@
+/*
+ * One store's keys and oplog. Its store's thread owns it; changes gather until catalog_commit(),
+ * and that thread's reads see them meanwhile. See database.h for failures.
+ */
+#pragma once
+
+#include "controlplane/catalog/database.h"
+#include "controlplane/catalog/record.h"
+
+struct catalog_totals {
+    uint64_t head; /* the last number in the oplog */
+    uint64_t keys; /* the root and tombstones are not counted */
+    uint64_t bytes;
+    uint64_t key_sum; /* of key_hash() over the same keys: lets a scan tell that none is missing */
+    uint64_t conflicts;
+    uint64_t dropped[DROPPED_KINDS];
+};
+
+/* Told of each key's change. `after` is NULL for a key that is forgotten. */
+typedef void catalog_observer_fn(void *context, const char *key, const struct record *before,
+                                 const struct record *after);
+
+struct catalog {
+    struct database *database;
+    uint64_t store;
+    struct origin origin;
+    struct catalog_totals totals;
+    bool totals_changed;
+    struct batch *batch;
+    catalog_observer_fn *observe;
+    void *observer;
+};
+
+/* Returns whether to go on. Must not change the catalog. */
+typedef bool record_visitor_fn(void *context, const char *key, const struct record *record);
+
+uint64_t key_hash(const char *key);
+
+/* Begins the history of `origin`. */
+struct catalog *catalog_open(struct database *database, uint64_t store, const struct origin *origin,
+                             catalog_observer_fn *observe, void *observer);
+void catalog_close(struct catalog *catalog);
+void catalog_commit(struct catalog *catalog);
+
+/* A key that is not there gives zeros. */
+struct record catalog_get(struct catalog *catalog, const char *key);
+/* The same on any thread, of what is committed. */
+struct record catalog_peek(const struct catalog *catalog, const char *key);
+
+/*
+ * Replaces `before`, which must be the key's record, and gives `after` the next number. `lineage`
+ * is NULL if `after` is solo or if its parent is `before`.
+ */
+void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
+                 struct record *after, const struct lineage *lineage);
+/* As if the key had never been heard of. */
+void catalog_forget(struct catalog *catalog, const char *key, const struct record *before);
+
+void catalog_lineage(struct catalog *catalog, const char *key, const struct record *record,
+                     struct lineage *lineage);
+
+/* A landed name of the file that `link` marks, or NULL. The caller g_free()s it. */
+char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
+                           struct record *sibling);
+void catalog_set_sibling(struct catalog *catalog, uint64_t link_group, const char *key_or_null);
+
+/* The oplog, from `number` on. */
+void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visitor_fn *visit,
+                         void *context);
+/*
+ * Up to `most` keys that begin with `prefix`, come after `after` (if not NULL) and are no
+ * tombstones, in order.
+ */
+GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after,
+                        size_t most);
+
+/* Calls `change`, which may change the catalog, for each key beneath a directory but tombstones. */
+void catalog_change_beneath(struct catalog *catalog, const char *directory,
+                            void (*change)(void *context, const char *key), void *context);
+
+/* How far the history that knows `origin` is also this one's: 0 if it is a stranger's. */
+uint64_t catalog_shared_history(struct catalog *catalog, const struct origin *origin);
+
+/* For the catalog's other tables: these see changes that are not yet committed. */
+bool catalog_read_row(struct catalog *catalog, const struct row *row, row_reader_fn *read,
+                      void *context);
+void catalog_visit_rows(struct catalog *catalog, const struct row *from, size_t prefix_length,
+                        row_visitor_fn *visit, void *context);
+uint64_t catalog_read_number(struct catalog *catalog, const struct row *row);
+void catalog_put_number(struct catalog *catalog, const struct row *row, uint64_t number);
+
+/* Copies the rest of a row's name, which has no NUL, into a buffer of KEY_MAX + 1 bytes. */
+void catalog_decode_key(struct decoder *name, char *key);

@@ -1,0 +1,370 @@
+#include "controlplane/catalog/database.h"
+
+#include "controlplane/base/error.h"
+#include "dataplane/checksum.h"
+
+#include <errno.h>
+#include <rocksdb/c.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+enum {
+    CATALOG_FORMAT = 1,
+    TOUCHED_BITS = 1 << 20,
+};
+
+/* Shorter than any store's row. */
+static const char FORMAT_ROW[] = "format";
+
+struct database {
+    rocksdb_t *rocks;
+    rocksdb_readoptions_t *reading;
+    rocksdb_writeoptions_t *writing;
+    _Atomic(char *) failure;
+    void (*failed)(void *context);
+    void *context;
+};
+
+struct batch {
+    struct database *database;
+    rocksdb_writebatch_t *changes;
+    bool touches_all;
+    GArray *touched_words; /* uint32_t: which words of `touched` to clear */
+    uint64_t touched[TOUCHED_BITS / 64];
+};
+
+static void fail(struct database *database, const char *cause)
+{
+    char *none = NULL;
+    char *failure = g_strdup(cause);
+
+    if (!atomic_compare_exchange_strong(&database->failure, &none, failure))
+        g_free(failure);
+    else if (database->failed)
+        database->failed(database->context);
+}
+
+/* Takes over one of RocksDB's error strings, or NULL. */
+static bool succeeded(struct database *database, char *problem)
+{
+    if (problem)
+        fail(database, problem);
+    rocksdb_free(problem);
+    return !database_failure(database);
+}
+
+const char *database_failure(const struct database *database)
+{
+    return atomic_load(&database->failure);
+}
+
+/* Indexes and filters are partitioned and live in the cache, so memory does not grow with keys. */
+static rocksdb_options_t *options_for(size_t memory, char **problem)
+{
+    g_autofree char *text = g_strdup_printf(
+        "create_if_missing=true;info_log_level=WARN_LEVEL;keep_log_file_num=2;"
+        "max_log_file_size=1M;stats_dump_period_sec=0;stats_persist_period_sec=0;"
+        "max_open_files=128;max_file_opening_threads=1;allow_fallocate=false;"
+        "compression=kLZ4Compression;level_compaction_dynamic_level_bytes=true;"
+        "write_buffer_size=%zu;max_write_buffer_number=2;allow_concurrent_memtable_write=false;"
+        "enable_write_thread_adaptive_yield=false;"
+        "memtable_insert_with_hint_prefix_extractor=capped:9;"
+        "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02;"
+        "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"
+        "index_type=kTwoLevelIndexSearch;partition_filters=true;"
+        "cache_index_and_filter_blocks=true;pin_top_level_index_and_filter=true}",
+        memory / 8 * 3, memory / 4);
+    rocksdb_options_t *defaults = rocksdb_options_create();
+    rocksdb_options_t *options = rocksdb_options_create();
+
+    rocksdb_get_options_from_string(defaults, text, options, problem);
+    rocksdb_options_destroy(defaults);
+    return options;
+}
+
+static void read_format(void *context, struct decoder *value)
+{
+    *(uint64_t *)context = decode_number(value);
+}
+
+/* Gives the stored format, storing ours in a new database. */
+static uint64_t settle_format(struct database *database)
+{
+    struct row row = {.length = 0};
+    uint64_t format = CATALOG_FORMAT;
+
+    row_add_text(&row, FORMAT_ROW);
+    if (!database_read(database, &row, read_format, &format)) {
+        uint8_t buffer[CODEC_NUMBER_MAX];
+        struct encoder value = encoder_over(buffer, sizeof(buffer));
+        struct batch *batch = batch_new(database);
+
+        encode_number(&value, format);
+        batch_put(batch, &row, &value);
+        batch_commit(batch);
+        batch_free(batch);
+    }
+    return format;
+}
+
+struct database *database_open(const char *path, size_t memory, void (*failed)(void *context),
+                               void *context, GError **error)
+{
+    struct database *database = g_new0(struct database, 1);
+    char *problem = NULL;
+    rocksdb_options_t *options = options_for(memory, &problem);
+
+    database->reading = rocksdb_readoptions_create();
+    database->writing = rocksdb_writeoptions_create();
+    if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        fail(database, g_strerror(errno));
+    else if (!problem)
+        database->rocks = rocksdb_open(options, path, &problem);
+    rocksdb_options_destroy(options);
+
+    uint64_t format = succeeded(database, problem) ? settle_format(database) : 0;
+
+    if (database_failure(database)) {
+        error_set(error,
+                  "cannot open the catalog in %s: %s; if it is damaged, move it away and it is "
+                  "rebuilt from the stores",
+                  path, database_failure(database));
+    } else if (format > CATALOG_FORMAT) {
+        error_set(error,
+                  "the catalog in %s has format %" G_GUINT64_FORMAT
+                  ", and this Spate reads up to %d; run a newer Spate",
+                  path, format, CATALOG_FORMAT);
+    } else {
+        database->failed = failed;
+        database->context = context;
+        return database;
+    }
+    database_close(database);
+    return NULL;
+}
+
+void database_close(struct database *database)
+{
+    if (database->rocks)
+        rocksdb_close(database->rocks);
+    rocksdb_readoptions_destroy(database->reading);
+    rocksdb_writeoptions_destroy(database->writing);
+    g_free(database->failure);
+    g_free(database);
+}
+
+bool database_sync(struct database *database)
+{
+    char *problem = NULL;
+
+    if (!database_failure(database))
+        rocksdb_flush_wal(database->rocks, true, &problem);
+    return succeeded(database, problem);
+}
+
+static void row_add(struct row *row, const void *data, size_t length)
+{
+    g_assert(length <= sizeof(row->bytes) - row->length);
+    memcpy(row->bytes + row->length, data, length);
+    row->length += length;
+}
+
+void row_begin(struct row *row, uint64_t store, enum table table)
+{
+    uint8_t byte = table;
+
+    row->length = 0;
+    row_add_number(row, store);
+    row_add(row, &byte, 1);
+}
+
+void row_add_number(struct row *row, uint64_t number)
+{
+    number = htobe64(number);
+    row_add(row, &number, sizeof(number));
+}
+
+void row_add_text(struct row *row, const char *text)
+{
+    row_add(row, text, strlen(text));
+}
+
+uint64_t row_decode_number(struct decoder *name)
+{
+    return GUINT64_SWAP_LE_BE(decode_word(name));
+}
+
+/* The first address past all that begin with the prefix. A table's byte is never 0xff. */
+static void row_after_prefix(struct row *after, const struct row *row, size_t prefix_length)
+{
+    after->length = 0;
+    row_add(after, row->bytes, prefix_length);
+    while (after->bytes[after->length - 1] == 0xff)
+        after->length--;
+    after->bytes[after->length - 1]++;
+}
+
+static bool decoded(struct database *database, const struct decoder *value)
+{
+    if (value->failed)
+        fail(database, "a record is damaged");
+    return !value->failed;
+}
+
+bool database_read(struct database *database, const struct row *row, row_reader_fn *read,
+                   void *context)
+{
+    if (database_failure(database))
+        return false;
+
+    char *problem = NULL;
+    rocksdb_pinnableslice_t *slice = rocksdb_get_pinned(
+        database->rocks, database->reading, (const char *)row->bytes, row->length, &problem);
+
+    succeeded(database, problem);
+    if (!slice)
+        return false;
+
+    size_t length;
+    const char *data = rocksdb_pinnableslice_value(slice, &length);
+    struct decoder value = decoder_over(data, length);
+
+    if (read)
+        read(context, &value);
+    rocksdb_pinnableslice_destroy(slice);
+    return decoded(database, &value);
+}
+
+void database_visit(struct database *database, const struct row *from, size_t prefix_length,
+                    row_visitor_fn *visit, void *context)
+{
+    if (database_failure(database))
+        return;
+
+    struct row bound;
+    rocksdb_readoptions_t *options = rocksdb_readoptions_create();
+
+    row_after_prefix(&bound, from, prefix_length);
+    rocksdb_readoptions_set_iterate_upper_bound(options, (const char *)bound.bytes, bound.length);
+
+    rocksdb_iterator_t *rows = rocksdb_create_iterator(database->rocks, options);
+    char *problem = NULL;
+
+    rocksdb_iter_seek(rows, (const char *)from->bytes, from->length);
+    for (; rocksdb_iter_valid(rows); rocksdb_iter_next(rows)) {
+        size_t name_length;
+        size_t value_length;
+        const char *address = rocksdb_iter_key(rows, &name_length);
+        const char *data = rocksdb_iter_value(rows, &value_length);
+        struct decoder name = decoder_over(address + prefix_length, name_length - prefix_length);
+        struct decoder value = decoder_over(data, value_length);
+        bool go_on = visit(context, &name, &value);
+
+        if (!decoded(database, &value) || !go_on)
+            break;
+    }
+    rocksdb_iter_get_error(rows, &problem);
+    succeeded(database, problem);
+    rocksdb_iter_destroy(rows);
+    rocksdb_readoptions_destroy(options);
+}
+
+struct batch *batch_new(struct database *database)
+{
+    struct batch *batch = g_new0(struct batch, 1);
+
+    batch->database = database;
+    batch->changes = rocksdb_writebatch_create();
+    batch->touched_words = g_array_new(false, false, sizeof(uint32_t));
+    return batch;
+}
+
+void batch_free(struct batch *batch)
+{
+    rocksdb_writebatch_destroy(batch->changes);
+    g_array_unref(batch->touched_words);
+    g_free(batch);
+}
+
+static uint32_t touched_bit(const struct row *row)
+{
+    return checksum(0, row->bytes, row->length) % TOUCHED_BITS;
+}
+
+static void touch(struct batch *batch, const struct row *row)
+{
+    uint32_t bit = touched_bit(row);
+    uint32_t word = bit / 64;
+
+    if (batch->touched[word] == 0)
+        g_array_append_val(batch->touched_words, word);
+    batch->touched[word] |= UINT64_C(1) << bit % 64;
+}
+
+bool batch_touches(const struct batch *batch, const struct row *row)
+{
+    uint32_t bit = touched_bit(row);
+
+    return batch->touches_all || (batch->touched[bit / 64] >> bit % 64 & 1);
+}
+
+void batch_put(struct batch *batch, const struct row *row, const struct encoder *value)
+{
+    touch(batch, row);
+    rocksdb_writebatch_put(batch->changes, (const char *)row->bytes, row->length,
+                           (const char *)value->start, encoded_length(value));
+}
+
+void batch_delete(struct batch *batch, const struct row *row)
+{
+    touch(batch, row);
+    rocksdb_writebatch_delete(batch->changes, (const char *)row->bytes, row->length);
+}
+
+static void delete_range(struct batch *batch, const struct row *from, const struct row *before)
+{
+    batch->touches_all = true;
+    rocksdb_writebatch_delete_range(batch->changes, (const char *)from->bytes, from->length,
+                                    (const char *)before->bytes, before->length);
+}
+
+void batch_delete_prefix(struct batch *batch, const struct row *prefix)
+{
+    struct row bound;
+
+    row_after_prefix(&bound, prefix, prefix->length);
+    delete_range(batch, prefix, &bound);
+}
+
+bool batch_is_empty(const struct batch *batch)
+{
+    return rocksdb_writebatch_count(batch->changes) == 0;
+}
+
+void batch_commit(struct batch *batch)
+{
+    struct database *database = batch->database;
+    char *problem = NULL;
+
+    if (!database_failure(database))
+        rocksdb_write(database->rocks, database->writing, batch->changes, &problem);
+    succeeded(database, problem);
+    rocksdb_writebatch_clear(batch->changes);
+    for (guint i = 0; i < batch->touched_words->len; i++)
+        batch->touched[g_array_index(batch->touched_words, uint32_t, i)] = 0;
+    g_array_set_size(batch->touched_words, 0);
+    batch->touches_all = false;
+}
+
+void database_drop_store(struct database *database, uint64_t store)
+{
+    struct batch *batch = batch_new(database);
+    struct row first;
+    struct row past_last;
+
+    row_begin(&first, store, 0);
+    row_begin(&past_last, store, UINT8_MAX);
+    delete_range(batch, &first, &past_last);
+    batch_commit(batch);
+    batch_free(batch);
+}

@@ -1,0 +1,84 @@
+/*
+ * The site's one RocksDB: rows in tables, apart for each store.
+ *
+ * The first failure is final. After it reads find nothing, writes are dropped and syncs fail, so
+ * nothing more is offered or acknowledged; callers need check only what they are about to promise.
+ * The engine then stops every store and opens the database anew.
+ */
+#pragma once
+
+#include "controlplane/base/codec.h"
+#include "controlplane/store/item.h"
+
+enum {
+    ROW_NAME_MAX = KEY_MAX + 32
+};
+
+/* These numbers are stored. Each line gives a row's name, and its value. */
+enum table {
+    TABLE_TOTALS = 1,     /* nothing: the oplog's head, its origin, and sums over all keys */
+    TABLE_KEYS = 2,       /* key: record */
+    TABLE_OPLOG = 3,      /* number: key and record */
+    TABLE_LINEAGES = 4,   /* key: lineage, unless it is solo */
+    TABLE_LINKS = 5,      /* link group: the key that landed last */
+    TABLE_ORIGINS = 6,    /* an earlier origin: the last number logged under it */
+    TABLE_CURSORS = 7,    /* route: the number up to which all is settled */
+    TABLE_PARKED = 8,     /* route and key: since when, and why */
+    TABLE_SUPERSEDED = 9, /* route and key: the same */
+    TABLE_POSITIONS = 10, /* route and sender: what that master has declared */
+    TABLE_INTENTS = 11,   /* landing: what it is about to publish */
+    TABLE_CONFLICTS = 12, /* a count, downward: what was kept aside */
+};
+
+struct database;
+
+/* `failed` runs once, on whichever thread meets the first failure. */
+struct database *database_open(const char *path, size_t memory, void (*failed)(void *context),
+                               void *context, GError **error);
+void database_close(struct database *database);
+
+/* NULL while all is well. Any thread. */
+const char *database_failure(const struct database *database);
+
+/* Makes all that was committed durable. Blocks; any thread. */
+bool database_sync(struct database *database);
+
+/* A row's address. Numbers in names are big-endian, so that rows sort by them. */
+struct row {
+    size_t length;
+    uint8_t bytes[9 + ROW_NAME_MAX];
+};
+
+void row_begin(struct row *row, uint64_t store, enum table table);
+void row_add_number(struct row *row, uint64_t number);
+void row_add_text(struct row *row, const char *text);
+uint64_t row_decode_number(struct decoder *name);
+
+/* A value that does not decode is damage, and fails the database. */
+typedef void row_reader_fn(void *context, struct decoder *value);
+/* `name` is what follows the prefix. Returns whether to go on. */
+typedef bool row_visitor_fn(void *context, struct decoder *name, struct decoder *value);
+
+/* These see what is committed. Any thread. */
+bool database_read(struct database *database, const struct row *row, row_reader_fn *read,
+                   void *context);
+/* Visits, in order, the rows that share the first `prefix_length` bytes of `from`, from it on. */
+void database_visit(struct database *database, const struct row *from, size_t prefix_length,
+                    row_visitor_fn *visit, void *context);
+
+/* Changes that are committed together and in order. One thread owns a batch. */
+struct batch;
+
+struct batch *batch_new(struct database *database);
+void batch_free(struct batch *batch);
+void batch_put(struct batch *batch, const struct row *row, const struct encoder *value);
+void batch_delete(struct batch *batch, const struct row *row);
+void batch_delete_prefix(struct batch *batch, const struct row *prefix);
+bool batch_is_empty(const struct batch *batch);
+/* Might the batch change this row? */
+bool batch_touches(const struct batch *batch, const struct row *row);
+/* Visible on return, and safe from kill -9; durable after the next database_sync(). */
+void batch_commit(struct batch *batch);
+
+/* Drops every row of a store that was removed. */
+void database_drop_store(struct database *database, uint64_t store);

@@ -1,0 +1,26 @@
+/*
+ * Intents: what a landing is about to publish. They are durable before anything becomes visible,
+ * so that after a crash Spate's own writes can be told from a user's. The store's thread.
+ */
+#pragma once
+
+#include "controlplane/catalog/catalog.h"
+#include "controlplane/overwrite/rule.h"
+#include "controlplane/store/store.h"
+
+/* One key's change, as the store applies it and as the catalog will know it. */
+struct change {
+    struct store_op op;
+    struct pedigree pedigree;
+    struct lineage *lineage; /* owned; NULL if solo, or if the parent is held */
+    struct link_mark link;
+    enum conflict_cause conflict;
+};
+
+void intent_save(struct catalog *catalog, uint64_t landing, struct change *const *changes,
+                 size_t count);
+void intent_drop(struct catalog *catalog, uint64_t landing);
+
+/* Every saved change, without xattrs or content. The array frees them. */
+GPtrArray *intents_load(struct catalog *catalog);
+void intents_drop(struct catalog *catalog);

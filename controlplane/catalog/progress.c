@@ -1,0 +1,184 @@
+#include "controlplane/catalog/progress.h"
+
+static void route_row(struct row *row, const struct catalog *catalog, enum table table,
+                      uint64_t route, const char *text)
+{
+    row_begin(row, catalog->store, table);
+    row_add_number(row, route);
+    row_add_text(row, text);
+}
+
+uint64_t cursor_load(struct catalog *catalog, uint64_t route)
+{
+    struct row row;
+
+    route_row(&row, catalog, TABLE_CURSORS, route, "");
+    return catalog_read_number(catalog, &row);
+}
+
+void cursor_save(struct catalog *catalog, uint64_t route, uint64_t number)
+{
+    struct row row;
+
+    route_row(&row, catalog, TABLE_CURSORS, route, "");
+    catalog_put_number(catalog, &row, number);
+}
+
+uint64_t cursor_shared_with(struct catalog *catalog, const struct positions *positions)
+{
+    uint64_t shared = 0;
+
+    for (size_t i = 0; i < positions->count; i++) {
+        const struct position *position = &positions->list[i];
+        uint64_t common = catalog_shared_history(catalog, &position->origin);
+
+        shared = MAX(shared, MIN(position->number, common));
+    }
+    return shared;
+}
+
+void route_forget(struct catalog *catalog, uint64_t route)
+{
+    static const enum table tables[] = {TABLE_CURSORS, TABLE_PARKED, TABLE_SUPERSEDED};
+    struct row row;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        route_row(&row, catalog, tables[i], route, "");
+        batch_delete_prefix(catalog->batch, &row);
+    }
+}
+
+static void read_positions(void *context, struct decoder *value)
+{
+    positions_decode(value, context);
+}
+
+void positions_load(struct catalog *catalog, const char *sender, uint64_t route,
+                    struct positions *positions)
+{
+    struct row row;
+
+    positions->count = 0;
+    route_row(&row, catalog, TABLE_POSITIONS, route, sender);
+    catalog_read_row(catalog, &row, read_positions, positions);
+}
+
+void positions_advance(struct catalog *catalog, const char *sender, uint64_t route,
+                       struct positions *positions, const struct position *declared)
+{
+    uint8_t buffer[NOTE_ENCODED_MAX];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct position *list = positions->list;
+    struct row row;
+
+    /* The newest comes first, and the oldest falls off the end. */
+    if (positions->count == 0 || !origin_equal(&list[0].origin, &declared->origin)) {
+        positions->count = MIN(positions->count + 1, POSITIONS_MAX);
+        memmove(list + 1, list, (positions->count - 1) * sizeof(*list));
+    }
+    list[0] = *declared;
+    positions_encode(&value, positions);
+    route_row(&row, catalog, TABLE_POSITIONS, route, sender);
+    batch_put(catalog->batch, &row, &value);
+}
+
+/* The reason is valid only as long as the value. */
+static void read_member(void *context, struct decoder *value)
+{
+    struct key_set_member *member = context;
+
+    member->since = decode_number(value);
+    member->bytes = decode_number(value);
+    member->reason = decode_string(value, NOTE_ENCODED_MAX);
+}
+
+static bool count_member(void *context, const struct key_set_member *member)
+{
+    struct key_set *set = context;
+
+    set->oldest = set->count == 0 ? member->since : MIN(set->oldest, member->since);
+    set->count++;
+    set->bytes += member->bytes;
+    return true;
+}
+
+void key_set_open(struct key_set *set, struct catalog *catalog, enum table table, uint64_t route)
+{
+    *set = (struct key_set){.catalog = catalog, .table = table, .route = route};
+    key_set_visit(set, NULL, count_member, set);
+}
+
+/* Takes a key out of the sums, if it is in them. */
+static bool uncount(struct key_set *set, const struct row *row, struct key_set_member *member)
+{
+    if (set->count == 0 || !catalog_read_row(set->catalog, row, read_member, member))
+        return false;
+    set->count--;
+    set->bytes -= member->bytes;
+    return true;
+}
+
+bool key_set_add(struct key_set *set, const struct key_set_member *member)
+{
+    uint8_t buffer[NOTE_ENCODED_MAX];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct key_set_member added = *member;
+    struct key_set_member earlier;
+    struct row row;
+
+    route_row(&row, set->catalog, set->table, set->route, member->key);
+
+    bool was_member = uncount(set, &row, &earlier);
+
+    if (was_member)
+        added.since = earlier.since;
+    count_member(set, &added);
+    encode_number(&value, added.since);
+    encode_number(&value, added.bytes);
+    encode_string(&value, added.reason);
+    batch_put(set->catalog->batch, &row, &value);
+    return !was_member;
+}
+
+void key_set_remove(struct key_set *set, const char *key)
+{
+    struct key_set_member member;
+    struct row row;
+
+    if (set->count == 0)
+        return;
+    route_row(&row, set->catalog, set->table, set->route, key);
+    if (uncount(set, &row, &member))
+        batch_delete(set->catalog->batch, &row);
+}
+
+struct set_visit {
+    const char *after;
+    member_visitor_fn *visit;
+    void *context;
+};
+
+static bool visit_member_row(void *context, struct decoder *name, struct decoder *value)
+{
+    const struct set_visit *set = context;
+    char key[KEY_MAX + 1];
+    struct key_set_member member = {.key = key};
+
+    catalog_decode_key(name, key);
+    read_member(&member, value);
+    return g_strcmp0(key, set->after) == 0 || set->visit(set->context, &member);
+}
+
+void key_set_visit(const struct key_set *set, const char *after, member_visitor_fn *visit,
+                   void *context)
+{
+    struct set_visit set_visit = {after, visit, context};
+    struct row row;
+
+    route_row(&row, set->catalog, set->table, set->route, "");
+
+    size_t prefix_length = row.length;
+
+    row_add_text(&row, after ? after : "");
+    catalog_visit_rows(set->catalog, &row, prefix_length, visit_member_row, &set_visit);
+}

@@ -1,0 +1,47 @@
+/* How far each route has come: at its master, and at its slave. The store's thread. */
+#pragma once
+
+#include "controlplane/catalog/catalog.h"
+#include "controlplane/overwrite/message.h"
+
+uint64_t cursor_load(struct catalog *catalog, uint64_t route);
+/* Every key up to `number` is durable at the target, or parked. */
+void cursor_save(struct catalog *catalog, uint64_t route, uint64_t number);
+/* The last number that this history shares with one that the target has been told of. */
+uint64_t cursor_shared_with(struct catalog *catalog, const struct positions *positions);
+/* Drops the master's rows. */
+void route_forget(struct catalog *catalog, uint64_t route);
+
+void positions_load(struct catalog *catalog, const char *sender, uint64_t route,
+                    struct positions *positions);
+/* Adds `declared` to `positions`, and saves them. */
+void positions_advance(struct catalog *catalog, const char *sender, uint64_t route,
+                       struct positions *positions, const struct position *declared);
+
+/* A durable set of a route's keys, each with a reason: those parked, or those superseded. */
+struct key_set {
+    struct catalog *catalog;
+    enum table table;
+    uint64_t route;
+    uint64_t count;
+    uint64_t bytes;
+    uint64_t oldest; /* no later than any member's `since` */
+};
+
+struct key_set_member {
+    const char *key;
+    uint64_t since; /* seconds since 1970 */
+    uint64_t bytes;
+    const char *reason;
+};
+
+/* Returns whether to go on. Must not change the catalog. */
+typedef bool member_visitor_fn(void *context, const struct key_set_member *member);
+
+void key_set_open(struct key_set *set, struct catalog *catalog, enum table table, uint64_t route);
+/* A key that is a member already keeps its `since`. Returns whether it is new. */
+bool key_set_add(struct key_set *set, const struct key_set_member *member);
+void key_set_remove(struct key_set *set, const char *key);
+/* In order, after `after` unless that is NULL. */
+void key_set_visit(const struct key_set *set, const char *after, member_visitor_fn *visit,
+                   void *context);

@@ -1,0 +1,318 @@
+#include "controlplane/overwrite/message.h"
+
+#include "controlplane/config/config.h"
+#include "dataplane/checksum.h"
+
+enum {
+    CHECKSUM_LENGTH = 8,
+    OFFER_OVERHEAD = 704,
+    NANOSECONDS_MAX = 999999999,
+};
+
+void greeting_encode(struct encoder *out, const struct greeting *greeting)
+{
+    encode_number(out, greeting->protocol);
+    encode_word(out, greeting->route);
+    encode_number(out, greeting->workers);
+    encode_string(out, greeting->store);
+}
+
+bool greeting_decode(struct decoder *in, struct greeting *greeting)
+{
+    *greeting = (struct greeting){.protocol = decode_number(in), .store = ""};
+    if (greeting->protocol == PROTOCOL_VERSION) {
+        greeting->route = decode_word(in);
+        greeting->workers = (unsigned)decode_at_most(in, CONFIG_WORKERS_MAX);
+        greeting->store = decode_string(in, CONFIG_NAME_MAX);
+    }
+    return !in->failed;
+}
+
+struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_length)
+{
+    return encoder_over(chunk->data + payload_length, size - payload_length);
+}
+
+void message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table)
+{
+    uint32_t payload_length = htole32((uint32_t)(table->start - chunk->data));
+
+    encode_raw(table, &payload_length, sizeof(payload_length));
+    encode_byte(table, kind);
+    encode_word(table, checksum(0, chunk->data, (size_t)(table->at - chunk->data)));
+    chunk->length = (uint32_t)(table->at - chunk->data);
+}
+
+bool message_open(const struct chunk *chunk, struct message *message)
+{
+    if (chunk->length < MESSAGE_TRAILER)
+        return false;
+
+    size_t body = chunk->length - MESSAGE_TRAILER;
+    struct decoder trailer = decoder_over(chunk->data + body, MESSAGE_TRAILER);
+    uint32_t payload_length;
+
+    decode_raw(&trailer, &payload_length, sizeof(payload_length));
+    payload_length = le32toh(payload_length);
+    if (payload_length > body)
+        return false;
+    message->kind = decode_byte(&trailer);
+    message->payload = (struct bytes){chunk->data, payload_length};
+    message->table = decoder_over(chunk->data + payload_length, body - payload_length);
+    return true;
+}
+
+bool message_is_intact(const struct chunk *chunk)
+{
+    size_t covered = chunk->length - CHECKSUM_LENGTH;
+    struct decoder trailer = decoder_over(chunk->data + covered, CHECKSUM_LENGTH);
+
+    return decode_word(&trailer) == checksum(0, chunk->data, covered);
+}
+
+void attributes_encode(struct encoder *out, const struct attributes *attributes)
+{
+    encode_number(out, attributes->type);
+    encode_number(out, attributes->mode);
+    encode_number(out, attributes->owner);
+    encode_number(out, attributes->group);
+    encode_number(out, (uint64_t)attributes->modified.tv_sec);
+    encode_number(out, (uint64_t)attributes->modified.tv_nsec);
+    encode_number(out, attributes->size);
+    encode_number(out, attributes->sparse);
+}
+
+struct attributes attributes_decode(struct decoder *in)
+{
+    struct attributes attributes;
+
+    attributes.type = decode_at_most(in, ITEM_TYPES - 1);
+    attributes.mode = (uint32_t)decode_at_most(in, 07777);
+    attributes.owner = (uint32_t)decode_at_most(in, UINT32_MAX);
+    attributes.group = (uint32_t)decode_at_most(in, UINT32_MAX);
+    attributes.modified.tv_sec = (time_t)decode_number(in);
+    attributes.modified.tv_nsec = (long)decode_at_most(in, NANOSECONDS_MAX);
+    attributes.size = decode_at_most(in, INT64_MAX);
+    attributes.sparse = decode_at_most(in, 1);
+    return attributes;
+}
+
+void link_mark_encode(struct encoder *out, const struct link_mark *link)
+{
+    encode_number(out, link->group);
+    if (link->group != 0)
+        encode_word(out, link->state);
+}
+
+struct link_mark link_mark_decode(struct decoder *in)
+{
+    struct link_mark link = {.group = decode_number(in)};
+
+    if (link.group != 0)
+        link.state = decode_word(in);
+    return link;
+}
+
+static void encode_span(struct encoder *table, const uint8_t *payload, struct bytes span)
+{
+    encode_number(table, span.length);
+    if (span.length > 0)
+        encode_number(table, (uint64_t)(span.data - payload));
+}
+
+static struct bytes decode_span(struct message *message, size_t longest)
+{
+    struct bytes payload = message->payload;
+    size_t length = decode_at_most(&message->table, MIN(longest, payload.length));
+    size_t offset = length > 0 ? decode_at_most(&message->table, payload.length - length) : 0;
+
+    return (struct bytes){payload.data + offset, length};
+}
+
+void offer_encode(struct encoder *table, const uint8_t *payload, const struct offer *offer)
+{
+    encode_number(table, offer->number);
+    encode_string(table, offer->key);
+    pedigree_encode(table, &offer->pedigree);
+    attributes_encode(table, &offer->attributes);
+    link_mark_encode(table, &offer->link);
+    encode_span(table, payload, offer->xattrs);
+    encode_number(table, offer->has_content);
+    if (offer->has_content)
+        encode_span(table, payload, offer->content);
+}
+
+static bool offer_is_coherent(const struct offer *offer)
+{
+    const struct attributes *attributes = &offer->attributes;
+
+    if (version_compare(&offer->pedigree.version, &offer->pedigree.parent) <= 0 ||
+        !version_exists(&offer->pedigree.version))
+        return false;
+    if (offer->has_content && offer->content.length != attributes->size)
+        return false;
+    if (attributes->type == ITEM_FILE)
+        return true;
+    if (attributes->type == ITEM_SYMLINK)
+        return offer->has_content && attributes->size <= KEY_MAX;
+    return attributes->type != ITEM_ABSENT && attributes->size == 0;
+}
+
+bool offer_decode(struct message *message, struct offer *offer)
+{
+    struct decoder *table = &message->table;
+
+    offer->number = decode_number(table);
+    offer->key = decode_string(table, KEY_MAX);
+    offer->pedigree = pedigree_decode(table);
+    offer->attributes = attributes_decode(table);
+    offer->link = link_mark_decode(table);
+    offer->xattrs = decode_span(message, XATTRS_MAX);
+    offer->has_content = decode_at_most(table, 1);
+    offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
+    /* Nothing is ever asked for that has no bytes. */
+    offer->has_content |= offer->attributes.size == 0;
+    return !table->failed && offer_is_coherent(offer);
+}
+
+size_t offer_weight(const struct offer *offer)
+{
+    size_t link_target = offer->attributes.type == ITEM_SYMLINK ? offer->content.length : 0;
+
+    return OFFER_OVERHEAD + strlen(offer->key) + offer->xattrs.length + link_target;
+}
+
+void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece)
+{
+    encode_number(table, number);
+    encode_number(table, piece->offset);
+    encode_number(table, piece->end);
+    encode_number(table, piece->run_count);
+    for (size_t i = 0; i < piece->run_count; i++) {
+        encode_number(table, piece->runs[i].offset);
+        encode_number(table, piece->runs[i].length);
+    }
+}
+
+bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece)
+{
+    struct decoder *table = &message->table;
+
+    *number = decode_number(table);
+    piece->offset = decode_at_most(table, INT64_MAX);
+    piece->end = decode_at_most(table, INT64_MAX);
+    piece->run_count = decode_at_most(table, STORE_RUNS_MAX);
+    piece->data = (uint8_t *)message->payload.data;
+    piece->length = 0;
+
+    uint64_t reached = piece->offset;
+
+    for (size_t i = 0; i < piece->run_count; i++) {
+        struct store_run *run = &piece->runs[i];
+
+        run->offset = decode_at_most(table, INT64_MAX);
+        run->length = (uint32_t)decode_at_most(table, CHUNK_PAYLOAD);
+        if (run->offset < reached)
+            return false;
+        reached = run->offset + run->length;
+        piece->length += run->length;
+    }
+    return !table->failed && piece->offset < piece->end && reached <= piece->end &&
+           piece->length == message->payload.length;
+}
+
+void positions_encode(struct encoder *out, const struct positions *positions)
+{
+    encode_number(out, positions->count);
+    for (size_t i = 0; i < positions->count; i++) {
+        origin_encode(out, &positions->list[i].origin);
+        encode_number(out, positions->list[i].number);
+    }
+}
+
+void positions_decode(struct decoder *in, struct positions *positions)
+{
+    positions->count = decode_at_most(in, POSITIONS_MAX);
+    for (size_t i = 0; i < positions->count; i++) {
+        positions->list[i].origin = origin_decode(in);
+        positions->list[i].number = decode_number(in);
+    }
+}
+
+void note_encode(struct encoder *table, const struct note *note)
+{
+    encode_byte(table, note->kind);
+    encode_number(table, note->number);
+    switch (note->kind) {
+    case NOTE_WELCOME:
+        positions_encode(table, note->positions);
+        break;
+    case NOTE_ACKNOWLEDGE:
+        encode_number(table, note->outcome);
+        if (note->outcome == OUTCOME_FAILED) {
+            encode_raw(table, note->reason, strnlen(note->reason, NOTE_REASON_MAX));
+            encode_byte(table, 0);
+        }
+        break;
+    case NOTE_REPORT:
+        encode_number(table, note->report->conflicts);
+        for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
+            encode_number(table, note->report->dropped[kind]);
+        break;
+    case NOTE_LINEAGE:
+        lineage_encode(table, note->lineage);
+        break;
+    case NOTE_DIGEST:
+        encode_raw(table, note->digest->content, sizeof(note->digest->content));
+        encode_word(table, note->digest->layout);
+        break;
+    case NOTE_CURSOR:
+        origin_encode(table, &note->origin);
+        break;
+    default:
+        break;
+    }
+}
+
+bool note_decode(struct decoder *table, struct note *note, union note_storage *storage)
+{
+    note->kind = decode_byte(table);
+    note->number = decode_number(table);
+    switch (note->kind) {
+    case NOTE_WELCOME:
+        positions_decode(table, &storage->positions);
+        note->positions = &storage->positions;
+        break;
+    case NOTE_ACKNOWLEDGE:
+        note->outcome = decode_at_most(table, OUTCOMES - 1);
+        note->reason = note->outcome == OUTCOME_FAILED ? decode_string(table, NOTE_REASON_MAX) : "";
+        break;
+    case NOTE_REPORT:
+        storage->report.conflicts = decode_at_most(table, INT64_MAX);
+        for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
+            storage->report.dropped[kind] = decode_at_most(table, INT64_MAX);
+        note->report = &storage->report;
+        break;
+    case NOTE_LINEAGE:
+        lineage_decode(table, &storage->lineage);
+        note->lineage = &storage->lineage;
+        break;
+    case NOTE_DIGEST:
+        decode_raw(table, storage->digest.content, sizeof(storage->digest.content));
+        storage->digest.layout = decode_word(table);
+        note->digest = &storage->digest;
+        break;
+    case NOTE_CURSOR:
+        note->origin = origin_decode(table);
+        break;
+    case NOTE_QUERY:
+    case NOTE_WANT_DIGEST:
+    case NOTE_WANT_CONTENT:
+    case NOTE_WITHDRAW:
+    case NOTE_CONFIRM:
+        break;
+    default:
+        return false;
+    }
+    return !table->failed;
+}

@@ -1,0 +1,137 @@
+/*
+ * The messages of the overwrite protocol. A message is a payload, a table that describes it, and a
+ * trailer: the payload's length, the kind, and the CRC64 of all before it. The payload comes first
+ * so that file content is page-aligned at both ends. Decoders take any bytes.
+ */
+#pragma once
+
+#include "controlplane/overwrite/offer.h"
+#include "controlplane/store/store.h"
+#include "dataplane/chunk.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    MESSAGE_TRAILER = 4 + 1 + 8,
+    OFFER_ENCODED_MAX = 176, /* and its key */
+    NOTE_ENCODED_MAX = 2048,
+    NOTE_REASON_MAX = 300,
+    POSITIONS_MAX = 16,
+    PUSH_MAX = 64 * 1024, /* content up to this size may ride along with its offer */
+
+    /* A master keeps the offer_weight() of what is unacknowledged near this; a slave allows twice.
+     */
+    OFFER_WINDOW = 12 * 1024 * 1024,
+};
+
+/* What opens a stream. */
+struct greeting {
+    uint64_t protocol;
+    uint64_t route; /* one task's way to one target: names its cursor */
+    unsigned workers;
+    const char *store;
+};
+
+enum message_kind {
+    MESSAGE_NOTES = 1,
+    MESSAGE_OFFERS = 2,
+    MESSAGE_PIECE = 3,
+};
+
+struct message {
+    enum message_kind kind;
+    struct bytes payload;
+    struct decoder table;
+};
+
+/* Everything up to `number` is settled, in the history that knows `origin`. */
+struct position {
+    struct origin origin;
+    uint64_t number;
+};
+
+struct positions {
+    size_t count;
+    struct position list[POSITIONS_MAX];
+};
+
+struct digest {
+    uint8_t content[32]; /* SHA-256; the same whether zeros are stored or are holes */
+    uint64_t layout;     /* CRC64 of where the holes are */
+};
+
+struct replica_report {
+    uint64_t conflicts;
+    uint64_t dropped[DROPPED_KINDS];
+};
+
+enum note_kind {
+    /* From the slave. */
+    NOTE_WELCOME = 1,
+    NOTE_QUERY = 2,
+    NOTE_WANT_DIGEST = 3,
+    NOTE_WANT_CONTENT = 4,
+    NOTE_ACKNOWLEDGE = 5,
+    NOTE_REPORT = 6,
+    /* From the master. */
+    NOTE_LINEAGE = 7,
+    NOTE_DIGEST = 8,
+    NOTE_WITHDRAW = 9, /* overwritten, or unreadable */
+    NOTE_CURSOR = 10,
+    NOTE_CONFIRM = 11, /* is the store still there? Answered by a report with the same number */
+};
+
+struct note {
+    enum note_kind kind;
+    uint64_t number; /* the offer's, unless the kind says otherwise */
+    union {
+        struct {
+            enum outcome outcome;
+            const char *reason; /* OUTCOME_FAILED */
+        };
+        const struct positions *positions;
+        const struct replica_report *report;
+        const struct lineage *lineage;
+        const struct digest *digest;
+        struct origin origin;
+    };
+};
+
+/* Where a decoded note's pointers lead. */
+union note_storage {
+    struct positions positions;
+    struct replica_report report;
+    struct lineage lineage;
+    struct digest digest;
+};
+
+void greeting_encode(struct encoder *out, const struct greeting *greeting);
+/* Of another protocol's greeting, only `protocol` is read. */
+bool greeting_decode(struct decoder *in, struct greeting *greeting);
+
+/* Where a message's table goes, in a chunk that was taken with `size` and holds the payload. */
+struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_length);
+void message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table);
+
+bool message_open(const struct chunk *chunk, struct message *message);
+bool message_is_intact(const struct chunk *chunk);
+
+/* The offer's xattrs and content lie in `payload`. */
+void offer_encode(struct encoder *table, const uint8_t *payload, const struct offer *offer);
+bool offer_decode(struct message *message, struct offer *offer);
+
+/* The memory that a slave holds for an offer until it is acknowledged. */
+size_t offer_weight(const struct offer *offer);
+
+void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece);
+bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece);
+
+void note_encode(struct encoder *table, const struct note *note);
+bool note_decode(struct decoder *table, struct note *note, union note_storage *storage);
+
+/* These are stored too. */
+void positions_encode(struct encoder *out, const struct positions *positions);
+void positions_decode(struct decoder *in, struct positions *positions);
+void attributes_encode(struct encoder *out, const struct attributes *attributes);
+struct attributes attributes_decode(struct decoder *in);
+void link_mark_encode(struct encoder *out, const struct link_mark *link);
+struct link_mark link_mark_decode(struct decoder *in);

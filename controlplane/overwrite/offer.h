@@ -1,0 +1,34 @@
+/* What a master says of one key. */
+#pragma once
+
+#include "controlplane/overwrite/version.h"
+#include "controlplane/store/item.h"
+
+/* Names with equal marks are hard links to one file. A group of 0 is a file with one name. */
+struct link_mark {
+    uint64_t group; /* the file, at its source */
+    uint64_t state; /* that file at one moment */
+};
+
+struct offer {
+    uint64_t number; /* in the master's oplog; it names the offer until it is acknowledged */
+    const char *key;
+    struct pedigree pedigree;
+    struct attributes attributes;
+    struct link_mark link;
+    struct bytes xattrs;
+    struct bytes content;
+    bool has_content;
+};
+
+/* The slave's last word on an offer. These numbers are sent. */
+enum outcome {
+    OUTCOME_LANDED = 0,
+    OUTCOME_ADOPTED = 1, /* the content was there already */
+    OUTCOME_DUPLICATE = 2,
+    OUTCOME_NEWER = 3,
+    OUTCOME_NEWER_AND_DIFFERENT = 4,
+    OUTCOME_WITHDRAWN = 5, /* the master took it back */
+    OUTCOME_FAILED = 6,
+    OUTCOMES,
+};

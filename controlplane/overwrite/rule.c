@@ -1,0 +1,107 @@
+#include "controlplane/overwrite/rule.h"
+
+bool overwrite_is_foreign(const struct evidence *evidence)
+{
+    /* A directory's fingerprint moves with every child, and it has no content of its own. */
+    if (evidence->found.type == ITEM_DIRECTORY)
+        return evidence->held_item.type != ITEM_DIRECTORY;
+    return !item_matches(&evidence->held_item, &evidence->found);
+}
+
+static bool holds_parent(const struct evidence *evidence)
+{
+    return version_compare(&evidence->held, &evidence->offer->pedigree.parent) == 0;
+}
+
+static bool holds_ancestor(const struct evidence *evidence)
+{
+    const struct pedigree *offered = &evidence->offer->pedigree;
+
+    if (holds_parent(evidence))
+        return true;
+    if (offered->solo)
+        return origin_equal(&evidence->held.origin, &offered->version.origin);
+    return lineage_covers(evidence->lineage, &evidence->held);
+}
+
+static enum conflict_cause conflict_with_found(const struct evidence *evidence)
+{
+    enum item_type found = evidence->found.type;
+    bool offers_directory = evidence->offer->attributes.type == ITEM_DIRECTORY;
+
+    if (found == ITEM_ABSENT || (found == ITEM_DIRECTORY && offers_directory))
+        return CONFLICT_NONE;
+    if (found == ITEM_DIRECTORY || offers_directory)
+        return CONFLICT_IN_THE_WAY;
+    if (overwrite_is_foreign(evidence))
+        return CONFLICT_FOREIGN;
+    return holds_ancestor(evidence) ? CONFLICT_NONE : CONFLICT_NO_ANCESTOR;
+}
+
+static bool could_be_same(const struct evidence *evidence)
+{
+    const struct attributes *offered = &evidence->offer->attributes;
+
+    return evidence->found.type == offered->type &&
+           (offered->type == ITEM_FIFO || evidence->found.fingerprint.size == offered->size);
+}
+
+/*
+ * Attributes set in place show under every name of the file. That is right only while those names
+ * are still one file at the source, and a new time would make the others look foreign.
+ */
+static bool can_adopt_in_place(const struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+
+    if (evidence->found.link_group == 0)
+        return true;
+    return offer->link.group != 0 && offer->link.group == evidence->held_link_group &&
+           !overwrite_is_foreign(evidence) &&
+           evidence->found.fingerprint.modified_ns == wrapped_ns(offer->attributes.modified);
+}
+
+static struct ruling rule_on_content(const struct evidence *evidence)
+{
+    enum conflict_cause conflict = conflict_with_found(evidence);
+    enum step replace = evidence->has_sibling ? STEP_LINK : STEP_TRANSFER;
+
+    if (!could_be_same(evidence) || evidence->likeness == LIKENESS_DIFFERENT)
+        return (struct ruling){replace, conflict};
+    if (evidence->has_sibling && conflict == CONFLICT_NONE)
+        return (struct ruling){STEP_LINK, CONFLICT_NONE};
+    if (evidence->likeness == LIKENESS_UNKNOWN)
+        return (struct ruling){STEP_COMPARE, CONFLICT_NONE};
+
+    /* Equal content is no conflict. A seeded copy keeps its holes; our own follows the source's. */
+    if (evidence->has_sibling ||
+        (evidence->likeness == LIKENESS_SAME_BUT_HOLES && conflict == CONFLICT_NONE))
+        return (struct ruling){replace, CONFLICT_NONE};
+    if (can_adopt_in_place(evidence))
+        return (struct ruling){STEP_ADOPT, CONFLICT_NONE};
+    return (struct ruling){evidence->offer->has_content ? STEP_TRANSFER : STEP_COPY, CONFLICT_NONE};
+}
+
+struct ruling overwrite_rule(const struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    int order = version_compare(&offer->pedigree.version, &evidence->held);
+
+    if (order < 0)
+        return (struct ruling){STEP_NEWER, CONFLICT_NONE};
+    /* What was dropped may be allowed by now. */
+    if (order == 0 && !overwrite_is_foreign(evidence) && !evidence->held_in_part)
+        return (struct ruling){STEP_DUPLICATE, CONFLICT_NONE};
+    if (!holds_parent(evidence) && !offer->pedigree.solo && !evidence->lineage)
+        return (struct ruling){STEP_QUERY, CONFLICT_NONE};
+
+    switch (offer->attributes.type) {
+    case ITEM_DIRECTORY:
+        return (struct ruling){STEP_DIRECTORY, conflict_with_found(evidence)};
+    case ITEM_DEVICE:
+    case ITEM_SOCKET:
+        return (struct ruling){STEP_RECORD, CONFLICT_NONE};
+    default:
+        return rule_on_content(evidence);
+    }
+}

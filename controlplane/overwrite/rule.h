@@ -1,0 +1,58 @@
+/*
+ * The slave's side of the overwrite protocol, as a pure function. It is given all that is known of
+ * an offer and says what comes next: a question to answer before it is asked again, or the end.
+ */
+#pragma once
+
+#include "controlplane/overwrite/offer.h"
+
+enum likeness {
+    LIKENESS_UNKNOWN,
+    LIKENESS_DIFFERENT,
+    LIKENESS_SAME,
+    LIKENESS_SAME_BUT_HOLES,
+};
+
+struct evidence {
+    const struct offer *offer;
+    const struct lineage *lineage; /* the offer's; NULL until the master has been asked */
+    struct version held;           /* what the catalog says: the version, */
+    struct item held_item;         /* the item as Spate left it, */
+    uint64_t held_link_group;      /* the source's file that it was a name of, */
+    bool held_in_part;             /* and whether something of it was dropped */
+    struct item found;             /* what the store says */
+    enum likeness likeness;        /* of the offer's content and what was found */
+    bool has_sibling;              /* another name of the same file has landed */
+};
+
+enum step {
+    STEP_DUPLICATE,
+    STEP_NEWER,
+    STEP_QUERY,   /* get the lineage */
+    STEP_COMPARE, /* find out the likeness */
+    STEP_TRANSFER,
+    STEP_ADOPT,
+    STEP_COPY, /* the content is right, but it shares its attributes with other names */
+    STEP_LINK,
+    STEP_DIRECTORY,
+    STEP_RECORD, /* a replica never holds this type, so only the version lands */
+};
+
+/* Why what was found must not simply be overwritten. These numbers are stored. */
+enum conflict_cause {
+    CONFLICT_NONE = 0,
+    CONFLICT_FOREIGN = 1,
+    CONFLICT_NO_ANCESTOR = 2,
+    CONFLICT_IN_THE_WAY = 3,
+    CONFLICT_CAUSES,
+};
+
+struct ruling {
+    enum step step;
+    enum conflict_cause conflict;
+};
+
+struct ruling overwrite_rule(const struct evidence *evidence);
+
+/* Is what was found something else than Spate left there? */
+bool overwrite_is_foreign(const struct evidence *evidence);

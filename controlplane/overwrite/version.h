@@ -1,0 +1,61 @@
+/* Versions and their ancestry. Pure: the caller supplies the time and the origin. */
+#pragma once
+
+#include "controlplane/base/codec.h"
+
+enum {
+    LINEAGE_MAX = 64,
+    VERSION_ENCODED = 24,
+    PEDIGREE_ENCODED_MAX = 1 + 2 * VERSION_ENCODED,
+    LINEAGE_ENCODED_MAX = 1 + LINEAGE_MAX * VERSION_ENCODED,
+};
+
+/* One opening of one store. Later openings sort higher. */
+struct origin {
+    uint64_t opened_ns;
+    uint64_t random;
+};
+
+/* All zeros is no version, and sorts below every other. */
+struct version {
+    uint64_t stamp;
+    struct origin origin;
+};
+
+/* All that an offer says of ancestry. Its size is fixed. */
+struct pedigree {
+    struct version version;
+    struct version parent;
+    bool solo; /* the lineage is the version alone, and is not stored */
+};
+
+/*
+ * The latest ancestor from each origin. When it is full the oldest is forgotten, which at worst
+ * keeps aside something that could have been overwritten.
+ */
+struct lineage {
+    size_t count;
+    struct version marks[LINEAGE_MAX];
+};
+
+bool origin_equal(const struct origin *a, const struct origin *b);
+int version_compare(const struct version *a, const struct version *b);
+bool version_exists(const struct version *version);
+
+/*
+ * The version for a change made at `changed_ns` to what had `replaced` (all zeros for a new key).
+ */
+struct pedigree version_mint(const struct pedigree *replaced, const struct origin *origin,
+                             uint64_t changed_ns, uint64_t now_ns);
+
+/* A copy with room for its marks alone, so nothing may be added to it. The caller g_free()s it. */
+struct lineage *lineage_copy(const struct lineage *lineage);
+void lineage_add(struct lineage *lineage, const struct version *version);
+bool lineage_covers(const struct lineage *lineage, const struct version *version);
+
+void origin_encode(struct encoder *out, const struct origin *origin);
+struct origin origin_decode(struct decoder *in);
+void pedigree_encode(struct encoder *out, const struct pedigree *pedigree);
+struct pedigree pedigree_decode(struct decoder *in);
+void lineage_encode(struct encoder *out, const struct lineage *lineage);
+void lineage_decode(struct decoder *in, struct lineage *lineage);

@@ -1,0 +1,66 @@
+/*
+ * One offer at a replica, from its coming to its acknowledgement. On the steward's thread, but
+ * while a worker's job holds it.
+ *
+ * An arrival that has to wait, for another or for the master, first lets go of content that came
+ * with it. So credit never depends on a later message, and streams cannot deadlock.
+ */
+#pragma once
+
+#include "controlplane/catalog/intent.h"
+#include "controlplane/replica/slave.h"
+#include "controlplane/steward/hashing.h"
+
+enum arrival_stage {
+    ARRIVAL_WAITING,   /* for another arrival */
+    ARRIVAL_JUDGING,   /* a worker's, or in line for one */
+    ARRIVAL_QUERYING,  /* for the lineage */
+    ARRIVAL_COMPARING, /* for two digests */
+    ARRIVAL_RECEIVING,
+    ARRIVAL_LANDING,
+    ARRIVAL_ENDING, /* what it had staged is being removed */
+};
+
+struct comparison {
+    struct item subject; /* what was found when it began */
+    struct hashing *hashing;
+    struct digest ours;
+    struct digest theirs;
+    bool unreadable;
+    bool heard;
+    enum likeness likeness;
+};
+
+struct arrival {
+    struct slave *slave;
+    struct offer offer;
+    struct change change;
+    enum arrival_stage stage;
+    bool withdrawn; /* by the master, or with its stream */
+
+    bool holds_key;
+    bool holds_group;
+    struct arrival *awaited;
+    GQueue waiters;
+    GList in_waiters;
+
+    enum step step;
+    bool differs;       /* STEP_NEWER: in content too, as far as size and time tell */
+    bool sibling_stale; /* the name to link to is not what the catalog says */
+    unsigned sibling_dropped;
+    struct comparison *comparison;
+    struct intake *intake;
+
+    uint8_t storage[]; /* the key, the xattrs, a link's target */
+};
+
+void arrival_begin(struct slave *slave, const struct offer *offer);
+/* Puts it in line to be judged, once no other arrival is in its way. */
+void arrival_admit(struct arrival *arrival);
+void arrival_drop_content(struct arrival *arrival);
+
+/* Ends it as soon as no worker holds it, unless it is landing. */
+void arrival_withdraw(struct arrival *arrival);
+
+/* Acknowledges and frees it. If its op has an error, that is the outcome. */
+void arrival_end(struct arrival *arrival, enum outcome outcome);

@@ -1,0 +1,128 @@
+#include "controlplane/replica/recovery.h"
+
+#include "controlplane/replica/landing.h"
+
+#include <errno.h>
+
+struct recovery {
+    struct job job;
+    struct steward *steward;
+    void (*done)(struct steward *steward, int error);
+    GPtrArray *changes;
+    int error;
+    uint64_t head;
+};
+
+static void restore_ancestors(struct steward *steward, const char *key, GHashTable *restored)
+{
+    g_autofree char *ancestor = g_strdup(key);
+
+    while (ancestor[0] != '\0') {
+        char *slash = strrchr(ancestor, '/');
+
+        *(slash ? slash : ancestor) = '\0';
+        if (!g_hash_table_add(restored, g_strdup(ancestor)))
+            return;
+
+        struct record record = catalog_peek(steward->catalog, ancestor);
+
+        /* One that is gone or cannot be set is no reason to stop the store. */
+        if (record.item.type == ITEM_DIRECTORY)
+            steward->store->calls->restore_directory(steward->store, ancestor, record.mode,
+                                                     record.modified);
+    }
+}
+
+static void recover_store(struct job *job)
+{
+    struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
+    struct store *store = recovery->steward->store;
+    size_t count = recovery->changes->len;
+    g_autofree struct store_op **ops = g_new(struct store_op *, count);
+    g_autoptr(GHashTable) restored = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+
+    for (size_t i = 0; i < count; i++)
+        ops[i] = &((struct change *)recovery->changes->pdata[i])->op;
+    recovery->error = store->calls->recover(store, ops, count);
+    if (recovery->error < 0 || count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        restore_ancestors(recovery->steward, ops[i]->key, restored);
+    store->calls->flush(store, ops, count);
+    for (size_t i = 0; i < count; i++) {
+        if (ops[i]->error && ops[i]->error != -ECANCELED)
+            recovery->error = ops[i]->error;
+    }
+}
+
+/* An adoption may be half done, so the old version stays and the offer will come again. */
+static void refresh_fingerprint(struct catalog *catalog, const struct store_op *op,
+                                const struct record *held)
+{
+    struct record refreshed = *held;
+
+    if (!item_matches(&held->item, &op->expected))
+        return;
+    refreshed.item = op->landed;
+    if (held->link.group != 0)
+        refreshed.item.fingerprint.changed_ns = 0;
+    catalog_log(catalog, op->key, held, &refreshed, NULL);
+}
+
+static void take_in(struct steward *steward, const struct change *change)
+{
+    struct record held = catalog_get(steward->catalog, change->op.key);
+
+    landing_log_conflict(steward, change);
+    if (change->op.error || version_compare(&change->pedigree.version, &held.pedigree.version) < 0)
+        return;
+    if (change->op.kind == STORE_ADOPT)
+        refresh_fingerprint(steward->catalog, &change->op, &held);
+    else if (change->op.kind != STORE_DIRECTORY)
+        landing_log(steward, change);
+}
+
+static void finish(struct job *job)
+{
+    g_autofree struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
+
+    steward_oplog_synced(recovery->steward, recovery->head);
+    g_ptr_array_unref(recovery->changes);
+    recovery->done(recovery->steward, MIN(recovery->error, 0));
+}
+
+static void sync_catalog(struct job *job)
+{
+    struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
+
+    if (!database_sync(recovery->steward->host.database))
+        recovery->error = -EIO;
+}
+
+static void store_recovered(struct job *job)
+{
+    struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
+    struct steward *steward = recovery->steward;
+
+    if (recovery->error < 0) {
+        finish(job);
+        return;
+    }
+    for (guint i = 0; i < recovery->changes->len; i++)
+        take_in(steward, recovery->changes->pdata[i]);
+    if (recovery->changes->len > 0)
+        intents_drop(steward->catalog);
+    catalog_commit(steward->catalog);
+    recovery->head = steward->catalog->totals.head;
+    workers_submit(steward->upkeep, job, sync_catalog, finish);
+}
+
+void recovery_start(struct steward *steward, void (*done)(struct steward *steward, int error))
+{
+    struct recovery *recovery = g_new0(struct recovery, 1);
+
+    recovery->steward = steward;
+    recovery->done = done;
+    recovery->changes = intents_load(steward->catalog);
+    workers_submit(steward->upkeep, &recovery->job, recover_store, store_recovered);
+}

@@ -1,0 +1,193 @@
+#include "controlplane/replica/slave.h"
+
+#include "controlplane/replica/arrival.h"
+#include "controlplane/replica/intake.h"
+#include "controlplane/replica/judge.h"
+#include "controlplane/steward/health.h"
+
+#include <unistd.h>
+
+static struct slave *slave_of(struct channel *channel)
+{
+    return CONTAINER_OF(channel, struct slave, channel);
+}
+
+struct slave *slave_ref(struct slave *slave)
+{
+    slave->references++;
+    return slave;
+}
+
+void slave_unref(struct slave *slave)
+{
+    if (--slave->references > 0)
+        return;
+    g_hash_table_unref(slave->arrivals);
+    g_free(slave->sender);
+    g_free(slave);
+}
+
+void slave_close(struct slave *slave, const char *refusal)
+{
+    g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint64_t));
+    GHashTableIter arrivals;
+    void *number;
+
+    channel_close(&slave->channel, refusal);
+    g_queue_remove(&slave->inflow->slaves, slave);
+
+    /* By number, since ending one arrival can end others. */
+    g_hash_table_iter_init(&arrivals, slave->arrivals);
+    while (g_hash_table_iter_next(&arrivals, &number, NULL))
+        g_array_append_vals(numbers, number, 1);
+    for (guint i = 0; i < numbers->len; i++) {
+        struct arrival *arrival =
+            g_hash_table_lookup(slave->arrivals, &g_array_index(numbers, uint64_t, i));
+
+        if (arrival)
+            arrival_withdraw(arrival);
+    }
+    slave_unref(slave);
+}
+
+void slave_report(struct slave *slave, uint64_t confirmation)
+{
+    const struct catalog_totals *totals = &slave->inflow->steward->catalog->totals;
+    struct replica_report report = {.conflicts = totals->conflicts};
+
+    memcpy(report.dropped, totals->dropped, sizeof(report.dropped));
+    if (slave->welcomed)
+        channel_note(&slave->channel, &(struct note){NOTE_REPORT, confirmation, .report = &report});
+}
+
+void slave_store_checked(struct slave *slave)
+{
+    const struct health *health = &slave->inflow->steward->health;
+    bool served = rounds_served(&health->checks, slave->check_ticket);
+
+    if (health->state == STORE_MISSING && (slave->welcomed || served)) {
+        slave_close(slave, health->reason);
+        return;
+    }
+    if (slave->check_ticket == 0 || !served)
+        return;
+    slave->check_ticket = 0;
+    if (!slave->welcomed) {
+        slave->welcomed = true;
+        channel_note(&slave->channel, &(struct note){NOTE_WELCOME, .positions = &slave->positions});
+    }
+    slave_report(slave, slave->confirmation);
+}
+
+/* A note about an offer that has been answered since is no fault: the two crossed. */
+static bool receive_note(struct channel *channel, const struct note *note)
+{
+    struct slave *slave = slave_of(channel);
+    struct steward *steward = channel->steward;
+    struct arrival *arrival = g_hash_table_lookup(slave->arrivals, &note->number);
+
+    if (!slave->welcomed)
+        return false;
+    switch (note->kind) {
+    case NOTE_CURSOR:
+        positions_advance(steward->catalog, slave->sender, slave->route, &slave->positions,
+                          &(struct position){note->origin, note->number});
+        return true;
+    case NOTE_CONFIRM:
+        slave->confirmation = note->number;
+        slave->check_ticket = health_check(steward);
+        return true;
+    case NOTE_WITHDRAW:
+        if (arrival)
+            arrival_withdraw(arrival);
+        return true;
+    case NOTE_LINEAGE:
+        return !arrival || judge_learn_lineage(arrival, note->lineage);
+    case NOTE_DIGEST:
+        return !arrival || judge_learn_digest(arrival, note->digest);
+    default:
+        return false;
+    }
+}
+
+static bool receive_offers(struct slave *slave, struct chunk *chunk, struct message *message)
+{
+    bool sound = true;
+
+    while (sound && decoder_has_more(&message->table)) {
+        struct offer offer;
+
+        sound = offer_decode(message, &offer) && slave->weight < (size_t)2 * OFFER_WINDOW &&
+                !g_hash_table_contains(slave->arrivals, &offer.number);
+        if (sound)
+            arrival_begin(slave, &offer);
+    }
+    judge_with_content(slave, chunk);
+    return sound;
+}
+
+static bool receive_piece(struct slave *slave, struct chunk *chunk, struct message *message)
+{
+    struct store_piece piece;
+    uint64_t number;
+    bool sound = piece_decode(message, &number, &piece);
+    struct arrival *arrival = g_hash_table_lookup(slave->arrivals, &number);
+
+    if (sound && arrival && !arrival->withdrawn && arrival->stage != ARRIVAL_ENDING) {
+        if (intake_add(arrival, chunk, &piece))
+            return true;
+        sound = false;
+    }
+    channel_consumed(&slave->channel, chunk);
+    return sound;
+}
+
+static bool receive_content(struct channel *channel, struct chunk *chunk, struct message *message)
+{
+    struct slave *slave = slave_of(channel);
+
+    if (slave->welcomed && message->kind == MESSAGE_OFFERS)
+        return receive_offers(slave, chunk, message);
+    if (slave->welcomed && message->kind == MESSAGE_PIECE)
+        return receive_piece(slave, chunk, message);
+    channel_consumed(channel, chunk);
+    return false;
+}
+
+static void ended(struct channel *channel, bool refused, const char *reason)
+{
+    (void)refused;
+    (void)reason;
+    slave_close(slave_of(channel), NULL);
+}
+
+static const struct channel_handlers handlers = {
+    .note = receive_note,
+    .content = receive_content,
+    .ended = ended,
+};
+
+/* With other rights the replica counts as another, so what it had to drop is offered again. */
+static uint64_t route_with_rights(const struct steward *steward, uint64_t route)
+{
+    return route ^ ((uint64_t)steward->privileged << 1 | (geteuid() == 0));
+}
+
+void slave_open(struct inflow *inflow, struct stream *stream, const char *sender,
+                const struct greeting *greeting)
+{
+    struct steward *steward = inflow->steward;
+    struct slave *slave = g_new0(struct slave, 1);
+
+    slave->inflow = inflow;
+    slave->references = 1;
+    slave->sender = g_strdup(sender);
+    slave->route = route_with_rights(steward, greeting->route);
+    slave->workers = greeting->workers > 0 ? greeting->workers : workers_default();
+    slave->arrivals = g_hash_table_new(g_int64_hash, g_int64_equal);
+    slave->check_ticket = health_check(steward);
+    positions_load(steward->catalog, sender, slave->route, &slave->positions);
+    g_queue_push_tail(&inflow->slaves, slave);
+    channel_init(&slave->channel, steward, &handlers);
+    channel_accept(&slave->channel, stream);
+}

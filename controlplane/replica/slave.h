@@ -1,0 +1,35 @@
+/* The receiving end of one master's stream. On the steward's thread. */
+#pragma once
+
+#include "controlplane/catalog/progress.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/steward/channel.h"
+
+/* Counted: by being open, by each arrival, and by each job that holds one of its chunks. */
+struct slave {
+    struct inflow *inflow;
+    unsigned references;
+    struct channel channel;
+    char *sender;
+    uint64_t route;
+    unsigned workers;
+    struct positions positions;
+
+    bool welcomed;
+    uint64_t check_ticket; /* the check that the welcome, or `confirmation`, waits for; or 0 */
+    uint64_t confirmation;
+
+    GHashTable *arrivals; /* by number */
+    size_t weight;
+};
+
+void slave_open(struct inflow *inflow, struct stream *stream, const char *sender,
+                const struct greeting *greeting);
+/* See channel_close() for `refusal`. */
+void slave_close(struct slave *slave, const char *refusal);
+
+struct slave *slave_ref(struct slave *slave);
+void slave_unref(struct slave *slave);
+
+void slave_store_checked(struct slave *slave);
+void slave_report(struct slave *slave, uint64_t confirmation);

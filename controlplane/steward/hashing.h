@@ -1,0 +1,14 @@
+/* Takes a file's digest on a worker. */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+struct hashing;
+
+/* `error` is 0 or the store's. */
+typedef void hashed_fn(void *context, const struct digest *digest, int error);
+
+struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
+                              hashed_fn *done, void *context);
+/* `done` will not run. */
+void hashing_cancel(struct hashing *hashing);

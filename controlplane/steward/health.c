@@ -1,0 +1,139 @@
+#include "controlplane/steward/health.h"
+
+#include "controlplane/base/log.h"
+#include "controlplane/base/text.h"
+#include "controlplane/feed/scanner.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/replica/recovery.h"
+#include "controlplane/task/outflow.h"
+
+#include <errno.h>
+
+#define CHECK_PAUSE SECONDS(2)
+#define DRAIN_PAUSE MILLISECONDS(10)
+
+struct check {
+    struct job job;
+    struct steward *steward;
+    uint64_t free_bytes;
+    GError *error;
+};
+
+static void change_state(struct steward *steward, const char *reason)
+{
+    struct health *health = &steward->health;
+    enum store_state before = health->state;
+    char *printable = reason ? text_printable(reason) : NULL;
+
+    if (printable && g_strcmp0(printable, health->reason) != 0)
+        log_warning("store %s has stopped: %s", steward->name, printable);
+    if (!printable && health->reason)
+        log_info("store %s is back", steward->name);
+    g_free(health->reason);
+    health->reason = printable;
+    health->state = reason ? STORE_MISSING : STORE_READY;
+
+    /* A root that went away may have taken half a landing with it. */
+    health->needs_recovery |= reason && steward->is_replica;
+    if (steward->scanner && health->state != before)
+        scanner_request(steward->scanner);
+}
+
+static void end_check(struct steward *steward, const char *reason)
+{
+    struct health *health = &steward->health;
+
+    if (steward->stopping)
+        return;
+    health->checks.ended = health->checks.begun;
+    change_state(steward, reason);
+    if (steward->inflow)
+        inflow_store_checked(steward->inflow);
+    outflow_wake(steward->outflow);
+    timer_start(&health->timer, health->check_again ? 0 : CHECK_PAUSE);
+}
+
+static void recovered(struct steward *steward, int error)
+{
+    g_autofree char *reason = NULL;
+
+    steward->health.needs_recovery = error < 0;
+    if (error < 0)
+        reason = g_strdup_printf("cannot finish what was landing: %s", store_strerror(error));
+    end_check(steward, reason);
+}
+
+static void check_root(struct job *job)
+{
+    struct check *check = CONTAINER_OF(job, struct check, job);
+    struct store *store = check->steward->store;
+
+    store->calls->check(store, &check->free_bytes, &check->error);
+}
+
+static void root_checked(struct job *job)
+{
+    g_autofree struct check *check = CONTAINER_OF(job, struct check, job);
+    g_autoptr(GError) error = check->error;
+    struct steward *steward = check->steward;
+    struct health *health = &steward->health;
+
+    health->free_bytes = error ? 0 : check->free_bytes;
+    if (error || !health->needs_recovery || steward->stopping) {
+        end_check(steward, error ? error->message : NULL);
+    } else if (inflow_is_idle(steward->inflow)) {
+        recovery_start(steward, recovered);
+    } else {
+        /* Recovery would sweep away what is still staged. This round begins again. */
+        health->checks.begun--;
+        timer_start(&health->timer, DRAIN_PAUSE);
+    }
+}
+
+static void begin_check(void *context)
+{
+    struct steward *steward = context;
+    struct health *health = &steward->health;
+
+    health->check_again = health->checks.begun > health->checks.ended;
+    if (health->check_again || steward->stopping)
+        return;
+
+    struct check *check = g_new0(struct check, 1);
+
+    health->checks.begun++;
+    check->steward = steward;
+    workers_submit(steward->upkeep, &check->job, check_root, root_checked);
+}
+
+uint64_t health_check(struct steward *steward)
+{
+    timer_start(&steward->health.timer, 0);
+    return rounds_ticket(&steward->health.checks);
+}
+
+void health_note_error(struct steward *steward, int error)
+{
+    if (error == -ENOMEDIUM)
+        health_check(steward);
+}
+
+void health_demand_recovery(struct steward *steward)
+{
+    steward->health.needs_recovery = true;
+    steward->health.state = STORE_OPENING;
+    inflow_close_slaves(steward->inflow, NULL);
+    health_check(steward);
+}
+
+void health_start(struct steward *steward)
+{
+    steward->health.needs_recovery = steward->is_replica;
+    timer_init(&steward->health.timer, steward->loop, begin_check, steward);
+    health_check(steward);
+}
+
+void health_stop(struct steward *steward)
+{
+    timer_stop(&steward->health.timer);
+}

@@ -1,0 +1,278 @@
+#include "controlplane/steward/loop.h"
+
+#include <pthread.h>
+
+enum {
+    DEFAULT_WORKERS_LEAST = 4,
+    DEFAULT_WORKERS_MOST = 16,
+};
+
+struct loop {
+    GThread *thread;
+    void (*end_turn)(void *context);
+    void (*stopped)(void *context);
+    void *context;
+
+    pthread_mutex_t lock; /* guards the mailbox */
+    pthread_cond_t posted;
+    struct errand *first;
+    struct errand **last;
+    int posters; /* threads that are still waking the loop */
+
+    GSequence *timers;
+    size_t jobs_out;
+    bool stopping;
+};
+
+struct workers {
+    struct loop *loop;
+    GThreadPool *pool;
+};
+
+int64_t loop_now(void)
+{
+    return g_get_monotonic_time();
+}
+
+uint64_t loop_wall_clock_ns(void)
+{
+    return (uint64_t)g_get_real_time() * 1000;
+}
+
+uint64_t loop_wall_clock_seconds(void)
+{
+    return (uint64_t)g_get_real_time() / G_USEC_PER_SEC;
+}
+
+static struct timer *first_timer(const struct loop *loop)
+{
+    GSequenceIter *first = g_sequence_get_begin_iter(loop->timers);
+
+    return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
+}
+
+static bool timer_is_due(const struct timer *timer, int64_t now)
+{
+    return timer && timer->due <= now;
+}
+
+static struct errand *await_errands(struct loop *loop)
+{
+    const struct timer *timer = first_timer(loop);
+
+    pthread_mutex_lock(&loop->lock);
+    if (!loop->first && !timer) {
+        pthread_cond_wait(&loop->posted, &loop->lock);
+    } else if (!loop->first && !timer_is_due(timer, loop_now())) {
+        struct timespec due = {timer->due / G_USEC_PER_SEC, timer->due % G_USEC_PER_SEC * 1000};
+
+        pthread_cond_clockwait(&loop->posted, &loop->lock, CLOCK_MONOTONIC, &due);
+    }
+
+    struct errand *errands = loop->first;
+
+    loop->first = NULL;
+    loop->last = &loop->first;
+    pthread_mutex_unlock(&loop->lock);
+    return errands;
+}
+
+/* A timer that starts itself again runs in a later turn, so it cannot starve the mailbox. */
+static void run_timers(struct loop *loop)
+{
+    int64_t now = loop_now();
+
+    while (timer_is_due(first_timer(loop), now)) {
+        struct timer *timer = first_timer(loop);
+
+        timer_stop(timer);
+        timer->expire(timer->context);
+    }
+}
+
+static bool is_finished(struct loop *loop)
+{
+    if (!loop->stopping || loop->jobs_out > 0 || timer_is_due(first_timer(loop), loop_now()))
+        return false;
+    pthread_mutex_lock(&loop->lock);
+
+    bool is_empty = !loop->first;
+
+    pthread_mutex_unlock(&loop->lock);
+    return is_empty;
+}
+
+static void *run_loop(void *context)
+{
+    struct loop *loop = context;
+
+    while (!is_finished(loop)) {
+        struct errand *next;
+
+        for (struct errand *errand = await_errands(loop); errand; errand = next) {
+            next = errand->next;
+            errand->run(errand);
+        }
+        run_timers(loop);
+        loop->end_turn(loop->context);
+    }
+    loop->stopped(loop->context);
+    return NULL;
+}
+
+struct loop *loop_start(void (*end_turn)(void *context), void (*stopped)(void *context),
+                        void *context)
+{
+    struct loop *loop = g_new0(struct loop, 1);
+
+    loop->end_turn = end_turn;
+    loop->stopped = stopped;
+    loop->context = context;
+    pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->posted, NULL);
+    loop->last = &loop->first;
+    loop->timers = g_sequence_new(NULL);
+    loop->thread = g_thread_new("store", run_loop, loop);
+    return loop;
+}
+
+void loop_stop(struct loop *loop)
+{
+    loop->stopping = true;
+}
+
+void loop_free(struct loop *loop)
+{
+    g_thread_join(loop->thread);
+    while (g_atomic_int_get(&loop->posters) > 0)
+        g_thread_yield();
+    g_sequence_free(loop->timers);
+    pthread_cond_destroy(&loop->posted);
+    pthread_mutex_destroy(&loop->lock);
+    g_free(loop);
+}
+
+void loop_post(struct loop *loop, struct errand *errand)
+{
+    errand->next = NULL;
+    g_atomic_int_inc(&loop->posters);
+    pthread_mutex_lock(&loop->lock);
+    *loop->last = errand;
+    loop->last = &errand->next;
+    pthread_mutex_unlock(&loop->lock);
+    /* Outside the lock, or the loop would wake only to wait for it. */
+    pthread_cond_signal(&loop->posted);
+    g_atomic_int_add(&loop->posters, -1);
+}
+
+struct call {
+    struct errand errand;
+    void (*function)(void *context);
+    void *context;
+    GAsyncQueue *answer;
+};
+
+static void run_call(struct errand *errand)
+{
+    struct call *call = CONTAINER_OF(errand, struct call, errand);
+    g_autoptr(GAsyncQueue) answer = g_async_queue_ref(call->answer);
+
+    call->function(call->context);
+    g_async_queue_push(answer, call);
+}
+
+void loop_call(struct loop *loop, void (*function)(void *context), void *context)
+{
+    g_autoptr(GAsyncQueue) answer = g_async_queue_new();
+    struct call call = {{.run = run_call}, function, context, answer};
+
+    loop_post(loop, &call.errand);
+    g_async_queue_pop(answer);
+}
+
+void timer_init(struct timer *timer, struct loop *loop, void (*expire)(void *context),
+                void *context)
+{
+    *timer = (struct timer){.loop = loop, .expire = expire, .context = context};
+}
+
+static int compare_timers(const void *a, const void *b, void *unused)
+{
+    int64_t first = ((const struct timer *)a)->due;
+    int64_t second = ((const struct timer *)b)->due;
+
+    (void)unused;
+    return (first > second) - (first < second);
+}
+
+void timer_start(struct timer *timer, int64_t delay)
+{
+    int64_t due = loop_now() + delay;
+
+    if (timer->place && timer->due <= due)
+        return;
+    timer_stop(timer);
+    timer->due = due;
+    timer->place = g_sequence_insert_sorted(timer->loop->timers, timer, compare_timers, NULL);
+}
+
+void timer_stop(struct timer *timer)
+{
+    g_clear_pointer(&timer->place, g_sequence_remove);
+}
+
+int64_t back_off(int64_t *pause, int64_t shortest, int64_t longest)
+{
+    *pause = CLAMP(*pause * 2, shortest, longest);
+    return *pause;
+}
+
+static void finish_job(struct errand *errand)
+{
+    struct job *job = CONTAINER_OF(errand, struct job, errand);
+
+    job->loop->jobs_out--;
+    job->done(job);
+}
+
+static void run_job(void *data, void *unused)
+{
+    struct job *job = data;
+
+    (void)unused;
+    job->work(job);
+    loop_post(job->loop, &job->errand);
+}
+
+struct workers *workers_new(struct loop *loop, unsigned limit)
+{
+    struct workers *workers = g_new(struct workers, 1);
+
+    workers->loop = loop;
+    workers->pool = g_thread_pool_new(run_job, NULL, (int)limit, false, NULL);
+    return workers;
+}
+
+void workers_resize(struct workers *workers, unsigned limit)
+{
+    g_thread_pool_set_max_threads(workers->pool, (int)limit, NULL);
+}
+
+void workers_free(struct workers *workers)
+{
+    g_thread_pool_free(workers->pool, false, false);
+    g_free(workers);
+}
+
+void workers_submit(struct workers *workers, struct job *job, void (*work)(struct job *job),
+                    void (*done)(struct job *job))
+{
+    *job = (struct job){{.run = finish_job}, workers->loop, work, done};
+    workers->loop->jobs_out++;
+    g_thread_pool_push(workers->pool, job, NULL);
+}
+
+unsigned workers_default(void)
+{
+    return CLAMP(g_get_num_processors(), DEFAULT_WORKERS_LEAST, DEFAULT_WORKERS_MOST);
+}

@@ -1,0 +1,83 @@
+/* A steward as its own thread sees it. Workers may use `store`, and peek at `catalog`. */
+#pragma once
+
+#include "controlplane/catalog/catalog.h"
+#include "controlplane/steward/loop.h"
+#include "controlplane/steward/steward.h"
+
+enum store_state {
+    STORE_OPENING, /* not yet checked, or being recovered */
+    STORE_READY,
+    STORE_MISSING,
+};
+
+/*
+ * Counts the runs of something that is done again on demand. Whoever needs a run that began after
+ * now takes a ticket.
+ */
+struct rounds {
+    uint64_t begun;
+    uint64_t ended;
+};
+
+static inline uint64_t rounds_ticket(const struct rounds *rounds)
+{
+    return rounds->begun + 1;
+}
+
+static inline bool rounds_served(const struct rounds *rounds, uint64_t ticket)
+{
+    return rounds->ended >= ticket;
+}
+
+struct health {
+    enum store_state state;
+    char *reason; /* STORE_MISSING: printable */
+    uint64_t free_bytes;
+    struct rounds checks;
+    bool check_again;
+    bool needs_recovery;
+    struct timer timer;
+};
+
+struct steward {
+    struct steward_host host;
+    char *name;
+    uint64_t id;
+    bool is_replica;
+    bool privileged;
+    bool stopping;
+
+    struct loop *loop;
+    struct store *store;
+    struct catalog *catalog;
+    struct workers *upkeep;  /* checks and syncs, which must not queue behind content */
+    struct workers *lookers; /* scans */
+    struct workers *hashers;
+    struct health health;
+
+    uint64_t durable; /* the oplog is on disk up to here, and no more of it may be offered */
+    bool syncing;
+    struct job sync;
+    uint64_t syncing_to;
+
+    GHashTable *channels; /* by tag */
+    uint64_t last_tag;
+
+    struct scanner *scanner; /* NULL in a replica */
+    struct outflow *outflow;
+    struct inflow *inflow; /* NULL in a source */
+
+    uint64_t read_bytes;
+    uint64_t last_received; /* seconds since 1970 */
+    struct {
+        uint64_t sender;
+        uint64_t key;
+        uint64_t message;
+    } refused;
+};
+
+/* Sees to it that all that is logged becomes durable, and is then offered. */
+void steward_sync_oplog(struct steward *steward);
+/* A sync has covered the oplog up to `number`. */
+void steward_oplog_synced(struct steward *steward, uint64_t number);

@@ -1,0 +1,261 @@
+#include "controlplane/steward/steward.h"
+
+#include "controlplane/feed/scanner.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/steward/health.h"
+#include "controlplane/steward/status.h"
+#include "controlplane/task/barrier.h"
+#include "controlplane/task/outflow.h"
+
+#include <sys/random.h>
+
+enum {
+    UPKEEP_WORKERS = 8
+};
+
+/* The arguments of a call from the control thread, which waits for it. */
+struct request {
+    struct steward *steward;
+    const char *text;
+    uint64_t number;
+    const struct config *config;
+    struct stream *stream;
+    const struct greeting *greeting;
+    struct status_request status;
+};
+
+static void sync_catalog(struct job *job)
+{
+    database_sync(CONTAINER_OF(job, struct steward, sync)->host.database);
+}
+
+static void catalog_synced(struct job *job)
+{
+    struct steward *steward = CONTAINER_OF(job, struct steward, sync);
+
+    steward->syncing = false;
+    steward_oplog_synced(steward, steward->syncing_to);
+    steward_sync_oplog(steward);
+}
+
+void steward_sync_oplog(struct steward *steward)
+{
+    if (steward->syncing || steward->durable == steward->catalog->totals.head ||
+        database_failure(steward->host.database))
+        return;
+    catalog_commit(steward->catalog);
+    steward->syncing = true;
+    steward->syncing_to = steward->catalog->totals.head;
+    workers_submit(steward->upkeep, &steward->sync, sync_catalog, catalog_synced);
+}
+
+void steward_oplog_synced(struct steward *steward, uint64_t number)
+{
+    if (number <= steward->durable || database_failure(steward->host.database))
+        return;
+    steward->durable = number;
+    outflow_wake(steward->outflow);
+}
+
+static void observe_catalog(void *context, const char *key, const struct record *before,
+                            const struct record *after)
+{
+    const struct steward *steward = context;
+
+    outflow_observe(steward->outflow, key, before, after);
+}
+
+static struct origin new_origin(void)
+{
+    struct origin origin = {.opened_ns = loop_wall_clock_ns()};
+
+    if (getrandom(&origin.random, sizeof(origin.random), 0) != sizeof(origin.random))
+        g_error("the kernel gives no random numbers");
+    return origin;
+}
+
+static void open_parts(void *context)
+{
+    struct steward *steward = context;
+    struct origin origin = new_origin();
+
+    steward->channels = g_hash_table_new(g_int64_hash, g_int64_equal);
+    steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
+    steward->lookers = workers_new(steward->loop, workers_default());
+    steward->hashers = workers_new(steward->loop, workers_default());
+    steward->catalog =
+        catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
+    steward->outflow = outflow_new(steward);
+    if (steward->is_replica)
+        steward->inflow = inflow_new(steward);
+    else
+        steward->scanner = scanner_new(steward);
+    health_start(steward);
+    steward_sync_oplog(steward);
+}
+
+static void end_turn(void *context)
+{
+    const struct steward *steward = context;
+
+    if (steward->catalog)
+        catalog_commit(steward->catalog);
+}
+
+static void close_parts(void *context)
+{
+    struct steward *steward = context;
+
+    health_stop(steward);
+    g_clear_pointer(&steward->scanner, scanner_free);
+    g_clear_pointer(&steward->inflow, inflow_free);
+    outflow_free(steward->outflow);
+    catalog_close(steward->catalog);
+    workers_free(steward->hashers);
+    workers_free(steward->lookers);
+    workers_free(steward->upkeep);
+    g_hash_table_unref(steward->channels);
+    steward->store->calls->close(steward->store);
+    steward->host.stopped(steward->host.context, steward);
+}
+
+struct steward *steward_start(const struct steward_host *host, const struct store_config *store)
+{
+    struct steward *steward = g_new0(struct steward, 1);
+
+    steward->host = *host;
+    steward->name = g_strdup(store->name);
+    steward->id = store->id;
+    steward->is_replica = store->accept[0] != NULL;
+    steward->privileged = store->privileged;
+    steward->store = store_open(&(struct store_options){
+        .location = store->location,
+        .identity = store->identity,
+        .accepting = steward->is_replica,
+        .privileged = store->privileged,
+    });
+    steward->loop = loop_start(end_turn, close_parts, steward);
+    loop_call(steward->loop, open_parts, steward);
+    return steward;
+}
+
+static void call(void (*function)(void *context), struct request request)
+{
+    loop_call(request.steward->loop, function, &request);
+}
+
+static void configure(void *context)
+{
+    const struct request *request = context;
+    struct steward *steward = request->steward;
+    const struct store_config *store = config_find(request->config->stores, steward->name);
+
+    if (steward->inflow)
+        inflow_keep_only(steward->inflow, store->accept);
+    outflow_configure(steward->outflow, request->config, request->number);
+}
+
+void steward_configure(struct steward *steward, const struct config *config, size_t share_memory)
+{
+    call(configure, (struct request){steward, .config = config, .number = share_memory});
+}
+
+static void admit(void *context)
+{
+    const struct request *request = context;
+
+    inflow_admit(request->steward->inflow, request->stream, request->text, request->greeting);
+}
+
+void steward_admit(struct steward *steward, struct stream *stream, const char *sender,
+                   const struct greeting *greeting)
+{
+    call(admit, (struct request){steward, sender, .stream = stream, .greeting = greeting});
+}
+
+static void count_refused_sender(void *context)
+{
+    ((struct steward *)context)->refused.sender++;
+}
+
+void steward_count_refused_sender(struct steward *steward)
+{
+    loop_call(steward->loop, count_refused_sender, steward);
+}
+
+static void link_up(void *context)
+{
+    const struct request *request = context;
+
+    outflow_link_up(request->steward->outflow, request->text);
+}
+
+void steward_link_up(struct steward *steward, const char *peer)
+{
+    call(link_up, (struct request){steward, .text = peer});
+}
+
+static void begin_wait(void *context)
+{
+    const struct request *request = context;
+
+    barrier_begin(request->steward->outflow, request->number, request->text);
+}
+
+void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task)
+{
+    call(begin_wait, (struct request){steward, task, .number = wait});
+}
+
+static void cancel_wait(void *context)
+{
+    const struct request *request = context;
+
+    barrier_cancel(request->steward->outflow, request->number);
+}
+
+void steward_cancel_wait(struct steward *steward, uint64_t wait)
+{
+    call(cancel_wait, (struct request){steward, .number = wait});
+}
+
+static void report_status(void *context)
+{
+    const struct request *request = context;
+
+    status_report(request->steward, &request->status);
+}
+
+void steward_status(struct steward *steward, json_t *store, json_t *targets_by_task,
+                    GHashTable *link_reasons)
+{
+    call(report_status,
+         (struct request){steward, .status = {store, targets_by_task, link_reasons}});
+}
+
+static void stop(void *context)
+{
+    const struct request *request = context;
+    struct steward *steward = request->steward;
+
+    steward->stopping = true;
+    outflow_stop(steward->outflow, request->text);
+    if (steward->scanner)
+        scanner_request(steward->scanner);
+    if (steward->inflow)
+        inflow_close_slaves(steward->inflow, NULL);
+    loop_stop(steward->loop);
+}
+
+void steward_stop(struct steward *steward, const char *reason)
+{
+    call(stop, (struct request){steward, .text = reason});
+}
+
+void steward_free(struct steward *steward)
+{
+    loop_free(steward->loop);
+    g_free(steward->health.reason);
+    g_free(steward->name);
+    g_free(steward);
+}

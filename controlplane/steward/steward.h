@@ -1,0 +1,53 @@
+/*
+ * A steward looks after one store on a thread of its own: it keeps the catalog, scans, runs the
+ * tasks that send from the store and lands what is sent to it. It moves no content; workers do.
+ * These calls are the control thread's.
+ */
+#pragma once
+
+#include "controlplane/catalog/database.h"
+#include "controlplane/config/config.h"
+#include "controlplane/overwrite/message.h"
+#include "dataplane/stream.h"
+
+#include <jansson.h>
+
+struct steward;
+
+/* What the site lends to a steward. The callbacks run on the steward's thread. */
+struct steward_host {
+    struct database *database;
+    struct dataplane *dataplane;
+    /* `failure` is NULL or printable, and is valid during the call. */
+    void (*wait_ended)(void *context, uint64_t wait, const char *failure);
+    /* After steward_stop(): steward_free() will not wait long now. */
+    void (*stopped)(void *context, struct steward *steward);
+    void *context;
+};
+
+struct steward *steward_start(const struct steward_host *host, const struct store_config *store);
+
+/* `share_memory` bounds the content that is held for targets that lag a little. */
+void steward_configure(struct steward *steward, const struct config *config, size_t share_memory);
+
+/* Takes over a stream from a sender that the store accepts. */
+void steward_admit(struct steward *steward, struct stream *stream, const char *sender,
+                   const struct greeting *greeting);
+void steward_count_refused_sender(struct steward *steward);
+
+void steward_link_up(struct steward *steward, const char *peer);
+
+/* Waits for one of the store's tasks, or for all of them if `task` is NULL. */
+void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task);
+void steward_cancel_wait(struct steward *steward, uint64_t wait);
+
+/*
+ * Fills in a store's status, and sets each of its tasks' targets in `targets_by_task`.
+ * `link_reasons` maps each peer whose link is down to why.
+ */
+void steward_status(struct steward *steward, json_t *store, json_t *targets_by_task,
+                    GHashTable *link_reasons);
+
+/* Ends waits with `reason`, closes streams, and lets landings finish. No call but free follows. */
+void steward_stop(struct steward *steward, const char *reason);
+void steward_free(struct steward *steward);

@@ -1,0 +1,258 @@
+#include "controlplane/task/barrier.h"
+
+#include "controlplane/feed/scanner.h"
+#include "controlplane/steward/health.h"
+#include "controlplane/task/trouble.h"
+
+/* How long a file that keeps changing is tried, and how often. */
+#define CHANGE_PATIENCE SECONDS(5)
+#define CHANGE_PAUSE MILLISECONDS(100)
+
+enum barrier_phase {
+    BARRIER_CHECKING,
+    BARRIER_SCANNING,
+    BARRIER_SENDING,
+};
+
+enum goal_phase {
+    GOAL_DRAINING,
+    GOAL_RETRYING,
+    GOAL_CONFIRMING,
+};
+
+/* What one target has yet to do for a wait. */
+struct goal {
+    struct target *target;
+    enum goal_phase phase;
+    uint64_t number;
+    uint64_t ticket;
+    uint64_t session;
+    uint64_t refusals;
+    uint64_t parked_before_try;
+    int64_t first_try;
+    int64_t next_try;
+};
+
+struct barrier {
+    struct outflow *outflow;
+    uint64_t wait;
+    enum barrier_phase phase;
+    uint64_t ticket;
+    GArray *goals;
+    GString *failures;
+};
+
+static struct goal *goal_at(const struct barrier *barrier, guint index)
+{
+    return &g_array_index(barrier->goals, struct goal, index);
+}
+
+static void add_failure(struct barrier *barrier, const struct target *target, const char *reason)
+{
+    g_string_append_printf(barrier->failures, "%stask %s to %s: %s",
+                           barrier->failures->len > 0 ? "; " : "", target->task->name, target->name,
+                           reason);
+}
+
+static void drain_to_head(struct goal *goal)
+{
+    goal->phase = GOAL_DRAINING;
+    goal->number = goal->target->steward->catalog->totals.head;
+}
+
+/* Another try is worth it while tries help, and for a while if a file keeps changing. */
+static void after_draining(struct goal *goal)
+{
+    struct target *target = goal->target;
+    int64_t now = loop_now();
+    bool helped = target->parked.count < goal->parked_before_try;
+    bool may_settle = target->retry.met_change && now - goal->first_try < CHANGE_PATIENCE;
+
+    if (target->parked.count == 0 || (!helped && !may_settle)) {
+        goal->phase = GOAL_CONFIRMING;
+        goal->ticket = target_confirm(target);
+    } else if (!helped && now < goal->next_try) {
+        timer_start(&target->steward->outflow->barrier_timer, goal->next_try - now);
+    } else {
+        goal->phase = GOAL_RETRYING;
+        goal->ticket = retry_request(target);
+        goal->parked_before_try = target->parked.count;
+        goal->first_try = goal->first_try ? goal->first_try : now;
+        goal->next_try = now + CHANGE_PAUSE;
+    }
+}
+
+/* Returns whether the goal is met, or has failed. */
+static bool advance_goal(struct barrier *barrier, struct goal *goal)
+{
+    struct target *target = goal->target;
+
+    if (target->refused && target->refusals > goal->refusals) {
+        add_failure(barrier, target, target->reason);
+        return true;
+    }
+    if (target->state != TARGET_OPEN)
+        return false;
+    /* A new session may have begun further back. */
+    if (goal->session != target->channel.tag) {
+        goal->session = target->channel.tag;
+        goal->parked_before_try = UINT64_MAX;
+        drain_to_head(goal);
+    }
+    if (goal->phase == GOAL_RETRYING && rounds_served(&target->retry.passes, goal->ticket))
+        drain_to_head(goal);
+    if (goal->phase == GOAL_DRAINING && target->history.cursor >= goal->number) {
+        after_draining(goal);
+        return false;
+    }
+    if (goal->phase != GOAL_CONFIRMING || !rounds_served(&target->confirmations, goal->ticket))
+        return false;
+    if (trouble_count(target) > 0) {
+        g_autofree char *trouble = trouble_describe(target);
+
+        add_failure(barrier, target, trouble);
+    }
+    return true;
+}
+
+static void fail_all(struct barrier *barrier, const char *reason)
+{
+    g_string_append_printf(barrier->failures, "%sstore %s: %s",
+                           barrier->failures->len > 0 ? "; " : "", barrier->outflow->steward->name,
+                           reason);
+    g_array_set_size(barrier->goals, 0);
+}
+
+static void advance_phase(struct barrier *barrier)
+{
+    struct steward *steward = barrier->outflow->steward;
+
+    if (barrier->phase == BARRIER_CHECKING) {
+        if (!rounds_served(&steward->health.checks, barrier->ticket))
+            return;
+        barrier->phase = steward->scanner ? BARRIER_SCANNING : BARRIER_SENDING;
+        if (steward->scanner)
+            barrier->ticket = scanner_await(steward->scanner);
+    }
+    if (steward->health.state == STORE_MISSING)
+        fail_all(barrier, steward->health.reason);
+    else if (barrier->phase == BARRIER_SCANNING &&
+             rounds_served(&steward->scanner->scans, barrier->ticket))
+        barrier->phase = BARRIER_SENDING;
+}
+
+static void advance(struct barrier *barrier)
+{
+    const char *catalog_failure = database_failure(barrier->outflow->steward->host.database);
+
+    /* The engine is about to stop the steward, which ends the wait with the cause. */
+    if (catalog_failure || barrier->goals->len == 0)
+        return;
+    advance_phase(barrier);
+    for (guint i = 0; barrier->phase == BARRIER_SENDING && i < barrier->goals->len;) {
+        if (advance_goal(barrier, goal_at(barrier, i)))
+            g_array_remove_index(barrier->goals, i);
+        else
+            i++;
+    }
+}
+
+static void barrier_free(struct barrier *barrier)
+{
+    g_queue_remove(&barrier->outflow->barriers, barrier);
+    g_array_unref(barrier->goals);
+    g_string_free(barrier->failures, true);
+    g_free(barrier);
+}
+
+void barriers_advance(void *context)
+{
+    struct outflow *outflow = context;
+    const struct steward_host *host = &outflow->steward->host;
+    GList *next;
+
+    for (GList *link = outflow->barriers.head; link; link = next) {
+        struct barrier *barrier = link->data;
+
+        next = link->next;
+        advance(barrier);
+        if (barrier->goals->len > 0)
+            continue;
+        host->wait_ended(host->context, barrier->wait,
+                         barrier->failures->len > 0 ? barrier->failures->str : NULL);
+        barrier_free(barrier);
+    }
+}
+
+void barriers_wake(struct outflow *outflow)
+{
+    if (outflow->barriers.length > 0)
+        timer_start(&outflow->barrier_timer, 0);
+}
+
+void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
+{
+    struct barrier *barrier = g_new0(struct barrier, 1);
+
+    barrier->outflow = outflow;
+    barrier->wait = wait;
+    barrier->ticket = health_check(outflow->steward);
+    barrier->goals = g_array_new(false, false, sizeof(struct goal));
+    barrier->failures = g_string_new(NULL);
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        struct target *target = outflow->targets->pdata[i];
+        struct goal goal = {.target = target, .refusals = target->refusals};
+
+        if (task && strcmp(task, target->task->name) != 0)
+            continue;
+        /* Only a refusal that comes after now counts. */
+        if (target->refused)
+            target_reopen(target);
+        target_open_soon(target);
+        g_array_append_val(barrier->goals, goal);
+    }
+    g_queue_push_tail(&outflow->barriers, barrier);
+    barriers_wake(outflow);
+}
+
+void barrier_cancel(struct outflow *outflow, uint64_t wait)
+{
+    for (GList *link = outflow->barriers.head; link; link = link->next) {
+        struct barrier *barrier = link->data;
+
+        if (barrier->wait == wait) {
+            barrier_free(barrier);
+            return;
+        }
+    }
+}
+
+void barriers_follow(struct outflow *outflow, uint64_t from, uint64_t to)
+{
+    for (GList *link = outflow->barriers.head; link; link = link->next) {
+        const struct barrier *barrier = link->data;
+
+        for (guint i = 0; i < barrier->goals->len; i++) {
+            struct goal *goal = goal_at(barrier, i);
+
+            if (from > goal->target->history.cursor && from <= goal->number)
+                goal->number = to;
+        }
+    }
+}
+
+void barriers_lose_target(struct outflow *outflow, const struct target *target, const char *reason)
+{
+    for (GList *link = outflow->barriers.head; link; link = link->next) {
+        struct barrier *barrier = link->data;
+
+        for (guint i = 0; i < barrier->goals->len; i++) {
+            if (goal_at(barrier, i)->target != target)
+                continue;
+            add_failure(barrier, target, reason);
+            g_array_remove_index(barrier->goals, i);
+            break;
+        }
+    }
+    barriers_wake(outflow);
+}

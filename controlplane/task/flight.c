@@ -1,0 +1,102 @@
+#include "controlplane/task/flight.h"
+
+#include "controlplane/task/target.h"
+
+void flights_init(struct flights *flights)
+{
+    *flights = (struct flights){.by_number = g_hash_table_new(g_int64_hash, g_int64_equal)};
+}
+
+void flights_empty(struct flights *flights)
+{
+    g_list_free_full(g_hash_table_get_values(flights->by_number), (GDestroyNotify)flight_free);
+}
+
+void flights_clear(struct flights *flights)
+{
+    flights_empty(flights);
+    g_hash_table_unref(flights->by_number);
+}
+
+struct flight *flights_find(const struct flights *flights, uint64_t number)
+{
+    return g_hash_table_lookup(flights->by_number, &number);
+}
+
+void flight_add(struct target *target, const char *key, const struct record *record, bool is_retry)
+{
+    struct flights *flights = &target->flights;
+    size_t key_size = strlen(key) + 1;
+    struct flight *flight = g_malloc(sizeof(*flight) + key_size);
+
+    *flight = (struct flight){
+        .target = target,
+        .record = *record,
+        .stage = FLIGHT_UNOFFERED,
+        .is_retry = is_retry,
+        .in_order.data = flight,
+        .in_stage.data = flight,
+    };
+    memcpy(flight->key, key, key_size);
+    g_hash_table_insert(flights->by_number, &flight->record.number, flight);
+    g_queue_push_tail_link(&flights->unoffered, &flight->in_stage);
+    if (is_retry) {
+        flights->retries++;
+    } else {
+        g_queue_push_tail_link(&flights->in_order, &flight->in_order);
+        flights->unsent_bytes += item_bytes(&record->item);
+    }
+}
+
+/* Requests come nearly in order, so the place is near the tail. */
+static void insert_by_number(GQueue *queue, struct flight *flight)
+{
+    GList *before = queue->tail;
+
+    while (before && ((struct flight *)before->data)->record.number > flight->record.number)
+        before = before->prev;
+    g_queue_insert_after_link(queue, before, &flight->in_stage);
+}
+
+void flight_set_stage(struct flight *flight, enum flight_stage stage)
+{
+    struct flights *flights = &flight->target->flights;
+
+    if (flight->stage == FLIGHT_UNOFFERED)
+        g_queue_unlink(&flights->unoffered, &flight->in_stage);
+    else if (flight->stage == FLIGHT_PULLED)
+        g_queue_unlink(&flights->pulled, &flight->in_stage);
+    flight->stage = stage;
+    if (stage == FLIGHT_UNOFFERED)
+        g_queue_push_head_link(&flights->unoffered, &flight->in_stage);
+    else if (stage == FLIGHT_PULLED)
+        insert_by_number(&flights->pulled, flight);
+}
+
+void flight_sent_to(struct flight *flight, uint64_t offset)
+{
+    if (!flight->is_retry)
+        flight->target->flights.unsent_bytes -= offset - flight->sent;
+    flight->target->done_bytes += offset - flight->sent;
+    flight->sent = offset;
+}
+
+void flight_free(struct flight *flight)
+{
+    struct flights *flights = &flight->target->flights;
+
+    /* Bytes of a file that did not arrive are not done after all. */
+    if (flight->sent < item_bytes(&flight->record.item))
+        flight_sent_to(flight, 0);
+    flight_set_stage(flight, FLIGHT_WITHDRAWN);
+    g_clear_pointer(&flight->hashing, hashing_cancel);
+    g_hash_table_remove(flights->by_number, &flight->record.number);
+    flights->weight -= flight->weight;
+    if (flight->is_retry) {
+        flights->retries--;
+    } else {
+        g_queue_unlink(&flights->in_order, &flight->in_order);
+        flights->unsent_bytes -= item_bytes(&flight->record.item) - flight->sent;
+    }
+    g_free(flight);
+}

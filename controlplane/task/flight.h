@@ -1,0 +1,53 @@
+/* The keys that are on their way to one target: taken from the oplog, and not yet acknowledged. */
+#pragma once
+
+#include "controlplane/steward/hashing.h"
+
+enum flight_stage {
+    FLIGHT_UNOFFERED,
+    FLIGHT_DESCRIBING, /* in a parcel of offers that is not sent yet */
+    FLIGHT_OFFERED,
+    FLIGHT_PULLED,    /* its content is asked for, and not all of it is being read yet */
+    FLIGHT_SENDING,   /* the rest of its content is being read, or is sent */
+    FLIGHT_WITHDRAWN, /* only the acknowledgement is still to come */
+};
+
+struct flight {
+    struct target *target;
+    struct record record;
+    enum flight_stage stage;
+    bool is_retry;
+    bool sparse;
+    bool end_unknown; /* of the part being read: holes can carry it any distance */
+    uint64_t unread;  /* the offset of the next part to read */
+    uint64_t sent;
+    size_t weight;
+    int error; /* the source store's */
+    struct hashing *hashing;
+    GList in_order;
+    GList in_stage;
+    char key[];
+};
+
+struct flights {
+    GHashTable *by_number;
+    GQueue in_order;  /* all but retries; the first holds the cursor back */
+    GQueue unoffered; /* the flights of that stage */
+    GQueue pulled;    /* the same, by number, so that all targets read in one order */
+    size_t weight;    /* of what is offered */
+    uint64_t retries;
+    uint64_t unsent_bytes; /* retries count among the parked keys instead */
+};
+
+void flights_init(struct flights *flights);
+/* Drops every flight. */
+void flights_empty(struct flights *flights);
+void flights_clear(struct flights *flights);
+
+struct flight *flights_find(const struct flights *flights, uint64_t number);
+
+void flight_add(struct target *target, const char *key, const struct record *record, bool is_retry);
+/* A flight that becomes unoffered again goes first in line. */
+void flight_set_stage(struct flight *flight, enum flight_stage stage);
+void flight_sent_to(struct flight *flight, uint64_t offset);
+void flight_free(struct flight *flight);

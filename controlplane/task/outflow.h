@@ -1,0 +1,38 @@
+/* The tasks that send from one store, as their master. On the steward's thread. */
+#pragma once
+
+#include "controlplane/steward/state.h"
+#include "controlplane/task/filter.h"
+
+struct task {
+    char *name;
+    uint64_t id;
+    uint64_t selection; /* a hash of what the filter was made from */
+    struct filter *filter;
+    unsigned worker_count;
+    struct workers *workers;
+};
+
+struct outflow {
+    struct steward *steward;
+    GPtrArray *tasks;
+    GPtrArray *targets; /* of all tasks, in the order of the configuration */
+    struct share *share;
+    GQueue barriers;
+    struct timer barrier_timer;
+};
+
+struct outflow *outflow_new(struct steward *steward);
+void outflow_configure(struct outflow *outflow, const struct config *config, size_t share_memory);
+/* Ends every wait with `reason`, and every task. */
+void outflow_stop(struct outflow *outflow, const char *reason);
+void outflow_free(struct outflow *outflow);
+
+/* Something that a target or a wait may have been held up by has changed. */
+void outflow_wake(struct outflow *outflow);
+void outflow_link_up(struct outflow *outflow, const char *peer);
+void outflow_observe(struct outflow *outflow, const char *key, const struct record *before,
+                     const struct record *after);
+
+/* Does the task offer this? Deletes do not travel. */
+bool task_carries(const struct task *task, const char *key, const struct item *item);

@@ -1,0 +1,227 @@
+#include "controlplane/task/parcel.h"
+
+#include "controlplane/task/target.h"
+
+#include <errno.h>
+
+/* The table of a piece with one run, and the trailer. */
+enum {
+    DENSE_PIECE_OVERHEAD = 6 * CODEC_NUMBER_MAX + MESSAGE_TRAILER
+};
+
+/* A file with several names is asked for, so that only one of them brings its content. */
+bool parcel_pushes(const struct record *record)
+{
+    return record->item.type == ITEM_FILE && record->item.fingerprint.size <= PUSH_MAX &&
+           record->link.group == 0;
+}
+
+static size_t table_entry_size(const char *key)
+{
+    return OFFER_ENCODED_MAX + strlen(key);
+}
+
+size_t parcel_offer_size(const struct flight *flight, bool push)
+{
+    const struct record *record = &flight->record;
+    bool has_content = record->item.type == ITEM_SYMLINK || (push && parcel_pushes(record));
+
+    return table_entry_size(flight->key) + (has_content ? record->item.fingerprint.size : 0);
+}
+
+static struct parcel *parcel_new(const struct flight *first, size_t count, uint64_t offset)
+{
+    struct parcel *parcel = g_malloc0(sizeof(*parcel) + count * sizeof(parcel->entries[0]));
+    const GList *link = &first->in_stage;
+
+    parcel->address = (struct parcel_address){first->record.number, offset};
+    parcel->steward = first->target->steward;
+    parcel->references = 1;
+    parcel->in_share.data = parcel;
+    parcel->entry_count = count;
+    for (size_t i = 0; i < count; i++, link = link->next) {
+        const struct flight *flight = link->data;
+
+        parcel->entries[i].key = g_strdup(flight->key);
+        parcel->entries[i].record = flight->record;
+    }
+    return parcel;
+}
+
+struct parcel *parcel_of_offers(const struct flight *first, size_t count, bool push)
+{
+    struct parcel *parcel = parcel_new(first, count, PARCEL_OF_OFFERS);
+
+    parcel->push = push;
+    parcel->cost = CHUNK_CAPACITY;
+    return parcel;
+}
+
+/* What a piece from `offset` on can hold, and the size of its message. */
+static size_t piece_room(const struct parcel *parcel, uint64_t offset)
+{
+    return MIN(CHUNK_PAYLOAD, parcel->entries[0].record.item.fingerprint.size - offset);
+}
+
+static size_t piece_message_size(const struct parcel *parcel, size_t room)
+{
+    return parcel->sparse ? CHUNK_CAPACITY : room + DENSE_PIECE_OVERHEAD;
+}
+
+struct parcel *parcel_of_content(const struct flight *flight, size_t pieces)
+{
+    struct parcel *parcel = parcel_new(flight, 1, flight->unread);
+    uint64_t size = flight->record.item.fingerprint.size;
+
+    parcel->sparse = flight->sparse;
+    parcel->planned_end = flight->unread;
+    for (; pieces > 0 && parcel->planned_end < size; pieces--) {
+        size_t room = piece_room(parcel, parcel->planned_end);
+
+        parcel->cost += chunk_cost(piece_message_size(parcel, room));
+        parcel->planned_end += room;
+    }
+    return parcel;
+}
+
+static struct chunk *take_chunk(const struct parcel *parcel, size_t size)
+{
+    return chunk_take(dataplane_send_pool(parcel->steward->host.dataplane), size);
+}
+
+static void read_content(struct job *job)
+{
+    struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
+    const struct parcel_entry *file = &parcel->entries[0];
+    struct store *store = parcel->steward->store;
+    struct store_piece pieces[PARCEL_PIECES_MAX];
+    size_t sizes[PARCEL_PIECES_MAX];
+    size_t count = 0;
+
+    for (uint64_t at = parcel->address.offset; at < parcel->planned_end; count++) {
+        pieces[count].offset = at;
+        pieces[count].length = piece_room(parcel, at);
+        sizes[count] = piece_message_size(parcel, pieces[count].length);
+        parcel->chunks[count] = take_chunk(parcel, sizes[count]);
+        pieces[count].data = parcel->chunks[count]->data;
+        at += pieces[count].length;
+    }
+
+    int read = store->calls->read(store, file->key, &file->record.item.fingerprint, parcel->sparse,
+                                  pieces, count);
+
+    if (read <= 0)
+        parcel->error = read < 0 ? read : -ESTALE;
+    else
+        parcel->chunk_count = MIN((size_t)read, count);
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        struct encoder table = message_table(parcel->chunks[i], sizes[i], pieces[i].length);
+
+        piece_encode(&table, parcel->address.number, &pieces[i]);
+        message_finish(parcel->chunks[i], MESSAGE_PIECE, &table);
+        parcel->read_bytes += pieces[i].length;
+        parcel->end = pieces[i].end;
+    }
+}
+
+static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
+                      const struct store_description *description, struct encoder *table)
+{
+    struct offer offer = {
+        .number = entry->record.number,
+        .key = entry->key,
+        .pedigree = entry->record.pedigree,
+        .attributes = description->attributes,
+        .link = entry->record.link,
+        .xattrs = description->xattrs,
+        .content = description->content,
+        .has_content = description->has_content,
+    };
+
+    entry->error = description->error;
+    if (entry->error)
+        return;
+    entry->weight = offer_weight(&offer);
+    entry->sparse = offer.attributes.sparse;
+    if (offer.has_content && offer.attributes.type == ITEM_FILE)
+        parcel->read_bytes += offer.content.length;
+    offer_encode(table, parcel->chunks[0]->data, &offer);
+    parcel->chunk_count = 1;
+}
+
+/* A short message is charged as a small chunk, so it must not keep a large one. */
+static struct chunk *fitted(const struct parcel *parcel, struct chunk *chunk)
+{
+    if (chunk->length > CHUNK_SMALL)
+        return chunk;
+
+    struct chunk *small = take_chunk(parcel, chunk->length);
+
+    memcpy(small->data, chunk->data, chunk->length);
+    small->length = chunk->length;
+    chunk_unref(chunk);
+    return small;
+}
+
+static void describe_offers(struct job *job)
+{
+    struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
+    struct store *store = parcel->steward->store;
+    g_autofree struct store_description *descriptions =
+        g_new0(struct store_description, parcel->entry_count);
+    struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
+    size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
+
+    for (size_t i = 0; i < parcel->entry_count; i++) {
+        const struct parcel_entry *entry = &parcel->entries[i];
+
+        descriptions[i].key = entry->key;
+        descriptions[i].expected = entry->record.item;
+        descriptions[i].want_content = parcel->push && parcel_pushes(&entry->record);
+        length -= table_entry_size(entry->key);
+    }
+    parcel->described =
+        store->calls->describe(store, descriptions, parcel->entry_count, chunk->data, &length);
+
+    struct encoder table = message_table(chunk, CHUNK_CAPACITY, length);
+
+    for (size_t i = 0; i < parcel->described; i++)
+        add_offer(parcel, &parcel->entries[i], &descriptions[i], &table);
+    message_finish(chunk, MESSAGE_OFFERS, &table);
+    parcel->chunks[0] = fitted(parcel, chunk);
+}
+
+static void filled(struct job *job)
+{
+    struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
+
+    parcel->ready = true;
+    parcel->steward->read_bytes += parcel->read_bytes;
+    outflow_wake(parcel->steward->outflow);
+    parcel_unref(parcel);
+}
+
+void parcel_fill(struct parcel *parcel, struct workers *workers)
+{
+    bool has_offers = parcel->address.offset == PARCEL_OF_OFFERS;
+
+    workers_submit(workers, &parcel_ref(parcel)->job, has_offers ? describe_offers : read_content,
+                   filled);
+}
+
+struct parcel *parcel_ref(struct parcel *parcel)
+{
+    parcel->references++;
+    return parcel;
+}
+
+void parcel_unref(struct parcel *parcel)
+{
+    if (--parcel->references > 0)
+        return;
+    for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
+        chunk_unref(parcel->chunks[i]);
+    for (size_t i = 0; i < parcel->entry_count; i++)
+        g_free(parcel->entries[i].key);
+    g_free(parcel);
+}

@@ -1,0 +1,17 @@
+/* What holds a target back: its parked keys, and what the scan could not look at. */
+#pragma once
+
+#include "controlplane/task/target.h"
+
+uint64_t trouble_count(const struct target *target);
+
+/* Visits the first `most`. */
+void trouble_visit(const struct target *target, size_t most,
+                   void (*visit)(void *context, const struct key_set_member *member),
+                   void *context);
+
+/* One printable line that names the first few. The caller g_free()s it. */
+char *trouble_describe(const struct target *target);
+
+/* A key as operators see it. The caller g_free()s it. */
+char *trouble_name_key(const char *key);
