@@ -2,7 +2,7 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
-#include "controlplane/steward/channel.h"
+#include "controlplane/steward/exchange.h"
 #include "controlplane/steward/status.h"
 
 /* Of the engine's memory; the rest holds content for targets that lag a little. */
@@ -305,7 +305,7 @@ static void read_stream(struct engine *engine, const struct letter *letter)
     struct greeting greeting;
 
     if (!greeting_decode(&in, &greeting)) {
-        channel_turn_away(letter->subject, "the greeting was malformed");
+        exchange_turn_away(letter->subject, "the greeting was malformed");
         return;
     }
 
@@ -316,7 +316,7 @@ static void read_stream(struct engine *engine, const struct letter *letter)
     if (steward && !refusal)
         steward_admit(steward, letter->subject, sender, &greeting);
     else
-        channel_turn_away(letter->subject, refusal);
+        exchange_turn_away(letter->subject, refusal);
 }
 
 void engine_on_stream(void *context, struct stream *stream, const char *peer, const void *greeting,

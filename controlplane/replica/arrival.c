@@ -161,7 +161,7 @@ static void acknowledge(struct arrival *arrival, enum outcome outcome)
         steward->refused.key += error == -EINVAL || error == -ELOOP;
         steward->refused.message += error == -EBADMSG;
     }
-    channel_note(&arrival->slave->channel, &note);
+    exchange_note(&arrival->slave->exchange, &note);
 }
 
 static void arrival_free(struct arrival *arrival)

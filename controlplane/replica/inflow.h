@@ -32,7 +32,7 @@ void inflow_admit(struct inflow *inflow, struct stream *stream, const char *send
                   const struct greeting *greeting);
 /* Refuses every sender that is not in `accept`. */
 void inflow_keep_only(struct inflow *inflow, GStrv accept);
-/* See channel_close() for `refusal`. What is staged still lands. */
+/* See exchange_close() for `refusal`. What is staged still lands. */
 void inflow_close_slaves(struct inflow *inflow, const char *refusal);
 
 void inflow_store_checked(struct inflow *inflow);

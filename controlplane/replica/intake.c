@@ -31,7 +31,7 @@ struct intake *intake_new(struct arrival *arrival)
 void intake_free(struct intake *intake)
 {
     while (intake->waiting.head)
-        channel_consumed(&intake->arrival->slave->channel, g_queue_pop_head(&intake->waiting));
+        exchange_consumed(&intake->arrival->slave->exchange, g_queue_pop_head(&intake->waiting));
     g_free(intake);
 }
 
@@ -75,7 +75,7 @@ static void written(struct job *job)
     struct arrival *arrival = intake->arrival;
 
     for (size_t i = 0; i < intake->count; i++)
-        channel_consumed(&arrival->slave->channel, intake->chunks[i]);
+        exchange_consumed(&arrival->slave->exchange, intake->chunks[i]);
     intake->count = 0;
     if (arrival->change.op.error || (arrival->withdrawn && !intake->ends_file)) {
         arrival_end(arrival, OUTCOME_WITHDRAWN);

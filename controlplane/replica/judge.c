@@ -21,8 +21,8 @@ struct hearing {
 static void ask(struct arrival *arrival, enum note_kind question, enum arrival_stage stage)
 {
     arrival->stage = stage;
-    channel_note(&arrival->slave->channel,
-                 &(struct note){.kind = question, .number = arrival->offer.number});
+    exchange_note(&arrival->slave->exchange,
+                  &(struct note){.kind = question, .number = arrival->offer.number});
 }
 
 static void compare_if_complete(struct arrival *arrival)
@@ -130,7 +130,7 @@ static void heard(struct job *job)
     g_autofree struct hearing *hearing = CONTAINER_OF(job, struct hearing, job);
 
     if (hearing->slave) {
-        channel_consumed(&hearing->slave->channel, hearing->chunk);
+        exchange_consumed(&hearing->slave->exchange, hearing->chunk);
         slave_unref(hearing->slave);
     }
     for (size_t i = 0; i < hearing->count; i++)

@@ -7,9 +7,9 @@
 
 #include <unistd.h>
 
-static struct slave *slave_of(struct channel *channel)
+static struct slave *slave_of(struct exchange *exchange)
 {
-    return CONTAINER_OF(channel, struct slave, channel);
+    return CONTAINER_OF(exchange, struct slave, exchange);
 }
 
 struct slave *slave_ref(struct slave *slave)
@@ -33,7 +33,7 @@ void slave_close(struct slave *slave, const char *refusal)
     GHashTableIter arrivals;
     void *number;
 
-    channel_close(&slave->channel, refusal);
+    exchange_close(&slave->exchange, refusal);
     g_queue_remove(&slave->inflow->slaves, slave);
 
     /* By number, since ending one arrival can end others. */
@@ -57,7 +57,8 @@ void slave_report(struct slave *slave, uint64_t confirmation)
 
     memcpy(report.dropped, totals->dropped, sizeof(report.dropped));
     if (slave->welcomed)
-        channel_note(&slave->channel, &(struct note){NOTE_REPORT, confirmation, .report = &report});
+        exchange_note(&slave->exchange,
+                      &(struct note){NOTE_REPORT, confirmation, .report = &report});
 }
 
 void slave_store_checked(struct slave *slave)
@@ -74,16 +75,17 @@ void slave_store_checked(struct slave *slave)
     slave->check_ticket = 0;
     if (!slave->welcomed) {
         slave->welcomed = true;
-        channel_note(&slave->channel, &(struct note){NOTE_WELCOME, .positions = &slave->positions});
+        exchange_note(&slave->exchange,
+                      &(struct note){NOTE_WELCOME, .positions = &slave->positions});
     }
     slave_report(slave, slave->confirmation);
 }
 
 /* A note about an offer that has been answered since is no fault: the two crossed. */
-static bool receive_note(struct channel *channel, const struct note *note)
+static bool receive_note(struct exchange *exchange, const struct note *note)
 {
-    struct slave *slave = slave_of(channel);
-    struct steward *steward = channel->steward;
+    struct slave *slave = slave_of(exchange);
+    struct steward *steward = exchange->steward;
     struct arrival *arrival = g_hash_table_lookup(slave->arrivals, &note->number);
 
     if (!slave->welcomed)
@@ -138,30 +140,30 @@ static bool receive_piece(struct slave *slave, struct chunk *chunk, struct messa
             return true;
         sound = false;
     }
-    channel_consumed(&slave->channel, chunk);
+    exchange_consumed(&slave->exchange, chunk);
     return sound;
 }
 
-static bool receive_content(struct channel *channel, struct chunk *chunk, struct message *message)
+static bool receive_content(struct exchange *exchange, struct chunk *chunk, struct message *message)
 {
-    struct slave *slave = slave_of(channel);
+    struct slave *slave = slave_of(exchange);
 
     if (slave->welcomed && message->kind == MESSAGE_OFFERS)
         return receive_offers(slave, chunk, message);
     if (slave->welcomed && message->kind == MESSAGE_PIECE)
         return receive_piece(slave, chunk, message);
-    channel_consumed(channel, chunk);
+    exchange_consumed(exchange, chunk);
     return false;
 }
 
-static void ended(struct channel *channel, bool refused, const char *reason)
+static void ended(struct exchange *exchange, bool refused, const char *reason)
 {
     (void)refused;
     (void)reason;
-    slave_close(slave_of(channel), NULL);
+    slave_close(slave_of(exchange), NULL);
 }
 
-static const struct channel_handlers handlers = {
+static const struct exchange_handlers handlers = {
     .note = receive_note,
     .content = receive_content,
     .ended = ended,
@@ -188,6 +190,6 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     slave->check_ticket = health_check(steward);
     positions_load(steward->catalog, sender, slave->route, &slave->positions);
     g_queue_push_tail(&inflow->slaves, slave);
-    channel_init(&slave->channel, steward, &handlers);
-    channel_accept(&slave->channel, stream);
+    exchange_init(&slave->exchange, steward, &handlers);
+    exchange_accept(&slave->exchange, stream);
 }

@@ -3,13 +3,13 @@
 
 #include "controlplane/catalog/progress.h"
 #include "controlplane/replica/inflow.h"
-#include "controlplane/steward/channel.h"
+#include "controlplane/steward/exchange.h"
 
 /* Counted: by being open, by each arrival, and by each job that holds one of its chunks. */
 struct slave {
     struct inflow *inflow;
     unsigned references;
-    struct channel channel;
+    struct exchange exchange;
     char *sender;
     uint64_t route;
     unsigned workers;
@@ -25,7 +25,7 @@ struct slave {
 
 void slave_open(struct inflow *inflow, struct stream *stream, const char *sender,
                 const struct greeting *greeting);
-/* See channel_close() for `refusal`. */
+/* See exchange_close() for `refusal`. */
 void slave_close(struct slave *slave, const char *refusal);
 
 struct slave *slave_ref(struct slave *slave);

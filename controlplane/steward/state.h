@@ -61,7 +61,7 @@ struct steward {
     struct job sync;
     uint64_t syncing_to;
 
-    GHashTable *channels; /* by tag */
+    GHashTable *exchanges; /* by tag */
     uint64_t last_tag;
 
     struct scanner *scanner; /* NULL in a replica */

@@ -79,7 +79,7 @@ static void open_parts(void *context)
     struct steward *steward = context;
     struct origin origin = new_origin();
 
-    steward->channels = g_hash_table_new(g_int64_hash, g_int64_equal);
+    steward->exchanges = g_hash_table_new(g_int64_hash, g_int64_equal);
     steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
     steward->lookers = workers_new(steward->loop, workers_default());
     steward->hashers = workers_new(steward->loop, workers_default());
@@ -114,7 +114,7 @@ static void close_parts(void *context)
     workers_free(steward->hashers);
     workers_free(steward->lookers);
     workers_free(steward->upkeep);
-    g_hash_table_unref(steward->channels);
+    g_hash_table_unref(steward->exchanges);
     steward->store->calls->close(steward->store);
     steward->host.stopped(steward->host.context, steward);
 }

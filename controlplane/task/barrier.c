@@ -26,7 +26,7 @@ struct goal {
     enum goal_phase phase;
     uint64_t number;
     uint64_t ticket;
-    uint64_t session;
+    uint64_t exchange;
     uint64_t refusals;
     uint64_t parked_before_try;
     int64_t first_try;
@@ -93,9 +93,9 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
     }
     if (target->state != TARGET_OPEN)
         return false;
-    /* A new session may have begun further back. */
-    if (goal->session != target->channel.tag) {
-        goal->session = target->channel.tag;
+    /* A new exchange may have begun further back. */
+    if (goal->exchange != target->exchange.tag) {
+        goal->exchange = target->exchange.tag;
         goal->parked_before_try = UINT64_MAX;
         drain_to_head(goal);
     }

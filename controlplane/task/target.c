@@ -13,9 +13,9 @@ enum {
     NEEDLESS_PUSHES_MAX = 32
 };
 
-static struct target *target_of(struct channel *channel)
+static struct target *target_of(struct exchange *exchange)
 {
-    return CONTAINER_OF(channel, struct target, channel);
+    return CONTAINER_OF(exchange, struct target, exchange);
 }
 
 void target_wake(struct target *target)
@@ -35,8 +35,9 @@ static void advance_cursor(struct target *target)
     uint64_t cursor = (oldest ? oldest->record.number : target->history.next) - 1;
 
     if (subtask_set_cursor(&target->history, cursor)) {
-        channel_note(&target->channel, &(struct note){NOTE_CURSOR, cursor,
-                                                      .origin = target->steward->catalog->origin});
+        exchange_note(
+            &target->exchange,
+            &(struct note){NOTE_CURSOR, cursor, .origin = target->steward->catalog->origin});
     }
 }
 
@@ -54,25 +55,25 @@ static void pump(void *context)
     barriers_wake(target->steward->outflow);
 }
 
-static void close_session(struct target *target)
+static void close_exchange(struct target *target)
 {
-    channel_close(&target->channel, NULL);
+    exchange_close(&target->exchange, NULL);
     target->state = TARGET_CLOSED;
     transmit_cancel(target);
     retry_cancel(target);
     flights_empty(&target->flights);
 }
 
-static void open_session(void *context)
+static void open_exchange(void *context)
 {
     struct target *target = context;
 
-    close_session(target);
+    close_exchange(target);
     subtask_rewind(&target->history);
     target->state = TARGET_OPENING;
-    channel_open(&target->channel, target->peer,
-                 &(struct greeting){PROTOCOL_VERSION, target->route, target->task->worker_count,
-                                    target->store});
+    exchange_open(&target->exchange, target->peer,
+                  &(struct greeting){PROTOCOL_VERSION, target->route, target->task->worker_count,
+                                     target->store});
 }
 
 void target_open_soon(struct target *target)
@@ -84,17 +85,17 @@ void target_open_soon(struct target *target)
 
 void target_reopen(struct target *target)
 {
-    close_session(target);
+    close_exchange(target);
     target_open_soon(target);
 }
 
-static void session_ended(struct channel *channel, bool refused, const char *reason)
+static void exchange_ended(struct exchange *exchange, bool refused, const char *reason)
 {
-    struct target *target = target_of(channel);
+    struct target *target = target_of(exchange);
 
     if (refused && g_strcmp0(reason, target->reason) != 0)
         log_warning("task %s: %s: %s", target->task->name, target->name, reason);
-    close_session(target);
+    close_exchange(target);
     subtask_rewind(&target->history);
     g_free(target->reason);
     target->reason = g_strdup(reason);
@@ -126,7 +127,7 @@ uint64_t target_confirm(struct target *target)
 {
     uint64_t ticket = ++target->confirmations.begun;
 
-    channel_note(&target->channel, &(struct note){.kind = NOTE_CONFIRM, .number = ticket});
+    exchange_note(&target->exchange, &(struct note){.kind = NOTE_CONFIRM, .number = ticket});
     return ticket;
 }
 
@@ -152,8 +153,8 @@ static void park_flight(struct flight *flight, const char *target_says)
 static void withdraw(struct flight *flight)
 {
     flight_set_stage(flight, FLIGHT_WITHDRAWN);
-    channel_note(&flight->target->channel,
-                 &(struct note){.kind = NOTE_WITHDRAW, .number = flight->record.number});
+    exchange_note(&flight->target->exchange,
+                  &(struct note){.kind = NOTE_WITHDRAW, .number = flight->record.number});
 }
 
 void target_fail_flight(struct flight *flight, int error)
@@ -206,8 +207,8 @@ static void answer_query(struct flight *flight)
         return;
     }
     catalog_lineage(flight->target->steward->catalog, flight->key, &flight->record, &lineage);
-    channel_note(&flight->target->channel,
-                 &(struct note){NOTE_LINEAGE, flight->record.number, .lineage = &lineage});
+    exchange_note(&flight->target->exchange,
+                  &(struct note){NOTE_LINEAGE, flight->record.number, .lineage = &lineage});
 }
 
 static void send_digest(void *context, const struct digest *digest, int error)
@@ -220,8 +221,8 @@ static void send_digest(void *context, const struct digest *digest, int error)
         return;
     }
     flight->target->steward->read_bytes += item_bytes(&flight->record.item);
-    channel_note(&flight->target->channel,
-                 &(struct note){NOTE_DIGEST, flight->record.number, .digest = digest});
+    exchange_note(&flight->target->exchange,
+                  &(struct note){NOTE_DIGEST, flight->record.number, .digest = digest});
 }
 
 /* A slave is served only what it was offered, and one request at a time. */
@@ -246,9 +247,9 @@ static bool receive_request(struct flight *flight, const struct note *note)
     return true;
 }
 
-static bool receive_note(struct channel *channel, const struct note *note)
+static bool receive_note(struct exchange *exchange, const struct note *note)
 {
-    struct target *target = target_of(channel);
+    struct target *target = target_of(exchange);
 
     target_wake(target);
     if ((note->kind == NOTE_WELCOME) != (target->state == TARGET_OPENING))
@@ -273,15 +274,15 @@ static bool receive_note(struct channel *channel, const struct note *note)
     return true;
 }
 
-static void has_room(struct channel *channel)
+static void has_room(struct exchange *exchange)
 {
-    target_wake(target_of(channel));
+    target_wake(target_of(exchange));
 }
 
-static const struct channel_handlers handlers = {
+static const struct exchange_handlers handlers = {
     .note = receive_note,
     .room = has_room,
-    .ended = session_ended,
+    .ended = exchange_ended,
 };
 
 struct target *target_new(struct steward *steward, struct task *task, const char *name,
@@ -299,8 +300,8 @@ struct target *target_new(struct steward *steward, struct task *task, const char
 
     target->peer = colon ? g_strndup(target->name, (size_t)(colon - target->name)) : NULL;
     target->store = colon ? colon + 1 : target->name;
-    channel_init(&target->channel, steward, &handlers);
-    timer_init(&target->opener, steward->loop, open_session, target);
+    exchange_init(&target->exchange, steward, &handlers);
+    timer_init(&target->opener, steward->loop, open_exchange, target);
     timer_init(&target->pump, steward->loop, pump, target);
     subtask_open(&target->history, steward, task, route);
     flights_init(&target->flights);
@@ -315,7 +316,7 @@ void target_free(void *data)
 {
     struct target *target = data;
 
-    close_session(target);
+    close_exchange(target);
     flights_clear(&target->flights);
     subtask_close(&target->history);
     timer_stop(&target->pump);

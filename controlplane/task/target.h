@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controlplane/catalog/progress.h"
-#include "controlplane/steward/channel.h"
+#include "controlplane/steward/exchange.h"
 #include "controlplane/task/flight.h"
 #include "controlplane/task/retry.h"
 #include "controlplane/task/subtask.h"
@@ -22,7 +22,7 @@ struct target {
     uint64_t route;
 
     enum target_state state;
-    struct channel channel;
+    struct exchange exchange;
     char *reason;      /* why it last closed; NULL once it is open */
     bool refused;      /* that was the slave's word, and no outage */
     uint64_t refusals; /* how often */

@@ -18,7 +18,7 @@ static struct share *share_of(const struct target *target)
 static void send_chunks(struct target *target, const struct parcel *parcel)
 {
     for (size_t i = 0; i < parcel->chunk_count; i++)
-        channel_send(&target->channel, parcel->chunks[i]);
+        exchange_send(&target->exchange, parcel->chunks[i]);
 }
 
 /* Backward, so that what did not fit goes back in line in order. */
@@ -241,7 +241,7 @@ static void refill(struct target *target)
 /* A job for each piece would cost more in wake-ups than a fuller window gains. */
 static size_t usable_room(const struct target *target)
 {
-    size_t room = stream_room(target->channel.stream);
+    size_t room = stream_room(target->exchange.stream);
     size_t least = (size_t)CHUNK_CAPACITY * (target->parcel_cost > 0 ? PARCEL_PIECES_MAX : 1);
 
     return room >= target->parcel_cost + least ? room - target->parcel_cost : 0;
@@ -263,7 +263,7 @@ void transmit(struct target *target)
     }
     /* A parcel that is being filled wakes the target by itself. */
     if (target->parcel_cost == 0 && (can_offer(target) || next_to_read(target)))
-        stream_want_room(target->channel.stream, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
+        stream_want_room(target->exchange.stream, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
 }
 
 void transmit_cancel(struct target *target)

@@ -1,0 +1,182 @@
+#include "controlplane/steward/exchange.h"
+
+#include "controlplane/base/text.h"
+
+/* Small enough that notes never cost a whole chunk of credit. */
+enum {
+    NOTES_MAX = CHUNK_SMALL - MESSAGE_TRAILER
+};
+
+static const char NONSENSE[] = "a message was malformed or damaged";
+
+struct delivery {
+    struct errand errand;
+    struct steward *steward;
+    uint64_t tag;
+    enum stream_event_kind kind;
+    struct chunk *message;
+    char *reason;
+};
+
+static void flush_notes(void *context)
+{
+    struct exchange *exchange = context;
+
+    if (exchange->notes->len == 0)
+        return;
+
+    size_t size = exchange->notes->len + MESSAGE_TRAILER;
+    struct chunk *chunk = chunk_take(dataplane_send_pool(exchange->steward->host.dataplane), size);
+    struct encoder table = message_table(chunk, size, 0);
+
+    encode_raw(&table, exchange->notes->data, exchange->notes->len);
+    message_finish(chunk, MESSAGE_NOTES, &table);
+    g_byte_array_set_size(exchange->notes, 0);
+    stream_send(exchange->stream, chunk);
+}
+
+void exchange_note(struct exchange *exchange, const struct note *note)
+{
+    uint8_t buffer[NOTE_ENCODED_MAX];
+    struct encoder out = encoder_over(buffer, sizeof(buffer));
+
+    if (!exchange->stream)
+        return;
+    note_encode(&out, note);
+    if (exchange->notes->len + encoded_length(&out) > NOTES_MAX)
+        flush_notes(exchange);
+    if (exchange->notes->len == 0)
+        timer_start(&exchange->flush, 0);
+    g_byte_array_append(exchange->notes, buffer, (guint)encoded_length(&out));
+}
+
+void exchange_send(struct exchange *exchange, struct chunk *chunk)
+{
+    flush_notes(exchange);
+    stream_send(exchange->stream, chunk_ref(chunk));
+}
+
+void exchange_consumed(struct exchange *exchange, struct chunk *chunk)
+{
+    size_t cost = chunk_cost(chunk->length);
+
+    chunk_unref(chunk);
+    if (exchange->stream)
+        stream_consumed(exchange->stream, cost);
+}
+
+static bool receive_notes(struct exchange *exchange, struct decoder *table)
+{
+    while (decoder_has_more(table)) {
+        union note_storage storage;
+        struct note note;
+
+        if (!note_decode(table, &note, &storage) || !exchange->handlers->note(exchange, &note))
+            return false;
+    }
+    return true;
+}
+
+static bool receive(struct exchange *exchange, struct chunk *chunk)
+{
+    struct message message;
+    bool sound = message_open(chunk, &message) &&
+                 (message.kind == MESSAGE_PIECE || message_is_intact(chunk));
+
+    if (sound && message.kind != MESSAGE_NOTES && exchange->handlers->content)
+        return exchange->handlers->content(exchange, chunk, &message);
+    sound = sound && message.kind == MESSAGE_NOTES && receive_notes(exchange, &message.table);
+    exchange_consumed(exchange, chunk);
+    return sound;
+}
+
+static void dispatch(struct exchange *exchange, const struct delivery *delivery)
+{
+    if (delivery->kind == STREAM_ROOM) {
+        exchange->handlers->room(exchange);
+    } else if (delivery->kind != STREAM_MESSAGE) {
+        bool has_reason = delivery->reason[0] != '\0';
+
+        exchange_close(exchange, NULL);
+        exchange->handlers->ended(exchange, delivery->kind == STREAM_REFUSED && has_reason,
+                                  has_reason ? delivery->reason : "the store is closed for now");
+    } else if (!receive(exchange, delivery->message)) {
+        exchange->steward->refused.message++;
+        exchange_close(exchange, NONSENSE);
+        exchange->handlers->ended(exchange, true, NONSENSE);
+    }
+}
+
+static void run_delivery(struct errand *errand)
+{
+    struct delivery *delivery = CONTAINER_OF(errand, struct delivery, errand);
+    struct exchange *exchange = g_hash_table_lookup(delivery->steward->exchanges, &delivery->tag);
+
+    if (exchange)
+        dispatch(exchange, delivery);
+    else
+        chunk_unref(delivery->message);
+    g_free(delivery->reason);
+    g_free(delivery);
+}
+
+static void deliver(void *context, uint64_t tag, const struct stream_event *event)
+{
+    struct steward *steward = context;
+    struct delivery *delivery = g_new(struct delivery, 1);
+
+    *delivery = (struct delivery){{.run = run_delivery}, steward, tag, event->kind, NULL, NULL};
+    if (event->kind == STREAM_MESSAGE)
+        delivery->message = event->message;
+    else if (event->kind != STREAM_ROOM)
+        delivery->reason = text_printable(event->reason ? event->reason : "");
+    loop_post(steward->loop, &delivery->errand);
+}
+
+void exchange_init(struct exchange *exchange, struct steward *steward,
+                   const struct exchange_handlers *handlers)
+{
+    *exchange = (struct exchange){.steward = steward, .handlers = handlers};
+    timer_init(&exchange->flush, steward->loop, flush_notes, exchange);
+}
+
+static struct stream_listener start_listening(struct exchange *exchange)
+{
+    struct steward *steward = exchange->steward;
+
+    exchange->tag = ++steward->last_tag;
+    exchange->notes = g_byte_array_new();
+    g_hash_table_insert(steward->exchanges, &exchange->tag, exchange);
+    return (struct stream_listener){deliver, steward, exchange->tag};
+}
+
+void exchange_open(struct exchange *exchange, const char *peer, const struct greeting *greeting)
+{
+    uint8_t buffer[STREAM_GREETING_MAX];
+    struct encoder out = encoder_over(buffer, sizeof(buffer));
+
+    greeting_encode(&out, greeting);
+    exchange->stream = stream_open(exchange->steward->host.dataplane, peer, STREAM_HISTORY, buffer,
+                                   encoded_length(&out), start_listening(exchange));
+}
+
+void exchange_accept(struct exchange *exchange, struct stream *stream)
+{
+    exchange->stream = stream;
+    stream_accept(stream, start_listening(exchange));
+}
+
+void exchange_turn_away(struct stream *stream, const char *refusal)
+{
+    stream_close(stream, refusal ? refusal : "");
+}
+
+void exchange_close(struct exchange *exchange, const char *refusal)
+{
+    if (!exchange->stream)
+        return;
+    exchange_turn_away(g_steal_pointer(&exchange->stream), refusal);
+    timer_stop(&exchange->flush);
+    g_clear_pointer(&exchange->notes, g_byte_array_unref);
+    g_hash_table_remove(exchange->steward->exchanges, &exchange->tag);
+}

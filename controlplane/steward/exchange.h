@@ -1,0 +1,44 @@
+/* One end of a stream that carries the overwrite protocol, on its steward's thread. */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+struct exchange;
+
+/* A handler that returns false has found nonsense; the exchange is then closed, and `ended` runs.
+ */
+struct exchange_handlers {
+    bool (*note)(struct exchange *exchange, const struct note *note);
+    /* Offers or a piece; a piece's checksum is left to the worker. Takes over the chunk. */
+    bool (*content)(struct exchange *exchange, struct chunk *chunk, struct message *message);
+    void (*room)(struct exchange *exchange);
+    /* The exchange is closed by now. `reason` is printable. A refusal will not pass by itself. */
+    void (*ended)(struct exchange *exchange, bool refused, const char *reason);
+};
+
+struct exchange {
+    struct steward *steward;
+    const struct exchange_handlers *handlers;
+    struct stream *stream; /* NULL while closed */
+    uint64_t tag;          /* new with each stream */
+    GByteArray *notes;
+    struct timer flush;
+};
+
+void exchange_init(struct exchange *exchange, struct steward *steward,
+                   const struct exchange_handlers *handlers);
+void exchange_open(struct exchange *exchange, const char *peer, const struct greeting *greeting);
+void exchange_accept(struct exchange *exchange, struct stream *stream);
+/* With a `refusal` the other end is told that trying again at once is useless. May be repeated. */
+void exchange_close(struct exchange *exchange, const char *refusal);
+
+/* The same for a stream that no exchange has taken. Any thread. */
+void exchange_turn_away(struct stream *stream, const char *refusal);
+
+/* Notes gather into one message for each turn of the loop. On a closed exchange they are dropped.
+ */
+void exchange_note(struct exchange *exchange, const struct note *note);
+/* Sends offers or a piece, after the notes so far. Takes a reference of its own. */
+void exchange_send(struct exchange *exchange, struct chunk *chunk);
+/* Drops a received chunk and returns its credit. */
+void exchange_consumed(struct exchange *exchange, struct chunk *chunk);
