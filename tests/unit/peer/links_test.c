@@ -1,0 +1,287 @@
+/* Two real sites: how their link comes and goes, and what each says of it. */
+#include "tests/unit/peer/sites.h"
+
+#include "dataplane/dataplane.h"
+
+#define LOOPBACK "127.0.0.1"
+
+static void link_up(struct test_site *dialler, struct test_site *listener)
+{
+    test_site_trust(listener, dialler, NULL);
+    test_site_trust(dialler, listener, LOOPBACK);
+    sites_wait_for_link(dialler, listener);
+}
+
+static void wait_until_down(const struct test_site *site)
+{
+    sites_wait_for_reason(site, "");
+}
+
+static void assert_no_handshake_refused(const struct test_site *site)
+{
+    assert_int_equal(test_site_refused(site, "unknown_key"), 0);
+    assert_int_equal(test_site_refused(site, "wrong_key"), 0);
+    assert_int_equal(test_site_refused(site, "handshake"), 0);
+}
+
+static void one_address_is_enough(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    test_site_trust(tokyo, berlin, NULL);
+    test_site_trust(berlin, tokyo, LOOPBACK);
+    assert_non_null(strstr(tokyo->reason, "no address"));
+    assert_non_null(strstr(berlin->reason, "connecting to 127.0.0.1:"));
+    sites_wait_for_link(berlin, tokyo);
+    peers_apply(berlin->peers, berlin->config);
+    assert_int_equal(berlin->reports, 2);
+    assert_int_equal(tokyo->reports, 2);
+    assert_no_handshake_refused(berlin);
+    assert_no_handshake_refused(tokyo);
+}
+
+static void status_describes_the_link(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    const char *name, *link_state, *key;
+    double round_trip, loss;
+    json_int_t packet_size, sent, received, count;
+
+    (void)state;
+    link_up(berlin, tokyo);
+    json_auto_t *status = test_site_status(tokyo);
+    assert_int_equal(json_unpack(status, "{s[{ss ss sn sn ss sf sf sI sI sI !}!]}", "peers", "name",
+                                 &name, "state", &link_state, "reason", "address", "key", &key,
+                                 "rtt_ms", &round_trip, "loss", &loss, "packet_size", &packet_size,
+                                 "sent_bytes", &sent, "received_bytes", &received),
+                     0);
+    assert_string_equal(name, "other");
+    assert_string_equal(link_state, "up");
+    assert_string_equal(key, site_key_word(berlin->options.key));
+    assert_true(round_trip > 0 && packet_size >= 1200 && sent > 0 && received > 0);
+    assert_int_equal(json_unpack(status, "{s{sI sI sI sI sI}}", "refused", "damaged_packet", &count,
+                                 "replayed_packet", &count, "truncated_packet", &count,
+                                 "malformed_packet", &count, "unknown_connection", &count),
+                     0);
+}
+
+static void turn_randomly(GRand *random, struct test_site *one, struct test_site *other)
+{
+    one->frozen = g_rand_boolean(random);
+    other->frozen = g_rand_boolean(random);
+    sites_wait();
+    one->frozen = other->frozen = false;
+}
+
+static void both_dialling_at_once_ends_in_one_link(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+
+    (void)state;
+    for (unsigned round = 1; round <= 40; round++) {
+        test_site_trust(berlin, tokyo, LOOPBACK);
+        test_site_trust(tokyo, berlin, LOOPBACK);
+        while (berlin->reason || tokyo->reason)
+            turn_randomly(random, berlin, tokyo);
+        sites_run_for(5);
+        assert_true(!berlin->reason && !tokyo->reason);
+        assert_int_equal(berlin->ups, round);
+        assert_int_equal(tokyo->ups, round);
+        test_site_trust_nobody(berlin);
+        test_site_trust_nobody(tokyo);
+        sites_run_for(2);
+    }
+    assert_no_handshake_refused(berlin);
+    assert_no_handshake_refused(tokyo);
+}
+
+static void dials_until_the_other_site_runs_and_knows_us(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    test_site_stop(tokyo);
+    test_site_trust(berlin, tokyo, LOOPBACK);
+    sites_wait_for_reason(berlin, "connection refused");
+    test_site_start(tokyo);
+    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
+    sites_wait_for_reason(berlin, "does not know this site's key");
+    sites_wait_for_reason(tokyo, "127.0.0.1 dialled with an unknown key");
+
+    unsigned reports = berlin->reports + tokyo->reports;
+    while (test_site_refused(tokyo, "unknown_key") < 3)
+        sites_wait();
+    assert_int_equal(berlin->reports + tokyo->reports, reports);
+    assert_int_equal(berlin->ups + tokyo->ups, 0);
+    test_site_trust(tokyo, berlin, NULL);
+    sites_wait_for_link(berlin, tokyo);
+}
+
+static void a_wrong_key_is_named_at_both_ends(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    test_site_trust(tokyo, berlin, NULL);
+    test_site_trust_key(berlin, "other", sites_key(), LOOPBACK, peers_port(tokyo->peers));
+    sites_wait_for_reason(berlin, "wrong key");
+    sites_wait_for_reason(tokyo, "wrong key for this site");
+    assert_true(test_site_refused(berlin, "wrong_key") > 0);
+    assert_int_equal(berlin->ups + tokyo->ups, 0);
+    test_site_trust(berlin, tokyo, LOOPBACK);
+    sites_wait_for_link(berlin, tokyo);
+}
+
+static void removing_a_peer_or_changing_its_key_cuts_the_link(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    test_site_trust_nobody(tokyo);
+    assert_string_equal(tokyo->reason, "it was removed");
+    sites_wait_for_reason(berlin, "unknown key");
+    assert_int_equal(dataplane_link_statistics(tokyo->options.dataplane, "other").packet_size, 0);
+
+    link_up(berlin, tokyo);
+    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
+    assert_non_null(tokyo->reason);
+    sites_wait_for_reason(berlin, "unknown key");
+}
+
+static void a_key_may_move_to_another_name(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    test_site_trust_key(tokyo, "renamed", berlin->options.key, NULL, 0);
+    sites_wait_for_link(berlin, tokyo);
+    assert_true(dataplane_link_statistics(tokyo->options.dataplane, "renamed").sent_bytes > 0);
+}
+
+static void a_new_address_cuts_only_a_link_that_was_dialled(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    test_site_trust(tokyo, berlin, LOOPBACK);
+    sites_run_for(20);
+    assert_int_equal(tokyo->reports, 2);
+    test_site_trust(berlin, tokyo, NULL);
+    assert_non_null(berlin->reason);
+    sites_wait_for_link(berlin, tokyo);
+}
+
+static void a_closed_connection_takes_the_link_down_and_it_is_dialled_again(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    test_site_stop(tokyo);
+    sites_wait_for_reason(berlin, "connection refused");
+    test_site_start(tokyo);
+    sites_wait_for_link(berlin, tokyo);
+}
+
+static void a_restarted_peer_replaces_a_link_that_still_seems_alive(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct test_site *restarted = test_site_at(LOOPBACK, berlin->options.key);
+
+    (void)state;
+    link_up(berlin, tokyo);
+    berlin->frozen = true;
+    test_site_trust(restarted, tokyo, LOOPBACK);
+    sites_wait_for_link(restarted, tokyo);
+    assert_int_equal(tokyo->ups, 2);
+}
+
+static void the_data_planes_loss_of_a_link_is_reported(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    berlin->frozen = true;
+    dataplane_stop(berlin->options.dataplane);
+    wait_until_down(tokyo);
+    assert_non_null(strstr(tokyo->reason, "stopping"));
+}
+
+static void tcp_without_udp_is_named_at_both_ends(void **state)
+{
+    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+
+    (void)state;
+    dataplane_stop(tokyo->options.dataplane);
+    test_site_trust(tokyo, berlin, NULL);
+    test_site_trust(berlin, tokyo, LOOPBACK);
+    sites_wait_for_reason(berlin, "TCP connects but UDP does not");
+    sites_wait_for_reason(tokyo, "TCP connects but UDP does not");
+    assert_int_equal(berlin->ups + tokyo->ups, 0);
+}
+
+static void dial_from(const char *local, struct test_site *listener, const char *host)
+{
+    struct test_site *dialler = test_site_at(local, sites_key());
+
+    test_site_trust(listener, dialler, NULL);
+    test_site_trust(dialler, listener, host);
+    sites_wait_for_link(dialler, listener);
+    test_site_stop(dialler);
+}
+
+static void the_wildcard_takes_ipv4_and_ipv6(void **state)
+{
+    struct test_site *listener = test_site_at("::", sites_key());
+
+    (void)state;
+    dial_from(LOOPBACK, listener, LOOPBACK);
+    dial_from("::1", listener, "[::1]");
+    dial_from("::", listener, LOOPBACK);
+    dial_from(LOOPBACK, listener, "[::ffff:127.0.0.1]");
+}
+
+static void dials_from_the_address_that_takes_the_datagrams(void **state)
+{
+    (void)state;
+    dial_from("127.0.0.2", test_site_new(), LOOPBACK);
+}
+
+static void a_port_in_use_is_one_clear_error(void **state)
+{
+    struct test_site *berlin = test_site_new();
+    g_autoptr(GError) error = NULL;
+
+    (void)state;
+    assert_null(peers_new(&berlin->options, &error));
+    assert_true(g_pattern_match_simple("*127.0.0.1:*in use*--listen", error->message));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        sites_test(one_address_is_enough),
+        sites_test(status_describes_the_link),
+        sites_test(both_dialling_at_once_ends_in_one_link),
+        sites_test(dials_until_the_other_site_runs_and_knows_us),
+        sites_test(a_wrong_key_is_named_at_both_ends),
+        sites_test(removing_a_peer_or_changing_its_key_cuts_the_link),
+        sites_test(a_key_may_move_to_another_name),
+        sites_test(a_new_address_cuts_only_a_link_that_was_dialled),
+        sites_test(a_closed_connection_takes_the_link_down_and_it_is_dialled_again),
+        sites_test(a_restarted_peer_replaces_a_link_that_still_seems_alive),
+        sites_test(the_data_planes_loss_of_a_link_is_reported),
+        sites_test(tcp_without_udp_is_named_at_both_ends),
+        sites_test(the_wildcard_takes_ipv4_and_ipv6),
+        sites_test(dials_from_the_address_that_takes_the_datagrams),
+        sites_test(a_port_in_use_is_one_clear_error),
+    };
+
+    return cmocka_run_group_tests(tests, sites_set_up, NULL);
+}
