@@ -1,0 +1,26 @@
+#include "dataplane/link/budget.h"
+
+#include "dataplane/link/tuning.h"
+
+static size_t charge_for(size_t held)
+{
+    return excess(held, WIRE_INITIAL_CREDIT);
+}
+
+/*
+ * A channel that gets stuck keeps what it holds. So each takes at most half of what the others have
+ * left, and a quarter of the budget serves only to bring channels up to the floor.
+ */
+size_t budget_allows(const struct budget *budget, size_t held, size_t floor)
+{
+    size_t left = excess(budget->limit, budget->reserved - charge_for(held));
+    size_t up_to_floor = lesser(charge_for(floor), left / 2);
+    size_t beyond_floor = excess(left, budget->limit / 4) / 2;
+    return greater(held, WIRE_INITIAL_CREDIT + greater(up_to_floor, beyond_floor));
+}
+
+void budget_hold(struct budget *budget, size_t *held, size_t new_held)
+{
+    budget->reserved = budget->reserved - charge_for(*held) + charge_for(new_held);
+    *held = new_held;
+}

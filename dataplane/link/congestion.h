@@ -1,0 +1,85 @@
+/*
+ * Decides how much may be in flight, and how fast it leaves.
+ *
+ * A long path is paced by its measured bandwidth, as in BBR. On a short one, delay and bandwidth
+ * mostly measure the two ends' schedulers, so nothing is paced and the window covers a stall.
+ * On both, loss counts only with signs of a full queue, and then lowers a ceiling on the window.
+ */
+#pragma once
+
+#include "dataplane/link/delivery.h"
+
+enum congestion_mode {
+    CONGESTION_STARTUP, /* doubles each round until the bandwidth stops growing */
+    CONGESTION_DRAIN,   /* empties the queue which that built */
+    CONGESTION_CRUISE,  /* tries a quarter more for one round in eight */
+};
+
+/* What has been seen since the last verdict on loss. */
+struct loss_evidence {
+    uint64_t acknowledged; /* packets */
+    uint64_t lost;
+    unsigned longest_loss; /* of packets in a row */
+    size_t peak_in_flight;
+    double peak_rate;
+    uint64_t least_round_trip;
+};
+
+/* Empties the queue now and then, to see the path's own delay. */
+struct dip {
+    unsigned rounds_left; /* 0 outside a dip */
+    size_t window;
+    uint64_t least_round_trip;
+};
+
+struct congestion {
+    struct delivery delivery;
+    size_t datagram_size; /* kept current by the caller */
+    size_t peer_capacity;
+
+    uint64_t least_round_trip; /* 0 until measured */
+    uint64_t least_seen_at;
+    struct dip dip;
+
+    uint64_t round_end; /* in delivery.delivered */
+    uint64_t period_start;
+    enum congestion_mode mode;
+    unsigned phase; /* STARTUP: rounds without growth. CRUISE: the place in the cycle */
+    uint64_t phase_start;
+    double bandwidth_to_beat;
+    unsigned fruitful_probes;
+
+    size_t window;
+    size_t newly_acknowledged;
+    size_t ceiling;
+    size_t ceiling_before_cut;
+    uint64_t cut_at;
+    struct loss_evidence evidence;
+
+    double tokens; /* bytes that the pacer would let go at `tokens_at` */
+    uint64_t tokens_at;
+};
+
+void congestion_init(struct congestion *congestion, size_t peer_capacity);
+
+/* How many datagrams may go now, up to one burst. None rather than a needlessly small burst. */
+unsigned congestion_allowance(struct congestion *congestion, uint64_t now);
+/* When the pacer will allow a burst; NEVER if the window does not. */
+uint64_t congestion_release_time(const struct congestion *congestion);
+/* Whether only an acknowledgement will let more go. */
+bool congestion_is_window_full(const struct congestion *congestion);
+
+struct delivery_mark congestion_sent(struct congestion *congestion, uint64_t now, size_t bytes);
+void congestion_acknowledged(struct congestion *congestion, unsigned packets, size_t bytes);
+/* The packets were sent in a row. */
+void congestion_lost(struct congestion *congestion, const struct delivery_mark *mark,
+                     unsigned packets, size_t bytes);
+/* A loss was only a delay. */
+void congestion_undo(struct congestion *congestion);
+
+/* Ends an acknowledgement that covered a packet newer than any before, which had `mark`. */
+void congestion_update(struct congestion *congestion, uint64_t now,
+                       const struct delivery_mark *mark);
+
+/* Bandwidth x delay. */
+size_t congestion_path_bytes(const struct congestion *congestion);

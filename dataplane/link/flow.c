@@ -1,0 +1,141 @@
+#include "dataplane/link/state.h"
+
+#include <assert.h>
+
+static struct channels *channels_of(const struct channel *channel)
+{
+    return &channel->connection->channels;
+}
+
+static bool is_open(const struct channel *channel)
+{
+    return !channel->closed_here && !channel->closed_by_peer &&
+           channel->connection->end == CONNECTION_ALIVE;
+}
+
+static void tell_peer(struct channel *channel)
+{
+    channel_queue_join(&channel->in_news, &channels_of(channel)->news_unsent);
+}
+
+static void report_room(struct channel *channel)
+{
+    channel->room_changed = true;
+    channel_queue_join(&channel->in_events, &channels_of(channel)->events);
+}
+
+static void review_turn(struct channel *channel)
+{
+    struct channel_queue *turns = &channels_of(channel)->turns[channel->priority];
+    channel_queue_join(&channel->in_turns, outflow_can_send(&channel->outflow) ? turns : NULL);
+}
+
+static void review_outflow(struct channel *channel)
+{
+    review_turn(channel);
+    if (outflow_ask_for_credit(&channel->outflow))
+        tell_peer(channel);
+    if (outflow_fit_window(&channel->outflow,
+                           congestion_path_bytes(&channel->connection->congestion)))
+        report_room(channel);
+}
+
+struct channel *channels_next_turn(const struct channels *channels)
+{
+    struct channel *control = channel_queue_first(&channels->turns[STREAM_CONTROL]);
+    struct channel *live = channel_queue_first(&channels->turns[STREAM_LIVE]);
+    struct channel *history = channel_queue_first(&channels->turns[STREAM_HISTORY]);
+    if (control != NULL)
+        return control;
+    bool history_is_due = channels->live_bytes_ahead >= LIVE_TURNS_PER_HISTORY_TURN * TURN_BYTES;
+    return live == NULL || (history != NULL && history_is_due) ? history : live;
+}
+
+void channel_took_turn(struct channel *channel, size_t bytes)
+{
+    struct channels *channels = channels_of(channel);
+    if (channel->priority == STREAM_LIVE && !TAILQ_EMPTY(&channels->turns[STREAM_HISTORY]))
+        channels->live_bytes_ahead += bytes;
+    channel->turn_used += bytes;
+    if (channel->turn_used >= TURN_BYTES || !outflow_can_send(&channel->outflow)) {
+        channel->turn_used = 0;
+        if (channel->priority == STREAM_HISTORY)
+            channels->live_bytes_ahead = 0;
+        channel_queue_join(&channel->in_turns, NULL);
+        review_turn(channel);
+    }
+}
+
+void channel_send(struct channel *channel, struct chunk *message)
+{
+    assert(message->length > 0 && message->length <= CHUNK_CAPACITY);
+    if (!is_open(channel)) {
+        chunk_unref(message);
+        return;
+    }
+    outflow_queue(&channel->outflow, message);
+    review_outflow(channel);
+    timers_request_sweep(channel->connection);
+}
+
+size_t channel_window(const struct channel *channel)
+{
+    return channel->outflow.window;
+}
+
+void channel_settle(struct channel *channel, struct piece piece, bool acknowledged)
+{
+    if (!acknowledged) {
+        outflow_lost(&channel->outflow, piece);
+        review_turn(channel);
+        return;
+    }
+    size_t released = outflow_acknowledged(&channel->outflow, piece);
+    bool is_opening = piece.message == 0 && !(channel->id & WIRE_OPENED_BY_RECEIVER);
+    if (released == 0 || is_opening)
+        return;
+    channel->released += released;
+    report_room(channel);
+    review_outflow(channel);
+}
+
+void channel_consumed(struct channel *channel, size_t cost)
+{
+    struct connection *connection = channel->connection;
+    inflow_consumed(&channel->inflow, cost, connection->now,
+                    connection->congestion.least_round_trip);
+    if (is_open(channel) && inflow_grant(&channel->inflow))
+        tell_peer(channel);
+}
+
+int channel_hear_credit(struct channel *channel, const struct wire_credit *credit)
+{
+    if (!is_open(channel))
+        return 0;
+    int result = inflow_hear(&channel->inflow, credit->waived, credit->wanted);
+    if (result < 0)
+        return result;
+    if (inflow_grant(&channel->inflow))
+        tell_peer(channel);
+    if (credit->limit > channel->outflow.limit) {
+        channel->outflow.limit = credit->limit;
+        review_outflow(channel);
+        timers_request_sweep(channel->connection);
+    }
+    return 0;
+}
+
+bool channels_sweep(struct channels *channels)
+{
+    bool any_busy = false;
+    for (struct channel *channel = channel_queue_first(&channels->all); channel != NULL;
+         channel = channel_queue_next(&channel->in_all)) {
+        if (!is_open(channel))
+            continue;
+        if (outflow_waive_spare_credit(&channel->outflow))
+            tell_peer(channel);
+        any_busy |= outflow_end_period(&channel->outflow);
+        review_outflow(channel);
+    }
+    return any_busy;
+}
