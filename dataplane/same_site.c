@@ -1,30 +1,29 @@
 #include "dataplane/same_site.h"
 
+#include "dataplane/link/budget.h"
+
 #include <sys/param.h>
 
+/* More would only push chunks out of the cache before they are written. */
 enum {
-    /* With the one chunk that every stream may hold, 2 MB: more would only leave the cache. */
-    EXTRA_CREDIT_MAX = 7 * CHUNK_CAPACITY,
-    BUDGET_SHARE = 4, /* a stream takes no more than this part of what is left */
+    CREDIT_MAX = 8 * CHUNK_CAPACITY
 };
 
 static size_t free_credit(const struct stream *sender)
 {
-    return CHUNK_CAPACITY + sender->extra_credit - sender->held;
+    return sender->credit - sender->held;
 }
 
-static void reserve_credit(struct stream *sender)
+static void widen_credit(struct stream *sender)
 {
     struct budget *budget = &sender->core->budgets.receive;
-    size_t left = budget->limit - MIN(budget->reserved, budget->limit);
-    sender->extra_credit = MIN(left / BUDGET_SHARE, (size_t)EXTRA_CREDIT_MAX);
-    budget->reserved += sender->extra_credit;
+    size_t allowed = budget_allows(budget, sender->credit, CREDIT_MAX);
+    budget_hold(budget, &sender->credit, MIN(allowed, (size_t)CREDIT_MAX));
 }
 
 static void return_credit(struct stream *sender)
 {
-    sender->core->budgets.receive.reserved -= sender->extra_credit;
-    sender->extra_credit = 0;
+    budget_hold(&sender->core->budgets.receive, &sender->credit, WIRE_INITIAL_CREDIT);
 }
 
 static void hand_over(struct stream *sender)
@@ -32,8 +31,8 @@ static void hand_over(struct stream *sender)
     size_t released = 0;
     while (sender->outgoing.count > 0) {
         size_t cost = chunk_cost(chunk_queue_peek(&sender->outgoing)->length);
-        if (sender->extra_credit == 0 && sender->held + cost >= CHUNK_CAPACITY)
-            reserve_credit(sender);
+        if (sender->held + cost >= CHUNK_CAPACITY)
+            widen_credit(sender);
         if (cost > free_credit(sender))
             break;
         sender->held += cost;
@@ -73,6 +72,7 @@ void same_site_open(struct core *core, struct stream *stream, const struct strea
     struct stream *other = stream_new(core);
     stream->other_end = other;
     other->other_end = stream;
+    stream->credit = other->credit = WIRE_INITIAL_CREDIT;
     stream_attach(stream, &carrier, &core->same_site_streams);
     stream_attach(other, &carrier, &core->same_site_streams);
     core->shared->on_stream(core->shared->context, other, NULL, opening->greeting,

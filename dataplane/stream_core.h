@@ -51,7 +51,7 @@ struct stream {
     struct channel *channel;
     struct stream *other_end; /* if it stays on this site */
     size_t held;              /* by the other end, and not yet consumed */
-    size_t extra_credit;      /* beyond one chunk; reserved from the receive budget */
+    size_t credit;            /* the most that it may hold; from the receive budget */
 };
 
 LIST_HEAD(stream_list, stream);
