@@ -200,6 +200,7 @@ void peers_apply(struct peers *peers, const struct config *config)
     }
     g_ptr_array_unref(peers->all);
     peers->all = in_order;
+    reception_report_anew(peers->reception);
 }
 
 static json_t *refusals_status(const struct local_site *site)

@@ -35,6 +35,11 @@ static bool may_log(struct reception *reception, enum handshake_end cause)
     return true;
 }
 
+void reception_report_anew(struct reception *reception)
+{
+    memset(reception->quiet_until, 0, sizeof(reception->quiet_until));
+}
+
 static void drop_caller(struct reception *reception, struct handshake *handshake)
 {
     g_ptr_array_remove(reception->callers, handshake);

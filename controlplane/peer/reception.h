@@ -26,3 +26,6 @@ struct reception *reception_new(struct local_site *site, const struct reception_
                                 GError **error);
 /* Takes NULL. */
 void reception_free(struct reception *reception);
+
+/* Lifts the limit on reports once, so that whoever changed the peers soon sees what came of it. */
+void reception_report_anew(struct reception *reception);

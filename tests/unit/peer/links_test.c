@@ -106,12 +106,13 @@ static void dials_until_the_other_site_runs_and_knows_us(void **state)
     test_site_trust(berlin, tokyo, LOOPBACK);
     sites_wait_for_reason(berlin, "connection refused");
     test_site_start(tokyo);
-    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
     sites_wait_for_reason(berlin, "does not know this site's key");
+    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
     sites_wait_for_reason(tokyo, "127.0.0.1 dialled with an unknown key");
 
     unsigned reports = berlin->reports + tokyo->reports;
-    while (test_site_refused(tokyo, "unknown_key") < 3)
+    json_int_t refused = test_site_refused(tokyo, "unknown_key");
+    while (test_site_refused(tokyo, "unknown_key") < refused + 2)
         sites_wait();
     assert_int_equal(berlin->reports + tokyo->reports, reports);
     assert_int_equal(berlin->ups + tokyo->ups, 0);
