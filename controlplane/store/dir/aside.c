@@ -36,6 +36,14 @@ static bool is_occupied(int result)
     return result == -EEXIST || result == -ENOTDIR || result == -ELOOP;
 }
 
+static bool are_one_file(int directory, const char *name, int other_directory, const char *other)
+{
+    struct statx left;
+    struct statx right;
+    return node_look(directory, name, &left) == 0 &&
+           node_look(other_directory, other, &right) == 0 && left.stx_ino == right.stx_ino;
+}
+
 static int keep_in(struct visit *visit, const char *folder, const char *name, const char *key,
                    const char *note)
 {
@@ -45,6 +53,9 @@ static int keep_in(struct visit *visit, const char *folder, const char *name, co
     /* The note is a courtesy: the content is kept even where there can be none. */
     bool noted = symlinkat(folder, visit->staging, note) == 0;
     int result = node_move(visit->staging, name, parent, visit_name(key));
+    /* A move made of a link and an unlink can be cut in two. */
+    if (result == -EEXIST && are_one_file(visit->staging, name, parent, visit_name(key)))
+        result = node_remove(visit->staging, name);
     if (result < 0 && noted)
         unlinkat(visit->staging, note, 0);
     close(parent);

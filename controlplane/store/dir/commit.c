@@ -1,4 +1,5 @@
 /* Applying ops to the tree. */
+#include "controlplane/store/dir/adopt.h"
 #include "controlplane/store/dir/stage.h"
 #include "controlplane/store/dir/steady.h"
 #include "controlplane/store/dir/swap.h"
@@ -203,30 +204,6 @@ static int commit_link(struct visit *visit, struct store_op *op)
     return result;
 }
 
-static struct dressing dressing_for(const struct visit *visit, const struct store_op *op)
-{
-    return (struct dressing){
-        .wanted = op->attributes,
-        .xattrs = op->xattrs,
-        .privileged = visit->store->privileged,
-    };
-}
-
-static int dress_directory(struct visit *visit, struct store_op *op, int fd)
-{
-    struct dressing dressing = dressing_for(visit, op);
-    struct hold hold = {0};
-    int result = hold_take(visit->store->holds, &hold, fd, 0);
-    if (result == 0)
-        result = hold_dress(&hold, &dressing);
-    hold_release(&hold);
-    if (result == 0) {
-        op->landed = node_item(&dressing.state, &visit->root.state);
-        op->dropped |= dressing.dropped;
-    }
-    return result;
-}
-
 static int commit_directory(struct visit *visit, struct store_op *op)
 {
     int result = 0;
@@ -238,37 +215,7 @@ static int commit_directory(struct visit *visit, struct store_op *op)
     int fd = result < 0 ? result : visit_open_directory(visit, op->key);
     if (fd < 0)
         return fd;
-    result = dress_directory(visit, op, fd);
-    close(fd);
-    return result;
-}
-
-static int adopt_file(struct visit *visit, struct store_op *op, int fd, const struct statx *state)
-{
-    struct dressing dressing = dressing_for(visit, op);
-    dressing.node = (struct node){fd, true};
-    dressing.state = *state;
-    int result = dress(&dressing);
-    if (result < 0)
-        return result;
-    if (dressing.state.stx_size != state->stx_size ||
-        !node_has_time(&dressing.state, dressing.modified))
-        return -ESTALE;
-    op->landed = node_item(&dressing.state, &visit->root.state);
-    op->dropped |= dressing.dropped;
-    return 0;
-}
-
-static int commit_adoption(struct visit *visit, struct store_op *op)
-{
-    struct statx state;
-    int fd = steady_open_path(visit, op->key, &op->expected.fingerprint, &state);
-    if (fd < 0)
-        return fd;
-    int result = -ESTALE;
-    if (node_type(&state) == op->expected.type && op->expected.type == op->attributes.type)
-        result = S_ISDIR(state.stx_mode) ? dress_directory(visit, op, fd)
-                                         : adopt_file(visit, op, fd, &state);
+    result = adopt_directory(visit, op, fd);
     close(fd);
     return result;
 }
@@ -288,7 +235,7 @@ static int commit(struct visit *visit, struct store_op *op)
     case STORE_LINK:
         return commit_link(visit, op);
     case STORE_ADOPT:
-        return commit_adoption(visit, op);
+        return adopt(visit, op);
     default:
         return -EBADMSG;
     }

@@ -6,8 +6,6 @@
 
 enum {
     RING_DEPTH = 64,
-    READ_AHEAD = 8 << 20,
-    READ_AHEAD_STEP = 1 << 20, /* the kernel cuts a larger request down to the device's limit */
 };
 
 int extents_read(int fd, const struct file_extent *extents, size_t count)
@@ -41,14 +39,6 @@ static struct io_uring *borrow_ring(struct dir_store *store)
     return NULL;
 }
 
-/* Each call opens the file anew, so the kernel does not see that it is being read in order. */
-static void read_ahead(int fd, const struct file_extent *last)
-{
-    for (uint64_t ahead = 0; ahead < READ_AHEAD; ahead += READ_AHEAD_STEP)
-        posix_fadvise(fd, last->offset + last->length + ahead, READ_AHEAD_STEP,
-                      POSIX_FADV_WILLNEED);
-}
-
 /* The kernel owns the buffers until this returns. Notes how much of each extent came. */
 static void collect(struct io_uring *ring, int submitted, uint32_t *arrived)
 {
@@ -74,8 +64,6 @@ static bool read_at_once(struct io_uring *ring, int fd, const struct file_extent
         io_uring_sqe_set_data64(request, i);
     }
     int submitted = io_uring_submit(ring);
-    if ((int)io_uring_cq_ready(ring) < submitted)
-        read_ahead(fd, &extents[count - 1]);
     collect(ring, submitted, arrived);
     return submitted == (int)count;
 }
@@ -83,6 +71,8 @@ static bool read_at_once(struct io_uring *ring, int fd, const struct file_extent
 int extents_read_from_disk(struct dir_store *store, int fd, const struct file_extent *extents,
                            size_t count)
 {
+    /* Not WILLNEED: it fills the cache with small pages, which doubles the cost of a cold read. */
+    posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     struct io_uring *ring = borrow_ring(store);
     int result = 0;
     for (size_t first = 0; first < count && result == 0; first += RING_DEPTH) {

@@ -12,10 +12,7 @@ struct file_extent {
 /* One after another. Fails with -ESTALE if the file ends too soon. */
 int extents_read(int fd, const struct file_extent *extents, size_t count);
 
-/*
- * The same for a disk: all at once through io_uring, where that is allowed. If they are not in
- * memory, what follows the last is read ahead.
- */
+/* The same for a disk: with read-ahead, and all at once through io_uring where that is allowed. */
 int extents_read_from_disk(struct dir_store *store, int fd, const struct file_extent *extents,
                            size_t count);
 

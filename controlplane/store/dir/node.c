@@ -219,14 +219,16 @@ static int pack_named(struct node node, const char *names, size_t length, GByteA
 int node_read_xattrs(struct node node, GByteArray *packed)
 {
     char few[XATTR_FIRST_TRY];
-    g_autofree char *many = NULL;
+    char *many = NULL;
     g_byte_array_set_size(packed, 0);
     int length = list_xattrs(node, few, sizeof(few));
     if (length == -ERANGE) {
         many = g_malloc(XATTR_LIST_MAX);
         length = list_xattrs(node, many, XATTR_LIST_MAX);
     }
-    return length <= 0 ? length : pack_named(node, many ? many : few, length, packed);
+    int result = length <= 0 ? length : pack_named(node, many ? many : few, length, packed);
+    g_free(many);
+    return result;
 }
 
 int node_link(int fd, int directory, const char *name)

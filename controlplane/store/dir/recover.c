@@ -138,15 +138,16 @@ static int empty_staging(struct recovery *recovery)
 
 static bool have_same_bytes(int left, int right, uint64_t size)
 {
-    g_autofree uint8_t *data = g_malloc(2 * COMPARE_STEP);
-    for (uint64_t at = 0; at < size; at += COMPARE_STEP) {
+    uint8_t *data = g_malloc(2 * COMPARE_STEP);
+    bool same = true;
+    for (uint64_t at = 0; same && at < size; at += COMPARE_STEP) {
         size_t length = MIN(size - at, COMPARE_STEP);
-        if (node_read(left, data, length, at) < 0 ||
-            node_read(right, data + COMPARE_STEP, length, at) < 0 ||
-            memcmp(data, data + COMPARE_STEP, length) != 0)
-            return false;
+        same = node_read(left, data, length, at) == 0 &&
+               node_read(right, data + COMPARE_STEP, length, at) == 0 &&
+               memcmp(data, data + COMPARE_STEP, length) == 0;
     }
-    return true;
+    g_free(data);
+    return same;
 }
 
 /* Is this the copy that stands in for a link where there can be none? */
