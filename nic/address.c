@@ -6,6 +6,7 @@
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct in6_addr host_from_bytes(int family, const void *bytes)
 {
@@ -99,14 +100,14 @@ bool address_equal(const struct sockaddr_storage *first, const struct sockaddr_s
     return memcmp(first, second, sizeof(struct sockaddr_in6)) == 0;
 }
 
-uint32_t address_hash(const struct sockaddr_storage *address)
+unsigned address_set(const struct sockaddr_storage *address)
 {
     uint32_t words[sizeof(struct sockaddr_in6) / sizeof(uint32_t)];
     memcpy(words, address, sizeof words);
     uint64_t hash = 0;
     for (size_t i = 0; i < sizeof words / sizeof words[0]; i++)
         hash = (hash + words[i]) * 0x9e3779b97f4a7c15;
-    return hash >> 40;
+    return (hash >> 32) * ADDRESS_SETS >> 32;
 }
 
 bool address_serves(const struct sockaddr_storage *listen, int family)
@@ -121,24 +122,36 @@ size_t address_overhead(const struct sockaddr_storage *address)
            (address->ss_family == AF_INET ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
 }
 
+/* ADDRESS_WAYS if the peer is not in the set. */
+static size_t find_way(const struct address_record *set, const struct sockaddr_storage *peer)
+{
+    size_t way = 0;
+    while (way < ADDRESS_WAYS && memcmp(&set[way].peer, peer, sizeof set[way].peer) != 0)
+        way++;
+    return way;
+}
+
 void address_remember(struct address_memory *memory, const struct sockaddr_storage *peer,
                       const struct in6_addr *local)
 {
-    size_t slot = address_hash(peer) % ADDRESS_MEMORY_SLOTS;
-    memory->slots[slot].peer = as_ipv6(peer);
-    memory->slots[slot].local = *local;
+    struct address_record *set = memory->sets[address_set(peer)];
+    size_t newer = MIN(find_way(set, peer), ADDRESS_WAYS - 1);
+    memmove(set + 1, set, newer * sizeof *set);
+    set[0] = (struct address_record){as_ipv6(peer), *local};
 }
 
 const struct in6_addr *address_recall(const struct address_memory *memory,
                                       const struct sockaddr_storage *peer)
 {
-    size_t slot = address_hash(peer) % ADDRESS_MEMORY_SLOTS;
-    bool known = memcmp(&memory->slots[slot].peer, peer, sizeof memory->slots[slot].peer) == 0;
-    return known ? &memory->slots[slot].local : NULL;
+    const struct address_record *set = memory->sets[address_set(peer)];
+    size_t way = find_way(set, peer);
+    return way < ADDRESS_WAYS ? &set[way].local : NULL;
 }
 
 void address_forget(struct address_memory *memory, const struct sockaddr_storage *peer)
 {
-    if (address_recall(memory, peer))
-        memory->slots[address_hash(peer) % ADDRESS_MEMORY_SLOTS].peer.sin6_family = AF_UNSPEC;
+    struct address_record *set = memory->sets[address_set(peer)];
+    size_t way = find_way(set, peer);
+    if (way < ADDRESS_WAYS)
+        set[way].peer.sin6_family = AF_UNSPEC;
 }

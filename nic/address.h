@@ -10,7 +10,8 @@
 
 enum {
     ADDRESS_TEXT_MAX = INET6_ADDRSTRLEN + sizeof "[]:65535",
-    ADDRESS_MEMORY_SLOTS = 256,
+    ADDRESS_SETS = 64,
+    ADDRESS_WAYS = 4,
 };
 
 struct in6_addr host_from_bytes(int family, const void *bytes);
@@ -31,19 +32,19 @@ void address_format(const struct sockaddr_storage *address, char text[ADDRESS_TE
 
 /* These take plain addresses. */
 bool address_equal(const struct sockaddr_storage *first, const struct sockaddr_storage *second);
-uint32_t address_hash(const struct sockaddr_storage *address);
+/* A hash below ADDRESS_SETS, for tables that keep ADDRESS_WAYS peers under each. */
+unsigned address_set(const struct sockaddr_storage *address);
 /* Whether a socket bound to `listen` can exchange datagrams with that family. */
 bool address_serves(const struct sockaddr_storage *listen, int family);
 /* The IP and UDP headers of a datagram to `address`. */
 size_t address_overhead(const struct sockaddr_storage *address);
 
-/* Which of this machine's addresses each peer last sent to. Peers that collide displace each other.
- */
+/* Which of this machine's addresses each peer last sent to. New peers displace old ones. */
 struct address_memory {
-    struct {
+    struct address_record {
         struct sockaddr_in6 peer;
         struct in6_addr local;
-    } slots[ADDRESS_MEMORY_SLOTS];
+    } sets[ADDRESS_SETS][ADDRESS_WAYS];
 };
 
 void address_remember(struct address_memory *memory, const struct sockaddr_storage *peer,

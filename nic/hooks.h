@@ -24,6 +24,8 @@ int hook_bpf_xdp_detach(int interface, __u32 flags, const struct bpf_xdp_attach_
 int hook_xsk_socket__create(struct xsk_socket **socket, const char *interface, __u32 queue,
                             struct xsk_umem *memory, struct xsk_ring_cons *receive,
                             struct xsk_ring_prod *transmit, const struct xsk_socket_config *config);
+void hook_xsk_socket__delete(struct xsk_socket *socket);
+int hook_xsk_umem__delete(struct xsk_umem *memory);
 
 /* The memif driver, in memif_control.c. */
 int hook_rte_intr_callback_register(const struct rte_intr_handle *handle,

@@ -53,7 +53,6 @@ struct port;
  * Opens "udp", "xdp:IFACE" or "memif:PATH" at the listen address, where [::] takes IPv4 too and
  * port 0 picks a free port. The last two need runtime_start first. On failure, returns a negative
  * errno and writes a sentence for the user to `error`; -EINVAL means that `spec` is malformed.
- * DPDK's driver holds an interface's queues until the process ends, so "xdp:IFACE" opens only once.
  */
 int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
               char *error, size_t error_size);

@@ -180,10 +180,25 @@ static bool resolve(struct route_table *table, struct route *route)
     return true;
 }
 
+/* The destination's own slot, or else the one that is nearest its expiry. */
+static struct route *find_slot(struct route_table *table,
+                               const struct sockaddr_storage *destination)
+{
+    struct route *set = table->sets[address_set(destination)];
+    struct route *oldest = set;
+    for (struct route *route = set; route < set + ADDRESS_WAYS; route++) {
+        if (address_equal(&route->destination, destination))
+            return route;
+        if (route->expiry < oldest->expiry)
+            oldest = route;
+    }
+    return oldest;
+}
+
 const struct route *route_find(struct route_table *table, const struct in6_addr *source,
                                const struct sockaddr_storage *destination)
 {
-    struct route *route = &table->slots[address_hash(destination) % ROUTE_SLOTS];
+    struct route *route = find_slot(table, destination);
     uint64_t now = port_milliseconds();
     if (now >= route->expiry || !address_equal(&route->destination, destination) ||
         !IN6_ARE_ADDR_EQUAL(&route->asked_source, source)) {

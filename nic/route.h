@@ -3,10 +3,6 @@
 
 #include "nic/frame.h"
 
-enum {
-    ROUTE_SLOTS = 256
-};
-
 struct route {
     struct sockaddr_storage destination;
     struct in6_addr asked_source;
@@ -21,7 +17,7 @@ struct route_table {
     unsigned interface;
     in_port_t port;
     uint32_t sequence;
-    struct route slots[ROUTE_SLOTS];
+    struct route sets[ADDRESS_SETS][ADDRESS_WAYS];
 };
 
 /* For datagrams from `port`, in network order. The table starts zeroed. */

@@ -2,17 +2,15 @@
  * The AF_XDP port: a kernel socket port with a bypass beside it. The socket reserves the UDP port,
  * and carries whatever the bypass cannot, so every peer that the kernel can reach is reachable.
  */
+#include "nic/filter.h"
 #include "nic/route.h"
 #include "nic/runtime.h"
 #include "nic/udp.h"
 #include "nic/xdp_attach.h"
 
-#include "nic/filter.h"
-
 #include <errno.h>
 #include <linux/if_xdp.h>
 #include <string.h>
-#include <sys/param.h>
 
 enum {
     /* A batch is worth one system call. */
@@ -68,8 +66,9 @@ static const struct frame_path *direct_path(struct xdp_port *xdp,
     struct in6_addr bound = address_host(listen);
     const struct in6_addr *used = address_recall(&xdp->udp.locals, destination);
     const struct route *route = route_find(&xdp->routes, used ? used : &bound, destination);
-    bool fits = size <= route->datagram_limit && size <= FILTER_FRAME_MAX;
-    return route->direct && fits ? &route->path : NULL;
+    bool direct = route->direct && size <= route->datagram_limit &&
+                  frame_headers_size(&route->path) + size <= FILTER_FRAME_MAX;
+    return direct ? &route->path : NULL;
 }
 
 static unsigned xdp_reserve(struct port *port, const struct sockaddr_storage *destination,
@@ -115,7 +114,7 @@ static void xdp_flush(struct port *port)
 static void watch_queues(const struct xdp_port *xdp, struct port_sleep *sleep)
 {
     for (unsigned queue = 0; queue < xdp->attachment.queues; queue++)
-        port_sleep_watch(sleep, xdp->attachment.sockets[queue], POLLIN);
+        port_sleep_watch(sleep, xdp->attachment.sockets[queue].descriptor, POLLIN);
 }
 
 /*
@@ -166,7 +165,8 @@ static uint64_t xdp_overflows(struct port *port)
     for (unsigned queue = 0; queue < xdp->attachment.queues; queue++) {
         struct xdp_statistics statistics = {0};
         socklen_t size = sizeof statistics;
-        getsockopt(xdp->attachment.sockets[queue], SOL_XDP, XDP_STATISTICS, &statistics, &size);
+        getsockopt(xdp->attachment.sockets[queue].descriptor, SOL_XDP, XDP_STATISTICS, &statistics,
+                   &size);
         total += statistics.rx_dropped + statistics.rx_ring_full;
     }
     return total;

@@ -97,9 +97,22 @@ int hook_xsk_socket__create(struct xsk_socket **socket, const char *interface, _
         result = xsk_socket__create(socket, interface, queue, memory, receive, transmit, config);
     }
     if (result == 0)
-        attaching.attachment->sockets[queue] = xsk_socket__fd(*socket);
+        attaching.attachment->sockets[queue] =
+            (struct xdp_socket){xsk_socket__fd(*socket), *socket, memory};
     attaching.socket_errno = -result;
     return result;
+}
+
+/* The driver frees only its first socket, and none of their memory: xdp_detach frees them all. */
+void hook_xsk_socket__delete(struct xsk_socket *socket)
+{
+    (void)socket;
+}
+
+/* Memory that never got a socket is still the driver's to free. The rest refuses while in use. */
+int hook_xsk_umem__delete(struct xsk_umem *memory)
+{
+    return attaching.attachment ? xsk_umem__delete(memory) : 0;
 }
 
 static int check_capabilities(const char *interface, struct port_error error)
@@ -259,6 +272,11 @@ void xdp_detach(struct xdp_attachment *attachment, struct device *device)
 {
     if (attachment->linked)
         close(attachment->link);
+    /* The sockets go first: they refer to ring structures that the driver owns. */
+    for (unsigned queue = 0; queue < attachment->queues; queue++) {
+        xsk_socket__delete(attachment->sockets[queue].socket);
+        xsk_umem__delete(attachment->sockets[queue].memory);
+    }
     device_close(device);
     bpf_object__close(attachment->filter);
 }

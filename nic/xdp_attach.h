@@ -7,13 +7,20 @@ enum {
     XDP_RING_FRAMES = 2048
 };
 
+/* The driver's socket on one queue. */
+struct xdp_socket {
+    int descriptor;
+    struct xsk_socket *socket;
+    struct xsk_umem *memory;
+};
+
 /* Starts zeroed. */
 struct xdp_attachment {
     unsigned interface;
     unsigned mtu;
     unsigned queues;
     bool promiscuous;
-    int sockets[DEVICE_QUEUES_MAX]; /* the driver's, one for each queue */
+    struct xdp_socket sockets[DEVICE_QUEUES_MAX];
     struct bpf_object *filter;
     int link; /* holds the filter on the interface, if `linked` */
     bool linked;

@@ -147,6 +147,13 @@ struct endpoint_status endpoint_await(const struct endpoint *endpoint, size_t of
     }
 }
 
+void endpoint_assert_idle(const struct endpoint *endpoint)
+{
+    uint64_t before = endpoint_status(endpoint).wakeups;
+    usleep(200000);
+    assert_in_range(endpoint_status(endpoint).wakeups - before, 0, 2);
+}
+
 void endpoint_reach(const struct endpoint *from, const struct endpoint *to,
                     struct sockaddr_storage destination)
 {

@@ -20,6 +20,7 @@ struct endpoint_options {
     int network;       /* from network_create, or 0 for the test's own */
     bool unprivileged; /* runs as nobody, if the test is root */
     bool refuse_gso;
+    bool reopen; /* closes the port and opens it again */
 };
 
 struct endpoint_status {
@@ -60,6 +61,9 @@ struct endpoint_status endpoint_await(const struct endpoint *endpoint, size_t of
 #define STATUS(field) offsetof(struct endpoint_status, field)
 /* Waits for that many intact datagrams, without the questions that would wake the endpoint. */
 void endpoint_await_unprompted(const struct endpoint *endpoint, uint64_t intact);
+
+/* Checks that it sleeps through a fifth of a second, but for stray wake-ups. */
+void endpoint_assert_idle(const struct endpoint *endpoint);
 
 /* Sends until a datagram arrives. */
 void endpoint_reach(const struct endpoint *from, const struct endpoint *to,

@@ -142,9 +142,11 @@ int endpoint_serve(int channel, const struct endpoint_options *options)
     char *error = greeting.endpoint.error;
     struct sockaddr_storage listen = endpoint_address(options->host, options->port);
     greeting.result = runtime_start(options->spec, error, sizeof greeting.endpoint.error);
-    if (greeting.result == 0)
+    for (int round = 0; greeting.result == 0 && round <= options->reopen; round++) {
+        port_close(child.port);
         greeting.result =
             port_open(options->spec, &listen, &child.port, error, sizeof greeting.endpoint.error);
+    }
     if (child.port)
         greeting.endpoint.address = *port_address(child.port);
     if (options->refuse_gso)

@@ -55,7 +55,7 @@ static void two_users_of_a_path_talk_without_root_and_leave_nothing(void **state
 {
     (void)state;
     assert_int_equal(chmod(directory, 0777), 0);
-    struct endpoint_options options = {spec, "0.0.0.0", .unprivileged = true};
+    struct endpoint_options options = {spec, "0.0.0.0", .unprivileged = true, .reopen = true};
     struct endpoint first = endpoint_start(options), second = endpoint_start(options);
     endpoint_reach(&first, &second, endpoint_at(&second, "127.0.0.1"));
     endpoint_exchange(&first, &second, endpoint_at(&second, "127.0.0.1"), 1);
@@ -86,10 +86,7 @@ static void a_full_ring_pushes_back_and_each_side_wakes_the_other(void **state)
         endpoint_resume(receiver);
         endpoint_await_unprompted(receiver, received + 50000);
     }
-
-    uint64_t wakeups = endpoint_status(&sides[0]).wakeups;
-    usleep(200000);
-    assert_in_range(endpoint_status(&sides[0]).wakeups - wakeups, 0, 2);
+    endpoint_assert_idle(&sides[0]);
 }
 
 static void either_side_can_be_killed_in_a_flood_and_come_back(void **state)

@@ -76,10 +76,7 @@ static void two_xdp_ports_talk_at_the_largest_mtu_and_then_sleep(void **state)
     assert_bypasses(&left, &right, "10.9.0.2", 3478);
     for (int round = 0; round < 40; round++) /* more than a pool's worth of buffers */
         endpoint_exchange(&left, &right, endpoint_at(&right, "10.9.0.2"), 500);
-
-    uint64_t wakeups = endpoint_status(&left).wakeups;
-    usleep(200000);
-    assert_in_range(endpoint_status(&left).wakeups - wakeups, 0, 2);
+    endpoint_assert_idle(&left);
 }
 
 static void other_traffic_is_left_to_the_kernel(void **state)
@@ -209,6 +206,20 @@ static void what_cannot_work_is_refused_with_advice(void **state)
     assert_refused(options, ENOTSUP, "no native XDP");
 }
 
+static void losing_the_interface_in_a_flood_neither_blocks_nor_spins(void **state)
+{
+    (void)state;
+    struct network_pair pair = network_create_pair("");
+    struct endpoint xdp = start(pair.left, "xdp:left0", "0.0.0.0");
+    struct endpoint udp = start(pair.right, "udp", "10.9.0.2");
+    assert_bypasses(&xdp, &udp, "10.9.0.2", 1200);
+    network_run(pair.left, "ip link delete left0");
+    endpoint_send(&xdp, udp.address, 3000, 1200);
+    endpoint_await(&xdp, STATUS(counters.drops[PORT_DROP_NO_ROUTE]), 1000);
+    endpoint_assert_idle(&xdp);
+    endpoint_stop(&xdp);
+}
+
 static void a_full_ring_is_counted(void **state)
 {
     (void)state;
@@ -250,7 +261,8 @@ static void every_receive_queue_is_heard(void **state)
         queues[i] = open_tap_queue(network);
     network_run(network, "ip link set tap0 address 02:00:00:00:00:01 up");
     network_run(network, "ip address add 10.9.0.1/24 dev tap0");
-    struct endpoint xdp = start(network, "xdp:tap0", "10.9.0.1");
+    struct endpoint xdp = endpoint_start((struct endpoint_options){
+        "xdp:tap0", "10.9.0.1", PORT, .network = network, .reopen = true});
 
     struct sockaddr_storage source = endpoint_address("10.9.0.2", PORT);
     struct frame_path path = {
@@ -289,6 +301,8 @@ int main(void)
         cmocka_unit_test_teardown(a_live_daemon_and_a_foreign_program_are_left_alone,
                                   endpoint_kill_all),
         cmocka_unit_test_teardown(what_cannot_work_is_refused_with_advice, endpoint_kill_all),
+        cmocka_unit_test_teardown(losing_the_interface_in_a_flood_neither_blocks_nor_spins,
+                                  endpoint_kill_all),
         cmocka_unit_test_teardown(a_full_ring_is_counted, endpoint_kill_all),
         cmocka_unit_test_teardown(every_receive_queue_is_heard, endpoint_kill_all),
     };
