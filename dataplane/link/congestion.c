@@ -293,7 +293,7 @@ static size_t target_window(const struct congestion *congestion)
                        lesser(stall, lesser(congestion->peer_capacity, SHORT_PATH_WINDOW_MAX)));
     }
     if (congestion->mode == CONGESTION_STARTUP)
-        return (size_t)(STARTUP_GAIN * (double)path) + INITIAL_WINDOW;
+        return 2 * path + bytes_in(congestion, LONG_PATH_STALL) + INITIAL_WINDOW;
     return 2 * path + bytes_in(congestion, LONG_PATH_STALL) + 2 * congestion->datagram_size;
 }
 
