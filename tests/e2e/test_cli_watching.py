@@ -17,7 +17,8 @@ from support.system import DEADLINE, NOBODY, until
 
 @pytest.fixture
 def stranded(pair):
-    """A task with one key pending, whose target has stopped."""
+    """A task with one file pending, whose target has stopped."""
+    pair.add_replica()
     pair.receiver.stop()
     trees.write(pair.source / "file", 2048)
     pair.add_source()
@@ -68,7 +69,7 @@ def test_status_names_a_parked_key_and_its_cause(lab):
 def test_a_timeout_says_what_is_outstanding(stranded):
     result = stranded.sender.spate("wait", "--timeout", "200MS", code=1)
     assert_one_line(result, "timed out after 0.2s", "tokyo:data-copy is unreachable (",
-                    "1 key, 2.0 KiB pending")
+                    "2.0 KiB pending")
 
 
 def test_a_timeout_holds_though_the_daemon_hangs(site):
@@ -95,13 +96,15 @@ def read_until(screen, pattern):
     shown = b""
     while not re.search(pattern, shown):
         assert select.select([screen], [], [], DEADLINE)[0] and len(shown) < 30000, shown
-        shown += os.read(screen, 4096)
+        try:
+            shown += os.read(screen, 4096)
+        except OSError:
+            pytest.fail(f"the command ended, having shown {shown[-300:]}")
 
 
 def test_the_bar_goes_when_the_wait_is_done(stranded, watched):
     process, screen = watched
     stranded.receiver.start()
-    stranded.add_replica()
     read_until(screen, rb"\r\x1b\[K$")
     assert process.wait(DEADLINE) == 0
     stranded.check()
@@ -124,5 +127,4 @@ def test_an_abandoned_wait_does_no_harm(stranded, watched):
     process, _ = watched
     process.kill()
     stranded.receiver.start()
-    stranded.add_replica()
     stranded.sync()
