@@ -1,6 +1,6 @@
 /*
- * One turn of the loop runs commands, receives, and gives each link that needs it one burst. So
- * links that have data advance in step, and one that is slow or dead merely passes.
+ * One turn of the loop runs commands, receives, and sends in rounds of one burst for each link.
+ * So links that have data advance in step, and one that is slow or dead merely passes.
  */
 #include "dataplane/core.h"
 
@@ -14,6 +14,7 @@
 enum {
     RECEIVE_BURST = 64,
     RECEIVE_BURSTS = 8, /* in a turn, so that a flood cannot stop acknowledgements */
+    SEND_ROUNDS = 4,    /* in a turn: looking for datagrams after each burst finds mostly none */
     /* While messages arrive the core sleeps no longer, so their credit need not wake it. */
     NAP = CLOCK_MILLISECOND,
     TIDY_INTERVAL = 2 * CLOCK_SECOND,
@@ -127,6 +128,10 @@ static void take_turn(struct core *core)
     inbox_run(core->inbox);
     bool more = receive(core);
     uint64_t deadline = serve_links(core);
+    for (unsigned round = 1; round < SEND_ROUNDS && deadline == 0; round++) {
+        core->now = clock_now();
+        deadline = serve_links(core);
+    }
     port_flush(core->port);
     if (!more)
         sleep_until(core, MIN(deadline, core->next_tidy));
