@@ -87,9 +87,8 @@ static void makes_a_private_key_once(void **state)
     assert_int_equal(status.st_mode & 07777, 0600);
 }
 
-static void first_starts_that_race_agree_on_one_key(void **state)
+static void race_to_create(const struct home *home)
 {
-    const struct home *home = *state;
     GThread *threads[8];
     g_autoptr(GPtrArray) words = g_ptr_array_new_with_free_func(g_free);
 
@@ -97,8 +96,19 @@ static void first_starts_that_race_agree_on_one_key(void **state)
         threads[i] = g_thread_new(NULL, open_word, home->directory);
     for (size_t i = 0; i < G_N_ELEMENTS(threads); i++)
         g_ptr_array_add(words, g_thread_join(threads[i]));
+    g_autofree char *kept = open_word(home->directory);
     for (size_t i = 0; i < words->len; i++)
-        assert_string_equal(words->pdata[i], words->pdata[0]);
+        assert_string_equal(words->pdata[i], kept);
+}
+
+static void first_starts_that_race_agree_on_one_key(void **state)
+{
+    const struct home *home = *state;
+
+    for (unsigned round = 0; round < 20; round++) {
+        race_to_create(home);
+        assert_int_equal(unlink(home->file), 0);
+    }
 }
 
 static void a_damaged_file_is_refused_and_kept(void **state)

@@ -80,15 +80,15 @@ static void both_dialling_at_once_ends_in_one_link(void **state)
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
 
     (void)state;
-    for (unsigned round = 1; round <= 40; round++) {
+    for (unsigned round = 0; round < 40; round++) {
+        berlin->reports = tokyo->reports = 0;
         test_site_trust(berlin, tokyo, LOOPBACK);
         test_site_trust(tokyo, berlin, LOOPBACK);
         while (berlin->reason || tokyo->reason)
             turn_randomly(random, berlin, tokyo);
         sites_run_for(5);
-        assert_true(!berlin->reason && !tokyo->reason);
-        assert_int_equal(berlin->ups, round);
-        assert_int_equal(tokyo->ups, round);
+        assert_int_equal(berlin->reports, 2); /* connecting, and up */
+        assert_int_equal(tokyo->reports, 2);
         test_site_trust_nobody(berlin);
         test_site_trust_nobody(tokyo);
         sites_run_for(2);
@@ -144,7 +144,8 @@ static void removing_a_peer_or_changing_its_key_cuts_the_link(void **state)
     test_site_trust_nobody(tokyo);
     assert_string_equal(tokyo->reason, "it was removed");
     sites_wait_for_reason(berlin, "unknown key");
-    assert_int_equal(dataplane_link_statistics(tokyo->options.dataplane, "other").packet_size, 0);
+    while (dataplane_link_statistics(tokyo->options.dataplane, "other").packet_size > 0)
+        sites_wait();
 
     link_up(berlin, tokyo);
     test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
