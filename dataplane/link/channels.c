@@ -237,8 +237,8 @@ static bool take_event(struct channel *channel, struct link_event *event)
         event->message = inflow_take(&channel->inflow);
     } else if (channel->room_changed) {
         event->kind = LINK_CHANNEL_ROOM;
-        event->released = channel->released;
-        channel->released = 0;
+        event->released = channel_released(channel);
+        channel->released -= event->released;
         channel->room_changed = false;
     } else if (channel->closed_by_peer && !channel->peer_close_reported) {
         event->kind = LINK_CHANNEL_CLOSED;

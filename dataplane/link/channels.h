@@ -83,6 +83,17 @@ static inline struct channel *channels_find_open(const struct channels *channels
     return open ? channel : NULL;
 }
 
+static inline bool channel_is_ours(const struct channel *channel)
+{
+    return !(channel->id & WIRE_OPENED_BY_RECEIVER);
+}
+
+/* Nothing counts until the greeting has arrived: an owner that closed then would lose it all. */
+static inline size_t channel_released(const struct channel *channel)
+{
+    return channel_is_ours(channel) && channel->outflow.first == 0 ? 0 : channel->released;
+}
+
 /* channels.c: the lives of channels. */
 
 void channels_init(struct channels *channels);

@@ -144,7 +144,7 @@ void connection_close(struct connection *connection, const char *reason);
  */
 int connection_id_of(const uint8_t *datagram, size_t length, uint32_t *id);
 
-/* Takes any bytes at all, and may overwrite them. */
+/* Takes any bytes at all, and may overwrite them. Read `now` after the datagram has come. */
 void connection_receive(struct connection *connection, uint64_t now, uint8_t *datagram,
                         size_t length);
 

@@ -91,11 +91,12 @@ void channel_settle(struct channel *channel, struct piece piece, bool acknowledg
         return;
     }
     size_t released = outflow_acknowledged(&channel->outflow, piece);
-    bool is_opening = piece.message == 0 && !(channel->id & WIRE_OPENED_BY_RECEIVER);
-    if (released == 0 || is_opening)
+    if (released == 0)
         return;
-    channel->released += released;
-    report_room(channel);
+    bool is_opening = piece.message == 0 && channel_is_ours(channel);
+    channel->released += is_opening ? 0 : released;
+    if (channel_released(channel) > 0)
+        report_room(channel);
     review_outflow(channel);
 }
 

@@ -127,9 +127,7 @@ static void run_seed(uint64_t seed)
     sim_run_until(sim, sim->now + 60 * SECOND);
     check_at_rest(sim);
     uint64_t outages = plan.paths[0].outage_length + plan.paths[1].outage_length;
-    sim_check(sim,
-              sim->reconnections == 0 || outages > 2 * SECOND ||
-                  sim->last_end == CONNECTION_KEYS_SPENT,
+    sim_check(sim, sim->reconnections == 0 || outages > 2 * SECOND,
               "a connection ended without cause");
     sim_free(sim);
     running_seed = 0;

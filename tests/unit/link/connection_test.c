@@ -392,6 +392,25 @@ static void a_slot_is_free_once_both_ends_have_closed(void **state)
     expect_message(pair, FAR, "new");
 }
 
+static void nothing_is_released_before_the_greeting_has_arrived(void **state)
+{
+    struct pair *pair = *state;
+    struct channel *channel = channel_open(pair->ends[NEAR], STREAM_LIVE, NULL, 0, NULL);
+    uint8_t *lost = pair->packet;
+    size_t length;
+    connection_plan(pair->ends[NEAR], pair->now);
+    assert_int_equal(connection_fill(pair->ends[NEAR], pair->now, &lost, 1, &length), 1);
+    channel_send(channel, message_of(pair, "first"));
+    exchange(pair);
+    expect_no_event(pair, NEAR);
+
+    pair->now += SECOND;
+    exchange(pair);
+    assert_int_equal(expect_event(pair, NEAR, LINK_CHANNEL_ROOM).released, chunk_cost(5));
+    expect_event(pair, FAR, LINK_CHANNEL_OPENED);
+    expect_message(pair, FAR, "first");
+}
+
 static void closing_tells_the_peer_and_returns_shared_chunks(void **state)
 {
     struct pair *pair = *state;
@@ -419,6 +438,7 @@ int main(void)
         cmocka_unit_test(nonsense_ends_the_connection),
         cmocka_unit_test(a_confused_peer_does_no_harm),
         cmocka_unit_test(a_slot_is_free_once_both_ends_have_closed),
+        cmocka_unit_test(nothing_is_released_before_the_greeting_has_arrived),
         cmocka_unit_test(closing_tells_the_peer_and_returns_shared_chunks),
     };
     for (size_t i = 0; i < sizeof(tests) / sizeof(*tests); i++) {
