@@ -5,6 +5,7 @@
 #include <assert.h>
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum {
@@ -140,4 +141,15 @@ void chunk_unref(struct chunk *chunk)
     pool->free = chunk;
     pool->free_count++;
     pthread_mutex_unlock(&pool->lock);
+}
+
+struct chunk *chunk_fit(struct chunk *chunk)
+{
+    if (chunk->pool == NULL || chunk->length > CHUNK_SMALL)
+        return chunk;
+    struct chunk *copy = chunk_take(chunk->pool, chunk->length);
+    copy->length = chunk->length;
+    memcpy(copy->data, chunk->data, chunk->length);
+    chunk_unref(chunk);
+    return copy;
 }

@@ -40,6 +40,8 @@ struct chunk *chunk_take(struct chunk_pool *pool, size_t size);
 struct chunk *chunk_ref(struct chunk *chunk);
 /* Accepts NULL. */
 void chunk_unref(struct chunk *chunk);
+/* Swaps a reference for one to the same bytes in no more memory than their chunk_cost(). */
+struct chunk *chunk_fit(struct chunk *chunk);
 
 /* The memory that a message of this length stands for. Windows and credit count in this unit. */
 static inline size_t chunk_cost(size_t length)

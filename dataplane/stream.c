@@ -128,6 +128,8 @@ void stream_send(struct stream *stream, struct chunk *message)
         chunk_unref(message);
         return;
     }
+    /* Or thousands of short messages, each in a full buffer, would fit in one window. */
+    message = chunk_fit(message);
     pthread_mutex_lock(&stream->requests.lock);
     chunk_queue_push(&stream->requests.messages, message);
     submit_and_unlock(stream, true);

@@ -25,6 +25,11 @@ static void run_in_order(struct command *command)
     assert_ptr_equal(command, &poster->commands[poster->ran++]);
 }
 
+static void run_last(struct command *command)
+{
+    assert_int_equal(((struct numbered *)command)->poster->ran++, COMMANDS);
+}
+
 static void *post_all(void *argument)
 {
     struct poster *poster = argument;
@@ -42,15 +47,20 @@ static bool is_rung(const struct inbox *inbox, int milliseconds)
     return poll(&doorbell, 1, milliseconds) == 1;
 }
 
-static void a_full_ring_neither_drops_nor_blocks(void **state)
+static void a_full_ring_neither_drops_nor_blocks_nor_reorders(void **state)
 {
     struct poster *poster = calloc(1, sizeof(*poster));
     poster->inbox = *state;
     post_all(poster);
     assert_false(inbox_may_sleep(*state, INBOX_ASLEEP));
     inbox_woke(*state, false);
+
+    /* The ring has room again, but a newcomer must not overtake those that wait for it. */
+    inbox_run(*state);
+    struct numbered last = {.command.run = run_last, .poster = poster};
+    inbox_post(*state, &last.command);
     inbox_drain(*state);
-    assert_int_equal(poster->ran, COMMANDS);
+    assert_int_equal(poster->ran, COMMANDS + 1);
     free(poster);
 }
 
@@ -108,7 +118,7 @@ static int free_inbox(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        INBOX_TEST(a_full_ring_neither_drops_nor_blocks),
+        INBOX_TEST(a_full_ring_neither_drops_nor_blocks_nor_reorders),
         INBOX_TEST(a_sleeping_core_misses_no_command),
         INBOX_TEST(the_doorbell_rings_only_when_it_must),
     };

@@ -126,6 +126,19 @@ static void streams_move_when_stalled_ones_hold_the_budget(void **state)
     assert_in_range(held, STALLED, STALLED + TEST_BUDGET / CHUNK_CAPACITY);
 }
 
+static void short_messages_do_not_keep_full_buffers(void **state)
+{
+    struct way *way = *state;
+    for (uint32_t i = 0; i < 100; i++) {
+        struct chunk *message = test_message(way->near, i, CHUNK_PAYLOAD);
+        message->length = 200;
+        stream_send(way->opener->stream, message);
+    }
+    assert_int_equal(chunk_pool_bytes(dataplane_send_pool(way->near->dataplane)), CHUNK_CAPACITY);
+    for (uint32_t i = 0; i < 100; i++)
+        test_expect(way->taker, i, 200);
+}
+
 static void room_comes_when_all_is_sent_however_much_was_wanted(void **state)
 {
     struct way *way = *state;
@@ -237,6 +250,7 @@ int main(void)
         BOTH_WAYS(messages_arrive_whole_and_in_order_both_ways),
         BOTH_WAYS(a_stalled_stream_is_bounded_and_holds_up_no_other),
         BOTH_WAYS(streams_move_when_stalled_ones_hold_the_budget),
+        BOTH_WAYS(short_messages_do_not_keep_full_buffers),
         BOTH_WAYS(room_comes_when_all_is_sent_however_much_was_wanted),
         BOTH_WAYS(events_wait_for_the_accept),
         BOTH_WAYS(a_stream_can_be_refused_as_it_is_announced),
