@@ -283,12 +283,6 @@ static char *refusal_for(struct engine *engine, const char *sender, const struct
     const struct store_config *store = config_find(engine->config->stores, greeting->store);
     const char *site = engine->config->site;
 
-    if (greeting->protocol != PROTOCOL_VERSION) {
-        return g_strdup_printf(
-            "%s speaks version %d of the overwrite protocol, not %" G_GUINT64_FORMAT
-            "; upgrade the older site",
-            site, PROTOCOL_VERSION, greeting->protocol);
-    }
     if (store && g_strv_contains((const char *const *)store->accept, sender))
         return g_strdup(engine->catalog_failure);
     if (steward_of(engine, store))

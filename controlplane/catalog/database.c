@@ -68,7 +68,7 @@ static rocksdb_options_t *options_for(size_t memory, char **problem)
         "compression=kLZ4Compression;level_compaction_dynamic_level_bytes=true;"
         "write_buffer_size=%zu;max_write_buffer_number=2;allow_concurrent_memtable_write=false;"
         "enable_write_thread_adaptive_yield=false;"
-        "memtable_insert_with_hint_prefix_extractor=capped:9;"
+
         "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02;"
         "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"
         "index_type=kTwoLevelIndexSearch;partition_filters=true;"

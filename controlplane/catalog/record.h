@@ -22,6 +22,12 @@ struct record {
     struct timespec modified;
 };
 
+/* What a key adds to a count of keys: operators do not think of the root as one. */
+static inline uint64_t key_tally(const char *key)
+{
+    return key[0] != '\0';
+}
+
 static inline uint64_t item_bytes(const struct item *item)
 {
     return item->type == ITEM_FILE ? item->fingerprint.size : 0;

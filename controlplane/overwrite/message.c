@@ -11,7 +11,6 @@ enum {
 
 void greeting_encode(struct encoder *out, const struct greeting *greeting)
 {
-    encode_number(out, greeting->protocol);
     encode_word(out, greeting->route);
     encode_number(out, greeting->workers);
     encode_string(out, greeting->store);
@@ -19,12 +18,9 @@ void greeting_encode(struct encoder *out, const struct greeting *greeting)
 
 bool greeting_decode(struct decoder *in, struct greeting *greeting)
 {
-    *greeting = (struct greeting){.protocol = decode_number(in), .store = ""};
-    if (greeting->protocol == PROTOCOL_VERSION) {
-        greeting->route = decode_word(in);
-        greeting->workers = (unsigned)decode_at_most(in, CONFIG_WORKERS_MAX);
-        greeting->store = decode_string(in, CONFIG_NAME_MAX);
-    }
+    greeting->route = decode_word(in);
+    greeting->workers = (unsigned)decode_at_most(in, CONFIG_WORKERS_MAX);
+    greeting->store = decode_string(in, CONFIG_NAME_MAX);
     return !in->failed;
 }
 

@@ -2,6 +2,8 @@
  * The messages of the overwrite protocol. A message is a payload, a table that describes it, and a
  * trailer: the payload's length, the kind, and the CRC64 of all before it. The payload comes first
  * so that file content is page-aligned at both ends. Decoders take any bytes.
+ *
+ * The handshake agrees on the version: a change here raises PROTOCOL_VERSION in peer/hello.h.
  */
 #pragma once
 
@@ -10,7 +12,6 @@
 #include "dataplane/chunk.h"
 
 enum {
-    PROTOCOL_VERSION = 1,
     MESSAGE_TRAILER = 4 + 1 + 8,
     OFFER_ENCODED_MAX = 176, /* and its key */
     NOTE_ENCODED_MAX = 2048,
@@ -25,7 +26,6 @@ enum {
 
 /* What opens a stream. */
 struct greeting {
-    uint64_t protocol;
     uint64_t route; /* one task's way to one target: names its cursor */
     unsigned workers;
     const char *store;
@@ -105,7 +105,6 @@ union note_storage {
 };
 
 void greeting_encode(struct encoder *out, const struct greeting *greeting);
-/* Of another protocol's greeting, only `protocol` is read. */
 bool greeting_decode(struct decoder *in, struct greeting *greeting);
 
 /* Where a message's table goes, in a chunk that was taken with `size` and holds the payload. */

@@ -38,6 +38,11 @@ enum step {
     STEP_RECORD, /* a replica never holds this type, so only the version lands */
 };
 
+static inline bool step_changes_store(enum step step)
+{
+    return step >= STEP_TRANSFER && step <= STEP_DIRECTORY;
+}
+
 /* Why what was found must not simply be overwritten. These numbers are stored. */
 enum conflict_cause {
     CONFLICT_NONE = 0,

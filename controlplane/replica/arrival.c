@@ -189,7 +189,6 @@ static void discard_staged(struct job *job)
     struct store_op *op = &arrival->change.op;
 
     store->calls->release(store, &op, 1);
-    op->staged = NULL;
 }
 
 static void discarded(struct job *job)

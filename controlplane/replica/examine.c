@@ -130,7 +130,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence)
 
 static int check_path(const struct examiner *examiner, struct arrival *arrival, int obstacle)
 {
-    if (arrival->step < STEP_TRANSFER || arrival->step == STEP_RECORD || obstacle == 0)
+    if (!step_changes_store(arrival->step) || obstacle == 0)
         return 0;
     if (obstacle != -ENOTDIR ||
         path_is_held_by_a_file(examiner->steward->catalog, arrival->offer.key))
@@ -174,8 +174,8 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
     struct store *store = steward->store;
     struct examiner examiner = {steward, NULL};
     g_autofree struct store_lookup *lookups = g_new0(struct store_lookup, count);
-    g_autofree struct store_op **puts = g_new(struct store_op *, count);
-    size_t put_count = 0;
+    g_autofree struct store_op **ops = g_new(struct store_op *, count);
+    size_t op_count = 0;
 
     for (size_t i = 0; i < count; i++)
         lookups[i].key = arrivals[i]->offer.key;
@@ -186,10 +186,10 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
 
         op->error =
             lookups[i].error ? lookups[i].error : examine_one(&examiner, arrival, &lookups[i]);
-        if (!op->error && (arrival->step == STEP_TRANSFER || arrival->step == STEP_COPY))
-            puts[put_count++] = op;
+        if (!op->error && step_changes_store(arrival->step) && !arrival->sibling_stale)
+            ops[op_count++] = op;
     }
     chunk_unref(examiner.scratch);
-    if (put_count > 0)
-        store->calls->stage(store, puts, put_count);
+    if (op_count > 0)
+        store->calls->stage(store, ops, op_count);
 }

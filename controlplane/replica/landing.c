@@ -96,9 +96,14 @@ void landing_log_conflict(struct steward *steward, const struct change *change)
                 conflict_cause_text(conflict.cause));
 }
 
-static void sync_catalog(struct job *job)
+/* Last, since the store's notes of what it kept aside are needed until the catalog has them. */
+static void sync_and_release(struct job *job)
 {
-    database_sync(landing_of(job)->inflow->steward->host.database);
+    struct landing *landing = landing_of(job);
+    struct steward *steward = landing->inflow->steward;
+
+    database_sync(steward->host.database);
+    steward->store->calls->release(steward->store, ops_of(landing), landing->ops->len);
 }
 
 static void acknowledge(struct job *job)
@@ -138,7 +143,7 @@ static void commit_catalog(struct job *job)
         intent_drop(steward->catalog, landing->number);
     catalog_commit(steward->catalog);
     landing->head = steward->catalog->totals.head;
-    workers_submit(steward->upkeep, job, sync_catalog, acknowledge);
+    workers_submit(steward->upkeep, job, sync_and_release, acknowledge);
 }
 
 static size_t count_failed(const struct landing *landing)
@@ -158,9 +163,6 @@ static void flush(struct job *job)
 
     store->calls->flush(store, ops_of(landing), landing->ops->len);
     landing->doubtful = count_failed(landing) > failed_before;
-    store->calls->release(store, ops_of(landing), landing->ops->len);
-    for (guint i = 0; i < landing->ops->len; i++)
-        ops_of(landing)[i]->staged = NULL;
 }
 
 static void flush_when_published(struct landing *landing)
@@ -233,7 +235,7 @@ static void begin(struct inflow *inflow)
     for (guint i = 0; i < landing->arrivals->len; i++) {
         struct arrival *arrival = landing->arrivals->pdata[i];
 
-        if (arrival->step == STEP_RECORD)
+        if (!step_changes_store(arrival->step))
             continue;
         g_ptr_array_add(changes, &arrival->change);
         g_ptr_array_add(landing->ops, &arrival->change.op);

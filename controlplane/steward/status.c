@@ -110,7 +110,7 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
     const char *link_reason = target->peer ? g_hash_table_lookup(link_reasons, target->peer) : NULL;
     bool is_behind = target->history.cursor < steward->catalog->totals.head;
     bool is_looking = steward->health.state != STORE_READY ||
-                      steward->outflow->barriers.length > 0 ||
+
                       (steward->scanner && scanner_is_busy(steward->scanner));
 
     if (steward->health.state == STORE_MISSING) {
@@ -136,8 +136,7 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
 
     set_target_state(status, target, link_reasons);
     set_number(status, "pending_keys",
-               target->history.backlog_keys + target->flights.in_order.length +
-                   target->parked.count);
+               target->history.backlog_keys + target->flights.keys + target->parked.count);
     set_number(status, "pending_bytes",
                target->history.backlog_bytes + target->flights.unsent_bytes + target->parked.bytes);
     set_number(status, "lag_seconds", lag_of(target));

@@ -131,8 +131,8 @@ struct store_calls {
      * Describes keys in order, packing their xattrs and content one after another into `buffer`,
      * until the next does not fit. Returns how many are done; `*length` is the room, then the bytes
      * used. What is described is a state that the key really had, and any later change will move
-     * its fingerprint: a change within the clock's granularity, or a write under way, is waited out.
-     * A directory need only be the same directory.
+     * its fingerprint: a change within the clock's granularity, or a write under way, is waited
+     * out. A directory need only be the same directory.
      */
     size_t (*describe)(struct store *store, struct store_description *descriptions, size_t count,
                        uint8_t *buffer, size_t *length);
@@ -145,7 +145,8 @@ struct store_calls {
     int (*read)(struct store *store, const char *key, const struct fingerprint *fingerprint,
                 bool sparse, struct store_piece *pieces, size_t count);
 
-    /* Makes each put's content, invisible. Fails at once where the content cannot fit. */
+    /* Begins every op. A put's content is made, invisible; that fails at once where the content
+     * cannot fit. */
     void (*stage)(struct store *store, struct store_op *const *ops, size_t count);
     /* Pieces come in any order, and do not overlap. */
     void (*write)(struct store *store, struct store_op *op, const struct store_piece *pieces,
@@ -167,7 +168,7 @@ struct store_calls {
     /* Makes what `commit` or `recover` did durable, adopted content included. */
     void (*flush)(struct store *store, struct store_op *const *ops, size_t count);
 
-    /* Frees what is staged, published or not. */
+    /* Frees what is staged, published or not, and clears `staged`. */
     void (*release)(struct store *store, struct store_op *const *ops, size_t count);
 
     /*

@@ -44,6 +44,7 @@ void flight_add(struct target *target, const char *key, const struct record *rec
         flights->retries++;
     } else {
         g_queue_push_tail_link(&flights->in_order, &flight->in_order);
+        flights->keys += key_tally(key);
         flights->unsent_bytes += item_bytes(&record->item);
     }
 }
@@ -96,6 +97,7 @@ void flight_free(struct flight *flight)
         flights->retries--;
     } else {
         g_queue_unlink(&flights->in_order, &flight->in_order);
+        flights->keys -= key_tally(flight->key);
         flights->unsent_bytes -= item_bytes(&flight->record.item) - flight->sent;
     }
     g_free(flight);

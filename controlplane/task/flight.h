@@ -36,7 +36,9 @@ struct flights {
     GQueue pulled;    /* the same, by number, so that all targets read in one order */
     size_t weight;    /* of what is offered */
     uint64_t retries;
-    uint64_t unsent_bytes; /* retries count among the parked keys instead */
+    /* Retries count among the parked keys instead. */
+    uint64_t keys;
+    uint64_t unsent_bytes;
 };
 
 void flights_init(struct flights *flights);

@@ -21,7 +21,7 @@ static void count(struct subtask *subtask, const char *key, const struct record 
 {
     if (!task_carries(subtask->task, key, &record->item))
         return;
-    subtask->backlog_keys += (uint64_t)sign;
+    subtask->backlog_keys += (uint64_t)sign * key_tally(key);
     subtask->backlog_bytes += (uint64_t)sign * item_bytes(&record->item);
 }
 
@@ -84,7 +84,7 @@ static bool take_record(void *context, const char *key, const struct record *rec
     if (!task_carries(subtask->task, key, &record->item))
         return true;
     if (record->number < subtask->counted) {
-        subtask->backlog_keys--;
+        subtask->backlog_keys -= key_tally(key);
         subtask->backlog_bytes -= item_bytes(&record->item);
     }
     walk->wanted--;

@@ -72,8 +72,7 @@ static void open_exchange(void *context)
     subtask_rewind(&target->history);
     target->state = TARGET_OPENING;
     exchange_open(&target->exchange, target->peer,
-                  &(struct greeting){PROTOCOL_VERSION, target->route, target->task->worker_count,
-                                     target->store});
+                  &(struct greeting){target->route, target->task->worker_count, target->store});
 }
 
 void target_open_soon(struct target *target)
@@ -192,7 +191,7 @@ static void settle(struct flight *flight, const struct note *note)
     if (bytes > 0 && parcel_pushes(&flight->record))
         learn_whether_to_push(target, note->outcome);
     key_set_remove(&target->parked, flight->key);
-    target->done_keys++;
+    target->done_keys += key_tally(flight->key);
     target->open_pause = 0;
     flight_sent_to(flight, bytes);
     flight_free(flight);

@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.lab import Lab  # noqa: E402
+from support.mounts import keep_mounts_private  # noqa: E402
 
 LOG_LINES = 120
 LAB = pytest.StashKey()
@@ -17,6 +18,8 @@ LOGS = pytest.StashKey()
 def pytest_configure():
     os.umask(0o022)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
+    if os.geteuid() == 0:
+        keep_mounts_private()
 
 
 def pytest_runtest_setup(item):

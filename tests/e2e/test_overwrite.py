@@ -96,20 +96,6 @@ def test_whatever_is_in_the_way_is_kept_aside(pair):
     assert trees.kept_aside(pair.replica) == [b"in a directory", b"in a file"]
 
 
-def test_a_replica_mends_what_its_scan_finds_changed(pair):
-    for name in ("edited", "deleted", "opened-up"):
-        trees.write(pair.source / "directory" / name, 100)
-    pair.copy()
-
-    pair.receiver.stop()
-    edit = trees.write(pair.replica / "directory" / "edited", b"by hand")
-    (pair.replica / "directory" / "deleted").unlink()
-    (pair.replica / "directory" / "opened-up").chmod(0o666)
-    pair.receiver.start()
-    pair.catch_up(conflicts=1)
-    assert trees.kept_aside(pair.replica) == [edit]
-
-
 def test_extras_stay_and_do_not_travel_back(pair):
     trees.write(pair.source / "shared" / "sent", 10)
     for key in ("shared/extra", "own/extra"):

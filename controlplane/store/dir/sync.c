@@ -101,7 +101,8 @@ static int flush_one(struct syncing *syncing, struct store_op *op)
         result = sync_ancestors(syncing, op->key);
     if (result == 0 && op->kept_as)
         result = sync_ancestors(syncing, op->kept_as);
-    return result;
+    /* What was kept aside may be a whole tree that its writer never synced. */
+    return result == 0 && op->kept_as ? NEEDS_EVERYTHING : result;
 }
 
 static bool has_content(const struct store_op *op)

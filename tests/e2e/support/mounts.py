@@ -1,5 +1,6 @@
 """File systems that a test can fill, unmount, roll back or cut the power to."""
 
+import ctypes
 import fcntl
 import os
 import struct
@@ -9,6 +10,14 @@ from support.system import run, until
 
 FS_IOC_SHUTDOWN = 0x8004587D
 SHUTDOWN_NOLOGFLUSH = 2
+CLONE_NEWNS = 0x20000
+
+
+def keep_mounts_private():
+    """Else a namespace that another test makes would keep this one's disks mounted."""
+    if ctypes.CDLL(None, use_errno=True).unshare(CLONE_NEWNS) != 0:
+        raise OSError(ctypes.get_errno(), "cannot make a mount namespace")
+    run("mount", "--make-rprivate", "/")
 
 
 class Mount:

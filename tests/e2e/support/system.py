@@ -11,7 +11,7 @@ GIB = 1 << 30
 NOBODY = 65534
 
 # Only a failing test ever waits this long.
-DEADLINE = 90
+DEADLINE = int(os.environ.get("SPATE_TEST_DEADLINE", 90))
 
 # Below the kernel's range for outgoing connections. A site uses one port for each core.
 PORT_BLOCKS = range(20000, 32000, 8)

@@ -1,0 +1,260 @@
+#include "controlplane/catalog/intent.h"
+#include "controlplane/catalog/progress.h"
+
+#include <ftw.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <cmocka.h>
+
+enum {
+    MEMORY = 16 << 20,
+    STORE = 0x1234
+};
+
+struct bench {
+    char *path;
+    struct database *database;
+    struct catalog *catalog;
+    uint64_t openings;
+};
+
+static void ignore(void *context, const char *key, const struct record *before,
+                   const struct record *after)
+{
+    (void)context, (void)key, (void)before, (void)after;
+}
+
+static void open_catalog(struct bench *bench)
+{
+    bench->database = database_open(bench->path, MEMORY, NULL, NULL, NULL);
+    assert_non_null(bench->database);
+    bench->catalog =
+        catalog_open(bench->database, STORE, &(struct origin){++bench->openings, 0}, ignore, NULL);
+}
+
+static void close_catalog(struct bench *bench)
+{
+    g_clear_pointer(&bench->catalog, catalog_close);
+    g_clear_pointer(&bench->database, database_close);
+}
+
+static void restart(struct bench *bench)
+{
+    close_catalog(bench);
+    open_catalog(bench);
+}
+
+static int set_up(void **state)
+{
+    struct bench *bench = *state = g_new0(struct bench, 1);
+
+    bench->path = g_dir_make_tmp("spate-catalog-XXXXXX", NULL);
+    open_catalog(bench);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+static int tear_down(void **state)
+{
+    g_autofree struct bench *bench = *state;
+    g_autofree char *path = bench->path;
+
+    close_catalog(bench);
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+static struct record change(struct bench *bench, const char *key, enum item_type type,
+                            uint64_t size)
+{
+    struct record before = catalog_get(bench->catalog, key);
+    struct record after = {
+        .pedigree = version_mint(&before.pedigree, &bench->catalog->origin, 1, 1),
+        .item = {type, {.size = size}, 0},
+    };
+
+    catalog_log(bench->catalog, key, &before, &after, NULL);
+    return after;
+}
+
+static bool append_key(void *line, const char *key, const struct record *record)
+{
+    g_string_append_printf(line, "%s=%d ", key, (int)record->number);
+    return true;
+}
+
+static void a_key_stands_in_the_oplog_once_at_its_latest_change(void **state)
+{
+    struct bench *bench = *state;
+    g_autoptr(GString) oplog = g_string_new(NULL);
+
+    change(bench, "a", ITEM_FILE, 1);
+    change(bench, "b", ITEM_FILE, 20);
+    change(bench, "c", ITEM_FILE, 300);
+    change(bench, "a", ITEM_FILE, 4000);
+    change(bench, "c", ITEM_ABSENT, 0);
+    restart(bench);
+    catalog_visit_oplog(bench->catalog, 0, append_key, oplog);
+    assert_string_equal(oplog->str, "b=2 a=4 c=5 ");
+    assert_int_equal(bench->catalog->totals.keys, 2);
+    assert_int_equal(bench->catalog->totals.bytes, 4020);
+    assert_int_equal(bench->catalog->totals.key_sum, key_hash("a") + key_hash("b"));
+}
+
+static void a_lineage_has_one_stamp_for_each_opening_that_changed_the_key(void **state)
+{
+    struct bench *bench = *state;
+    struct record first = change(bench, "a", ITEM_FILE, 1);
+    struct lineage lineage;
+
+    restart(bench);
+    restart(bench);
+    change(bench, "a", ITEM_FILE, 2);
+
+    struct record last = change(bench, "a", ITEM_FILE, 3);
+
+    catalog_lineage(bench->catalog, "a", &last, &lineage);
+    assert_int_equal(lineage.count, 2);
+    assert_true(lineage_covers(&lineage, &first.pedigree.version));
+    assert_true(lineage_covers(&lineage, &last.pedigree.version));
+}
+
+static void a_route_resumes_where_both_histories_agree(void **state)
+{
+    struct bench *bench = *state;
+    struct origin first = bench->catalog->origin;
+    struct positions positions = {0};
+
+    change(bench, "a", ITEM_FILE, 1);
+    change(bench, "b", ITEM_FILE, 1);
+    restart(bench);
+    change(bench, "c", ITEM_FILE, 1);
+
+    /* The target heard of a future that this catalog, restored from a backup, has forgotten. */
+    positions_advance(bench->catalog, "berlin", 1, &positions, &(struct position){{99, 99}, 50});
+    assert_int_equal(cursor_shared_with(bench->catalog, &positions), 0);
+    positions_advance(bench->catalog, "berlin", 1, &positions, &(struct position){first, 40});
+    positions_load(bench->catalog, "berlin", 1, &positions);
+    assert_int_equal(positions.count, 2);
+    assert_int_equal(cursor_shared_with(bench->catalog, &positions), 2);
+}
+
+static void parked_keys_outlast_a_restart_and_keep_their_first_time(void **state)
+{
+    struct bench *bench = *state;
+    struct key_set parked;
+
+    key_set_open(&parked, bench->catalog, TABLE_PARKED, UINT64_MAX);
+    assert_true(key_set_add(&parked, &(struct key_set_member){"a", 10, 1, "full"}));
+    assert_true(key_set_add(&parked, &(struct key_set_member){"b", 20, 2, "full"}));
+    assert_false(key_set_add(&parked, &(struct key_set_member){"a", 30, 4, "denied"}));
+    key_set_remove(&parked, "b");
+    key_set_remove(&parked, "never");
+    restart(bench);
+    key_set_open(&parked, bench->catalog, TABLE_PARKED, UINT64_MAX);
+    assert_int_equal(parked.count, 1);
+    assert_int_equal(parked.bytes, 4);
+    assert_int_equal(parked.oldest, 10);
+    route_forget(bench->catalog, UINT64_MAX);
+    key_set_open(&parked, bench->catalog, TABLE_PARKED, UINT64_MAX);
+    assert_int_equal(parked.count, 0);
+}
+
+static void count_key(void *count, const char *key)
+{
+    assert_true(g_str_has_prefix(key, "d/"));
+    ++*(int *)count;
+}
+
+static void beneath_a_directory_are_its_keys_and_not_its_neighbours(void **state)
+{
+    struct bench *bench = *state;
+    int count = 0;
+
+    change(bench, "d", ITEM_DIRECTORY, 0);
+    change(bench, "d.txt", ITEM_FILE, 0);
+    change(bench, "d0", ITEM_FILE, 0);
+    change(bench, "d/gone", ITEM_ABSENT, 0);
+    for (int i = 0; i < 2048; i++) {
+        g_autofree char *key = g_strdup_printf("d/%d", i);
+
+        change(bench, key, ITEM_FILE, 0);
+    }
+    catalog_change_beneath(bench->catalog, "d", count_key, &count);
+    assert_int_equal(count, 2048);
+}
+
+static void an_intent_comes_back_until_it_is_dropped(void **state)
+{
+    struct bench *bench = *state;
+    struct change link = {
+        .op = {STORE_LINK, "b", .link_key = "a", .link_fingerprint = {7, 8, 9, 0}},
+        .lineage = &(struct lineage){1, {{3, {4, 5}}}},
+        .conflict = CONFLICT_FOREIGN,
+    };
+
+    intent_save(bench->catalog, 1, (struct change *[]){&link, &link}, 2);
+    intent_save(bench->catalog, 2, (struct change *[]){&link}, 1);
+    intent_drop(bench->catalog, 1);
+    restart(bench);
+
+    g_autoptr(GPtrArray) changes = intents_load(bench->catalog);
+    const struct change *loaded = changes->pdata[0];
+
+    assert_int_equal(changes->len, 1);
+    assert_string_equal(loaded->op.link_key, "a");
+    assert_int_equal(loaded->op.link_fingerprint.id, 7);
+    assert_true(loaded->op.keep_displaced);
+    assert_true(lineage_covers(loaded->lineage, &link.lineage->marks[0]));
+}
+
+static void after_a_damaged_record_nothing_is_durable_any_more(void **state)
+{
+    struct bench *bench = *state;
+    struct row row;
+
+    row_begin(&row, STORE, TABLE_KEYS);
+    row_add_text(&row, "a");
+    catalog_put_number(bench->catalog, &row, 1);
+    assert_true(database_sync(bench->database));
+    catalog_get(bench->catalog, "a");
+    assert_string_equal(database_failure(bench->database), "a record is damaged");
+    assert_false(database_sync(bench->database));
+}
+
+static void a_newer_format_is_refused(void **state)
+{
+    struct bench *bench = *state;
+    g_autoptr(GError) error = NULL;
+    struct row row = {.length = 0};
+
+    row_add_text(&row, "format");
+    catalog_put_number(bench->catalog, &row, 2);
+    close_catalog(bench);
+    assert_null(database_open(bench->path, MEMORY, NULL, NULL, &error));
+    assert_non_null(strstr(error->message, "run a newer Spate"));
+}
+
+#define CATALOG_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CATALOG_TEST(a_key_stands_in_the_oplog_once_at_its_latest_change),
+        CATALOG_TEST(a_lineage_has_one_stamp_for_each_opening_that_changed_the_key),
+        CATALOG_TEST(a_route_resumes_where_both_histories_agree),
+        CATALOG_TEST(parked_keys_outlast_a_restart_and_keep_their_first_time),
+        CATALOG_TEST(beneath_a_directory_are_its_keys_and_not_its_neighbours),
+        CATALOG_TEST(an_intent_comes_back_until_it_is_dropped),
+        CATALOG_TEST(after_a_damaged_record_nothing_is_durable_any_more),
+        CATALOG_TEST(a_newer_format_is_refused),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
