@@ -52,7 +52,6 @@ struct link_setup {
     struct sockaddr_storage address; /* the peer's; its port is replaced by theirs.udp_port */
     struct seal_secret send_secret;
     struct seal_secret receive_secret;
-    bool dialled; /* true at exactly one of the two ends */
 };
 
 /*

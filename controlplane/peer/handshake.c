@@ -323,7 +323,6 @@ static bool connect_dataplane(struct handshake *handshake, const char *peer)
         .ours = handshake->facts.ours.offer,
         .theirs = handshake->facts.theirs.offer,
         .address = handshake_data_address(handshake),
-        .dialled = handshake->facts.dialled,
     };
     int result = tls_export_secrets(bufferevent_openssl_get_ssl(handshake->tls), 0,
                                     &setup.send_secret, &setup.receive_secret);
