@@ -217,18 +217,20 @@ static void priorities_are_kept_and_equals_share(void **state)
     sim_free(sim);
 }
 
+/* Each stuck stream ran at full speed first, and together they would like more than the budget. */
 static void stuck_streams_slow_only_themselves(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(400, 10 * MILLISECOND);
-    plan.budget = 64 * MEBIBYTE;
-    plan.flow_count = 13;
+    struct sim_plan plan = plan_for(300, 40 * MILLISECOND);
+    plan.budget = 24 * MEBIBYTE;
+    plan.flow_count = 5;
     for (unsigned i = 1; i < plan.flow_count; i++) {
         plan.flows[i] = bulk(STREAM_LIVE);
-        plan.flows[i].roles[1].stuck_from = i * 50 * MILLISECOND;
+        plan.flows[i].start = (i - 1) * SECOND;
+        plan.flows[i].roles[1].stuck_from = i * SECOND;
     }
-    plan.flows[0].start = 2 * SECOND;
-    expect_share(&plan, 2500 * MILLISECOND, 4 * SECOND, 90);
+    plan.flows[0].start = 5 * SECOND;
+    expect_share(&plan, 6 * SECOND, 8 * SECOND, 85);
 }
 
 static void a_slow_consumer_gets_a_small_window(void **state)

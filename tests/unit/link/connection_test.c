@@ -127,7 +127,7 @@ static void forge(struct pair *pair, const struct wire_route *route, const void 
 /* A copy of the exact length, which the receiver may overwrite but must not read beyond. */
 static void deliver(struct pair *pair, size_t length)
 {
-    uint8_t *copy = memcpy(malloc(length), pair->packet, length);
+    uint8_t *copy = memcpy(malloc(greater(length, 1)), pair->packet, length);
     connection_receive(pair->ends[NEAR], pair->now, copy, length);
     free(copy);
 }
