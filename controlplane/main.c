@@ -29,6 +29,8 @@ enum {
     ERROR_SIZE = 512,
     /* Each arena keeps what its threads freed, so many would multiply the memory in use. */
     MALLOC_ARENAS = 4,
+    /* Batches come and go all the time, and fresh pages for each would have to be faulted in. */
+    MALLOC_KEEPS = 8 << 20,
 };
 
 struct site {
@@ -68,6 +70,8 @@ static void prepare_process(void)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    mallopt(M_TRIM_THRESHOLD, MALLOC_KEEPS);
+    mallopt(M_MMAP_THRESHOLD, MALLOC_KEEPS / 2);
     umask(0077);
 }
 

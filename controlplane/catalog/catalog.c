@@ -3,7 +3,8 @@
 #include "dataplane/checksum.h"
 
 enum {
-    BENEATH_PAGE = 1024
+    PAGE = 1024,
+    EVER_LOGGED_BITS = 1 << 23,
 };
 
 /* A CRC is linear, so sums of similar keys' CRCs could cancel; the multiplications prevent it. */
@@ -87,6 +88,8 @@ struct catalog *catalog_open(struct database *database, uint64_t store, const st
         origin_row(&row, catalog, &catalog->origin);
         catalog_put_number(catalog, &row, catalog->totals.head);
     }
+    if (catalog->totals.head == 0)
+        catalog->ever_logged = g_malloc0(EVER_LOGGED_BITS / 8);
     catalog->origin = *origin;
     catalog->totals_changed = true;
     catalog_commit(catalog);
@@ -97,6 +100,7 @@ void catalog_close(struct catalog *catalog)
 {
     catalog_commit(catalog);
     batch_free(catalog->batch);
+    g_free((void *)catalog->ever_logged);
     g_free(catalog);
 }
 
@@ -122,6 +126,32 @@ void catalog_visit_rows(struct catalog *catalog, const struct row *from, size_t 
 {
     catalog_commit(catalog);
     database_visit(catalog->database, from, prefix_length, visit, context);
+}
+
+struct deletion {
+    struct catalog *catalog;
+    const struct row *prefix;
+    size_t count;
+};
+
+static bool delete_row(void *context, struct decoder *name, struct decoder *value)
+{
+    struct deletion *deletion = context;
+    struct row row = *deletion->prefix;
+
+    (void)value;
+    memcpy(row.bytes + row.length, name->at, (size_t)(name->end - name->at));
+    row.length += (size_t)(name->end - name->at);
+    batch_delete(deletion->catalog->batch, &row);
+    if (++deletion->count % PAGE == 0)
+        catalog_commit(deletion->catalog);
+    return true;
+}
+
+void catalog_delete_rows(struct catalog *catalog, const struct row *prefix)
+{
+    catalog_visit_rows(catalog, prefix, prefix->length, delete_row,
+                       &(struct deletion){catalog, prefix, 0});
 }
 
 static void read_number(void *context, struct decoder *value)
@@ -159,13 +189,29 @@ static void read_record(void *context, struct decoder *value)
     *(struct record *)context = record_decode(value);
 }
 
+static bool may_know(const struct catalog *catalog, const char *key)
+{
+    uint64_t bit = key_hash(key) % EVER_LOGGED_BITS;
+
+    return !catalog->ever_logged || (catalog->ever_logged[bit / 8] >> bit % 8 & 1);
+}
+
+static void note_logged(struct catalog *catalog, const char *key)
+{
+    uint64_t bit = key_hash(key) % EVER_LOGGED_BITS;
+
+    if (catalog->ever_logged)
+        catalog->ever_logged[bit / 8] |= (uint8_t)(1U << bit % 8);
+}
+
 struct record catalog_get(struct catalog *catalog, const char *key)
 {
     struct record record = {0};
     struct row row;
 
     key_row(&row, catalog, TABLE_KEYS, key);
-    catalog_read_row(catalog, &row, read_record, &record);
+    if (may_know(catalog, key))
+        catalog_read_row(catalog, &row, read_record, &record);
     return record;
 }
 
@@ -175,7 +221,8 @@ struct record catalog_peek(const struct catalog *catalog, const char *key)
     struct row row;
 
     key_row(&row, catalog, TABLE_KEYS, key);
-    database_read(catalog->database, &row, read_record, &record);
+    if (may_know(catalog, key))
+        database_read(catalog->database, &row, read_record, &record);
     return record;
 }
 
@@ -269,6 +316,7 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
     count(catalog, key, after, 1);
+    note_logged(catalog, key);
     put_record(catalog, key, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);
@@ -392,11 +440,11 @@ void catalog_change_beneath(struct catalog *catalog, const char *directory,
     g_autofree char *after = NULL;
 
     for (;;) {
-        g_autoptr(GPtrArray) keys = catalog_list(catalog, prefix, after, BENEATH_PAGE);
+        g_autoptr(GPtrArray) keys = catalog_list(catalog, prefix, after, PAGE);
 
         for (guint i = 0; i < keys->len; i++)
             change(context, keys->pdata[i]);
-        if (keys->len < BENEATH_PAGE)
+        if (keys->len < PAGE)
             return;
         g_free(after);
         after = g_ptr_array_steal_index(keys, keys->len - 1);

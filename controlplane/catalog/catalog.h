@@ -27,6 +27,8 @@ struct catalog {
     struct catalog_totals totals;
     bool totals_changed;
     struct batch *batch;
+    /* If it was opened empty, a bit for each key since: most lookups of a first copy end here. */
+    _Atomic uint8_t *ever_logged;
     catalog_observer_fn *observe;
     void *observer;
 };
@@ -86,6 +88,7 @@ bool catalog_read_row(struct catalog *catalog, const struct row *row, row_reader
                       void *context);
 void catalog_visit_rows(struct catalog *catalog, const struct row *from, size_t prefix_length,
                         row_visitor_fn *visit, void *context);
+void catalog_delete_rows(struct catalog *catalog, const struct row *prefix);
 uint64_t catalog_read_number(struct catalog *catalog, const struct row *row);
 void catalog_put_number(struct catalog *catalog, const struct row *row, uint64_t number);
 

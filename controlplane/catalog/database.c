@@ -28,7 +28,6 @@ struct database {
 struct batch {
     struct database *database;
     rocksdb_writebatch_t *changes;
-    bool touches_all;
     GArray *touched_words; /* uint32_t: which words of `touched` to clear */
     uint64_t touched[TOUCHED_BITS / 64];
 };
@@ -58,7 +57,10 @@ const char *database_failure(const struct database *database)
     return atomic_load(&database->failure);
 }
 
-/* Indexes and filters are partitioned and live in the cache, so memory does not grow with keys. */
+/*
+ * Indexes and filters are partitioned and live in the cache, so memory does not grow with keys.
+ * Each table of each store has an insert hint, which halves the cost of a write.
+ */
 static rocksdb_options_t *options_for(size_t memory, char **problem)
 {
     g_autofree char *text = g_strdup_printf(
@@ -69,6 +71,7 @@ static rocksdb_options_t *options_for(size_t memory, char **problem)
         "write_buffer_size=%zu;max_write_buffer_number=2;allow_concurrent_memtable_write=false;"
         "enable_write_thread_adaptive_yield=false;"
 
+        "memtable_insert_with_hint_prefix_extractor=fixed:9;"
         "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02;"
         "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"
         "index_type=kTwoLevelIndexSearch;partition_filters=true;"
@@ -305,7 +308,7 @@ bool batch_touches(const struct batch *batch, const struct row *row)
 {
     uint32_t bit = touched_bit(row);
 
-    return batch->touches_all || (batch->touched[bit / 64] >> bit % 64 & 1);
+    return batch->touched[bit / 64] >> bit % 64 & 1;
 }
 
 void batch_put(struct batch *batch, const struct row *row, const struct encoder *value)
@@ -319,21 +322,6 @@ void batch_delete(struct batch *batch, const struct row *row)
 {
     touch(batch, row);
     rocksdb_writebatch_delete(batch->changes, (const char *)row->bytes, row->length);
-}
-
-static void delete_range(struct batch *batch, const struct row *from, const struct row *before)
-{
-    batch->touches_all = true;
-    rocksdb_writebatch_delete_range(batch->changes, (const char *)from->bytes, from->length,
-                                    (const char *)before->bytes, before->length);
-}
-
-void batch_delete_prefix(struct batch *batch, const struct row *prefix)
-{
-    struct row bound;
-
-    row_after_prefix(&bound, prefix, prefix->length);
-    delete_range(batch, prefix, &bound);
 }
 
 bool batch_is_empty(const struct batch *batch)
@@ -353,18 +341,22 @@ void batch_commit(struct batch *batch)
     for (guint i = 0; i < batch->touched_words->len; i++)
         batch->touched[g_array_index(batch->touched_words, uint32_t, i)] = 0;
     g_array_set_size(batch->touched_words, 0);
-    batch->touches_all = false;
 }
 
+/*
+ * This RocksDB lets a range delete share, and so corrupt, the insert hint of its first address. An
+ * address with no table is too short to have a hint; no other range may be deleted.
+ */
 void database_drop_store(struct database *database, uint64_t store)
 {
     struct batch *batch = batch_new(database);
-    struct row first;
+    struct row first = {.length = 0};
     struct row past_last;
 
-    row_begin(&first, store, 0);
+    row_add_number(&first, store);
     row_begin(&past_last, store, UINT8_MAX);
-    delete_range(batch, &first, &past_last);
+    rocksdb_writebatch_delete_range(batch->changes, (const char *)first.bytes, first.length,
+                                    (const char *)past_last.bytes, past_last.length);
     batch_commit(batch);
     batch_free(batch);
 }

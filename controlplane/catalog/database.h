@@ -73,7 +73,6 @@ struct batch *batch_new(struct database *database);
 void batch_free(struct batch *batch);
 void batch_put(struct batch *batch, const struct row *row, const struct encoder *value);
 void batch_delete(struct batch *batch, const struct row *row);
-void batch_delete_prefix(struct batch *batch, const struct row *prefix);
 bool batch_is_empty(const struct batch *batch);
 /* Might the batch change this row? */
 bool batch_touches(const struct batch *batch, const struct row *row);

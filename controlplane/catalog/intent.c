@@ -122,5 +122,5 @@ void intents_drop(struct catalog *catalog)
     struct row row;
 
     row_begin(&row, catalog->store, TABLE_INTENTS);
-    batch_delete_prefix(catalog->batch, &row);
+    catalog_delete_rows(catalog, &row);
 }

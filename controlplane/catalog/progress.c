@@ -44,7 +44,7 @@ void route_forget(struct catalog *catalog, uint64_t route)
 
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         route_row(&row, catalog, tables[i], route, "");
-        batch_delete_prefix(catalog->batch, &row);
+        catalog_delete_rows(catalog, &row);
     }
 }
 

@@ -54,6 +54,12 @@ static void mint_tombstone(void *context, const char *key)
     mint(steward, key, &known, &(struct item){.type = ITEM_ABSENT});
 }
 
+/* What is absent leaves its keys to the scan's sweep, which may not have come yet. */
+static bool item_may_have_children(const struct item *item)
+{
+    return item->type == ITEM_DIRECTORY || item->type == ITEM_ABSENT;
+}
+
 bool look_record(struct steward *steward, const char *key, const struct item *found, uint64_t head)
 {
     struct record known = catalog_get(steward->catalog, key);
@@ -63,7 +69,7 @@ bool look_record(struct steward *steward, const char *key, const struct item *fo
     if (known.number > head)
         return false;
     /* A target will move the directory aside, so its keys must be news if it ever comes back. */
-    if (known.item.type == ITEM_DIRECTORY && found->type != ITEM_DIRECTORY)
+    if (known.number != 0 && item_may_have_children(&known.item) && !item_may_have_children(found))
         catalog_change_beneath(steward->catalog, key, mint_tombstone, steward);
     mint(steward, key, &known, found);
     return true;

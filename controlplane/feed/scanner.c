@@ -21,7 +21,6 @@ enum {
 struct scan {
     struct steward *steward;
     int64_t began;
-    bool all_new;
     bool root_seen;
     GQueue unlisted;
     size_t jobs;
@@ -97,6 +96,8 @@ static uint64_t failing_since(const struct scanner *scanner, const struct store_
 static void add_failure(struct scan *scan, const struct store_lookup *lookup)
 {
     health_note_error(scan->steward, lookup->error);
+    if (!outflow_concerns(scan->steward->outflow, lookup->key))
+        return;
     if (scan->failures->len == SCAN_FAILURES_MAX) {
         scan->failures_cut++;
         return;
@@ -173,7 +174,6 @@ static void start_survey(struct scan *scan)
     job->scan = scan;
     job->head = scan->steward->catalog->totals.head;
     survey_init(&job->survey, scan->steward);
-    job->survey.all_new = scan->all_new;
     job->survey.with_root = !scan->root_seen;
     scan->root_seen = true;
     while (share-- > 0)
@@ -257,7 +257,6 @@ static void begin(void *context)
 
     scan->steward = scanner->steward;
     scan->began = loop_now();
-    scan->all_new = scanner->steward->catalog->totals.keys == 0;
     scan->failures = failures_new();
     g_queue_push_head(&scan->unlisted, unlisted_new(""));
     scanner->scan = scan;

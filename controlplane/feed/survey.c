@@ -38,7 +38,7 @@ void survey_clear(struct survey *survey)
 
 static bool is_news(const struct survey *survey, const struct store_lookup *entry)
 {
-    if (entry->error || survey->all_new)
+    if (entry->error)
         return true;
 
     struct record known = catalog_peek(survey->steward->catalog, entry->key);

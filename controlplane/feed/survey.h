@@ -11,7 +11,6 @@ struct unlisted {
 
 struct survey {
     struct steward *steward;
-    bool all_new;     /* the catalog is empty, so asking it is wasted time */
     bool with_root;   /* look at the root itself too */
     GQueue unlisted;  /* struct unlisted: what to list; afterwards what is left, deepest first */
     GArray *news;     /* struct store_lookup: what differs from the catalog, or failed */

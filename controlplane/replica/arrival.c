@@ -65,24 +65,24 @@ void arrival_drop_content(struct arrival *arrival)
     }
 }
 
-static void wait_for(struct arrival *arrival, struct arrival *holder)
+static void wait_in(struct arrival *arrival, GQueue *line)
 {
     arrival_drop_content(arrival);
     arrival->stage = ARRIVAL_WAITING;
-    arrival->awaited = holder;
+    arrival->awaited = line;
     arrival->slave->inflow->waiting++;
-    g_queue_push_tail_link(&holder->waiters, &arrival->in_waiters);
+    g_queue_push_tail_link(line, &arrival->in_waiters);
 }
 
 static void stop_waiting(struct arrival *arrival)
 {
-    g_queue_unlink(&arrival->awaited->waiters, &arrival->in_waiters);
+    g_queue_unlink(arrival->awaited, &arrival->in_waiters);
     arrival->awaited = NULL;
     arrival->slave->inflow->waiting--;
 }
 
 /* Either finds a landed name of the same file, or makes this the one that brings the content. */
-static struct arrival *claim_group(struct arrival *arrival)
+static GQueue *claim_group(struct arrival *arrival)
 {
     struct inflow *inflow = arrival->slave->inflow;
     struct link_mark *link = &arrival->offer.link;
@@ -92,7 +92,7 @@ static struct arrival *claim_group(struct arrival *arrival)
 
     g_free((char *)g_steal_pointer(&op->link_key));
     if (holder)
-        return holder;
+        return holder->group_waiters;
 
     g_autofree char *key = catalog_find_sibling(inflow->steward->catalog, link, &sibling);
 
@@ -101,13 +101,13 @@ static struct arrival *claim_group(struct arrival *arrival)
         op->link_fingerprint = sibling.item.fingerprint;
         arrival->sibling_dropped = sibling.dropped & ~(1U << DROPPED_HARD_LINK);
     } else {
-        arrival->holds_group = true;
+        arrival->group_waiters = g_queue_new();
         g_hash_table_insert(inflow->group_holders, &link->group, arrival);
     }
     return NULL;
 }
 
-static struct arrival *claim_key(struct arrival *arrival)
+static GQueue *claim_key(struct arrival *arrival)
 {
     GHashTable *holders = arrival->slave->inflow->key_holders;
     struct arrival *holder = g_hash_table_lookup(holders, arrival->offer.key);
@@ -115,37 +115,75 @@ static struct arrival *claim_key(struct arrival *arrival)
     arrival->holds_key = !holder;
     if (!holder)
         g_hash_table_insert(holders, (char *)arrival->offer.key, arrival);
-    return holder;
+    return holder ? &holder->key_waiters : NULL;
 }
 
 void arrival_admit(struct arrival *arrival)
 {
-    struct arrival *holder = arrival->holds_key ? NULL : claim_key(arrival);
+    GQueue *line = arrival->holds_key ? NULL : claim_key(arrival);
 
-    if (!holder && arrival->offer.link.group != 0 && !arrival->holds_group)
-        holder = claim_group(arrival);
-    if (holder)
-        wait_for(arrival, holder);
+    if (!line && arrival->offer.link.group != 0 && !arrival->group_waiters)
+        line = claim_group(arrival);
+    if (line)
+        wait_in(arrival, line);
     else
         judge_soon(arrival);
 }
 
+static struct arrival *next_in(GQueue *line)
+{
+    struct arrival *waiter = g_queue_peek_head(line);
+
+    if (waiter)
+        stop_waiting(waiter);
+    return waiter;
+}
+
+/* The same content, from the same master, would only fail in the same way. */
+static int shared_failure(const struct arrival *holder, const struct arrival *waiter)
+{
+    if (holder->slave != waiter->slave || holder->offer.link.state != waiter->offer.link.state)
+        return 0;
+    if (holder->change.op.error == -ENOSPC)
+        return -ENOSPC;
+    return holder->withdrawn && holder->stage != ARRIVAL_LANDING ? -ESTALE : 0;
+}
+
+static void release_group(struct arrival *holder)
+{
+    GQueue *line = holder->group_waiters;
+    struct arrival *waiter;
+
+    g_hash_table_remove(holder->slave->inflow->group_holders, &holder->offer.link.group);
+    while ((waiter = next_in(line))) {
+        waiter->change.op.error = shared_failure(holder, waiter);
+        if (waiter->change.op.error) {
+            arrival_end(waiter, OUTCOME_FAILED);
+            continue;
+        }
+        arrival_admit(waiter);
+        /* The next holder takes over the line, or a long one would be gone through for each. */
+        if (waiter->group_waiters) {
+            g_queue_free(waiter->group_waiters);
+            waiter->group_waiters = line;
+            return;
+        }
+    }
+    g_queue_free(line);
+}
+
 static void release_claims(struct arrival *arrival)
 {
-    struct inflow *inflow = arrival->slave->inflow;
+    struct arrival *waiter;
 
     if (arrival->awaited)
         stop_waiting(arrival);
     if (arrival->holds_key)
-        g_hash_table_remove(inflow->key_holders, arrival->offer.key);
-    if (arrival->holds_group)
-        g_hash_table_remove(inflow->group_holders, &arrival->offer.link.group);
-    while (arrival->waiters.head) {
-        struct arrival *waiter = arrival->waiters.head->data;
-
-        stop_waiting(waiter);
+        g_hash_table_remove(arrival->slave->inflow->key_holders, arrival->offer.key);
+    if (arrival->group_waiters)
+        release_group(arrival);
+    while ((waiter = next_in(&arrival->key_waiters)))
         arrival_admit(waiter);
-    }
 }
 
 static void acknowledge(struct arrival *arrival, enum outcome outcome)

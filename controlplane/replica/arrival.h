@@ -39,9 +39,9 @@ struct arrival {
     bool withdrawn; /* by the master, or with its stream */
 
     bool holds_key;
-    bool holds_group;
-    struct arrival *awaited;
-    GQueue waiters;
+    GQueue key_waiters;
+    GQueue *group_waiters; /* NULL unless it holds the group */
+    GQueue *awaited;       /* the line that it waits in */
     GList in_waiters;
 
     enum step step;

@@ -37,13 +37,7 @@ static enum likeness known_likeness(const struct arrival *arrival, const struct 
 
     if (!comparison)
         return LIKENESS_UNKNOWN;
-
-    /* Spate moves the ctime of a file with several names when it lands another of them. */
-    struct item subject = comparison->subject;
-
-    if (subject.link_group != 0)
-        subject.fingerprint.changed_ns = 0;
-    return item_matches(&subject, found) ? comparison->likeness : LIKENESS_DIFFERENT;
+    return item_matches(&comparison->subject, found) ? comparison->likeness : LIKENESS_DIFFERENT;
 }
 
 static bool sibling_is_intact(struct store *store, const struct arrival *arrival)
@@ -93,7 +87,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence)
     op->expected = evidence->found;
     op->keep_displaced = arrival->change.conflict != CONFLICT_NONE;
     /* Landing another name moves the ctime, and that is no user's write. */
-    if (op->expected.link_group != 0)
+    if (op->expected.link_group != 0 || evidence->held_link_group != 0)
         op->expected.fingerprint.changed_ns = 0;
 
     switch (arrival->step) {

@@ -5,7 +5,7 @@
 #include <errno.h>
 
 enum {
-    PIECES_PER_JOB = 4
+    PIECES_PER_JOB = 8
 };
 
 struct intake {

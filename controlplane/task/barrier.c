@@ -8,6 +8,10 @@
 #define CHANGE_PATIENCE SECONDS(5)
 #define CHANGE_PAUSE MILLISECONDS(100)
 
+enum {
+    RESCANS_MAX = 2
+};
+
 enum barrier_phase {
     BARRIER_CHECKING,
     BARRIER_SCANNING,
@@ -28,6 +32,7 @@ struct goal {
     uint64_t ticket;
     uint64_t exchange;
     uint64_t refusals;
+    uint64_t vanished;
     uint64_t parked_before_try;
     int64_t first_try;
     int64_t next_try;
@@ -38,6 +43,7 @@ struct barrier {
     uint64_t wait;
     enum barrier_phase phase;
     uint64_t ticket;
+    unsigned rescans;
     GArray *goals;
     GString *failures;
 };
@@ -82,6 +88,24 @@ static void after_draining(struct goal *goal)
     }
 }
 
+/* What vanished before it was read may have been renamed, and is then due under its new name. */
+static bool scan_for_vanished(struct barrier *barrier, struct goal *goal)
+{
+    struct scanner *scanner = goal->target->steward->scanner;
+
+    if (!scanner || goal->vanished == goal->target->retry.vanished ||
+        barrier->rescans == RESCANS_MAX)
+        return false;
+    barrier->rescans++;
+    barrier->phase = BARRIER_SCANNING;
+    barrier->ticket = scanner_await(scanner);
+    for (guint i = 0; i < barrier->goals->len; i++) {
+        goal_at(barrier, i)->vanished = goal_at(barrier, i)->target->retry.vanished;
+        goal_at(barrier, i)->exchange = 0;
+    }
+    return true;
+}
+
 /* Returns whether the goal is met, or has failed. */
 static bool advance_goal(struct barrier *barrier, struct goal *goal)
 {
@@ -102,7 +126,8 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
     if (goal->phase == GOAL_RETRYING && rounds_served(&target->retry.passes, goal->ticket))
         drain_to_head(goal);
     if (goal->phase == GOAL_DRAINING && target->history.cursor >= goal->number) {
-        after_draining(goal);
+        if (!scan_for_vanished(barrier, goal))
+            after_draining(goal);
         return false;
     }
     if (goal->phase != GOAL_CONFIRMING || !rounds_served(&target->confirmations, goal->ticket))
@@ -201,7 +226,8 @@ void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
     barrier->failures = g_string_new(NULL);
     for (guint i = 0; i < outflow->targets->len; i++) {
         struct target *target = outflow->targets->pdata[i];
-        struct goal goal = {.target = target, .refusals = target->refusals};
+        struct goal goal = {
+            .target = target, .refusals = target->refusals, .vanished = target->retry.vanished};
 
         if (task && strcmp(task, target->task->name) != 0)
             continue;

@@ -7,9 +7,15 @@ void flights_init(struct flights *flights)
     *flights = (struct flights){.by_number = g_hash_table_new(g_int64_hash, g_int64_equal)};
 }
 
+void flight_abandon(struct flight *flight)
+{
+    flight_sent_to(flight, 0);
+    flight_free(flight);
+}
+
 void flights_empty(struct flights *flights)
 {
-    g_list_free_full(g_hash_table_get_values(flights->by_number), (GDestroyNotify)flight_free);
+    g_list_free_full(g_hash_table_get_values(flights->by_number), (GDestroyNotify)flight_abandon);
 }
 
 void flights_clear(struct flights *flights)
@@ -86,9 +92,6 @@ void flight_free(struct flight *flight)
 {
     struct flights *flights = &flight->target->flights;
 
-    /* Bytes of a file that did not arrive are not done after all. */
-    if (flight->sent < item_bytes(&flight->record.item))
-        flight_sent_to(flight, 0);
     flight_set_stage(flight, FLIGHT_WITHDRAWN);
     g_clear_pointer(&flight->hashing, hashing_cancel);
     g_hash_table_remove(flights->by_number, &flight->record.number);

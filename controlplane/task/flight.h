@@ -53,3 +53,5 @@ void flight_add(struct target *target, const char *key, const struct record *rec
 void flight_set_stage(struct flight *flight, enum flight_stage stage);
 void flight_sent_to(struct flight *flight, uint64_t offset);
 void flight_free(struct flight *flight);
+/* The same for one that did not land: what it had sent is not done after all. */
+void flight_abandon(struct flight *flight);

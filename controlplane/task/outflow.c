@@ -12,6 +12,15 @@ bool task_carries(const struct task *task, const char *key, const struct item *i
            filter_passes(task->filter, key, item->type == ITEM_DIRECTORY);
 }
 
+bool outflow_concerns(const struct outflow *outflow, const char *key)
+{
+    for (guint i = 0; i < outflow->tasks->len; i++) {
+        if (filter_passes(((const struct task *)outflow->tasks->pdata[i])->filter, key, true))
+            return true;
+    }
+    return false;
+}
+
 static uint64_t hash_text(uint64_t hash, const char *text)
 {
     return checksum(hash, text, strlen(text) + 1);
@@ -181,6 +190,8 @@ void outflow_observe(struct outflow *outflow, const char *key, const struct reco
         struct target *target = outflow->targets->pdata[i];
 
         subtask_observe(&target->history, key, before, after);
+        if (!after || after->item.type == ITEM_ABSENT)
+            key_set_remove(&target->superseded, key);
     }
     if (after && before->number != 0)
         barriers_follow(outflow, before->number, after->number);

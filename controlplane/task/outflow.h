@@ -34,5 +34,8 @@ void outflow_link_up(struct outflow *outflow, const char *peer);
 void outflow_observe(struct outflow *outflow, const char *key, const struct record *before,
                      const struct record *after);
 
+/* Could any task carry this key, or something beneath it? */
+bool outflow_concerns(const struct outflow *outflow, const char *key);
+
 /* Does the task offer this? Deletes do not travel. */
 bool task_carries(const struct task *task, const char *key, const struct item *item);

@@ -9,7 +9,7 @@
 #define PARCEL_OF_OFFERS UINT64_MAX
 
 enum {
-    PARCEL_PIECES_MAX = 2,
+    PARCEL_PIECES_MAX = 4,
     PARCEL_OFFERS_MAX = 512,
 };
 

@@ -62,6 +62,7 @@ static void take_up(struct target *target, const char *key)
 {
     struct record record = catalog_get(target->steward->catalog, key);
 
+    target->retry.vanished += record.item.type == ITEM_ABSENT;
     if (!task_carries(target->task, key, &record.item))
         key_set_remove(&target->parked, key);
     else if (record.number < target->history.next && !flights_find(&target->flights, record.number))

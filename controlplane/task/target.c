@@ -145,8 +145,7 @@ static void park_flight(struct flight *flight, const char *target_says)
 
     if (is_current(flight))
         retry_park(flight, reason);
-    flight_sent_to(flight, 0);
-    flight_free(flight);
+    flight_abandon(flight);
 }
 
 static void withdraw(struct flight *flight)
@@ -172,6 +171,29 @@ static void learn_whether_to_push(struct target *target, enum outcome outcome)
     target->push = target->needless_pushes < NEEDLESS_PUSHES_MAX;
 }
 
+/*
+ * A key that landed late is logged again. The cursor passed its old place without it, so a target
+ * that is restored to that time would never be offered it.
+ */
+static void unpark(const struct flight *flight)
+{
+    struct steward *steward = flight->target->steward;
+
+    if (flight->target->parked.count == 0)
+        return;
+
+    struct record current = catalog_get(steward->catalog, flight->key);
+    struct record again = current;
+
+    if (current.number != flight->record.number)
+        return;
+    key_set_remove(&flight->target->parked, flight->key);
+    if (flight->is_retry) {
+        catalog_log(steward->catalog, flight->key, &current, &again, NULL);
+        steward_sync_oplog(steward);
+    }
+}
+
 static void settle(struct flight *flight, const struct note *note)
 {
     struct target *target = flight->target;
@@ -190,7 +212,7 @@ static void settle(struct flight *flight, const struct note *note)
     }
     if (bytes > 0 && parcel_pushes(&flight->record))
         learn_whether_to_push(target, note->outcome);
-    key_set_remove(&target->parked, flight->key);
+    unpark(flight);
     target->done_keys += key_tally(flight->key);
     target->open_pause = 0;
     flight_sent_to(flight, bytes);

@@ -12,8 +12,8 @@
 
 enum {
     /* A busy channel's windows on a short path: enough to ride out a stall, yet within cache. */
-    RECEIVE_WINDOW_FLOOR = 12 * CHUNK_CAPACITY,
-    SEND_WINDOW_FLOOR = 10 * CHUNK_CAPACITY,
+    RECEIVE_WINDOW_FLOOR = 32 * CHUNK_CAPACITY,
+    SEND_WINDOW_FLOOR = 24 * CHUNK_CAPACITY,
     /* Windows on a long path, in round trips: one to arrive, two to mend losses, one to grow. */
     WINDOW_ROUND_TRIPS = 4,
 

@@ -8,11 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Below this, reserving blocks costs more than it saves. */
-enum {
-    RESERVE_MIN = 1 << 20,
-};
-
 static bool is_puttable(enum item_type type)
 {
     return type == ITEM_FILE || type == ITEM_SYMLINK || type == ITEM_FIFO;
@@ -75,11 +70,6 @@ static int create_empty(struct visit *visit, struct op_state *state, const struc
     if (result < 0)
         return result;
     state->written.in_memory = root_is_in_memory(&visit->root);
-    if (dense && size >= RESERVE_MIN && !state->written.in_memory) {
-        result = or_errno(TEMP_FAILURE_RETRY(fallocate(state->content.fd, 0, 0, size)));
-        if (result != -EOPNOTSUPP)
-            return result;
-    }
     return or_errno(ftruncate(state->content.fd, size));
 }
 

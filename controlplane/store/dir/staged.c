@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum {
-    DESCRIPTORS_RESERVED = 256,
+    DESCRIPTORS_RESERVED = 512,
     BUDGET_MAX = 32768,
     BUDGET_BUSY = 16,
 };
@@ -33,7 +33,7 @@ static bool take_from_budget(int staging)
     struct rlimit limit;
     if (descriptors_used == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         long most = (long)MIN(limit.rlim_cur, 2 * BUDGET_MAX);
-        descriptors_allowed = (most - DESCRIPTORS_RESERVED) / 2;
+        descriptors_allowed = MIN(most - DESCRIPTORS_RESERVED - most / 8, BUDGET_MAX);
     }
     long used = ++descriptors_used;
     if (used > descriptors_allowed) {

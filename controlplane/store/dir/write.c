@@ -12,6 +12,7 @@ enum {
     HUGE_PAGE = 2 << 20,
     HUGE_STEP = 4 * HUGE_PAGE,
     WRITE_BEHIND = 8 << 20,
+    RESERVE_MIN = 1 << 20, /* below this, reserving blocks costs more than it saves */
 };
 
 /* Makes huge pages of a part of the file in which nothing has been written. */
@@ -71,12 +72,25 @@ static bool piece_is_valid(const struct store_piece *piece, uint64_t size)
     return length == piece->length;
 }
 
+/* Only once content flows: thousands of files may be staged that together would not fit. */
+static int reserve(int fd, const struct written *written, const struct attributes *attributes)
+{
+    if (written->covered > 0 || written->in_memory || attributes->sparse ||
+        attributes->size < RESERVE_MIN)
+        return 0;
+    int result = or_errno(TEMP_FAILURE_RETRY(fallocate(fd, 0, 0, attributes->size)));
+    return result == -EOPNOTSUPP ? 0 : result;
+}
+
 static int write_piece(struct op_state *state, const struct attributes *attributes,
                        const struct store_piece *piece)
 {
     int fd = state->content.fd;
     if (!piece_is_valid(piece, attributes->size))
         return -EBADMSG;
+    int reserved = reserve(fd, &state->written, attributes);
+    if (reserved < 0)
+        return reserved;
     if (state->written.in_memory && !attributes->sparse)
         use_huge_pages(fd, &state->written, piece, attributes->size);
     const uint8_t *data = piece->data;
