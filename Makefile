@@ -37,7 +37,7 @@ TEST_SUPPORT := $(filter-out $(PROGRAM_SOURCES),$(call find,tests,*.c))
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
 
 .PHONY: all programs flags clean
-.SECONDARY:
+.PRECIOUS: $(BUILD)/obj/%.o
 
 all: $(BUILD)/spated $(BUILD)/spate
 

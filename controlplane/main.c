@@ -17,6 +17,7 @@
 #include <event2/thread.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -72,6 +73,12 @@ static void prepare_process(void)
     mallopt(M_ARENA_MAX, MALLOC_ARENAS);
     mallopt(M_TRIM_THRESHOLD, MALLOC_KEEPS);
     mallopt(M_MMAP_THRESHOLD, MALLOC_KEEPS / 2);
+    /*
+     * A thread that is woken then waits for the running one's turn to end, and finds a batch of
+     * work instead of one chunk. A policy that the operator chose stays.
+     */
+    if (sched_getscheduler(0) == SCHED_OTHER)
+        sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     umask(0077);
 }
 
