@@ -40,6 +40,19 @@ struct engine_wait *engine_wait(struct engine *engine, const char *task,
 /* `done` will not run. */
 void engine_cancel_wait(struct engine_wait *wait);
 
+/* These name a store or a task that exists. They fail only while it is not running. */
+bool engine_rescan(struct engine *engine, const char *store, GError **error);
+bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error);
+/* A new object, as docs/status.md describes it; NULL also for a key that is not known. */
+json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error);
+
+/*
+ * Sets the one listener for events; NULL for none, which costs nothing. It runs on the control
+ * thread, with an array of events as docs/status.md describes them, which it does not own.
+ */
+void engine_listen(struct engine *engine, void (*listener)(void *context, json_t *events),
+                   void *context);
+
 /* Stops the stores and closes their streams. The data plane stops next, and then engine_free(). */
 void engine_stop(struct engine *engine);
 void engine_free(struct engine *engine);

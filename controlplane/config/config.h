@@ -17,6 +17,19 @@ enum {
     CONFIG_WILDCARD_BYTES_MAX = 16 * 1024, /* in those of a list's patterns that have wildcards */
 };
 
+enum feed_choice {
+    FEED_AUTO, /* fanotify where permitted, else inotify */
+    FEED_FANOTIFY,
+    FEED_INOTIFY,
+    FEED_NONE,
+};
+
+enum task_scope {
+    SCOPE_ALL,
+    SCOPE_HISTORY,
+    SCOPE_LIVE,
+};
+
 struct peer_config {
     char *name;
     char *key;     /* as `spate id` prints it */
@@ -30,6 +43,10 @@ struct store_config {
     char *identity;
     GStrv accept; /* never NULL; empty for a source */
     bool privileged;
+    enum feed_choice feed;       /* of a source */
+    uint64_t scan_seconds;       /* of a source; 0: the default */
+    uint64_t keep_seconds;       /* of a replica; 0: only deleted content, for a day */
+    uint64_t keep_every_seconds; /* 0: an hour */
 };
 
 struct task_config {
@@ -41,6 +58,9 @@ struct task_config {
     GStrv include;
     GStrv exclude;
     unsigned workers; /* 0: the default */
+    enum task_scope only;
+    bool deletes;
+    bool paused;
 };
 
 struct config {

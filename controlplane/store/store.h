@@ -18,6 +18,7 @@
 #include "controlplane/store/item.h"
 
 #include <glib.h>
+#include <stdatomic.h>
 
 enum {
     STORE_PAGE_MAX = 512,
@@ -29,6 +30,8 @@ struct store_options {
     const char *identity; /* from store_identify() */
     bool accepting;       /* only then is anything written */
     bool privileged;
+    uint64_t keep_seconds; /* as in struct store_config */
+    uint64_t keep_every_seconds;
 };
 
 struct store_lookup {
@@ -52,11 +55,26 @@ struct store_description {
     struct item expected;
     bool want_content; /* honoured for a file without holes; a link's target always comes */
 
+    /*
+     * A file that is longer than `expected` by now, and has no holes, is described at the expected
+     * size and time, without content.
+     */
+    bool may_grow;
+
     struct attributes attributes;
     struct bytes xattrs; /* packed by store/xattrs.h; ACLs are among them */
     struct bytes content;
     bool has_content;
     int error;
+};
+
+/* Which file to read. */
+struct store_reading {
+    const char *key;
+    struct fingerprint fingerprint;
+    bool sparse;
+    bool may_grow; /* read the same file up to the fingerprint's size, even if it is longer now */
+    bool grew;     /* set if it is; the caller must then show that what it read is intact */
 };
 
 struct store_run {
@@ -80,6 +98,8 @@ enum store_op_kind {
     STORE_DIRECTORY = 1, /* the key becomes a directory, if it is none, and takes the attributes */
     STORE_LINK = 2,      /* the key becomes another name of `link_key` */
     STORE_ADOPT = 3,     /* the content stays, and takes the attributes */
+    STORE_MOVE = 4,      /* what `link_key` holds takes the key and the attributes, and leaves it */
+    STORE_REMOVE = 5,    /* the key goes; a directory only if it is empty, else -ENOTEMPTY */
 };
 
 enum store_content {
@@ -104,6 +124,7 @@ struct store_op {
 
     struct item expected; /* what was judged; anything else found there is kept aside */
     bool keep_displaced;  /* keep it aside even if it is what was judged */
+    bool deletes_displaced; /* see `commit` */
     bool clear_path;      /* keep aside a file that stands where a parent must go */
 
     void *staged;       /* the store's */
@@ -111,6 +132,12 @@ struct store_op {
     unsigned dropped;   /* bits of enum dropped_kind */
     char *kept_as;      /* where displaced content went, from the root; the caller g_free()s it */
     int error;
+};
+
+struct store_restored {
+    int64_t at; /* the moment that was rebuilt: the last one kept, up to the one asked for */
+    uint64_t keys;
+    uint64_t bytes;
 };
 
 struct store;
@@ -142,8 +169,7 @@ struct store_calls {
      * file's end. Unless `sparse`, each piece is one run that fills its room or ends the file.
      * Fails unless the fingerprint still held after the last byte was read.
      */
-    int (*read)(struct store *store, const char *key, const struct fingerprint *fingerprint,
-                bool sparse, struct store_piece *pieces, size_t count);
+    int (*read)(struct store *store, struct store_reading *reading, struct store_piece *pieces, size_t count);
 
     /* Begins every op. A put's content is made, invisible; that fails at once where the content
      * cannot fit. */
@@ -161,7 +187,12 @@ struct store_calls {
      * Applies ops in order, each as a compare-and-swap. Missing parents are made, open to their
      * owner alone; a parent's mode and time are left as they were. A directory in the way of
      * anything else, and the reverse, is always kept aside. An adoption or a link whose subject has
-     * changed fails with -ESTALE.
+     * changed fails with -ESTALE; so does a move.
+     *
+     * What a removal takes away is deleted content, and goes to the history; but what is not
+     * `expected`, or has `keep_displaced`, is kept aside. A removal of nothing succeeds, and makes no
+     * parent. With `deletes_displaced`, a change of type is such a removal too: a file in the way
+     * of a directory goes to the history, and an empty directory in the way just goes.
      */
     void (*commit)(struct store *store, struct store_op *const *ops, size_t count);
 
@@ -174,7 +205,7 @@ struct store_calls {
     /*
      * Called before anything is staged, with the ops that may have been under way at a crash; their
      * xattrs, content and `staged` are gone. Finishes putting displaced content away, and removes
-     * all litter. A put or link that was published gets `landed`; so does an adoption whose file
+     * all litter. A put, link, move or removal that took effect gets `landed`; so does an adoption whose file
      * nobody else has written to. Every other op fails with -ECANCELED.
      */
     int (*recover)(struct store *store, struct store_op *const *ops, size_t count);
@@ -182,10 +213,22 @@ struct store_calls {
     /* Gives an existing directory its mode and time again, which a crash in `commit` can upset. */
     int (*restore_directory)(struct store *store, const char *key, uint32_t mode,
                              struct timespec modified);
+
+    /* Drops some of the history that has expired. Returns 1 if more is left to drop. */
+    int (*expire)(struct store *store);
+
+    /*
+     * Builds the tree beneath `prefix` as it was at `at` (seconds since 1970) in a new directory
+     * `to`, while landings go on. Gives up when `cancelled` is set.
+     */
+    bool (*restore)(struct store *store, const char *prefix, int64_t at, const char *to,
+                    const atomic_bool *cancelled, struct store_restored *restored, GError **error);
 };
 
 struct store {
     const struct store_calls *calls;
+    /* Each operation waits for a server, so every call is best spread thinly over the workers. */
+    atomic_bool is_remote;
 };
 
 /*

@@ -1,0 +1,43 @@
+/*
+ * A feed says that a key may have changed. It is only a hint, and the store is the truth, so a hint
+ * that comes twice or needlessly is harmless. A feed that may have missed something says so, and a
+ * scan mends the gap.
+ */
+#pragma once
+
+#include "controlplane/config/config.h"
+
+/* These run on the feed's own thread, one at a time and in order. They must not block. */
+struct feed_listener {
+    /*
+     * Takes over an array of keys. A name that came or went brings its parent's key too. Of a
+     * directory that came, went or moved, only its own key is given. A rename gives the new key
+     * right before the old one, in the same array.
+     */
+    void (*hint)(void *context, GPtrArray *keys);
+    /* Something may have been missed, or feed_state() has changed. `overflow`: a queue was full. */
+    void (*gap)(void *context, bool overflow);
+    /* Every change made before that feed_flush() has been hinted, or is covered by a gap. */
+    void (*flushed)(void *context, uint64_t ticket);
+    void *context;
+};
+
+struct feed_state {
+    const char *name; /* static: "fanotify", "inotify", or "scan" where there is no feed */
+    bool sees_all;    /* then one scan that begins after the last gap leaves nothing unknown */
+    char *reason;     /* why not, and what to do: printable, for the caller to g_free(); or NULL */
+};
+
+struct feed;
+
+/* Blocks, and never fails: what cannot be followed gives a feed that sees nothing and says why. */
+struct feed *feed_open(const char *location, enum feed_choice choice, struct feed_listener listener);
+/* Blocks. When it returns the listener is not running, and never will be again. */
+void feed_close(struct feed *feed);
+
+/* Comes before each listing of a directory, the root too. On any worker; it may block. */
+void feed_watch(struct feed *feed, const char *directory);
+
+/* These do not block. Tickets grow, and one `flushed` may answer several. */
+void feed_flush(struct feed *feed, uint64_t ticket);
+struct feed_state feed_state(struct feed *feed);
