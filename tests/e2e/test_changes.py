@@ -3,16 +3,17 @@
 import contextlib
 import os
 import shutil
-import threading
 
 import pytest
 
 from support import trees
-from support.system import KIB, MIB, until
+from support.system import MIB, repeating, until
 
 
+@pytest.mark.parametrize("feed", ["auto", "none"])
 @pytest.mark.parametrize("size", [100, MIB])
-def test_other_content_of_equal_size_and_time_arrives(pair, size):
+def test_other_content_of_equal_size_and_time_arrives(pair, size, feed):
+    pair.feed = feed
     file = pair.source / "file"
 
     def replace():
@@ -30,7 +31,9 @@ def test_other_content_of_equal_size_and_time_arrives(pair, size):
     pair.catch_up()
 
 
-def test_a_change_right_after_each_wait_is_seen(pair):
+@pytest.mark.parametrize("feed", ["auto", "inotify", "none"])
+def test_a_change_right_after_each_wait_is_seen(pair, feed):
+    pair.feed = feed
     pair.start()
     for number in range(25):
         trees.write(pair.source / "file", b"%04d" % number)
@@ -77,19 +80,11 @@ def test_deletes_do_not_travel(pair):
     pair.sync(extras=True)
 
 
-def test_a_renamed_directory_arrives_under_its_new_name(pair):
-    trees.write_mixed(pair.source / "old")
-    pair.copy()
-    os.rename(pair.source / "old", pair.source / "new")
-    pair.sync(extras=True)
-
-
 def test_a_file_deleted_before_it_was_sent_holds_nothing_up(pair):
     pair.copy()
     pair.receiver.stop()
     trees.write(pair.source / "fleeting", MIB)
-    pair.sender.spate("wait", "--timeout", "1s", code=1)
-    until(lambda: pair.source_status()["keys"] == 1, "the scan")
+    until(lambda: pair.source_status()["bytes"] == MIB, "the file to be seen")
     (pair.source / "fleeting").unlink()
     pair.receiver.start()
     pair.sync()
@@ -105,32 +100,6 @@ def test_the_source_is_never_written_to(pair):
     pair.sender.spate("store", "remove", pair.name)
     assert trees.fingerprints(pair.source) == before
     assert not (pair.source / ".spate").exists()
-
-
-@contextlib.contextmanager
-def repeating(*actions):
-    """Runs each action again and again on a thread of its own. Their failures are the test's."""
-    done = threading.Event()
-    failures = []
-
-    def repeat(action):
-        try:
-            while not done.wait(0.002):
-                action()
-        except Exception as failure:
-            failures.append(failure)
-
-    threads = [threading.Thread(target=repeat, args=[action]) for action in actions]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
-    if failures:
-        raise failures[0]
 
 
 def counters(file):
@@ -166,21 +135,3 @@ def test_a_read_that_overlapped_a_write_is_not_published(lab):
             pair.until_arrived("quiet")
         pair.sync()
     pair.until_no_litter()
-
-
-def test_a_growing_file_is_only_ever_seen_as_it_was(pair):
-    log = pair.source / "log"
-    trees.write(log, 2 * MIB)
-    pair.copy()
-
-    def append():
-        with log.open("ab") as file:
-            file.write(os.urandom(KIB))
-
-    with repeating(append):
-        at_the_call = log.stat().st_size
-        result = pair.wait(code=None)
-        seen = (pair.replica / "log").read_bytes()
-    assert log.read_bytes().startswith(seen)
-    assert len(seen) >= at_the_call if result.returncode == 0 else "log" in result.stderr
-    pair.sync()

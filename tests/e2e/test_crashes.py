@@ -73,6 +73,7 @@ def test_kill_at_any_moment(pair, end):
 @pytest.mark.parametrize("end", ["sender", "receiver"])
 def test_kill_in_the_middle_of_a_large_file(lab, end):
     pair = lab.cabled_pair()
+    pair.feed = "none"
     old = trees.write(pair.source / "file", MIB)
     pair.copy()
     trees.write(pair.source / "file", 24 * MIB)
@@ -158,6 +159,7 @@ def test_a_power_cut_at_any_moment_tears_nothing(lab, home_too):
     generator = random.Random(home_too)
     disk = lab.ext4("disk")
     pair = pair_on_disk(lab, disk, home_too)
+    pair.feed = "none"
     history = mixed_history(pair.source)
     pair.start()
     for _ in range(4):

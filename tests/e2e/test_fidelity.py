@@ -143,14 +143,15 @@ def test_holes(pair):
 def test_a_huge_sparse_file_costs_only_its_data(pair):
     image = pair.source / "image"
     pair.copy()
-    image.touch()
-    os.truncate(image, 1024 * GIB)
-    for offset in (0, 4 * GIB - 64 * KIB, 700 * GIB):
-        write_at(image, offset, 128 * KIB)
-    assert pair.cost_of_sync() < 4 * MIB
 
-    write_at(image, 700 * GIB, 4 * KIB)
-    assert pair.cost_of_sync() < 4 * MIB
+    def make():
+        image.touch()
+        os.truncate(image, 1024 * GIB)
+        for offset in (0, 4 * GIB - 64 * KIB, 700 * GIB):
+            write_at(image, offset, 128 * KIB)
+
+    assert pair.cost_of_sync(make) < 4 * MIB
+    assert pair.cost_of_sync(lambda: write_at(image, 700 * GIB, 4 * KIB)) < 4 * MIB
 
 
 def test_xattrs_and_acls_are_set_changed_and_removed(pair):
@@ -180,6 +181,7 @@ def test_xattrs_and_acls_are_set_changed_and_removed(pair):
 
     settled = trees.fingerprints(pair.replica)
     for _ in range(2):
+        pair.rescan()
         pair.sync()
         assert trees.fingerprints(pair.replica) == settled
     assert pair.replica_status()["dropped"] == {}
@@ -206,6 +208,7 @@ def test_xattrs_that_the_target_cannot_store_are_counted(lab):
     assert pair.replica_status()["dropped"] == {"xattr": 1, "acl": 1}
 
     settled = trees.fingerprints(pair.replica)
+    pair.rescan()
     pair.sync(ignore={"xattrs"})
     assert trees.fingerprints(pair.replica) == settled
 

@@ -29,10 +29,10 @@ def test_a_change_reaches_every_name(linked):
     linked.sync()
 
 
-def test_links_are_broken_one_by_one(linked):
+def test_links_are_broken_one_by_one(lab, linked):
     # The same bytes and attributes, so only the inode tells.
-    run("cp", "-a", linked.source / "a", linked.source / "copy")
-    os.rename(linked.source / "copy", linked.source / "a")
+    run("cp", "-a", linked.source / "a", lab.path / "copy")
+    os.rename(lab.path / "copy", linked.source / "a")
     linked.sync()
 
     (linked.source / "b").unlink()
@@ -59,8 +59,7 @@ def test_a_group_goes_on_without_any_one_of_its_names(linked):
 def test_a_second_name_for_a_lone_file_moves_no_content(pair):
     trees.write(pair.source / "lone", 8 * MIB)
     pair.copy()
-    os.link(pair.source / "lone", pair.source / "second")
-    assert pair.cost_of_sync() < MIB
+    assert pair.cost_of_sync(lambda: os.link(pair.source / "lone", pair.source / "second")) < MIB
 
 
 def test_equal_files_become_one(pair):
@@ -92,6 +91,7 @@ def test_a_name_outside_the_store_does_not_matter(lab, pair):
     os.link(pair.source / "inside", lab.path / "outside")
     pair.copy()
     trees.write(lab.path / "outside", 200)
+    pair.rescan()  # No feed sees a write through that name.
     pair.sync()
 
 

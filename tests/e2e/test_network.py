@@ -32,6 +32,7 @@ def assert_refused(pair, datagram, *kinds):
 
 
 def test_a_replayed_packet_is_refused_and_counted(cabled):
+    cabled.feed = "none"
     cabled.copy()
     trees.write(cabled.source / "file", 20_000)
     with cabled.far.captured() as next_datagram:
@@ -47,6 +48,7 @@ def test_a_replayed_packet_is_refused_and_counted(cabled):
 
 
 def test_damaged_and_truncated_packets_are_refused_and_counted(cabled):
+    cabled.feed = "none"
     cabled.copy()
     trees.write(cabled.source / "file", 20_000)
     # Held back, so that its number is still unused and only the tag can tell. Small packets pass,

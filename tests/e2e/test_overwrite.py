@@ -43,8 +43,7 @@ def test_a_change_of_attributes_moves_no_content(pair):
     pair.copy()
     for change in (lambda: file.chmod(0o600), lambda: os.utime(file, ns=(3, 3)),
                    lambda: os.setxattr(file, "user.note", b"new")):
-        change()
-        assert pair.cost_of_sync() < MIB
+        assert pair.cost_of_sync(change) < MIB
 
 
 @pytest.mark.parametrize("size", [100, MIB])
@@ -75,6 +74,7 @@ def test_an_edit_in_the_replica_is_kept_aside(pair, size):
 @pytest.mark.root
 def test_a_write_that_slips_in_during_the_transfer_is_kept_aside(lab):
     pair = lab.cabled_pair()
+    pair.feed = "none"
     trees.write(pair.source / "file", 100)
     pair.copy()
     trees.write(pair.source / "file", 16 * MIB)

@@ -1,4 +1,4 @@
-"""Random changes, waits and kills. After each wait the replica holds all that the source does.
+"""Random changes, waits and kills, under each feed, with and without root and --deletes.
 
 SPATE_SEEDS=100-199 runs other seeds. A seed fixes the steps, but not how they interleave with the
 daemons' work.
@@ -6,115 +6,115 @@ daemons' work.
 
 import os
 import random
-import shutil
 
 import pytest
 
 from support import trees
-from support.system import KIB, MIB
+from support.changes import Changes
+from support.system import acting_as, unprivileged_uid
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("SPATE_SEEDS", "1-4").split("-"))
-SIZES = [0, 1, 300, 4 * KIB, 64 * KIB, 64 * KIB + 1, MIB + 3]
-ROUNDS = 15
-
-
-class Changes:
-    """Files and directories never share a name, so any conflict is a false one."""
-
-    def __init__(self, root, generator):
-        self._root = root
-        self._generator = generator
-        self._kinds = [self.replace, self.replace, self.rewrite, self.append, self.resize,
-                       self.set_mode, self.set_time, self.set_xattr, self.hard_link, self.symlink,
-                       self.rename, self.delete, self.delete_directory]
-
-    def make_one(self):
-        place = self._place()
-        regular = [path for key in sorted(trees.files(self._root))
-                   if not (path := self._root / key).is_symlink()]
-        file = self._generator.choice(regular) if regular else place
-        change = self._generator.choice(self._kinds) if regular else self.replace
-        print(change.__name__, file.relative_to(self._root), place.relative_to(self._root))
-        change(file, place)
-
-    def _place(self):
-        depth = self._generator.randrange(3)
-        directory = self._root.joinpath(*self._generator.choices(["d0", "d1"], k=depth))
-        directory.mkdir(parents=True, exist_ok=True)
-        return directory / f"f{self._generator.randrange(3)}"
-
-    def _content(self):
-        return self._generator.randbytes(self._generator.choice(SIZES))
-
-    def replace(self, _, place):
-        place.unlink(missing_ok=True)
-        place.write_bytes(self._content())
-
-    def rewrite(self, file, _):
-        file.write_bytes(self._content())
-
-    def append(self, file, _):
-        with file.open("ab") as stream:
-            stream.write(self._content())
-
-    def resize(self, file, _):
-        os.truncate(file, self._generator.choice(SIZES))
-
-    def set_mode(self, file, place):
-        self._generator.choice([file, place.parent]).chmod(0o700 | self._generator.randrange(0o100))
-
-    def set_time(self, file, place):
-        time = self._generator.randrange(2 ** 61)
-        os.utime(self._generator.choice([file, place.parent]), ns=(time, time))
-
-    def set_xattr(self, file, place):
-        path = self._generator.choice([file, place.parent])
-        if "user.note" in os.listxattr(path):
-            os.removexattr(path, "user.note")
-        else:
-            os.setxattr(path, "user.note", self._generator.randbytes(20))
-
-    def hard_link(self, file, place):
-        if file != place:
-            place.unlink(missing_ok=True)
-            os.link(file, place)
-
-    def symlink(self, file, place):
-        place.unlink(missing_ok=True)
-        place.symlink_to(file.name)
-
-    def rename(self, file, place):
-        file.rename(place)
-
-    def delete(self, file, _):
-        file.unlink()
-
-    def delete_directory(self, _, place):
-        if place.parent != self._root:
-            shutil.rmtree(place.parent)
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("SPATE_SEEDS", "1-2").split("-"))
+ROUNDS = 12
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
-def test_random_changes_waits_and_kills(pair, seed):
-    generator = random.Random(seed)
-    changes = Changes(pair.source, generator)
-    pair.start()
-    for _ in range(ROUNDS):
-        for _ in range(generator.randrange(1, 10)):
-            changes.make_one()
-        step = generator.choice(["wait", "wait", "overlap", "kill", "restart"])
-        site = generator.choice([pair.sender, pair.receiver])
-        print(step, site.name)
-        if step == "wait":
-            pair.sync(extras=True)
-            continue
-        pair.sender.spate_in_background("wait")
-        for _ in range(generator.randrange(4)):
-            pair.status()
-        if step == "kill":
-            site.kill()
-            site.start()
-        elif step == "restart":
-            site.restart()
-    pair.sync(extras=True)
-    pair.until_no_litter()
+@pytest.fixture(params=[pytest.param("fanotify", marks=pytest.mark.root), "inotify", "none",
+                        "unprivileged"])
+def fed(request, lab):
+    if request.param == "unprivileged":
+        return lab.pair(*(lab.site(name, uid=unprivileged_uid()) for name in ("berlin", "tokyo")))
+    pair = lab.pair()
+    pair.feed = request.param
+    return pair
+
+
+@pytest.fixture(params=range(FIRST_SEED, LAST_SEED + 1))
+def play(request, lab, fed):
+    """Under an odd seed files and directories never share a name, so any conflict is false."""
+    generator = random.Random(request.node.name)
+    changes = Changes(fed.source, lab.directory("outside", fed.sender.uid), generator,
+                      may_trade=request.param % 2 == 0)
+
+    def run(after_change=lambda: None, after_wait=lambda: None, **allowances):
+        def sync():
+            fed.wait()
+            if changes.has_traded:
+                trees.assert_same(fed.source, fed.replica, **allowances)
+            else:
+                fed.check(**allowances)
+            after_wait()
+
+        for _ in range(ROUNDS):
+            for _ in range(generator.randrange(1, 10)):
+                with acting_as(fed.sender.uid):
+                    changes.make_one()
+                after_change()
+            step = generator.choice(["wait", "wait", "wait", "overlap", "kill", "kill", "restart"])
+            site = generator.choice([fed.sender, fed.receiver])
+            print(step, site.name)
+            if step == "wait":
+                sync()
+            else:
+                disturb(fed, site, step, delay=generator.randrange(4))
+        sync()
+        fed.until_no_litter()
+
+    return run
+
+
+def disturb(pair, site, step, delay):
+    pair.sender.spate_in_background("wait")
+    for _ in range(delay):
+        pair.status()
+    if step == "kill":
+        site.kill()
+        site.start()
+    elif step == "restart":
+        site.restart()
+
+
+def test_with_deletes_the_trees_are_equal_after_each_wait(fed, play):
+    fed.start("--deletes")
+    play()
+
+
+def content_by_key(root):
+    return {key: os.fsencode(os.readlink(path)) if (path := root / key).is_symlink()
+            else path.read_bytes() for key in trees.files(root)}
+
+
+class Ledger:
+    """The content that reached the replica, with each key under which it may lie by now.
+
+    Content is struck off when the source puts something else under one of those keys.
+    """
+
+    SHORTEST = 100  # Shorter content can come again by chance.
+
+    def __init__(self, pair):
+        self._pair = pair
+        self._source = {}
+        self._owed = {}
+
+    def note_change(self):
+        before, self._source = self._source, content_by_key(self._pair.source)
+        for key, content in self._source.items() - before.items():
+            self._owed = {owed: keys for owed, keys in self._owed.items()
+                          if key not in keys or owed == content}
+            if content in self._owed:
+                self._owed[content].add(key)
+
+    def audit(self):
+        held = content_by_key(self._pair.replica)
+        present = {*held.values(), *trees.kept_aside(self._pair.replica)}
+        lost = [keys for content, keys in self._owed.items() if content not in present]
+        assert not lost, "content was removed, and not by an overwrite"
+        self._owed = {}
+        for key, content in held.items():
+            if len(content) >= self.SHORTEST:
+                self._owed.setdefault(content, set()).add(key)
+
+
+def test_without_deletes_only_an_overwrite_removes_content(fed, play):
+    ledger = Ledger(fed)
+    fed.start()
+    play(ledger.note_change, ledger.audit, extras=True)

@@ -104,9 +104,9 @@ def test_a_removed_store_and_a_removed_peer_get_nothing_more(pair):
     trees.write(pair.source / "file", 100)
     pair.copy()
     landed = trees.fingerprints(pair.replica)
-    trees.write(pair.source / "file", 200)
 
     pair.receiver.spate("store", "remove", pair.replica_name)
+    trees.write(pair.source / "file", 200)
     pair.wait(code=1)
     pair.receiver.spate("peer", "remove", "berlin")
     pair.sender.until_peer("tokyo", "down")

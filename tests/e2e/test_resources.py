@@ -58,6 +58,7 @@ def test_idle_sites_take_under_a_hundredth_of_a_core(pair):
 
 
 def test_passes_that_find_nothing_read_and_send_nothing(pair):
+    pair.feed = "none"
     trees.write_many(pair.source, 2000, 100)
     pair.copy()
     pair.sync()

@@ -1,4 +1,6 @@
-"""What `status` and `wait` say is true."""
+"""What `status`, `wait`, `stat` and `events` say is true."""
+
+import time
 
 import pytest
 
@@ -106,6 +108,7 @@ def test_each_of_many_waits_covers_the_changes_before_it(pair):
 
 @pytest.mark.parametrize("ending", ["task-removed", "daemon-stopped"])
 def test_a_wait_that_is_cut_short_fails(pair, ending):
+    pair.feed = "none"
     pair.copy()
     pair.receiver.stop()
     trees.write(pair.source / "file", 100)
@@ -116,3 +119,98 @@ def test_a_wait_that_is_cut_short_fails(pair, ending):
     else:
         pair.sender.stop()
     assert waiting.finish(code=None).returncode in (1, 3)
+
+
+def test_a_key_that_is_overwritten_during_an_outage_counts_once_and_keeps_its_age(pair):
+    for key in ("busy", "other"):
+        trees.write(pair.source / key, 100)
+    pair.copy()
+    pair.receiver.stop()
+
+    def until_pending(size):
+        return until(lambda: (status := pair.status())["pending_bytes"] == size and status,
+                     f"{size} bytes to be pending")
+
+    before_the_change = time.time()
+    trees.write(pair.source / "busy", 200)
+    until_pending(200)
+    time.sleep(2)
+    for size in range(201, 211):
+        trees.write(pair.source / "busy", size)
+        status = until_pending(size)
+    assert status["pending_keys"] == 1
+    assert 2 <= status["lag_seconds"] <= time.time() - before_the_change + 1
+
+    trees.write(pair.source / "other", 1000)
+    status = until_pending(1210)
+    assert status["pending_keys"] == 2 and status["lag_seconds"] >= 2
+
+    pair.receiver.start()
+    pair.sync()
+    status = pair.until_state("in-sync")
+    assert (status["pending_keys"], status["pending_bytes"], status["lag_seconds"]) == (0, 0, 0)
+
+
+def test_stat_follows_a_key_through_its_life(pair):
+    def state(key):
+        (target,) = pair.stat(key)["targets"]
+        assert (target["task"], target["target"]) == (pair.name, pair.target)
+        return target["state"]
+
+    trees.write(pair.source / "file", 100)
+    trees.write(pair.source / "scratch.tmp", 100)
+    pair.start("--deletes", "--exclude", "*.tmp")
+    pair.wait()
+    first = pair.stat("file")
+    assert (first["key"], first["type"], first["size"]) == ("file", "file", 100)
+    assert first["origin"] and first["seen"] and first["moved_from"] is None
+    assert (state("file"), state("scratch.tmp")) == ("in-sync", "not-carried")
+    assert "unknown" in pair.sender.spate("stat", pair.name, "unknown", code=1).stderr
+
+    with pair.paused():
+        trees.write(pair.source / "file", 200)
+        until(lambda: pair.stat("file")["size"] == 200, "the change to be seen")
+        assert pair.stat("file")["version"] > first["version"]
+        assert state("file") == "pending"
+    pair.wait()
+
+    (pair.source / "file").rename(pair.source / "renamed")
+    pair.wait()
+    assert pair.stat("file")["type"] == "deleted"
+    assert pair.stat("renamed")["moved_from"] == "file"
+    assert state("renamed") == "in-sync"
+
+
+def test_events_tell_of_each_step_at_both_ends(pair):
+    pair.copy("--deletes")
+    with pair.sender.events() as here, pair.receiver.events() as there:
+        def are_listening():
+            trees.write(pair.source / "probe", 10)
+            return here() and there()
+
+        def expect(events, event, **fields):
+            pair.wait()
+            store = pair.name if events is here else pair.replica_name
+            found = until(lambda: events(event=event, store=store, **fields), f"a {event} event")
+            assert found[0]["time"]
+            return found[0]
+
+        until(are_listening, "both commands to listen")
+        trees.write(pair.source / "file", 100)
+        expect(here, "changed", key="file")
+        expect(here, "sent", key="file", task=pair.name, target=pair.target)
+        expect(there, "received", key="file")
+
+        (pair.source / "file").rename(pair.source / "renamed")
+        assert expect(there, "moved", key="renamed")["from"] == "file"
+        (pair.source / "renamed").unlink()
+        expect(there, "deleted", key="renamed")
+
+        foreign = trees.write(pair.replica / "clash", 100)
+        trees.write(pair.source / "clash", 100)
+        kept_as = expect(there, "conflict", key="clash")["kept_as"]
+        assert (pair.replica / kept_as).read_bytes() == foreign
+
+        pair.rescan()
+        expect(here, "scan")
+        expect(here, "scanned")

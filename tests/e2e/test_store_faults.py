@@ -6,7 +6,7 @@ import pytest
 
 from support import trees
 from support.replication import Replication
-from support.system import KIB, MIB, NOBODY, until
+from support.system import KIB, MIB, run, unprivileged_uid, until
 
 
 def assert_named(pair, key, cause):
@@ -18,6 +18,7 @@ def assert_named(pair, key, cause):
 @pytest.mark.root
 def test_a_file_that_does_not_fit(lab):
     pair = lab.pair(replica=lab.tmpfs("disk", "16m").path / "replica")
+    pair.feed = "none"
     ballast = lab.path / "disk" / "ballast"
     old = trees.write(pair.source / "grown", MIB)
     pair.copy()
@@ -43,6 +44,7 @@ def fill_up(path):
 @pytest.mark.root
 def test_the_disk_fills_during_a_transfer(lab):
     pair = lab.cabled_pair(replica=lab.tmpfs("disk", "48m").path / "replica")
+    pair.feed = "none"
     ballast = lab.path / "disk" / "ballast"
     trees.write_many(pair.source, 600, 16 * KIB)
     pair.copy()
@@ -68,7 +70,7 @@ def test_the_disk_fills_during_a_transfer(lab):
 @pytest.fixture
 def unprivileged(lab):
     """Root can read anything, so the sender is not root."""
-    return lab.pair(lab.site("berlin", uid=NOBODY if os.geteuid() == 0 else None))
+    return lab.pair(lab.site("berlin", uid=unprivileged_uid()))
 
 
 @pytest.mark.parametrize("size", [100, MIB])
@@ -92,6 +94,7 @@ def test_an_unreadable_file(unprivileged, size):
 
 def test_a_directory_that_cannot_be_listed(unprivileged):
     pair = unprivileged
+    pair.feed = "none"
     kept = trees.write(pair.source / "locked" / "old", 100)
     pair.copy()
 
@@ -134,8 +137,9 @@ def test_a_missing_root(lab, pair, end):
     other.copy()
 
     root = getattr(pair, end)
-    trees.write(pair.source / "file", 200)
-    root.rename(lab.path / "away")
+    with pair.paused():
+        trees.write(pair.source / "file", 200)
+        root.rename(lab.path / "away")
     assert_missing(pair, end)
     trees.write(other.source / "file", 100)
     other.sync()
@@ -152,11 +156,12 @@ def test_an_unmounted_disk_is_not_taken_for_an_empty_one(lab, end):
     (disk.path / "lost+found").rmdir()
     pair = lab.pair(**{end: disk.path})
     trees.write_mixed(pair.source)
-    pair.copy()
+    pair.copy("--deletes")
     landed = trees.fingerprints(pair.replica)
 
-    trees.write(pair.source / "new", 100)
-    disk.unmount()
+    with pair.paused():
+        trees.write(pair.source / "new", 100)
+        disk.unmount()
     assert_missing(pair, end)
     store_at(pair, end)[0].restart()
     assert_missing(pair, end)
@@ -170,8 +175,61 @@ def test_an_unmounted_disk_is_not_taken_for_an_empty_one(lab, end):
 
 def test_a_root_replaced_by_another_directory_is_missing(lab, pair):
     kept = trees.write(pair.source / "file", 100)
-    pair.copy()
+    pair.copy("--deletes")
     pair.source.rename(lab.path / "away")
     trees.write(pair.source / "file", b"from another directory")
     assert_missing(pair, "source")
     assert (pair.replica / "file").read_bytes() == kept
+
+
+@pytest.mark.parametrize("end", ["source", "replica"])
+def test_reset_takes_a_replaced_root_as_new(lab, pair, end):
+    trees.write_many(pair.source, 20, 100)
+    pair.copy()
+    root = getattr(pair, end)
+    root.rename(lab.path / "away")
+    if end == "source":
+        run("cp", "-a", lab.path / "away", root)
+    else:
+        root.mkdir()
+    trees.write(pair.source / "new", 100)
+    assert_missing(pair, end)
+
+    site, store = store_at(pair, end)
+    site.spate("store", "reset", store)
+    pair.catch_up()
+    site.restart()
+    assert_heals(pair, end)
+
+
+@pytest.mark.root
+def test_a_subtree_that_cannot_be_written_holds_back_only_itself(lab):
+    pair = lab.pair(replica=lab.ext4("disk").path / "replica")
+    locked = pair.source / "locked"
+    trees.write(locked / "old", 100)
+    trees.write(pair.source / "open" / "old", 100)
+    pair.copy("--deletes")
+
+    def assert_only_it_is_held_back():
+        trees.write(pair.source / "open" / "new", 100)
+        assert "locked" in pair.wait(code=1).stderr
+        pair.until_arrived("open/new")
+        parked = until(pair.parked, "status to name the keys")
+        assert {key.split("/")[0] for key in parked} == {"locked"}
+        assert os.listdir(pair.replica / "locked") == ["old"]
+
+    run("chattr", "+i", pair.replica / "locked")
+    trees.write(locked / "first" / "deep" / "small", 100)
+    trees.write(locked / "first" / "large", MIB)
+    (locked / "old").rename(locked / "first" / "moved")
+    assert_only_it_is_held_back()
+
+    pair.sender.restart()
+    pair.receiver.restart()
+    (locked / "first").rename(locked / "second")
+    trees.write(locked / "first", b"where a directory was")
+    assert_only_it_is_held_back()
+
+    run("chattr", "-i", pair.replica / "locked")
+    pair.catch_up()
+    assert pair.status()["parked"] == 0

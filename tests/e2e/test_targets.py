@@ -10,11 +10,12 @@ from support.system import MIB, until
 TARGETS = ["tokyo", "lima", "oslo"]
 
 
-def fan_out(lab, sender, receivers):
+def fan_out(lab, sender, receivers, feed=None):
     """Starts one task on an empty source, and returns a view of it for each receiver."""
     source = lab.directory("source")
     ways = [Replication(sender, receiver, source, lab.directory(f"replica-{receiver.name}"))
             for receiver in receivers]
+    ways[0].feed = feed
     ways[0].add_source()
     for way in ways:
         way.add_replica()
@@ -27,7 +28,7 @@ def test_three_targets_cost_about_one_read(lab, site):
     receivers = [lab.site(name) for name in TARGETS]
     for receiver in receivers:
         link(site, receiver)
-    ways = fan_out(lab, site, receivers)
+    ways = fan_out(lab, site, receivers, feed="none")
     size = 32 * MIB
 
     def reads():
@@ -56,7 +57,7 @@ def test_a_dead_and_a_slow_target_leave_the_third_alone(lab):
     receivers = [lab.site_at(name, far) for name, (_, far) in zip(TARGETS, cables)]
     for receiver, (near, _) in zip(receivers, cables):
         link(sender, receiver, one_host=near.host)
-    dead, slow, healthy = fan_out(lab, sender, receivers)
+    dead, slow, healthy = fan_out(lab, sender, receivers, feed="none")
 
     # More than the sender's memory, and a quarter of an hour's worth for the slow one.
     for number in range(4):
@@ -134,4 +135,5 @@ def test_workers_change_while_a_task_runs(pair):
     pair.start("--workers", "16")
     for workers in (1, 8, 2):
         pair.sender.spate("task", "set", pair.name, "--workers", workers)
+        trees.write_many(pair.source / f"with{workers}", 100, 1000)
     pair.sync()

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from support import network
-from support.mounts import Disk, Mount
+from support.mounts import Disk, Fuse, Mount
 from support.replication import Replication
 from support.site import Site, link
 from support.system import MIB, claim_port, run
@@ -67,6 +67,11 @@ class Lab:
         disk = self._adopt(Disk(self.directory(name), self.path / f"{name}.image", size))
         disk.mount()
         return disk
+
+    def fuse(self, name, backing):
+        view = self._adopt(Fuse(self.directory(name), backing))
+        view.mount()
+        return view
 
     def namespace(self):
         namespace = self._adopt(network.Namespace(network.unique_name(next(self._numbers))))

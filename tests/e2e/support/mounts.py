@@ -6,6 +6,7 @@ import os
 import struct
 import subprocess
 
+from support.site import launch
 from support.system import run, until
 
 FS_IOC_SHUTDOWN = 0x8004587D
@@ -36,6 +37,26 @@ class Mount:
     def close(self):
         if os.path.ismount(self.path):
             run("umount", "--lazy", self.path)
+
+
+class Fuse(Mount):
+    """A view of `backing` through bindfs. No event tells of a change made in `backing`."""
+
+    def __init__(self, path, backing):
+        super().__init__(path)
+        self._server = launch(["bindfs", "-f", "-o", "attr_timeout=0,entry_timeout=0",
+                               backing, path])
+
+    def mount(self):
+        until(lambda: os.path.ismount(self.path) or self._server.poll() is not None, "bindfs")
+        assert self._server.poll() is None, "bindfs failed"
+
+    def close(self):
+        try:
+            super().close()
+        finally:
+            self._server.kill()
+            self._server.wait()
 
 
 class Disk(Mount):

@@ -1,13 +1,17 @@
 """One task from one source to one replica, as an operator would run it."""
 
 import contextlib
+import json
 
 from support import trees
 from support.system import until
 
 
 class Replication:
-    """The task and the source store are called `name`, and the replica NAME-copy."""
+    """The task and the source store are called `name`, and the replica NAME-copy.
+
+    Set `feed` before the source is added. With "none", changes stay unseen until a wait or a start.
+    """
 
     def __init__(self, sender, receiver, source, replica, name="data"):
         self.sender = sender
@@ -15,13 +19,15 @@ class Replication:
         self.source = source
         self.replica = replica
         self.name = name
+        self.feed = None
         self.replica_name = f"{name}-copy"
         self.target = self.replica_name
         if receiver is not sender:
             self.target = f"{receiver.name}:{self.replica_name}"
 
-    def add_source(self):
-        self.sender.spate("store", "add", self.name, self.source)
+    def add_source(self, *options):
+        feed = ["--feed", self.feed] if self.feed else []
+        self.sender.spate("store", "add", self.name, self.source, *feed, *options)
 
     def add_replica(self, *options):
         self.receiver.spate("store", "add", self.replica_name, self.replica,
@@ -37,6 +43,25 @@ class Replication:
 
     def wait(self, code=0):
         return self.sender.wait(self.name, code=code)
+
+    def pause(self):
+        self.sender.spate("task", "pause", self.name)
+        self.until_state("paused")
+
+    def resume(self, *options):
+        self.sender.spate("task", "resume", self.name, *options)
+
+    @contextlib.contextmanager
+    def paused(self):
+        self.pause()
+        yield
+        self.resume()
+
+    def rescan(self):
+        """Returns when a scan of the source has ended."""
+        before = self.scans()
+        self.sender.spate("store", "rescan", self.name)
+        until(lambda: self.scans() > before, "the scan")
 
     def check(self, conflicts=0, **allowances):
         """The trees are the same, within the allowances of trees.differences()."""
@@ -78,6 +103,12 @@ class Replication:
     def replica_status(self):
         return self.receiver.store(self.replica_name)
 
+    def scans(self):
+        return self.source_status()["scans"]
+
+    def stat(self, key):
+        return json.loads(self.sender.spate("--json", "stat", self.name, key).stdout)
+
     def parked(self):
         return {entry["key"]: entry["reason"] for entry in self.status()["parked_keys"]}
 
@@ -96,8 +127,9 @@ class Replication:
     def sent_bytes(self):
         return self.sender.peer(self.receiver.name)["sent_bytes"]
 
-    def cost_of_sync(self, **expectations):
-        """The bytes that the sender puts on the wire."""
+    def cost_of_sync(self, change=lambda: None, **expectations):
+        """The bytes that the sender puts on the wire, from before the change."""
         before = self.sent_bytes()
+        change()
         self.sync(**expectations)
         return self.sent_bytes() - before

@@ -1,5 +1,6 @@
 """One real daemon, driven through the real command line."""
 
+import contextlib
 import json
 import os
 import re
@@ -133,6 +134,20 @@ class Site:
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Every thread has stopped before the block begins."""
+        self.freeze()
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        yield
+        self.thaw()
+
+    @contextlib.contextmanager
+    def stopped(self):
+        self.stop()
+        yield
+        self.start()
+
     def _end(self, signal_number, expected_code):
         process, self.process = self.process, None
         try:
@@ -163,6 +178,23 @@ class Site:
     def spate_in_background(self, *arguments):
         self._commands.append(Command([BUILD / "spate", "--home", self.home, *arguments]))
         return self._commands[-1]
+
+    @contextlib.contextmanager
+    def events(self):
+        """Runs `spate events`. Gives a function: those so far that have the given fields."""
+        path = self._log.with_name("events")
+
+        def matching(**fields):
+            whole_lines = path.read_bytes().split(b"\n")[:-1]
+            return [event for event in map(json.loads, whole_lines)
+                    if fields.items() <= event.items()]
+
+        command = [BUILD / "spate", "--home", self.home, "--json", "events"]
+        with path.open("wb") as output, launch(command, stdout=output) as process:
+            try:
+                yield matching
+            finally:
+                process.kill()
 
     def wait(self, *task, code=0):
         """Runs `spate wait`. Running out of time never counts as the failure that was expected."""

@@ -1,8 +1,10 @@
-"""Commands, deadlines and ports."""
+"""Commands, deadlines, threads, users and ports."""
 
+import contextlib
 import os
 import socket
 import subprocess
+import threading
 import time
 
 KIB = 1 << 10
@@ -34,6 +36,52 @@ def until(condition, what, deadline=DEADLINE, longest_pause=0.25):
         time.sleep(pause)
         pause = min(pause * 1.3, longest_pause)
     return value
+
+
+@contextlib.contextmanager
+def repeating(*actions, pause=0.002):
+    """Runs each action again and again on a thread of its own. Their failures are the test's."""
+    done = threading.Event()
+    failures = []
+
+    def repeat(action):
+        try:
+            while not done.wait(pause):
+                action()
+        except Exception as failure:
+            failures.append(failure)
+
+    threads = [threading.Thread(target=repeat, args=[action]) for action in actions]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+    if failures:
+        raise failures[0]
+
+
+def unprivileged_uid():
+    """For a Site. None where the tests have no root themselves."""
+    return NOBODY if os.geteuid() == 0 else None
+
+
+@contextlib.contextmanager
+def acting_as(uid):
+    """What is made meanwhile belongs to that user. None changes nothing."""
+    if uid is None:
+        yield
+        return
+    os.setegid(uid)
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(0)
 
 
 def is_free(port):

@@ -142,13 +142,21 @@ def fingerprints(root):
     return {key: (status.st_ino, status.st_ctime_ns) for key, _, status in walk(root)}
 
 
-def kept_aside(replica):
-    """The content of each file in .spate/conflicts/, sorted."""
-    return sorted(path.read_bytes() for path in (replica / ".spate" / "conflicts").rglob("*")
+def contents(root):
+    """The content of each file beneath the root, sorted."""
+    return sorted(path.read_bytes() for path in root.rglob("*")
                   if path.is_file() and not path.is_symlink())
 
 
+def kept_aside(replica):
+    return contents(replica / ".spate" / "conflicts")
+
+
+def in_history(replica):
+    return set(contents(replica / ".spate" / "history"))
+
+
 def litter(replica):
-    """What .spate holds beside the store's identity and its conflicts."""
+    """What .spate holds beside the store's identity, its conflicts and its history."""
     return {key for key in files(replica / ".spate")
-            if key != "identity" and not key.startswith("conflicts/")}
+            if key != "identity" and not key.startswith(("conflicts/", "history/"))}
