@@ -13,7 +13,7 @@ FEEDS = [pytest.param("fanotify", marks=pytest.mark.root), "inotify"]
 
 @pytest.fixture(params=FEEDS)
 def followed(request, lab):
-    """fanotify hears a whole file system, so the source gets one that no other test floods."""
+    """A pair in sync under that feed. With root the source is a tmpfs, which is quick to flood."""
     is_unprivileged = request.param == "unprivileged"
     pair = lab.pair(lab.site("berlin", uid=unprivileged_uid() if is_unprivileged else None),
                     source=lab.tmpfs("source", "256m").path if os.geteuid() == 0 else None)

@@ -55,7 +55,5 @@ def test_earlier_trees_come_back_after_ransomware(lab, pair):
             return to
 
         trees.assert_same(expected, restore("all"))
-        part = restore("part", "docs")
-        trees.assert_same(expected / "docs", part / "docs")
-        assert [path.name for path in part.iterdir()] == ["docs"]
+        trees.assert_same(expected / "docs", restore("part", "docs"))
     pair.check()
