@@ -53,6 +53,12 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS) -lcmocka
 
+# The lab's instruments use nothing of Spate.
+$(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3
+$(addprefix $(BUILD)/perf/,delay_fs_main arrivals_main): $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o
+	@mkdir -p $(@D)
+	$(LINK) $(INSTRUMENT_LIBS)
+
 $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o $(BUILD)/libspate.a
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS)
