@@ -53,7 +53,7 @@ struct fingerprint {
 struct item {
     enum item_type type;
     struct fingerprint fingerprint;
-    uint64_t born_ns;    /* with the id, tells a file from a later one that reuses it; 0: not known */
+    uint64_t born_ns; /* with the id, tells a file from a later one that reuses it; 0: not known */
     uint64_t link_group; /* the same for all names of one file; 0 if it has one name */
 };
 

@@ -2,6 +2,7 @@
 
 #include "controlplane/store/item.h"
 
+#include <glib.h>
 #include <string.h>
 
 static bool part_is(const char *part, size_t length, const char *name)
@@ -23,4 +24,15 @@ bool key_is_valid(const char *key)
             return true;
         part += length + 1;
     }
+}
+
+bool key_is_beneath(const char *key, const char *ancestor)
+{
+    size_t length = strlen(ancestor);
+    return length == 0 ? key[0] != '\0' : strncmp(key, ancestor, length) == 0 && key[length] == '/';
+}
+
+char *key_join(const char *directory, const char *name)
+{
+    return g_strconcat(directory, directory[0] != '\0' ? "/" : "", name, NULL);
 }

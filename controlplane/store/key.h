@@ -8,3 +8,9 @@
 
 /* False for `..`, `.`, an empty part, a leading slash, over KEY_MAX bytes, or under `.spate`. */
 bool key_is_valid(const char *key);
+
+/* Is `key` inside the directory `ancestor`, at any depth? */
+bool key_is_beneath(const char *key, const char *ancestor);
+
+/* The key of a child of `directory`. The caller g_free()s it. */
+char *key_join(const char *directory, const char *name);

@@ -45,9 +45,12 @@ const char *store_strerror(int error)
         {ENOSPC, "the disk is full"},
         {ENOSYS, "the kernel is too old: Linux 5.8 or later is needed"},
         {ENOTDIR, "its path leads through something that is not a directory"},
+        {ENOTEMPTY, "the directory is not empty"},
         {EPERM, "the operation is not permitted"},
+        {EPROTONOSUPPORT, "the history was written by a newer version of Spate"},
         {EROFS, "the file system is read-only"},
         {ESTALE, "it changed while it was being copied"},
+        {EUCLEAN, "the history's journal is damaged: remove .spate/journal to begin a new one"},
         {EXDEV, "it is on another file system, mounted inside the replica"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {

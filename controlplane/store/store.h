@@ -122,10 +122,10 @@ struct store_op {
     const char *link_key;
     struct fingerprint link_fingerprint;
 
-    struct item expected; /* what was judged; anything else found there is kept aside */
-    bool keep_displaced;  /* keep it aside even if it is what was judged */
+    struct item expected;   /* what was judged; anything else found there is kept aside */
+    bool keep_displaced;    /* keep it aside even if it is what was judged */
     bool deletes_displaced; /* see `commit` */
-    bool clear_path;      /* keep aside a file that stands where a parent must go */
+    bool clear_path;        /* keep aside a file that stands where a parent must go */
 
     void *staged;       /* the store's */
     struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */
@@ -138,6 +138,7 @@ struct store_restored {
     int64_t at; /* the moment that was rebuilt: the last one kept, up to the one asked for */
     uint64_t keys;
     uint64_t bytes;
+    unsigned dropped; /* bits of enum dropped_kind: what `to` could not hold */
 };
 
 struct store;
@@ -169,7 +170,8 @@ struct store_calls {
      * file's end. Unless `sparse`, each piece is one run that fills its room or ends the file.
      * Fails unless the fingerprint still held after the last byte was read.
      */
-    int (*read)(struct store *store, struct store_reading *reading, struct store_piece *pieces, size_t count);
+    int (*read)(struct store *store, struct store_reading *reading, struct store_piece *pieces,
+                size_t count);
 
     /* Begins every op. A put's content is made, invisible; that fails at once where the content
      * cannot fit. */
@@ -187,12 +189,12 @@ struct store_calls {
      * Applies ops in order, each as a compare-and-swap. Missing parents are made, open to their
      * owner alone; a parent's mode and time are left as they were. A directory in the way of
      * anything else, and the reverse, is always kept aside. An adoption or a link whose subject has
-     * changed fails with -ESTALE; so does a move.
+     * changed fails with -ESTALE; so does a move, and one between a key and a key beneath it.
      *
      * What a removal takes away is deleted content, and goes to the history; but what is not
-     * `expected`, or has `keep_displaced`, is kept aside. A removal of nothing succeeds, and makes no
-     * parent. With `deletes_displaced`, a change of type is such a removal too: a file in the way
-     * of a directory goes to the history, and an empty directory in the way just goes.
+     * `expected`, or has `keep_displaced`, is kept aside. A removal of nothing succeeds, and makes
+     * no parent. With `deletes_displaced`, a change of type is such a removal too: a file in the
+     * way of a directory goes to the history, and an empty directory in the way just goes.
      */
     void (*commit)(struct store *store, struct store_op *const *ops, size_t count);
 
@@ -205,8 +207,8 @@ struct store_calls {
     /*
      * Called before anything is staged, with the ops that may have been under way at a crash; their
      * xattrs, content and `staged` are gone. Finishes putting displaced content away, and removes
-     * all litter. A put, link, move or removal that took effect gets `landed`; so does an adoption whose file
-     * nobody else has written to. Every other op fails with -ECANCELED.
+     * all litter. A put, link, move or removal that took effect gets `landed`; so does an adoption
+     * whose file nobody else has written to. Every other op fails with -ECANCELED.
      */
     int (*recover)(struct store *store, struct store_op *const *ops, size_t count);
 

@@ -46,13 +46,6 @@ static int adopt_file(struct visit *visit, struct store_op *op, int fd, const st
     return 0;
 }
 
-/* These grant a lease only at their server's pleasure, so a refusal tells nothing. */
-static bool is_remote(const struct root *root)
-{
-    uint32_t type = root->disk.f_type;
-    return type == NFS_SUPER_MAGIC || type == CIFS_SUPER_MAGIC || type == SMB2_SUPER_MAGIC;
-}
-
 /*
  * Setting the time would hide a write made just before, so writers are kept out by a lease where
  * one can be had. -EAGAIN while somebody has the file open for writing.
@@ -62,11 +55,14 @@ static int adopt_with_new_time(struct visit *visit, struct store_op *op, int fd)
     struct statx state;
     int leased = steady_open_file(visit, op->key, &op->expected.fingerprint, &state);
     int result = 0;
+    /* A server grants leases at its pleasure, so its refusal tells nothing. FUSE's are the
+     * kernel's. */
+    bool by_server = visit->store->store.is_remote && visit->root.disk.f_type != FUSE_SUPER_MAGIC;
     /* A waiting writer raises a signal: one that is ignored by default. */
     if (leased >= 0 && fcntl(leased, F_SETSIG, SIGURG) == 0 &&
-        fcntl(leased, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !is_remote(&visit->root))
+        fcntl(leased, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !by_server)
         result = -EAGAIN;
-    result = steady_confirm(fd, &op->expected.fingerprint, &state, result);
+    result = steady_confirm(fd, &op->expected.fingerprint, false, &state, result);
     if (result == 0)
         result = adopt_file(visit, op, fd, &state);
     node_close(&leased);

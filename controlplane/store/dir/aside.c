@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #define NOTE_PREFIX "kept-"
+#define FOLDER_FORMAT "%Y%m%dT%H%M%SZ"
 
 enum {
     FOLDERS_A_SECOND_MAX = 100000,
@@ -16,10 +17,11 @@ static char *path_of(const char *folder, const char *key)
 }
 
 /* Part by part, as the whole may be longer than a path can be. */
-static int open_parent(struct visit *visit, const char *folder, const char *key, bool make)
+static int open_parent(struct visit *visit, const char *area, const char *folder, const char *key,
+                       bool make)
 {
     g_autofree char *parts = g_strconcat(folder, "/", key, NULL);
-    int directory = root_open_private(visit->store->holds, &visit->root, ROOT_CONFLICTS);
+    int directory = root_open_private(visit->store->holds, &visit->root, area);
     for (char *rest = parts; directory >= 0 && strchr(rest, '/');) {
         const char *part = strsep(&rest, "/");
         int next = make ? or_errno(mkdirat(directory, part, S_IRWXU)) : 0;
@@ -44,14 +46,14 @@ static bool are_one_file(int directory, const char *name, int other_directory, c
            node_look(other_directory, other, &right) == 0 && left.stx_ino == right.stx_ino;
 }
 
-static int keep_in(struct visit *visit, const char *folder, const char *name, const char *key,
-                   const char *note)
+static int keep_in(struct visit *visit, const char *area, const char *folder, const char *name,
+                   const char *key, const char *note)
 {
-    int parent = open_parent(visit, folder, key, true);
+    int parent = open_parent(visit, area, folder, key, true);
     if (parent < 0)
         return parent;
     /* The note is a courtesy: the content is kept even where there can be none. */
-    bool noted = symlinkat(folder, visit->staging, note) == 0;
+    bool noted = note && symlinkat(folder, visit->staging, note) == 0;
     int result = node_move(visit->staging, name, parent, visit_name(key));
     /* A move made of a link and an unlink can be cut in two. */
     if (result == -EEXIST && are_one_file(visit->staging, name, parent, visit_name(key)))
@@ -62,31 +64,50 @@ static int keep_in(struct visit *visit, const char *folder, const char *name, co
     return result;
 }
 
-int aside_keep(struct visit *visit, const char *name, const char *key, const struct swap *swap,
-               struct kept *kept)
+/* Gives the folder that took it, which the caller frees in any case. */
+static int keep_in_free_folder(struct visit *visit, const char *area, const char *name,
+                               const char *key, time_t seconds, const char *note, char **folder)
 {
-    time_t seconds = swap->time;
     struct tm utc = {0};
     char time[32];
     gmtime_r(&seconds, &utc);
-    strftime(time, sizeof(time), "%Y%m%dT%H%M%SZ", &utc);
-    g_autofree char *note =
-        g_strdup_printf(NOTE_PREFIX "%" PRIx64 "-%s", swap->serial, swap->label);
-
+    strftime(time, sizeof(time), FOLDER_FORMAT, &utc);
     int result = -EEXIST;
     for (unsigned number = 1; number <= FOLDERS_A_SECOND_MAX; number++) {
-        g_autofree char *folder =
-            number == 1 ? g_strdup(time) : g_strdup_printf("%s.%u", time, number);
-        result = keep_in(visit, folder, name, key, note);
-        if (result == 0) {
-            *kept = (struct kept){path_of(folder, key), g_steal_pointer(&note)};
-            break;
-        }
+        g_free(*folder);
+        *folder = number == 1 ? g_strdup(time) : g_strdup_printf("%s.%u", time, number);
+        result = keep_in(visit, area, *folder, name, key, note);
         /* A read-only tree that was kept in the same second can stand in the way too. */
         if (!is_occupied(result) && !(result == -EACCES && number == 1))
             break;
     }
     return result;
+}
+
+int aside_keep(struct visit *visit, const char *name, const char *key, const struct swap *swap,
+               struct kept *kept)
+{
+    g_autofree char *folder = NULL;
+    g_autofree char *note =
+        g_strdup_printf(NOTE_PREFIX "%" PRIx64 "-%s", swap->serial, swap->label);
+    int result = keep_in_free_folder(visit, ROOT_CONFLICTS, name, key, swap->time, note, &folder);
+    if (result == 0)
+        *kept = (struct kept){path_of(folder, key), g_steal_pointer(&note)};
+    return result;
+}
+
+int aside_keep_in_history(struct visit *visit, const char *name, const char *key, uint64_t time)
+{
+    g_autofree char *folder = NULL;
+    return keep_in_free_folder(visit, ROOT_HISTORY, name, key, time, NULL, &folder);
+}
+
+bool aside_folder_time(const char *folder, uint64_t *time)
+{
+    struct tm utc = {0};
+    const char *rest = strptime(folder, FOLDER_FORMAT, &utc);
+    *time = timegm(&utc);
+    return rest && (*rest == '\0' || *rest == '.');
 }
 
 const char *aside_note_label(const char *name)
@@ -102,7 +123,7 @@ char *aside_read_note(struct visit *visit, const char *note, const char *key)
     if (readlinkat(visit->staging, note, folder, NAME_MAX) <= 0 || !key_is_valid(folder))
         return NULL;
     struct statx state;
-    int parent = open_parent(visit, folder, key, false);
+    int parent = open_parent(visit, ROOT_CONFLICTS, folder, key, false);
     bool arrived = parent >= 0 && node_look(parent, visit_name(key), &state) == 0;
     node_close(&parent);
     return arrived ? path_of(folder, key) : NULL;

@@ -1,11 +1,17 @@
-/* Keeps displaced content as `.spate/conflicts/TIME/KEY`. */
+/* Keeps displaced content as `.spate/conflicts/TIME/KEY` or `.spate/history/TIME/KEY`. */
 #pragma once
 
 #include "controlplane/store/dir/swap.h"
 
-/* Moves `name` there from staging. Never replaces anything. */
+/* Moves `name` from staging to the conflicts. Never replaces anything. */
 int aside_keep(struct visit *visit, const char *name, const char *key, const struct swap *swap,
                struct kept *kept);
+
+/* The same to the history. */
+int aside_keep_in_history(struct visit *visit, const char *name, const char *key, uint64_t time);
+
+/* The second that a folder's name stands for; false if it is not one of ours. */
+bool aside_folder_time(const char *folder, uint64_t *time);
 
 /* If a name in staging is a note, the label of the key that it tells of; else NULL. */
 const char *aside_note_label(const char *name);

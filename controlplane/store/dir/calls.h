@@ -14,8 +14,12 @@ struct dir_store {
     bool accepting;
     bool privileged;
     uid_t user;
+    uint64_t keep_seconds;
+    uint64_t keep_every_seconds;
 
     struct holds *holds;
+    struct journal *journal;
+    struct remote *remote;
     struct sync_watch *sync_watch;
     struct run_cache *run_cache;
     GAsyncQueue *idle_rings;
@@ -23,6 +27,7 @@ struct dir_store {
     _Atomic uint64_t serial; /* for names in the staging directory */
     atomic_bool lacks_unnamed_files;
     atomic_bool lacks_rings;
+    _Atomic uint64_t oldest_history; /* nothing in it is from before this second */
 };
 
 static inline struct dir_store *dir_store_of(struct store *store)
@@ -36,8 +41,8 @@ void dir_abandon_list(struct store *store, void *cursor);
 void dir_stat(struct store *store, struct store_lookup *lookups, size_t count);
 size_t dir_describe(struct store *store, struct store_description *descriptions, size_t count,
                     uint8_t *buffer, size_t *length);
-int dir_read(struct store *store, const char *key, const struct fingerprint *fingerprint,
-             bool sparse, struct store_piece *pieces, size_t count);
+int dir_read(struct store *store, struct store_reading *request, struct store_piece *pieces,
+             size_t count);
 void dir_stage(struct store *store, struct store_op *const *ops, size_t count);
 void dir_write(struct store *store, struct store_op *op, const struct store_piece *pieces,
                size_t count);
@@ -49,3 +54,6 @@ void dir_release(struct store *store, struct store_op *const *ops, size_t count)
 int dir_recover(struct store *store, struct store_op *const *ops, size_t count);
 int dir_restore_directory(struct store *store, const char *key, uint32_t mode,
                           struct timespec modified);
+int dir_expire(struct store *store);
+bool dir_restore(struct store *store, const char *prefix, int64_t at, const char *to,
+                 const atomic_bool *cancelled, struct store_restored *restored, GError **error);

@@ -29,11 +29,13 @@ static int has_holes(int fd, uint64_t size)
 
 /* Returns whether it has holes. */
 static int read_file(struct describing *work, struct store_description *description, int fd,
-                     uint64_t size)
+                     const struct statx *state)
 {
+    uint64_t size = state->stx_size;
+    bool grew = steady_has_grown(state, &description->expected.fingerprint);
     int sparse = has_holes(fd, size);
     int result = sparse < 0 ? sparse : node_read_xattrs((struct node){fd, false}, work->xattrs);
-    if (result < 0 || sparse || !description->want_content)
+    if (result < 0 || sparse || grew || !description->want_content)
         return result < 0 ? result : sparse;
     uint8_t *content = place_for_content(work, size);
     if (!content)
@@ -79,13 +81,28 @@ static int read_item(struct describing *work, struct store_description *descript
 
     /* A busy directory has moved on from the caller's fingerprint, which is the one that counts. */
     const struct fingerprint *fingerprint = &description->expected.fingerprint;
-    steady_wait(fingerprint->changed_ns ? fingerprint->changed_ns
-                                        : node_fingerprint(state).changed_ns);
-    int result = type == ITEM_FILE ? read_file(work, description, fd, state->stx_size)
+    steady_wait(fd, fingerprint->changed_ns ? fingerprint->changed_ns
+                                            : node_fingerprint(state).changed_ns);
+    int result = type == ITEM_FILE ? read_file(work, description, fd, state)
                                    : node_read_xattrs((struct node){fd, true}, work->xattrs);
     if (result == 0 && type == ITEM_SYMLINK)
         result = read_target(work, description, fd);
-    return steady_confirm(fd, fingerprint, state, result);
+    return steady_confirm(fd, fingerprint, description->may_grow, state, result);
+}
+
+static int as_before_growth(struct store_description *description, struct statx *state)
+{
+    const struct item *expected = &description->expected;
+    /* A wrapped time cannot be told from a later one, so only those since 1970 are taken. */
+    uint64_t modified = expected->fingerprint.modified_ns;
+    if (modified > INT64_MAX || (expected->born_ns != 0 && expected->born_ns != node_born(state)))
+        return -ESTALE;
+    state->stx_size = expected->fingerprint.size;
+    state->stx_mtime.tv_sec = (int64_t)(modified / NANOSECONDS_A_SECOND);
+    state->stx_mtime.tv_nsec = modified % NANOSECONDS_A_SECOND;
+    description->content = (struct bytes){0};
+    description->has_content = false;
+    return 0;
 }
 
 /* -ENOBUFS if it does not fit. */
@@ -94,12 +111,15 @@ static int describe(struct describing *work, struct store_description *descripti
     const struct item *expected = &description->expected;
     struct statx state;
     int fd = expected->type == ITEM_FILE
-                 ? steady_open_file(&work->visit, description->key, &expected->fingerprint, &state)
+                 ? steady_open_growing(&work->visit, description->key, &expected->fingerprint,
+                                       description->may_grow, &state)
                  : steady_open_path(&work->visit, description->key, &expected->fingerprint, &state);
     if (fd < 0)
         return fd;
     int sparse = read_item(work, description, fd, &state);
     close(fd);
+    if (sparse >= 0 && steady_has_grown(&state, &expected->fingerprint))
+        sparse = sparse ? -ESTALE : as_before_growth(description, &state);
     if (sparse < 0)
         return sparse;
     if (!place_for_content(work, 0))

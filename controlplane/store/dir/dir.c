@@ -3,10 +3,16 @@
 #include "controlplane/store/dir/calls.h"
 #include "controlplane/store/dir/extents.h"
 #include "controlplane/store/dir/hold.h"
+#include "controlplane/store/dir/journal.h"
+#include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/runs.h"
 #include "controlplane/store/dir/sync_watch.h"
 
 #include <unistd.h>
+
+enum {
+    KEEP_EVERY_DEFAULT = 60 * 60,
+};
 
 static void dir_close(struct store *store)
 {
@@ -15,6 +21,8 @@ static void dir_close(struct store *store)
     g_async_queue_unref(dir->idle_rings);
     run_cache_free(dir->run_cache);
     sync_watch_free(dir->sync_watch);
+    remote_free(dir->remote);
+    journal_free(dir->journal);
     holds_free(dir->holds);
     g_free(dir->identity);
     g_free(dir->location);
@@ -38,6 +46,8 @@ static const struct store_calls calls = {
     .release = dir_release,
     .recover = dir_recover,
     .restore_directory = dir_restore_directory,
+    .expire = dir_expire,
+    .restore = dir_restore,
 };
 
 struct store *dir_open(const struct store_options *options)
@@ -50,6 +60,11 @@ struct store *dir_open(const struct store_options *options)
     dir->privileged = options->privileged;
     dir->user = geteuid();
     dir->holds = options->accepting ? holds_new() : NULL;
+    dir->keep_seconds = options->keep_seconds;
+    dir->keep_every_seconds =
+        options->keep_every_seconds ? options->keep_every_seconds : KEEP_EVERY_DEFAULT;
+    dir->journal = journal_new(dir->identity);
+    dir->remote = remote_new();
     dir->sync_watch = sync_watch_new();
     dir->run_cache = run_cache_new();
     dir->idle_rings = g_async_queue_new_full(extents_free_ring);

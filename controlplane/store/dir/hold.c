@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    STRIPES = 64,
+    STRIPES = 1021,
 };
 
 struct stripe {
@@ -18,8 +18,10 @@ struct stripe {
 
 struct holds {
     bool needed_for_access;
-    struct stripe stripes[STRIPES];
 };
+
+/* One set for the process, as a replica can be open twice. */
+static struct stripe stripes[STRIPES];
 
 /* Under its stripe's lock. */
 struct held_directory {
@@ -45,15 +47,11 @@ struct holds *holds_new(void)
 {
     struct holds *holds = g_new0(struct holds, 1);
     holds->needed_for_access = !overrides_permissions();
-    for (size_t i = 0; i < STRIPES; i++)
-        g_mutex_init(&holds->stripes[i].lock);
     return holds;
 }
 
 void holds_free(struct holds *holds)
 {
-    for (size_t i = 0; holds && i < STRIPES; i++)
-        g_mutex_clear(&holds->stripes[i].lock);
     g_free(holds);
 }
 
@@ -93,13 +91,13 @@ static struct held_directory *add(struct stripe *stripe, const struct statx *sta
     return directory;
 }
 
-static int join(struct holds *holds, struct hold *hold, int fd)
+static int join(struct hold *hold, int fd)
 {
     struct statx state;
     int result = node_look(fd, "", &state);
     if (result < 0)
         return result;
-    struct stripe *stripe = &holds->stripes[state.stx_ino % STRIPES];
+    struct stripe *stripe = &stripes[state.stx_ino % STRIPES];
     g_mutex_lock(&stripe->lock);
     struct held_directory *directory = find(stripe, &state);
     if (!directory) {
@@ -116,7 +114,7 @@ static int join(struct holds *holds, struct hold *hold, int fd)
 
 int hold_take(struct holds *holds, struct hold *hold, int fd, mode_t access)
 {
-    int result = hold->directory ? 0 : join(holds, hold, fd);
+    int result = hold->directory ? 0 : join(hold, fd);
     struct held_directory *directory = hold->directory;
     if (!directory || !holds->needed_for_access)
         return result;

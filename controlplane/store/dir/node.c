@@ -75,6 +75,11 @@ static uint64_t nanoseconds(struct statx_timestamp time)
     return (uint64_t)time.tv_sec * NANOSECONDS_A_SECOND + time.tv_nsec;
 }
 
+uint64_t node_born(const struct statx *state)
+{
+    return state->stx_mask & STATX_BTIME ? nanoseconds(state->stx_btime) : 0;
+}
+
 struct timespec node_modified(const struct statx *state)
 {
     return (struct timespec){state->stx_mtime.tv_sec, state->stx_mtime.tv_nsec};
@@ -128,15 +133,22 @@ static uint64_t device_of(const struct statx *state)
     return (uint64_t)state->stx_dev_major << 32 | state->stx_dev_minor;
 }
 
+bool node_is_same(const struct statx *left, const struct statx *right)
+{
+    return left->stx_ino == right->stx_ino && device_of(left) == device_of(right);
+}
+
 struct item node_item(const struct statx *state, const struct statx *root)
 {
-    struct item item = {.type = node_type(state), .fingerprint = node_fingerprint(state)};
+    struct item item = {.type = node_type(state),
+                        .fingerprint = node_fingerprint(state),
+                        .born_ns = node_born(state)};
     if (item.type == ITEM_DIRECTORY || state->stx_nlink < 2)
         return item;
     /* Inode numbers are used again, and by nested mounts. The root's device may be renumbered. */
     uint64_t words[] = {
         state->stx_ino,
-        state->stx_mask & STATX_BTIME ? nanoseconds(state->stx_btime) : 0,
+        item.born_ns,
         device_of(state) == device_of(root) ? 0 : device_of(state),
     };
     item.link_group = digest_words(words, G_N_ELEMENTS(words));
@@ -262,6 +274,14 @@ int node_remove(int directory, const char *name)
 {
     int result = or_errno(unlinkat(directory, name, 0));
     return result == -EISDIR ? or_errno(unlinkat(directory, name, AT_REMOVEDIR)) : result;
+}
+
+int node_sync_directory(int directory)
+{
+    int fd = node_open_to_read(directory, ".", O_DIRECTORY, false);
+    int result = fd < 0 ? fd : or_errno(fsync(fd));
+    node_close(&fd);
+    return result == -EINVAL ? 0 : result;
 }
 
 int node_read(int fd, uint8_t *data, size_t length, uint64_t offset)

@@ -35,11 +35,13 @@ int node_open_to_read(int directory, const char *name, int flags, bool spare_acc
 void node_close(int *fd);
 
 enum item_type node_type(const struct statx *state);
+uint64_t node_born(const struct statx *state); /* 0: not known */
 struct timespec node_modified(const struct statx *state);
 struct fingerprint node_fingerprint(const struct statx *state);
 struct attributes node_attributes(const struct statx *state);
 bool node_has_time(const struct statx *state, struct timespec modified);
 bool node_matches(const struct statx *state, const struct fingerprint *fingerprint);
+bool node_is_same(const struct statx *left, const struct statx *right);
 struct item node_item(const struct statx *state, const struct statx *root);
 
 /* Stands for the inode, size, time, mode and owners: what a rename leaves alone. Never 0. */
@@ -57,11 +59,20 @@ int node_read_xattrs(struct node node, GByteArray *packed);
 /* Gives an open file, which may have no name yet, a name. */
 int node_link(int fd, int directory, const char *name);
 
+/* Does a link's failure say that this file can have no further name? */
+static inline bool node_link_was_refused(int result)
+{
+    return result == -EMLINK || result == -EPERM || result == -EOPNOTSUPP || result == -ENOSYS;
+}
+
 /* -EEXIST rather than replace anything, also where the file system lacks RENAME_NOREPLACE. */
 int node_move(int from_directory, const char *from, int to_directory, const char *to);
 
 /* Removes a name, or an empty directory. */
 int node_remove(int directory, const char *name);
+
+/* For a directory that may be open with O_PATH. One that has no fsync needs none. */
+int node_sync_directory(int directory);
 
 /* Reading fails with -ESTALE if the file ends too soon. */
 int node_read(int fd, uint8_t *data, size_t length, uint64_t offset);

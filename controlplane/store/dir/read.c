@@ -74,25 +74,28 @@ static int read_pieces(struct visit *visit, int fd, const struct fingerprint *fi
     return result < 0 ? result : planned;
 }
 
-int dir_read(struct store *store, const char *key, const struct fingerprint *fingerprint,
-             bool sparse, struct store_piece *pieces, size_t count)
+int dir_read(struct store *store, struct store_reading *request, struct store_piece *pieces,
+             size_t count)
 {
+    const struct fingerprint *fingerprint = &request->fingerprint;
     if (count == 0)
         return 0;
     struct visit visit;
     struct statx state;
     visit_begin(&visit, store);
-    int fd = steady_open_file(&visit, key, fingerprint, &state);
+    int fd = steady_open_growing(&visit, request->key, fingerprint, request->may_grow, &state);
     int result = fd;
     if (fd >= 0) {
         struct fingerprint file = node_fingerprint(&state);
+        file.size = fingerprint->size;
         if (pieces[0].offset == 0) {
             /* As in describing, which may not have come first: the seek waits for a write. */
-            steady_wait(file.changed_ns);
+            steady_wait(fd, fingerprint->changed_ns ? fingerprint->changed_ns : file.changed_ns);
             lseek(fd, 0, SEEK_DATA);
         }
-        result = read_pieces(&visit, fd, &file, sparse, pieces, count);
-        result = steady_confirm(fd, fingerprint, &state, result);
+        result = read_pieces(&visit, fd, &file, request->sparse, pieces, count);
+        result = steady_confirm(fd, fingerprint, request->may_grow, &state, result);
+        request->grew |= result >= 0 && steady_has_grown(&state, fingerprint);
         close(fd);
     }
     visit_end(&visit);

@@ -1,9 +1,12 @@
 /* Putting a replica in order after a crash. */
 #include "controlplane/store/dir/aside.h"
+#include "controlplane/store/dir/journal.h"
+#include "controlplane/store/dir/move.h"
+#include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/steady.h"
 #include "controlplane/store/dir/sync.h"
+#include "controlplane/store/dir/walk.h"
 
-#include <dirent.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,8 +25,6 @@ struct recovery {
     GHashTable *claims; /* by label */
     bool put_away;      /* something, which must be made durable */
 };
-
-typedef int name_handler(struct recovery *recovery, const char *name);
 
 static void add_claim(GHashTable *claims, struct store_op *op, size_t length, bool own_key)
 {
@@ -64,8 +65,9 @@ static void report_kept(const struct claim *claim, char *path)
     }
 }
 
-static int read_note(struct recovery *recovery, const char *name)
+static int read_note(void *context, const char *name)
 {
+    struct recovery *recovery = context;
     const char *label = aside_note_label(name);
     const struct claim *claim = label ? g_hash_table_lookup(recovery->claims, label) : NULL;
     if (claim)
@@ -73,8 +75,9 @@ static int read_note(struct recovery *recovery, const char *name)
     return 0;
 }
 
-static int finish_swap(struct recovery *recovery, const char *name)
+static int finish_swap(void *context, const char *name)
 {
+    struct recovery *recovery = context;
     struct swap swap;
     if (!swap_parse(name, &swap))
         return 0;
@@ -88,8 +91,9 @@ static int finish_swap(struct recovery *recovery, const char *name)
     return result == -ENOENT ? 0 : result;
 }
 
-static int remove_litter(struct recovery *recovery, const char *name)
+static int remove_litter(void *context, const char *name)
 {
+    struct recovery *recovery = context;
     struct swap swap;
     if (swap_parse(name, &swap))
         return 0;
@@ -100,27 +104,7 @@ static int remove_litter(struct recovery *recovery, const char *name)
 
 static int for_each_staged_name(struct recovery *recovery, name_handler *handle)
 {
-    int fd = node_open_to_read(recovery->visit.staging, ".", O_DIRECTORY, false);
-    if (fd < 0)
-        return fd;
-    DIR *listing = fdopendir(fd);
-    if (!listing) {
-        close(fd);
-        return -ENOMEM;
-    }
-    int result = 0;
-    while (result == 0) {
-        errno = 0;
-        const struct dirent *entry = readdir(listing);
-        if (!entry) {
-            result = -errno;
-            break;
-        }
-        if (entry->d_name[0] != '.')
-            result = handle(recovery, entry->d_name);
-    }
-    closedir(listing);
-    return result;
+    return walk_names(NULL, recovery->visit.staging, handle, recovery);
 }
 
 /* Swaps are judged by what else is in staging, so the litter goes last. */
@@ -133,7 +117,28 @@ static int empty_staging(struct recovery *recovery)
         result = for_each_staged_name(recovery, finish_swap);
     if (result == 0 && recovery->put_away)
         result = sync_everything(&recovery->visit);
+    recovery->put_away = false;
     return result < 0 ? result : for_each_staged_name(recovery, remove_litter);
+}
+
+static int empty_every_shard(struct recovery *recovery)
+{
+    struct visit *visit = &recovery->visit;
+    int result = empty_staging(recovery);
+    int shards =
+        result < 0 ? -ENOENT : root_find_private(visit->store->holds, &visit->root, ROOT_SHARDS);
+    if (shards < 0)
+        return shards == -ENOENT ? result : shards;
+    uint64_t present = 0;
+    result = remote_list_shards(shards, &present);
+    close(shards);
+    for (unsigned shard = 1; shard <= REMOTE_SHARDS && result == 0; shard++) {
+        visit_use_shard(visit, shard);
+        if (present >> (shard - 1) & 1)
+            result = empty_staging(recovery);
+    }
+    visit_use_shard(visit, 0);
+    return result;
 }
 
 static bool have_same_bytes(int left, int right, uint64_t size)
@@ -173,11 +178,17 @@ static bool is_unwritten(struct fingerprint known, const struct statx *state)
     return node_matches(state, &known);
 }
 
+static bool is_unwritten_or_adopted(struct fingerprint known, const struct store_op *op,
+                                    const struct statx *state)
+{
+    if (node_has_time(state, op->attributes.modified))
+        known.modified_ns = node_fingerprint(state).modified_ns;
+    return is_unwritten(known, state);
+}
+
 static bool took_effect(struct visit *visit, struct store_op *op, const struct statx *state)
 {
     struct fingerprint found = node_fingerprint(state);
-    struct fingerprint adopted = op->expected.fingerprint;
-    adopted.modified_ns = found.modified_ns;
     switch (op->kind) {
     case STORE_PUT:
         return node_type(state) == op->landed.type && is_unwritten(op->landed.fingerprint, state);
@@ -190,8 +201,9 @@ static bool took_effect(struct visit *visit, struct store_op *op, const struct s
         return true;
     case STORE_ADOPT:
         return node_type(state) == op->expected.type &&
-               (is_unwritten(op->expected.fingerprint, state) ||
-                (is_unwritten(adopted, state) && node_has_time(state, op->attributes.modified)));
+               is_unwritten_or_adopted(op->expected.fingerprint, op, state);
+    case STORE_MOVE:
+        return is_unwritten_or_adopted(op->link_fingerprint, op, state);
     default:
         return false;
     }
@@ -200,7 +212,14 @@ static bool took_effect(struct visit *visit, struct store_op *op, const struct s
 static int judge(struct visit *visit, struct store_op *op)
 {
     struct statx state;
-    if (visit_look(visit, op->key, &state) < 0 || !took_effect(visit, op, &state))
+    if (op->kind == STORE_MOVE && !move_recover(visit, op))
+        return -ECANCELED;
+    int result = visit_look(visit, op->key, &state);
+    if (op->kind == STORE_REMOVE && visit_found_nothing(result)) {
+        op->landed = (struct item){.type = ITEM_ABSENT};
+        return 0;
+    }
+    if (result < 0 || !took_effect(visit, op, &state))
         return -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);
     return 0;
@@ -210,7 +229,13 @@ int dir_recover(struct store *store, struct store_op *const *ops, size_t count)
 {
     struct recovery recovery = {.claims = collect_claims(ops, count)};
     visit_begin(&recovery.visit, store);
-    int result = dir_store_of(store)->accepting ? empty_staging(&recovery) : recovery.visit.error;
+    int result = recovery.visit.error;
+    if (result == 0 && dir_store_of(store)->accepting) {
+        /* A journal that cannot be used fails each commit, which says why. */
+        journal_reload(&recovery.visit);
+        result = empty_every_shard(&recovery);
+        dir_store_of(store)->oldest_history = 0;
+    }
     for (size_t i = 0; i < count && result == 0; i++) {
         if (ops[i]->error == 0)
             ops[i]->error = judge(&recovery.visit, ops[i]);

@@ -5,6 +5,7 @@
 #include "controlplane/store/dir/acl.h"
 #include "controlplane/store/dir/beneath.h"
 #include "controlplane/store/dir/dir.h"
+#include "controlplane/store/dir/remote.h"
 
 #include <linux/magic.h>
 #include <stdio.h>
@@ -28,9 +29,14 @@ bool root_is_in_memory(const struct root *root)
     return root->disk.f_type == TMPFS_MAGIC || root->disk.f_type == RAMFS_MAGIC;
 }
 
+static int open_path(const char *location)
+{
+    return or_errno(open(location, O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
 static int open_location(const char *location, struct root *root)
 {
-    root->fd = or_errno(open(location, O_PATH | O_DIRECTORY | O_CLOEXEC));
+    root->fd = open_path(location);
     int result = root->fd < 0 ? root->fd : node_look(root->fd, "", &root->state);
     return result < 0 ? result : or_errno(fstatfs(root->fd, &root->disk));
 }
@@ -92,6 +98,12 @@ int root_open_private(struct holds *holds, const struct root *root, const char *
         }
     }
     return fd;
+}
+
+int root_find_private(struct holds *holds, const struct root *root, const char *name)
+{
+    g_autofree char *path = key_join(KEY_RESERVED, name);
+    return beneath_open(holds, root->fd, path);
 }
 
 /* -EPROTONOSUPPORT for a newer version; -EBADMSG for what is no mark. */
@@ -204,11 +216,23 @@ static int verify(const struct dir_store *store, const struct root *root)
     return g_strcmp0(found, store->identity) == 0 ? 0 : -ENOMEDIUM;
 }
 
-int root_open(const struct dir_store *store, struct root *root, GError **error)
+static bool look_at_mark(const struct dir_store *store, int root, struct statx *mark)
 {
+    return store->store.is_remote && store->accepting && root >= 0 &&
+           node_look(root, KEY_RESERVED "/" MARK_FILE, mark) == 0;
+}
+
+static int open_and_verify(struct dir_store *store, struct root *root, GError **error)
+{
+    struct statx mark;
     int result = open_location(store->location, root);
     if (result == 0)
+        store->store.is_remote = remote_is_type(root->disk.f_type);
+    bool marked = result == 0 && look_at_mark(store, root->fd, &mark);
+    if (result == 0)
         result = verify(store, root);
+    if (result == 0 && marked)
+        remote_remember_root(store->remote, &mark, root);
     if (result == 0)
         return 0;
     node_close(&root->fd);
@@ -216,10 +240,21 @@ int root_open(const struct dir_store *store, struct root *root, GError **error)
     return result == -EMFILE || result == -ENFILE || result == -ENOMEM ? result : -ENOMEDIUM;
 }
 
+int root_open(struct dir_store *store, struct root *root, GError **error)
+{
+    /* Reading the mark takes many round trips, and a look shows that it is the one read before. */
+    struct statx mark;
+    root->fd = store->store.is_remote && store->accepting ? open_path(store->location) : -1;
+    if (look_at_mark(store, root->fd, &mark) && remote_recall_root(store->remote, &mark, root))
+        return 0;
+    node_close(&root->fd);
+    return open_and_verify(store, root, error);
+}
+
 bool dir_check(struct store *store, uint64_t *free_bytes, GError **error)
 {
     struct root root;
-    if (root_open(dir_store_of(store), &root, error) < 0)
+    if (open_and_verify(dir_store_of(store), &root, error) < 0)
         return false;
     *free_bytes = root.disk.f_bavail * root.disk.f_frsize;
     close(root.fd);

@@ -8,7 +8,11 @@
 #include <sys/vfs.h>
 
 #define ROOT_STAGING "staging"
+#define ROOT_SHARDS "shards"
 #define ROOT_CONFLICTS "conflicts"
+#define ROOT_HISTORY "history"
+#define ROOT_LINKED "linked"
+#define ROOT_JOURNAL "journal"
 
 struct root {
     int fd; /* O_PATH */
@@ -17,7 +21,7 @@ struct root {
 };
 
 /* -ENOMEDIUM unless it is the root that was added. `error` may be NULL. */
-int root_open(const struct dir_store *store, struct root *root, GError **error);
+int root_open(struct dir_store *store, struct root *root, GError **error);
 
 /* Is it on a file system that has no disk behind it? */
 bool root_is_in_memory(const struct root *root);
@@ -27,3 +31,6 @@ bool root_is_in_memory(const struct root *root);
  * new files to inherit.
  */
 int root_open_private(struct holds *holds, const struct root *root, const char *name);
+
+/* Opens `.spate/NAME` with O_PATH, if it is there. */
+int root_find_private(struct holds *holds, const struct root *root, const char *name);

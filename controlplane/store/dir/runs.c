@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <glib.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum {
     SLOTS = 251,
+    COPY_STEP = 64 << 20,
 };
 
 struct run_cache {
@@ -29,6 +31,31 @@ int runs_find(int fd, uint64_t offset, uint64_t size, struct data_run *run)
         return end < 0 && errno != ENXIO ? -errno : -ESTALE;
     *run = (struct data_run){MIN((uint64_t)start, size), MIN((uint64_t)end, size)};
     return 0;
+}
+
+/* Returns how much was copied. */
+static int copy_some(int from, int to, off_t offset, size_t length)
+{
+    off_t out = offset;
+    ssize_t count = copy_file_range(from, &offset, to, &out, length, 0);
+    if (count < 0 && (errno == EXDEV || errno == EOPNOTSUPP || errno == EINVAL || errno == ENOSYS))
+        count = lseek(to, offset, SEEK_SET) < 0 ? -1 : sendfile(to, from, &offset, length);
+    if (count <= 0)
+        return count == 0 ? -ESTALE : -errno;
+    return (int)count;
+}
+
+int runs_copy(int from, int to, uint64_t size, const atomic_bool *cancelled)
+{
+    int result = ftruncate(to, size) < 0 ? -errno : 0;
+    for (struct data_run run = {0}; result >= 0 && run.end < size;) {
+        result = runs_find(from, run.end, size, &run);
+        for (uint64_t at = run.start; result >= 0 && at < run.end; at += result)
+            result = cancelled && *cancelled
+                         ? -ECANCELED
+                         : copy_some(from, to, at, MIN(run.end - at, COPY_STEP));
+    }
+    return MIN(result, 0);
 }
 
 struct run_cache *run_cache_new(void)

@@ -3,6 +3,8 @@
 
 #include "controlplane/store/item.h"
 
+#include <stdatomic.h>
+
 struct data_run {
     uint64_t start;
     uint64_t end;
@@ -10,6 +12,9 @@ struct data_run {
 
 /* The first run at or after `offset`; if there is none, an empty one at `size`. */
 int runs_find(int fd, uint64_t offset, uint64_t size, struct data_run *run);
+
+/* Copies a file into an empty one, with its holes. -ECANCELED once `cancelled`, if any, is set. */
+int runs_copy(int from, int to, uint64_t size, const atomic_bool *cancelled);
 
 /*
  * Finding a run's end takes time in proportion to its length, so a file that is read in many calls

@@ -1,7 +1,9 @@
 /* An op's beginning and its end. */
 #include "controlplane/store/dir/stage.h"
 
+#include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/staged.h"
+#include "controlplane/store/dir/sync.h"
 #include "controlplane/store/dir/sync_watch.h"
 #include "controlplane/store/xattrs.h"
 
@@ -18,12 +20,18 @@ int stage_check_op(const struct store_op *op)
     const struct attributes *attributes = &op->attributes;
     if (!key_is_valid(op->key))
         return -EINVAL;
-    if (op->key[0] == '\0' && (op->kind == STORE_PUT || op->kind == STORE_LINK))
+    if (op->key[0] == '\0' && op->kind != STORE_DIRECTORY && op->kind != STORE_ADOPT)
         return -EINVAL;
-    if (op->kind == STORE_LINK)
-        return op->link_key && key_is_valid(op->link_key) ? 0 : -EINVAL;
+    if ((op->kind == STORE_LINK || op->kind == STORE_MOVE) &&
+        !(op->link_key && key_is_valid(op->link_key)))
+        return -EINVAL;
+    if (op->kind == STORE_LINK || op->kind == STORE_REMOVE)
+        return 0;
+    if (op->kind == STORE_MOVE && strcmp(op->key, op->link_key) == 0)
+        return -EINVAL;
     if (attributes->modified.tv_nsec < 0 || attributes->modified.tv_nsec >= NANOSECONDS_A_SECOND ||
-        !xattrs_are_valid(op->xattrs) || (op->kind == STORE_PUT && !is_puttable(attributes->type)))
+        !xattrs_are_valid(op->xattrs) ||
+        ((op->kind == STORE_PUT || op->kind == STORE_MOVE) && !is_puttable(attributes->type)))
         return -EBADMSG;
     return attributes->size > INT64_MAX ? -EFBIG : 0;
 }
@@ -64,6 +72,9 @@ static int create_empty(struct visit *visit, struct op_state *state, const struc
     bool dense = !op->attributes.sparse;
     if (op->attributes.type != ITEM_FILE)
         return -EBADMSG;
+    /* A remote root's figures are those of its last check. */
+    if (dense && visit->store->store.is_remote && fstatfs(visit->root.fd, &visit->root.disk) < 0)
+        return -errno;
     if (dense && disk->f_blocks > 0 && size > disk->f_bavail * disk->f_frsize)
         return -ENOSPC;
     int result = staged_create(visit, &state->content, ITEM_FILE, S_IRUSR | S_IWUSR, NULL);
@@ -87,12 +98,12 @@ static int stage_content(struct visit *visit, struct op_state *state, struct sto
 static int stage(struct visit *visit, struct store_op *op)
 {
     int result = stage_check_op(op);
-    int staging = result < 0 ? result : visit_staging(visit);
-    if (staging < 0)
-        return staging;
+    if (result < 0 || visit->error < 0)
+        return result < 0 ? result : visit->error;
     struct op_state *state = op_state_of(op);
+    state->shard = visit->shard;
     if (!state->watching) {
-        result = sync_watch_join(visit->store->sync_watch, staging, &state->sync_failures);
+        result = sync_join_watch(visit, &state->sync_failures);
         state->watching = result == 0;
     }
     if (result < 0 || op->kind != STORE_PUT)
@@ -109,6 +120,8 @@ void dir_stage(struct store *store, struct store_op *const *ops, size_t count)
 {
     struct visit visit;
     visit_begin(&visit, store);
+    if (store->is_remote)
+        visit_use_shard(&visit, remote_next_shard(visit.store->remote));
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->error == 0)
             ops[i]->error = stage(&visit, ops[i]);
@@ -128,6 +141,8 @@ static bool any_has_names(struct store_op *const *ops, size_t count)
 
 static void release(struct dir_store *store, struct visit *visit, struct op_state *state)
 {
+    if (visit)
+        visit_use_shard(visit, state->shard);
     staged_discard(visit, &state->content);
     for (GSList *note = state->notes; note && visit_staging(visit) >= 0; note = note->next)
         unlinkat(visit->staging, note->data, 0);

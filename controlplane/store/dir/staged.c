@@ -124,22 +124,22 @@ int staged_complete(struct dir_store *store, struct staged *staged, struct store
     staged->digest = node_digest(&dressing.state);
     staged->fingerprint = node_fingerprint(&dressing.state);
     staged->fingerprint.changed_ns = 0;
-    op->landed = (struct item){.type = staged->type, .fingerprint = staged->fingerprint};
+    op->landed = (struct item){.type = staged->type,
+                               .fingerprint = staged->fingerprint,
+                               .born_ns = node_born(&dressing.state)};
     op->dropped |= dressing.dropped;
     return 0;
 }
 
-static int copy_runs(int from, int to, uint64_t size)
+int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state)
 {
-    int result = or_errno(ftruncate(to, size));
-    for (struct data_run run = {0}; result == 0 && run.end < size;) {
-        result = runs_find(from, run.end, size, &run);
-        for (off_t in = run.start, out = in; result == 0 && (uint64_t)in < run.end;) {
-            ssize_t count = copy_file_range(from, &in, to, &out, run.end - in, 0);
-            if (count <= 0)
-                result = count == 0 ? -ESTALE : -errno;
-        }
-    }
+    enum item_type type = node_type(state);
+    char target[PATH_MAX + 1] = "";
+    int result = type == ITEM_SYMLINK ? or_errno(readlinkat(fd, "", target, PATH_MAX)) : 0;
+    if (result >= 0)
+        result = staged_create(visit, staged, type, S_IRUSR | S_IWUSR, target);
+    if (result == 0 && type == ITEM_FILE)
+        result = runs_copy(fd, staged->fd, state->stx_size, NULL);
     return result;
 }
 
@@ -152,15 +152,9 @@ int staged_copy(struct visit *visit, struct staged *staged, const char *key,
                                          : steady_open_path(visit, key, fingerprint, &state);
     if (fd < 0)
         return fd;
-    char target[PATH_MAX + 1] = "";
-    int result = node_type(&state) == original->type ? 0 : -ESTALE;
-    if (result == 0 && original->type == ITEM_SYMLINK)
-        result = or_errno(readlinkat(fd, "", target, PATH_MAX));
-    if (result >= 0)
-        result = staged_create(visit, staged, original->type, S_IRUSR | S_IWUSR, target);
-    if (result == 0 && original->type == ITEM_FILE)
-        result = copy_runs(fd, staged->fd, state.stx_size);
-    result = steady_confirm(fd, fingerprint, &state, result);
+    int result =
+        node_type(&state) == original->type ? staged_copy_open(visit, staged, fd, &state) : -ESTALE;
+    result = steady_confirm(fd, fingerprint, false, &state, result);
     close(fd);
     return result;
 }
@@ -186,13 +180,33 @@ int staged_rest(struct staged *staged)
     return result;
 }
 
+/* Renames between directories take turns across the whole file system, and links do not. */
+static int place_by_link(struct visit *visit, struct staged *staged, const char *name)
+{
+    /* A name that is removed while its file is open lingers as a hidden one. */
+    int result = staged->fd < 0 ? 0 : or_errno(close(staged->fd));
+    staged->fd = -1;
+    struct staged_name own = staged_name(staged->serial);
+    if (result == 0)
+        result = or_errno(linkat(visit->staging, own.text, visit->parent, name, 0));
+    if (result == 0)
+        staged->named = unlinkat(visit->staging, own.text, 0) < 0;
+    return result;
+}
+
 int staged_place(struct visit *visit, struct staged *staged, const char *name)
 {
     if (!staged->named)
         return node_link(staged->fd, visit->parent, name);
     int result = visit_staging(visit);
-    if (result >= 0)
-        result = node_move(result, staged_name(staged->serial).text, visit->parent, name);
+    if (result < 0)
+        return result;
+    if (visit->store->store.is_remote && staged->type != ITEM_DIRECTORY) {
+        result = place_by_link(visit, staged, name);
+        if (!node_link_was_refused(result))
+            return result;
+    }
+    result = node_move(visit->staging, staged_name(staged->serial).text, visit->parent, name);
     staged->named = result < 0;
     return result;
 }

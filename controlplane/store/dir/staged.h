@@ -33,6 +33,7 @@ struct written {
 struct op_state {
     struct staged content;
     struct written written;
+    unsigned shard;
     bool watching;
     uint64_t sync_failures; /* when it joined the watch */
     GSList *notes;          /* names in the staging directory that go at the release */
@@ -60,6 +61,9 @@ int staged_complete(struct dir_store *store, struct staged *staged, struct store
 /* Makes a copy, without attributes, of what a key holds. -ESTALE unless it has the fingerprint. */
 int staged_copy(struct visit *visit, struct staged *staged, const char *key,
                 const struct item *original);
+
+/* The same of an open file, or of anything else that is open with O_PATH. */
+int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state);
 
 /* Opens it again if it was closed. */
 int staged_open(struct visit *visit, struct staged *staged, int flags);

@@ -1,5 +1,8 @@
 #include "controlplane/store/dir/steady.h"
 
+#include <linux/magic.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
 #include <time.h>
 
 enum {
@@ -16,7 +19,29 @@ static int64_t granularity(uint64_t changed_ns)
     return changed_ns % (10 * MILLISECOND) == 0 ? 10 * MILLISECOND : 1;
 }
 
-void steady_wait(uint64_t changed_ns)
+static bool kernel_is_at_least(unsigned long major, unsigned long minor)
+{
+    struct utsname kernel;
+    if (uname(&kernel) < 0)
+        return false;
+    char *rest;
+    unsigned long found = strtoul(kernel.release, &rest, 10);
+    return found > major ||
+           (found == major && *rest == '.' && strtoul(rest + 1, NULL, 10) >= minor);
+}
+
+/* With multigrain timestamps, the first change after a look is stamped with the exact time. */
+static bool stamps_every_change(int fd)
+{
+    struct statfs disk;
+    if (!kernel_is_at_least(6, 13) || fstatfs(fd, &disk) < 0)
+        return false;
+    uint32_t type = disk.f_type;
+    return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+           type == TMPFS_MAGIC;
+}
+
+void steady_wait(int fd, uint64_t changed_ns)
 {
     int64_t grain = granularity(changed_ns);
     for (;;) {
@@ -25,7 +50,7 @@ void steady_wait(uint64_t changed_ns)
         int64_t left = (int64_t)(changed_ns + grain -
                                  ((uint64_t)now.tv_sec * NANOSECONDS_A_SECOND + now.tv_nsec));
         /* A time well in the future will not be given to the next change either. */
-        if (left <= 0 || left > grain + TICK_MAX)
+        if (left <= 0 || left > grain + TICK_MAX || (grain == 1 && stamps_every_change(fd)))
             return;
         g_usleep(MAX(left, MILLISECOND / 2) / 1000);
     }
@@ -36,14 +61,32 @@ static int stale_if_gone(int result)
     return visit_found_nothing(result) ? -ESTALE : result;
 }
 
+bool steady_has_grown(const struct statx *state, const struct fingerprint *fingerprint)
+{
+    return S_ISREG(state->stx_mode) && state->stx_ino == fingerprint->id &&
+           state->stx_size > fingerprint->size;
+}
+
+static bool still_holds(const struct statx *state, const struct fingerprint *fingerprint,
+                        bool may_grow)
+{
+    return node_matches(state, fingerprint) || (may_grow && steady_has_grown(state, fingerprint));
+}
+
 int steady_open_file(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
                      struct statx *state)
+{
+    return steady_open_growing(visit, key, fingerprint, false, state);
+}
+
+int steady_open_growing(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
+                        bool may_grow, struct statx *state)
 {
     /* The look comes first, as merely opening a FIFO or a device has effects. */
     int result = visit_look(visit, key, state);
     if (result < 0)
         return stale_if_gone(result);
-    if (!S_ISREG(state->stx_mode) || !node_matches(state, fingerprint))
+    if (!S_ISREG(state->stx_mode) || !still_holds(state, fingerprint, may_grow))
         return -ESTALE;
     uid_t user = visit->store->user;
     return stale_if_gone(
@@ -63,10 +106,11 @@ int steady_open_path(struct visit *visit, const char *key, const struct fingerpr
     return -ESTALE;
 }
 
-int steady_confirm(int fd, const struct fingerprint *fingerprint, struct statx *state, int result)
+int steady_confirm(int fd, const struct fingerprint *fingerprint, bool may_grow,
+                   struct statx *state, int result)
 {
     int looked = node_look(fd, "", state);
     if (looked < 0)
         return looked;
-    return S_ISDIR(state->stx_mode) || node_matches(state, fingerprint) ? result : -ESTALE;
+    return S_ISDIR(state->stx_mode) || still_holds(state, fingerprint, may_grow) ? result : -ESTALE;
 }

@@ -3,8 +3,16 @@
 
 #include "controlplane/store/dir/visit.h"
 
-/* Returns once any further change is sure to get a later change time than this one. */
-void steady_wait(uint64_t changed_ns);
+/* Returns once any further change to `fd` is sure to get another change time than this one, which a
+ * look gave. */
+void steady_wait(int fd, uint64_t changed_ns);
+
+/* Is this the same file, and longer? */
+bool steady_has_grown(const struct statx *state, const struct fingerprint *fingerprint);
+
+/* steady_open_file(), which also takes one that has grown. */
+int steady_open_growing(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
+                        bool may_grow, struct statx *state);
 
 /* Both give a descriptor and the key's state, or -ESTALE unless it has the fingerprint. */
 int steady_open_file(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
@@ -16,4 +24,5 @@ int steady_open_path(struct visit *visit, const char *key, const struct fingerpr
  * Ends a read that gave `result`, and looks again. If the fingerprint no longer holds, that is the
  * failure, whatever else went wrong.
  */
-int steady_confirm(int fd, const struct fingerprint *fingerprint, struct statx *state, int result);
+int steady_confirm(int fd, const struct fingerprint *fingerprint, bool may_grow,
+                   struct statx *state, int result);

@@ -1,14 +1,16 @@
 #include "controlplane/store/dir/swap.h"
 
 #include "controlplane/store/dir/aside.h"
+#include "controlplane/store/dir/history.h"
+#include "controlplane/store/dir/retire.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#define SWAP_PREFIX "swap-"
-#define HASHED "sha256=" /* no escaped key has an equals sign */
+#define SWAP_PREFIX "swap" /* then H for `to_history`, and M for `for_move` */
+#define HASHED "sha256="   /* no escaped key has an equals sign */
 
 enum {
     LABEL_MAX = 176, /* what the prefix and four numbers leave of a name */
@@ -41,8 +43,9 @@ static struct swap_name name_of(const struct swap *swap)
 {
     struct swap_name name;
     snprintf(name.text, sizeof(name.text),
-             SWAP_PREFIX "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%.*s", swap->serial,
-             swap->inode, swap->judged, swap->time, LABEL_MAX, swap->label);
+             SWAP_PREFIX "%s%s-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%.*s",
+             swap->to_history ? "H" : "", swap->for_move ? "M" : "", swap->serial, swap->inode,
+             swap->judged, swap->time, LABEL_MAX, swap->label);
     return name;
 }
 
@@ -52,6 +55,12 @@ bool swap_parse(const char *name, struct swap *swap)
         return false;
     uint64_t *fields[] = {&swap->serial, &swap->inode, &swap->judged, &swap->time};
     const char *rest = name + strlen(SWAP_PREFIX);
+    swap->to_history = *rest == 'H';
+    rest += swap->to_history;
+    swap->for_move = *rest == 'M';
+    rest += swap->for_move;
+    if (*rest++ != '-')
+        return false;
     for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
         char *end;
         *fields[i] = g_ascii_strtoull(rest, &end, 16);
@@ -63,7 +72,12 @@ bool swap_parse(const char *name, struct swap *swap)
     return strcmp(name_of(swap).text, name) == 0;
 }
 
-/* Deletes what the swap's name holds if that is our own or what was judged, and else keeps it. */
+static uint64_t judgement_of(const struct statx *state)
+{
+    return S_ISDIR(state->stx_mode) ? state->stx_ino : node_digest(state);
+}
+
+/* What the swap's name holds is a conflict, unless it is our own or what was judged. */
 static int put_away(struct visit *visit, const struct swap *swap, const char *key,
                     struct kept *kept)
 {
@@ -72,8 +86,14 @@ static int put_away(struct visit *visit, const struct swap *swap, const char *ke
     int result = node_look(visit->staging, name.text, &state);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
-    if (state.stx_ino == swap->inode || node_digest(&state) == swap->judged)
-        return node_remove(visit->staging, name.text);
+    bool judged = judgement_of(&state) == swap->judged;
+    if (judged && swap->to_history && !S_ISDIR(state.stx_mode))
+        return retire(visit, name.text, &state, key, swap->time);
+    if (judged || state.stx_ino == swap->inode) {
+        result = node_remove(visit->staging, name.text);
+        if (result != -ENOTEMPTY && result != -EEXIST)
+            return result;
+    }
     return aside_keep(visit, name.text, key, swap, kept);
 }
 
@@ -107,8 +127,9 @@ static int replace_in_steps(struct visit *visit, struct staged *staged, const st
 {
     struct swap_name name = name_of(swap);
     const char *leaf = visit_name(key);
+    bool disposable = swap->judged && !swap->to_history;
     if (staged->type != ITEM_DIRECTORY &&
-        (linkat(visit->parent, leaf, visit->staging, name.text, 0) == 0 || swap->judged)) {
+        (linkat(visit->parent, leaf, visit->staging, name.text, 0) == 0 || disposable)) {
         int result = or_errno(
             renameat(visit->staging, staged_name(staged->serial).text, visit->parent, leaf));
         staged->named = result < 0;
@@ -161,27 +182,95 @@ static int hold_to_move(struct visit *visit, int directory, const char *name,
     return fd;
 }
 
+static struct swap plan(struct visit *visit, uint64_t serial, const char *key,
+                        const struct statx *found, enum fate fate)
+{
+    struct swap swap = {
+        .serial = serial,
+        .judged = fate == FATE_CONFLICT ? 0 : judgement_of(found),
+        .time = history_time(visit),
+        .to_history =
+            fate == FATE_DELETED || (fate == FATE_OVERWRITTEN && history_needs(visit, found)),
+    };
+    g_autofree char *label = swap_label(key);
+    g_strlcpy(swap.label, label, sizeof(swap.label));
+    return swap;
+}
+
 int swap_replace(struct visit *visit, struct staged *staged, const char *key,
-                 const struct statx *found, bool keep, struct kept *kept)
+                 const struct statx *found, enum fate fate, struct kept *kept)
 {
     int result = visit_staging(visit);
     if (result < 0)
         return result;
-    struct swap swap = {
-        .serial = staged->serial,
-        .inode = staged->fingerprint.id,
-        .judged = keep || S_ISDIR(found->stx_mode) ? 0 : node_digest(found),
-        .time = g_get_real_time() / G_USEC_PER_SEC,
-    };
-    g_autofree char *label = swap_label(key);
-    g_strlcpy(swap.label, label, sizeof(swap.label));
-
+    struct swap swap = plan(visit, staged->serial, key, found, fate);
+    swap.inode = staged->fingerprint.id;
     struct hold hold = {0};
     int held = hold_to_move(visit, visit->parent, visit_name(key), found, &hold);
     result = replace(visit, staged, &swap, key, kept);
     hold_release(&hold);
     node_close(&held);
     return result;
+}
+
+/* Gives what the key holds the swap's name, moves in `successor` if there is one, and tidies up. */
+static int vacate(struct visit *visit, const struct swap *swap, const char *key, int directory,
+                  const char *successor, struct kept *kept)
+{
+    struct swap_name name = name_of(swap);
+    const char *leaf = visit_name(key);
+    int result = or_errno(renameat(visit->parent, leaf, visit->staging, name.text));
+    if (result < 0)
+        return result;
+    if (successor)
+        result = node_move(directory, successor, visit->parent, leaf);
+    if (result == 0) {
+        result = put_away(visit, swap, key, kept);
+        if (result < 0 && successor)
+            node_move(visit->parent, leaf, directory, successor);
+    }
+    /* If it cannot go back either, it waits here for recovery. */
+    if (result < 0 && node_move(visit->staging, name.text, visit->parent, leaf) == -EEXIST)
+        put_away(visit, swap, key, kept);
+    return result;
+}
+
+static int hold_and_vacate(struct visit *visit, const struct swap *swap, const char *key,
+                           const struct statx *found, int directory, const char *successor,
+                           struct kept *kept)
+{
+    int result = visit_staging(visit);
+    if (result < 0)
+        return result;
+    struct hold hold = {0};
+    int held = hold_to_move(visit, visit->parent, visit_name(key), found, &hold);
+    result = vacate(visit, swap, key, directory, successor, kept);
+    hold_release(&hold);
+    node_close(&held);
+    return result;
+}
+
+int swap_move_over(struct visit *visit, int directory, const char *name, const char *key,
+                   const struct statx *found, enum fate fate, struct kept *kept)
+{
+    struct swap swap = plan(visit, visit->store->serial++, key, found, fate);
+    swap.for_move = true;
+    return hold_and_vacate(visit, &swap, key, found, directory, name, kept);
+}
+
+int swap_remove(struct visit *visit, const char *key, const struct statx *found, enum fate fate,
+                struct kept *kept)
+{
+    struct swap swap = plan(visit, visit->store->serial++, key, found, fate);
+    return hold_and_vacate(visit, &swap, key, found, -1, NULL, kept);
+}
+
+int swap_remove_name(struct visit *visit, const char *key, const struct statx *found,
+                     struct kept *kept)
+{
+    struct swap swap = plan(visit, visit->store->serial++, key, found, FATE_CONFLICT);
+    swap.inode = found->stx_ino;
+    return hold_and_vacate(visit, &swap, key, found, -1, NULL, kept);
 }
 
 /* Undoes the first step of replace_in_steps(). False if the old item must be kept aside instead. */
@@ -207,8 +296,9 @@ int swap_recover(struct visit *visit, const struct swap *swap, const char *key, 
     g_autofree char *label = swap_label(key);
     struct hold hold = {0};
     int held = hold_to_move(visit, visit->staging, name.text, &state, &hold);
-    if (node_look(visit->staging, staged_name(swap->serial).text, &unpublished) < 0 ||
-        strcmp(label, swap->label) != 0 || !give_back(visit, name.text, &state, key))
+    bool undone = swap->for_move ||
+                  node_look(visit->staging, staged_name(swap->serial).text, &unpublished) == 0;
+    if (!undone || strcmp(label, swap->label) != 0 || !give_back(visit, name.text, &state, key))
         result = put_away(visit, swap, key, kept);
     hold_release(&hold);
     node_close(&held);

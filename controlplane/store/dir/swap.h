@@ -12,9 +12,18 @@
 struct swap {
     uint64_t serial; /* the new item's */
     uint64_t inode;  /* the new item's */
-    uint64_t judged; /* node_digest() of what may be deleted; 0 if nothing may */
+    uint64_t judged; /* stands for what is no conflict; 0 if everything is */
     uint64_t time;   /* seconds since 1970 */
+    bool to_history; /* what was judged goes there, and is not just deleted */
+    bool for_move;   /* it goes back if nothing has taken the key */
     char label[NAME_MAX + 1];
+};
+
+/* What becomes of displaced content. If it changes at the last moment, it is a conflict. */
+enum fate {
+    FATE_CONFLICT,
+    FATE_OVERWRITTEN,
+    FATE_DELETED, /* of a directory: if it is empty */
 };
 
 /* Where displaced content went. The caller frees both. */
@@ -35,7 +44,19 @@ bool swap_parse(const char *name, struct swap *swap);
  * the key has vanished; `staged` can then still be placed.
  */
 int swap_replace(struct visit *visit, struct staged *staged, const char *key,
-                 const struct statx *found, bool keep, struct kept *kept);
+                 const struct statx *found, enum fate fate, struct kept *kept);
+
+/* The same for a name in another directory. The key is absent for a moment. */
+int swap_move_over(struct visit *visit, int directory, const char *name, const char *key,
+                   const struct statx *found, enum fate fate, struct kept *kept);
+
+/* The same with nothing to take the key. */
+int swap_remove(struct visit *visit, const char *key, const struct statx *found, enum fate fate,
+                struct kept *kept);
+
+/* The same for a file that lives on under another name. */
+int swap_remove_name(struct visit *visit, const char *key, const struct statx *found,
+                     struct kept *kept);
 
 /* Finishes a replacement that a crash interrupted. */
 int swap_recover(struct visit *visit, const struct swap *swap, const char *key, struct kept *kept);

@@ -5,10 +5,10 @@
 #include "controlplane/store/dir/sync.h"
 
 #include "controlplane/store/dir/beneath.h"
+#include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/staged.h"
 #include "controlplane/store/dir/sync_watch.h"
 
-#include <linux/magic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -26,14 +26,28 @@ typedef bool wanted_by(const struct store_op *op);
 /* 0, a failure, or NEEDS_EVERYTHING. */
 typedef int sync_one(struct syncing *syncing, struct store_op *op);
 
+int sync_join_watch(struct visit *visit, uint64_t *failures)
+{
+    struct sync_watch *watch = visit->store->sync_watch;
+    if (visit->error < 0 || !visit->store->accepting)
+        return visit_staging(visit);
+    if (sync_watch_join(watch, -1, failures) == 0)
+        return 0;
+    int staging = visit_staging(visit);
+    /* A shard is open with O_PATH. */
+    int fd = staging < 0 ? staging : node_open_to_read(staging, ".", O_DIRECTORY, false);
+    int result = fd < 0 ? fd : sync_watch_join(watch, fd, failures);
+    node_close(&fd);
+    return result;
+}
+
 int sync_everything(struct visit *visit)
 {
-    int staging = visit_staging(visit);
-    if (staging < 0 || root_is_in_memory(&visit->root))
-        return MIN(staging, 0);
+    if (visit->error == 0 && root_is_in_memory(&visit->root))
+        return 0;
     struct sync_watch *watch = visit->store->sync_watch;
     uint64_t failures;
-    int result = sync_watch_join(watch, staging, &failures);
+    int result = sync_join_watch(visit, &failures);
     if (result < 0)
         return result;
     sync_watch_sync(watch);
@@ -55,26 +69,41 @@ static int sync_and_close(int fd)
 int sync_directory(struct visit *visit, const char *path)
 {
     int fd = beneath_open(visit->store->holds, visit->root.fd, path);
+    /* The sync of its parent shows that it has gone. */
+    if (visit_found_nothing(fd))
+        return 0;
     int result = sync_and_close(fd < 0 ? fd : node_open_to_read(fd, ".", O_DIRECTORY, false));
     node_close(&fd);
+    return result;
+}
+
+static int sync_parent(struct syncing *syncing, const char *key)
+{
+    const char *slash = strrchr(key, '/');
+    g_autofree char *parent = g_strndup(key, slash ? slash - key : 0);
+    if (g_hash_table_contains(syncing->synced_directories, parent))
+        return 0;
+    int result = sync_directory(&syncing->visit, parent);
+    if (result == 0)
+        g_hash_table_add(syncing->synced_directories, g_steal_pointer(&parent));
     return result;
 }
 
 /* All of them: one that another batch made may not have been synced yet. */
 static int sync_ancestors(struct syncing *syncing, const char *key)
 {
+    struct dir_store *store = syncing->visit.store;
     g_autofree char *path = g_strdup(key);
-    while (path[0] != '\0') {
-        char *slash = strrchr(path, '/');
-        *(slash ? slash : path) = '\0';
-        if (g_hash_table_contains(syncing->synced_directories, path))
+    int result = key[0] == '\0' ? 0 : sync_parent(syncing, key);
+    for (char *slash; result == 0 && (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        if (store->store.is_remote && remote_is_durable(store->remote, path))
             continue;
-        int result = sync_directory(&syncing->visit, path);
-        if (result != 0)
-            return result;
-        g_hash_table_add(syncing->synced_directories, g_strdup(path));
+        result = sync_parent(syncing, path);
+        if (result == 0 && store->store.is_remote)
+            remote_set_durable(store->remote, path, true);
     }
-    return 0;
+    return result;
 }
 
 static int sync_key(struct visit *visit, const char *key)
@@ -94,11 +123,18 @@ static bool is_alive(const struct store_op *op)
     return op->error == 0;
 }
 
+static int worse(int earlier, int later)
+{
+    return later == 0 ? earlier : later;
+}
+
 static int flush_one(struct syncing *syncing, struct store_op *op)
 {
-    int result = sync_key(&syncing->visit, op->key);
-    if (result == 0)
-        result = sync_ancestors(syncing, op->key);
+    int result = op->kind == STORE_REMOVE ? 0 : sync_key(&syncing->visit, op->key);
+    if (result >= 0 && op->kind == STORE_MOVE)
+        result = worse(result, sync_ancestors(syncing, op->link_key));
+    if (result >= 0)
+        result = worse(result, sync_ancestors(syncing, op->key));
     if (result == 0 && op->kept_as)
         result = sync_ancestors(syncing, op->kept_as);
     /* What was kept aside may be a whole tree that its writer never synced. */
@@ -113,6 +149,7 @@ static bool has_content(const struct store_op *op)
 static int prepare_one(struct syncing *syncing, struct store_op *op)
 {
     struct staged *staged = &op_state_of(op)->content;
+    visit_use_shard(&syncing->visit, op_state_of(op)->shard);
     if (staged->type != ITEM_FILE || staged_open(&syncing->visit, staged, O_RDONLY) < 0)
         return NEEDS_EVERYTHING;
     int result = or_errno(fsync(staged->fd));
@@ -147,8 +184,8 @@ static int sync_each(struct syncing *syncing, struct store_op *const *ops, size_
     size_t wanting = 0;
     for (size_t i = 0; i < count; i++)
         wanting += wanted(ops[i]);
-    /* A FUSE server never hears of a sync of everything. */
-    bool singly = visit->root.disk.f_type == FUSE_SUPER_MAGIC;
+    /* Syncs of everything take turns, and a FUSE server never hears of them. */
+    bool singly = visit->store->store.is_remote;
     int outcome = wanting > FEW_OPS && !singly ? NEEDS_EVERYTHING : 0;
     for (size_t i = 0; i < count && (outcome == 0 || singly); i++) {
         int result = wanted(ops[i]) ? sync(syncing, ops[i]) : 0;

@@ -2,6 +2,9 @@
 
 #include "controlplane/store/dir/visit.h"
 
+/* Joins the store's sync watch. */
+int sync_join_watch(struct visit *visit, uint64_t *failures);
+
 /* Makes the whole of the visited file system durable. */
 int sync_everything(struct visit *visit);
 

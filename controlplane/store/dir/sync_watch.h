@@ -14,7 +14,10 @@ struct sync_watch;
 struct sync_watch *sync_watch_new(void);
 void sync_watch_free(struct sync_watch *watch);
 
-/* Comes before the writes. `fd` is any open file there. Gives the count of failures so far. */
+/*
+ * Comes before the writes. `fd` is any open file there, which only the first member needs: -EBADF.
+ * Gives the count of failures so far.
+ */
 int sync_watch_join(struct sync_watch *watch, int fd, uint64_t *failures);
 void sync_watch_leave(struct sync_watch *watch);
 

@@ -1,6 +1,7 @@
 #include "controlplane/store/dir/visit.h"
 
 #include "controlplane/store/dir/beneath.h"
+#include "controlplane/store/dir/remote.h"
 
 #include <string.h>
 
@@ -8,6 +9,7 @@ int visit_begin(struct visit *visit, struct store *store)
 {
     visit->store = dir_store_of(store);
     visit->staging = -1;
+    visit->shard = 0;
     visit->has_parent = false;
     visit->parent = -1;
     visit->parent_hold = (struct hold){0};
@@ -15,7 +17,7 @@ int visit_begin(struct visit *visit, struct store *store)
     return visit->error;
 }
 
-static void leave_parent(struct visit *visit)
+void visit_leave_parent(struct visit *visit)
 {
     hold_release(&visit->parent_hold);
     node_close(&visit->parent);
@@ -24,7 +26,7 @@ static void leave_parent(struct visit *visit)
 
 void visit_end(struct visit *visit)
 {
-    leave_parent(visit);
+    visit_leave_parent(visit);
     node_close(&visit->staging);
     node_close(&visit->root.fd);
 }
@@ -87,7 +89,7 @@ int visit_enter(struct visit *visit, const char *key)
     size_t length = name == key ? 0 : name - key - 1;
     if (!visit->has_parent || length != visit->parent_length ||
         memcmp(key, visit->parent_key, length) != 0) {
-        leave_parent(visit);
+        visit_leave_parent(visit);
         open_parent(visit, key, length);
     }
     return visit->parent;
@@ -141,6 +143,15 @@ int visit_staging(struct visit *visit)
     if (!visit->store->accepting)
         return -EROFS;
     if (visit->staging < 0)
-        visit->staging = root_open_private(visit->store->holds, &visit->root, ROOT_STAGING);
+        visit->staging = visit->shard == 0
+                             ? root_open_private(visit->store->holds, &visit->root, ROOT_STAGING)
+                             : remote_open_shard(visit->store->holds, &visit->root, visit->shard);
     return visit->staging;
+}
+
+void visit_use_shard(struct visit *visit, unsigned shard)
+{
+    if (shard != visit->shard)
+        node_close(&visit->staging);
+    visit->shard = shard;
 }

@@ -9,6 +9,7 @@ struct visit {
     int error; /* of opening the root; every function here then returns it */
     struct root root;
     int staging;
+    unsigned shard;
 
     bool has_parent;
     int parent; /* a descriptor, or why there is none */
@@ -30,6 +31,9 @@ const char *visit_name(const char *key);
  */
 int visit_enter(struct visit *visit, const char *key);
 
+/* The next key's parent is opened afresh. */
+void visit_leave_parent(struct visit *visit);
+
 /* Comes before any change to the entered parent's entries. */
 int visit_change_parent(struct visit *visit);
 
@@ -45,8 +49,11 @@ int visit_open_directory(struct visit *visit, const char *key);
 /* Looks at a child of any directory in the store. */
 int visit_look_in(const struct visit *visit, int directory, const char *name, struct statx *state);
 
-/* The staging directory, until the visit ends. -EROFS in a source. */
+/* The staging directory, until the visit ends or uses another. -EROFS in a source. */
 int visit_staging(struct visit *visit);
+
+/* Chooses the staging directory. 0 is the main one; the others exist on remote storage. */
+void visit_use_shard(struct visit *visit, unsigned shard);
 
 /* Does this result of a look say that there is no such key? */
 static inline bool visit_found_nothing(int result)

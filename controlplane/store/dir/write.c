@@ -105,14 +105,16 @@ static int write_piece(struct op_state *state, const struct attributes *attribut
     return write_behind(fd, &state->written);
 }
 
-static int open_unfinished(struct store *store, struct staged *staged)
+static int open_unfinished(struct store *store, struct op_state *state)
 {
+    struct staged *staged = &state->content;
     if (staged->type != ITEM_FILE || staged->complete)
         return -EBADF;
     if (staged->fd >= 0)
         return 0;
     struct visit visit;
     visit_begin(&visit, store);
+    visit_use_shard(&visit, state->shard);
     int result = staged_open(&visit, staged, O_RDWR);
     visit_end(&visit);
     return result;
@@ -130,7 +132,7 @@ void dir_write(struct store *store, struct store_op *op, const struct store_piec
     if (op->error != 0)
         return;
     struct op_state *state = op_state_of(op);
-    int result = open_unfinished(store, &state->content);
+    int result = open_unfinished(store, state);
     for (size_t i = 0; i < count && result == 0; i++)
         result = write_piece(state, &op->attributes, &pieces[i]);
     op->error = rest_after(&state->content, result);
@@ -142,7 +144,7 @@ void dir_finish(struct store *store, struct store_op *op)
         return;
     struct op_state *state = op_state_of(op);
     struct staged *staged = &state->content;
-    int result = open_unfinished(store, staged);
+    int result = open_unfinished(store, state);
     if (result == 0 && !op->attributes.sparse && state->written.covered != op->attributes.size)
         result = -ENODATA;
     if (result == 0 && !state->written.in_memory)

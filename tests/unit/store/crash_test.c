@@ -145,13 +145,12 @@ static void a_kill_loses_nothing_without_exchange(void **state)
 }
 
 /* The journal is committed first, or every cut before the flush would look the same. */
-static void a_power_cut_loses_nothing(void **state)
+static void cut_power_often(void (*set)(void), void (*check)(void), unsigned step)
 {
-    (void)state;
     yard_on_ext4("");
     pid_t child = 1;
-    for (unsigned calls = 0; child; calls += 7) {
-        set_scene();
+    for (unsigned calls = 0; child; calls += step) {
+        set();
         yard_shell("sync -f .");
         child = yard_run_until(land_intent, 0, calls);
         if (child)
@@ -160,8 +159,19 @@ static void a_power_cut_loses_nothing(void **state)
         if (child)
             yard_kill(child);
         yard_restore_power();
-        recover_and_check(false);
+        check();
     }
+}
+
+static void recover_with_catalog(void)
+{
+    recover_and_check(false);
+}
+
+static void a_power_cut_loses_nothing(void **state)
+{
+    (void)state;
+    cut_power_often(set_scene, recover_with_catalog, 7);
 }
 
 static void what_was_flushed_survives_a_power_cut(void **state)
@@ -196,6 +206,134 @@ static void what_was_flushed_survives_a_power_cut(void **state)
     yard_restore_power();
     assert_true(yard_holds("seeded", "seed"));
     yard_assert_mode("seeded", 0600);
+}
+
+enum {
+    MOVE_TO_FREE,
+    MOVE_OVER,
+    MOVE_OVER_FOREIGN,
+    REMOVE,
+    REMOVE_LINKED,
+    BECOME_DIRECTORY,
+};
+
+static void set_moving_scene(void)
+{
+    yard_empty();
+    assert_return_code(mkdir("from", 0755) | mkdir("to", 0755), errno);
+    const char *files[][2] = {{"from/0", "0"},    {"from/1", "1"},     {"from/2", "2"},
+                              {"to/1", "judged"}, {"to/2", "foreign"}, {"gone", "deleted"},
+                              {"twin", "shared"}, {"flat", "flat"}};
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        yard_write(files[i][0], files[i][1]);
+    assert_return_code(link("twin", "other"), errno);
+    *intent = (typeof(*intent)){
+        .ops = {yard_move("to/made/0", "from/0"), yard_move("to/1", "from/1"),
+                yard_move("to/2", "from/2"), yard_remove("gone"), yard_remove("twin"),
+                yard_directory("flat", 0755)},
+        .count = OPS,
+    };
+    intent->ops[MOVE_OVER_FOREIGN].keep_displaced = true;
+    intent->ops[BECOME_DIRECTORY].deletes_displaced = true;
+}
+
+static void assert_moves_are_whole(void)
+{
+    for (size_t i = MOVE_TO_FREE; i <= MOVE_OVER_FOREIGN; i++) {
+        const struct store_op *op = &intent->ops[i];
+        const char *text = op->link_key + strlen("from/");
+        assert_int_equal(yard_count_files(".", text), 1);
+        assert_int_equal(yard_holds(op->link_key, text), !yard_holds(op->key, text));
+        if (intent->recorded)
+            assert_int_equal(op->error, yard_exists(op->link_key) ? -ECANCELED : 0);
+        if (!yard_exists(op->link_key)) {
+            yard_assert_landed(op);
+            yard_assert_mode(op->key, 0640);
+        }
+    }
+    assert_true(yard_holds("to/1", "judged") || yard_holds("to/1", "1"));
+    assert_int_equal(yard_count_files(".", "foreign"), 1);
+    assert_int_equal(yard_count_files(".spate/conflicts", NULL), yard_holds("to/2", "2"));
+    assert_true(yard_exists("to/2"));
+}
+
+static void assert_removals_are_whole(void)
+{
+    assert_int_equal(yard_count_files(".spate/history", "deleted"), !yard_exists("gone"));
+    assert_int_equal(yard_count_files(".spate/history", "flat"), !yard_holds("flat", "flat"));
+    assert_int_equal(yard_count_files(".spate/history", "shared") > 0, !yard_exists("twin"));
+    for (size_t i = REMOVE; intent->recorded && i <= REMOVE_LINKED; i++) {
+        assert_int_equal(intent->ops[i].error, yard_exists(intent->ops[i].key) ? -ECANCELED : 0);
+        assert_int_equal(intent->ops[i].landed.type, ITEM_ABSENT);
+    }
+}
+
+static void recover_moves_and_check(void)
+{
+    g_autofree struct store_op **pointers = yard_pointers(intent->ops, OPS);
+    size_t count = intent->recorded && !intent->acknowledged ? OPS : 0;
+    assert_int_equal(yard.calls->recover(yard.store, pointers, count), 0);
+    yard_assert_no_litter();
+    assert_moves_are_whole();
+    assert_removals_are_whole();
+    for (size_t i = 0; i < OPS; i++) {
+        assert_true(!intent->acknowledged || intent->ops[i].error == 0);
+        g_free(intent->ops[i].kept_as);
+    }
+}
+
+static void a_kill_leaves_moves_and_removals_done_or_undone(void **state)
+{
+    (void)state;
+    const unsigned lacks[] = {0, LACKS_RENAME_FLAGS, LACKS_HARD_LINKS | LACKS_RENAME_FLAGS};
+    yard_on_tmpfs();
+    for (size_t i = 0; i < G_N_ELEMENTS(lacks); i++) {
+        pid_t child = 1;
+        for (unsigned calls = 0; child; calls++) {
+            set_moving_scene();
+            child = yard_run_until(land_intent, lacks[i], calls);
+            assert_true((lacks[i] & LACKS_HARD_LINKS) ||
+                        (yard_exists("to/1") && yard_exists("to/2")));
+            if (child)
+                yard_kill(child);
+            recover_moves_and_check();
+        }
+        assert_true(intent->acknowledged);
+    }
+}
+
+static void a_power_cut_leaves_moves_and_removals_done_or_undone(void **state)
+{
+    (void)state;
+    cut_power_often(set_moving_scene, recover_moves_and_check, 13);
+}
+
+static void a_move_or_removal_loses_no_write(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    for (int scene = 0; scene < 4; scene++) {
+        for (unsigned calls = 0;; calls++) {
+            yard_empty();
+            yard_write("from", "moving");
+            if (scene > 0)
+                yard_write("to", "judged");
+            *intent = (typeof(*intent)){
+                .ops = {scene == 3 ? yard_remove("to") : yard_move("to", "from")}, .count = 1};
+            pid_t child = yard_run_until(land_intent, 0, calls);
+            if (!child)
+                break;
+            yard_write("draft", "user");
+            assert_return_code(rename("draft", scene < 2 ? "from" : "to"), errno);
+            yard_resume(child);
+            struct item found = yard_item("to");
+            assert_int_equal(yard_count_files(".", "user"), 1);
+            assert_int_equal(yard_count_files(".spate/history", "user"), 0);
+            assert_false(intent->ops[0].error == 0 &&
+                         item_matches(&intent->ops[0].landed, &found) && yard_holds("to", "user"));
+            yard_assert_no_litter();
+        }
+    }
 }
 
 static void race_at_every_call(bool exists, bool by_rename)
@@ -281,6 +419,9 @@ int main(void)
         yard_test(a_kill_loses_nothing_without_exchange),
         yard_test(a_power_cut_loses_nothing),
         yard_test(what_was_flushed_survives_a_power_cut),
+        yard_test(a_kill_leaves_moves_and_removals_done_or_undone),
+        yard_test(a_power_cut_leaves_moves_and_removals_done_or_undone),
+        yard_test(a_move_or_removal_loses_no_write),
         yard_test(a_users_write_is_never_lost),
         yard_test(an_adoption_hides_no_write),
         yard_test(an_adoption_is_recovered_unless_written_to),

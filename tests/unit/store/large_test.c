@@ -29,7 +29,9 @@ static GArray *read_all(const char *key, bool sparse)
         int count = 1 + all->len % PIECES_MAX;
         for (int i = 0; i < count; i++)
             pieces[i] = (struct store_piece){offset, .data = aligned_alloc(4096, PIECE), PIECE};
-        int filled = yard.calls->read(yard.store, key, &fingerprint, sparse, pieces, count);
+        int filled = yard.calls->read(
+            yard.store, &(struct store_reading){key, fingerprint, sparse, false, false}, pieces,
+            count);
         assert_in_range(filled, 1, count);
         for (int i = 0; i < filled; i++) {
             assert_int_equal(pieces[i].offset, offset);
@@ -127,7 +129,8 @@ static void read_while_it_changes(void)
 {
     uint8_t data[8];
     struct store_piece piece = {.data = data, .length = sizeof(data)};
-    int result = yard.calls->read(yard.store, "file", &before_change, false, &piece, 1);
+    struct store_reading reading = {.key = "file", .fingerprint = before_change};
+    int result = yard.calls->read(yard.store, &reading, &piece, 1);
     if (result != -ESTALE) {
         assert_int_equal(result, 1);
         assert_memory_equal(data, "old", 3);

@@ -48,11 +48,16 @@ static void close_store(void)
         yard.calls->close(g_steal_pointer(&yard.store));
 }
 
+struct store *yard_open(bool accepting, bool privileged)
+{
+    return store_open(&(struct store_options){yard.root, yard.identity, accepting, privileged,
+                                              yard.keep_seconds, yard.keep_every_seconds});
+}
+
 void yard_reopen(bool accepting, bool privileged)
 {
     close_store();
-    yard.store =
-        store_open(&(struct store_options){yard.root, yard.identity, accepting, privileged});
+    yard.store = yard_open(accepting, privileged);
     yard.calls = yard.store->calls;
 }
 
@@ -263,6 +268,19 @@ struct store_op yard_link(const char *key, const char *link_key)
 struct store_op yard_adopt(const char *key, mode_t mode)
 {
     return op_for(STORE_ADOPT, key, yard_item(key).type, mode);
+}
+
+struct store_op yard_move(const char *key, const char *from)
+{
+    struct store_op op = op_for(STORE_MOVE, key, yard_item(from).type, 0640);
+    op.link_key = from;
+    op.link_fingerprint = yard_item(from).fingerprint;
+    return op;
+}
+
+struct store_op yard_remove(const char *key)
+{
+    return (struct store_op){.kind = STORE_REMOVE, .key = key, .expected = yard_item(key)};
 }
 
 struct store_op yard_large(const char *key, uint64_t size, bool sparse)

@@ -32,6 +32,8 @@ extern struct yard {
     char *base; /* holds the root, and is outside the store */
     char *root;
     char *identity;
+    uint64_t keep_seconds; /* for the next opening */
+    uint64_t keep_every_seconds;
     struct store *store;
     const struct store_calls *calls;
 } yard;
@@ -45,6 +47,7 @@ void yard_needs_root(void);
 int yard_teardown(void **state);
 #define yard_test(function) cmocka_unit_test_teardown(function, yard_teardown)
 
+struct store *yard_open(bool accepting, bool privileged);
 void yard_reopen(bool accepting, bool privileged);
 /* Starts again with an empty replica on the same file system. */
 void yard_empty(void);
@@ -73,6 +76,8 @@ void yard_assert_mode(const char *path, mode_t mode);
 /* Regular files beneath `path`: all of them, or those that hold `text`. */
 unsigned yard_count_files(const char *path, const char *text);
 void yard_assert_no_litter(void);
+/* All that can be known of a tree but `.spate`, as text to compare. The caller frees it. */
+char *yard_snapshot(const char *path);
 
 struct item yard_item(const char *key);
 void yard_assert_landed(const struct store_op *op);
@@ -84,6 +89,8 @@ struct store_op yard_put(const char *key, const char *text);
 struct store_op yard_directory(const char *key, mode_t mode);
 struct store_op yard_link(const char *key, const char *link_key);
 struct store_op yard_adopt(const char *key, mode_t mode);
+struct store_op yard_move(const char *key, const char *from);
+struct store_op yard_remove(const char *key);
 struct store_op yard_large(const char *key, uint64_t size, bool sparse);
 /* Reproduces `from` at `key`, as far as one description goes. */
 struct store_op yard_copy(const char *key, const char *from);
