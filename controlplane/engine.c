@@ -1,5 +1,6 @@
 #include "controlplane/engine.h"
 
+#include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/steward/exchange.h"
@@ -8,6 +9,8 @@
 /* Of the engine's memory; the rest holds content for targets that lag a little. */
 #define CATALOG_SHARE(memory) ((memory) / 4 * 3)
 
+#define RESTART_PATIENCE G_USEC_PER_SEC
+
 static const struct timeval REOPEN_PAUSE = {.tv_sec = 1};
 
 /* A steward, and what it was started with. */
@@ -15,7 +18,7 @@ struct post {
     struct steward *steward;
     uint64_t store;
     char *location;
-    bool privileged;
+    struct store_config options; /* without its strings */
     bool stopping;
 };
 
@@ -31,6 +34,9 @@ struct engine {
     GHashTable *link_reasons;
     GHashTable *waits; /* by number */
     uint64_t last_wait;
+    atomic_bool listening;
+    void (*listener)(void *context, json_t *events);
+    void *listener_context;
     bool stopping;
 
     GAsyncQueue *mail; /* from other threads */
@@ -122,6 +128,26 @@ static void wait_ended(void *context, uint64_t wait, const char *failure)
                 (struct letter){read_wait_ended, .number = wait, .text = g_strdup(failure)});
 }
 
+static void read_events(struct engine *engine, const struct letter *letter)
+{
+    if (engine->listener)
+        engine->listener(engine->listener_context, letter->subject);
+    json_decref(letter->subject);
+}
+
+static void events_happened(void *context, json_t *events)
+{
+    send_letter(context, (struct letter){read_events, .subject = events});
+}
+
+void engine_listen(struct engine *engine, void (*listener)(void *context, json_t *events),
+                   void *context)
+{
+    engine->listener = listener;
+    engine->listener_context = context;
+    engine->listening = listener != NULL;
+}
+
 static void reconcile(struct engine *engine);
 
 static void read_steward_stopped(struct engine *engine, const struct letter *letter)
@@ -191,6 +217,14 @@ static void reopen_catalog(evutil_socket_t unused, short events, void *context)
     reconcile(engine);
 }
 
+/* Those that a steward takes only when it starts. */
+static bool options_differ(const struct store_config *a, const struct store_config *b)
+{
+    return a->privileged != b->privileged || a->feed != b->feed ||
+           a->scan_seconds != b->scan_seconds || a->keep_seconds != b->keep_seconds ||
+           a->keep_every_seconds != b->keep_every_seconds;
+}
+
 static const char *why_to_stop(const struct engine *engine, const struct post *post)
 {
     const struct store_config *store = store_of(engine, post);
@@ -199,7 +233,7 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
         return "the daemon is stopping";
     if (engine->catalog_failure)
         return engine->catalog_failure;
-    if (!store || store->privileged != post->privileged)
+    if (!store || options_differ(store, &post->options))
         return "its store was changed or removed during the wait";
     return NULL;
 }
@@ -218,12 +252,12 @@ static bool is_occupied(const struct engine *engine, const struct store_config *
 
 static void start_steward(struct engine *engine, const struct store_config *store)
 {
-    struct steward_host host = {engine->database, engine->dataplane, wait_ended, steward_stopped,
-                                engine};
+    struct steward_host host = {engine->database, engine->dataplane,  wait_ended, steward_stopped,
+                                events_happened,  &engine->listening, engine};
     struct post *post = g_new(struct post, 1);
 
-    *post = (struct post){steward_start(&host, store), store->id, g_strdup(store->location),
-                          store->privileged, false};
+    *post = (struct post){steward_start(&host, store), store->id, g_strdup(store->location), *store,
+                          false};
     g_ptr_array_add(engine->posts, post);
 }
 
@@ -270,11 +304,36 @@ static void reconcile(struct engine *engine)
     }
 }
 
+static bool any_is_stopping(const struct engine *engine)
+{
+    for (guint i = 0; i < engine->posts->len; i++) {
+        if (((const struct post *)engine->posts->pdata[i])->stopping)
+            return true;
+    }
+    return false;
+}
+
 void engine_apply(struct engine *engine, const struct config *config)
 {
     config_free(engine->config);
     engine->config = config_copy(config);
     reconcile(engine);
+
+    /* So that a store whose options changed is running again for the next command, as a rule. */
+    int64_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;
+    GQueue set_aside = G_QUEUE_INIT;
+    struct letter *letter;
+
+    while (any_is_stopping(engine) &&
+           (letter = g_async_queue_timeout_pop(
+                engine->mail, (guint64)MAX(deadline - g_get_monotonic_time(), 0)))) {
+        if (letter->read == read_steward_stopped)
+            read_letter(engine, letter);
+        else
+            g_queue_push_tail(&set_aside, letter);
+    }
+    while (set_aside.tail)
+        g_async_queue_push_front(engine->mail, g_queue_pop_tail(&set_aside));
 }
 
 /* A sender learns nothing of a store that does not accept it, not even that it exists. */
@@ -370,6 +429,51 @@ void engine_status(struct engine *engine, json_t *status)
     json_decref(targets_by_task);
     json_object_set_new(status, "stores", stores);
     json_object_set_new(status, "tasks", tasks);
+}
+
+static struct steward *running_steward(const struct engine *engine, const char *store,
+                                       GError **error)
+{
+    struct steward *steward = steward_of(engine, config_find(engine->config->stores, store));
+
+    if (!steward) {
+        error_set(error, "store %s is not running: %s", store,
+                  engine->catalog_failure ? engine->catalog_failure
+                                          : "it is still closing; try again");
+    }
+    return steward;
+}
+
+bool engine_rescan(struct engine *engine, const char *store, GError **error)
+{
+    struct steward *steward = running_steward(engine, store, error);
+
+    if (steward)
+        steward_rescan(steward);
+    return steward != NULL;
+}
+
+bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)
+{
+    const struct task_config *config = config_find(engine->config->tasks, task);
+    struct steward *steward = running_steward(engine, config->source, error);
+
+    if (!steward)
+        return false;
+    steward_confirm_deletes(steward, task);
+    return database_sync(engine->database) ||
+           error_set(error, "the catalog failed: %s", database_failure(engine->database));
+}
+
+json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error)
+{
+    struct steward *steward = running_steward(engine, store, error);
+    json_t *status = steward && strlen(key) <= KEY_MAX ? steward_stat(steward, key) : NULL;
+    g_autofree char *shown = text_escape(key);
+
+    if (steward && !status)
+        error_set(error, "store %s knows no key %s", store, shown);
+    return status;
 }
 
 static bool is_source_of(const struct config *config, const char *store, const char *task_or_null)

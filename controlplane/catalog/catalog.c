@@ -1,5 +1,6 @@
 #include "controlplane/catalog/catalog.h"
 
+#include "controlplane/catalog/nodes.h"
 #include "dataplane/checksum.h"
 
 enum {
@@ -48,6 +49,8 @@ static void read_totals(void *context, struct decoder *value)
     totals->bytes = decode_number(value);
     totals->key_sum = decode_number(value);
     totals->conflicts = decode_number(value);
+    totals->scanned = decode_at_most(value, 1);
+    totals->holding = decode_at_most(value, 1);
     for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
         totals->dropped[kind] = decode_number(value);
 }
@@ -65,6 +68,8 @@ static void put_totals(struct catalog *catalog)
     encode_number(&value, totals->bytes);
     encode_number(&value, totals->key_sum);
     encode_number(&value, totals->conflicts);
+    encode_number(&value, totals->scanned);
+    encode_number(&value, totals->holding);
     for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
         encode_number(&value, totals->dropped[kind]);
     row_begin(&row, catalog->store, TABLE_TOTALS);
@@ -189,16 +194,16 @@ static void read_record(void *context, struct decoder *value)
     *(struct record *)context = record_decode(value);
 }
 
-static bool may_know(const struct catalog *catalog, const char *key)
+bool catalog_may_know(const struct catalog *catalog, uint64_t hash)
 {
-    uint64_t bit = key_hash(key) % EVER_LOGGED_BITS;
+    uint64_t bit = hash % EVER_LOGGED_BITS;
 
     return !catalog->ever_logged || (catalog->ever_logged[bit / 8] >> bit % 8 & 1);
 }
 
-static void note_logged(struct catalog *catalog, const char *key)
+void catalog_note(struct catalog *catalog, uint64_t hash)
 {
-    uint64_t bit = key_hash(key) % EVER_LOGGED_BITS;
+    uint64_t bit = hash % EVER_LOGGED_BITS;
 
     if (catalog->ever_logged)
         catalog->ever_logged[bit / 8] |= (uint8_t)(1U << bit % 8);
@@ -210,7 +215,7 @@ struct record catalog_get(struct catalog *catalog, const char *key)
     struct row row;
 
     key_row(&row, catalog, TABLE_KEYS, key);
-    if (may_know(catalog, key))
+    if (catalog_may_know(catalog, key_hash(key)))
         catalog_read_row(catalog, &row, read_record, &record);
     return record;
 }
@@ -221,7 +226,7 @@ struct record catalog_peek(const struct catalog *catalog, const char *key)
     struct row row;
 
     key_row(&row, catalog, TABLE_KEYS, key);
-    if (may_know(catalog, key))
+    if (catalog_may_know(catalog, key_hash(key)))
         database_read(catalog->database, &row, read_record, &record);
     return record;
 }
@@ -302,6 +307,50 @@ static void put_record(struct catalog *catalog, const char *key, const struct re
     batch_put(catalog->batch, &row, &value);
 }
 
+void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
+                      const struct version *version)
+{
+    uint8_t buffer[VERSION_ENCODED + KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    version_encode(&value, version);
+    encode_string(&value, from);
+    key_row(&row, catalog, TABLE_MOVES, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+struct stored_move {
+    struct version *version;
+    char *from;
+};
+
+static void read_move(void *context, struct decoder *value)
+{
+    struct stored_move *move = context;
+
+    *move->version = version_decode(value);
+    move->from = g_strdup(decode_string(value, KEY_MAX));
+}
+
+char *catalog_move(struct catalog *catalog, const char *key, struct version *version)
+{
+    struct stored_move move = {version, NULL};
+    struct row row;
+
+    key_row(&row, catalog, TABLE_MOVES, key);
+    catalog_read_row(catalog, &row, read_move, &move);
+    return move.from;
+}
+
+static void delete_move(struct catalog *catalog, const char *key)
+{
+    struct row row;
+
+    key_row(&row, catalog, TABLE_MOVES, key);
+    batch_delete(catalog->batch, &row);
+}
+
 void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
                  struct record *after, const struct lineage *lineage)
 {
@@ -313,10 +362,14 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
         lineage_add(&inherited, &after->pedigree.version);
         lineage = &inherited;
     }
+    if (catalog->indexes_nodes)
+        nodes_update(catalog, key, &before->item, &after->item);
+    if (before->flags & ~after->flags & RECORD_MOVED)
+        delete_move(catalog, key);
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
     count(catalog, key, after, 1);
-    note_logged(catalog, key);
+    catalog_note(catalog, key_hash(key));
     put_record(catalog, key, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);

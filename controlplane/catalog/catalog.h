@@ -13,6 +13,8 @@ struct catalog_totals {
     uint64_t bytes;
     uint64_t key_sum; /* of key_hash() over the same keys: lets a scan tell that none is missing */
     uint64_t conflicts;
+    bool scanned; /* once, to the end */
+    bool holding; /* a scan whose deletes are held has not ended */
     uint64_t dropped[DROPPED_KINDS];
 };
 
@@ -26,6 +28,7 @@ struct catalog {
     struct origin origin;
     struct catalog_totals totals;
     bool totals_changed;
+    bool indexes_nodes; /* as a source does; see nodes.h */
     struct batch *batch;
     /* If it was opened empty, a bit for each key since: most lookups of a first copy end here. */
     _Atomic uint8_t *ever_logged;
@@ -66,6 +69,12 @@ char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link
                            struct record *sibling);
 void catalog_set_sibling(struct catalog *catalog, uint64_t link_group, const char *key_or_null);
 
+/* Comes right before logging a record with RECORD_MOVED; without it, the key's last move stays. */
+void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
+                      const struct version *version);
+/* The key that a record with RECORD_MOVED came from, for the caller to g_free(). */
+char *catalog_move(struct catalog *catalog, const char *key, struct version *version);
+
 /* The oplog, from `number` on. */
 void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visitor_fn *visit,
                          void *context);
@@ -91,6 +100,10 @@ void catalog_visit_rows(struct catalog *catalog, const struct row *from, size_t 
 void catalog_delete_rows(struct catalog *catalog, const struct row *prefix);
 uint64_t catalog_read_number(struct catalog *catalog, const struct row *row);
 void catalog_put_number(struct catalog *catalog, const struct row *row, uint64_t number);
+
+/* False if nothing with this hash was ever noted. Any thread. */
+bool catalog_may_know(const struct catalog *catalog, uint64_t hash);
+void catalog_note(struct catalog *catalog, uint64_t hash);
 
 /* Copies the rest of a row's name, which has no NUL, into a buffer of KEY_MAX + 1 bytes. */
 void catalog_decode_key(struct decoder *name, char *key);

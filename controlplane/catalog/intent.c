@@ -16,13 +16,14 @@ static void encode_change(struct encoder *out, const struct change *change)
     item_encode(out, &op->expected);
     item_encode(out, &op->landed);
     encode_number(out, op->dropped);
-    if (op->kind == STORE_LINK) {
+    if (op->kind == STORE_LINK || op->kind == STORE_MOVE) {
         encode_string(out, op->link_key);
         item_encode(out, &(struct item){.type = ITEM_FILE, .fingerprint = op->link_fingerprint});
     }
     pedigree_encode(out, &change->pedigree);
     link_mark_encode(out, &change->link);
     encode_number(out, change->conflict);
+    encode_number(out, op->deletes_displaced);
     encode_number(out, change->lineage != NULL);
     if (change->lineage)
         lineage_encode(out, change->lineage);
@@ -34,18 +35,19 @@ static struct change *decode_change(struct decoder *in)
     struct store_op *op = &change->op;
 
     op->key = g_strdup(decode_string(in, KEY_MAX));
-    op->kind = decode_at_most(in, STORE_ADOPT);
+    op->kind = decode_at_most(in, STORE_REMOVE);
     op->attributes = attributes_decode(in);
     op->expected = item_decode(in);
     op->landed = item_decode(in);
     op->dropped = (unsigned)decode_number(in);
-    if (op->kind == STORE_LINK) {
+    if (op->kind == STORE_LINK || op->kind == STORE_MOVE) {
         op->link_key = g_strdup(decode_string(in, KEY_MAX));
         op->link_fingerprint = item_decode(in).fingerprint;
     }
     change->pedigree = pedigree_decode(in);
     change->link = link_mark_decode(in);
     change->conflict = decode_at_most(in, CONFLICT_CAUSES - 1);
+    op->deletes_displaced = decode_at_most(in, 1);
     op->keep_displaced = change->conflict != CONFLICT_NONE;
     if (decode_at_most(in, 1)) {
         change->lineage = g_new(struct lineage, 1);

@@ -39,13 +39,65 @@ uint64_t cursor_shared_with(struct catalog *catalog, const struct positions *pos
 
 void route_forget(struct catalog *catalog, uint64_t route)
 {
-    static const enum table tables[] = {TABLE_CURSORS, TABLE_PARKED, TABLE_SUPERSEDED};
+    static const enum table tables[] = {TABLE_CURSORS, TABLE_PARKED, TABLE_SUPERSEDED, TABLE_HELD};
     struct row row;
 
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         route_row(&row, catalog, tables[i], route, "");
         catalog_delete_rows(catalog, &row);
     }
+}
+
+static void read_bounds(void *context, struct decoder *value)
+{
+    struct bounds *bounds = context;
+
+    bounds->start = decode_number(value);
+    bounds->started_ns = decode_number(value);
+    bounds->route = decode_number(value);
+    bounds->end = decode_number(value);
+    bounds->first_held = decode_number(value);
+    bounds->confirmed = decode_number(value);
+}
+
+bool bounds_load(struct catalog *catalog, uint64_t id, struct bounds *bounds)
+{
+    struct row row;
+
+    route_row(&row, catalog, TABLE_BOUNDS, id, "");
+    return catalog_read_row(catalog, &row, read_bounds, bounds);
+}
+
+void bounds_save(struct catalog *catalog, uint64_t id, const struct bounds *bounds)
+{
+    uint8_t buffer[2 * sizeof(*bounds)];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    encode_number(&value, bounds->start);
+    encode_number(&value, bounds->started_ns);
+    encode_number(&value, bounds->route);
+    encode_number(&value, bounds->end);
+    encode_number(&value, bounds->first_held);
+    encode_number(&value, bounds->confirmed);
+    route_row(&row, catalog, TABLE_BOUNDS, id, "");
+    batch_put(catalog->batch, &row, &value);
+}
+
+void bounds_forget(struct catalog *catalog, uint64_t id)
+{
+    struct row row;
+
+    route_row(&row, catalog, TABLE_BOUNDS, id, "");
+    batch_delete(catalog->batch, &row);
+}
+
+void positions_forget_all(struct catalog *catalog)
+{
+    struct row row;
+
+    row_begin(&row, catalog->store, TABLE_POSITIONS);
+    catalog_delete_rows(catalog, &row);
 }
 
 static void read_positions(void *context, struct decoder *value)
@@ -150,6 +202,42 @@ void key_set_remove(struct key_set *set, const char *key)
     route_row(&row, set->catalog, set->table, set->route, key);
     if (uncount(set, &row, &member))
         batch_delete(set->catalog->batch, &row);
+}
+
+static void read_reason(void *context, struct decoder *value)
+{
+    struct key_set_member member;
+
+    read_member(&member, value);
+    *(char **)context = g_strdup(member.reason);
+}
+
+char *key_set_reason(const struct key_set *set, const char *key)
+{
+    char *reason = NULL;
+    struct row row;
+
+    if (set->count == 0)
+        return NULL;
+    route_row(&row, set->catalog, set->table, set->route, key);
+    catalog_read_row(set->catalog, &row, read_reason, &reason);
+    return reason;
+}
+
+bool key_set_has(const struct key_set *set, const char *key)
+{
+    g_autofree char *reason = key_set_reason(set, key);
+
+    return reason != NULL;
+}
+
+void key_set_empty(struct key_set *set)
+{
+    struct row row;
+
+    route_row(&row, set->catalog, set->table, set->route, "");
+    catalog_delete_rows(set->catalog, &row);
+    set->count = set->bytes = 0;
 }
 
 struct set_visit {

@@ -12,13 +12,30 @@ uint64_t cursor_shared_with(struct catalog *catalog, const struct positions *pos
 /* Drops the master's rows. */
 void route_forget(struct catalog *catalog, uint64_t route);
 
+/* Which part of the oplog one task carries to one target. It outlasts a change of filter. */
+struct bounds {
+    uint64_t start;      /* the head when the task began: all up to here is history */
+    uint64_t started_ns; /* and the time */
+    uint64_t route;      /* to which the next two belong */
+    uint64_t end;        /* of a task that is only history, once it is done; or 0 */
+    uint64_t first_held; /* the first delete that waits to be confirmed, or 0 */
+    uint64_t confirmed;  /* deletes up to here are not held */
+};
+
+/* False if there are none yet. */
+bool bounds_load(struct catalog *catalog, uint64_t id, struct bounds *bounds);
+void bounds_save(struct catalog *catalog, uint64_t id, const struct bounds *bounds);
+void bounds_forget(struct catalog *catalog, uint64_t id);
+
+/* Every master will offer everything again. */
+void positions_forget_all(struct catalog *catalog);
 void positions_load(struct catalog *catalog, const char *sender, uint64_t route,
                     struct positions *positions);
 /* Adds `declared` to `positions`, and saves them. */
 void positions_advance(struct catalog *catalog, const char *sender, uint64_t route,
                        struct positions *positions, const struct position *declared);
 
-/* A durable set of a route's keys, each with a reason: those parked, or those superseded. */
+/* A durable set of a route's keys, each with a reason: those parked, held or superseded. */
 struct key_set {
     struct catalog *catalog;
     enum table table;
@@ -42,6 +59,10 @@ void key_set_open(struct key_set *set, struct catalog *catalog, enum table table
 /* A key that is a member already keeps its `since`. Returns whether it is new. */
 bool key_set_add(struct key_set *set, const struct key_set_member *member);
 void key_set_remove(struct key_set *set, const char *key);
-/* In order, after `after` unless that is NULL. */
+bool key_set_has(const struct key_set *set, const char *key);
+/* NULL if it is no member; else for the caller to g_free(). */
+char *key_set_reason(const struct key_set *set, const char *key);
+void key_set_empty(struct key_set *set);
+/* In order, from `after` on, which is left out; NULL for all. */
 void key_set_visit(const struct key_set *set, const char *after, member_visitor_fn *visit,
                    void *context);

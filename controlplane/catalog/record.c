@@ -11,6 +11,7 @@ void item_encode(struct encoder *out, const struct item *item)
     encode_number(out, item->fingerprint.size);
     encode_word(out, item->fingerprint.modified_ns);
     encode_word(out, item->fingerprint.changed_ns);
+    encode_number(out, item->born_ns);
     encode_number(out, item->link_group);
 }
 
@@ -24,6 +25,7 @@ struct item item_decode(struct decoder *in)
     item.fingerprint.size = decode_number(in);
     item.fingerprint.modified_ns = decode_word(in);
     item.fingerprint.changed_ns = decode_word(in);
+    item.born_ns = decode_number(in);
     item.link_group = decode_number(in);
     return item;
 }
@@ -36,6 +38,9 @@ void record_encode(struct encoder *out, const struct record *record)
     item_encode(out, &record->item);
     link_mark_encode(out, &record->link);
     encode_number(out, record->dropped);
+    encode_number(out, record->flags);
+    if (record->flags & RECORD_GROWING)
+        encode_word(out, record->tail);
     if (record->item.type == ITEM_DIRECTORY) {
         encode_number(out, record->mode);
         encode_number(out, (uint64_t)record->modified.tv_sec);
@@ -52,6 +57,9 @@ struct record record_decode(struct decoder *in)
     record.item = item_decode(in);
     record.link = link_mark_decode(in);
     record.dropped = (unsigned)decode_number(in);
+    record.flags = (unsigned)decode_number(in);
+    if (record.flags & RECORD_GROWING)
+        record.tail = decode_word(in);
     if (record.item.type == ITEM_DIRECTORY) {
         record.mode = (uint32_t)decode_number(in);
         record.modified.tv_sec = (time_t)decode_number(in);

@@ -4,8 +4,21 @@
 #include "controlplane/overwrite/offer.h"
 
 enum {
-    ITEM_ENCODED_MAX = 1 + 5 * CODEC_NUMBER_MAX,
-    RECORD_ENCODED_MAX = 192,
+    ITEM_ENCODED_MAX = 1 + 6 * CODEC_NUMBER_MAX,
+    RECORD_ENCODED_MAX = 224,
+};
+
+/* How a source came by a version. These numbers are stored. */
+enum record_flag {
+    RECORD_LIVE = 1 << 0,          /* a feed reported it */
+    RECORD_ORIGINAL = 1 << 1,      /* the store's first scan found it */
+    RECORD_MOVED = 1 << 2,         /* renamed: catalog_move() says from where */
+    RECORD_MOVED_ALIKE = 1 << 3,   /* with the same size and time, */
+    RECORD_MOVED_INTACT = 1 << 4,  /* and even the same ctime, so surely the same content */
+    RECORD_WAS_DIRECTORY = 1 << 5, /* of a tombstone */
+    RECORD_VACATED = 1 << 6,       /* of a directory's tombstone: it was renamed, not deleted */
+    RECORD_HELD = 1 << 7,          /* of a tombstone: one of suspiciously many */
+    RECORD_GROWING = 1 << 8,       /* longer than its parent; `tail` is set */
 };
 
 /* All zeros is a key that was never heard of. */
@@ -16,6 +29,8 @@ struct record {
     struct item item; /* ITEM_ABSENT: a tombstone */
     struct link_mark link;
     unsigned dropped;
+    unsigned flags;
+    uint64_t tail; /* the checksum of its last bytes when it was seen */
 
     /* Of a replica's directory: what to put back after a crash among its children. */
     uint32_t mode;
@@ -26,6 +41,16 @@ struct record {
 static inline uint64_t key_tally(const char *key)
 {
     return key[0] != '\0';
+}
+
+/* Cuts a key down to its parent's. False for the root, which has none. */
+static inline bool key_to_parent(char *key)
+{
+    char *slash = strrchr(key, '/');
+    bool has_parent = key[0] != '\0';
+
+    *(slash ? slash : key) = '\0';
+    return has_parent;
 }
 
 static inline uint64_t item_bytes(const struct item *item)

@@ -1,139 +1,103 @@
 #include "controlplane/feed/look.h"
 
+#include "controlplane/feed/mint.h"
 #include "controlplane/steward/health.h"
-#include "dataplane/checksum.h"
 
 struct look {
     struct job job;
     struct steward *steward;
     GPtrArray *keys;
-    void (*done)(void *context);
-    void *context;
-    uint64_t head;
-    size_t count;
-    struct store_lookup lookups[];
+    struct look_plan plan;
+    bool cancelled;
+    struct sightings sightings;
 };
 
-bool look_differs(const struct record *known, const struct item *found)
+static bool is_to_be_minted(struct steward *steward, const struct look_plan *plan,
+                            const struct sighting *sighting)
 {
-    return !item_matches(&known->item, found);
+    struct record known = {0};
+
+    health_note_error(steward, sighting->error);
+    if (!plan->consider)
+        return !sighting->error;
+    known = catalog_get(steward->catalog, sighting->key);
+    /* What cannot be looked at is never taken for gone. */
+    return plan->consider(plan->context, sighting, &known) && !sighting->error;
 }
 
-static struct link_mark mark_link(const struct steward *steward, const struct item *item)
+void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again)
 {
-    if (item->link_group == 0 || item->type == ITEM_DIRECTORY)
-        return (struct link_mark){0};
+    struct steward *steward = sightings->steward;
 
-    /* Salted, since a replica may hear from several stores. */
-    uint64_t group = checksum(steward->id, &item->link_group, sizeof(item->link_group));
+    for (guint i = 0; i < sightings->list->len; i++) {
+        const struct sighting *sighting = &g_array_index(sightings->list, struct sighting, i);
 
-    return (struct link_mark){MAX(group, 1),
-                              checksum(0, &item->fingerprint, sizeof(item->fingerprint))};
-}
-
-static void mint(struct steward *steward, const char *key, const struct record *known,
-                 const struct item *found)
-{
-    uint64_t now = loop_wall_clock_ns();
-    uint64_t changed = found->type == ITEM_ABSENT ? now : found->fingerprint.changed_ns;
-    struct record minted = {
-        .logged_at = now / 1000000000,
-        .pedigree = version_mint(&known->pedigree, &steward->catalog->origin, changed, now),
-        .item = *found,
-        .link = mark_link(steward, found),
-    };
-
-    catalog_log(steward->catalog, key, known, &minted, NULL);
-}
-
-static void mint_tombstone(void *context, const char *key)
-{
-    struct steward *steward = context;
-    struct record known = catalog_get(steward->catalog, key);
-
-    mint(steward, key, &known, &(struct item){.type = ITEM_ABSENT});
-}
-
-/* What is absent leaves its keys to the scan's sweep, which may not have come yet. */
-static bool item_may_have_children(const struct item *item)
-{
-    return item->type == ITEM_DIRECTORY || item->type == ITEM_ABSENT;
-}
-
-bool look_record(struct steward *steward, const char *key, const struct item *found, uint64_t head)
-{
-    struct record known = catalog_get(steward->catalog, key);
-
-    if (!look_differs(&known, found))
-        return true;
-    if (known.number > head)
-        return false;
-    /* A target will move the directory aside, so its keys must be news if it ever comes back. */
-    if (known.number != 0 && item_may_have_children(&known.item) && !item_may_have_children(found))
-        catalog_change_beneath(steward->catalog, key, mint_tombstone, steward);
-    mint(steward, key, &known, found);
-    return true;
+        if (!is_to_be_minted(steward, plan, sighting))
+            continue;
+        if (!mint_sighting(steward, sighting, sightings->head, plan->flags))
+            g_ptr_array_add(again, g_strdup(sighting->key));
+        else if (sighting->from && sighting->from_item.type != ITEM_ABSENT)
+            g_ptr_array_add(again, g_strdup(sighting->from));
+    }
+    steward_sync_oplog(steward);
 }
 
 static void stat_keys(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
     struct store *store = look->steward->store;
+    g_autofree struct store_lookup *lookups = g_new0(struct store_lookup, look->keys->len);
 
-    store->calls->stat(store, look->lookups, look->count);
+    for (guint i = 0; i < look->keys->len; i++)
+        lookups[i].key = look->keys->pdata[i];
+    store->calls->stat(store, lookups, look->keys->len);
+    for (guint i = 0; i < look->keys->len; i++)
+        sightings_add(&look->sightings, &lookups[i]);
 }
 
 static void looked(struct job *job);
 
 static void submit(struct look *look)
 {
-    look->head = look->steward->catalog->totals.head;
-    workers_submit(look->steward->lookers, &look->job, stat_keys, looked);
+    struct steward *steward = look->steward;
+
+    sightings_init(&look->sightings, steward, look->plan.all_names);
+    workers_submit(look->plan.flags & RECORD_LIVE ? steward->followers : steward->lookers,
+                   &look->job, stat_keys, looked);
 }
 
 static void looked(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
-    size_t again = 0;
+    GPtrArray *again = g_ptr_array_new_with_free_func(g_free);
 
-    for (size_t i = 0; i < look->count; i++) {
-        const struct store_lookup *lookup = &look->lookups[i];
-
-        /* What cannot be looked at is never taken for gone. */
-        if (lookup->error)
-            health_note_error(look->steward, lookup->error);
-        else if (!look_record(look->steward, lookup->key, &lookup->item, look->head))
-            look->lookups[again++] = (struct store_lookup){.key = lookup->key};
-    }
-    steward_sync_oplog(look->steward);
-    look->count = again;
-    if (again > 0 && look->done) {
+    if (!look->cancelled)
+        look_mint(&look->sightings, &look->plan, again);
+    sightings_clear(&look->sightings);
+    g_ptr_array_unref(look->keys);
+    look->keys = again;
+    if (again->len > 0) {
         submit(look);
         return;
     }
-    if (look->done)
-        look->done(look->context);
-    g_ptr_array_unref(look->keys);
+    if (!look->cancelled)
+        look->plan.done(look->plan.context);
+    g_ptr_array_unref(again);
     g_free(look);
 }
 
-struct look *look_start(struct steward *steward, GPtrArray *keys, void (*done)(void *context),
-                        void *context)
+struct look *look_start(struct steward *steward, GPtrArray *keys, struct look_plan plan)
 {
-    struct look *look = g_malloc0(sizeof(*look) + keys->len * sizeof(look->lookups[0]));
+    struct look *look = g_new0(struct look, 1);
 
     look->steward = steward;
     look->keys = g_ptr_array_ref(keys);
-    look->done = done;
-    look->context = context;
-    look->count = keys->len;
-    for (guint i = 0; i < keys->len; i++)
-        look->lookups[i].key = keys->pdata[i];
+    look->plan = plan;
     submit(look);
     return look;
 }
 
 void look_cancel(struct look *look)
 {
-    look->done = NULL;
+    look->cancelled = true;
 }

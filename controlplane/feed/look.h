@@ -1,22 +1,26 @@
-/* A hint names a key; the store says what is true. This is where a source mints versions. */
+/* A hint names a key; the store says what is true. */
 #pragma once
 
-#include "controlplane/steward/state.h"
-
-/* Does the catalog say something else than was found? Any thread. */
-bool look_differs(const struct record *known, const struct item *found);
-
-/*
- * Mints a version for what a worker found, if it is news. The look began when the oplog's head was
- * `head`. Returns false if the key was minted since: it must then be looked at again, because
- * nothing tells which look was the later.
- */
-bool look_record(struct steward *steward, const char *key, const struct item *found, uint64_t head);
+#include "controlplane/feed/sighting.h"
 
 struct look;
 
-/* Looks at keys on a worker and records what it finds. Takes a reference to `keys`. */
-struct look *look_start(struct steward *steward, GPtrArray *keys, void (*done)(void *context),
-                        void *context);
-/* `done` will not run. */
+struct look_plan {
+    unsigned flags; /* for what it mints: enum record_flag */
+    bool all_names; /* see struct sightings */
+    /* May be NULL. Sees each sighting first, and returns whether to mint it now. */
+    bool (*consider)(void *context, const struct sighting *sighting, const struct record *known);
+    void (*done)(void *context);
+    void *context;
+};
+
+/* Looks at keys on a worker, in order, and mints what is news. Takes a reference to `keys`. */
+struct look *look_start(struct steward *steward, GPtrArray *keys, struct look_plan plan);
+/* Nothing of the plan will be called. */
 void look_cancel(struct look *look);
+
+/*
+ * Mints sightings. Keys that must be looked at again are added to `again`: those minted meanwhile,
+ * and old names under which something else stands by now.
+ */
+void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again);

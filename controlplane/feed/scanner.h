@@ -1,39 +1,36 @@
-/* Finds a source's changes by listing all of it, in parallel. On its steward's thread. */
+/* Decides when a whole source is scanned. On its steward's thread. */
 #pragma once
 
-#include "controlplane/steward/state.h"
-
-enum {
-    SCAN_FAILURES_MAX = 1000
-};
-
-struct scan_failure {
-    char *key;
-    int error;
-    uint64_t since; /* seconds since 1970 */
-};
-
-struct scan;
+#include "controlplane/feed/scan.h"
 
 struct scanner {
     struct steward *steward;
     struct scan *scan; /* NULL between scans */
+    int64_t began;
     struct rounds scans;
-    uint64_t awaited; /* the latest ticket given out */
+    uint64_t needed;  /* until this scan has ended, something may be unknown */
+    uint64_t awaited; /* this one must not be begun again */
+    uint64_t finished;
     struct timer timer;
     int64_t pause_after_failure;
-    uint64_t last_scan;    /* when it ended: seconds since 1970, or 0 */
-    GArray *failures;      /* struct scan_failure: what the last scan could not look at */
-    uint64_t failures_cut; /* how many more there were than SCAN_FAILURES_MAX */
+    uint64_t last_scan; /* when it ended: seconds since 1970, or 0 */
+    GArray *failures;   /* and its struct scan_result */
+    uint64_t failures_cut;
+    bool ignored_failures;
 };
 
 struct scanner *scanner_new(struct steward *steward);
 void scanner_free(struct scanner *scanner);
 
-/* Sees to a scan that begins after now, if the store is ready; if it is not, ends the scan. */
+/* Sees to a scan that begins after now, if the store can be scanned; if not, ends the scan. */
 void scanner_request(struct scanner *scanner);
 /* The same, giving a ticket that is served in `scans`. */
 uint64_t scanner_await(struct scanner *scanner);
+/* A ticket for all the scans that have been requested, and no new one. */
+uint64_t scanner_await_needed(struct scanner *scanner);
+
+/* The tasks have changed, and with them what failures matter. */
+void scanner_tasks_changed(struct scanner *scanner);
 
 /* Could there be changes that a scan under way, or due, has yet to find? */
 bool scanner_is_busy(const struct scanner *scanner);

@@ -1,7 +1,5 @@
 #include "controlplane/feed/survey.h"
 
-#include "controlplane/feed/look.h"
-
 #include <errno.h>
 
 struct unlisted *unlisted_new(const char *key)
@@ -21,39 +19,14 @@ void unlisted_free(struct unlisted *unlisted, struct store *store)
     g_free(unlisted);
 }
 
-void survey_init(struct survey *survey, struct steward *steward)
-{
-    *survey = (struct survey){
-        .steward = steward,
-        .news = g_array_new(false, false, sizeof(struct store_lookup)),
-        .keys = g_string_chunk_new(16384),
-    };
-}
-
-void survey_clear(struct survey *survey)
-{
-    g_array_unref(survey->news);
-    g_string_chunk_free(survey->keys);
-}
-
-static bool is_news(const struct survey *survey, const struct store_lookup *entry)
-{
-    if (entry->error)
-        return true;
-
-    struct record known = catalog_peek(survey->steward->catalog, entry->key);
-
-    return look_differs(&known, &entry->item);
-}
-
 static void survey_root(struct survey *survey)
 {
-    struct store *store = survey->steward->store;
+    struct store *store = survey->sightings.steward->store;
     struct store_lookup root = {.key = ""};
 
     store->calls->stat(store, &root, 1);
-    if (!root.error && is_news(survey, &root))
-        g_array_append_val(survey->news, root);
+    if (!root.error)
+        sightings_add(&survey->sightings, &root);
 }
 
 static void survey_entries(struct survey *survey, const struct store_page *page)
@@ -61,10 +34,10 @@ static void survey_entries(struct survey *survey, const struct store_page *page)
     for (size_t i = 0; i < page->count; i++) {
         const struct store_lookup *entry = &page->entries[i];
 
-        if (is_news(survey, entry))
-            g_array_append_val(survey->news, *entry);
+        sightings_add(&survey->sightings, entry);
         if (entry->error)
             continue;
+        survey->key_count++;
         survey->key_sum += key_hash(entry->key);
         if (entry->item.type == ITEM_DIRECTORY)
             g_queue_push_head(&survey->unlisted, unlisted_new(entry->key));
@@ -80,19 +53,21 @@ static bool has_vanished(const struct unlisted *directory, int error)
 /* Children go before their parent's next page, so what is unlisted is bounded by the depth. */
 static size_t survey_page(struct survey *survey, struct store_page *page)
 {
-    struct store *store = survey->steward->store;
+    struct store *store = survey->sightings.steward->store;
     struct unlisted *directory = g_queue_pop_head(&survey->unlisted);
 
+    if (!directory->cursor)
+        feed_watch(survey->feed, directory->key);
     page->cursor = directory->cursor;
     page->count = 0;
 
     int error = store->calls->list(store, directory->key, page);
 
     if (error < 0 && !has_vanished(directory, error)) {
-        struct store_lookup failure = {.key = g_string_chunk_insert(survey->keys, directory->key),
-                                       .error = error};
+        struct store_lookup failure = {
+            .key = g_string_chunk_insert(survey->sightings.keys, directory->key), .error = error};
 
-        g_array_append_val(survey->news, failure);
+        sightings_add(&survey->sightings, &failure);
     }
     directory->cursor = page->cursor;
     if (directory->cursor)
@@ -109,7 +84,7 @@ void survey_run(struct survey *survey)
 {
     g_autofree struct store_page *page = g_new(struct store_page, 1);
 
-    page->keys = survey->keys;
+    page->keys = survey->sightings.keys;
     if (survey->with_root)
         survey_root(survey);
     for (size_t effort = 0; effort < STORE_PAGE_MAX && survey->unlisted.length > 0;)

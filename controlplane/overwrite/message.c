@@ -5,7 +5,7 @@
 
 enum {
     CHECKSUM_LENGTH = 8,
-    OFFER_OVERHEAD = 704,
+    OFFER_OVERHEAD = 832,
     NANOSECONDS_MAX = 999999999,
 };
 
@@ -13,6 +13,8 @@ void greeting_encode(struct encoder *out, const struct greeting *greeting)
 {
     encode_word(out, greeting->route);
     encode_number(out, greeting->workers);
+    encode_number(out, greeting->live);
+    encode_number(out, greeting->deletes);
     encode_string(out, greeting->store);
 }
 
@@ -20,6 +22,8 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting)
 {
     greeting->route = decode_word(in);
     greeting->workers = (unsigned)decode_at_most(in, CONFIG_WORKERS_MAX);
+    greeting->live = decode_at_most(in, 1);
+    greeting->deletes = decode_at_most(in, 1);
     greeting->store = decode_string(in, CONFIG_NAME_MAX);
     return !in->failed;
 }
@@ -29,14 +33,17 @@ struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_le
     return encoder_over(chunk->data + payload_length, size - payload_length);
 }
 
-void message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table)
+uint64_t message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table)
 {
     uint32_t payload_length = htole32((uint32_t)(table->start - chunk->data));
 
     encode_raw(table, &payload_length, sizeof(payload_length));
     encode_byte(table, kind);
-    encode_word(table, checksum(0, chunk->data, (size_t)(table->at - chunk->data)));
+    uint64_t sum = checksum(0, chunk->data, (size_t)(table->at - chunk->data));
+
+    encode_word(table, sum);
     chunk->length = (uint32_t)(table->at - chunk->data);
+    return sum;
 }
 
 bool message_open(const struct chunk *chunk, struct message *message)
@@ -125,6 +132,26 @@ static struct bytes decode_span(struct message *message, size_t longest)
     return (struct bytes){payload.data + offset, length};
 }
 
+static void move_encode(struct encoder *out, const struct move *move)
+{
+    encode_string(out, move->from ? move->from : "");
+    if (!move->from)
+        return;
+    version_encode(out, &move->version);
+    encode_number(out, move->intact);
+}
+
+static struct move move_decode(struct decoder *in)
+{
+    struct move move = {.from = decode_string(in, KEY_MAX)};
+
+    if (move.from[0] == '\0')
+        return (struct move){0};
+    move.version = version_decode(in);
+    move.intact = decode_at_most(in, 1);
+    return move;
+}
+
 void offer_encode(struct encoder *table, const uint8_t *payload, const struct offer *offer)
 {
     encode_number(table, offer->number);
@@ -132,6 +159,7 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
     pedigree_encode(table, &offer->pedigree);
     attributes_encode(table, &offer->attributes);
     link_mark_encode(table, &offer->link);
+    move_encode(table, &offer->move);
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
     if (offer->has_content)
@@ -151,7 +179,7 @@ static bool offer_is_coherent(const struct offer *offer)
         return true;
     if (attributes->type == ITEM_SYMLINK)
         return offer->has_content && attributes->size <= KEY_MAX;
-    return attributes->type != ITEM_ABSENT && attributes->size == 0;
+    return attributes->size == 0;
 }
 
 bool offer_decode(struct message *message, struct offer *offer)
@@ -163,6 +191,7 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->pedigree = pedigree_decode(table);
     offer->attributes = attributes_decode(table);
     offer->link = link_mark_decode(table);
+    offer->move = move_decode(table);
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
@@ -175,7 +204,9 @@ size_t offer_weight(const struct offer *offer)
 {
     size_t link_target = offer->attributes.type == ITEM_SYMLINK ? offer->content.length : 0;
 
-    return OFFER_OVERHEAD + strlen(offer->key) + offer->xattrs.length + link_target;
+    size_t from = offer->move.from ? strlen(offer->move.from) : 0;
+
+    return OFFER_OVERHEAD + strlen(offer->key) + from + offer->xattrs.length + link_target;
 }
 
 void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece)

@@ -13,7 +13,7 @@
 
 enum {
     MESSAGE_TRAILER = 4 + 1 + 8,
-    OFFER_ENCODED_MAX = 176, /* and its key */
+    OFFER_ENCODED_MAX = 208, /* and its keys */
     NOTE_ENCODED_MAX = 2048,
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
@@ -28,6 +28,8 @@ enum {
 struct greeting {
     uint64_t route; /* one task's way to one target: names its cursor */
     unsigned workers;
+    bool live;    /* the task's live subtask, which must not queue behind its history */
+    bool deletes; /* they travel */
     const char *store;
 };
 
@@ -109,7 +111,8 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting);
 
 /* Where a message's table goes, in a chunk that was taken with `size` and holds the payload. */
 struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_length);
-void message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table);
+/* Returns the checksum. */
+uint64_t message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table);
 
 bool message_open(const struct chunk *chunk, struct message *message);
 bool message_is_intact(const struct chunk *chunk);

@@ -10,12 +10,21 @@ struct link_mark {
     uint64_t state; /* that file at one moment */
 };
 
+/* "This was `from`, at `version`." */
+struct move {
+    const char *from; /* NULL if it was not renamed */
+    struct version version;
+    bool intact; /* its content is surely that version's */
+};
+
+/* A tombstone's has the type ITEM_ABSENT. */
 struct offer {
     uint64_t number; /* in the master's oplog; it names the offer until it is acknowledged */
     const char *key;
     struct pedigree pedigree;
     struct attributes attributes;
     struct link_mark link;
+    struct move move;
     struct bytes xattrs;
     struct bytes content;
     bool has_content;
@@ -30,5 +39,6 @@ enum outcome {
     OUTCOME_NEWER_AND_DIFFERENT = 4,
     OUTCOME_WITHDRAWN = 5, /* the master took it back */
     OUTCOME_FAILED = 6,
+    OUTCOME_NOT_EMPTY = 7, /* a directory that was to go still holds something */
     OUTCOMES,
 };

@@ -31,34 +31,72 @@ static enum conflict_cause conflict_with_found(const struct evidence *evidence)
 
     if (found == ITEM_ABSENT || (found == ITEM_DIRECTORY && offers_directory))
         return CONFLICT_NONE;
-    if (found == ITEM_DIRECTORY || offers_directory)
+    /* Where deletes travel an empty directory just goes; the store keeps one that is not. */
+    if (found == ITEM_DIRECTORY)
+        return evidence->deletes ? CONFLICT_NONE : CONFLICT_IN_THE_WAY;
+    if (offers_directory && !evidence->deletes)
         return CONFLICT_IN_THE_WAY;
     if (overwrite_is_foreign(evidence))
         return CONFLICT_FOREIGN;
     return holds_ancestor(evidence) ? CONFLICT_NONE : CONFLICT_NO_ANCESTOR;
 }
 
+static uint64_t item_size(const struct item *item)
+{
+    return item->type == ITEM_FIFO ? 0 : item->fingerprint.size;
+}
+
 static bool could_be_same(const struct evidence *evidence)
 {
     const struct attributes *offered = &evidence->offer->attributes;
 
-    return evidence->found.type == offered->type &&
-           (offered->type == ITEM_FIFO || evidence->found.fingerprint.size == offered->size);
+    return evidence->found.type == offered->type && item_size(&evidence->found) == offered->size;
 }
 
 /*
  * Attributes set in place show under every name of the file. That is right only while those names
  * are still one file at the source, and a new time would make the others look foreign.
  */
+static bool can_take_attributes(const struct offer *offer, const struct item *file,
+                                uint64_t held_link_group)
+{
+    return file->link_group == 0 ||
+           (offer->link.group != 0 && offer->link.group == held_link_group &&
+            file->fingerprint.modified_ns == wrapped_ns(offer->attributes.modified));
+}
+
 static bool can_adopt_in_place(const struct evidence *evidence)
 {
-    const struct offer *offer = evidence->offer;
+    return can_take_attributes(evidence->offer, &evidence->found,
+                               overwrite_is_foreign(evidence) ? 0 : evidence->held_link_group);
+}
 
-    if (evidence->found.link_group == 0)
-        return true;
-    return offer->link.group != 0 && offer->link.group == evidence->held_link_group &&
-           !overwrite_is_foreign(evidence) &&
-           evidence->found.fingerprint.modified_ns == wrapped_ns(offer->attributes.modified);
+/* An earlier version will do: the renamed one would have overwritten it. */
+bool overwrite_can_vacate(const struct evidence *evidence)
+{
+    const struct move *move = &evidence->offer->move;
+    const struct old_name *old = &evidence->old_name;
+
+    return move->from && old->found.type != ITEM_ABSENT && old->found.type != ITEM_DIRECTORY &&
+           item_matches(&old->held_item, &old->found) &&
+           origin_equal(&old->held.origin, &move->version.origin) &&
+           old->held.stamp <= move->version.stamp;
+}
+
+static enum likeness likeness_of_old_name(const struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    const struct old_name *old = &evidence->old_name;
+
+    if (!overwrite_can_vacate(evidence) || old->found.type != offer->attributes.type ||
+        item_size(&old->found) != offer->attributes.size ||
+        !can_take_attributes(offer, &old->found, old->held_link_group) ||
+        (evidence->has_sibling && evidence->sibling_id != old->found.fingerprint.id))
+        return LIKENESS_DIFFERENT;
+    if (evidence->has_sibling ||
+        (offer->move.intact && version_compare(&old->held, &offer->move.version) == 0))
+        return LIKENESS_SAME;
+    return old->likeness;
 }
 
 static struct ruling rule_on_content(const struct evidence *evidence)
@@ -66,6 +104,15 @@ static struct ruling rule_on_content(const struct evidence *evidence)
     enum conflict_cause conflict = conflict_with_found(evidence);
     enum step replace = evidence->has_sibling ? STEP_LINK : STEP_TRANSFER;
 
+    /* What is in the way may be the same content, and then is no conflict. */
+    if (conflict == CONFLICT_NONE || !could_be_same(evidence)) {
+        enum likeness old_name = likeness_of_old_name(evidence);
+
+        if (old_name == LIKENESS_UNKNOWN)
+            return (struct ruling){STEP_COMPARE_OLD_NAME, CONFLICT_NONE};
+        if (old_name == LIKENESS_SAME)
+            return (struct ruling){STEP_MOVE, conflict};
+    }
     if (!could_be_same(evidence) || evidence->likeness == LIKENESS_DIFFERENT)
         return (struct ruling){replace, conflict};
     if (evidence->has_sibling && conflict == CONFLICT_NONE)
@@ -82,6 +129,18 @@ static struct ruling rule_on_content(const struct evidence *evidence)
     return (struct ruling){evidence->offer->has_content ? STEP_TRANSFER : STEP_COPY, CONFLICT_NONE};
 }
 
+/* What no master sent is an extra, and stays. A directory goes only if it is empty. */
+static struct ruling rule_on_tombstone(const struct evidence *evidence)
+{
+    enum item_type found = evidence->found.type;
+
+    if (found == ITEM_DIRECTORY)
+        return (struct ruling){STEP_REMOVE, CONFLICT_NONE};
+    if (found == ITEM_ABSENT || !evidence->deletes || evidence->held_item.type == ITEM_ABSENT)
+        return (struct ruling){STEP_RECORD, CONFLICT_NONE};
+    return (struct ruling){STEP_REMOVE, conflict_with_found(evidence)};
+}
+
 struct ruling overwrite_rule(const struct evidence *evidence)
 {
     const struct offer *offer = evidence->offer;
@@ -89,13 +148,17 @@ struct ruling overwrite_rule(const struct evidence *evidence)
 
     if (order < 0)
         return (struct ruling){STEP_NEWER, CONFLICT_NONE};
-    /* What was dropped may be allowed by now. */
-    if (order == 0 && !overwrite_is_foreign(evidence) && !evidence->held_in_part)
-        return (struct ruling){STEP_DUPLICATE, CONFLICT_NONE};
+    /* What was dropped may be allowed by now, and a delete that was not may be. */
+    if (order == 0 && !overwrite_is_foreign(evidence) && !evidence->held_in_part &&
+        (offer->attributes.type != ITEM_ABSENT || evidence->found.type == ITEM_ABSENT))
+        return (struct ruling){overwrite_can_vacate(evidence) ? STEP_VACATE : STEP_DUPLICATE,
+                               CONFLICT_NONE};
     if (!holds_parent(evidence) && !offer->pedigree.solo && !evidence->lineage)
         return (struct ruling){STEP_QUERY, CONFLICT_NONE};
 
     switch (offer->attributes.type) {
+    case ITEM_ABSENT:
+        return rule_on_tombstone(evidence);
     case ITEM_DIRECTORY:
         return (struct ruling){STEP_DIRECTORY, conflict_with_found(evidence)};
     case ITEM_DEVICE:

@@ -13,6 +13,15 @@ enum likeness {
     LIKENESS_SAME_BUT_HOLES,
 };
 
+/* What a replica has under the key that an offer was renamed from. */
+struct old_name {
+    struct version held;
+    struct item held_item;
+    uint64_t held_link_group;
+    struct item found;
+    enum likeness likeness; /* of the offer's content and this */
+};
+
 struct evidence {
     const struct offer *offer;
     const struct lineage *lineage; /* the offer's; NULL until the master has been asked */
@@ -22,7 +31,10 @@ struct evidence {
     bool held_in_part;             /* and whether something of it was dropped */
     struct item found;             /* what the store says */
     enum likeness likeness;        /* of the offer's content and what was found */
-    bool has_sibling;              /* another name of the same file has landed */
+    bool has_sibling;              /* another name of the same file has landed, */
+    uint64_t sibling_id;           /* and is this one */
+    struct old_name old_name;      /* zeros unless the offer was renamed */
+    bool deletes;                  /* they travel */
 };
 
 enum step {
@@ -30,12 +42,16 @@ enum step {
     STEP_NEWER,
     STEP_QUERY,   /* get the lineage */
     STEP_COMPARE, /* find out the likeness */
+    STEP_COMPARE_OLD_NAME,
     STEP_TRANSFER,
     STEP_ADOPT,
     STEP_COPY, /* the content is right, but it shares its attributes with other names */
     STEP_LINK,
+    STEP_MOVE,   /* the old name's file takes the key */
+    STEP_VACATE, /* the key has its content by other means, so the old name goes */
+    STEP_REMOVE,
     STEP_DIRECTORY,
-    STEP_RECORD, /* a replica never holds this type, so only the version lands */
+    STEP_RECORD, /* only the version lands: of a type that no replica holds, or of a tombstone */
 };
 
 static inline bool step_changes_store(enum step step)
@@ -58,6 +74,9 @@ struct ruling {
 };
 
 struct ruling overwrite_rule(const struct evidence *evidence);
+
+/* Is the old name as its master left it, so that it may go? Once the key has landed, ask again. */
+bool overwrite_can_vacate(const struct evidence *evidence);
 
 /* Is what was found something else than Spate left there? */
 bool overwrite_is_foreign(const struct evidence *evidence);

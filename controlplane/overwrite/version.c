@@ -90,13 +90,13 @@ struct origin origin_decode(struct decoder *in)
     return origin;
 }
 
-static void version_encode(struct encoder *out, const struct version *version)
+void version_encode(struct encoder *out, const struct version *version)
 {
     encode_word(out, version->stamp);
     origin_encode(out, &version->origin);
 }
 
-static struct version version_decode(struct decoder *in)
+struct version version_decode(struct decoder *in)
 {
     struct version version;
 

@@ -55,6 +55,8 @@ bool lineage_covers(const struct lineage *lineage, const struct version *version
 
 void origin_encode(struct encoder *out, const struct origin *origin);
 struct origin origin_decode(struct decoder *in);
+void version_encode(struct encoder *out, const struct version *version);
+struct version version_decode(struct decoder *in);
 void pedigree_encode(struct encoder *out, const struct pedigree *pedigree);
 struct pedigree pedigree_decode(struct decoder *in);
 void lineage_encode(struct encoder *out, const struct lineage *lineage);

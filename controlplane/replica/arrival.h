@@ -22,6 +22,7 @@ enum arrival_stage {
 };
 
 struct comparison {
+    const char *key;
     struct item subject; /* what was found when it began */
     struct hashing *hashing;
     struct digest ours;
@@ -43,21 +44,30 @@ struct arrival {
     GQueue *group_waiters; /* NULL unless it holds the group */
     GQueue *awaited;       /* the line that it waits in */
     GList in_waiters;
+    struct departure *departure; /* from a directory, which it is among */
+    bool judged_again;           /* after finding something in its path */
 
     enum step step;
     bool differs;       /* STEP_NEWER: in content too, as far as size and time tell */
     bool sibling_stale; /* the name to link to is not what the catalog says */
+    bool vacates;       /* once it has landed, its old name is to go */
+    bool has_landed;    /* and only that is left to do */
+    char *sibling;
+    struct fingerprint sibling_fingerprint;
     unsigned sibling_dropped;
     struct comparison *comparison;
     struct intake *intake;
 
-    uint8_t storage[]; /* the key, the xattrs, a link's target */
+    uint8_t storage[]; /* the keys, the xattrs, a link's target */
 };
 
 void arrival_begin(struct slave *slave, const struct offer *offer);
 /* Puts it in line to be judged, once no other arrival is in its way. */
 void arrival_admit(struct arrival *arrival);
 void arrival_drop_content(struct arrival *arrival);
+
+/* Ends it, unless its old name is still to go. */
+void arrival_landed(struct arrival *arrival);
 
 /* Ends it as soon as no worker holds it, unless it is landing. */
 void arrival_withdraw(struct arrival *arrival);

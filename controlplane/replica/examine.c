@@ -9,10 +9,10 @@ struct examiner {
 
 /* Content that came with its offer is compared byte for byte; what cannot be read differs. */
 static enum likeness compare_directly(struct examiner *examiner, const struct offer *offer,
-                                      const struct item *found)
+                                      const char *key, const struct item *found)
 {
     struct store *store = examiner->steward->store;
-    struct store_description own = {.key = offer->key, .expected = *found, .want_content = true};
+    struct store_description own = {.key = key, .expected = *found, .want_content = true};
     size_t room = CHUNK_CAPACITY;
 
     if (offer->attributes.size == 0)
@@ -42,10 +42,9 @@ static enum likeness known_likeness(const struct arrival *arrival, const struct 
 
 static bool sibling_is_intact(struct store *store, const struct arrival *arrival)
 {
-    const struct store_op *op = &arrival->change.op;
-    struct store_lookup sibling = {.key = op->link_key};
+    struct store_lookup sibling = {.key = arrival->sibling};
     struct item known = {.type = arrival->offer.attributes.type,
-                         .fingerprint = op->link_fingerprint};
+                         .fingerprint = arrival->sibling_fingerprint};
 
     store->calls->stat(store, &sibling, 1);
     return !sibling.error && item_matches(&known, &sibling.item);
@@ -56,8 +55,7 @@ static bool path_is_held_by_a_file(const struct catalog *catalog, const char *ke
 {
     g_autofree char *ancestor = g_strdup(key);
 
-    for (char *slash; (slash = strrchr(ancestor, '/'));) {
-        *slash = '\0';
+    while (key_to_parent(ancestor)) {
 
         enum item_type held = catalog_peek(catalog, ancestor).item.type;
 
@@ -69,6 +67,8 @@ static bool path_is_held_by_a_file(const struct catalog *catalog, const char *ke
 
 static bool content_differs(const struct item *held, const struct attributes *offered)
 {
+    if (offered->type == ITEM_ABSENT)
+        return false;
     if (held->type != offered->type)
         return true;
     return held->type != ITEM_DIRECTORY &&
@@ -76,21 +76,57 @@ static bool content_differs(const struct item *held, const struct attributes *of
             held->fingerprint.modified_ns != wrapped_ns(offered->modified));
 }
 
-static void plan_op(struct arrival *arrival, const struct evidence *evidence)
+/* Landing another of a file's names moves its ctime, and that is no user's write. */
+static struct item as_judged(struct item found, uint64_t held_link_group)
+{
+    if (found.link_group != 0 || held_link_group != 0)
+        found.fingerprint.changed_ns = 0;
+    return found;
+}
+
+/* The old name keeps its version, so that whatever the master says of it next still applies. */
+static void plan_vacating(struct arrival *arrival, const struct record *old,
+                          const struct item *found)
+{
+    struct change *change = &arrival->change;
+
+    g_clear_pointer(&change->lineage, g_free);
+    *change = (struct change){
+        .op = {STORE_REMOVE, arrival->offer.move.from, .expected = *found},
+        .pedigree = old->pedigree,
+    };
+}
+
+/* What was there stays, and is still Spate's if it was. */
+static void plan_record(struct arrival *arrival, const struct evidence *evidence)
+{
+    struct store_op *op = &arrival->change.op;
+    enum item_type type = arrival->offer.attributes.type;
+
+    op->landed = overwrite_is_foreign(evidence) ? (struct item){0} : evidence->held_item;
+    if (type != ITEM_ABSENT)
+        op->dropped = 1U << (type == ITEM_DEVICE ? DROPPED_DEVICE : DROPPED_SOCKET);
+    arrival->change.link = (struct link_mark){0};
+}
+
+static void plan_op(struct arrival *arrival, const struct evidence *evidence,
+                    const struct record *old)
 {
     const struct offer *offer = &arrival->offer;
     struct store_op *op = &arrival->change.op;
+    struct item old_file = as_judged(evidence->old_name.found, old->link.group);
 
     op->attributes = offer->attributes;
     op->xattrs = offer->xattrs;
     op->content = offer->content;
-    op->expected = evidence->found;
+    op->expected = as_judged(evidence->found, evidence->held_link_group);
     op->keep_displaced = arrival->change.conflict != CONFLICT_NONE;
-    /* Landing another name moves the ctime, and that is no user's write. */
-    if (op->expected.link_group != 0 || evidence->held_link_group != 0)
-        op->expected.fingerprint.changed_ns = 0;
+    op->deletes_displaced = evidence->deletes;
 
     switch (arrival->step) {
+    case STEP_COMPARE_OLD_NAME:
+        op->expected = old_file;
+        break;
     case STEP_TRANSFER:
         op->kind = STORE_PUT;
         op->content_from = offer->has_content ? CONTENT_GIVEN : CONTENT_WRITTEN;
@@ -104,17 +140,26 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence)
         break;
     case STEP_LINK:
         op->kind = STORE_LINK;
+        op->link_key = arrival->sibling;
+        op->link_fingerprint = arrival->sibling_fingerprint;
         op->dropped = arrival->sibling_dropped;
+        break;
+    case STEP_MOVE:
+        op->kind = STORE_MOVE;
+        op->link_key = offer->move.from;
+        op->link_fingerprint = old_file.fingerprint;
+        break;
+    case STEP_VACATE:
+        plan_vacating(arrival, old, &old_file);
+        break;
+    case STEP_REMOVE:
+        op->kind = STORE_REMOVE;
         break;
     case STEP_DIRECTORY:
         op->kind = STORE_DIRECTORY;
         break;
     case STEP_RECORD:
-        /* What was there stays, and is still Spate's if it was. */
-        op->landed = overwrite_is_foreign(evidence) ? (struct item){0} : evidence->held_item;
-        op->dropped =
-            1U << (offer->attributes.type == ITEM_DEVICE ? DROPPED_DEVICE : DROPPED_SOCKET);
-        arrival->change.link = (struct link_mark){0};
+        plan_record(arrival, evidence);
         break;
     default:
         arrival->differs = content_differs(&evidence->held_item, &offer->attributes);
@@ -122,9 +167,39 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence)
     }
 }
 
+static struct old_name look_at_old_name(struct store *store, const struct arrival *arrival,
+                                        const struct record *old)
+{
+    struct store_lookup lookup = {.key = arrival->offer.move.from};
+
+    if (old->item.type == ITEM_ABSENT)
+        return (struct old_name){0};
+    store->calls->stat(store, &lookup, 1);
+    return (struct old_name){old->pedigree.version, old->item, old->link.group, lookup.item,
+                             known_likeness(arrival, &lookup.item)};
+}
+
+/* Asks the rule until it wants something that only the master can tell. */
+static struct ruling apply_rule(struct examiner *examiner, struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    struct old_name *old = &evidence->old_name;
+    struct ruling ruling = overwrite_rule(evidence);
+
+    if (ruling.step == STEP_COMPARE_OLD_NAME && offer->has_content) {
+        old->likeness = compare_directly(examiner, offer, offer->move.from, &old->found);
+        ruling = overwrite_rule(evidence);
+    }
+    if (ruling.step == STEP_COMPARE && offer->has_content) {
+        evidence->likeness = compare_directly(examiner, offer, offer->key, &evidence->found);
+        ruling = overwrite_rule(evidence);
+    }
+    return ruling;
+}
+
 static int check_path(const struct examiner *examiner, struct arrival *arrival, int obstacle)
 {
-    if (!step_changes_store(arrival->step) || obstacle == 0)
+    if (!step_changes_store(arrival->step) || arrival->step == STEP_VACATE || obstacle == 0)
         return 0;
     if (obstacle != -ENOTDIR ||
         path_is_held_by_a_file(examiner->steward->catalog, arrival->offer.key))
@@ -138,28 +213,34 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
 {
     struct steward *steward = examiner->steward;
     struct record held = catalog_peek(steward->catalog, lookup->key);
+    const char *from = arrival->offer.move.from;
+    struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
     struct evidence evidence = {
         .offer = &arrival->offer,
         .lineage = arrival->change.lineage,
         .held = held.pedigree.version,
         .held_item = held.item,
         .held_link_group = held.link.group,
-        .held_in_part = held.dropped != 0,
+        .held_in_part = held.dropped != 0 && !arrival->has_landed,
         .found = lookup->item,
         .likeness = known_likeness(arrival, &lookup->item),
-        .has_sibling = arrival->change.op.link_key != NULL,
+        .has_sibling = arrival->sibling != NULL,
+        .sibling_id = arrival->sibling_fingerprint.id,
+        .old_name = look_at_old_name(steward->store, arrival, &old),
+        .deletes = arrival->slave->deletes,
     };
-    struct ruling ruling = overwrite_rule(&evidence);
+    struct ruling ruling = apply_rule(examiner, &evidence);
 
-    if (ruling.step == STEP_COMPARE && arrival->offer.has_content) {
-        evidence.likeness = compare_directly(examiner, &arrival->offer, &lookup->item);
-        ruling = overwrite_rule(&evidence);
-    }
+    /* If a user has touched what just landed, the old name had better stay. */
+    if (arrival->has_landed && ruling.step != STEP_VACATE)
+        ruling.step = STEP_DUPLICATE;
+    arrival->vacates = ruling.step != STEP_MOVE && ruling.step != STEP_VACATE &&
+                       step_changes_store(ruling.step) && overwrite_can_vacate(&evidence);
     arrival->step = ruling.step;
     arrival->change.conflict = ruling.conflict;
     arrival->sibling_stale =
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
-    plan_op(arrival, &evidence);
+    plan_op(arrival, &evidence, &old);
     return check_path(examiner, arrival, lookup->obstacle);
 }
 

@@ -4,48 +4,109 @@
 #include "controlplane/replica/landing.h"
 #include "controlplane/replica/slave.h"
 
+#define EXPIRY_PAUSE SECONDS(60)
+
+enum {
+    REMOTE_SHARE_MAX = 8
+};
+
+size_t dock_share(const struct dock *dock, size_t count, size_t usual)
+{
+    if (!dock->inflow->steward->store->is_remote)
+        return MAX(usual, 1);
+    return CLAMP(count / dock->worker_count, 1, REMOTE_SHARE_MAX);
+}
+
+static void expire_history(struct job *job)
+{
+    struct inflow *inflow = CONTAINER_OF(job, struct inflow, expiry);
+    struct store *store = inflow->steward->store;
+
+    inflow->expiry_result = store->calls->expire(store);
+}
+
+static void history_expired(struct job *job)
+{
+    struct inflow *inflow = CONTAINER_OF(job, struct inflow, expiry);
+
+    timer_start(&inflow->expiry_timer, inflow->expiry_result > 0 ? 0 : EXPIRY_PAUSE);
+}
+
+static void begin_expiry(void *context)
+{
+    struct inflow *inflow = context;
+
+    if (!inflow->steward->stopping)
+        workers_submit(inflow->steward->lookers, &inflow->expiry, expire_history, history_expired);
+}
+
+static void dock_init(struct dock *dock, struct inflow *inflow, bool is_live)
+{
+    struct loop *loop = inflow->steward->loop;
+
+    *dock = (struct dock){inflow, is_live, workers_new(loop, workers_default()),
+                          .worker_count = workers_default()};
+    dock->unjudged = g_ptr_array_new();
+    dock->staged = g_ptr_array_new();
+    timer_init(&dock->judge_timer, loop, judge_waiting, dock);
+    timer_init(&dock->landing_timer, loop, landing_consider, dock);
+}
+
+static void dock_clear(struct dock *dock)
+{
+    timer_stop(&dock->landing_timer);
+    timer_stop(&dock->judge_timer);
+    g_ptr_array_unref(dock->staged);
+    g_ptr_array_unref(dock->unjudged);
+    workers_free(dock->workers);
+}
+
 struct inflow *inflow_new(struct steward *steward)
 {
     struct inflow *inflow = g_new0(struct inflow, 1);
 
     inflow->steward = steward;
-    inflow->workers = workers_new(steward->loop, workers_default());
     inflow->key_holders = g_hash_table_new(g_str_hash, g_str_equal);
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
-    inflow->unjudged = g_ptr_array_new();
-    inflow->staged = g_ptr_array_new();
-    timer_init(&inflow->judge_timer, steward->loop, judge_waiting, inflow);
-    timer_init(&inflow->landing_timer, steward->loop, landing_consider, inflow);
+    inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
+    dock_init(&inflow->docks[false], inflow, false);
+    dock_init(&inflow->docks[true], inflow, true);
+    timer_init(&inflow->expiry_timer, steward->loop, begin_expiry, inflow);
+    timer_start(&inflow->expiry_timer, SECONDS(1));
     return inflow;
 }
 
 void inflow_free(struct inflow *inflow)
 {
     g_assert(inflow_is_idle(inflow));
-    timer_stop(&inflow->landing_timer);
-    timer_stop(&inflow->judge_timer);
-    g_ptr_array_unref(inflow->staged);
-    g_ptr_array_unref(inflow->unjudged);
+    timer_stop(&inflow->expiry_timer);
+    dock_clear(&inflow->docks[true]);
+    dock_clear(&inflow->docks[false]);
+    g_hash_table_unref(inflow->departures);
     g_hash_table_unref(inflow->group_holders);
     g_hash_table_unref(inflow->key_holders);
-    workers_free(inflow->workers);
     g_free(inflow);
 }
 
 bool inflow_is_idle(const struct inflow *inflow)
 {
-    return inflow->arrivals == 0;
+    return inflow->docks[false].arrivals + inflow->docks[true].arrivals == 0;
 }
 
 void inflow_admit(struct inflow *inflow, struct stream *stream, const char *sender,
                   const struct greeting *greeting)
 {
-    unsigned workers = 0;
+    struct dock *dock = &inflow->docks[greeting->live];
 
     slave_open(inflow, stream, sender, greeting);
-    for (const GList *link = inflow->slaves.head; link; link = link->next)
-        workers = MAX(workers, ((const struct slave *)link->data)->workers);
-    workers_resize(inflow->workers, workers);
+    dock->worker_count = 1;
+    for (const GList *link = inflow->slaves.head; link; link = link->next) {
+        const struct slave *slave = link->data;
+
+        if (slave->dock == dock)
+            dock->worker_count = MAX(dock->worker_count, slave->workers);
+    }
+    workers_resize(dock->workers, dock->worker_count);
 }
 
 static void refuse_unless_accepted(void *data, void *accept)
@@ -66,7 +127,7 @@ void inflow_close_slaves(struct inflow *inflow, const char *refusal)
 {
     while (inflow->slaves.head)
         slave_close(inflow->slaves.head->data, refusal);
-    landing_consider(inflow);
+    landing_consider(&inflow->docks[false]);
 }
 
 static void pass_on_check(void *slave, void *unused)

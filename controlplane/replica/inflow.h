@@ -3,15 +3,16 @@
 
 #include "controlplane/steward/state.h"
 
-struct inflow {
-    struct steward *steward;
+/* Where one kind of subtask arrives, with workers and landings of its own. */
+struct dock {
+    struct inflow *inflow;
+    bool is_live;
     struct workers *workers;
-    GQueue slaves;
+    unsigned worker_count;
 
     size_t arrivals;
-    size_t waiting;            /* arrivals that wait for another */
-    GHashTable *key_holders;   /* a key has one arrival in hand; others wait for it */
-    GHashTable *group_holders; /* the same for a file with several names, until one has landed */
+    size_t waiting; /* for another arrival */
+    size_t landing;
 
     GPtrArray *unjudged;
     struct timer judge_timer;
@@ -19,11 +20,28 @@ struct inflow {
     GPtrArray *staged; /* ready for the next landing */
     uint64_t staged_bytes;
     int64_t staged_since;
-    size_t landing; /* arrivals in landings */
     bool preparing; /* one landing syncs at a time, and meanwhile the next grows */
-    uint64_t landings;
     struct timer landing_timer;
 };
+
+struct inflow {
+    struct steward *steward;
+    GQueue slaves;
+    struct dock docks[2]; /* by `is_live` */
+    uint64_t landings;
+
+    /* See claims.h. */
+    GHashTable *key_holders;
+    GHashTable *group_holders;
+    GHashTable *departures;
+
+    struct job expiry; /* of the history */
+    struct timer expiry_timer;
+    int expiry_result;
+};
+
+/* How many of `count` keys to give to one job, where `usual` would do for a local disk. */
+size_t dock_share(const struct dock *dock, size_t count, size_t usual);
 
 struct inflow *inflow_new(struct steward *steward);
 void inflow_free(struct inflow *inflow);

@@ -94,7 +94,7 @@ static void start_writing(struct intake *intake)
     while (intake->waiting.head && intake->count < PIECES_PER_JOB)
         intake->chunks[intake->count++] = g_queue_pop_head(&intake->waiting);
     intake->ends_file = !intake->waiting.head && intake->received == arrival->offer.attributes.size;
-    workers_submit(arrival->slave->inflow->workers, &intake->job, write_pieces, written);
+    workers_submit(arrival->slave->dock->workers, &intake->job, write_pieces, written);
 }
 
 bool intake_add(struct arrival *arrival, struct chunk *chunk, const struct store_piece *piece)

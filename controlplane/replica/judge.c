@@ -1,19 +1,28 @@
 #include "controlplane/replica/judge.h"
 
+#include "controlplane/replica/claims.h"
 #include "controlplane/replica/examine.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/landing.h"
+
+#include <errno.h>
 
 /* Of arrivals that are judged again; the first time, a message is a job. */
 enum {
     ARRIVALS_PER_JOB = 128
 };
 
+/* A message with content, consumed when the last job that needs it is back. */
+struct loan {
+    struct slave *slave;
+    struct chunk *chunk;
+    size_t jobs;
+};
+
 struct hearing {
     struct job job;
     struct steward *steward;
-    struct slave *slave; /* with `chunk`, or NULL */
-    struct chunk *chunk;
+    struct loan *loan; /* or NULL */
     size_t count;
     struct arrival *arrivals[];
 };
@@ -56,8 +65,9 @@ static void begin_comparison(struct arrival *arrival)
 {
     struct comparison *comparison = arrival->comparison = g_new0(struct comparison, 1);
 
+    comparison->key = arrival->step == STEP_COMPARE ? arrival->offer.key : arrival->offer.move.from;
     comparison->subject = arrival->change.op.expected;
-    comparison->hashing = hashing_start(arrival->slave->inflow->steward, arrival->offer.key,
+    comparison->hashing = hashing_start(arrival->slave->inflow->steward, comparison->key,
                                         &comparison->subject, learn_own_digest, arrival);
     ask(arrival, NOTE_WANT_DIGEST, ARRIVAL_COMPARING);
 }
@@ -87,9 +97,26 @@ static void forget_sibling(struct arrival *arrival)
     struct record record;
     g_autofree char *sibling = catalog_find_sibling(catalog, &arrival->offer.link, &record);
 
-    if (g_strcmp0(sibling, arrival->change.op.link_key) == 0)
+    if (g_strcmp0(sibling, arrival->sibling) == 0)
         catalog_set_sibling(catalog, arrival->offer.link.group, NULL);
     arrival->change.op.dropped = 0;
+}
+
+/* What stood in its path may be about to become a directory, or have just become one. */
+static bool tries_path_again(struct arrival *arrival)
+{
+    struct store_op *op = &arrival->change.op;
+
+    if ((op->error != -ENOTDIR && op->error != -ELOOP) || op->staged)
+        return false;
+    if (!claims_wait_for_path(arrival)) {
+        if (arrival->judged_again)
+            return false;
+        arrival->judged_again = true;
+        judge_soon(arrival);
+    }
+    op->error = 0;
+    return true;
 }
 
 static void take_step(struct arrival *arrival)
@@ -97,15 +124,17 @@ static void take_step(struct arrival *arrival)
     const struct store_op *op = &arrival->change.op;
 
     arrival_drop_content(arrival);
+    if (!arrival->withdrawn && tries_path_again(arrival))
+        return;
     if (op->error || arrival->withdrawn) {
         arrival_end(arrival, OUTCOME_WITHDRAWN);
     } else if (arrival->step == STEP_DUPLICATE) {
-        arrival_end(arrival, OUTCOME_DUPLICATE);
+        arrival_end(arrival, arrival->has_landed ? OUTCOME_LANDED : OUTCOME_DUPLICATE);
     } else if (arrival->step == STEP_NEWER) {
         arrival_end(arrival, arrival->differs ? OUTCOME_NEWER_AND_DIFFERENT : OUTCOME_NEWER);
     } else if (arrival->step == STEP_QUERY) {
         ask(arrival, NOTE_QUERY, ARRIVAL_QUERYING);
-    } else if (arrival->step == STEP_COMPARE) {
+    } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
     } else if (arrival->sibling_stale) {
         forget_sibling(arrival);
@@ -125,56 +154,64 @@ static void hear(struct job *job)
     examine(hearing->steward, hearing->arrivals, hearing->count);
 }
 
+static void repay(struct loan *loan)
+{
+    if (!loan || --loan->jobs > 0)
+        return;
+    exchange_consumed(&loan->slave->exchange, loan->chunk);
+    slave_unref(loan->slave);
+    g_free(loan);
+}
+
 static void heard(struct job *job)
 {
     g_autofree struct hearing *hearing = CONTAINER_OF(job, struct hearing, job);
 
-    if (hearing->slave) {
-        exchange_consumed(&hearing->slave->exchange, hearing->chunk);
-        slave_unref(hearing->slave);
-    }
+    repay(hearing->loan);
     for (size_t i = 0; i < hearing->count; i++)
         take_step(hearing->arrivals[i]);
 }
 
-static void start_hearing(struct inflow *inflow, size_t first, size_t count, struct slave *slave,
-                          struct chunk *chunk)
+static void start_hearings(struct dock *dock, size_t usual_share, struct loan *loan)
 {
-    struct hearing *hearing = g_malloc(sizeof(*hearing) + count * sizeof(struct arrival *));
+    size_t total = dock->unjudged->len;
+    size_t share = dock_share(dock, total, usual_share);
 
-    hearing->steward = inflow->steward;
-    hearing->slave = slave;
-    hearing->chunk = chunk;
-    hearing->count = count;
-    for (size_t i = 0; i < count; i++)
-        hearing->arrivals[i] = inflow->unjudged->pdata[first + i];
-    workers_submit(inflow->workers, &hearing->job, hear, heard);
+    for (size_t first = 0; first < total; first += share) {
+        size_t count = MIN(share, total - first);
+        struct hearing *hearing = g_malloc(sizeof(*hearing) + count * sizeof(struct arrival *));
+
+        hearing->steward = dock->inflow->steward;
+        hearing->loan = loan;
+        hearing->count = count;
+        memcpy(hearing->arrivals, dock->unjudged->pdata + first, count * sizeof(struct arrival *));
+        if (loan)
+            loan->jobs++;
+        workers_submit(dock->workers, &hearing->job, hear, heard);
+    }
+    g_ptr_array_set_size(dock->unjudged, 0);
 }
 
 void judge_soon(struct arrival *arrival)
 {
-    struct inflow *inflow = arrival->slave->inflow;
+    struct dock *dock = arrival->slave->dock;
 
     arrival->stage = ARRIVAL_JUDGING;
-    if (inflow->unjudged->len == 0)
-        timer_start(&inflow->judge_timer, 0);
-    g_ptr_array_add(inflow->unjudged, arrival);
+    if (dock->unjudged->len == 0)
+        timer_start(&dock->judge_timer, 0);
+    g_ptr_array_add(dock->unjudged, arrival);
 }
 
-void judge_waiting(void *context)
+void judge_waiting(void *dock)
 {
-    struct inflow *inflow = context;
-    size_t count = inflow->unjudged->len;
-
-    for (size_t first = 0; first < count; first += ARRIVALS_PER_JOB)
-        start_hearing(inflow, first, MIN(ARRIVALS_PER_JOB, count - first), NULL, NULL);
-    g_ptr_array_set_size(inflow->unjudged, 0);
+    start_hearings(dock, ARRIVALS_PER_JOB, NULL);
 }
 
 void judge_with_content(struct slave *slave, struct chunk *chunk)
 {
-    struct inflow *inflow = slave->inflow;
+    struct loan *loan = g_new(struct loan, 1);
 
-    start_hearing(inflow, 0, inflow->unjudged->len, slave_ref(slave), chunk);
-    g_ptr_array_set_size(inflow->unjudged, 0);
+    *loan = (struct loan){slave_ref(slave), chunk, 1};
+    start_hearings(slave->dock, slave->dock->unjudged->len, loan);
+    repay(loan);
 }

@@ -6,7 +6,7 @@
 /* Puts an admitted arrival in line. */
 void judge_soon(struct arrival *arrival);
 /* Judges all that are in line. */
-void judge_waiting(void *inflow);
+void judge_waiting(void *dock);
 /* The same, where some have their content in `chunk`, which is consumed afterwards. */
 void judge_with_content(struct slave *slave, struct chunk *chunk);
 

@@ -1,237 +1,188 @@
 #include "controlplane/replica/landing.h"
 
-#include "controlplane/base/log.h"
-#include "controlplane/base/text.h"
-#include "controlplane/catalog/conflicts.h"
+#include "controlplane/replica/landed.h"
 #include "controlplane/steward/health.h"
 
 #include <errno.h>
 
-/* A sync costs the same for few keys as for many, so a landing waits this long for company. */
+/* A sync costs the same for few keys as for many, so history waits this long for company. */
 #define GATHER_LONGEST MILLISECONDS(100)
 
 enum {
     GATHER_KEYS = 4096,
     GATHER_BYTES = 256 * 1024 * 1024,
-    OPS_PER_JOB = 256,
+    OPS_PER_PUBLISHER = 256,
 };
 
+struct slice;
+
 struct landing {
-    struct job job;
-    struct inflow *inflow;
+    struct dock *dock;
+    struct steward *steward;
     uint64_t number;
     GPtrArray *arrivals;
     GPtrArray *ops; /* of the arrivals that change the store */
     size_t slices_out;
-    bool doubtful; /* something was published, and may not be durable */
+    void (*next_step)(struct landing *landing);
+    atomic_bool doubtful; /* something was published, and may not be durable */
     uint64_t head;
 };
 
+/* A worker's part of a step. */
 struct slice {
     struct job job;
     struct landing *landing;
-    size_t first;
+    struct store *store;
+    struct store_op *const *ops;
     size_t count;
 };
 
-static struct landing *landing_of(struct job *job)
+static struct slice *slice_of(struct job *job)
 {
-    return CONTAINER_OF(job, struct landing, job);
+    return CONTAINER_OF(job, struct slice, job);
 }
 
-static struct store_op *const *ops_of(const struct landing *landing)
+static void slice_done(struct job *job)
 {
-    return (struct store_op *const *)landing->ops->pdata;
+    g_autofree struct slice *slice = slice_of(job);
+
+    if (--slice->landing->slices_out == 0)
+        slice->landing->next_step(slice->landing);
 }
 
-static void forget_key(void *context, const char *key)
+/* A local disk is synced by one job, which must not queue behind content. */
+static void take_step(struct landing *landing, void (*work)(struct job *job), size_t usual_share,
+                      void (*next_step)(struct landing *landing))
 {
-    struct catalog *catalog = context;
-    struct record record = catalog_get(catalog, key);
+    struct steward *steward = landing->steward;
+    size_t total = landing->ops->len;
+    size_t share = dock_share(landing->dock, total, usual_share ? usual_share : total);
+    bool is_sync = usual_share == 0 && !steward->store->is_remote;
+    size_t first = 0;
 
-    catalog_forget(catalog, key, &record);
+    landing->next_step = next_step;
+    do {
+        struct slice *slice = g_new(struct slice, 1);
+
+        slice->landing = landing;
+        slice->store = steward->store;
+        slice->ops = total > 0 ? (struct store_op *const *)landing->ops->pdata + first : NULL;
+        slice->count = MIN(share, total - first);
+        landing->slices_out++;
+        workers_submit(is_sync ? steward->upkeep : landing->dock->workers, &slice->job, work,
+                       slice_done);
+        first += share;
+    } while (first < total);
 }
 
-void landing_log(struct steward *steward, const struct change *change)
+static void acknowledge(struct landing *landing)
 {
-    struct catalog *catalog = steward->catalog;
-    const struct store_op *op = &change->op;
-    struct record before = catalog_get(catalog, op->key);
-    struct record after = {
-        .logged_at = loop_wall_clock_seconds(),
-        .pedigree = change->pedigree,
-        .item = op->landed,
-        .link = change->link,
-        .dropped = op->dropped,
-        .mode = op->attributes.mode,
-        .modified = op->attributes.modified,
-    };
+    struct steward *steward = landing->steward;
 
-    if (before.item.type == ITEM_DIRECTORY && after.item.type != ITEM_DIRECTORY)
-        catalog_change_beneath(catalog, op->key, forget_key, catalog);
-    /* Landing or replacing another of its names will move the ctime. */
-    if (after.link.group != 0)
-        after.item.fingerprint.changed_ns = 0;
-    catalog_log(catalog, op->key, &before, &after, change->lineage);
-    if (after.link.group != 0)
-        catalog_set_sibling(catalog, after.link.group, op->key);
-    steward->last_received = after.logged_at;
-}
-
-void landing_log_conflict(struct steward *steward, const struct change *change)
-{
-    const struct store_op *op = &change->op;
-
-    if (!op->kept_as)
-        return;
-
-    enum conflict_cause unforeseen = op->clear_path ? CONFLICT_IN_THE_WAY : CONFLICT_FOREIGN;
-    struct conflict conflict = {op->key, op->kept_as,
-                                change->conflict != CONFLICT_NONE ? change->conflict : unforeseen,
-                                loop_wall_clock_seconds()};
-    g_autofree char *kept_as = text_escape(op->kept_as);
-
-    conflict_add(steward->catalog, &conflict);
-    log_warning("store %s: kept aside %s: %s", steward->name, kept_as,
-                conflict_cause_text(conflict.cause));
+    /* The masters will offer it all again. */
+    if (landing->doubtful || database_failure(steward->host.database))
+        health_demand_recovery(steward);
+    landing->dock->landing -= landing->arrivals->len;
+    for (guint i = 0; i < landing->arrivals->len; i++)
+        arrival_landed(landing->arrivals->pdata[i]);
+    inflow_report(steward->inflow);
+    steward_oplog_synced(steward, landing->head);
+    g_ptr_array_unref(landing->ops);
+    g_ptr_array_unref(landing->arrivals);
+    g_free(landing);
 }
 
 /* Last, since the store's notes of what it kept aside are needed until the catalog has them. */
 static void sync_and_release(struct job *job)
 {
-    struct landing *landing = landing_of(job);
-    struct steward *steward = landing->inflow->steward;
+    const struct slice *slice = slice_of(job);
 
-    database_sync(steward->host.database);
-    steward->store->calls->release(steward->store, ops_of(landing), landing->ops->len);
+    database_sync(slice->landing->steward->host.database);
+    slice->store->calls->release(slice->store, slice->ops, slice->count);
 }
 
-static void acknowledge(struct job *job)
+static void commit_catalog(struct landing *landing)
 {
-    g_autofree struct landing *landing = landing_of(job);
-    struct inflow *inflow = landing->inflow;
-    struct steward *steward = inflow->steward;
-
-    /* The masters will offer it all again. */
-    if (landing->doubtful || database_failure(steward->host.database))
-        health_demand_recovery(steward);
-    inflow->landing -= landing->arrivals->len;
-    for (guint i = 0; i < landing->arrivals->len; i++) {
-        struct arrival *arrival = landing->arrivals->pdata[i];
-
-        arrival_end(arrival, arrival->step == STEP_ADOPT ? OUTCOME_ADOPTED : OUTCOME_LANDED);
-    }
-    inflow_report(inflow);
-    steward_oplog_synced(steward, landing->head);
-    g_ptr_array_unref(landing->ops);
-    g_ptr_array_unref(landing->arrivals);
-}
-
-static void commit_catalog(struct job *job)
-{
-    struct landing *landing = landing_of(job);
-    struct steward *steward = landing->inflow->steward;
+    struct steward *steward = landing->steward;
 
     for (guint i = 0; i < landing->arrivals->len; i++) {
         const struct arrival *arrival = landing->arrivals->pdata[i];
 
-        landing_log_conflict(steward, &arrival->change);
+        landed_log_conflict(steward, &arrival->change);
         if (!arrival->change.op.error)
-            landing_log(steward, &arrival->change);
+            landed_log(steward, &arrival->change);
     }
     if (!landing->doubtful)
         intent_drop(steward->catalog, landing->number);
     catalog_commit(steward->catalog);
     landing->head = steward->catalog->totals.head;
-    workers_submit(steward->upkeep, job, sync_and_release, acknowledge);
+    take_step(landing, sync_and_release, 0, acknowledge);
 }
 
-static size_t count_failed(const struct landing *landing)
+static size_t count_failed(const struct slice *slice)
 {
     size_t failed = 0;
 
-    for (guint i = 0; i < landing->ops->len; i++)
-        failed += ops_of(landing)[i]->error != 0;
+    for (size_t i = 0; i < slice->count; i++)
+        failed += slice->ops[i]->error != 0;
     return failed;
 }
 
 static void flush(struct job *job)
 {
-    struct landing *landing = landing_of(job);
-    struct store *store = landing->inflow->steward->store;
-    size_t failed_before = count_failed(landing);
+    const struct slice *slice = slice_of(job);
+    size_t failed_before = count_failed(slice);
 
-    store->calls->flush(store, ops_of(landing), landing->ops->len);
-    landing->doubtful = count_failed(landing) > failed_before;
+    slice->store->calls->flush(slice->store, slice->ops, slice->count);
+    if (count_failed(slice) > failed_before)
+        slice->landing->doubtful = true;
 }
 
-static void flush_when_published(struct landing *landing)
+static void published(struct landing *landing)
 {
-    if (landing->slices_out == 0)
-        workers_submit(landing->inflow->steward->upkeep, &landing->job, flush, commit_catalog);
+    take_step(landing, flush, 0, commit_catalog);
 }
 
 static void publish(struct job *job)
 {
-    const struct slice *slice = CONTAINER_OF(job, struct slice, job);
-    struct store *store = slice->landing->inflow->steward->store;
+    const struct slice *slice = slice_of(job);
 
-    store->calls->commit(store, ops_of(slice->landing) + slice->first, slice->count);
+    slice->store->calls->commit(slice->store, slice->ops, slice->count);
 }
 
-static void published(struct job *job)
+static void prepared(struct landing *landing)
 {
-    g_autofree struct slice *slice = CONTAINER_OF(job, struct slice, job);
-
-    slice->landing->slices_out--;
-    flush_when_published(slice->landing);
+    take_step(landing, publish, OPS_PER_PUBLISHER, published);
+    landing->dock->preparing = false;
+    landing_wake(landing->dock);
 }
 
 static void prepare(struct job *job)
 {
-    struct landing *landing = landing_of(job);
-    struct steward *steward = landing->inflow->steward;
+    const struct slice *slice = slice_of(job);
 
-    steward->store->calls->prepare(steward->store, ops_of(landing), landing->ops->len);
-    if (database_sync(steward->host.database))
+    slice->store->calls->prepare(slice->store, slice->ops, slice->count);
+    if (database_sync(slice->landing->steward->host.database))
         return;
-    for (guint i = 0; i < landing->ops->len; i++)
-        ops_of(landing)[i]->error = -EIO;
+    for (size_t i = 0; i < slice->count; i++)
+        slice->ops[i]->error = -EIO;
 }
 
-static void prepared(struct job *job)
+static void begin(struct dock *dock)
 {
-    struct landing *landing = landing_of(job);
-    struct inflow *inflow = landing->inflow;
-
-    for (size_t first = 0; first < landing->ops->len; first += OPS_PER_JOB) {
-        struct slice *slice = g_new(struct slice, 1);
-
-        slice->landing = landing;
-        slice->first = first;
-        slice->count = MIN(OPS_PER_JOB, landing->ops->len - first);
-        landing->slices_out++;
-        workers_submit(inflow->workers, &slice->job, publish, published);
-    }
-    flush_when_published(landing);
-    inflow->preparing = false;
-    landing_wake(inflow);
-}
-
-static void begin(struct inflow *inflow)
-{
-    struct steward *steward = inflow->steward;
+    struct steward *steward = dock->inflow->steward;
     struct landing *landing = g_new0(struct landing, 1);
-    g_autoptr(GPtrArray) changes = g_ptr_array_sized_new(inflow->staged->len);
+    g_autoptr(GPtrArray) changes = g_ptr_array_sized_new(dock->staged->len);
 
-    landing->inflow = inflow;
-    landing->number = ++inflow->landings;
-    landing->arrivals = inflow->staged;
-    landing->ops = g_ptr_array_sized_new(inflow->staged->len);
-    inflow->landing += inflow->staged->len;
-    inflow->staged = g_ptr_array_new();
-    inflow->staged_bytes = 0;
-    inflow->preparing = true;
+    landing->dock = dock;
+    landing->steward = steward;
+    landing->number = ++dock->inflow->landings;
+    landing->arrivals = dock->staged;
+    landing->ops = g_ptr_array_sized_new(dock->staged->len);
+    dock->landing += dock->staged->len;
+    dock->staged = g_ptr_array_new();
+    dock->staged_bytes = 0;
+    dock->preparing = true;
     for (guint i = 0; i < landing->arrivals->len; i++) {
         struct arrival *arrival = landing->arrivals->pdata[i];
 
@@ -242,42 +193,41 @@ static void begin(struct inflow *inflow)
     }
     intent_save(steward->catalog, landing->number, (struct change **)changes->pdata, changes->len);
     catalog_commit(steward->catalog);
-    workers_submit(steward->upkeep, &landing->job, prepare, prepared);
+    take_step(landing, prepare, 0, prepared);
 }
 
 void landing_consider(void *context)
 {
-    struct inflow *inflow = context;
-    size_t count = inflow->staged->len;
+    struct dock *dock = context;
+    size_t count = dock->staged->len;
 
-    if (count == 0 || inflow->preparing)
+    if (count == 0 || dock->preparing)
         return;
 
-    bool more_is_coming =
-        inflow->arrivals > count + inflow->landing + inflow->waiting && !inflow->steward->stopping;
-    int64_t patience = inflow->staged_since + GATHER_LONGEST - loop_now();
+    bool more_is_coming = dock->arrivals > count + dock->landing + dock->waiting;
+    int64_t patience = dock->staged_since + GATHER_LONGEST - loop_now();
 
-    if (more_is_coming && patience > 0 && count < GATHER_KEYS &&
-        inflow->staged_bytes < GATHER_BYTES)
-        timer_start(&inflow->landing_timer, patience);
+    if (more_is_coming && !dock->is_live && !dock->inflow->steward->stopping && patience > 0 &&
+        count < GATHER_KEYS && dock->staged_bytes < GATHER_BYTES)
+        timer_start(&dock->landing_timer, patience);
     else
-        begin(inflow);
+        begin(dock);
 }
 
-void landing_wake(struct inflow *inflow)
+void landing_wake(struct dock *dock)
 {
-    if (inflow->staged->len > 0)
-        timer_start(&inflow->landing_timer, 0);
+    if (dock->staged->len > 0)
+        timer_start(&dock->landing_timer, 0);
 }
 
 void landing_add(struct arrival *arrival)
 {
-    struct inflow *inflow = arrival->slave->inflow;
+    struct dock *dock = arrival->slave->dock;
 
     arrival->stage = ARRIVAL_LANDING;
-    if (inflow->staged->len == 0)
-        inflow->staged_since = loop_now();
-    g_ptr_array_add(inflow->staged, arrival);
-    inflow->staged_bytes += arrival->offer.attributes.size;
-    landing_wake(inflow);
+    if (dock->staged->len == 0)
+        dock->staged_since = loop_now();
+    g_ptr_array_add(dock->staged, arrival);
+    dock->staged_bytes += arrival->offer.attributes.size;
+    landing_wake(dock);
 }

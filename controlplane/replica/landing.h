@@ -8,11 +8,6 @@
 
 void landing_add(struct arrival *arrival);
 /* Has landing_consider() run later in this turn, if anything is staged. */
-void landing_wake(struct inflow *inflow);
+void landing_wake(struct dock *dock);
 /* Begins a landing, unless waiting a moment would make a larger one. */
-void landing_consider(void *inflow);
-
-/* Puts a change that is durable in the store into the catalog. */
-void landing_log(struct steward *steward, const struct change *change);
-/* Lists what a change kept aside, if anything, whether or not it then landed. */
-void landing_log_conflict(struct steward *steward, const struct change *change);
+void landing_consider(void *dock);

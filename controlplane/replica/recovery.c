@@ -1,6 +1,6 @@
 #include "controlplane/replica/recovery.h"
 
-#include "controlplane/replica/landing.h"
+#include "controlplane/replica/landed.h"
 
 #include <errno.h>
 
@@ -17,10 +17,7 @@ static void restore_ancestors(struct steward *steward, const char *key, GHashTab
 {
     g_autofree char *ancestor = g_strdup(key);
 
-    while (ancestor[0] != '\0') {
-        char *slash = strrchr(ancestor, '/');
-
-        *(slash ? slash : ancestor) = '\0';
+    while (key_to_parent(ancestor)) {
         if (!g_hash_table_add(restored, g_strdup(ancestor)))
             return;
 
@@ -46,8 +43,11 @@ static void recover_store(struct job *job)
     recovery->error = store->calls->recover(store, ops, count);
     if (recovery->error < 0 || count == 0)
         return;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         restore_ancestors(recovery->steward, ops[i]->key, restored);
+        if (ops[i]->kind == STORE_MOVE)
+            restore_ancestors(recovery->steward, ops[i]->link_key, restored);
+    }
     store->calls->flush(store, ops, count);
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->error && ops[i]->error != -ECANCELED)
@@ -73,13 +73,13 @@ static void take_in(struct steward *steward, const struct change *change)
 {
     struct record held = catalog_get(steward->catalog, change->op.key);
 
-    landing_log_conflict(steward, change);
+    landed_log_conflict(steward, change);
     if (change->op.error || version_compare(&change->pedigree.version, &held.pedigree.version) < 0)
         return;
     if (change->op.kind == STORE_ADOPT)
         refresh_fingerprint(steward->catalog, &change->op, &held);
     else if (change->op.kind != STORE_DIRECTORY)
-        landing_log(steward, change);
+        landed_log(steward, change);
 }
 
 static void finish(struct job *job)

@@ -182,6 +182,8 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     struct slave *slave = g_new0(struct slave, 1);
 
     slave->inflow = inflow;
+    slave->dock = &inflow->docks[greeting->live];
+    slave->deletes = greeting->deletes;
     slave->references = 1;
     slave->sender = g_strdup(sender);
     slave->route = route_with_rights(steward, greeting->route);

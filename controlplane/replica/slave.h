@@ -8,11 +8,13 @@
 /* Counted: by being open, by each arrival, and by each job that holds one of its chunks. */
 struct slave {
     struct inflow *inflow;
+    struct dock *dock;
     unsigned references;
     struct exchange exchange;
     char *sender;
     uint64_t route;
     unsigned workers;
+    bool deletes;
     struct positions positions;
 
     bool welcomed;

@@ -156,7 +156,8 @@ void exchange_open(struct exchange *exchange, const char *peer, const struct gre
     struct encoder out = encoder_over(buffer, sizeof(buffer));
 
     greeting_encode(&out, greeting);
-    exchange->stream = stream_open(exchange->steward->host.dataplane, peer, STREAM_HISTORY, buffer,
+    exchange->stream = stream_open(exchange->steward->host.dataplane, peer,
+                                   greeting->live ? STREAM_LIVE : STREAM_HISTORY, buffer,
                                    encoded_length(&out), start_listening(exchange));
 }
 

@@ -91,8 +91,9 @@ static int add_file(struct digester *digester, struct hashing *hashing, uint8_t 
             return -ECANCELED;
         piece.length = CHUNK_PAYLOAD;
 
-        int count = store->calls->read(store, hashing->key, &hashing->item.fingerprint,
-                                       file.attributes.sparse, &piece, 1);
+        struct store_reading reading = {hashing->key, hashing->item.fingerprint,
+                                        .sparse = file.attributes.sparse};
+        int count = store->calls->read(store, &reading, &piece, 1);
 
         if (count <= 0)
             return count < 0 ? count : -ESTALE;

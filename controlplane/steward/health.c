@@ -2,9 +2,10 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
-#include "controlplane/feed/scanner.h"
+#include "controlplane/feed/follower.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/recovery.h"
+#include "controlplane/steward/events.h"
 #include "controlplane/task/outflow.h"
 
 #include <errno.h>
@@ -29,14 +30,16 @@ static void change_state(struct steward *steward, const char *reason)
         log_warning("store %s has stopped: %s", steward->name, printable);
     if (!printable && health->reason)
         log_info("store %s is back", steward->name);
+    if (g_strcmp0(printable, health->reason) != 0)
+        event_emit(steward, &(struct event_fields){"state", .reason = printable});
     g_free(health->reason);
     health->reason = printable;
     health->state = reason ? STORE_MISSING : STORE_READY;
 
     /* A root that went away may have taken half a landing with it. */
     health->needs_recovery |= reason && steward->is_replica;
-    if (steward->scanner && health->state != before)
-        scanner_request(steward->scanner);
+    if (steward->follower && health->state != before)
+        follower_store_changed(steward->follower);
 }
 
 static void end_check(struct steward *steward, const char *reason)

@@ -47,12 +47,14 @@ struct steward {
     bool is_replica;
     bool privileged;
     bool stopping;
+    uint64_t scan_seconds;
 
     struct loop *loop;
     struct store *store;
     struct catalog *catalog;
-    struct workers *upkeep;  /* checks and syncs, which must not queue behind content */
-    struct workers *lookers; /* scans */
+    struct workers *upkeep;    /* checks and syncs, which must not queue behind content */
+    struct workers *lookers;   /* scans */
+    struct workers *followers; /* looks at what the feed hints, which must not queue behind scans */
     struct workers *hashers;
     struct health health;
 
@@ -64,10 +66,13 @@ struct steward {
     GHashTable *exchanges; /* by tag */
     uint64_t last_tag;
 
-    struct scanner *scanner; /* NULL in a replica */
+    struct scanner *scanner; /* these two are NULL in a replica */
+    struct follower *follower;
     struct outflow *outflow;
     struct inflow *inflow; /* NULL in a source */
 
+    json_t *events;
+    uint64_t events_dropped;
     uint64_t read_bytes;
     uint64_t last_received; /* seconds since 1970 */
     struct {

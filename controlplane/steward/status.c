@@ -2,7 +2,9 @@
 
 #include "controlplane/base/text.h"
 #include "controlplane/catalog/conflicts.h"
+#include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/steward/fields.h"
 #include "controlplane/task/trouble.h"
 
 enum {
@@ -17,36 +19,17 @@ static const char *const DROPPED_NAMES[DROPPED_KINDS] = {
     [DROPPED_SOCKET] = "socket",
 };
 
-static void set_number(json_t *object, const char *name, uint64_t number)
-{
-    json_object_set_new(object, name, json_integer((json_int_t)MIN(number, INT64_MAX)));
-}
-
-/* Takes over `text`, which is printable or NULL. */
-static void set_text(json_t *object, const char *name, char *text)
-{
-    json_object_set_new(object, name, text ? json_string(text) : json_null());
-    g_free(text);
-}
-
-static void set_time(json_t *object, const char *name, uint64_t seconds)
-{
-    g_autoptr(GDateTime) time = seconds ? g_date_time_new_from_unix_utc((gint64)seconds) : NULL;
-
-    set_text(object, name, time ? g_date_time_format_iso8601(time) : NULL);
-}
-
 static void set_state(json_t *object, const char *state, const char *reason)
 {
     json_object_set_new(object, "state", json_string(state));
-    set_text(object, "reason", reason ? text_printable(reason) : NULL);
+    field_text(object, "reason", reason);
 }
 
 static void set_dropped(json_t *object, const uint64_t *dropped)
 {
     for (size_t kind = 0; kind < DROPPED_KINDS; kind++) {
         if (dropped[kind] > 0)
-            set_number(json_object_get(object, "dropped"), DROPPED_NAMES[kind], dropped[kind]);
+            field_number(json_object_get(object, "dropped"), DROPPED_NAMES[kind], dropped[kind]);
     }
 }
 
@@ -59,6 +42,8 @@ json_t *status_of_idle_store(const struct store_config *store, const char *reaso
         "keys", 0, "bytes", 0, "free_bytes", 0, "read_bytes", 0, "conflicts", 0, "recent_conflicts",
         "dropped", "refused", "sender", 0, "key", 0, "message", 0, "last_scan", "last_received");
 
+    json_object_update_new(
+        status, json_pack("{sn sn si si}", "feed", "feed_reason", "scans", 0, "overflows", 0));
     set_state(status, reason ? "missing" : "opening", reason);
     return status;
 }
@@ -70,6 +55,7 @@ json_t *status_of_idle_target(const char *name, const char *reason)
         "pending_keys", 0, "pending_bytes", 0, "lag_seconds", 0, "done_keys", 0, "done_bytes", 0,
         "parked", 0, "parked_keys", "superseded", 0, "superseded_keys", "conflicts", 0, "dropped");
 
+    field_number(status, "held_deletes", 0);
     set_state(status, reason ? "blocked" : "syncing", reason);
     return status;
 }
@@ -78,9 +64,9 @@ static void list_member(void *list, const struct key_set_member *member)
 {
     json_t *entry = json_object();
 
-    set_text(entry, "key", trouble_name_key(member->key));
-    set_text(entry, "reason", text_printable(member->reason));
-    set_time(entry, "since", member->since);
+    field_key(entry, "key", member->key);
+    field_text(entry, "reason", member->reason);
+    field_time(entry, "since", member->since);
     json_array_append_new(list, entry);
 }
 
@@ -90,34 +76,50 @@ static bool list_superseded(void *list, const struct key_set_member *member)
     return json_array_size(list) < LISTED_MAX;
 }
 
-static uint64_t lag_of(const struct target *target)
+static uint64_t earlier(uint64_t time, uint64_t other_or_none)
 {
-    const GList *first = target->flights.in_order.head;
-    uint64_t now = loop_wall_clock_seconds();
-    uint64_t since = first ? ((const struct flight *)first->data)->record.logged_at
-                           : subtask_backlog_since(&target->history);
+    return other_or_none != 0 ? MIN(time, other_or_none) : time;
+}
 
-    if (since == 0)
-        since = now;
-    if (target->parked.count > 0)
-        since = MIN(since, target->parked.oldest);
-    return now - MIN(since, now);
+static void set_backlog(json_t *status, const struct target *target)
+{
+    uint64_t now = loop_wall_clock_seconds();
+    uint64_t since = earlier(now, target->parked.count > 0 ? target->parked.oldest : 0);
+    uint64_t keys = target->parked.count + target->held.count;
+    uint64_t bytes = target->parked.bytes;
+
+    since = earlier(since, target->held.count > 0 ? target->held.oldest : 0);
+    for (size_t kind = 0; kind < LANES; kind++) {
+        const struct lane *lane = &target->lanes[kind];
+        const GList *first = lane->flights.in_order.head;
+
+        keys += lane->subtask.backlog_keys + lane->flights.keys;
+        bytes += lane->subtask.backlog_bytes + lane->flights.unsent_bytes;
+        since = earlier(since, first ? ((const struct flight *)first->data)->record.logged_at : 0);
+        since = earlier(since, subtask_backlog_since(&lane->subtask));
+    }
+    field_number(status, "pending_keys", keys);
+    field_number(status, "pending_bytes", bytes);
+    field_number(status, "lag_seconds", now - since);
 }
 
 static void set_target_state(json_t *status, const struct target *target, GHashTable *link_reasons)
 {
     const struct steward *steward = target->steward;
     const char *link_reason = target->peer ? g_hash_table_lookup(link_reasons, target->peer) : NULL;
-    bool is_behind = target->history.cursor < steward->catalog->totals.head;
+    bool is_behind = target_cursor(target) < steward->catalog->totals.head;
     bool is_looking = steward->health.state != STORE_READY ||
 
-                      (steward->scanner && scanner_is_busy(steward->scanner));
+                      (steward->scanner &&
+                       (scanner_is_busy(steward->scanner) || follower_is_busy(steward->follower)));
 
-    if (steward->health.state == STORE_MISSING) {
+    if (target->task->paused) {
+        set_state(status, "paused", NULL);
+    } else if (steward->health.state == STORE_MISSING) {
         g_autofree char *reason = g_strconcat("at the source: ", steward->health.reason, NULL);
 
         set_state(status, "blocked", reason);
-    } else if (target->state != TARGET_OPEN && link_reason) {
+    } else if (!target_is_open(target) && link_reason) {
         set_state(status, "unreachable", link_reason);
     } else if (target->reason) {
         set_state(status, target->refused ? "blocked" : "unreachable", target->reason);
@@ -125,7 +127,7 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
         g_autofree char *reason = trouble_describe(target);
 
         set_state(status, "blocked", reason);
-    } else if (!is_behind && !is_looking && target->state == TARGET_OPEN) {
+    } else if (!is_behind && !is_looking && target_is_open(target)) {
         set_state(status, "in-sync", NULL);
     }
 }
@@ -135,21 +137,18 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
     json_t *status = status_of_idle_target(target->name, NULL);
 
     set_target_state(status, target, link_reasons);
-    set_number(status, "pending_keys",
-               target->history.backlog_keys + target->flights.keys + target->parked.count);
-    set_number(status, "pending_bytes",
-               target->history.backlog_bytes + target->flights.unsent_bytes + target->parked.bytes);
-    set_number(status, "lag_seconds", lag_of(target));
-    set_number(status, "done_keys", target->done_keys);
-    set_number(status, "done_bytes", target->done_bytes);
-    set_number(status, "parked", trouble_count(target));
+    set_backlog(status, target);
+    field_number(status, "held_deletes", target->held.count);
+    field_number(status, "done_keys", target->done_keys);
+    field_number(status, "done_bytes", target->done_bytes);
+    field_number(status, "parked", trouble_count(target));
     trouble_visit(target, LISTED_MAX, list_member, json_object_get(status, "parked_keys"));
-    set_number(status, "superseded", target->superseded.count);
+    field_number(status, "superseded", target->superseded.count);
     if (target->superseded.count > 0) {
         key_set_visit(&target->superseded, NULL, list_superseded,
                       json_object_get(status, "superseded_keys"));
     }
-    set_number(status, "conflicts", target->report.conflicts);
+    field_number(status, "conflicts", target->report.conflicts);
     set_dropped(status, target->report.dropped);
     return status;
 }
@@ -158,12 +157,25 @@ static bool list_conflict(void *list, const struct conflict *conflict)
 {
     json_t *entry = json_object();
 
-    set_text(entry, "key", trouble_name_key(conflict->key));
-    set_text(entry, "kept_as", text_escape(conflict->kept_as));
+    field_key(entry, "key", conflict->key);
+    field_key(entry, "kept_as", conflict->kept_as);
     json_object_set_new(entry, "why", json_string(conflict_cause_text(conflict->cause)));
-    set_time(entry, "time", conflict->time);
+    field_time(entry, "time", conflict->time);
     json_array_append_new(list, entry);
     return json_array_size(list) < LISTED_MAX;
+}
+
+static void report_feed(const struct steward *steward, json_t *status)
+{
+    uint64_t overflows;
+    struct feed_state feed = follower_state(steward->follower, &overflows);
+
+    field_text(status, "feed", feed.name);
+    field_text(status, "feed_reason", feed.reason);
+    field_number(status, "overflows", overflows);
+    field_number(status, "scans", steward->scanner->finished);
+    field_time(status, "last_scan", steward->scanner->last_scan);
+    g_free(feed.reason);
 }
 
 static void report_store(struct steward *steward, json_t *status)
@@ -176,20 +188,21 @@ static void report_store(struct steward *steward, json_t *status)
         set_state(status, "missing", steward->health.reason);
     else if (steward->health.state == STORE_READY)
         set_state(status, scanner && scanner_is_busy(scanner) ? "scanning" : "ready", NULL);
-    set_number(status, "keys", totals->keys);
-    set_number(status, "bytes", totals->bytes);
-    set_number(status, "free_bytes", steward->health.free_bytes);
-    set_number(status, "read_bytes", steward->read_bytes);
-    set_number(status, "conflicts", totals->conflicts);
+    field_number(status, "keys", totals->keys);
+    field_number(status, "bytes", totals->bytes);
+    field_number(status, "free_bytes", steward->health.free_bytes);
+    field_number(status, "read_bytes", steward->read_bytes);
+    field_number(status, "conflicts", totals->conflicts);
     if (totals->conflicts > 0)
         conflicts_visit(steward->catalog, list_conflict,
                         json_object_get(status, "recent_conflicts"));
     set_dropped(status, totals->dropped);
-    set_number(refused, "sender", steward->refused.sender);
-    set_number(refused, "key", steward->refused.key);
-    set_number(refused, "message", steward->refused.message);
-    set_time(status, "last_scan", scanner ? scanner->last_scan : 0);
-    set_time(status, "last_received", steward->last_received);
+    field_number(refused, "sender", steward->refused.sender);
+    field_number(refused, "key", steward->refused.key);
+    field_number(refused, "message", steward->refused.message);
+    if (scanner)
+        report_feed(steward, status);
+    field_time(status, "last_received", steward->last_received);
 }
 
 void status_report(struct steward *steward, const struct status_request *request)

@@ -1,8 +1,11 @@
 #include "controlplane/steward/steward.h"
 
+#include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/key_status.h"
 #include "controlplane/steward/status.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/outflow.h"
@@ -21,7 +24,9 @@ struct request {
     const struct config *config;
     struct stream *stream;
     const struct greeting *greeting;
+    const struct store_config *store;
     struct status_request status;
+    json_t **answer;
 };
 
 static void sync_catalog(struct job *job)
@@ -76,30 +81,36 @@ static struct origin new_origin(void)
 
 static void open_parts(void *context)
 {
-    struct steward *steward = context;
+    const struct request *request = context;
+    struct steward *steward = request->steward;
     struct origin origin = new_origin();
 
     steward->exchanges = g_hash_table_new(g_int64_hash, g_int64_equal);
     steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
     steward->lookers = workers_new(steward->loop, workers_default());
+    steward->followers = workers_new(steward->loop, workers_default() + 1);
     steward->hashers = workers_new(steward->loop, workers_default());
     steward->catalog =
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
     steward->outflow = outflow_new(steward);
-    if (steward->is_replica)
+    if (steward->is_replica) {
         steward->inflow = inflow_new(steward);
-    else
+    } else {
+        steward->catalog->indexes_nodes = true;
+        steward->follower = follower_new(steward, request->store);
         steward->scanner = scanner_new(steward);
+    }
     health_start(steward);
     steward_sync_oplog(steward);
 }
 
 static void end_turn(void *context)
 {
-    const struct steward *steward = context;
+    struct steward *steward = context;
 
     if (steward->catalog)
         catalog_commit(steward->catalog);
+    events_pass_on(steward);
 }
 
 static void close_parts(void *context)
@@ -108,10 +119,12 @@ static void close_parts(void *context)
 
     health_stop(steward);
     g_clear_pointer(&steward->scanner, scanner_free);
+    g_clear_pointer(&steward->follower, follower_free);
     g_clear_pointer(&steward->inflow, inflow_free);
     outflow_free(steward->outflow);
     catalog_close(steward->catalog);
     workers_free(steward->hashers);
+    workers_free(steward->followers);
     workers_free(steward->lookers);
     workers_free(steward->upkeep);
     g_hash_table_unref(steward->exchanges);
@@ -128,14 +141,17 @@ struct steward *steward_start(const struct steward_host *host, const struct stor
     steward->id = store->id;
     steward->is_replica = store->accept[0] != NULL;
     steward->privileged = store->privileged;
+    steward->scan_seconds = store->scan_seconds;
     steward->store = store_open(&(struct store_options){
         .location = store->location,
         .identity = store->identity,
         .accepting = steward->is_replica,
         .privileged = store->privileged,
+        .keep_seconds = store->keep_seconds,
+        .keep_every_seconds = store->keep_every_seconds,
     });
     steward->loop = loop_start(end_turn, close_parts, steward);
-    loop_call(steward->loop, open_parts, steward);
+    loop_call(steward->loop, open_parts, &(struct request){steward, .store = store});
     return steward;
 }
 
@@ -195,6 +211,51 @@ void steward_link_up(struct steward *steward, const char *peer)
     call(link_up, (struct request){steward, .text = peer});
 }
 
+static void rescan(void *context)
+{
+    struct steward *steward = context;
+
+    if (steward->scanner) {
+        scanner_await(steward->scanner);
+        return;
+    }
+    inflow_close_slaves(steward->inflow, NULL);
+    positions_forget_all(steward->catalog);
+}
+
+void steward_rescan(struct steward *steward)
+{
+    loop_call(steward->loop, rescan, steward);
+}
+
+static void confirm_deletes(void *context)
+{
+    const struct request *request = context;
+
+    outflow_confirm_deletes(request->steward->outflow, request->text);
+    catalog_commit(request->steward->catalog);
+}
+
+void steward_confirm_deletes(struct steward *steward, const char *task)
+{
+    call(confirm_deletes, (struct request){steward, .text = task});
+}
+
+static void stat_key(void *context)
+{
+    const struct request *request = context;
+
+    *request->answer = key_status(request->steward, request->text);
+}
+
+json_t *steward_stat(struct steward *steward, const char *key)
+{
+    json_t *status;
+
+    call(stat_key, (struct request){steward, key, .answer = &status});
+    return status;
+}
+
 static void begin_wait(void *context)
 {
     const struct request *request = context;
@@ -240,8 +301,8 @@ static void stop(void *context)
 
     steward->stopping = true;
     outflow_stop(steward->outflow, request->text);
-    if (steward->scanner)
-        scanner_request(steward->scanner);
+    if (steward->follower)
+        follower_store_changed(steward->follower);
     if (steward->inflow)
         inflow_close_slaves(steward->inflow, NULL);
     loop_stop(steward->loop);

@@ -22,6 +22,9 @@ struct steward_host {
     void (*wait_ended)(void *context, uint64_t wait, const char *failure);
     /* After steward_stop(): steward_free() will not wait long now. */
     void (*stopped)(void *context, struct steward *steward);
+    /* Takes over an array of events; only while `listening`. */
+    void (*events)(void *context, json_t *events);
+    const atomic_bool *listening;
     void *context;
 };
 
@@ -36,6 +39,12 @@ void steward_admit(struct steward *steward, struct stream *stream, const char *s
 void steward_count_refused_sender(struct steward *steward);
 
 void steward_link_up(struct steward *steward, const char *peer);
+
+/* Scans a source; has a replica's masters offer everything again. */
+void steward_rescan(struct steward *steward);
+void steward_confirm_deletes(struct steward *steward, const char *task);
+/* NULL for a key that is not known. */
+json_t *steward_stat(struct steward *steward, const char *key);
 
 /* Waits for one of the store's tasks, or for all of them if `task` is NULL. */
 void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task);

@@ -1,5 +1,6 @@
 #include "controlplane/task/barrier.h"
 
+#include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/task/trouble.h"
@@ -14,6 +15,7 @@ enum {
 
 enum barrier_phase {
     BARRIER_CHECKING,
+    BARRIER_FLUSHING,
     BARRIER_SCANNING,
     BARRIER_SENDING,
 };
@@ -30,7 +32,8 @@ struct goal {
     enum goal_phase phase;
     uint64_t number;
     uint64_t ticket;
-    uint64_t exchange;
+    uint64_t confirmations[LANES];
+    uint64_t exchanges; /* the sum of their tags, which only grow */
     uint64_t refusals;
     uint64_t vanished;
     uint64_t parked_before_try;
@@ -76,7 +79,8 @@ static void after_draining(struct goal *goal)
 
     if (target->parked.count == 0 || (!helped && !may_settle)) {
         goal->phase = GOAL_CONFIRMING;
-        goal->ticket = target_confirm(target);
+        for (size_t kind = 0; kind < LANES; kind++)
+            goal->confirmations[kind] = lane_confirm(&target->lanes[kind]);
     } else if (!helped && now < goal->next_try) {
         timer_start(&target->steward->outflow->barrier_timer, goal->next_try - now);
     } else {
@@ -89,19 +93,28 @@ static void after_draining(struct goal *goal)
 }
 
 /* What vanished before it was read may have been renamed, and is then due under its new name. */
-static bool scan_for_vanished(struct barrier *barrier, struct goal *goal)
+static bool look_for_vanished(struct barrier *barrier, struct goal *goal)
 {
-    struct scanner *scanner = goal->target->steward->scanner;
+    struct follower *follower = goal->target->steward->follower;
 
-    if (!scanner || goal->vanished == goal->target->retry.vanished ||
+    if (!follower || goal->vanished == goal->target->retry.vanished ||
         barrier->rescans == RESCANS_MAX)
         return false;
     barrier->rescans++;
-    barrier->phase = BARRIER_SCANNING;
-    barrier->ticket = scanner_await(scanner);
+    barrier->phase = BARRIER_FLUSHING;
+    barrier->ticket = follower_flush(follower);
     for (guint i = 0; i < barrier->goals->len; i++) {
         goal_at(barrier, i)->vanished = goal_at(barrier, i)->target->retry.vanished;
-        goal_at(barrier, i)->exchange = 0;
+        goal_at(barrier, i)->exchanges = 0;
+    }
+    return true;
+}
+
+static bool is_confirmed(const struct goal *goal)
+{
+    for (size_t kind = 0; kind < LANES; kind++) {
+        if (!rounds_served(&goal->target->lanes[kind].confirmations, goal->confirmations[kind]))
+            return false;
     }
     return true;
 }
@@ -111,26 +124,33 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
 {
     struct target *target = goal->target;
 
+    uint64_t exchanges =
+        target->lanes[LANE_HISTORY].exchange.tag + target->lanes[LANE_LIVE].exchange.tag;
+
+    if (target->task->paused) {
+        add_failure(barrier, target, "the task is paused; run `spate task resume`");
+        return true;
+    }
     if (target->refused && target->refusals > goal->refusals) {
         add_failure(barrier, target, target->reason);
         return true;
     }
-    if (target->state != TARGET_OPEN)
+    if (!target_is_open(target))
         return false;
     /* A new exchange may have begun further back. */
-    if (goal->exchange != target->exchange.tag) {
-        goal->exchange = target->exchange.tag;
+    if (goal->exchanges != exchanges) {
+        goal->exchanges = exchanges;
         goal->parked_before_try = UINT64_MAX;
         drain_to_head(goal);
     }
     if (goal->phase == GOAL_RETRYING && rounds_served(&target->retry.passes, goal->ticket))
         drain_to_head(goal);
-    if (goal->phase == GOAL_DRAINING && target->history.cursor >= goal->number) {
-        if (!scan_for_vanished(barrier, goal))
+    if (goal->phase == GOAL_DRAINING && target_cursor(target) >= goal->number) {
+        if (!look_for_vanished(barrier, goal))
             after_draining(goal);
         return false;
     }
-    if (goal->phase != GOAL_CONFIRMING || !rounds_served(&target->confirmations, goal->ticket))
+    if (goal->phase != GOAL_CONFIRMING || !is_confirmed(goal))
         return false;
     if (trouble_count(target) > 0) {
         g_autofree char *trouble = trouble_describe(target);
@@ -155,14 +175,21 @@ static void advance_phase(struct barrier *barrier)
     if (barrier->phase == BARRIER_CHECKING) {
         if (!rounds_served(&steward->health.checks, barrier->ticket))
             return;
-        barrier->phase = steward->scanner ? BARRIER_SCANNING : BARRIER_SENDING;
-        if (steward->scanner)
-            barrier->ticket = scanner_await(steward->scanner);
+        barrier->phase = steward->follower ? BARRIER_FLUSHING : BARRIER_SENDING;
+        if (steward->follower)
+            barrier->ticket = follower_flush(steward->follower);
     }
-    if (steward->health.state == STORE_MISSING)
+    if (steward->health.state == STORE_MISSING) {
         fail_all(barrier, steward->health.reason);
-    else if (barrier->phase == BARRIER_SCANNING &&
-             rounds_served(&steward->scanner->scans, barrier->ticket))
+        return;
+    }
+    if (barrier->phase == BARRIER_FLUSHING &&
+        follower_has_flushed(steward->follower, barrier->ticket)) {
+        barrier->phase = BARRIER_SCANNING;
+        barrier->ticket = follower_await_scan(steward->follower);
+    }
+    if (barrier->phase == BARRIER_SCANNING &&
+        rounds_served(&steward->scanner->scans, barrier->ticket))
         barrier->phase = BARRIER_SENDING;
 }
 
@@ -253,16 +280,16 @@ void barrier_cancel(struct outflow *outflow, uint64_t wait)
     }
 }
 
-void barriers_follow(struct outflow *outflow, uint64_t from, uint64_t to)
+void barriers_follow(const struct target *target, uint64_t from, uint64_t to)
 {
-    for (GList *link = outflow->barriers.head; link; link = link->next) {
+    for (GList *link = target->steward->outflow->barriers.head; link; link = link->next) {
         const struct barrier *barrier = link->data;
 
         for (guint i = 0; i < barrier->goals->len; i++) {
             struct goal *goal = goal_at(barrier, i);
 
-            if (from > goal->target->history.cursor && from <= goal->number)
-                goal->number = to;
+            if (goal->target == target && from <= goal->number)
+                goal->number = MAX(goal->number, to);
         }
     }
 }

@@ -1,6 +1,7 @@
 /*
- * `spate wait`, for one store's tasks: check the root, scan, let every target drain the oplog as it
- * then stands, give parked keys a fresh try, and have each target confirm that its store is there.
+ * `spate wait`, for one store's tasks: check the root, flush the feed, scan if need be, let every
+ * target drain the oplog as it then stands, give parked keys a fresh try, and have each target
+ * confirm that its store is there.
  */
 #pragma once
 
@@ -15,7 +16,7 @@ void barriers_wake(struct outflow *outflow);
 void barriers_advance(void *outflow);
 
 /* A key moved in the oplog. A wait for the old entry becomes one for the new. */
-void barriers_follow(struct outflow *outflow, uint64_t from, uint64_t to);
+void barriers_follow(const struct target *target, uint64_t from, uint64_t to);
 
 /* The target is about to be freed. */
 void barriers_lose_target(struct outflow *outflow, const struct target *target, const char *reason);

@@ -1,5 +1,6 @@
 #include "controlplane/task/flight.h"
 
+#include "controlplane/task/recheck.h"
 #include "controlplane/task/target.h"
 
 void flights_init(struct flights *flights)
@@ -29,14 +30,14 @@ struct flight *flights_find(const struct flights *flights, uint64_t number)
     return g_hash_table_lookup(flights->by_number, &number);
 }
 
-void flight_add(struct target *target, const char *key, const struct record *record, bool is_retry)
+void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry)
 {
-    struct flights *flights = &target->flights;
+    struct flights *flights = &lane->flights;
     size_t key_size = strlen(key) + 1;
     struct flight *flight = g_malloc(sizeof(*flight) + key_size);
 
     *flight = (struct flight){
-        .target = target,
+        .lane = lane,
         .record = *record,
         .stage = FLIGHT_UNOFFERED,
         .is_retry = is_retry,
@@ -44,6 +45,10 @@ void flight_add(struct target *target, const char *key, const struct record *rec
         .in_stage.data = flight,
     };
     memcpy(flight->key, key, key_size);
+    if (record->flags & RECORD_MOVED) {
+        flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.version);
+        flight->move.intact = record->flags & RECORD_MOVED_INTACT;
+    }
     g_hash_table_insert(flights->by_number, &flight->record.number, flight);
     g_queue_push_tail_link(&flights->unoffered, &flight->in_stage);
     if (is_retry) {
@@ -67,7 +72,7 @@ static void insert_by_number(GQueue *queue, struct flight *flight)
 
 void flight_set_stage(struct flight *flight, enum flight_stage stage)
 {
-    struct flights *flights = &flight->target->flights;
+    struct flights *flights = &flight->lane->flights;
 
     if (flight->stage == FLIGHT_UNOFFERED)
         g_queue_unlink(&flights->unoffered, &flight->in_stage);
@@ -83,17 +88,19 @@ void flight_set_stage(struct flight *flight, enum flight_stage stage)
 void flight_sent_to(struct flight *flight, uint64_t offset)
 {
     if (!flight->is_retry)
-        flight->target->flights.unsent_bytes -= offset - flight->sent;
-    flight->target->done_bytes += offset - flight->sent;
+        flight->lane->flights.unsent_bytes -= offset - flight->sent;
+    flight->lane->target->done_bytes += offset - flight->sent;
     flight->sent = offset;
 }
 
 void flight_free(struct flight *flight)
 {
-    struct flights *flights = &flight->target->flights;
+    struct flights *flights = &flight->lane->flights;
 
     flight_set_stage(flight, FLIGHT_WITHDRAWN);
     g_clear_pointer(&flight->hashing, hashing_cancel);
+    g_clear_pointer(&flight->recheck, recheck_cancel);
+    g_free((char *)flight->move.from);
     g_hash_table_remove(flights->by_number, &flight->record.number);
     flights->weight -= flight->weight;
     if (flight->is_retry) {

@@ -13,8 +13,9 @@ enum flight_stage {
 };
 
 struct flight {
-    struct target *target;
+    struct lane *lane;
     struct record record;
+    struct move move; /* its `from` is owned */
     enum flight_stage stage;
     bool is_retry;
     bool sparse;
@@ -24,6 +25,8 @@ struct flight {
     size_t weight;
     int error; /* the source store's */
     struct hashing *hashing;
+    uint64_t sum;            /* of the checksums of the pieces so far */
+    struct recheck *recheck; /* which holds back the last piece of a file that grew */
     GList in_order;
     GList in_stage;
     char key[];
@@ -48,7 +51,7 @@ void flights_clear(struct flights *flights);
 
 struct flight *flights_find(const struct flights *flights, uint64_t number);
 
-void flight_add(struct target *target, const char *key, const struct record *record, bool is_retry);
+void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry);
 /* A flight that becomes unoffered again goes first in line. */
 void flight_set_stage(struct flight *flight, enum flight_stage stage);
 void flight_sent_to(struct flight *flight, uint64_t offset);

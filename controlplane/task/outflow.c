@@ -6,10 +6,47 @@
 #include "controlplane/task/target.h"
 #include "dataplane/checksum.h"
 
-bool task_carries(const struct task *task, const char *key, const struct item *item)
+bool task_selects(const struct task *task, const char *key, const struct record *record)
 {
-    return item->type != ITEM_ABSENT &&
-           filter_passes(task->filter, key, item->type == ITEM_DIRECTORY);
+    bool is_directory =
+        record->item.type == ITEM_DIRECTORY || (record->flags & RECORD_WAS_DIRECTORY);
+
+    if (record->number == 0 ||
+        (record->item.type == ITEM_ABSENT && !task->deletes && !(record->flags & RECORD_VACATED)))
+        return false;
+    return filter_passes(task->filter, key, is_directory);
+}
+
+bool outflow_none_has_taken(const struct outflow *outflow, const struct record *record)
+{
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        const struct target *target = outflow->targets->pdata[i];
+
+        if (record->number < target->lanes[target_lane_for(target, record)].subtask.next)
+            return false;
+    }
+    return true;
+}
+
+bool outflow_all_have_settled(const struct outflow *outflow, const struct record *record)
+{
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        const struct target *target = outflow->targets->pdata[i];
+
+        if (record->number > target_cursor(target) || target->parked.count > 0)
+            return false;
+    }
+    return true;
+}
+
+void outflow_confirm_deletes(struct outflow *outflow, const char *task)
+{
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        struct target *target = outflow->targets->pdata[i];
+
+        if (strcmp(target->task->name, task) == 0)
+            target_confirm_deletes(target);
+    }
 }
 
 bool outflow_concerns(const struct outflow *outflow, const char *key)
@@ -21,7 +58,7 @@ bool outflow_concerns(const struct outflow *outflow, const char *key)
     return false;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
+uint64_t outflow_hash_text(uint64_t hash, const char *text)
 {
     return checksum(hash, text, strlen(text) + 1);
 }
@@ -29,14 +66,16 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 static uint64_t hash_list(uint64_t hash, GStrv list)
 {
     for (; *list; list++)
-        hash = hash_text(hash, *list);
-    return hash_text(hash, "");
+        hash = outflow_hash_text(hash, *list);
+    return outflow_hash_text(hash, "");
 }
 
 /* Another filter makes other routes, which begin at the start of the oplog. */
 static uint64_t selection_of(const struct task_config *config)
 {
-    return hash_list(hash_list(hash_text(config->id, config->prefix), config->include),
+    uint64_t seed = config->id ^ ((uint64_t)config->only << 1 | config->deletes);
+
+    return hash_list(hash_list(outflow_hash_text(seed, config->prefix), config->include),
                      config->exclude);
 }
 
@@ -44,7 +83,8 @@ static void task_free(void *data)
 {
     struct task *task = data;
 
-    workers_free(task->workers);
+    for (size_t kind = 0; kind < LANES; kind++)
+        workers_free(task->workers[kind]);
     filter_free(task->filter);
     g_free(task->name);
     g_free(task);
@@ -68,7 +108,11 @@ static struct task *claim_task(struct outflow *outflow, const struct task_config
     task->id = config->id;
     task->selection = selection;
     task->filter = filter_new(config);
-    task->workers = workers_new(outflow->steward->loop, workers_default());
+    task->only = config->only;
+    task->deletes = config->deletes;
+    task->paused = config->paused;
+    for (size_t kind = 0; kind < LANES; kind++)
+        task->workers[kind] = workers_new(outflow->steward->loop, workers_default());
     return task;
 }
 
@@ -82,21 +126,48 @@ static struct target *claim_target(struct outflow *outflow, struct task *task, c
             return g_ptr_array_steal_index(outflow->targets, i);
     }
     *is_new = true;
-    return target_new(outflow->steward, task, name, hash_text(task->selection, name));
+    return target_new(outflow->steward, task, name);
 }
 
-static void set_workers(struct task *task, const GPtrArray *targets, unsigned count)
+/* A slave learns the number of workers from the greeting. */
+static void adjust_task(struct task *task, const GPtrArray *targets,
+                        const struct task_config *wanted)
 {
-    if (count == task->worker_count)
-        return;
-    task->worker_count = count;
-    workers_resize(task->workers, count > 0 ? count : workers_default());
-    /* A slave learns the number from the greeting. */
-    for (guint i = 0; i < targets->len; i++) {
+    bool changed = wanted->workers != task->worker_count || wanted->paused != task->paused;
+
+    task->worker_count = wanted->workers;
+    task->paused = wanted->paused;
+    for (size_t kind = 0; changed && kind < LANES; kind++)
+        workers_resize(task->workers[kind],
+                       wanted->workers > 0 ? wanted->workers : workers_default());
+    for (guint i = 0; changed && i < targets->len; i++) {
         struct target *target = targets->pdata[i];
 
         if (target->task == task)
             target_reopen(target);
+    }
+}
+
+static gboolean same_id(const void *target, const void *other)
+{
+    return ((const struct target *)target)->id == ((const struct target *)other)->id;
+}
+
+/* The running ones that were not claimed are no longer wanted. */
+static void replace_targets(struct outflow *outflow, GPtrArray *targets)
+{
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        const struct target *target = outflow->targets->pdata[i];
+
+        barriers_lose_target(outflow, target, "it was changed or removed during the wait");
+        target_forget(target, g_ptr_array_find_with_equal_func(targets, target, same_id, NULL));
+    }
+    g_ptr_array_unref(outflow->targets);
+    outflow->targets = targets;
+    g_ptr_array_set_size(outflow->lanes, 0);
+    for (guint i = 0; i < targets->len; i++) {
+        for (size_t kind = 0; kind < LANES; kind++)
+            g_ptr_array_add(outflow->lanes, &((struct target *)targets->pdata[i])->lanes[kind]);
     }
 }
 
@@ -118,23 +189,15 @@ void outflow_configure(struct outflow *outflow, const struct config *config, siz
         g_ptr_array_add(tasks, task);
         for (GStrv name = wanted->targets; *name; name++)
             g_ptr_array_add(targets, claim_target(outflow, task, *name, &any_new));
-        set_workers(task, targets, wanted->workers);
+        adjust_task(task, targets, wanted);
     }
 
-    /* What was not claimed is no longer wanted. */
-    for (guint i = 0; i < outflow->targets->len; i++) {
-        const struct target *target = outflow->targets->pdata[i];
-
-        barriers_lose_target(outflow, target, "it was changed or removed during the wait");
-        route_forget(steward->catalog, target->route);
-    }
-    g_ptr_array_unref(outflow->targets);
+    replace_targets(outflow, targets);
     g_ptr_array_unref(outflow->tasks);
-    outflow->targets = targets;
     outflow->tasks = tasks;
     share_set_budget(outflow->share, share_memory);
     if (any_new && steward->scanner)
-        scanner_request(steward->scanner);
+        scanner_tasks_changed(steward->scanner);
 }
 
 struct outflow *outflow_new(struct steward *steward)
@@ -144,6 +207,7 @@ struct outflow *outflow_new(struct steward *steward)
     outflow->steward = steward;
     outflow->tasks = g_ptr_array_new_with_free_func(task_free);
     outflow->targets = g_ptr_array_new_with_free_func(target_free);
+    outflow->lanes = g_ptr_array_new();
     outflow->share = share_new(outflow);
     timer_init(&outflow->barrier_timer, steward->loop, barriers_advance, outflow);
     return outflow;
@@ -154,6 +218,7 @@ void outflow_stop(struct outflow *outflow, const char *reason)
     for (guint i = 0; i < outflow->targets->len; i++)
         barriers_lose_target(outflow, outflow->targets->pdata[i], reason);
     barriers_advance(outflow);
+    g_ptr_array_set_size(outflow->lanes, 0);
     g_ptr_array_set_size(outflow->targets, 0);
     g_ptr_array_set_size(outflow->tasks, 0);
 }
@@ -162,6 +227,7 @@ void outflow_free(struct outflow *outflow)
 {
     timer_stop(&outflow->barrier_timer);
     share_free(outflow->share);
+    g_ptr_array_unref(outflow->lanes);
     g_ptr_array_unref(outflow->targets);
     g_ptr_array_unref(outflow->tasks);
     g_free(outflow);
@@ -169,8 +235,8 @@ void outflow_free(struct outflow *outflow)
 
 void outflow_wake(struct outflow *outflow)
 {
-    for (guint i = 0; i < outflow->targets->len; i++)
-        target_wake(outflow->targets->pdata[i]);
+    for (guint i = 0; i < outflow->lanes->len; i++)
+        lane_wake(outflow->lanes->pdata[i]);
 }
 
 void outflow_link_up(struct outflow *outflow, const char *peer)
@@ -189,10 +255,10 @@ void outflow_observe(struct outflow *outflow, const char *key, const struct reco
     for (guint i = 0; i < outflow->targets->len; i++) {
         struct target *target = outflow->targets->pdata[i];
 
-        subtask_observe(&target->history, key, before, after);
-        if (!after || after->item.type == ITEM_ABSENT)
-            key_set_remove(&target->superseded, key);
+        target_observe(target, key, before, after);
+        /* One that is on its way may yet land, and a log that grows must not be chased for ever. */
+        if (after && before->number > target_cursor(target) &&
+            !target_has_flight(target, before->number))
+            barriers_follow(target, before->number, after->number);
     }
-    if (after && before->number != 0)
-        barriers_follow(outflow, before->number, after->number);
 }

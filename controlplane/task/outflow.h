@@ -4,19 +4,29 @@
 #include "controlplane/steward/state.h"
 #include "controlplane/task/filter.h"
 
+enum lane_kind {
+    LANE_HISTORY,
+    LANE_LIVE,
+    LANES,
+};
+
 struct task {
     char *name;
     uint64_t id;
     uint64_t selection; /* a hash of what the filter was made from */
     struct filter *filter;
     unsigned worker_count;
-    struct workers *workers;
+    struct workers *workers[LANES];
+    enum task_scope only;
+    bool deletes;
+    bool paused;
 };
 
 struct outflow {
     struct steward *steward;
     GPtrArray *tasks;
     GPtrArray *targets; /* of all tasks, in the order of the configuration */
+    GPtrArray *lanes;   /* of all targets */
     struct share *share;
     GQueue barriers;
     struct timer barrier_timer;
@@ -37,5 +47,13 @@ void outflow_observe(struct outflow *outflow, const char *key, const struct reco
 /* Could any task carry this key, or something beneath it? */
 bool outflow_concerns(const struct outflow *outflow, const char *key);
 
-/* Does the task offer this? Deletes do not travel. */
-bool task_carries(const struct task *task, const char *key, const struct item *item);
+void outflow_confirm_deletes(struct outflow *outflow, const char *task);
+
+/* Of the targets that there are, as to a record that is in the oplog. */
+bool outflow_none_has_taken(const struct outflow *outflow, const struct record *record);
+bool outflow_all_have_settled(const struct outflow *outflow, const struct record *record);
+
+/* Is it a key that the task sends, and a kind of change that travels? */
+bool task_selects(const struct task *task, const char *key, const struct record *record);
+
+uint64_t outflow_hash_text(uint64_t hash, const char *text);

@@ -13,12 +13,12 @@ enum {
 bool parcel_pushes(const struct record *record)
 {
     return record->item.type == ITEM_FILE && record->item.fingerprint.size <= PUSH_MAX &&
-           record->link.group == 0;
+           record->link.group == 0 && !(record->flags & RECORD_MOVED_ALIKE);
 }
 
-static size_t table_entry_size(const char *key)
+static size_t table_entry_size(const char *key, const struct move *move)
 {
-    return OFFER_ENCODED_MAX + strlen(key);
+    return OFFER_ENCODED_MAX + strlen(key) + (move->from ? strlen(move->from) : 0);
 }
 
 size_t parcel_offer_size(const struct flight *flight, bool push)
@@ -26,7 +26,8 @@ size_t parcel_offer_size(const struct flight *flight, bool push)
     const struct record *record = &flight->record;
     bool has_content = record->item.type == ITEM_SYMLINK || (push && parcel_pushes(record));
 
-    return table_entry_size(flight->key) + (has_content ? record->item.fingerprint.size : 0);
+    return table_entry_size(flight->key, &flight->move) +
+           (has_content ? record->item.fingerprint.size : 0);
 }
 
 static struct parcel *parcel_new(const struct flight *first, size_t count, uint64_t offset)
@@ -35,7 +36,7 @@ static struct parcel *parcel_new(const struct flight *first, size_t count, uint6
     const GList *link = &first->in_stage;
 
     parcel->address = (struct parcel_address){first->record.number, offset};
-    parcel->steward = first->target->steward;
+    parcel->steward = first->lane->steward;
     parcel->references = 1;
     parcel->in_share.data = parcel;
     parcel->entry_count = count;
@@ -44,6 +45,8 @@ static struct parcel *parcel_new(const struct flight *first, size_t count, uint6
 
         parcel->entries[i].key = g_strdup(flight->key);
         parcel->entries[i].record = flight->record;
+        parcel->entries[i].move = flight->move;
+        parcel->entries[i].move.from = g_strdup(flight->move.from);
     }
     return parcel;
 }
@@ -89,6 +92,11 @@ static struct chunk *take_chunk(const struct parcel *parcel, size_t size)
     return chunk_take(dataplane_send_pool(parcel->steward->host.dataplane), size);
 }
 
+static bool may_grow(const struct record *record)
+{
+    return record->flags & RECORD_GROWING;
+}
+
 static void read_content(struct job *job)
 {
     struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
@@ -107,8 +115,11 @@ static void read_content(struct job *job)
         at += pieces[count].length;
     }
 
-    int read = store->calls->read(store, file->key, &file->record.item.fingerprint, parcel->sparse,
-                                  pieces, count);
+    struct store_reading reading = {file->key, file->record.item.fingerprint, parcel->sparse,
+                                    .may_grow = may_grow(&file->record) && !parcel->sparse};
+    int read = store->calls->read(store, &reading, pieces, count);
+
+    parcel->grew = reading.grew;
 
     if (read <= 0)
         parcel->error = read < 0 ? read : -ESTALE;
@@ -118,10 +129,27 @@ static void read_content(struct job *job)
         struct encoder table = message_table(parcel->chunks[i], sizes[i], pieces[i].length);
 
         piece_encode(&table, parcel->address.number, &pieces[i]);
-        message_finish(parcel->chunks[i], MESSAGE_PIECE, &table);
+        parcel->sum += message_finish(parcel->chunks[i], MESSAGE_PIECE, &table);
         parcel->read_bytes += pieces[i].length;
         parcel->end = pieces[i].end;
     }
+}
+
+int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
+                    const atomic_bool *cancelled, uint64_t *sum)
+{
+    g_autofree struct parcel *parcel = g_malloc0(sizeof(*parcel) + sizeof(*file));
+
+    parcel->steward = steward;
+    parcel->entries[0] = *file;
+    while (parcel->end < item_bytes(&file->record.item) && !parcel->error && !*cancelled) {
+        parcel->address = (struct parcel_address){file->record.number, parcel->end};
+        parcel->planned_end = parcel->end + piece_room(parcel, parcel->end);
+        read_content(&parcel->job);
+        g_clear_pointer(&parcel->chunks[0], chunk_unref);
+    }
+    *sum = parcel->sum;
+    return parcel->error;
 }
 
 static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
@@ -133,6 +161,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         .pedigree = entry->record.pedigree,
         .attributes = description->attributes,
         .link = entry->record.link,
+        .move = entry->move,
         .xattrs = description->xattrs,
         .content = description->content,
         .has_content = description->has_content,
@@ -163,30 +192,58 @@ static struct chunk *fitted(const struct parcel *parcel, struct chunk *chunk)
     return small;
 }
 
-static void describe_offers(struct job *job)
+static bool is_tombstone(const struct parcel_entry *entry)
 {
-    struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
+    return entry->record.item.type == ITEM_ABSENT;
+}
+
+/* Tombstones need no look at the store. Returns how many entries are described. */
+static size_t describe_entries(struct parcel *parcel, struct store_description *descriptions,
+                               size_t *length)
+{
     struct store *store = parcel->steward->store;
-    g_autofree struct store_description *descriptions =
-        g_new0(struct store_description, parcel->entry_count);
-    struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
-    size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
+    size_t count = 0;
 
     for (size_t i = 0; i < parcel->entry_count; i++) {
         const struct parcel_entry *entry = &parcel->entries[i];
 
-        descriptions[i].key = entry->key;
-        descriptions[i].expected = entry->record.item;
-        descriptions[i].want_content = parcel->push && parcel_pushes(&entry->record);
-        length -= table_entry_size(entry->key);
+        *length -= table_entry_size(entry->key, &entry->move);
+        if (!is_tombstone(entry)) {
+            descriptions[count++] = (struct store_description){
+                .key = entry->key,
+                .expected = entry->record.item,
+                .want_content = parcel->push && parcel_pushes(&entry->record),
+                .may_grow = may_grow(&entry->record),
+            };
+        }
     }
-    parcel->described =
-        store->calls->describe(store, descriptions, parcel->entry_count, chunk->data, &length);
+    if (count == 0) {
+        *length = 0;
+        return 0;
+    }
+    return store->calls->describe(store, descriptions, count, parcel->chunks[0]->data, length);
+}
 
+static void describe_offers(struct job *job)
+{
+    struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
+    g_autofree struct store_description *descriptions =
+        g_new(struct store_description, parcel->entry_count);
+    struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
+    size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
+    size_t described = describe_entries(parcel, descriptions, &length);
     struct encoder table = message_table(chunk, CHUNK_CAPACITY, length);
 
-    for (size_t i = 0; i < parcel->described; i++)
-        add_offer(parcel, &parcel->entries[i], &descriptions[i], &table);
+    for (size_t used = 0; parcel->described < parcel->entry_count; parcel->described++) {
+        struct parcel_entry *entry = &parcel->entries[parcel->described];
+
+        if (is_tombstone(entry))
+            add_offer(parcel, entry, &(struct store_description){0}, &table);
+        else if (used < described)
+            add_offer(parcel, entry, &descriptions[used++], &table);
+        else
+            break;
+    }
     message_finish(chunk, MESSAGE_OFFERS, &table);
     parcel->chunks[0] = fitted(parcel, chunk);
 }
@@ -221,7 +278,9 @@ void parcel_unref(struct parcel *parcel)
         return;
     for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
         chunk_unref(parcel->chunks[i]);
-    for (size_t i = 0; i < parcel->entry_count; i++)
+    for (size_t i = 0; i < parcel->entry_count; i++) {
         g_free(parcel->entries[i].key);
+        g_free((char *)parcel->entries[i].move.from);
+    }
     g_free(parcel);
 }

@@ -21,6 +21,7 @@ struct parcel_address {
 struct parcel_entry {
     char *key;
     struct record record;
+    struct move move;
     /* Of an offer that was described: */
     int error;
     size_t weight;
@@ -45,6 +46,8 @@ struct parcel {
     bool sparse;
     uint64_t planned_end; /* holds unless the file is sparse */
     uint64_t end;
+    uint64_t sum; /* of its pieces' checksums */
+    bool grew;
     int error;
 
     /* Offers: */
@@ -63,6 +66,10 @@ size_t parcel_offer_size(const struct flight *flight, bool push);
 struct parcel *parcel_of_offers(const struct flight *first, size_t count, bool push);
 /* Up to `pieces` messages of a file, from where it is unread. */
 struct parcel *parcel_of_content(const struct flight *flight, size_t pieces);
+
+/* Reads a file that has no holes once more, for the sum of all its parcels. Blocks. */
+int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
+                    const atomic_bool *cancelled, uint64_t *sum);
 
 /* Has a worker fill the parcel. The steward's targets are woken when it is ready. */
 void parcel_fill(struct parcel *parcel, struct workers *workers);

@@ -2,9 +2,10 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
+#include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/follower.h"
+#include "controlplane/steward/events.h"
 #include "controlplane/task/target.h"
-
-#include <errno.h>
 
 #define PAUSE_SHORTEST SECONDS(1)
 #define PAUSE_LONGEST SECONDS(30)
@@ -26,11 +27,11 @@ static void begin_pass(void *context)
         return;
     timer_stop(&retry->timer);
     retry->running = true;
-    retry->listed = false;
+    retry->listed = retry->passed_over = retry->unparked = false;
     retry->met_change = false;
     retry->began = loop_now();
     retry->passes.begun++;
-    target_wake(target);
+    lane_wake(&target->lanes[LANE_HISTORY]);
 }
 
 void retry_init(struct target *target)
@@ -57,16 +58,32 @@ void retry_cancel(struct target *target)
     retry->running = retry->again = false;
 }
 
+/* The caller g_free()s it. A directory that is to go holds nothing back. */
+static char *parked_above(struct target *target, const char *key)
+{
+    g_autofree char *ancestor = target->parked.count > 0 ? g_strdup(key) : NULL;
+
+    while (ancestor && key_to_parent(ancestor) && ancestor[0] != '\0') {
+        if (key_set_has(&target->parked, ancestor) &&
+            catalog_get(target->steward->catalog, ancestor).item.type == ITEM_DIRECTORY)
+            return g_steal_pointer(&ancestor);
+    }
+    return NULL;
+}
+
 /* A key that the oplog has yet to bring, or that is on its way, stays parked until it lands. */
 static void take_up(struct target *target, const char *key)
 {
     struct record record = catalog_get(target->steward->catalog, key);
+    g_autofree char *above = parked_above(target, key);
 
-    target->retry.vanished += record.item.type == ITEM_ABSENT;
-    if (!task_carries(target->task, key, &record.item))
-        key_set_remove(&target->parked, key);
-    else if (record.number < target->history.next && !flights_find(&target->flights, record.number))
-        flight_add(target, key, &record, true);
+    target->retry.passed_over |= above != NULL;
+    if (!task_selects(target->task, key, &record))
+        retry_unpark_vanished(target, key);
+    else if (!above && key_set_has(&target->parked, key) &&
+             !target_has_flight(target, record.number) &&
+             record.number < target->lanes[target_lane_for(target, &record)].subtask.next)
+        flight_add(&target->lanes[LANE_HISTORY], key, &record, true);
 }
 
 static void take_up_page(void *context)
@@ -81,7 +98,7 @@ static void take_up_page(void *context)
     retry->listed = page->len < PAGE;
     g_free(retry->after);
     retry->after = retry->listed ? NULL : g_strdup(page->pdata[page->len - 1]);
-    target_wake(target);
+    lane_wake(&target->lanes[LANE_HISTORY]);
 }
 
 static bool add_to_page(void *context, const struct key_set_member *member)
@@ -92,6 +109,21 @@ static bool add_to_page(void *context, const struct key_set_member *member)
     return page->len < PAGE;
 }
 
+/* A directory that came or went is left to the feed or the scan, which go through what is in it. */
+static bool is_no_matter_of_shape(void *context, const struct sighting *sighting,
+                                  const struct record *known)
+{
+    const struct target *target = context;
+
+    if (sighting->error || nodes_same(&known->item, &sighting->item))
+        return true;
+    /* A feed knows better in what order to look, so that renames are found. */
+    if (follower_sees_all(target->steward->follower) && follower_is_busy(target->steward->follower))
+        return false;
+    return sighting->item.type != ITEM_DIRECTORY &&
+           (known->item.type != ITEM_DIRECTORY || !follower_sees_all(target->steward->follower));
+}
+
 /* A source is looked at first: the key may have changed, or gone. */
 static void list_page(struct target *target)
 {
@@ -99,10 +131,13 @@ static void list_page(struct target *target)
 
     retry->page = g_ptr_array_new_with_free_func(g_free);
     key_set_visit(&target->parked, retry->after, add_to_page, retry->page);
-    if (target->steward->is_replica)
+    if (target->steward->is_replica) {
         take_up_page(target);
-    else
-        retry->look = look_start(target->steward, retry->page, take_up_page, target);
+        return;
+    }
+    retry->look =
+        look_start(target->steward, retry->page,
+                   (struct look_plan){0, true, is_no_matter_of_shape, take_up_page, target});
 }
 
 static void schedule_pass(struct target *target, int64_t at_least)
@@ -119,7 +154,7 @@ static void end_pass(struct target *target)
 
     retry->running = false;
     retry->passes.ended = retry->passes.begun;
-    if (retry->again)
+    if (retry->again || (retry->passed_over && retry->unparked))
         begin_pass(target);
     else if (target->parked.count > 0)
         schedule_pass(target, (loop_now() - retry->began) * DUTY_DIVISOR);
@@ -131,9 +166,11 @@ void retry_advance(struct target *target)
 
     if (!retry->running || retry->look || target->steward->health.state != STORE_READY)
         return;
-    if (!retry->listed && target->flights.retries < PAGE)
+    uint64_t flights = target->lanes[LANE_HISTORY].flights.retries;
+
+    if (!retry->listed && flights < PAGE)
         list_page(target);
-    else if (retry->listed && target->flights.retries == 0)
+    else if (retry->listed && flights == 0)
         end_pass(target);
 }
 
@@ -148,20 +185,70 @@ static void log_parked(struct target *target, const char *key, const char *reaso
     log_warning("task %s: %s: parked /%s: %s", target->task->name, target->name, name, reason);
 }
 
-void retry_park(const struct flight *flight, const char *reason)
+void retry_park(struct target *target, const char *key, const struct record *record,
+                const char *reason, bool routine)
 {
-    struct target *target = flight->target;
     struct retry *retry = &target->retry;
-    struct key_set_member member = {flight->key, flight->record.logged_at,
-                                    item_bytes(&flight->record.item), reason};
+    struct key_set_member member = {key, record->logged_at, item_bytes(&record->item), reason};
 
     if (target->parked.count == 0) {
         retry->pause = 0;
         timer_stop(&retry->timer);
     }
-    retry->met_change |= flight->error == -ESTALE;
-    if (key_set_add(&target->parked, &member))
-        log_parked(target, flight->key, reason);
+    if (key_set_add(&target->parked, &member)) {
+        event_emit(target->steward, &(struct event_fields){"parked", key, target->task->name,
+                                                           target->name, .reason = reason});
+        if (!routine)
+            log_parked(target, key, reason);
+    }
     if (!retry->running && !retry->timer.place)
         schedule_pass(target, 0);
+}
+
+bool retry_park_beneath(struct target *target, const char *key, const struct record *record)
+{
+    g_autofree char *above = parked_above(target, key);
+
+    if (above)
+        retry_park(target, key, record, "it waits for a directory above it", true);
+    return above != NULL;
+}
+
+struct search {
+    const char *prefix;
+    bool found;
+};
+
+static bool match_first(void *context, const struct key_set_member *member)
+{
+    struct search *search = context;
+
+    search->found = g_str_has_prefix(member->key, search->prefix);
+    return false;
+}
+
+bool retry_has_parked_beneath(const struct target *target, const char *directory)
+{
+    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
+    struct search search = {prefix, false};
+
+    key_set_visit(&target->parked, prefix, match_first, &search);
+    return search.found;
+}
+
+void retry_unpark(struct target *target, const char *key)
+{
+    key_set_remove(&target->parked, key);
+    target->retry.unparked = true;
+    /* What waited beneath it need not wait for the pause too. */
+    if (!target->retry.running && retry_has_parked_beneath(target, key))
+        timer_start(&target->retry.timer, 0);
+}
+
+void retry_unpark_vanished(struct target *target, const char *key)
+{
+    if (!key_set_has(&target->parked, key))
+        return;
+    target->retry.vanished++;
+    retry_unpark(target, key);
 }

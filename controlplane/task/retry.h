@@ -1,14 +1,20 @@
-/* Parked keys are tried again in passes: in the order of their names, so parents come first. */
+/*
+ * A key that fails is parked, and so is all that comes beneath a parked directory. Parked keys are
+ * tried again in passes: in the order of their names, so parents come first.
+ */
 #pragma once
 
 #include "controlplane/feed/look.h"
-#include "controlplane/task/flight.h"
+
+struct target;
 
 struct retry {
     struct rounds passes;
     bool running;
-    bool again;  /* a pass was asked for during this one */
-    bool listed; /* every parked key has been taken up */
+    bool again;       /* a pass was asked for during this one */
+    bool listed;      /* every parked key has been taken up */
+    bool passed_over; /* this pass left keys beneath a parked directory, */
+    bool unparked;    /* and something has landed since it began */
     GPtrArray *page;
     char *after;
     struct look *look;
@@ -27,4 +33,13 @@ uint64_t retry_request(struct target *target);
 void retry_advance(struct target *target);
 void retry_cancel(struct target *target);
 
-void retry_park(const struct flight *flight, const char *reason);
+/* What is `routine` will most likely pass by itself, and is not logged. */
+void retry_park(struct target *target, const char *key, const struct record *record,
+                const char *reason, bool routine);
+/* Parks the key if a directory above it is parked, and returns whether it did. */
+bool retry_park_beneath(struct target *target, const char *key, const struct record *record);
+bool retry_has_parked_beneath(const struct target *target, const char *directory);
+
+void retry_unpark(struct target *target, const char *key);
+/* The task no longer has anything to send for this key. */
+void retry_unpark_vanished(struct target *target, const char *key);

@@ -36,19 +36,19 @@ static gboolean addresses_equal(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct parcel_address)) == 0;
 }
 
-static bool will_want(const struct share *share, const struct target *target,
+static bool will_want(const struct share *share, const struct lane *lane,
                       const struct parcel *parcel)
 {
     const struct parcel_entry *first = &parcel->entries[0];
     bool has_offers = parcel->address.offset == PARCEL_OF_OFFERS;
 
-    if (target->state == TARGET_CLOSED || target->missed > share->budget * MISSES_TO_STRAGGLE ||
-        (has_offers && target->push != parcel->push))
+    if (lane->state == LANE_CLOSED || lane->missed > share->budget * MISSES_TO_STRAGGLE ||
+        (has_offers && lane->push != parcel->push))
         return false;
-    if (parcel->address.number >= target->history.next)
-        return task_carries(target->task, first->key, &first->record.item);
+    if (parcel->address.number >= lane->subtask.next)
+        return lane_carries(lane, first->key, &first->record);
 
-    const struct flight *flight = flights_find(&target->flights, parcel->address.number);
+    const struct flight *flight = flights_find(&lane->flights, parcel->address.number);
 
     if (!flight || flight->is_retry)
         return false;
@@ -58,12 +58,12 @@ static bool will_want(const struct share *share, const struct target *target,
 }
 
 static bool is_wanted(const struct share *share, const struct parcel *parcel,
-                      const struct target *apart_from)
+                      const struct lane *apart_from)
 {
-    const GPtrArray *targets = share->outflow->targets;
+    const GPtrArray *lanes = share->outflow->lanes;
 
-    for (guint i = 0; i < targets->len; i++) {
-        if (targets->pdata[i] != apart_from && will_want(share, targets->pdata[i], parcel))
+    for (guint i = 0; i < lanes->len; i++) {
+        if (lanes->pdata[i] != apart_from && will_want(share, lanes->pdata[i], parcel))
             return true;
     }
     return false;
@@ -91,13 +91,13 @@ static void drop_unwanted(struct share *share)
 static void evict_oldest(struct share *share)
 {
     struct parcel *oldest = g_queue_peek_head(&share->by_age);
-    const GPtrArray *targets = share->outflow->targets;
+    const GPtrArray *lanes = share->outflow->lanes;
 
-    for (guint i = 0; i < targets->len; i++) {
-        struct target *target = targets->pdata[i];
+    for (guint i = 0; i < lanes->len; i++) {
+        struct lane *lane = lanes->pdata[i];
 
-        if (will_want(share, target, oldest))
-            target->missed += oldest->cost;
+        if (will_want(share, lane, oldest))
+            lane->missed += oldest->cost;
     }
     drop(share, oldest);
 }
@@ -152,7 +152,7 @@ static bool make_room(struct share *share, const struct parcel *parcel)
     return share->pausing;
 }
 
-bool share_offer(struct share *share, struct parcel *parcel, const struct target *maker)
+bool share_offer(struct share *share, struct parcel *parcel, const struct lane *maker)
 {
     if (parcel->cost > share->budget || !is_wanted(share, parcel, maker) ||
         g_hash_table_contains(share->by_address, &parcel->address))

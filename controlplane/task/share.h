@@ -21,7 +21,7 @@ struct parcel *share_find(const struct share *share, uint64_t number, uint64_t o
  * Keeps a parcel that `maker` has planned, if others will want it and there is room. Returns false
  * if the maker should pause instead of filling it; it is woken when the pause is over.
  */
-bool share_offer(struct share *share, struct parcel *parcel, const struct target *maker);
+bool share_offer(struct share *share, struct parcel *parcel, const struct lane *maker);
 
 /* A target has queued the parcel, and its flights say so. */
 void share_taken(struct share *share, struct parcel *parcel);

@@ -1,6 +1,6 @@
 #include "controlplane/task/subtask.h"
 
-#include "controlplane/catalog/progress.h"
+#include "controlplane/task/lane.h"
 
 /* Records gone through in one turn, so that a long stretch that is filtered out holds up nothing.
  */
@@ -19,7 +19,7 @@ struct walk {
 
 static void count(struct subtask *subtask, const char *key, const struct record *record, int sign)
 {
-    if (!task_carries(subtask->task, key, &record->item))
+    if (!lane_carries(subtask->lane, key, record))
         return;
     subtask->backlog_keys += (uint64_t)sign * key_tally(key);
     subtask->backlog_bytes += (uint64_t)sign * item_bytes(&record->item);
@@ -58,11 +58,11 @@ void subtask_rewind(struct subtask *subtask)
     count_slice(subtask);
 }
 
-void subtask_open(struct subtask *subtask, struct steward *steward, const struct task *task,
+void subtask_open(struct subtask *subtask, struct steward *steward, const struct lane *lane,
                   uint64_t route)
 {
     *subtask =
-        (struct subtask){steward, task, route, .cursor = cursor_load(steward->catalog, route)};
+        (struct subtask){steward, lane, route, .cursor = cursor_load(steward->catalog, route)};
     timer_init(&subtask->counter, steward->loop, count_slice, subtask);
     subtask_rewind(subtask);
 }
@@ -81,7 +81,7 @@ static bool take_record(void *context, const char *key, const struct record *rec
         walk->reached = MIN(walk->reached, record->number);
         return false;
     }
-    if (!task_carries(subtask->task, key, &record->item))
+    if (!lane_carries(subtask->lane, key, record))
         return true;
     if (record->number < subtask->counted) {
         subtask->backlog_keys -= key_tally(key);
@@ -119,6 +119,18 @@ bool subtask_set_cursor(struct subtask *subtask, uint64_t cursor)
     return true;
 }
 
+void subtask_inherit_age(struct subtask *subtask, uint64_t since, uint64_t number)
+{
+    if (subtask->overwritten_until > subtask->cursor && subtask->overwritten_since <= since) {
+        /* A key that never rests must not keep an old age alive once data flows. */
+        if (subtask->overwritten_until >= subtask->next)
+            subtask->overwritten_until = number;
+        return;
+    }
+    subtask->overwritten_since = since;
+    subtask->overwritten_until = number;
+}
+
 void subtask_observe(struct subtask *subtask, const char *key, const struct record *before,
                      const struct record *after)
 {
@@ -135,7 +147,7 @@ static bool find_oldest(void *context, const char *key, const struct record *rec
     struct walk *walk = context;
 
     walk->reached = record->logged_at;
-    return walk->steps++ < SLICE && !task_carries(walk->subtask->task, key, &record->item);
+    return walk->steps++ < SLICE && !lane_carries(walk->subtask->lane, key, record);
 }
 
 uint64_t subtask_backlog_since(const struct subtask *subtask)
@@ -144,5 +156,8 @@ uint64_t subtask_backlog_since(const struct subtask *subtask)
 
     if (subtask->backlog_keys > 0)
         catalog_visit_oplog(subtask->steward->catalog, subtask->next, find_oldest, &walk);
+    if (subtask->overwritten_until > subtask->cursor)
+        return walk.reached ? MIN(walk.reached, subtask->overwritten_since)
+                            : subtask->overwritten_since;
     return walk.reached;
 }

@@ -4,11 +4,13 @@
  */
 #pragma once
 
-#include "controlplane/task/outflow.h"
+#include "controlplane/steward/state.h"
+
+struct lane;
 
 struct subtask {
     struct steward *steward;
-    const struct task *task;
+    const struct lane *lane; /* says which records belong */
     uint64_t route;
     uint64_t cursor; /* all up to here is durable at the target, or parked */
     uint64_t next;   /* the first number that is not taken */
@@ -18,9 +20,13 @@ struct subtask {
     uint64_t backlog_keys;
     uint64_t backlog_bytes;
     struct timer counter;
+
+    /* A change that is overwritten before it lands is as old as it was, until its successor has. */
+    uint64_t overwritten_since;
+    uint64_t overwritten_until;
 };
 
-void subtask_open(struct subtask *subtask, struct steward *steward, const struct task *task,
+void subtask_open(struct subtask *subtask, struct steward *steward, const struct lane *lane,
                   uint64_t route);
 void subtask_close(struct subtask *subtask);
 
@@ -34,8 +40,10 @@ bool subtask_set_cursor(struct subtask *subtask, uint64_t cursor);
 /* Gives back all that was taken after the cursor. */
 void subtask_rewind(struct subtask *subtask);
 
+/* A pending change, seen at `since`, now stands at `number`. */
+void subtask_inherit_age(struct subtask *subtask, uint64_t since, uint64_t number);
 void subtask_observe(struct subtask *subtask, const char *key, const struct record *before,
                      const struct record *after);
 
-/* When the oldest record in the backlog was logged, or 0. */
+/* When the oldest change in the backlog was seen, or 0. */
 uint64_t subtask_backlog_since(const struct subtask *subtask);

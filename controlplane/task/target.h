@@ -1,17 +1,11 @@
-/* One task's way to one target: the master's end of the protocol. On the steward's thread. */
+/*
+ * One task's way to one target: a lane for its history and one for its live changes, side by side,
+ * and the keys that are held back from both. On the steward's thread.
+ */
 #pragma once
 
-#include "controlplane/catalog/progress.h"
-#include "controlplane/steward/exchange.h"
-#include "controlplane/task/flight.h"
+#include "controlplane/task/lane.h"
 #include "controlplane/task/retry.h"
-#include "controlplane/task/subtask.h"
-
-enum target_state {
-    TARGET_CLOSED,
-    TARGET_OPENING, /* the slave has not yet said where to resume */
-    TARGET_OPEN,
-};
 
 struct target {
     struct steward *steward;
@@ -19,53 +13,50 @@ struct target {
     char *name;
     char *peer; /* NULL on this site */
     const char *store;
-    uint64_t route;
+    uint64_t id;    /* names its bounds */
+    uint64_t route; /* new with each filter: names its cursors and sets */
+    struct bounds bounds;
 
-    enum target_state state;
-    struct exchange exchange;
-    char *reason;      /* why it last closed; NULL once it is open */
+    struct lane lanes[LANES];
+    char *reason;      /* why a lane last closed; NULL once both are open */
     bool refused;      /* that was the slave's word, and no outage */
     uint64_t refusals; /* how often */
-    struct timer opener;
-    int64_t open_pause;
-    struct timer pump;
 
-    struct subtask history;
-    struct flights flights;
     struct key_set parked;
+    struct key_set held;
     struct key_set superseded;
     struct retry retry;
+    GHashTable *introduced; /* directories sent for a task that is only live */
 
-    /* Parcels that are being filled, or wait for one that is; they are sent in order. */
-    GQueue parcels;
-    size_t parcel_cost;
-    size_t offer_parcels;
-    bool content_next; /* offers and content take turns */
-    bool push;
-    unsigned needless_pushes;
-    size_t missed; /* bytes that left the share before it came to them, since its last hit */
-
-    struct rounds confirmations;
     struct replica_report report;
     uint64_t done_keys;
     uint64_t done_bytes;
 };
 
-struct target *target_new(struct steward *steward, struct task *task, const char *name,
-                          uint64_t route);
+struct target *target_new(struct steward *steward, struct task *task, const char *name);
 void target_free(void *target);
+/* Drops its rows. Its bounds stay if another target takes them over. */
+void target_forget(const struct target *target, bool keep_bounds);
 
-/* Has the target send what it can, later in this turn. */
-void target_wake(struct target *target);
-/* If it is closed, tries again without the usual pause. */
+uint64_t target_lane_route(const struct target *target, enum lane_kind kind);
+enum lane_kind target_lane_for(const struct target *target, const struct record *record);
+bool target_carries(const struct target *target, const char *key, const struct record *record);
+/* May a record that a lane has taken be offered now? If not, it is held or parked. */
+bool target_lets_go(struct target *target, const char *key, const struct record *record);
+
+bool target_is_open(const struct target *target);
+/* All up to here is settled in both lanes. */
+uint64_t target_cursor(const struct target *target);
+bool target_has_flight(const struct target *target, uint64_t number);
+
 void target_open_soon(struct target *target);
+/* Closes its lanes, and opens them again unless the task is paused. */
 void target_reopen(struct target *target);
+void target_confirm_deletes(struct target *target);
+void target_observe(struct target *target, const char *key, const struct record *before,
+                    const struct record *after);
 
-/* Asks an open target whether its store is still there. The ticket is served in `confirmations`. */
-uint64_t target_confirm(struct target *target);
-
-/* The source could not give what a flight needs. */
-void target_fail_flight(struct flight *flight, int error);
-
-/* Is nothing on its way, and nothing left in the oplog? */
-bool target_is_drained(const struct target *target);
+/* For its lanes. */
+void target_advance(struct target *target);
+void target_note_open(struct target *target);
+void target_note_closed(struct target *target, bool refused, const char *reason);

@@ -1,5 +1,6 @@
 #include "controlplane/task/transmit.h"
 
+#include "controlplane/task/recheck.h"
 #include "controlplane/task/share.h"
 
 enum {
@@ -7,38 +8,38 @@ enum {
      */
     OFFER_PARCELS_MAX = 8,
     /* The first offer's xattrs fit in what a batch's table leaves of its message. */
-    OFFER_TABLE_MAX = CHUNK_PAYLOAD - XATTRS_MAX - 2 * KEY_MAX,
+    OFFER_TABLE_MAX = CHUNK_PAYLOAD - XATTRS_MAX - 3 * KEY_MAX,
 };
 
-static struct share *share_of(const struct target *target)
+static struct share *share_of(const struct lane *lane)
 {
-    return target->steward->outflow->share;
+    return lane->steward->outflow->share;
 }
 
-static void send_chunks(struct target *target, const struct parcel *parcel)
+static void send_chunks(struct lane *lane, const struct parcel *parcel)
 {
     for (size_t i = 0; i < parcel->chunk_count; i++)
-        exchange_send(&target->exchange, parcel->chunks[i]);
+        exchange_send(&lane->exchange, parcel->chunks[i]);
 }
 
 /* Backward, so that what did not fit goes back in line in order. */
-static void send_offers(struct target *target, const struct parcel *parcel)
+static void send_offers(struct lane *lane, const struct parcel *parcel)
 {
-    target->offer_parcels--;
-    send_chunks(target, parcel);
+    lane->offer_parcels--;
+    send_chunks(lane, parcel);
     for (size_t i = parcel->entry_count; i-- > 0;) {
         const struct parcel_entry *entry = &parcel->entries[i];
-        struct flight *flight = flights_find(&target->flights, entry->record.number);
+        struct flight *flight = flights_find(&lane->flights, entry->record.number);
 
         if (i >= parcel->described) {
             flight_set_stage(flight, FLIGHT_UNOFFERED);
         } else if (entry->error) {
-            target_fail_flight(flight, entry->error);
+            lane_fail_flight(flight, entry->error);
         } else {
             flight_set_stage(flight, FLIGHT_OFFERED);
             flight->sparse = entry->sparse;
             flight->weight = entry->weight;
-            target->flights.weight += entry->weight;
+            lane->flights.weight += entry->weight;
         }
     }
 }
@@ -50,18 +51,23 @@ static void read_on_from(struct flight *flight, uint64_t offset)
         flight_set_stage(flight, FLIGHT_SENDING);
 }
 
-static void send_content(struct target *target, const struct parcel *parcel)
+static void send_content(struct lane *lane, struct parcel *parcel)
 {
-    struct flight *flight = flights_find(&target->flights, parcel->address.number);
+    struct flight *flight = flights_find(&lane->flights, parcel->address.number);
 
     /* Either end may have given up on the file since. */
     if (!flight || (flight->stage != FLIGHT_PULLED && flight->stage != FLIGHT_SENDING))
         return;
     if (parcel->error) {
-        target_fail_flight(flight, parcel->error);
+        lane_fail_flight(flight, parcel->error);
         return;
     }
-    send_chunks(target, parcel);
+    flight->sum += parcel->sum;
+    if (parcel->grew && parcel->end == item_bytes(&flight->record.item)) {
+        flight->recheck = recheck_start(flight, parcel);
+        return;
+    }
+    send_chunks(lane, parcel);
     flight_sent_to(flight, parcel->end);
     if (flight->end_unknown) {
         flight->end_unknown = false;
@@ -69,17 +75,17 @@ static void send_content(struct target *target, const struct parcel *parcel)
     }
 }
 
-static void send_ready(struct target *target)
+static void send_ready(struct lane *lane)
 {
     struct parcel *parcel;
 
-    while ((parcel = g_queue_peek_head(&target->parcels)) && parcel->ready) {
-        g_queue_pop_head(&target->parcels);
-        target->parcel_cost -= parcel->cost;
+    while ((parcel = g_queue_peek_head(&lane->parcels)) && parcel->ready) {
+        g_queue_pop_head(&lane->parcels);
+        lane->parcel_cost -= parcel->cost;
         if (parcel->address.offset == PARCEL_OF_OFFERS)
-            send_offers(target, parcel);
+            send_offers(lane, parcel);
         else
-            send_content(target, parcel);
+            send_content(lane, parcel);
         parcel_unref(parcel);
     }
 }
@@ -89,25 +95,25 @@ static struct parcel *find_shared(const struct flight *flight, uint64_t offset)
 {
     if (flight->is_retry)
         return NULL;
-    return share_find(share_of(flight->target), flight->record.number, offset);
+    return share_find(share_of(flight->lane), flight->record.number, offset);
 }
 
 /* Gives the parcel back, or NULL if the target is to pause for others. */
 static struct parcel *begin_parcel(const struct flight *first, struct parcel *parcel)
 {
-    struct target *target = first->target;
+    struct lane *lane = first->lane;
 
-    if (!first->is_retry && !share_offer(share_of(target), parcel, target)) {
+    if (!first->is_retry && !share_offer(share_of(lane), parcel, lane)) {
         parcel_unref(parcel);
         return NULL;
     }
-    parcel_fill(parcel, target->task->workers);
+    parcel_fill(parcel, lane->target->task->workers[lane->kind]);
     return parcel;
 }
 
-static struct parcel *join_parcel(struct target *target, struct parcel *parcel)
+static struct parcel *join_parcel(struct lane *lane, struct parcel *parcel)
 {
-    target->missed = 0;
+    lane->missed = 0;
     return parcel_ref(parcel);
 }
 
@@ -121,7 +127,7 @@ static bool offers_same_flights(const struct parcel *parcel, const struct flight
         if (!flight || flight->record.number != parcel->entries[i].record.number)
             return false;
     }
-    return parcel->push == first->target->push;
+    return parcel->push == first->lane->push;
 }
 
 /* A batch ends where a shared one begins, so that targets fall into step. */
@@ -146,37 +152,37 @@ static size_t count_batch(const struct flight *first, bool push)
     return count;
 }
 
-static bool can_offer(const struct target *target)
+static bool can_offer(const struct lane *lane)
 {
-    return target->flights.unoffered.length > 0 && target->flights.weight < OFFER_WINDOW &&
-           target->offer_parcels < OFFER_PARCELS_MAX;
+    return lane->flights.unoffered.length > 0 && lane->flights.weight < OFFER_WINDOW &&
+           lane->offer_parcels < OFFER_PARCELS_MAX;
 }
 
-static struct parcel *next_offers(struct target *target)
+static struct parcel *next_offers(struct lane *lane)
 {
-    if (!can_offer(target))
+    if (!can_offer(lane))
         return NULL;
 
-    const struct flight *first = g_queue_peek_head(&target->flights.unoffered);
+    const struct flight *first = g_queue_peek_head(&lane->flights.unoffered);
     struct parcel *parcel = find_shared(first, PARCEL_OF_OFFERS);
     /* What failed before is likely to fail again, so its content waits to be asked for. */
-    bool push = target->push && !first->is_retry;
+    bool push = lane->push && !first->is_retry;
 
     if (parcel && offers_same_flights(parcel, first))
-        parcel = join_parcel(target, parcel);
+        parcel = join_parcel(lane, parcel);
     else
         parcel = begin_parcel(first, parcel_of_offers(first, count_batch(first, push), push));
     if (!parcel)
         return NULL;
-    target->offer_parcels++;
+    lane->offer_parcels++;
     for (size_t i = 0; i < parcel->entry_count; i++)
-        flight_set_stage(g_queue_peek_head(&target->flights.unoffered), FLIGHT_DESCRIBING);
+        flight_set_stage(g_queue_peek_head(&lane->flights.unoffered), FLIGHT_DESCRIBING);
     return parcel;
 }
 
-static struct flight *next_to_read(const struct target *target)
+static struct flight *next_to_read(const struct lane *lane)
 {
-    for (const GList *link = target->flights.pulled.head; link; link = link->next) {
+    for (const GList *link = lane->flights.pulled.head; link; link = link->next) {
         struct flight *flight = link->data;
 
         if (!flight->end_unknown)
@@ -185,9 +191,9 @@ static struct flight *next_to_read(const struct target *target)
     return NULL;
 }
 
-static struct parcel *next_content(struct target *target, size_t room)
+static struct parcel *next_content(struct lane *lane, size_t room)
 {
-    struct flight *flight = next_to_read(target);
+    struct flight *flight = next_to_read(lane);
 
     if (!flight)
         return NULL;
@@ -196,7 +202,7 @@ static struct parcel *next_content(struct target *target, size_t room)
     size_t pieces = MIN(room / CHUNK_CAPACITY, PARCEL_PIECES_MAX);
 
     if (parcel && parcel->sparse == flight->sparse)
-        parcel = join_parcel(target, parcel);
+        parcel = join_parcel(lane, parcel);
     else
         parcel = begin_parcel(flight, parcel_of_content(flight, pieces));
     if (!parcel)
@@ -206,69 +212,72 @@ static struct parcel *next_content(struct target *target, size_t room)
     return parcel;
 }
 
-static bool queue_parcel(struct target *target, size_t room)
+static bool queue_parcel(struct lane *lane, size_t room)
 {
-    struct parcel *parcel = target->content_next ? next_content(target, room) : NULL;
+    struct parcel *parcel = lane->content_next ? next_content(lane, room) : NULL;
 
     if (!parcel)
-        parcel = next_offers(target);
-    if (!parcel && !target->content_next)
-        parcel = next_content(target, room);
+        parcel = next_offers(lane);
+    if (!parcel && !lane->content_next)
+        parcel = next_content(lane, room);
     if (!parcel)
         return false;
-    target->content_next = parcel->address.offset == PARCEL_OF_OFFERS;
-    target->parcel_cost += parcel->cost;
-    g_queue_push_tail(&target->parcels, parcel);
-    share_taken(share_of(target), parcel);
+    lane->content_next = parcel->address.offset == PARCEL_OF_OFFERS;
+    lane->parcel_cost += parcel->cost;
+    g_queue_push_tail(&lane->parcels, parcel);
+    share_taken(share_of(lane), parcel);
     return true;
 }
 
 static void add_flight(void *context, const char *key, const struct record *record)
 {
-    flight_add(context, key, record, false);
+    struct lane *lane = context;
+
+    if (target_lets_go(lane->target, key, record))
+        flight_add(lane, key, record, false);
 }
 
-static void refill(struct target *target)
+static void refill(struct lane *lane)
 {
-    const GQueue *unoffered = &target->flights.unoffered;
+    const GQueue *unoffered = &lane->flights.unoffered;
 
     if (unoffered->length < PARCEL_OFFERS_MAX &&
-        subtask_take(&target->history, PARCEL_OFFERS_MAX, add_flight, target) &&
+        subtask_take(&lane->subtask, PARCEL_OFFERS_MAX, add_flight, lane) &&
         unoffered->length < PARCEL_OFFERS_MAX)
-        target_wake(target);
+        lane_wake(lane);
 }
 
 /* A job for each piece would cost more in wake-ups than a fuller window gains. */
-static size_t usable_room(const struct target *target)
+static size_t usable_room(const struct lane *lane)
 {
-    size_t room = stream_room(target->exchange.stream);
-    size_t least = (size_t)CHUNK_CAPACITY * (target->parcel_cost > 0 ? PARCEL_PIECES_MAX : 1);
+    size_t room = stream_room(lane->exchange.stream);
+    size_t least = (size_t)CHUNK_CAPACITY * (lane->parcel_cost > 0 ? PARCEL_PIECES_MAX : 1);
 
-    return room >= target->parcel_cost + least ? room - target->parcel_cost : 0;
+    return room >= lane->parcel_cost + least ? room - lane->parcel_cost : 0;
 }
 
-void transmit(struct target *target)
+void transmit(struct lane *lane)
 {
     size_t room;
 
-    send_ready(target);
-    if (target->steward->health.state != STORE_READY)
+    send_ready(lane);
+    if (lane->steward->health.state != STORE_READY)
         return;
-    refill(target);
-    while ((room = usable_room(target)) > 0) {
-        if (!queue_parcel(target, room))
+    refill(lane);
+    while ((room = usable_room(lane)) > 0) {
+        if (!queue_parcel(lane, room))
             return;
-        send_ready(target);
-        refill(target);
+        send_ready(lane);
+        refill(lane);
     }
     /* A parcel that is being filled wakes the target by itself. */
-    if (target->parcel_cost == 0 && (can_offer(target) || next_to_read(target)))
-        stream_want_room(target->exchange.stream, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
+    if (lane->parcel_cost == 0 && (can_offer(lane) || next_to_read(lane)))
+        stream_want_room(lane->exchange.stream, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
 }
 
-void transmit_cancel(struct target *target)
+void transmit_cancel(struct lane *lane)
 {
-    g_queue_clear_full(&target->parcels, (GDestroyNotify)parcel_unref);
-    target->parcel_cost = 0;
-    target->offer_parcels = 0;
+    g_queue_clear_full(&lane->parcels, (GDestroyNotify)parcel_unref);
+    lane->parcel_cost = 0;
+    lane->offer_parcels = 0;
 }

@@ -5,7 +5,7 @@
 #include "controlplane/task/target.h"
 
 /* Sends the parcels that are ready, and has as many more filled as there is room for. */
-void transmit(struct target *target);
+void transmit(struct lane *lane);
 
 /* Drops the parcels that are not sent. */
-void transmit_cancel(struct target *target);
+void transmit_cancel(struct lane *lane);

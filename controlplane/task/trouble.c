@@ -13,7 +13,7 @@ struct limited_visit {
     void *context;
 };
 
-char *trouble_name_key(const char *key)
+static char *name_key(const char *key)
 {
     return text_escape(key[0] == '\0' ? "." : key);
 }
@@ -50,7 +50,8 @@ static uint64_t visit_scan_failures(const struct target *target, struct limited_
 
 uint64_t trouble_count(const struct target *target)
 {
-    return target->parked.count + visit_scan_failures(target, &(struct limited_visit){0});
+    return target->parked.count + target->held.count +
+           visit_scan_failures(target, &(struct limited_visit){0});
 }
 
 static bool visit_parked(void *context, const struct key_set_member *member)
@@ -69,11 +70,13 @@ void trouble_visit(const struct target *target, size_t most,
     visit_scan_failures(target, &limited);
     if (limited.left > 0 && target->parked.count > 0)
         key_set_visit(&target->parked, NULL, visit_parked, &limited);
+    if (limited.left > 0 && target->held.count > 0)
+        key_set_visit(&target->held, NULL, visit_parked, &limited);
 }
 
 static void name_member(void *context, const struct key_set_member *member)
 {
-    g_autofree char *key = trouble_name_key(member->key);
+    g_autofree char *key = name_key(member->key);
     g_autofree char *reason = text_printable(member->reason);
 
     g_string_append_printf(context, " %s (%s),", key, reason);
@@ -91,5 +94,11 @@ char *trouble_describe(const struct target *target)
         g_string_append_printf(line, " and %" G_GUINT64_FORMAT " more", count - NAMED_MAX);
     else
         g_string_truncate(line, line->len - 1);
+    if (target->held.count > 0) {
+        g_string_append_printf(line,
+                               "; most of the source is gone: if that is meant, run "
+                               "`spate task resume %s --confirm-deletes`",
+                               target->task->name);
+    }
     return g_string_free(line, false);
 }

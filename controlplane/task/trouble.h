@@ -12,6 +12,3 @@ void trouble_visit(const struct target *target, size_t most,
 
 /* One printable line that names the first few. The caller g_free()s it. */
 char *trouble_describe(const struct target *target);
-
-/* A key as operators see it. The caller g_free()s it. */
-char *trouble_name_key(const char *key);

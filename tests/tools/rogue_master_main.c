@@ -124,7 +124,7 @@ static void misbehave(struct rogue *rogue, const char *store)
     uint8_t buffer[STREAM_GREETING_MAX];
     struct encoder out = encoder_over(buffer, sizeof(buffer));
 
-    greeting_encode(&out, &(struct greeting){1, 0, store});
+    greeting_encode(&out, &(struct greeting){.route = 1, .store = store});
     rogue->stream =
         stream_open(rogue->dataplane, "peer", STREAM_HISTORY, buffer, encoded_length(&out),
                     (struct stream_listener){deliver, rogue->events, 0});

@@ -76,7 +76,7 @@ static struct record change(struct bench *bench, const char *key, enum item_type
     struct record before = catalog_get(bench->catalog, key);
     struct record after = {
         .pedigree = version_mint(&before.pedigree, &bench->catalog->origin, 1, 1),
-        .item = {type, {.size = size}, 0},
+        .item = {.type = type, .fingerprint.size = size},
     };
 
     catalog_log(bench->catalog, key, &before, &after, NULL);

@@ -7,8 +7,8 @@
 
 static const struct origin MONDAY = {100, 1};
 static const struct origin TUESDAY = {200, 1};
-static const struct item OURS = {ITEM_FILE, {7, 10, 500, 600}, 0};
-static const struct item EDITED = {ITEM_FILE, {7, 10, 500, 601}, 0};
+static const struct item OURS = {.type = ITEM_FILE, .fingerprint = {7, 10, 500, 600}};
+static const struct item EDITED = {.type = ITEM_FILE, .fingerprint = {7, 10, 500, 601}};
 
 static struct offer file_offer(struct version version, struct version parent, bool solo)
 {
@@ -139,6 +139,67 @@ static void what_is_in_the_way_is_kept_even_if_it_is_an_ancestor(void **state)
     assert_ruling(holding(&offer, offer.pedigree.parent), STEP_DIRECTORY, CONFLICT_IN_THE_WAY);
 }
 
+static struct evidence renamed(struct offer *offer)
+{
+    struct version was = {5, MONDAY};
+
+    *offer = file_offer((struct version){9, MONDAY}, (struct version){0}, true);
+    offer->attributes.size = OURS.fingerprint.size;
+    offer->move = (struct move){"old", was, false};
+    return (struct evidence){offer, .old_name = {.held = was, .held_item = OURS, .found = OURS}};
+}
+
+static void a_rename_moves_the_old_name_only_if_its_content_is_the_same(void **state)
+{
+    struct offer offer;
+    struct evidence evidence = renamed(&offer);
+
+    (void)state;
+    assert_ruling(evidence, STEP_COMPARE_OLD_NAME, CONFLICT_NONE);
+    evidence.old_name.likeness = LIKENESS_DIFFERENT;
+    assert_ruling(evidence, STEP_TRANSFER, CONFLICT_NONE);
+    evidence.old_name.likeness = LIKENESS_SAME;
+    assert_ruling(evidence, STEP_MOVE, CONFLICT_NONE);
+
+    evidence = renamed(&offer);
+    offer.move.intact = true;
+    assert_ruling(evidence, STEP_MOVE, CONFLICT_NONE);
+    evidence.old_name.held.stamp--;
+    assert_ruling(evidence, STEP_COMPARE_OLD_NAME, CONFLICT_NONE);
+}
+
+static void an_old_name_goes_only_as_its_master_left_it(void **state)
+{
+    struct offer offer;
+    struct evidence evidence = renamed(&offer);
+
+    (void)state;
+    evidence.held = offer.pedigree.version;
+    evidence.held_item = evidence.found = OURS;
+    assert_ruling(evidence, STEP_VACATE, CONFLICT_NONE);
+    evidence.old_name.held.stamp++;
+    assert_ruling(evidence, STEP_DUPLICATE, CONFLICT_NONE);
+    evidence.old_name.held.stamp--;
+    evidence.old_name.found = EDITED;
+    assert_ruling(evidence, STEP_DUPLICATE, CONFLICT_NONE);
+}
+
+static void a_tombstone_removes_only_what_was_sent_and_only_if_deletes_travel(void **state)
+{
+    struct offer offer = file_offer((struct version){9, MONDAY}, (struct version){5, MONDAY}, true);
+    struct evidence evidence = holding(&offer, offer.pedigree.parent);
+
+    (void)state;
+    offer.attributes = (struct attributes){.type = ITEM_ABSENT};
+    assert_ruling(evidence, STEP_RECORD, CONFLICT_NONE);
+    evidence.deletes = true;
+    assert_ruling(evidence, STEP_REMOVE, CONFLICT_NONE);
+    evidence.found = EDITED;
+    assert_ruling(evidence, STEP_REMOVE, CONFLICT_FOREIGN);
+    evidence.held_item = (struct item){0};
+    assert_ruling(evidence, STEP_RECORD, CONFLICT_NONE);
+}
+
 static void a_stamp_is_no_later_than_now_but_above_its_parent(void **state)
 {
     struct pedigree first = version_mint(&(struct pedigree){0}, &MONDAY, 900, 50);
@@ -178,6 +239,9 @@ int main(void)
         cmocka_unit_test(equal_content_is_adopted_and_is_no_conflict),
         cmocka_unit_test(attributes_are_never_set_through_a_strangers_hard_link),
         cmocka_unit_test(what_is_in_the_way_is_kept_even_if_it_is_an_ancestor),
+        cmocka_unit_test(a_rename_moves_the_old_name_only_if_its_content_is_the_same),
+        cmocka_unit_test(an_old_name_goes_only_as_its_master_left_it),
+        cmocka_unit_test(a_tombstone_removes_only_what_was_sent_and_only_if_deletes_travel),
         cmocka_unit_test(a_stamp_is_no_later_than_now_but_above_its_parent),
         cmocka_unit_test(a_full_lineage_forgets_its_oldest_origin),
     };

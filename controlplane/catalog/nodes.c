@@ -1,0 +1,95 @@
+#include "controlplane/catalog/nodes.h"
+
+bool nodes_same(const struct item *a, const struct item *b)
+{
+    return a->type != ITEM_ABSENT && a->type == b->type && a->fingerprint.id == b->fingerprint.id &&
+           a->born_ns == b->born_ns;
+}
+
+static void node_row(struct row *row, const struct catalog *catalog, enum table table, uint64_t id,
+                     const char *key)
+{
+    row_begin(row, catalog->store, table);
+    row_add_number(row, id);
+    row_add_text(row, key);
+}
+
+static void read_key(void *context, struct decoder *value)
+{
+    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
+}
+
+static void remove_name(struct catalog *catalog, const char *key, const struct item *item)
+{
+    g_autofree char *last = NULL;
+    struct row row;
+
+    node_row(&row, catalog, TABLE_NODES, item->fingerprint.id, "");
+    catalog_read_row(catalog, &row, read_key, &last);
+    if (g_strcmp0(last, key) == 0)
+        batch_delete(catalog->batch, &row);
+}
+
+void nodes_update(struct catalog *catalog, const char *key, const struct item *before,
+                  const struct item *after)
+{
+    uint8_t buffer[KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    bool same = nodes_same(before, after);
+    struct row row;
+
+    if (before->type != ITEM_ABSENT && !same)
+        remove_name(catalog, key, before);
+    if (before->link_group != 0) {
+        node_row(&row, catalog, TABLE_NAMES, before->fingerprint.id, key);
+        batch_delete(catalog->batch, &row);
+    }
+    if (after->type == ITEM_ABSENT || (same && before->link_group == 0 && after->link_group == 0))
+        return;
+    if (after->link_group != 0) {
+        node_row(&row, catalog, TABLE_NAMES, after->fingerprint.id, key);
+        batch_put(catalog->batch, &row, &value);
+    }
+    catalog_note(catalog, after->fingerprint.id);
+    encode_string(&value, key);
+    node_row(&row, catalog, TABLE_NODES, after->fingerprint.id, "");
+    batch_put(catalog->batch, &row, &value);
+}
+
+char *nodes_last_key(const struct catalog *catalog, uint64_t id)
+{
+    char *key = NULL;
+    struct row row;
+
+    node_row(&row, catalog, TABLE_NODES, id, "");
+    if (catalog_may_know(catalog, id))
+        database_read(catalog->database, &row, read_key, &key);
+    return key;
+}
+
+struct names {
+    GPtrArray *keys;
+    size_t most;
+};
+
+static bool add_name(void *context, struct decoder *name, struct decoder *value)
+{
+    struct names *names = context;
+    char key[KEY_MAX + 1];
+
+    (void)value;
+    catalog_decode_key(name, key);
+    g_ptr_array_add(names->keys, g_strdup(key));
+    return names->keys->len < names->most;
+}
+
+GPtrArray *nodes_names(const struct catalog *catalog, uint64_t id, size_t most)
+{
+    struct names names = {g_ptr_array_new_with_free_func(g_free), most};
+    struct row row;
+
+    node_row(&row, catalog, TABLE_NAMES, id, "");
+    if (most > 0 && catalog_may_know(catalog, id))
+        database_visit(catalog->database, &row, row.length, add_name, &names);
+    return names.keys;
+}

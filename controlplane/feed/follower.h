@@ -1,0 +1,29 @@
+/* Follows a source's feed: looks at what it hints, in order. On the steward's thread. */
+#pragma once
+
+#include "controlplane/feed/feed.h"
+#include "controlplane/steward/state.h"
+
+struct follower *follower_new(struct steward *steward, const struct store_config *store);
+void follower_free(struct follower *follower);
+
+/* Opens the feed and has the store scanned, or closes it, as the steward's state now demands. */
+void follower_store_changed(struct follower *follower);
+bool follower_is_following(const struct follower *follower);
+bool follower_sees_all(const struct follower *follower);
+/* Are there hints that have not been minted yet? */
+bool follower_is_busy(const struct follower *follower);
+
+/* A ticket that is served once all that the feed has seen until now is minted. */
+uint64_t follower_flush(struct follower *follower);
+bool follower_has_flushed(const struct follower *follower, uint64_t ticket);
+/* After that: a scanner's ticket for whatever the feed may have missed. It scans only if it must.
+ */
+uint64_t follower_await_scan(struct follower *follower);
+
+struct feed_state follower_state(const struct follower *follower, uint64_t *overflows);
+
+/* Keeps the feed open for workers. */
+struct feed_hold *follower_hold_feed(struct follower *follower);
+struct feed *feed_hold_feed(const struct feed_hold *hold);
+void feed_hold_release(struct feed_hold *hold);

@@ -1,0 +1,347 @@
+#include "controlplane/feed/scan.h"
+
+#include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/follower.h"
+#include "controlplane/feed/look.h"
+#include "controlplane/feed/survey.h"
+#include "controlplane/task/outflow.h"
+
+enum {
+    DIRECTORIES_PER_JOB = 32,
+    /* A subtree with more news than this is a backfill, and the rest of it is history. */
+    LIVE_NEWS_MAX = 4096,
+    /* Deletes are held when more than this many keys are gone, and more than half of them. */
+    SUSPICIOUSLY_MANY = 1000,
+};
+
+enum scan_phase {
+    SCAN_LISTING,
+    SCAN_COUNTING, /* what is gone, before any of it is minted */
+    SCAN_SWEEPING,
+    SCAN_ENDING, /* the directories that went */
+};
+
+struct scan {
+    struct steward *steward;
+    struct feed_hold *feed;
+    bool is_whole;
+    scan_done_fn *done; /* NULL once it is abandoned; it lives until its last job is back */
+    void *context;
+    enum scan_phase phase;
+    size_t jobs;
+    unsigned flags;
+    uint64_t news;
+    struct scan_result result;
+
+    bool root_seen;
+    GQueue unlisted;
+    uint64_t keys_before;
+    uint64_t keys_listed;
+    uint64_t key_sum;
+
+    GQueue unswept; /* prefixes */
+    char *swept_to;
+    bool swept;
+    uint64_t gone;
+    GPtrArray *last; /* directories that went */
+};
+
+struct survey_job {
+    struct job job;
+    struct scan *scan;
+    struct survey survey;
+};
+
+static void advance(struct scan *scan);
+
+static void clear_failure(void *failure)
+{
+    g_free(((struct scan_failure *)failure)->key);
+}
+
+GArray *scan_failures_new(void)
+{
+    GArray *failures = g_array_new(false, false, sizeof(struct scan_failure));
+
+    g_array_set_clear_func(failures, clear_failure);
+    return failures;
+}
+
+static void scan_free(struct scan *scan)
+{
+    while (scan->unlisted.length > 0)
+        unlisted_free(g_queue_pop_head(&scan->unlisted), scan->steward->store);
+    g_queue_clear_full(&scan->unswept, g_free);
+    g_ptr_array_unref(scan->last);
+    g_array_unref(scan->result.failures);
+    feed_hold_release(scan->feed);
+    g_free(scan->swept_to);
+    g_free(scan);
+}
+
+void scan_abandon(struct scan *scan)
+{
+    scan->done = NULL;
+    if (scan->jobs == 0)
+        scan_free(scan);
+}
+
+bool scan_has_ignored_failures(const struct scan *scan)
+{
+    return scan->result.failures_ignored > 0;
+}
+
+static void add_failure(struct scan *scan, const struct sighting *sighting)
+{
+    struct scan_result *result = &scan->result;
+
+    if (!outflow_concerns(scan->steward->outflow, sighting->key)) {
+        result->failures_ignored++;
+    } else if (result->failures->len == SCAN_FAILURES_MAX) {
+        result->failures_cut++;
+    } else {
+        struct scan_failure failure = {g_strdup(sighting->key), sighting->error, 0};
+
+        g_array_append_val(result->failures, failure);
+    }
+}
+
+static bool consider(void *context, const struct sighting *sighting, const struct record *known)
+{
+    struct scan *scan = context;
+    bool is_gone = !sighting->error && sighting->item.type == ITEM_ABSENT;
+
+    if (!scan->done)
+        return false;
+    if (sighting->error && scan->phase == SCAN_LISTING)
+        add_failure(scan, sighting);
+    if (++scan->news > LIVE_NEWS_MAX)
+        scan->flags &= ~(unsigned)RECORD_LIVE;
+    if (scan->phase == SCAN_COUNTING) {
+        scan->gone += is_gone;
+        return false;
+    }
+    if (sighting->error || nodes_same(&known->item, &sighting->item))
+        return true;
+    if (sighting->item.type == ITEM_DIRECTORY && scan->phase != SCAN_LISTING)
+        g_queue_push_tail(&scan->unlisted, unlisted_new(sighting->key));
+    if (known->item.type != ITEM_DIRECTORY || scan->phase == SCAN_ENDING)
+        return true;
+    if (scan->phase == SCAN_LISTING && !scan->is_whole)
+        g_queue_push_tail(&scan->unswept, g_strconcat(sighting->key, "/", NULL));
+    if (sighting->item.type == ITEM_DIRECTORY)
+        return true;
+    g_ptr_array_add(scan->last, g_strdup(sighting->key));
+    return false;
+}
+
+static void job_ended(void *context)
+{
+    struct scan *scan = context;
+
+    scan->jobs--;
+    if (scan->done)
+        advance(scan);
+    else if (scan->jobs == 0)
+        scan_free(scan);
+}
+
+static struct look_plan plan_of(struct scan *scan)
+{
+    return (struct look_plan){scan->flags, !scan->is_whole, consider, job_ended, scan};
+}
+
+static void look_at(struct scan *scan, GPtrArray *keys)
+{
+    if (keys->len == 0)
+        return;
+    scan->jobs++;
+    look_start(scan->steward, keys, plan_of(scan));
+}
+
+static void run_survey(struct job *job)
+{
+    survey_run(&CONTAINER_OF(job, struct survey_job, job)->survey);
+}
+
+static void surveyed(struct job *done)
+{
+    g_autofree struct survey_job *job = CONTAINER_OF(done, struct survey_job, job);
+    g_autoptr(GPtrArray) again = g_ptr_array_new_with_free_func(g_free);
+    struct scan *scan = job->scan;
+    struct look_plan plan = plan_of(scan);
+
+    while (job->survey.unlisted.length > 0)
+        g_queue_push_head_link(&scan->unlisted, g_queue_pop_tail_link(&job->survey.unlisted));
+    scan->keys_listed += job->survey.key_count;
+    scan->key_sum += job->survey.key_sum;
+    look_mint(&job->survey.sightings, &plan, again);
+    look_at(scan, again);
+    sightings_clear(&job->survey.sightings);
+    job_ended(scan);
+}
+
+static void start_survey(struct scan *scan)
+{
+    struct steward *steward = scan->steward;
+    struct survey_job *job = g_new0(struct survey_job, 1);
+    size_t share = CLAMP(scan->unlisted.length / workers_default(), 1, DIRECTORIES_PER_JOB);
+
+    job->scan = scan;
+    job->survey.feed = feed_hold_feed(scan->feed);
+    job->survey.with_root = scan->is_whole && !scan->root_seen;
+    sightings_init(&job->survey.sightings, steward, !scan->is_whole);
+    scan->root_seen = true;
+    while (share-- > 0)
+        g_queue_push_tail_link(&job->survey.unlisted, g_queue_pop_head_link(&scan->unlisted));
+    scan->jobs++;
+    workers_submit(scan->flags & RECORD_LIVE ? steward->followers : steward->lookers, &job->job,
+                   run_survey, surveyed);
+}
+
+static void sweep_page(struct scan *scan)
+{
+    g_autoptr(GPtrArray) keys = catalog_list(
+        scan->steward->catalog, g_queue_peek_head(&scan->unswept), scan->swept_to, STORE_PAGE_MAX);
+
+    g_clear_pointer(&scan->swept_to, g_free);
+    if (keys->len < STORE_PAGE_MAX)
+        g_free(g_queue_pop_head(&scan->unswept));
+    else
+        scan->swept_to = g_strdup(keys->pdata[keys->len - 1]);
+    look_at(scan, keys);
+}
+
+/* A page at a time, and from the end, so that children go before their parents. */
+static void end_directories(struct scan *scan)
+{
+    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
+
+    while (scan->last->len > 0 && keys->len < STORE_PAGE_MAX)
+        g_ptr_array_add(keys, g_ptr_array_steal_index(scan->last, scan->last->len - 1));
+    look_at(scan, keys);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static bool is_suspicious(const struct scan *scan, uint64_t gone)
+{
+    return gone > SUSPICIOUSLY_MANY && gone > scan->keys_before / 2;
+}
+
+/* A sweep that is cut short leaves too few to look suspicious, so the next one must be told. */
+static void note_holding(const struct scan *scan, bool holding)
+{
+    struct catalog *catalog = scan->steward->catalog;
+
+    if (scan->is_whole && catalog->totals.holding != holding) {
+        catalog->totals.holding = holding;
+        catalog->totals_changed = true;
+    }
+}
+
+static void begin_next_phase(struct scan *scan)
+{
+    const struct catalog_totals *totals = &scan->steward->catalog->totals;
+
+    if (scan->phase == SCAN_SWEEPING) {
+        scan->phase = SCAN_ENDING;
+        scan->swept = true;
+        g_ptr_array_sort(scan->last, compare_keys);
+        return;
+    }
+    if (scan->is_whole && !scan->swept && scan->key_sum != totals->key_sum)
+        g_queue_push_tail(&scan->unswept, g_strdup(""));
+    if (scan->phase == SCAN_LISTING && scan->is_whole && !scan->swept &&
+        is_suspicious(scan, totals->keys - MIN(scan->keys_listed, totals->keys))) {
+        scan->phase = SCAN_COUNTING;
+        return;
+    }
+    if (is_suspicious(scan, scan->gone) || (scan->is_whole && totals->holding)) {
+        scan->flags |= RECORD_HELD;
+        note_holding(scan, true);
+    }
+    scan->phase = SCAN_SWEEPING;
+}
+
+static void start_jobs(struct scan *scan)
+{
+    if (scan->phase == SCAN_ENDING) {
+        if (scan->jobs == 0)
+            end_directories(scan);
+    } else if (scan->phase == SCAN_LISTING) {
+        while (scan->unlisted.length > 0 && scan->jobs < workers_default())
+            start_survey(scan);
+    } else {
+        while (scan->unswept.length > 0 && scan->jobs < workers_default())
+            sweep_page(scan);
+    }
+}
+
+static void advance(struct scan *scan)
+{
+    for (start_jobs(scan); scan->jobs == 0; start_jobs(scan)) {
+        /* A directory that came during the sweep is news to nobody else any more. */
+        if (scan->phase == SCAN_ENDING && scan->unlisted.length > 0) {
+            scan->phase = SCAN_LISTING;
+            continue;
+        }
+        if (scan->phase == SCAN_ENDING) {
+            note_holding(scan, false);
+            scan->done(scan->context, &scan->result);
+            scan_free(scan);
+            return;
+        }
+        begin_next_phase(scan);
+    }
+}
+
+static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *context)
+{
+    struct scan *scan = g_new0(struct scan, 1);
+
+    scan->steward = steward;
+    scan->feed = follower_hold_feed(steward->follower);
+    scan->done = done;
+    scan->context = context;
+    scan->result.failures = scan_failures_new();
+    scan->last = g_ptr_array_new_with_free_func(g_free);
+    return scan;
+}
+
+struct scan *scan_whole(struct steward *steward, scan_done_fn *done, void *context)
+{
+    struct scan *scan = scan_new(steward, done, context);
+
+    scan->is_whole = true;
+    scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;
+    scan->keys_before = steward->catalog->totals.keys;
+    g_queue_push_head(&scan->unlisted, unlisted_new(""));
+    advance(scan);
+    return scan;
+}
+
+/* Either list has something, so a job starts and the scan cannot end within this call. */
+struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
+                           scan_done_fn *done, void *context)
+{
+    struct scan *scan = scan_new(steward, done, context);
+
+    scan->flags = RECORD_LIVE;
+    GHashTableIter directories;
+    void *key;
+
+    for (g_hash_table_iter_init(&directories, came);
+         g_hash_table_iter_next(&directories, &key, NULL);)
+        g_queue_push_tail(&scan->unlisted, unlisted_new(key));
+    for (g_hash_table_iter_init(&directories, went);
+         g_hash_table_iter_next(&directories, &key, NULL);) {
+        g_queue_push_tail(&scan->unswept, g_strconcat(key, "/", NULL));
+        g_ptr_array_add(scan->last, g_strdup(key));
+    }
+    advance(scan);
+    return scan;
+}

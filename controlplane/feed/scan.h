@@ -1,0 +1,36 @@
+/*
+ * One scan, of a whole source or of some subtrees: list in parallel, and then find what is gone by
+ * looking up the catalog's keys. What came is thus minted before what went, which is how renames
+ * are found; and a directory that went is minted after all that was in it.
+ */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+enum {
+    SCAN_FAILURES_MAX = 1000
+};
+
+struct scan_failure {
+    char *key;
+    int error;
+    uint64_t since; /* seconds since 1970 */
+};
+
+struct scan_result {
+    GArray *failures;          /* struct scan_failure: what could not be looked at */
+    uint64_t failures_cut;     /* how many more there were than SCAN_FAILURES_MAX */
+    uint64_t failures_ignored; /* and how many that no task cares about */
+};
+
+typedef void scan_done_fn(void *context, const struct scan_result *result);
+
+struct scan *scan_whole(struct steward *steward, scan_done_fn *done, void *context);
+/* Lists the directories that `came`, and sweeps those that `went`, themselves last. */
+struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
+                           scan_done_fn *done, void *context);
+/* `done` will not run. */
+void scan_abandon(struct scan *scan);
+bool scan_has_ignored_failures(const struct scan *scan);
+
+GArray *scan_failures_new(void);

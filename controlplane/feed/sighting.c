@@ -1,0 +1,161 @@
+#include "controlplane/feed/sighting.h"
+
+#include "controlplane/catalog/nodes.h"
+#include "dataplane/checksum.h"
+
+#include <errno.h>
+
+enum {
+    TAIL_LENGTH = 4096,
+    /* Among how many names of one file an old name is sought. */
+    OLD_NAMES_MAX = 32,
+};
+
+void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names)
+{
+    /* Workers see only what is committed. */
+    catalog_commit(steward->catalog);
+    *sightings = (struct sightings){
+        .steward = steward,
+        .head = steward->catalog->totals.head,
+        .all_names = all_names,
+        .no_renames = !all_names && !steward->catalog->totals.scanned,
+        .list = g_array_new(false, false, sizeof(struct sighting)),
+        .keys = g_string_chunk_new(4096),
+        .files_done = g_hash_table_new(NULL, NULL),
+    };
+}
+
+void sightings_clear(struct sightings *sightings)
+{
+    g_hash_table_unref(sightings->files_done);
+    g_array_unref(sightings->list);
+    g_string_chunk_free(sightings->keys);
+}
+
+/* A link that is made within a tick of the last change need not move the ctime. */
+bool sighting_is_known(const struct item *known, const struct item *found)
+{
+    return item_matches(known, found) && (known->link_group == 0) == (found->link_group == 0);
+}
+
+int sighting_read_tail(struct store *store, const char *key, const struct item *item,
+                       uint64_t *tail)
+{
+    uint8_t data[TAIL_LENGTH];
+    struct store_reading reading = {key, item->fingerprint, .may_grow = true};
+    struct store_piece piece = {.data = data, .length = MIN(sizeof(data), item->fingerprint.size)};
+
+    piece.offset = item->fingerprint.size - piece.length;
+
+    int count = store->calls->read(store, &reading, &piece, 1);
+
+    if (count <= 0)
+        return count < 0 ? count : -ESTALE;
+    *tail = checksum(0, data, piece.length);
+    return 0;
+}
+
+/* Each state of a file has its names gone through once, or many names would cost their square. */
+static bool needs_all_names(struct sightings *sightings, const struct item *file,
+                            const struct record *last, const struct item *found)
+{
+    return sightings->all_names && !item_matches(&last->item, found) &&
+           g_hash_table_add(sightings->files_done, GSIZE_TO_POINTER(file->fingerprint.id));
+}
+
+static GPtrArray *names_of(struct sightings *sightings, const struct item *file,
+                           const struct item *found)
+{
+    const struct catalog *catalog = sightings->steward->catalog;
+    char *last_key = nodes_last_key(catalog, file->fingerprint.id);
+    struct record last = last_key ? catalog_peek(catalog, last_key) : (struct record){0};
+    size_t most = 0;
+
+    if (!last_key && file->link_group == 0)
+        return NULL;
+    if (file->link_group != 0 || last.item.link_group != 0)
+        most = needs_all_names(sightings, file, &last, found) ? SIZE_MAX : OLD_NAMES_MAX;
+
+    GPtrArray *names = nodes_names(catalog, file->fingerprint.id, most);
+
+    if (last_key && !g_ptr_array_find_with_equal_func(names, last_key, g_str_equal, NULL))
+        g_ptr_array_add(names, last_key);
+    else
+        g_free(last_key);
+    return names;
+}
+
+/* Where the birth time is not known, a reused inode passes for a rename only if it looks alike. */
+static bool could_be_renamed(const struct item *was, const struct item *is)
+{
+    return is->born_ns != 0 || (was->fingerprint.size == is->fingerprint.size &&
+                                was->fingerprint.modified_ns == is->fingerprint.modified_ns);
+}
+
+/* Of two old names the one that ends alike is the likelier, as when a directory was renamed. */
+static bool is_better_old_name(const struct sighting *sighting, const char *name)
+{
+    const char *leaf = strrchr(sighting->key, '/');
+
+    return !sighting->from || (leaf && g_str_has_suffix(name, leaf));
+}
+
+/* Looks at the keys that the catalog has for `file`: for an old name, and for what else changed. */
+static void look_at_names(struct sightings *sightings, struct sighting *sighting,
+                          const struct item *file, bool is_new_here)
+{
+    struct store *store = sightings->steward->store;
+    g_autoptr(GPtrArray) names = names_of(sightings, file, &sighting->item);
+
+    for (guint i = 0; names && i < names->len; i++) {
+        struct store_lookup other = {.key = names->pdata[i]};
+        struct record known = catalog_peek(sightings->steward->catalog, other.key);
+
+        if (strcmp(other.key, sighting->key) == 0 || !nodes_same(&known.item, file))
+            continue;
+        store->calls->stat(store, &other, 1);
+        if (other.error || sighting_is_known(&known.item, &other.item))
+            continue;
+        other.key = g_string_chunk_insert(sightings->keys, other.key);
+        if (nodes_same(&other.item, file) && sightings->all_names) {
+            g_array_append_val(sightings->list, ((struct sighting){other.key, .item = other.item}));
+        } else if (!nodes_same(&other.item, file) && is_new_here &&
+                   could_be_renamed(&known.item, file) && is_better_old_name(sighting, other.key)) {
+            sighting->from = other.key;
+            sighting->from_item = other.item;
+        }
+    }
+}
+
+static void examine_news(struct sightings *sightings, struct sighting *sighting,
+                         const struct item *known)
+{
+    const struct item *found = &sighting->item;
+    bool same = nodes_same(known, found);
+
+    /* A write through a name that has gone since shows only under the others. */
+    if (!same && known->link_group != 0 && sightings->all_names)
+        look_at_names(sightings, sighting, known, false);
+    if (found->type == ITEM_ABSENT || found->type == ITEM_DIRECTORY)
+        return;
+    if (same ? found->link_group != 0 && sightings->all_names : !sightings->no_renames)
+        look_at_names(sightings, sighting, found, !same);
+    sighting->growing =
+        same && item_bytes(found) > item_bytes(known) &&
+        sighting_read_tail(sightings->steward->store, sighting->key, found, &sighting->tail) == 0;
+}
+
+void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
+{
+    struct sighting sighting = {lookup->key, lookup->item, .error = lookup->error};
+
+    if (!lookup->error) {
+        struct record known = catalog_peek(sightings->steward->catalog, lookup->key);
+
+        if (sighting_is_known(&known.item, &lookup->item))
+            return;
+        examine_news(sightings, &sighting, &known.item);
+    }
+    g_array_append_val(sightings->list, sighting);
+}

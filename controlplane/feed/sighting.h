@@ -1,0 +1,39 @@
+/* What workers find in a source that the catalog does not know. Any thread; all of it blocks. */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+struct sighting {
+    const char *key;
+    struct item item;
+    int error;
+    const char *from;      /* a key that had this file and has it no more, or NULL */
+    struct item from_item; /* what that holds now */
+    bool growing;
+    uint64_t tail;
+};
+
+struct sightings {
+    struct steward *steward;
+    uint64_t head; /* of the oplog, before anything was looked at */
+    /* Look at a changed file's other names too. A whole scan comes to them by itself. */
+    bool all_names;
+    bool no_renames; /* there is no earlier state to have been renamed from */
+    GArray *list;    /* struct sighting */
+    GStringChunk *keys;
+    GHashTable *files_done;
+};
+
+/* On the steward's thread. */
+void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names);
+void sightings_clear(struct sightings *sightings);
+
+/* Is the catalog still right about what was found? */
+bool sighting_is_known(const struct item *known, const struct item *found);
+
+/* Adds a lookup that is news, or that failed. Its key must last as long as the sightings. */
+void sightings_add(struct sightings *sightings, const struct store_lookup *lookup);
+
+/* The checksum of the last bytes that a file had as `item`. It may have grown since. */
+int sighting_read_tail(struct store *store, const char *key, const struct item *item,
+                       uint64_t *tail);

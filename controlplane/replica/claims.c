@@ -1,0 +1,222 @@
+#include "controlplane/replica/claims.h"
+
+#include "controlplane/replica/judge.h"
+
+#include <errno.h>
+
+/* The arrivals that take something out of one directory. Once awaited, it takes no more. */
+struct departure {
+    size_t count;
+    GQueue waiters;
+    char directory[];
+};
+
+static void wait_in(struct arrival *arrival, GQueue *line)
+{
+    arrival_drop_content(arrival);
+    arrival->stage = ARRIVAL_WAITING;
+    arrival->awaited = line;
+    arrival->slave->dock->waiting++;
+    g_queue_push_tail_link(line, &arrival->in_waiters);
+}
+
+static void stop_waiting(struct arrival *arrival)
+{
+    g_queue_unlink(arrival->awaited, &arrival->in_waiters);
+    arrival->awaited = NULL;
+    arrival->slave->dock->waiting--;
+}
+
+/* Either finds a landed name of the same file, or makes this the one that brings the content. */
+static GQueue *claim_group(struct arrival *arrival)
+{
+    struct inflow *inflow = arrival->slave->inflow;
+    struct link_mark *link = &arrival->offer.link;
+    struct arrival *holder = g_hash_table_lookup(inflow->group_holders, &link->group);
+    struct record sibling;
+
+    g_clear_pointer(&arrival->sibling, g_free);
+    if (holder)
+        return holder->group_waiters;
+
+    g_autofree char *key = catalog_find_sibling(inflow->steward->catalog, link, &sibling);
+
+    if (key && strcmp(key, arrival->offer.key) != 0) {
+        arrival->sibling = g_steal_pointer(&key);
+        arrival->sibling_fingerprint = sibling.item.fingerprint;
+        arrival->sibling_dropped = sibling.dropped & ~(1U << DROPPED_HARD_LINK);
+    } else {
+        arrival->group_waiters = g_queue_new();
+        g_hash_table_insert(inflow->group_holders, &link->group, arrival);
+    }
+    return NULL;
+}
+
+/* The holder of a key above this one that is to become a directory, or that is not to. */
+static struct arrival *holder_above(const struct arrival *arrival, bool of_directory)
+{
+    char ancestor[KEY_MAX + 1];
+
+    g_strlcpy(ancestor, arrival->offer.key, sizeof(ancestor));
+    while (key_to_parent(ancestor) && ancestor[0] != '\0') {
+        struct arrival *holder = g_hash_table_lookup(arrival->slave->inflow->key_holders, ancestor);
+
+        if (holder && (holder->offer.attributes.type == ITEM_DIRECTORY) == of_directory)
+            return holder;
+    }
+    return NULL;
+}
+
+static GQueue *claim_key(struct arrival *arrival)
+{
+    GHashTable *holders = arrival->slave->inflow->key_holders;
+    struct arrival *holder = g_hash_table_lookup(holders, arrival->offer.key);
+
+    const char *from = arrival->offer.move.from;
+
+    if (!holder && from)
+        holder = g_hash_table_lookup(holders, from);
+    if (!holder)
+        holder = holder_above(arrival, false);
+    if (holder)
+        return &holder->key_waiters;
+    arrival->holds_key = true;
+    g_hash_table_insert(holders, (char *)arrival->offer.key, arrival);
+    if (from)
+        g_hash_table_insert(holders, (char *)from, arrival);
+    return NULL;
+}
+
+void arrival_admit(struct arrival *arrival)
+{
+    GQueue *line = arrival->holds_key ? NULL : claim_key(arrival);
+
+    if (!line && arrival->offer.link.group != 0 && !arrival->group_waiters && !arrival->has_landed)
+        line = claim_group(arrival);
+    if (line)
+        wait_in(arrival, line);
+    else
+        judge_soon(arrival);
+}
+
+static struct arrival *next_in(GQueue *line)
+{
+    struct arrival *waiter = g_queue_peek_head(line);
+
+    if (waiter)
+        stop_waiting(waiter);
+    return waiter;
+}
+
+/* The same content, from the same master, would only fail in the same way. */
+static int shared_failure(const struct arrival *holder, const struct arrival *waiter)
+{
+    if (holder->slave != waiter->slave || holder->offer.link.state != waiter->offer.link.state)
+        return 0;
+    if (holder->change.op.error == -ENOSPC)
+        return -ENOSPC;
+    return holder->withdrawn && holder->stage != ARRIVAL_LANDING ? -ESTALE : 0;
+}
+
+static void release_group(struct arrival *holder)
+{
+    GQueue *line = holder->group_waiters;
+    struct arrival *waiter;
+
+    g_hash_table_remove(holder->slave->inflow->group_holders, &holder->offer.link.group);
+    while ((waiter = next_in(line))) {
+        waiter->change.op.error = shared_failure(holder, waiter);
+        if (waiter->change.op.error) {
+            arrival_end(waiter, OUTCOME_FAILED);
+            continue;
+        }
+        arrival_admit(waiter);
+        /* The next holder takes over the line, or a long one would be gone through for each. */
+        if (waiter->group_waiters) {
+            g_queue_free(waiter->group_waiters);
+            waiter->group_waiters = line;
+            return;
+        }
+    }
+    g_queue_free(line);
+}
+
+static void admit_all(GQueue *line)
+{
+    struct arrival *waiter;
+
+    while ((waiter = next_in(line)))
+        arrival_admit(waiter);
+}
+
+static void join_departure(struct arrival *arrival, const char *leaving)
+{
+    GHashTable *departures = arrival->slave->inflow->departures;
+    g_autofree char *directory = g_strdup(leaving);
+
+    key_to_parent(directory);
+    arrival->departure = g_hash_table_lookup(departures, directory);
+    if (!arrival->departure) {
+        size_t size = strlen(directory) + 1;
+
+        arrival->departure = g_malloc0(sizeof(struct departure) + size);
+        memcpy(arrival->departure->directory, directory, size);
+        g_hash_table_insert(departures, arrival->departure->directory, arrival->departure);
+    }
+    arrival->departure->count++;
+}
+
+static void leave_departure(struct arrival *arrival)
+{
+    GHashTable *departures = arrival->slave->inflow->departures;
+    struct departure *departure = arrival->departure;
+
+    if (--departure->count > 0)
+        return;
+    if (g_hash_table_lookup(departures, departure->directory) == departure)
+        g_hash_table_remove(departures, departure->directory);
+    admit_all(&departure->waiters);
+    g_free(departure);
+}
+
+void claims_begin(struct arrival *arrival)
+{
+    GHashTable *departures = arrival->slave->inflow->departures;
+    const struct offer *offer = &arrival->offer;
+    void *awaited = NULL;
+
+    if (offer->attributes.type != ITEM_DIRECTORY && g_hash_table_size(departures) > 0)
+        g_hash_table_steal_extended(departures, offer->key, NULL, &awaited);
+    if (offer->move.from || offer->attributes.type == ITEM_ABSENT)
+        join_departure(arrival, offer->move.from ? offer->move.from : offer->key);
+    if (awaited)
+        wait_in(arrival, &((struct departure *)awaited)->waiters);
+    else
+        arrival_admit(arrival);
+}
+
+bool claims_wait_for_path(struct arrival *arrival)
+{
+    struct arrival *holder = holder_above(arrival, true);
+
+    if (holder)
+        wait_in(arrival, &holder->key_waiters);
+    return holder != NULL;
+}
+
+void claims_release(struct arrival *arrival)
+{
+    GHashTable *holders = arrival->slave->inflow->key_holders;
+
+    if (arrival->awaited)
+        stop_waiting(arrival);
+    if (arrival->holds_key)
+        g_hash_table_remove(holders, arrival->offer.key);
+    if (arrival->holds_key && arrival->offer.move.from)
+        g_hash_table_remove(holders, arrival->offer.move.from);
+    if (arrival->group_waiters)
+        release_group(arrival);
+    admit_all(&arrival->key_waiters);
+    if (arrival->departure)
+        leave_departure(arrival);
+}

@@ -1,0 +1,20 @@
+/*
+ * Who waits for whom at a replica:
+ *
+ * - a key has one arrival in hand, which holds its old name too if it was renamed;
+ * - a file with several names has one, until a name has landed;
+ * - what is to replace or remove a directory waits for the earlier arrivals that leave it;
+ * - what is beneath a key that is to be no directory waits for that;
+ * - what finds something in its path waits for the directory that is about to replace that.
+ *
+ * Keys are taken all at once, and the first to be taken, so these waits form no circle.
+ */
+#pragma once
+
+#include "controlplane/replica/arrival.h"
+
+/* For a new arrival. It goes on to be judged, now or later. */
+void claims_begin(struct arrival *arrival);
+/* Returns false if no directory above it is arriving. */
+bool claims_wait_for_path(struct arrival *arrival);
+void claims_release(struct arrival *arrival);

@@ -1,0 +1,7 @@
+/* `spate stat`. On the steward's thread. */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+/* NULL if the catalog has never heard of the key. */
+json_t *key_status(struct steward *steward, const char *key);

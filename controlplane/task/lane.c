@@ -1,0 +1,251 @@
+#include "controlplane/task/lane.h"
+
+#include "controlplane/steward/health.h"
+#include "controlplane/task/barrier.h"
+#include "controlplane/task/settle.h"
+#include "controlplane/task/transmit.h"
+
+#define OPEN_PAUSE_SHORTEST MILLISECONDS(20)
+#define OPEN_PAUSE_LONGEST SECONDS(2)
+
+static struct lane *lane_of(struct exchange *exchange)
+{
+    return CONTAINER_OF(exchange, struct lane, exchange);
+}
+
+void lane_wake(struct lane *lane)
+{
+    timer_start(&lane->pump, 0);
+}
+
+bool lane_carries(const struct lane *lane, const char *key, const struct record *record)
+{
+    return target_lane_for(lane->target, record) == lane->kind &&
+           target_carries(lane->target, key, record);
+}
+
+static void declare_cursor(struct lane *lane)
+{
+    lane->has_settled = false;
+    exchange_note(&lane->exchange, &(struct note){NOTE_CURSOR, lane->subtask.cursor,
+                                                  .origin = lane->steward->catalog->origin});
+}
+
+/* Passing over the other lane's records is no news to the slave. */
+static void advance_cursor(struct lane *lane)
+{
+    const struct flight *oldest = g_queue_peek_head(&lane->flights.in_order);
+    uint64_t cursor = (oldest ? oldest->record.number : lane->subtask.next) - 1;
+
+    if (subtask_set_cursor(&lane->subtask, cursor) && lane->has_settled)
+        declare_cursor(lane);
+}
+
+static void pump(void *context)
+{
+    struct lane *lane = context;
+
+    if (lane->state == LANE_OPEN) {
+        transmit(lane);
+        advance_cursor(lane);
+        if (lane->subtask.cursor == lane->steward->catalog->totals.head)
+            lane->missed = 0;
+    }
+    target_advance(lane->target);
+}
+
+static void close_exchange(struct lane *lane)
+{
+    exchange_close(&lane->exchange, NULL);
+    lane->state = LANE_CLOSED;
+    transmit_cancel(lane);
+    retry_cancel(lane->target);
+    flights_empty(&lane->flights);
+}
+
+void lane_close(struct lane *lane)
+{
+    timer_stop(&lane->opener);
+    close_exchange(lane);
+    subtask_rewind(&lane->subtask);
+}
+
+static void open_exchange(void *context)
+{
+    struct lane *lane = context;
+    const struct target *target = lane->target;
+    bool is_live = lane->kind == LANE_LIVE;
+
+    lane_close(lane);
+    lane->state = LANE_OPENING;
+    exchange_open(&lane->exchange, target->peer,
+                  &(struct greeting){lane->subtask.route, target->task->worker_count, is_live,
+                                     target->task->deletes, target->store});
+}
+
+void lane_open_soon(struct lane *lane)
+{
+    lane->open_pause = 0;
+    if (lane->state == LANE_CLOSED && !lane->target->task->paused)
+        timer_start(&lane->opener, 0);
+}
+
+static void exchange_ended(struct exchange *exchange, bool refused, const char *reason)
+{
+    struct lane *lane = lane_of(exchange);
+
+    lane_close(lane);
+    target_note_closed(lane->target, refused, reason);
+    timer_start(&lane->opener,
+                back_off(&lane->open_pause, OPEN_PAUSE_SHORTEST, OPEN_PAUSE_LONGEST));
+    lane_wake(lane);
+}
+
+/* Either end may have been restored from a backup, so neither's word is enough. */
+static void resume(struct lane *lane, const struct positions *positions)
+{
+    uint64_t shared = cursor_shared_with(lane->steward->catalog, positions);
+
+    subtask_set_cursor(&lane->subtask, MIN(lane->subtask.cursor, shared));
+    subtask_rewind(&lane->subtask);
+    lane->state = LANE_OPEN;
+    lane->push = true;
+    lane->needless_pushes = 0;
+    lane->missed = 0;
+    target_note_open(lane->target);
+}
+
+uint64_t lane_confirm(struct lane *lane)
+{
+    uint64_t ticket = ++lane->confirmations.begun;
+
+    declare_cursor(lane);
+    exchange_note(&lane->exchange, &(struct note){.kind = NOTE_CONFIRM, .number = ticket});
+    return ticket;
+}
+
+static void withdraw(struct flight *flight)
+{
+    flight_set_stage(flight, FLIGHT_WITHDRAWN);
+    exchange_note(&flight->lane->exchange,
+                  &(struct note){.kind = NOTE_WITHDRAW, .number = flight->record.number});
+}
+
+void lane_fail_flight(struct flight *flight, int error)
+{
+    health_note_error(flight->lane->steward, error);
+    flight->error = error;
+    if (flight->stage == FLIGHT_DESCRIBING)
+        settle_failed(flight, NULL);
+    else
+        withdraw(flight);
+}
+
+static void answer_query(struct flight *flight)
+{
+    struct lineage lineage;
+
+    if (!settle_is_current(flight)) {
+        withdraw(flight);
+        return;
+    }
+    catalog_lineage(flight->lane->steward->catalog, flight->key, &flight->record, &lineage);
+    exchange_note(&flight->lane->exchange,
+                  &(struct note){NOTE_LINEAGE, flight->record.number, .lineage = &lineage});
+}
+
+static void send_digest(void *context, const struct digest *digest, int error)
+{
+    struct flight *flight = context;
+
+    flight->hashing = NULL;
+    if (error) {
+        lane_fail_flight(flight, error);
+        return;
+    }
+    flight->lane->steward->read_bytes += item_bytes(&flight->record.item);
+    exchange_note(&flight->lane->exchange,
+                  &(struct note){NOTE_DIGEST, flight->record.number, .digest = digest});
+}
+
+/* A slave is served only what it was offered, and one request at a time. */
+static bool receive_request(struct flight *flight, const struct note *note)
+{
+    if (flight->stage != FLIGHT_OFFERED || flight->hashing)
+        return false;
+    if (note->kind == NOTE_QUERY) {
+        answer_query(flight);
+        return true;
+    }
+    if (item_bytes(&flight->record.item) == 0)
+        return false;
+    if (note->kind == NOTE_WANT_DIGEST) {
+        flight->hashing = hashing_start(flight->lane->steward, flight->key, &flight->record.item,
+                                        send_digest, flight);
+    } else if (note->kind == NOTE_WANT_CONTENT) {
+        flight_set_stage(flight, FLIGHT_PULLED);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool receive_note(struct exchange *exchange, const struct note *note)
+{
+    struct lane *lane = lane_of(exchange);
+
+    lane_wake(lane);
+    if ((note->kind == NOTE_WELCOME) != (lane->state == LANE_OPENING))
+        return false;
+    if (note->kind == NOTE_WELCOME) {
+        resume(lane, note->positions);
+        return true;
+    }
+    if (note->kind == NOTE_REPORT) {
+        lane->target->report = *note->report;
+        lane->confirmations.ended = MAX(lane->confirmations.ended, note->number);
+        return note->number <= lane->confirmations.begun;
+    }
+
+    struct flight *flight = flights_find(&lane->flights, note->number);
+
+    if (!flight || flight->stage < FLIGHT_OFFERED)
+        return false;
+    if (note->kind != NOTE_ACKNOWLEDGE)
+        return receive_request(flight, note);
+    settle(flight, note);
+    return true;
+}
+
+static void has_room(struct exchange *exchange)
+{
+    lane_wake(lane_of(exchange));
+}
+
+static const struct exchange_handlers handlers = {
+    .note = receive_note,
+    .room = has_room,
+    .ended = exchange_ended,
+};
+
+void lane_init(struct lane *lane, struct target *target, enum lane_kind kind)
+{
+    struct steward *steward = target->steward;
+
+    *lane = (struct lane){steward, target, kind, .push = true};
+    exchange_init(&lane->exchange, steward, &handlers);
+    timer_init(&lane->opener, steward->loop, open_exchange, lane);
+    timer_init(&lane->pump, steward->loop, pump, lane);
+    flights_init(&lane->flights);
+    subtask_open(&lane->subtask, steward, lane, target_lane_route(target, kind));
+    lane_open_soon(lane);
+}
+
+void lane_clear(struct lane *lane)
+{
+    close_exchange(lane);
+    flights_clear(&lane->flights);
+    subtask_close(&lane->subtask);
+    timer_stop(&lane->pump);
+    timer_stop(&lane->opener);
+}

@@ -1,0 +1,116 @@
+#include "controlplane/task/settle.h"
+
+#include "controlplane/steward/events.h"
+#include "controlplane/task/barrier.h"
+#include "controlplane/task/parcel.h"
+
+#include <errno.h>
+
+/* After this many small files in a row that the slave had already, content is no longer pushed. */
+enum {
+    NEEDLESS_PUSHES_MAX = 32
+};
+
+static struct record current_record(const struct flight *flight)
+{
+    return catalog_get(flight->lane->steward->catalog, flight->key);
+}
+
+bool settle_is_current(const struct flight *flight)
+{
+    return current_record(flight).number == flight->record.number;
+}
+
+/* A flight that is no longer current needs no parking: its successor is in the oplog. */
+void settle_failed(struct flight *flight, const char *target_says)
+{
+    struct target *target = flight->lane->target;
+    uint64_t current = current_record(flight).number;
+    g_autofree char *reason =
+        flight->error ? g_strconcat("at the source: ", store_strerror(flight->error), NULL)
+                      : g_strconcat("at the target: ", target_says, NULL);
+
+    if (current == flight->record.number) {
+        target->retry.met_change |= flight->error == -ESTALE;
+        retry_park(target, flight->key, &flight->record, reason,
+                   flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT);
+    } else {
+        barriers_follow(target, flight->record.number, current);
+    }
+    flight->lane->has_settled = true;
+    flight_abandon(flight);
+}
+
+static void learn_whether_to_push(struct lane *lane, enum outcome outcome)
+{
+    lane->needless_pushes = outcome == OUTCOME_LANDED ? 0 : lane->needless_pushes + 1;
+    lane->push = lane->needless_pushes < NEEDLESS_PUSHES_MAX;
+}
+
+/*
+ * A key that landed late is logged again. The cursor passed its old place without it, so a target
+ * that is restored to that time would never be offered it.
+ */
+static void unpark(const struct flight *flight, bool landed)
+{
+    struct target *target = flight->lane->target;
+
+    if (!key_set_has(&target->parked, flight->key))
+        return;
+
+    struct record current = current_record(flight);
+    struct record again = current;
+
+    if (current.number != flight->record.number)
+        return;
+    retry_unpark(target, flight->key);
+    if (flight->is_retry && landed) {
+        catalog_log(target->steward->catalog, flight->key, &current, &again, NULL);
+        steward_sync_oplog(target->steward);
+    }
+}
+
+/* What keeps a directory from going may be on its way out too. If nothing is, it is an extra. */
+static bool may_empty_yet(const struct flight *flight)
+{
+    const struct target *target = flight->lane->target;
+
+    return !flight->is_retry || target_cursor(target) < flight->record.number ||
+           retry_has_parked_beneath(target, flight->key);
+}
+
+void settle(struct flight *flight, const struct note *acknowledgement)
+{
+    struct lane *lane = flight->lane;
+    struct target *target = lane->target;
+    enum outcome outcome = acknowledgement->outcome;
+    uint64_t bytes = item_bytes(&flight->record.item);
+
+    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_WITHDRAWN) {
+        settle_failed(flight, acknowledgement->reason);
+        return;
+    }
+    if (outcome == OUTCOME_NOT_EMPTY && may_empty_yet(flight)) {
+        settle_failed(flight, "it waits for what is in it to go");
+        return;
+    }
+    if (outcome == OUTCOME_NEWER_AND_DIFFERENT) {
+        key_set_add(&target->superseded,
+                    &(struct key_set_member){flight->key, loop_wall_clock_seconds(), bytes,
+                                             "the target holds a newer version"});
+    } else {
+        key_set_remove(&target->superseded, flight->key);
+    }
+    if (bytes > 0 && parcel_pushes(&flight->record))
+        learn_whether_to_push(lane, outcome);
+    if (outcome == OUTCOME_LANDED || outcome == OUTCOME_ADOPTED) {
+        event_emit(lane->steward, &(struct event_fields){"sent", flight->key, target->task->name,
+                                                         .target = target->name});
+    }
+    unpark(flight, outcome != OUTCOME_NOT_EMPTY);
+    target->done_keys += key_tally(flight->key);
+    lane->open_pause = 0;
+    lane->has_settled = true;
+    flight_sent_to(flight, bytes);
+    flight_free(flight);
+}
