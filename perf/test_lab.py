@@ -1,5 +1,6 @@
 """The parts of the lab on which belief in its figures rests: the check, verdicts and the page."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable
@@ -8,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from lab import page
+from lab.arrivals import Arrivals
 from lab.check import require_equal
 from lab.copies import Aim, summarise
+from lab.creates import steady
+from lab.latency import backfill_goal, latency_goals
 from lab.meter import Sample
 from lab.peers import Rsync, Tar
 from lab.processes import LabError, run
@@ -76,3 +80,36 @@ def test_a_run_replaces_only_its_own_rows(tmp_path: Path) -> None:
     for text in (path.read_text(), path.with_suffix(".svg").read_text()):
         assert "old-row" not in text and text.index("new-row") < text.index("kept-row")
     assert path.read_text().startswith("before\n") and path.read_text().endswith("\nafter\n")
+
+
+@pytest.mark.parametrize("lags, lsyncd, verdicts", [
+    ([3] * 98 + [10, 500], [6] * 98 + [20] * 2, [True, True, True]),
+    ([1] * 98 + [10.1] * 2, [20] * 100, [True, False, False]),
+    ([3.1] * 100, [6] * 98 + [99] * 2, [False, True, False]),
+    ([1] * 100, None, [True, True]),
+])
+def test_both_percentiles_decide(
+        lags: list[float], lsyncd: list[float] | None, verdicts: list[bool]) -> None:
+    assert [goal["met"] for goal in latency_goals("Spate", lags, lsyncd)] == verdicts
+
+
+@pytest.mark.parametrize("lag, percent_full, met", [(99, 85, True), (100, 99, False),
+                                                    (1, 84, False)])
+def test_a_backfill_must_fill_the_link(lag: float, percent_full: float, met: bool) -> None:
+    assert backfill_goal([lag], percent_full)["met"] == met
+
+
+@pytest.mark.parametrize("created, delivered, met", [
+    (20_000, 20_000, True), (20_000, 19_500, False), (19_000, 19_000, False)])
+def test_steady_creates_need_the_rate_at_both_ends(created: int, delivered: int, met: bool) -> None:
+    numbers = range(100_000)
+    arrivals = Arrivals([number / created for number in numbers],
+                        [0.2 + number / delivered for number in numbers], seconds=6)
+    assert steady(arrivals)["goals"][0]["met"] == met
+
+
+def test_a_file_that_never_arrives_is_not_overlooked() -> None:
+    arrivals = Arrivals([0, 0, 0], [1, 2, math.inf], seconds=20)
+    assert arrivals.delivery_rate == 2 / 20
+    with pytest.raises(LabError, match="only 2 of 3"):
+        arrivals.lags()

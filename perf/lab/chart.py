@@ -7,7 +7,7 @@ from .results import Row, Section, multiple, number
 _WIDTH = 760
 _MARGIN = 20
 _BARS_LEFT = 200
-_BARS_WIDTH = 420
+_BARS_WIDTH = 380
 _LINE = 22
 _INK, _FAINT, _OURS, _THEIRS = "#1f2328", "#59636e", "#0969da", "#afb8c1"
 
@@ -16,13 +16,17 @@ def _text(x: float, y: float, text: str, style: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y}" {style}>{escape(text)}</text>'
 
 
+def _is_ours(row: Row) -> bool:
+    return row["subject"].startswith("Spate")
+
+
 def _bar(row: Row, top: int, longest: float, ours: float | None) -> list[str]:
     figure = row["figure"]
-    median, low, high = (seconds / longest * _BARS_WIDTH
-                         for seconds in (figure["median"], figure["low"], figure["high"]))
-    is_ours = row["subject"] == "Spate"
+    median, low, high = (amount / longest * _BARS_WIDTH
+                         for amount in (figure["median"], figure["low"], figure["high"]))
+    is_ours = _is_ours(row)
     weight = 'font-weight="bold"' if is_ours else ""
-    label = f"{number(figure['median'])} s"
+    label = f"{number(figure['median'])} {row['unit']}"
     if ours and not is_ours:
         label += f" ({multiple(figure['median'] / ours)})"
     return [
@@ -36,15 +40,14 @@ def _bar(row: Row, top: int, longest: float, ours: float | None) -> list[str]:
 
 def draw(races: list[Section]) -> str:
     parts = [
-        _text(_MARGIN, 32, "Seconds to finish: shorter is better",
-              'font-size="17" font-weight="bold"'),
-        _text(_MARGIN, 52, "Median and range; in brackets, the multiple of Spate's time. "
+        _text(_MARGIN, 32, "Shorter is better", 'font-size="17" font-weight="bold"'),
+        _text(_MARGIN, 52, "Median and range; in brackets, the multiple of Spate's first bar. "
               "Each group has its own scale.", f'fill="{_FAINT}"')]
     top = 70
     for section in races:
         rows = section["rows"]
         longest = max(row["figure"]["high"] for row in rows)
-        ours = next((row["figure"]["median"] for row in rows if row["subject"] == "Spate"), None)
+        ours = next((row["figure"]["median"] for row in rows if _is_ours(row)), None)
         parts.append(_text(_MARGIN, top + 16, section["title"], 'font-weight="bold"'))
         top += _LINE + 4
         for row in rows:
@@ -54,7 +57,7 @@ def draw(races: list[Section]) -> str:
     return "\n".join([
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{top + 4}" '
         f'viewBox="0 0 {_WIDTH} {top + 4}" font-family="sans-serif" font-size="13" fill="{_INK}">',
-        "<title>Spate and its peers: seconds to finish each work</title>",
+        "<title>Spate and its peers: what each work takes</title>",
         f'<rect x="0.5" y="0.5" width="{_WIDTH - 1}" height="{top + 3}" rx="6" fill="#ffffff" '
         'stroke="#d1d9e0"/>',
         *parts, "</svg>\n"])

@@ -11,7 +11,7 @@ _PIECE = 256 * 1024
 
 
 def _same_content(one: str, other: str) -> bool:
-    with open(one, "rb") as first, open(other, "rb") as second:
+    with open(one, "rb", buffering=0) as first, open(other, "rb", buffering=0) as second:
         while piece := first.read(_PIECE):
             if piece != second.read(_PIECE):
                 return False

@@ -35,3 +35,15 @@ class Contender(ABC):
     @abstractmethod
     def prepare(self, job: Job) -> AbstractContextManager[Ready]:
         """Does all that is not timed, and undoes it afterwards."""
+
+
+class Follower(ABC):
+    """A contender that keeps running, and copies changes as they are made."""
+
+    tool: str
+    name: str
+    remark = ""  # What a reader should know of its last run.
+
+    @abstractmethod
+    def follow(self, job: Job) -> AbstractContextManager[None]:
+        """Inside the block, the target has caught up and new changes travel."""

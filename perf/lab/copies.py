@@ -1,11 +1,11 @@
-"""The works in which Spate races its peers: large, fanout, small, tree and rescan."""
+"""The works in which Spate races its peers: large, fanout, small and tree."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import data
 from .contender import Contender
-from .filesystems import GIB, MIB, Kind, Room
+from .filesystems import MIB, Kind, Room, size_text
 from .meter import Sample
 from .options import Options
 from .peers import Rclone, Rsync, Tar
@@ -25,10 +25,6 @@ class Aim:
 
     factor: float
     peers: Sequence[Contender]
-
-
-def _size(size: int) -> str:
-    return f"{size / GIB:.3g} GiB" if size >= 1000 * MIB else f"{size / MIB:.3g} MiB"
 
 
 def summarise(title: str, samples: dict[str, list[Sample]], aims: Sequence[Aim]) -> Section:
@@ -67,7 +63,7 @@ def _large_files(options: Options, name: str, count: int, target_count: int) -> 
         room, samples = race(
             options, Course(name, source, "tmpfs", target_count), [Spate(options), *peers])
     where = "tmpfs" if target_count == 1 else f"to {target_count} targets, tmpfs"
-    section = summarise(f"{count} × {_size(size)}, {where}", samples, [Aim(2, peers)])
+    section = summarise(f"{count} × {size_text(size)}, {where}", samples, [Aim(2, peers)])
     if target_count > 1 and Spate.name in samples:
         section["goals"].append(_reads_once(samples[Spate.name], room))
     return [section]
@@ -96,18 +92,9 @@ def _tree_on(options: Options, kind: Kind) -> Section:
     with new_source(options, kind, data.extent(options.tree)) as source:
         run("cp", "--archive", "--no-target-directory", options.tree, source)
         room, samples = race(options, Course(f"tree {kind}", source, kind), [Spate(options), rsync])
-    title = f"{options.tree} ({room.entries:,} entries, {_size(room.size)}), {kind}"
+    title = f"{options.tree} ({room.entries:,} entries, {size_text(room.size)}), {kind}"
     return summarise(title, samples, [Aim(2, [rsync])])
 
 
 def tree(options: Options) -> list[Section]:
     return [_tree_on(options, "ext4"), _tree_on(options, "tmpfs")]
-
-
-def rescan(options: Options) -> list[Section]:
-    count = options.scaled(SMALL_FILES)
-    with new_source(options, "tmpfs") as source:
-        data.write_small(source, range(count), SMALL_SIZE)
-        _, samples = race(
-            options, Course("rescan", source, "tmpfs", is_repeat=True), [Spate(options), Rsync()])
-    return [summarise(f"No change in {count:,} files, tmpfs", samples, [])]

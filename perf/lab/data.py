@@ -1,5 +1,6 @@
 """The trees that are copied."""
 
+import itertools
 import os
 import stat
 from collections.abc import Iterator
@@ -17,12 +18,29 @@ def write_large(root: Path, count: int, size: int) -> None:
                 file.write(os.urandom(min(MIB, size - offset)))
 
 
+def write_quickly(root: Path, count: int, size: int) -> None:
+    """Each MiB is cut from one pool of random bytes, at a place of its own."""
+    pool = memoryview(os.urandom(33 * MIB))
+    starts = itertools.count(0, 7 * MIB + 4099)
+    for number in range(count):
+        with open(root / f"{number}.bin", "wb") as file:
+            for offset, start in zip(range(0, size, MIB), starts):
+                file.write(pool[start % (32 * MIB):][:min(MIB, size - offset)])
+
+
+def make_directories(root: Path, count: int) -> list[Path]:
+    directories = [root / f"{number:03}" for number in range(count)]
+    for directory in directories:
+        directory.mkdir()
+    return directories
+
+
 def write_small(root: Path, numbers: range, size: int) -> None:
     for number in numbers:
         directory = f"{root}/{number // FILES_IN_A_DIRECTORY:05}"
         if number % FILES_IN_A_DIRECTORY == 0:
             os.mkdir(directory)
-        with open(f"{directory}/{number:07}.bin", "wb") as file:
+        with open(f"{directory}/{number:07}.bin", "wb", buffering=0) as file:
             file.write(os.urandom(size))
 
 

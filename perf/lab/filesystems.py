@@ -39,6 +39,10 @@ class Room:
         return self.size + self.entries * BLOCK
 
 
+def size_text(size: int) -> str:
+    return f"{size / GIB:.3g} GiB" if size >= 1000 * MIB else f"{size / MIB:.3g} MiB"
+
+
 @contextmanager
 def _loop_device(disk: Path, size: int) -> Iterator[str]:
     """Direct I/O keeps the image out of the page cache; flushes reach the disk beneath."""

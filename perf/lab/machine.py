@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from .meter import proc_number
-from .options import REPOSITORY, Options
+from .options import REPOSITORY, TOOLS, Options
 from .processes import LabError, run_together
 
 _VERSION = r"(\d+\.\d+[.\dp]*)"
@@ -42,7 +42,8 @@ def _versions(options: Options) -> str:
         f"Spate {_find(_VERSION, options.build / 'spated', '--version')} ({commit})",
         f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
         f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
-        *(f"{tool} {_find(_VERSION, tool, '--version')}" for tool in ("tar", "rsync", "rclone"))])
+        *(f"{tool} {_find(_VERSION, tool, '--version')}"
+          for tool in TOOLS if tool != "spate")])
 
 
 def conditions(options: Options) -> str:

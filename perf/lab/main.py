@@ -5,7 +5,8 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import copies, idle, machine, page, ports, sandbox, scale, tables
+from . import (arrivals, copies, creates, idle, latency, machine, page, ports, rename, replay,
+               rescan, sandbox, scale, tables)
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
 from .results import Record, Section
@@ -16,16 +17,25 @@ WORKS: dict[str, Callable[[Options], list[Section]]] = {
     "fanout": copies.fanout,
     "small": copies.small,
     "tree": copies.tree,
-    "rescan": copies.rescan,
+    "rescan": rescan.rescan,
+    "latency": latency.latency,
+    "backfill": latency.backfill,
+    "creates": creates.creates,
+    "replay": replay.replay,
+    "rename": rename.rename,
     "ports": ports.ports,
     "scale": scale.scale,
     "idle": idle.idle,
 }
+_INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
+                "creates": arrivals.PROGRAM, "replay": replay.PROGRAM}
+_FOLLOWERS_WORKS = {"lsyncd": {"latency", "creates"}, "syncthing": {"latency"}}
 
 
 def _require_programs(options: Options) -> None:
     packages = {"ip": "iproute2", "mkfs.ext4": "e2fsprogs", "unshare": "util-linux"}
-    peers = {tool: tool for tool in options.tools if tool != "spate"}
+    peers = {tool: tool for tool in options.tools if tool != "spate"
+             and _FOLLOWERS_WORKS.get(tool, set(WORKS)).intersection(options.works)}
     if peers:
         packages |= peers | {"ssh": "openssh-client", "sshd": "openssh-server"}
     if options.profile:
@@ -35,6 +45,8 @@ def _require_programs(options: Options) -> None:
     if "spate" in options.tools:
         for work in options.works:
             program(options, ports.PROGRAM if work == "ports" else "spated")
+    for work in _INSTRUMENTS.keys() & options.works:
+        program(options, _INSTRUMENTS[work])
 
 
 def _measure(options: Options) -> int:

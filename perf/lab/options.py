@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-TOOLS = ("spate", "tar", "rsync", "rclone")
+TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing")
 PORTS = ("udp", "xdp", "memif", "udp-xdp")
 
 
@@ -35,7 +35,8 @@ def _parser(works: Collection[str]) -> argparse.ArgumentParser:
         "A full run (every work, contender and port, at full size) updates docs/performance.md.")
     add = parser.add_argument
     add("works", nargs="*", metavar="WORK", help=f"{', '.join(works)} (default: all)")
-    add("--rounds", type=int, metavar="N", help="default: 5; 3 for ports and idle; 1 for scale")
+    add("--rounds", type=int, metavar="N",
+        help="default: 5; 3 for rescan, ports and idle; 1 for scale and replay")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")

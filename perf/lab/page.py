@@ -40,5 +40,5 @@ def update(page: Path, measured: dict[str, Record], order: Iterable[str]) -> Non
     blocks = [tables.goals(records), tables.conditions(records), tables.figures(records)]
     if races:
         picture.write_text(chart.draw(races))
-        blocks.insert(0, f"![Seconds that Spate and its peers take for each work]({picture.name})")
+        blocks.insert(0, f"![What Spate and its peers take for each work]({picture.name})")
     page.write_text(head + "\n\n".join([BEGIN, *filter(None, blocks), END]) + tail)

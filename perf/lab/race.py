@@ -22,7 +22,6 @@ class Course:
     source: Path
     kind: Kind
     target_count: int = 1
-    is_repeat: bool = False  # Time a second pass, with nothing changed.
     rounds: int = 5
 
 
@@ -43,6 +42,14 @@ def new_job(options: Options, course: Course, room: Room) -> Iterator[Job]:
         yield Job(course.source, targets, course.kind, room)
 
 
+@contextmanager
+def empty_job(options: Options) -> Iterator[Job]:
+    """An empty source and one empty target, each on a tmpfs of its own."""
+    with (new_source(options, "tmpfs") as source,
+          new_job(options, Course("", source, "tmpfs"), Room()) as job):
+        yield job
+
+
 def profile_path(options: Options, label: str) -> Path | None:
     name = "-".join(re.findall("[a-z0-9]+", label.lower()))
     return options.profile / f"{name}.data" if options.profile else None
@@ -55,8 +62,6 @@ def progress(label: str, text: str) -> None:
 def _run_once(options: Options, course: Course, contender: Contender, job: Job,
               label: str) -> Sample:
     with deadline(options.timeout), contender.prepare(job) as ready:
-        if course.is_repeat:
-            ready.copy()
         flush(job.targets[0])
         touch_memory(job.room.footprint * course.target_count)
         with timed(profile_path(options, label)) as sample:

@@ -31,7 +31,7 @@ class Section(TypedDict):
     rounds: int
     rows: list[Row]
     goals: list[Goal]  # Only those for which every contender ran.
-    is_race: bool  # Its rows are contenders' seconds, and are charted.
+    is_race: bool  # Its rows have one unit, of which less is better, and are charted.
 
 
 class Record(TypedDict):

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .contender import Contender, Job, Ready
+from .check import require_equal
+from .contender import Contender, Follower, Job, Ready
 from .filesystems import Room, fresh
 from .meter import proc_number
 from .options import Options
@@ -69,24 +70,27 @@ class Site:
 class Replication:
     """A linked source and its targets."""
 
-    def __init__(self, job: Job, source: Site, targets: list[Site]) -> None:
+    def __init__(self, job: Job, source: Site, targets: list[Site], feed: str | None,
+                 workers: int | None) -> None:
         self.source = source
         self.targets = targets
         self._job = job
+        self._store_options = ["--feed", feed] if feed else []
+        self._task_options = ["--workers", str(workers)] if workers else []
         self._has_task = False
         self._read_before = source.bytes_read()
 
     def copy(self) -> None:
         if not self._has_task:
-            self._add_task()
+            self.add_task()
         self.source.ask("wait", "copy")
 
-    def _add_task(self) -> None:
+    def add_task(self) -> None:
         for site, root in zip(self.targets, self._job.targets):
             site.ask("store", "add", "data", root, "--accept", self.source.name)
-        self.source.ask("store", "add", "data", self._job.source)
+        self.source.ask("store", "add", "data", self._job.source, *self._store_options)
         self.source.ask("task", "add", "copy", "data",
-                        *(f"{site.name}:data" for site in self.targets))
+                        *(f"{site.name}:data" for site in self.targets), *self._task_options)
         self._has_task = True
 
     def counters(self) -> dict[str, float]:
@@ -106,12 +110,16 @@ def _link(source: Site, targets: list[Site]) -> None:
         site.daemon.wait_until(site.is_linked, f"{site.name} to link")
 
 
-class Spate(Contender):
+class Spate(Contender, Follower):
     tool = "spate"
     name = "Spate"
     is_exact = True
 
-    def __init__(self, options: Options, port: str = "udp") -> None:
+    def __init__(self, options: Options, port: str = "udp", *, name: str = "Spate",
+                 feed: str | None = None, workers: int | None = None) -> None:
+        self.name = name
+        self._feed = feed
+        self._workers = workers
         self._options = options
         self._nics = nics(port)
 
@@ -141,9 +149,20 @@ class Spate(Contender):
                     self._site(f"target{number}", TARGET, FIRST_PORT + 10 * number, root.parent))
                 for number, root in enumerate(job.targets)]
             _link(source, targets)
-            yield Replication(job, source, targets)
+            yield Replication(job, source, targets, self._feed, self._workers)
 
     @contextmanager
     def prepare(self, job: Job) -> Iterator[Ready]:
         with self.linked(job) as replication:
             yield Ready(replication.copy, replication.counters)
+
+    @contextmanager
+    def follow(self, job: Job) -> Iterator[None]:
+        with self.linked(job) as replication:
+            replication.copy()
+            in_use = replication.source.status()["stores"][0]["feed"]
+            if self._feed and in_use != self._feed:
+                raise LabError(f"the source's feed is {in_use}, not {self._feed}")
+            yield
+            replication.copy()
+        require_equal(job.source, job.targets[0], exact=True)

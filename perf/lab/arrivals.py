@@ -1,0 +1,69 @@
+"""Creating files at the source, and timing their arrival at the target."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .contender import Job
+from .meter import timed
+from .options import Options
+from .processes import LabError, run
+from .race import profile_path, progress
+from .results import Spread, spread
+from .spate import program
+
+PROGRAM = "perf/arrivals_main"
+
+
+@dataclass(frozen=True)
+class Load:
+    files: int
+    rate: float  # Files a second; 0 for as fast as they can be made.
+    directories: int = 0  # Made by `data.make_directories`; 0 for the root.
+    patience: float = 20  # Seconds after the last file.
+
+
+@dataclass(frozen=True)
+class Arrivals:
+    """Seconds from the start, for each file in the order of creation."""
+
+    closed: list[float]
+    arrived: list[float]  # Infinite for a file that did not arrive.
+    seconds: float  # How long the probe watched.
+    cpu_seconds: float = 0
+
+    @property
+    def delivered(self) -> int:
+        return sum(map(math.isfinite, self.arrived))
+
+    @property
+    def delivery_rate(self) -> float:
+        return self.delivered / min(max(self.arrived), self.seconds)
+
+    def lags(self) -> list[float]:
+        """In milliseconds."""
+        if self.delivered < len(self.closed):
+            raise LabError(f"only {self.delivered:,} of {len(self.closed):,} files arrived "
+                           f"in {self.seconds:.0f} s")
+        return [1000 * max(0, end - start) for start, end in zip(self.closed, self.arrived)]
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    """By nearest rank, so it is always one of the values."""
+    return sorted(values)[math.ceil(len(values) * percent / 100) - 1]
+
+
+def first_and_last_fifth(lags: Sequence[float]) -> tuple[Spread, Spread]:
+    fifth = max(1, len(lags) // 5)
+    return spread(lags[:fifth]), spread(lags[-fifth:])
+
+
+def observe(options: Options, job: Job, load: Load, label: str) -> Arrivals:
+    numbers = (load.directories, load.files, load.rate, load.patience)
+    with timed(profile_path(options, label)) as sample:
+        output = run(program(options, PROGRAM), job.source, job.targets[0], *map(str, numbers))
+    moments = [math.inf if word == "-1" else int(word) / 1e9 for word in output.split()]
+    arrivals = Arrivals(moments[::2], moments[1::2], sample.seconds, sample.cpu_seconds)
+    progress(label, f"{arrivals.delivered:,} of {load.files:,} files in {sample.seconds:.1f} s, "
+             f"{sample.cpu_seconds:.2f} CPU-s")
+    return arrivals
