@@ -11,9 +11,27 @@ enum {
     FOLDERS_A_SECOND_MAX = 100000,
 };
 
+struct folder_name {
+    char text[32];
+};
+
+static struct folder_name folder_name(time_t seconds)
+{
+    struct tm utc = {0};
+    struct folder_name name;
+    gmtime_r(&seconds, &utc);
+    strftime(name.text, sizeof(name.text), FOLDER_FORMAT, &utc);
+    return name;
+}
+
 static char *path_of(const char *folder, const char *key)
 {
     return g_strconcat(KEY_RESERVED "/" ROOT_CONFLICTS "/", folder, "/", key, NULL);
+}
+
+static int open_part(int directory, const char *part)
+{
+    return or_errno(openat(directory, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
 /* Part by part, as the whole may be longer than a path can be. */
@@ -24,9 +42,11 @@ static int open_parent(struct visit *visit, const char *area, const char *folder
     int directory = root_open_private(visit->store->holds, &visit->root, area);
     for (char *rest = parts; directory >= 0 && strchr(rest, '/');) {
         const char *part = strsep(&rest, "/");
-        int next = make ? or_errno(mkdirat(directory, part, S_IRWXU)) : 0;
-        if (next == 0 || next == -EEXIST)
-            next = or_errno(openat(directory, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+        int next = open_part(directory, part);
+        if (next == -ENOENT && make)
+            next = mkdirat(directory, part, S_IRWXU) < 0 && errno != EEXIST
+                       ? -errno
+                       : open_part(directory, part);
         close(directory);
         directory = next;
     }
@@ -54,7 +74,7 @@ static int keep_in(struct visit *visit, const char *area, const char *folder, co
         return parent;
     /* The note is a courtesy: the content is kept even where there can be none. */
     bool noted = note && symlinkat(folder, visit->staging, note) == 0;
-    int result = node_move(visit->staging, name, parent, visit_name(key));
+    int result = visit_move_from_staging(visit, name, parent, visit_name(key));
     /* A move made of a link and an unlink can be cut in two. */
     if (result == -EEXIST && are_one_file(visit->staging, name, parent, visit_name(key)))
         result = node_remove(visit->staging, name);
@@ -68,14 +88,11 @@ static int keep_in(struct visit *visit, const char *area, const char *folder, co
 static int keep_in_free_folder(struct visit *visit, const char *area, const char *name,
                                const char *key, time_t seconds, const char *note, char **folder)
 {
-    struct tm utc = {0};
-    char time[32];
-    gmtime_r(&seconds, &utc);
-    strftime(time, sizeof(time), FOLDER_FORMAT, &utc);
+    struct folder_name time = folder_name(seconds);
     int result = -EEXIST;
     for (unsigned number = 1; number <= FOLDERS_A_SECOND_MAX; number++) {
         g_free(*folder);
-        *folder = number == 1 ? g_strdup(time) : g_strdup_printf("%s.%u", time, number);
+        *folder = number == 1 ? g_strdup(time.text) : g_strdup_printf("%s.%u", time.text, number);
         result = keep_in(visit, area, *folder, name, key, note);
         /* A read-only tree that was kept in the same second can stand in the way too. */
         if (!is_occupied(result) && !(result == -EACCES && number == 1))
@@ -100,6 +117,14 @@ int aside_keep_in_history(struct visit *visit, const char *name, const char *key
 {
     g_autofree char *folder = NULL;
     return keep_in_free_folder(visit, ROOT_HISTORY, name, key, time, NULL, &folder);
+}
+
+bool aside_is_in_history(struct visit *visit, const char *name, const char *key, uint64_t time)
+{
+    int parent = open_parent(visit, ROOT_HISTORY, folder_name(time).text, key, false);
+    bool arrived = parent >= 0 && are_one_file(visit->staging, name, parent, visit_name(key));
+    node_close(&parent);
+    return arrived;
 }
 
 bool aside_folder_time(const char *folder, uint64_t *time)

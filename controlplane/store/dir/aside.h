@@ -10,6 +10,9 @@ int aside_keep(struct visit *visit, const char *name, const char *key, const str
 /* The same to the history. */
 int aside_keep_in_history(struct visit *visit, const char *name, const char *key, uint64_t time);
 
+/* Was that cut short when the file had both names? */
+bool aside_is_in_history(struct visit *visit, const char *name, const char *key, uint64_t time);
+
 /* The second that a folder's name stands for; false if it is not one of ours. */
 bool aside_folder_time(const char *folder, uint64_t *time);
 

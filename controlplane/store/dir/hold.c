@@ -4,6 +4,7 @@
 #include "controlplane/store/xattrs.h"
 
 #include <linux/capability.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,6 +34,7 @@ struct held_directory {
     mode_t mode;
     struct timespec modified;
     mode_t lent;
+    atomic_uint times_put_back; /* counted as each begins; may be read without the lock */
 };
 
 static bool overrides_permissions(void)
@@ -133,9 +135,13 @@ void hold_release(struct hold *hold)
     if (!directory)
         return;
     struct stripe *stripe = directory->stripe;
+    unsigned put_back = directory->times_put_back;
     g_mutex_lock(&stripe->lock);
-    if (hold->changed_entries)
+    /* If another has put the time back since our changes, that serves us too. */
+    if (hold->changed_entries && put_back == directory->times_put_back) {
+        directory->times_put_back++;
         node_set_time(node_of(hold), directory->modified);
+    }
     if (--directory->holders == 0) {
         if (directory->lent & ~directory->mode)
             node_set_mode(node_of(hold), directory->mode);

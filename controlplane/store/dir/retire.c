@@ -50,8 +50,11 @@ static int find_copy(struct visit *visit, struct staged *copy, int linked, const
     if (copy->named)
         return 0;
     int result = make_copy(visit, copy, name, state);
-    if (result == 0)
-        result = or_errno(linkat(visit->staging, staged_name(copy->serial).text, linked, known, 0));
+    if (result < 0)
+        return result;
+    /* A copy with another time will expire sooner than this one. */
+    unlinkat(linked, known, 0);
+    result = or_errno(linkat(visit->staging, staged_name(copy->serial).text, linked, known, 0));
     return result == -EEXIST ? 0 : result;
 }
 
@@ -74,7 +77,8 @@ int retire(struct visit *visit, const char *name, const struct statx *state, con
 {
     /* Where no copy can be made, sharing is better than losing it. */
     if (state->stx_nlink > 1 && node_type(state) <= ITEM_FIFO &&
-        retire_copy(visit, name, state, key, time) == 0)
+        (aside_is_in_history(visit, name, key, time) ||
+         retire_copy(visit, name, state, key, time) == 0))
         return node_remove(visit->staging, name);
     return aside_keep_in_history(visit, name, key, time);
 }

@@ -170,28 +170,17 @@ int staged_open(struct visit *visit, struct staged *staged, int flags)
     return MIN(fd, 0);
 }
 
-int staged_rest(struct staged *staged)
+/* A network file system reports failed writes here. */
+static int close_reporting(struct staged *staged)
 {
-    if (staged->budgeted || staged->fd < 0)
-        return 0;
-    /* A network file system reports failed writes here. */
-    int result = or_errno(close(staged->fd));
+    int result = staged->fd < 0 ? 0 : or_errno(close(staged->fd));
     staged->fd = -1;
     return result;
 }
 
-/* Renames between directories take turns across the whole file system, and links do not. */
-static int place_by_link(struct visit *visit, struct staged *staged, const char *name)
+int staged_rest(struct staged *staged)
 {
-    /* A name that is removed while its file is open lingers as a hidden one. */
-    int result = staged->fd < 0 ? 0 : or_errno(close(staged->fd));
-    staged->fd = -1;
-    struct staged_name own = staged_name(staged->serial);
-    if (result == 0)
-        result = or_errno(linkat(visit->staging, own.text, visit->parent, name, 0));
-    if (result == 0)
-        staged->named = unlinkat(visit->staging, own.text, 0) < 0;
-    return result;
+    return staged->budgeted ? 0 : close_reporting(staged);
 }
 
 int staged_place(struct visit *visit, struct staged *staged, const char *name)
@@ -199,14 +188,12 @@ int staged_place(struct visit *visit, struct staged *staged, const char *name)
     if (!staged->named)
         return node_link(staged->fd, visit->parent, name);
     int result = visit_staging(visit);
-    if (result < 0)
-        return result;
-    if (visit->store->store.is_remote && staged->type != ITEM_DIRECTORY) {
-        result = place_by_link(visit, staged, name);
-        if (!node_link_was_refused(result))
-            return result;
-    }
-    result = node_move(visit->staging, staged_name(staged->serial).text, visit->parent, name);
+    /* At a server, a name that is removed while its file is open lingers as a hidden one. */
+    if (result >= 0 && visit->store->store.is_remote)
+        result = close_reporting(staged);
+    if (result >= 0)
+        result =
+            visit_move_from_staging(visit, staged_name(staged->serial).text, visit->parent, name);
     staged->named = result < 0;
     return result;
 }

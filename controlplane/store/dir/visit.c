@@ -4,6 +4,7 @@
 #include "controlplane/store/dir/remote.h"
 
 #include <string.h>
+#include <unistd.h>
 
 int visit_begin(struct visit *visit, struct store *store)
 {
@@ -147,6 +148,17 @@ int visit_staging(struct visit *visit)
                              ? root_open_private(visit->store->holds, &visit->root, ROOT_STAGING)
                              : remote_open_shard(visit->store->holds, &visit->root, visit->shard);
     return visit->staging;
+}
+
+int visit_move_from_staging(struct visit *visit, const char *from, int directory, const char *to)
+{
+    /* Renames between directories take turns across the whole file system, and links do not. */
+    if (visit->store->store.is_remote) {
+        int result = or_errno(linkat(visit->staging, from, directory, to, 0));
+        if (!node_link_was_refused(result))
+            return result < 0 ? result : or_errno(unlinkat(visit->staging, from, 0));
+    }
+    return node_move(visit->staging, from, directory, to);
 }
 
 void visit_use_shard(struct visit *visit, unsigned shard)

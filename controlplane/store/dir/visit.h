@@ -52,6 +52,9 @@ int visit_look_in(const struct visit *visit, int directory, const char *name, st
 /* The staging directory, until the visit ends or uses another. -EROFS in a source. */
 int visit_staging(struct visit *visit);
 
+/* node_move() out of the staging directory, which is open. */
+int visit_move_from_staging(struct visit *visit, const char *from, int directory, const char *to);
+
 /* Chooses the staging directory. 0 is the main one; the others exist on remote storage. */
 void visit_use_shard(struct visit *visit, unsigned shard);
 

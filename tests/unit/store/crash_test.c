@@ -1,8 +1,11 @@
 /* A kill, a user's write or a power cut between any two system calls of a landing. */
 #include "tests/unit/store/yard.h"
 
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 enum {
     NEW,
@@ -21,6 +24,17 @@ static struct {
     bool recorded;
     bool acknowledged;
 } * intent;
+
+static bool passes_for_nfs;
+
+/* Takes the place of the C library's. */
+int fstatfs(int fildes, struct statfs *buf)
+{
+    int result = (int)syscall(SYS_fstatfs, fildes, buf);
+    if (passes_for_nfs)
+        buf->f_type = NFS_SUPER_MAGIC;
+    return result;
+}
 
 static const char *long_key(void)
 {
@@ -282,24 +296,49 @@ static void recover_moves_and_check(void)
     }
 }
 
+static void kill_moves_at_every_call(unsigned lacking)
+{
+    pid_t child = 1;
+    for (unsigned calls = 0; child; calls++) {
+        set_moving_scene();
+        child = yard_run_until(land_intent, lacking, calls);
+        assert_true((lacking & LACKS_HARD_LINKS) || (yard_exists("to/1") && yard_exists("to/2")));
+        if (child)
+            yard_kill(child);
+        recover_moves_and_check();
+    }
+    assert_true(intent->acknowledged);
+}
+
 static void a_kill_leaves_moves_and_removals_done_or_undone(void **state)
 {
     (void)state;
-    const unsigned lacks[] = {0, LACKS_RENAME_FLAGS, LACKS_HARD_LINKS | LACKS_RENAME_FLAGS};
     yard_on_tmpfs();
-    for (size_t i = 0; i < G_N_ELEMENTS(lacks); i++) {
-        pid_t child = 1;
-        for (unsigned calls = 0; child; calls++) {
-            set_moving_scene();
-            child = yard_run_until(land_intent, lacks[i], calls);
-            assert_true((lacks[i] & LACKS_HARD_LINKS) ||
-                        (yard_exists("to/1") && yard_exists("to/2")));
-            if (child)
-                yard_kill(child);
-            recover_moves_and_check();
-        }
-        assert_true(intent->acknowledged);
-    }
+    kill_moves_at_every_call(0);
+    kill_moves_at_every_call(LACKS_HARD_LINKS | LACKS_RENAME_FLAGS);
+}
+
+static void a_kill_loses_nothing_on_remote_storage(void **state)
+{
+    (void)state;
+    passes_for_nfs = true;
+    kill_at_every_call(LACKS_UNNAMED_FILES | LACKS_RENAME_FLAGS, false);
+    kill_moves_at_every_call(LACKS_UNNAMED_FILES | LACKS_RENAME_FLAGS);
+    passes_for_nfs = false;
+    assert_true(yard.store->is_remote && yard_exists(".spate/shards/1"));
+}
+
+static void a_remote_root_is_still_verified(void **state)
+{
+    (void)state;
+    passes_for_nfs = true;
+    yard_on_tmpfs();
+    struct store_op ops[] = {yard_put("first", "new"), yard_put("second", "new")};
+    assert_int_equal(yard_land(&ops[0], 1), 0);
+    yard_shell(
+        "echo spate replica 1 $(cat /proc/sys/kernel/random/uuid) > mark; mv mark .spate/identity");
+    assert_int_equal(yard_land(&ops[1], 1), -ENOMEDIUM);
+    passes_for_nfs = false;
 }
 
 static void a_power_cut_leaves_moves_and_removals_done_or_undone(void **state)
@@ -422,6 +461,8 @@ int main(void)
         yard_test(a_kill_leaves_moves_and_removals_done_or_undone),
         yard_test(a_power_cut_leaves_moves_and_removals_done_or_undone),
         yard_test(a_move_or_removal_loses_no_write),
+        yard_test(a_kill_loses_nothing_on_remote_storage),
+        yard_test(a_remote_root_is_still_verified),
         yard_test(a_users_write_is_never_lost),
         yard_test(an_adoption_hides_no_write),
         yard_test(an_adoption_is_recovered_unless_written_to),

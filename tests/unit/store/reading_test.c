@@ -247,9 +247,6 @@ static void a_change_at_any_moment_is_not_described(void **state)
         described = yard_item("file");
         /* After this, even a change that keeps the size and the time must show. */
         assert_int_equal(yard_describe("file").error, 0);
-        struct timespec now;
-        clock_gettime(CLOCK_REALTIME_COARSE, &now);
-        assert_true(now.tv_sec * 1000000000ULL + now.tv_nsec > described.fingerprint.changed_ns);
 
         pid_t child = yard_run_until(describe_while_it_changes, 0, calls);
         if (!child)

@@ -205,6 +205,7 @@ void yard_assert_no_litter(void)
     const char *name = g_dir_read_name(staging);
     if (name)
         fail_msg("litter: %s", name);
+    assert_int_equal(yard_count_files(".spate/shards", NULL), 0);
 }
 
 struct item yard_item(const char *key)
