@@ -10,7 +10,7 @@ from .meter import touch_memory
 from .options import Options
 from .processes import deadline
 from .race import empty_job
-from .results import Goal, Row, Section, multiple, number, spread
+from .results import Goal, Row, Section, Spread, multiple, number
 from .spate import Spate
 
 SAMPLES = 300
@@ -28,7 +28,8 @@ FULL_PERCENT = 85
 
 def _row(subject: str, lags: list[float], remark: str) -> Row:
     note = f"p99 {number(percentile(lags, 99))} ms of {len(lags)} files"
-    return Row(subject=subject, figure=spread(lags), unit="ms", cpu="",
+    figure = Spread(median=percentile(lags, 50), low=min(lags), high=max(lags))
+    return Row(subject=subject, figure=figure, unit="ms", cpu="",
                note=f"{note}; {remark}" if remark else note)
 
 

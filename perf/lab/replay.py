@@ -18,7 +18,7 @@ from .spate import Spate, program
 PROGRAM = "perf/delay_fs_main"
 DELAY_MS = 2
 DIRECTORIES = 256
-FILES = 6 * DIRECTORIES
+FILES = 2 * DIRECTORIES
 WORKERS = 32
 SPEED_UP = 16
 
