@@ -114,10 +114,10 @@ enum store_content {
  */
 struct store_op {
     enum store_op_kind kind;
+    enum store_content content_from;
     const char *key;
     struct attributes attributes;
-    struct bytes xattrs; /* from a peer: may be malformed */
-    enum store_content content_from;
+    struct bytes xattrs;  /* from a peer: may be malformed */
     struct bytes content; /* needed only during `stage` */
     const char *link_key;
     struct fingerprint link_fingerprint;
@@ -129,8 +129,8 @@ struct store_op {
 
     void *staged;       /* the store's */
     struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */
-    unsigned dropped;   /* bits of enum dropped_kind */
     char *kept_as;      /* where displaced content went, from the root; the caller g_free()s it */
+    unsigned dropped;   /* bits of enum dropped_kind */
     int error;
 };
 

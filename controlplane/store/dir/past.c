@@ -249,9 +249,9 @@ int past_look(struct past *past, const char *key, const struct memo **memo)
         g_hash_table_contains(past->by_key, key) ? 0 : memo_capture(past->visit, key, &past->live);
     int result = catch_up(past);
     const struct memo *noted = g_hash_table_lookup(past->by_key, key);
-    if (result < 0 || (!noted && looked < 0))
-        return result < 0 ? result : looked;
     *memo = noted ? noted : past->live;
+    if (result < 0 || !*memo)
+        return result < 0 ? result : looked;
     /* Its attributes may have been changed earlier, through another of its names. */
     const struct item *item = &(*memo)->item;
     const struct memo *first =

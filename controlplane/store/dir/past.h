@@ -11,7 +11,7 @@
 struct past;
 
 /* `journal` is its directory. That and the visit outlast the past, which is closed in any case. */
-int past_open(struct visit *visit, int journal, uint64_t moment, struct past **past);
+int past_open(struct visit *visit, int journal, uint64_t moment, struct past **opened);
 void past_close(struct past *past);
 
 /* The memo lasts until the next call of this function. */

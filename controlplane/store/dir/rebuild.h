@@ -17,4 +17,4 @@ struct rebuild {
     char *failed_key; /* the one that ended it, else the first missing; the caller frees it */
 };
 
-int rebuild_tree(struct rebuild *rebuild);
+int rebuild_tree(struct rebuild *job);

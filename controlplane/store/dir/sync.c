@@ -46,7 +46,7 @@ int sync_everything(struct visit *visit)
     if (visit->error == 0 && root_is_in_memory(&visit->root))
         return 0;
     struct sync_watch *watch = visit->store->sync_watch;
-    uint64_t failures;
+    uint64_t failures = 0;
     int result = sync_join_watch(visit, &failures);
     if (result < 0)
         return result;
