@@ -45,6 +45,7 @@ struct feed {
 
     GMutex state_lock;
     struct feed_state state;
+    GQueue seen; /* keys, for the watcher's fresh names */
 };
 
 static void wake(const struct feed *feed)
@@ -96,11 +97,12 @@ static char *why_no_watcher(const struct feed *feed)
 static struct feed_state find_state(const struct feed *feed)
 {
     if (!feed->watcher)
-        return (struct feed_state){"scan", false, why_no_watcher(feed)};
+        return (struct feed_state){"scan", .reason = why_no_watcher(feed)};
 
     char *reason =
         feed->mounts.reason ? g_strdup(feed->mounts.reason) : watcher_reason(feed->watcher);
-    struct feed_state state = {feed->watcher->notifier->name, !reason, reason};
+    struct feed_state state = {feed->watcher->notifier->name, !reason,
+                               feed->watcher->fresh_names.doubts, reason};
     if (!reason && feed->choice == FEED_FANOTIFY && feed->fanotify_error)
         state.reason = g_strdup_printf("fanotify was refused (%s), so inotify is used; it needs "
                                        "CAP_SYS_ADMIN, Linux 5.17 and file handles",
@@ -139,6 +141,19 @@ struct turn {
     GQueue hints;
 };
 
+static void take_seen(struct feed *feed)
+{
+    g_mutex_lock(&feed->state_lock);
+
+    GQueue seen = feed->seen;
+
+    g_queue_init(&feed->seen);
+    g_mutex_unlock(&feed->state_lock);
+    for (const GList *key = seen.head; key && feed->watcher; key = key->next)
+        fresh_names_seen(&feed->watcher->fresh_names, key->data);
+    g_queue_clear_full(&seen, g_free);
+}
+
 static void follow(struct feed *feed, struct turn *turn, int64_t now)
 {
     struct watcher *watcher = feed->watcher;
@@ -175,6 +190,7 @@ static void work(struct feed *feed, struct turn *turn)
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->lock);
     int64_t now = g_get_monotonic_time();
 
+    take_seen(feed);
     if (feed->watcher)
         follow(feed, turn, now);
     if (!feed->watcher && feed->choice != FEED_NONE)
@@ -272,6 +288,7 @@ void feed_close(struct feed *feed)
         close(feed->wake);
     debouncer_free(feed->debouncer);
     tree_mounts_clear(&feed->mounts);
+    g_queue_clear_full(&feed->seen, g_free);
     g_mutex_clear(&feed->state_lock);
     g_mutex_clear(&feed->lock);
     g_free(feed->state.reason);
@@ -305,6 +322,13 @@ void feed_flush(struct feed *feed, uint64_t ticket)
         continue;
     feed->flush_wanted = true;
     wake(feed);
+}
+
+void feed_seen(struct feed *feed, const char *key)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&feed->state_lock);
+
+    g_queue_push_tail(&feed->seen, g_strdup(key));
 }
 
 struct feed_state feed_state(struct feed *feed)

@@ -25,13 +25,16 @@ struct feed_listener {
 struct feed_state {
     const char *name; /* static: "fanotify", "inotify", or "scan" where there is no feed */
     bool sees_all;    /* then one scan that begins after the last gap leaves nothing unknown */
-    char *reason;     /* why not, and what to do: printable, for the caller to g_free(); or NULL */
+    uint64_t
+        doubts;   /* grows when a change may have been missed that only a waiter should scan for */
+    char *reason; /* why not, and what to do: printable, for the caller to g_free(); or NULL */
 };
 
 struct feed;
 
 /* Blocks, and never fails: what cannot be followed gives a feed that sees nothing and says why. */
-struct feed *feed_open(const char *location, enum feed_choice choice, struct feed_listener listener);
+struct feed *feed_open(const char *location, enum feed_choice choice,
+                       struct feed_listener listener);
 /* Blocks. When it returns the listener is not running, and never will be again. */
 void feed_close(struct feed *feed);
 
@@ -40,4 +43,6 @@ void feed_watch(struct feed *feed, const char *directory);
 
 /* These do not block. Tickets grow, and one `flushed` may answer several. */
 void feed_flush(struct feed *feed, uint64_t ticket);
+/* A look has found a new file under this key, so it will be known what else it was a name of. */
+void feed_seen(struct feed *feed, const char *key);
 struct feed_state feed_state(struct feed *feed);

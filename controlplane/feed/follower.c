@@ -36,6 +36,7 @@ struct follower {
     struct feed_hold *hold; /* NULL unless it is following */
     bool opening;
     uint64_t overflows;
+    uint64_t doubts; /* the feed's, that a scan has been asked for */
 
     GQueue words;
     size_t backlog;
@@ -93,6 +94,8 @@ static void mend_gap(struct follower *follower, bool overflow)
     follower->overflows += overflow;
     if (overflow)
         event_emit(steward, &(struct event_fields){.event = "overflow"});
+    /* The feed may have begun to count anew. */
+    follower->doubts = 0;
     health_check(steward);
     scanner_await(steward->scanner);
 }
@@ -143,6 +146,8 @@ static bool consider(void *context, const struct sighting *sighting, const struc
     }
     if (nodes_same(&known->item, &sighting->item))
         return true;
+    if (sighting->item.type != ITEM_ABSENT)
+        feed_seen(follower->hold->feed, sighting->key);
     /* It may have been moved into a directory that is yet to be listed. */
     if (sighting->item.type == ITEM_ABSENT &&
         (follower->scan || g_hash_table_size(follower->came) > 0) &&
@@ -260,9 +265,14 @@ uint64_t follower_await_scan(struct follower *follower)
 {
     struct scanner *scanner = follower->steward->scanner;
 
-    if (!follower_sees_all(follower) || scanner->failures->len > 0)
-        return scanner_await(scanner);
-    return scanner_await_needed(scanner);
+    uint64_t overflows;
+    struct feed_state state = follower_state(follower, &overflows);
+    bool must_scan =
+        !state.sees_all || state.doubts != follower->doubts || scanner->failures->len > 0;
+
+    g_free(state.reason);
+    follower->doubts = state.doubts;
+    return must_scan ? scanner_await(scanner) : scanner_await_needed(scanner);
 }
 
 struct feed_hold *follower_hold_feed(struct follower *follower)
@@ -313,6 +323,7 @@ static void feed_opened(struct job *job)
         return;
     }
     follower->hold = hold;
+    follower->doubts = 0;
     scanner_request(follower->steward->scanner);
     follower->flushed = follower->scanning = follower->looked_at = follower->asked;
     outflow_wake(follower->steward->outflow);

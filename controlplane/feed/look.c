@@ -20,7 +20,9 @@ static bool is_to_be_minted(struct steward *steward, const struct look_plan *pla
     health_note_error(steward, sighting->error);
     if (!plan->consider)
         return !sighting->error;
-    known = catalog_get(steward->catalog, sighting->key);
+    /* A key that failed may be too long to be one. */
+    if (!sighting->error)
+        known = catalog_get(steward->catalog, sighting->key);
     /* What cannot be looked at is never taken for gone. */
     return plan->consider(plan->context, sighting, &known) && !sighting->error;
 }

@@ -154,6 +154,10 @@ static void take_rename(struct drain *drain, const struct notice *notice)
         debouncer_rename(watcher->debouncer, from, to);
     else if (from || to)
         debouncer_hint(watcher->debouncer, from ? from : to);
+    if (!(notice->what & NOTICE_OF_DIRECTORY))
+        fresh_names_moved(&watcher->fresh_names, from, to);
+    else if (from && !to)
+        fresh_names_directory_left(&watcher->fresh_names);
     if (notice->what & NOTICE_OF_DIRECTORY) {
         if (from)
             directory_went(watcher, from, true);
@@ -188,6 +192,12 @@ static void take_file(struct drain *drain, const char *key, unsigned what)
     struct debouncer *debouncer = drain->watcher->debouncer;
     bool is_done = what & (NOTICE_CLOSED | NOTICE_DELETED);
 
+    if (what & NOTICE_CREATED)
+        fresh_names_made(&drain->watcher->fresh_names, key);
+    if (what & (NOTICE_WRITTEN | NOTICE_CLOSED | NOTICE_ATTRIBUTES))
+        fresh_names_written(&drain->watcher->fresh_names, key);
+    if (what & NOTICE_DELETED)
+        fresh_names_moved(&drain->watcher->fresh_names, key, NULL);
     if (!is_done && what & NOTICE_CREATED)
         debouncer_created(debouncer, key, drain->now);
     else if (!is_done && what & NOTICE_WRITTEN)
@@ -253,6 +263,7 @@ unsigned notices_drain(struct watcher *watcher, int64_t now)
     struct notice_reader reader = {.take = take, .context = &drain};
 
     watcher->gap |= !departures_age(&watcher->departures, now);
+    fresh_names_age(&watcher->fresh_names, now);
     watcher->tree.round++;
     int result = watcher->notifier->read(watcher->queue, &reader);
     if (result > 0)

@@ -324,6 +324,7 @@ int watcher_new(const struct notifier *notifier, const char *location, struct de
     clock_gettime(CLOCK_REALTIME_COARSE, &watcher->started);
     watch_tree_init(&watcher->tree);
     departures_init(&watcher->departures);
+    fresh_names_init(&watcher->fresh_names);
 
     int result = watch_root(watcher);
     if (result < 0)
@@ -336,6 +337,7 @@ int watcher_new(const struct notifier *notifier, const char *location, struct de
 void watcher_free(struct watcher *watcher)
 {
     departures_clear(&watcher->departures);
+    fresh_names_clear(&watcher->fresh_names);
     watch_tree_clear(&watcher->tree);
     g_hash_table_unref(watcher->mounts);
     g_hash_table_unref(watcher->denied);

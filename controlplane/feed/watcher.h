@@ -9,6 +9,7 @@
 
 #include "controlplane/feed/debouncer.h"
 #include "controlplane/feed/departures.h"
+#include "controlplane/feed/fresh_names.h"
 
 #include <time.h>
 
@@ -24,6 +25,7 @@ struct watcher {
     struct timespec started; /* by the clock that stamps files */
     struct watch_tree tree;
     struct departures departures;
+    struct fresh_names fresh_names;
     struct debouncer *debouncer; /* borrowed */
     GHashTable *denied;          /* keys of directories that could not be read */
     GHashTable *mounts;          /* each mount that has watches, to the first key seen on it */

@@ -141,6 +141,18 @@ static struct ruling rule_on_tombstone(const struct evidence *evidence)
     return (struct ruling){STEP_REMOVE, conflict_with_found(evidence)};
 }
 
+/* What was dropped may be allowed by now, and so may a delete that was not carried out. */
+static bool stands_as_offered(const struct evidence *evidence)
+{
+    const struct attributes *offered = &evidence->offer->attributes;
+
+    if (overwrite_is_foreign(evidence) || evidence->held_in_part)
+        return false;
+    if (offered->type == ITEM_DIRECTORY)
+        return evidence->found.fingerprint.modified_ns == wrapped_ns(offered->modified);
+    return offered->type != ITEM_ABSENT || evidence->found.type == ITEM_ABSENT;
+}
+
 struct ruling overwrite_rule(const struct evidence *evidence)
 {
     const struct offer *offer = evidence->offer;
@@ -148,9 +160,7 @@ struct ruling overwrite_rule(const struct evidence *evidence)
 
     if (order < 0)
         return (struct ruling){STEP_NEWER, CONFLICT_NONE};
-    /* What was dropped may be allowed by now, and a delete that was not may be. */
-    if (order == 0 && !overwrite_is_foreign(evidence) && !evidence->held_in_part &&
-        (offer->attributes.type != ITEM_ABSENT || evidence->found.type == ITEM_ABSENT))
+    if (order == 0 && stands_as_offered(evidence))
         return (struct ruling){overwrite_can_vacate(evidence) ? STEP_VACATE : STEP_DUPLICATE,
                                CONFLICT_NONE};
     if (!holds_parent(evidence) && !offer->pedigree.solo && !evidence->lineage)

@@ -25,7 +25,7 @@ bool outflow_none_has_taken(const struct outflow *outflow, const struct record *
         if (record->number < target->lanes[target_lane_for(target, record)].subtask.next)
             return false;
     }
-    return true;
+    return outflow->targets->len > 0;
 }
 
 bool outflow_all_have_settled(const struct outflow *outflow, const struct record *record)

@@ -2,13 +2,14 @@
 
 #include "controlplane/task/target.h"
 
-/* Longer than a scheduler's hiccup, and too short for anyone to notice. */
-#define PATIENCE_MAX MILLISECONDS(50)
+/* A pause is longer than a scheduler's hiccup, and too short for anyone to notice. */
+#define PAUSE_LONGEST MILLISECONDS(100)
+#define PATIENCE_MAX MILLISECONDS(300)
 #define PATIENCE_LEAST MILLISECONDS(2)
 #define SWEEP_PAUSE MILLISECONDS(250)
 
 enum {
-    PATIENCE_DIVISOR = 10,  /* the leader pauses for at most a tenth of its time */
+    PATIENCE_DIVISOR = 3,   /* the leader pauses for at most a quarter of its time */
     MISSES_TO_STRAGGLE = 2, /* in budgets */
 };
 
@@ -124,8 +125,11 @@ static void end_pause(struct share *share)
 static void expire(void *context)
 {
     struct share *share = context;
+    bool in_vain = share->pausing && loop_now() - share->patience_updated >= PAUSE_LONGEST;
 
     end_pause(share);
+    if (in_vain)
+        share->patience = 0;
     drop_unwanted(share);
     if (share->bytes > 0)
         timer_start(&share->timer, SWEEP_PAUSE);
@@ -148,7 +152,7 @@ static bool make_room(struct share *share, const struct parcel *parcel)
     drop_unwanted(share);
     share->pausing = !has_room(share, parcel);
     if (share->pausing)
-        timer_start(&share->timer, share->patience);
+        timer_start(&share->timer, MIN(share->patience, PAUSE_LONGEST));
     return share->pausing;
 }
 

@@ -103,3 +103,16 @@ def test_a_snapshot_of_the_replica_made_with_links_keeps_its_content(lab, pair):
     pair.wait()
     trees.assert_same(pair.source, pair.replica)
     assert (lab.path / "snapshot").read_bytes() == old
+
+
+def test_a_write_through_a_name_that_never_lasted_is_not_lost(pair):
+    trees.write(pair.source / "file", 100)
+    pair.copy()
+
+    pair.sender.freeze()
+    os.link(pair.source / "file", pair.source / "fleeting")
+    with (pair.source / "fleeting").open("ab") as file:
+        file.write(b"more")
+    (pair.source / "fleeting").unlink()
+    pair.sender.thaw()
+    pair.sync()

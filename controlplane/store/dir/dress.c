@@ -262,5 +262,8 @@ int dress(struct dressing *dressing)
         return result;
     dressing->mode = allowed_mode(dressing);
     result = replace_xattrs(dressing);
-    return result < 0 ? result : apply_mode(dressing);
+    result = result < 0 ? result : apply_mode(dressing);
+    /* What `chattr` forbids is not beyond the file system, and will work once it is lifted. */
+    bool is_locked = dressing->state.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND);
+    return result == 0 && is_locked && dressing->dropped != 0 ? -EPERM : result;
 }

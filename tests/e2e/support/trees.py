@@ -159,4 +159,4 @@ def in_history(replica):
 def litter(replica):
     """What .spate holds beside the store's identity, its conflicts and its history."""
     return {key for key in files(replica / ".spate")
-            if key != "identity" and not key.startswith(("conflicts/", "history/"))}
+            if key != "identity" and not key.startswith(("conflicts/", "history/", "linked/"))}
