@@ -391,13 +391,19 @@ static void read_key(void *context, struct decoder *value)
     *(char **)context = g_strdup(decode_string(value, KEY_MAX));
 }
 
+static void link_row(struct row *row, const struct catalog *catalog, const struct link_mark *link)
+{
+    number_row(row, catalog, TABLE_LINKS, link->group);
+    row_add_number(row, link->state);
+}
+
 char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
                            struct record *sibling)
 {
     g_autofree char *key = NULL;
     struct row row;
 
-    number_row(&row, catalog, TABLE_LINKS, link->group);
+    link_row(&row, catalog, link);
     if (!catalog_read_row(catalog, &row, read_key, &key))
         return NULL;
     *sibling = catalog_get(catalog, key);
@@ -406,19 +412,26 @@ char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link
     return g_steal_pointer(&key);
 }
 
-void catalog_set_sibling(struct catalog *catalog, uint64_t link_group, const char *key_or_null)
+void catalog_set_sibling(struct catalog *catalog, const struct link_mark *link, const char *key)
 {
     uint8_t buffer[KEY_MAX + 1];
     struct encoder value = encoder_over(buffer, sizeof(buffer));
     struct row row;
 
-    number_row(&row, catalog, TABLE_LINKS, link_group);
-    if (!key_or_null) {
-        batch_delete(catalog->batch, &row);
-        return;
-    }
-    encode_string(&value, key_or_null);
+    link_row(&row, catalog, link);
+    encode_string(&value, key);
     batch_put(catalog->batch, &row, &value);
+}
+
+void catalog_drop_sibling(struct catalog *catalog, const struct link_mark *link, const char *key)
+{
+    g_autofree char *sibling = NULL;
+    struct row row;
+
+    link_row(&row, catalog, link);
+    if (link->group != 0 && catalog_read_row(catalog, &row, read_key, &sibling) &&
+        strcmp(sibling, key) == 0)
+        batch_delete(catalog->batch, &row);
 }
 
 struct oplog_visit {

@@ -153,8 +153,13 @@ void sightings_add(struct sightings *sightings, const struct store_lookup *looku
     if (!lookup->error) {
         struct record known = catalog_peek(sightings->steward->catalog, lookup->key);
 
-        if (sighting_is_known(&known.item, &lookup->item))
+        if (sighting_is_known(&known.item, &lookup->item)) {
+            /* A scan may have come to this name after the change, and to the others before it. */
+            if (sightings->all_names && lookup->item.link_group != 0 &&
+                lookup->item.type != ITEM_DIRECTORY)
+                look_at_names(sightings, &sighting, &lookup->item, false);
             return;
+        }
         examine_news(sightings, &sighting, &known.item);
     }
     g_array_append_val(sightings->list, sighting);

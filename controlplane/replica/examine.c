@@ -92,7 +92,7 @@ static void plan_vacating(struct arrival *arrival, const struct record *old,
 
     g_clear_pointer(&change->lineage, g_free);
     *change = (struct change){
-        .op = {STORE_REMOVE, arrival->offer.move.from, .expected = *found},
+        .op = {STORE_REMOVE, .key = arrival->offer.move.from, .expected = *found},
         .pedigree = old->pedigree,
     };
 }

@@ -91,17 +91,6 @@ bool judge_learn_lineage(struct arrival *arrival, const struct lineage *lineage)
     return true;
 }
 
-static void forget_sibling(struct arrival *arrival)
-{
-    struct catalog *catalog = arrival->slave->inflow->steward->catalog;
-    struct record record;
-    g_autofree char *sibling = catalog_find_sibling(catalog, &arrival->offer.link, &record);
-
-    if (g_strcmp0(sibling, arrival->sibling) == 0)
-        catalog_set_sibling(catalog, arrival->offer.link.group, NULL);
-    arrival->change.op.dropped = 0;
-}
-
 /* What stood in its path may be about to become a directory, or have just become one. */
 static bool tries_path_again(struct arrival *arrival)
 {
@@ -137,7 +126,9 @@ static void take_step(struct arrival *arrival)
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
     } else if (arrival->sibling_stale) {
-        forget_sibling(arrival);
+        catalog_drop_sibling(arrival->slave->inflow->steward->catalog, &arrival->offer.link,
+                             arrival->sibling);
+        arrival->change.op.dropped = 0;
         arrival_admit(arrival);
     } else if (arrival->step == STEP_TRANSFER && op->content_from == CONTENT_WRITTEN) {
         arrival->intake = intake_new(arrival);

@@ -18,6 +18,7 @@ static void log_old_name(struct steward *steward, const char *key)
     struct record before = catalog_get(steward->catalog, key);
     struct record after = {.logged_at = loop_wall_clock_seconds(), .pedigree = before.pedigree};
 
+    catalog_drop_sibling(steward->catalog, &before.link, key);
     if (before.item.type != ITEM_ABSENT)
         catalog_log(steward->catalog, key, &before, &after, NULL);
 }
@@ -56,8 +57,9 @@ void landed_log(struct steward *steward, const struct change *change)
     if (after.link.group != 0)
         after.item.fingerprint.changed_ns = 0;
     catalog_log(catalog, op->key, &before, &after, change->lineage);
+    catalog_drop_sibling(catalog, &before.link, op->key);
     if (after.link.group != 0)
-        catalog_set_sibling(catalog, after.link.group, op->key);
+        catalog_set_sibling(catalog, &after.link, op->key);
     if (op->kind == STORE_MOVE)
         log_old_name(steward, op->link_key);
     emit_landed(steward, op);

@@ -194,7 +194,7 @@ static void an_intent_comes_back_until_it_is_dropped(void **state)
 {
     struct bench *bench = *state;
     struct change link = {
-        .op = {STORE_LINK, "b", .link_key = "a", .link_fingerprint = {7, 8, 9, 0}},
+        .op = {STORE_LINK, .key = "b", .link_key = "a", .link_fingerprint = {7, 8, 9, 0}},
         .lineage = &(struct lineage){1, {{3, {4, 5}}}},
         .conflict = CONFLICT_FOREIGN,
     };
