@@ -246,6 +246,58 @@ static void count(struct catalog *catalog, const char *key, const struct record 
     totals->key_sum += (uint64_t)sign * key_hash(key);
 }
 
+/* Newest first, so that a file that has all the names it can take gives way to its copy. */
+static void link_row(struct row *row, const struct catalog *catalog, const struct link_mark *link,
+                     uint64_t number)
+{
+    number_row(row, catalog, TABLE_LINKS, link->group);
+    row_add_number(row, link->state);
+    row_add_number(row, UINT64_MAX - number);
+}
+
+static bool take_first_key(void *context, struct decoder *name, struct decoder *value)
+{
+    (void)name;
+    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
+    return false;
+}
+
+char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
+                           struct record *sibling)
+{
+    char *key = NULL;
+    struct row row;
+
+    link_row(&row, catalog, link, UINT64_MAX);
+    if (catalog_may_know(catalog, link->state))
+        catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), take_first_key, &key);
+    if (key)
+        *sibling = catalog_get(catalog, key);
+    return key;
+}
+
+static void put_sibling(struct catalog *catalog, const char *key, const struct record *record)
+{
+    uint8_t buffer[KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    catalog_note(catalog, record->link.state);
+    link_row(&row, catalog, &record->link, record->number);
+    encode_string(&value, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+void catalog_drop_sibling(struct catalog *catalog, const struct record *record)
+{
+    struct row row;
+
+    if (record->link.group == 0 || catalog->indexes_nodes)
+        return;
+    link_row(&row, catalog, &record->link, record->number);
+    batch_delete(catalog->batch, &row);
+}
+
 /* Takes a record out of everything but the table of keys. */
 static void retire(struct catalog *catalog, const char *key, const struct record *record)
 {
@@ -254,6 +306,7 @@ static void retire(struct catalog *catalog, const char *key, const struct record
     if (record->number == 0)
         return;
     count(catalog, key, record, -1);
+    catalog_drop_sibling(catalog, record);
     number_row(&row, catalog, TABLE_OPLOG, record->number);
     batch_delete(catalog->batch, &row);
     if (!record->pedigree.solo) {
@@ -371,6 +424,8 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
     count(catalog, key, after, 1);
     catalog_note(catalog, key_hash(key));
     put_record(catalog, key, after);
+    if (after->link.group != 0 && !catalog->indexes_nodes)
+        put_sibling(catalog, key, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);
     catalog->observe(catalog->observer, key, before, after);
@@ -384,54 +439,6 @@ void catalog_forget(struct catalog *catalog, const char *key, const struct recor
     key_row(&row, catalog, TABLE_KEYS, key);
     batch_delete(catalog->batch, &row);
     catalog->observe(catalog->observer, key, before, NULL);
-}
-
-static void read_key(void *context, struct decoder *value)
-{
-    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
-}
-
-static void link_row(struct row *row, const struct catalog *catalog, const struct link_mark *link)
-{
-    number_row(row, catalog, TABLE_LINKS, link->group);
-    row_add_number(row, link->state);
-}
-
-char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
-                           struct record *sibling)
-{
-    g_autofree char *key = NULL;
-    struct row row;
-
-    link_row(&row, catalog, link);
-    if (!catalog_read_row(catalog, &row, read_key, &key))
-        return NULL;
-    *sibling = catalog_get(catalog, key);
-    if (sibling->link.group != link->group || sibling->link.state != link->state)
-        return NULL;
-    return g_steal_pointer(&key);
-}
-
-void catalog_set_sibling(struct catalog *catalog, const struct link_mark *link, const char *key)
-{
-    uint8_t buffer[KEY_MAX + 1];
-    struct encoder value = encoder_over(buffer, sizeof(buffer));
-    struct row row;
-
-    link_row(&row, catalog, link);
-    encode_string(&value, key);
-    batch_put(catalog->batch, &row, &value);
-}
-
-void catalog_drop_sibling(struct catalog *catalog, const struct link_mark *link, const char *key)
-{
-    g_autofree char *sibling = NULL;
-    struct row row;
-
-    link_row(&row, catalog, link);
-    if (link->group != 0 && catalog_read_row(catalog, &row, read_key, &sibling) &&
-        strcmp(sibling, key) == 0)
-        batch_delete(catalog->batch, &row);
 }
 
 struct oplog_visit {

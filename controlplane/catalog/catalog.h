@@ -67,9 +67,8 @@ void catalog_lineage(struct catalog *catalog, const char *key, const struct reco
 /* A landed name of the file that `link` marks, or NULL. The caller g_free()s it. */
 char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
                            struct record *sibling);
-void catalog_set_sibling(struct catalog *catalog, const struct link_mark *link, const char *key);
-/* If that is the key. */
-void catalog_drop_sibling(struct catalog *catalog, const struct link_mark *link, const char *key);
+/* That name is no longer fit to be linked to. */
+void catalog_drop_sibling(struct catalog *catalog, const struct record *record);
 
 /* Comes right before logging a record with RECORD_MOVED; without it, the key's last move stays. */
 void catalog_set_move(struct catalog *catalog, const char *key, const char *from,

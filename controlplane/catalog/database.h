@@ -20,7 +20,7 @@ enum table {
     TABLE_KEYS = 2,       /* key: record */
     TABLE_OPLOG = 3,      /* number: key and record */
     TABLE_LINEAGES = 4,   /* key: lineage, unless it is solo */
-    TABLE_LINKS = 5,      /* link mark: the key that landed last */
+    TABLE_LINKS = 5,      /* link mark and number, downward: a replica's key that has it */
     TABLE_ORIGINS = 6,    /* an earlier origin: the last number logged under it */
     TABLE_CURSORS = 7,    /* route: the number up to which all is settled */
     TABLE_PARKED = 8,     /* route and key: since when, and why */

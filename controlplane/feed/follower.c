@@ -248,6 +248,14 @@ static void on_flushed(void *context, uint64_t ticket)
     tell((struct word){.follower = context, .ticket = ticket});
 }
 
+void follower_hint(struct follower *follower, const char *key)
+{
+    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
+
+    g_ptr_array_add(keys, g_strdup(key));
+    on_hint(follower, keys);
+}
+
 uint64_t follower_flush(struct follower *follower)
 {
     follower->asked++;

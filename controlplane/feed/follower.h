@@ -14,6 +14,9 @@ bool follower_sees_all(const struct follower *follower);
 /* Are there hints that have not been minted yet? */
 bool follower_is_busy(const struct follower *follower);
 
+/* As if the feed had hinted it. */
+void follower_hint(struct follower *follower, const char *key);
+
 /* A ticket that is served once all that the feed has seen until now is minted. */
 uint64_t follower_flush(struct follower *follower);
 bool follower_has_flushed(const struct follower *follower, uint64_t ticket);

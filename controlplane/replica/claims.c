@@ -204,6 +204,22 @@ bool claims_wait_for_path(struct arrival *arrival)
     return holder != NULL;
 }
 
+void claims_seek_other_sibling(struct arrival *arrival)
+{
+    struct inflow *inflow = arrival->slave->inflow;
+    struct arrival *holder = g_hash_table_lookup(inflow->key_holders, arrival->sibling);
+    struct record record = catalog_get(inflow->steward->catalog, arrival->sibling);
+
+    /* It may be on its way to a new name. One that is landing waits for nothing. */
+    if (holder && holder->stage == ARRIVAL_LANDING) {
+        wait_in(arrival, &holder->key_waiters);
+        return;
+    }
+    if (fingerprint_matches(&arrival->sibling_fingerprint, &record.item.fingerprint))
+        catalog_drop_sibling(inflow->steward->catalog, &record);
+    arrival_admit(arrival);
+}
+
 void claims_release(struct arrival *arrival)
 {
     GHashTable *holders = arrival->slave->inflow->key_holders;

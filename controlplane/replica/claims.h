@@ -17,4 +17,6 @@
 void claims_begin(struct arrival *arrival);
 /* Returns false if no directory above it is arriving. */
 bool claims_wait_for_path(struct arrival *arrival);
+/* The name that it was to be linked to is not as the catalog said. */
+void claims_seek_other_sibling(struct arrival *arrival);
 void claims_release(struct arrival *arrival);

@@ -126,10 +126,8 @@ static void take_step(struct arrival *arrival)
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
     } else if (arrival->sibling_stale) {
-        catalog_drop_sibling(arrival->slave->inflow->steward->catalog, &arrival->offer.link,
-                             arrival->sibling);
         arrival->change.op.dropped = 0;
-        arrival_admit(arrival);
+        claims_seek_other_sibling(arrival);
     } else if (arrival->step == STEP_TRANSFER && op->content_from == CONTENT_WRITTEN) {
         arrival->intake = intake_new(arrival);
         ask(arrival, NOTE_WANT_CONTENT, ARRIVAL_RECEIVING);

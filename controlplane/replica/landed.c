@@ -13,12 +13,18 @@ static void forget_key(void *context, const char *key)
     catalog_forget(catalog, key, &record);
 }
 
+/* A file that stays, and had other names, may yet be given one by an offer that is under way. */
+static bool may_still_be_linked_to(const struct store_op *op)
+{
+    return (op->kind == STORE_ADOPT && op->expected.fingerprint.changed_ns == 0) ||
+           (op->kind == STORE_MOVE && op->link_fingerprint.changed_ns == 0);
+}
+
 static void log_old_name(struct steward *steward, const char *key)
 {
     struct record before = catalog_get(steward->catalog, key);
     struct record after = {.logged_at = loop_wall_clock_seconds(), .pedigree = before.pedigree};
 
-    catalog_drop_sibling(steward->catalog, &before.link, key);
     if (before.item.type != ITEM_ABSENT)
         catalog_log(steward->catalog, key, &before, &after, NULL);
 }
@@ -54,12 +60,9 @@ void landed_log(struct steward *steward, const struct change *change)
     if (before.item.type == ITEM_DIRECTORY && after.item.type != ITEM_DIRECTORY)
         catalog_change_beneath(catalog, op->key, forget_key, catalog);
     /* Landing or replacing another of its names will move the ctime. */
-    if (after.link.group != 0)
+    if (after.link.group != 0 || may_still_be_linked_to(op))
         after.item.fingerprint.changed_ns = 0;
     catalog_log(catalog, op->key, &before, &after, change->lineage);
-    catalog_drop_sibling(catalog, &before.link, op->key);
-    if (after.link.group != 0)
-        catalog_set_sibling(catalog, &after.link, op->key);
     if (op->kind == STORE_MOVE)
         log_old_name(steward, op->link_key);
     emit_landed(steward, op);

@@ -64,7 +64,7 @@ static void refresh_fingerprint(struct catalog *catalog, const struct store_op *
     if (!item_matches(&held->item, &op->expected))
         return;
     refreshed.item = op->landed;
-    if (held->link.group != 0)
+    if (held->item.fingerprint.changed_ns == 0)
         refreshed.item.fingerprint.changed_ns = 0;
     catalog_log(catalog, op->key, held, &refreshed, NULL);
 }

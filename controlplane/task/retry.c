@@ -109,7 +109,7 @@ static bool add_to_page(void *context, const struct key_set_member *member)
     return page->len < PAGE;
 }
 
-/* A directory that came or went is left to the feed or the scan, which go through what is in it. */
+/* What came or went is the follower's, which finds renames and goes through directories. */
 static bool is_no_matter_of_shape(void *context, const struct sighting *sighting,
                                   const struct record *known)
 {
@@ -117,11 +117,8 @@ static bool is_no_matter_of_shape(void *context, const struct sighting *sighting
 
     if (sighting->error || nodes_same(&known->item, &sighting->item))
         return true;
-    /* A feed knows better in what order to look, so that renames are found. */
-    if (follower_sees_all(target->steward->follower) && follower_is_busy(target->steward->follower))
-        return false;
-    return sighting->item.type != ITEM_DIRECTORY &&
-           (known->item.type != ITEM_DIRECTORY || !follower_sees_all(target->steward->follower));
+    follower_hint(target->steward->follower, sighting->key);
+    return false;
 }
 
 /* A source is looked at first: the key may have changed, or gone. */
