@@ -1,6 +1,8 @@
 /* spated: starts the parts of a site in order, runs the control thread, and stops them in reverse.
  */
+#include "controlplane/api/events.h"
 #include "controlplane/api/methods.h"
+#include "controlplane/api/restores.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
@@ -43,6 +45,8 @@ struct site {
     struct engine *engine;
     struct dataplane *dataplane;
     struct peers *peers;
+    struct events *events;
+    struct restores *restores;
     struct api api;
     struct rpc_server *server;
 };
@@ -163,9 +167,19 @@ static bool start_engine(struct site *site, const struct daemon_options *options
     return true;
 }
 
-static void on_link_changed(void *engine, const char *peer, const char *reason)
+static void on_link_changed(void *context, const char *peer, const char *reason)
 {
-    engine_link_changed(engine, peer, reason);
+    const struct site *site = context;
+
+    engine_link_changed(site->engine, peer, reason);
+    events_publish_link(site->events, peer, reason);
+}
+
+static void on_events_wanted(void *context, bool is_wanted)
+{
+    const struct site *site = context;
+
+    engine_listen(site->engine, is_wanted ? events_publish : NULL, site->events);
 }
 
 static bool start_peers(struct site *site, const struct daemon_options *options, GError **error)
@@ -176,7 +190,7 @@ static bool start_peers(struct site *site, const struct daemon_options *options,
         .key = site->key,
         .listen = options->listen,
         .link_changed = on_link_changed,
-        .context = site->engine,
+        .context = site,
     };
 
     site->peers = peers_new(&peers, error);
@@ -185,6 +199,7 @@ static bool start_peers(struct site *site, const struct daemon_options *options,
 
 static bool start(struct site *site, const struct daemon_options *options, GError **error)
 {
+    site->events = events_new(on_events_wanted, site);
     if (!start_loop(site, error) || !open_home(site, options, error) ||
         !start_engine(site, options, error) || !start_peers(site, options, error))
         return false;
@@ -192,8 +207,16 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
     /* Stores create files with the very modes that the source had. */
     umask(0);
     apply(site, settings_config(site->settings));
-    site->api = (struct api){site->settings, site->engine, site->peers, site_key_word(site->key),
-                             options->nic};
+    site->restores = restores_new(site->base, site->home->path);
+    site->api = (struct api){
+        .settings = site->settings,
+        .engine = site->engine,
+        .peers = site->peers,
+        .events = site->events,
+        .restores = site->restores,
+        .own_key = site_key_word(site->key),
+        .nic = options->nic,
+    };
     site->server = rpc_listen(site->base, site->home, api_handle, &site->api, error);
     /* Last, so that a start that fails does not bind the home to a name. */
     return site->server && settings_remember(site->settings, error);
@@ -202,6 +225,7 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
 static void stop(struct site *site)
 {
     rpc_close(site->server);
+    restores_free(site->restores);
     settings_free(site->settings);
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)
@@ -209,6 +233,7 @@ static void stop(struct site *site)
     if (site->dataplane)
         dataplane_stop(site->dataplane);
     g_clear_pointer(&site->engine, engine_free);
+    events_free(site->events);
     dataplane_free(site->dataplane);
     runtime_stop();
     g_clear_pointer(&site->key, site_key_free);

@@ -35,6 +35,7 @@ struct line_client {
     bool input_ended;
     bool unanswered;
     void (*gone)(void *context);
+    void (*drained)(void *context);
     void *context;
 };
 
@@ -62,12 +63,31 @@ void line_on_gone(struct line_client *client, void (*gone)(void *context), void 
     client->context = context;
 }
 
+void line_on_drained(struct line_client *client, void (*drained)(void *context))
+{
+    client->drained = drained;
+}
+
+void line_send(struct line_client *client, const char *text)
+{
+    struct evbuffer *output = bufferevent_get_output(client->socket);
+
+    evbuffer_add(output, text, strlen(text));
+    evbuffer_add(output, "\n", 1);
+}
+
+size_t line_backlog(const struct line_client *client)
+{
+    return evbuffer_get_length(bufferevent_get_output(client->socket));
+}
+
 void line_answer(struct line_client *client, const char *text)
 {
     client->unanswered = false;
+    client->drained = NULL;
     watch_for_hangup(client, EPOLL_CTL_DEL);
     if (text)
-        evbuffer_add_printf(bufferevent_get_output(client->socket), "%s\n", text);
+        line_send(client, text);
     else
         bufferevent_trigger(client->socket, EV_WRITE, BEV_TRIG_DEFER_CALLBACKS);
 }
@@ -111,7 +131,7 @@ static bool take_line(struct line_client *client)
 
 static bool is_ready(const struct line_client *client)
 {
-    return !client->unanswered && evbuffer_get_length(bufferevent_get_output(client->socket)) == 0;
+    return !client->unanswered && line_backlog(client) == 0;
 }
 
 /* Runs when input has come, and when all output has left. */
@@ -119,6 +139,8 @@ static void serve(struct bufferevent *socket, void *context)
 {
     struct line_client *client = context;
 
+    if (client->drained && line_backlog(client) == 0)
+        client->drained(client->context);
     while (is_ready(client) && take_line(client))
         continue;
     if (!is_ready(client))

@@ -1,6 +1,7 @@
 /*
  * The control socket as lines of text. A client's next line is read only when its last is answered
- * and the answer has left, so each client costs one line and one answer of memory at most.
+ * and the answer has left, so each client costs one line and one answer of memory at most,
+ * beside what line_send() is given.
  */
 #pragma once
 
@@ -30,3 +31,10 @@ void line_on_gone(struct line_client *client, void (*gone)(void *context), void 
 
 /* Ends the wait for the last line. `text` is NULL to say nothing. Runs no callback. */
 void line_answer(struct line_client *client, const char *text);
+
+/* Until the line is answered: says `text`, and goes on waiting. Runs no callback. */
+void line_send(struct line_client *client, const char *text);
+/* The bytes that have not yet left. */
+size_t line_backlog(const struct line_client *client);
+/* Until the line is answered: `drained` runs when all has left, with the context of `gone`. */
+void line_on_drained(struct line_client *client, void (*drained)(void *context));

@@ -1,7 +1,10 @@
 #include "controlplane/api/methods.h"
 
+#include "controlplane/api/events.h"
+#include "controlplane/api/restores.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
+#include "controlplane/config/paths.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
 #include "controlplane/engine.h"
@@ -60,6 +63,38 @@ static const void *require(const struct request *request, const struct entry_kin
     return entry;
 }
 
+/* The entry that a method with no other parameter names. NULL ends the call. */
+static const void *decode_name(const struct request *request)
+{
+    const char *name;
+
+    return decode(request, "{ss!}", "name", &name) ? require(request, request->kind, name) : NULL;
+}
+
+/* The bytes that `text` stands for, to be g_free()d. NULL ends the call. */
+static char *decode_bytes(const struct request *request, const char *name, const char *text)
+{
+    char *bytes = text_unescape(text);
+
+    if (!bytes)
+        rpc_fail(request->call, CONTROL_BAD_PARAMETERS,
+                 "\"%s\" must have each backslash doubled, and no NUL", name);
+    return bytes;
+}
+
+/* The same, as a key of `store`. */
+static char *decode_key(const struct request *request, const struct store_config *store,
+                        const char *name, const char *text)
+{
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = decode_bytes(request, name, text);
+    char *key = path ? config_key_of(store, path, &error) : NULL;
+
+    if (error)
+        refuse(request->call, error);
+    return key;
+}
+
 static bool decode_optional_task(const struct request *request, const char **task)
 {
     *task = NULL;
@@ -82,16 +117,21 @@ static void on_added(void *context, const void *entry, const GError *error)
     reply_with_entry(request, entry, error);
 }
 
+/* The context for on_added(). */
+static struct request *keep(const struct request *request)
+{
+    struct request *later = g_new(struct request, 1);
+
+    *later = (struct request){.kind = request->kind, .call = request->call};
+    return later;
+}
+
 static void handle_add(const struct request *request)
 {
     void *entry = entry_new(request->kind);
 
-    if (!decode_entry(request, entry, ENTRY_ADDED))
-        return;
-
-    struct request *later = g_new(struct request, 1);
-    *later = (struct request){.kind = request->kind, .call = request->call};
-    settings_add(request->api->settings, request->kind, entry, on_added, later);
+    if (decode_entry(request, entry, ENTRY_ADDED))
+        settings_add(request->api->settings, request->kind, entry, on_added, keep(request));
 }
 
 static void handle_list(const struct request *request)
@@ -129,6 +169,132 @@ static void handle_remove(const struct request *request)
         rpc_reply(request->call, json_pack("{ss}", "removed", name));
     else
         refuse(request->call, error);
+}
+
+static void handle_reset(const struct request *request)
+{
+    const struct store_config *store = decode_name(request);
+
+    if (store)
+        settings_reset_store(request->api->settings, store, on_added, keep(request));
+}
+
+static void handle_rescan(const struct request *request)
+{
+    g_autoptr(GError) error = NULL;
+    const struct store_config *store = decode_name(request);
+
+    if (!store)
+        return;
+    if (engine_rescan(request->api->engine, store->name, &error))
+        rpc_reply(request->call, json_pack("{ss}", "rescanning", store->name));
+    else
+        refuse(request->call, error);
+}
+
+/* Returns the task as stored, or NULL. */
+static const struct task_config *set_paused(const struct request *request,
+                                            const struct task_config *task, bool paused,
+                                            GError **error)
+{
+    if (task->paused == paused)
+        return task;
+
+    struct task_config *changed = entry_copy(&task_entries, task);
+    changed->paused = paused;
+    return settings_replace(request->api->settings, &task_entries, changed, error);
+}
+
+static void handle_pause(const struct request *request)
+{
+    g_autoptr(GError) error = NULL;
+    const struct task_config *task = decode_name(request);
+
+    if (!task)
+        return;
+    task = set_paused(request, task, true, &error);
+    reply_with_entry(request, task, error);
+}
+
+static void handle_resume(const struct request *request)
+{
+    g_autoptr(GError) error = NULL;
+    const char *name;
+    int confirming = false;
+
+    if (!decode(request, "{ss s?b!}", "name", &name, "confirm_deletes", &confirming))
+        return;
+
+    const struct task_config *task = config_require(&task_entries, request->config, name, &error);
+    if (task)
+        task = set_paused(request, task, false, &error);
+    if (task && confirming && !engine_confirm_deletes(request->api->engine, name, &error)) {
+        g_prefix_error(&error, "task %s is resumed, but no deletes were confirmed: ", name);
+        task = NULL;
+    }
+    reply_with_entry(request, task, error);
+}
+
+static void handle_stat(const struct request *request)
+{
+    g_autoptr(GError) error = NULL;
+    const char *name;
+    const char *path;
+
+    if (!decode(request, "{ss ss!}", "store", &name, "key", &path))
+        return;
+
+    const struct store_config *store = require(request, &store_entries, name);
+    g_autofree char *key = store ? decode_key(request, store, "key", path) : NULL;
+    if (!key)
+        return;
+
+    json_t *facts = engine_stat(request->api->engine, name, key, &error);
+    if (facts)
+        rpc_reply(request->call, facts);
+    else
+        refuse(request->call, error);
+}
+
+/* NULL ends the call. */
+static const struct store_config *require_history(const struct request *request, const char *name)
+{
+    const struct store_config *store = require(request, &store_entries, name);
+
+    if (!store || store->accept[0])
+        return store;
+    rpc_fail(request->call, CONTROL_REFUSED,
+             "store %s is a source, which keeps no history; restore from its replica, at that site",
+             name);
+    return NULL;
+}
+
+static void handle_restore(const struct request *request)
+{
+    const char *name;
+    const char *given_prefix = "";
+    const char *given_to;
+    json_int_t at;
+
+    if (!decode(request, "{ss s?s sI ss!}", "store", &name, "prefix", &given_prefix, "at", &at,
+                "to", &given_to))
+        return;
+
+    const struct store_config *store = require_history(request, name);
+    g_autofree char *prefix = store ? decode_key(request, store, "prefix", given_prefix) : NULL;
+    g_autofree char *to = prefix ? decode_bytes(request, "to", given_to) : NULL;
+    if (to && at < 0)
+        rpc_fail(request->call, CONTROL_BAD_PARAMETERS,
+                 "\"at\" must be seconds since 1970, 0 or more");
+    else if (to)
+        restores_start(request->api->restores, request->config,
+                       &(struct restore_order){name, prefix, at, to}, request->call);
+}
+
+static void handle_events(const struct request *request)
+{
+    if (decode(request, "{!}"))
+        events_subscribe(request->api->events, request->call);
 }
 
 static void handle_id(const struct request *request)
@@ -200,10 +366,17 @@ static const struct method {
     {"store.list", handle_list, &store_entries},
     {"store.set", handle_set, &store_entries},
     {"store.remove", handle_remove, &store_entries},
+    {"store.rescan", handle_rescan, &store_entries},
+    {"store.reset", handle_reset, &store_entries},
     {"task.add", handle_add, &task_entries},
     {"task.list", handle_list, &task_entries},
     {"task.set", handle_set, &task_entries},
     {"task.remove", handle_remove, &task_entries},
+    {"task.pause", handle_pause, &task_entries},
+    {"task.resume", handle_resume, &task_entries},
+    {"stat", handle_stat, NULL},
+    {"events", handle_events, NULL},
+    {"restore", handle_restore, NULL},
     {"status", handle_status, NULL},
     {"wait", handle_wait, NULL},
 };

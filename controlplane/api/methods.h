@@ -8,6 +8,8 @@ struct api {
     struct settings *settings;
     struct engine *engine;
     struct peers *peers;
+    struct events *events;
+    struct restores *restores;
     const char *own_key;
     const char *nic;
 };

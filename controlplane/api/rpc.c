@@ -15,6 +15,7 @@ struct rpc_call {
     struct line_client *client; /* NULL once it has gone */
     json_t *id;                 /* NULL for a notification, which gets no answer */
     void (*cancel)(void *context);
+    void (*drained)(void *context);
     void *context;
 };
 
@@ -67,6 +68,41 @@ void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *c
 {
     call->cancel = cancel;
     call->context = context;
+}
+
+static void on_drained(void *context)
+{
+    const struct rpc_call *call = context;
+
+    call->drained(call->context);
+}
+
+void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *context))
+{
+    g_autofree char *text = answer_text(call->id ? call->id : json_null(), "result", result);
+
+    call->drained = drained;
+    line_on_drained(call->client, on_drained);
+    if (call->id)
+        line_send(call->client, text);
+}
+
+char *rpc_notification(const char *method, json_t *parameters)
+{
+    json_auto_t *message =
+        json_pack("{ss ss sO}", "jsonrpc", "2.0", "method", method, "params", parameters);
+
+    return json_dumps(message, JSON_COMPACT);
+}
+
+void rpc_notify(struct rpc_call *call, const char *notification)
+{
+    line_send(call->client, notification);
+}
+
+size_t rpc_backlog(const struct rpc_call *call)
+{
+    return line_backlog(call->client);
 }
 
 static void on_client_gone(void *context)

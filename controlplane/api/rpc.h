@@ -38,3 +38,15 @@ void rpc_fail(struct rpc_call *call, enum control_error code, const char *format
 
 /* If the client goes away first, `cancel` runs instead, and that ends the call. */
 void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *context);
+
+/*
+ * Answers with `result`, which it takes, but keeps the call for notifications until the `cancel` of
+ * rpc_on_cancel() ends it. `drained` gets the same context, each time that all has left.
+ */
+void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *context));
+
+/* One text may go to many. The caller g_free()s it. */
+char *rpc_notification(const char *method, json_t *parameters);
+/* Always queues, so the caller must mind rpc_backlog(), the bytes that have not yet left. */
+void rpc_notify(struct rpc_call *call, const char *notification);
+size_t rpc_backlog(const struct rpc_call *call);

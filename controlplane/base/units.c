@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -29,6 +30,7 @@ static const struct unit time_units[] = {
     {"|m|min|mins|minute|minutes|", 60e6},
     {"|h|hr|hrs|hour|hours|", 3600e6},
     {"|d|day|days|", 86400e6},
+    {"|w|week|weeks|", 7 * 86400e6},
     {0},
 };
 
@@ -124,5 +126,23 @@ struct units_text units_time(double seconds)
         g_snprintf(result.text, room, "%uh %um", whole / 3600, whole / 60 % 60);
     else
         g_snprintf(result.text, room, "%ud %uh", whole / 86400, whole / 3600 % 24);
+    return result;
+}
+
+struct units_text units_exact_time(uint64_t seconds)
+{
+    static const struct {
+        unsigned seconds;
+        char letter;
+    } steps[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    struct units_text result = {"0s"};
+    size_t length = 0;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        if (seconds >= steps[i].seconds)
+            length += g_snprintf(result.text + length, sizeof result.text - length, "%" PRIu64 "%c",
+                                 seconds / steps[i].seconds, steps[i].letter);
+        seconds %= steps[i].seconds;
+    }
     return result;
 }

@@ -75,29 +75,57 @@ bool client_send(struct client *client, const char *method, json_t *parameters, 
     return true;
 }
 
-static bool take_answer(struct client *client, json_t **result, GError **error)
+/* Sets `*value` to that member of the first message, if it is whole. */
+static bool take_message(struct client *client, const char *member, json_t **value, GError **error)
 {
-    json_auto_t *answer = json_loads(client->input->str, 0, NULL);
-    const json_t *message = json_object_get(json_object_get(answer, "error"), "message");
+    const char *start = client->input->str + client->taken;
+    const char *end = memchr(start, '\n', client->input->len - client->taken);
 
-    g_string_truncate(client->input, 0);
-    if (json_is_string(message))
-        return fail(error, EXIT_FAILED, "%s", json_string_value(message));
-    *result = json_incref(json_object_get(answer, "result"));
-    return *result || fail(error, EXIT_FAILED,
-                           "cannot understand the daemon; use the spate that came with it");
+    if (!end)
+        return true;
+
+    json_auto_t *message = json_loadb(start, end - start, 0, NULL);
+    const json_t *refusal = json_object_get(json_object_get(message, "error"), "message");
+    client->taken += end + 1 - start;
+    if (json_is_string(refusal))
+        return fail(error, EXIT_FAILED, "%s", json_string_value(refusal));
+    *value = json_incref(json_object_get(message, member));
+    return *value || fail(error, EXIT_FAILED,
+                          "cannot understand the daemon; use the spate that came with it");
 }
 
-bool client_read(struct client *client, json_t **result, GError **error)
+/* False once the daemon has closed. */
+static bool receive(struct client *client)
 {
     char buffer[64 * 1024];
     ssize_t got = recv(client->fd, buffer, sizeof buffer, 0);
 
-    if (got <= 0)
+    g_string_erase(client->input, 0, (gssize)client->taken);
+    client->taken = 0;
+    if (got > 0)
+        g_string_append_len(client->input, buffer, got);
+    return got > 0;
+}
+
+bool client_read(struct client *client, json_t **result, GError **error)
+{
+    if (!receive(client))
         return fail(error, EXIT_NO_DAEMON,
                     "the daemon stopped before it answered; start it, and try again");
-    g_string_append_len(client->input, buffer, got);
-    return buffer[got - 1] != '\n' || take_answer(client, result, error);
+    return take_message(client, "result", result, error);
+}
+
+json_t *client_next_notification(struct client *client, GError **error)
+{
+    json_t *parameters = NULL;
+
+    while (take_message(client, "params", &parameters, error) && !parameters) {
+        if (!receive(client)) {
+            fail(error, EXIT_NO_DAEMON, "the daemon stopped; start it, and try again");
+            break;
+        }
+    }
+    return parameters;
 }
 
 struct client *client_poll(struct client *first, struct client *second, int64_t deadline)

@@ -11,6 +11,7 @@
 struct client {
     int fd;
     GString *input;
+    size_t taken; /* of the input */
 };
 
 struct client *client_connect(const char *home, GError **error);
@@ -23,6 +24,9 @@ bool client_send(struct client *client, const char *method, json_t *parameters, 
 
 /* Reads what has come, and blocks only if nothing has. Sets `*result` once the answer is whole. */
 bool client_read(struct client *client, json_t **result, GError **error);
+
+/* After the answer: blocks for the next notification, and returns its parameters or NULL. */
+json_t *client_next_notification(struct client *client, GError **error);
 
 /* The first of the clients that has input, or NULL at the deadline. `second` may be NULL. */
 struct client *client_poll(struct client *first, struct client *second, int64_t deadline);

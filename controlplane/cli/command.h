@@ -11,6 +11,11 @@ enum value_type {
     VALUE_TEXT,
     VALUE_OPTIONAL_TEXT,
     VALUE_LOCATION,
+    VALUE_PATH,
+    VALUE_CHOICE, /* one of the words between the bars of its placeholder */
+    VALUE_SECONDS,
+    VALUE_SECONDS_OR_AUTO,
+    VALUE_MOMENT,
     VALUE_LIST,
     VALUE_PATTERNS,
     VALUE_WORKERS,
@@ -28,12 +33,14 @@ struct command_option {
     const char *name;
     struct argument argument;
     const char *help;
-    const char *constant; /* JSON, for VALUE_CONSTANT */
+    const char *constant;         /* JSON, for VALUE_CONSTANT */
+    const char *second_parameter; /* takes the constant too; or NULL */
+    bool required;
 };
 
 enum {
     ARGUMENTS_MAX = 3,
-    OPTIONS_MAX = 8,
+    OPTIONS_MAX = 12,
 };
 
 struct command {
@@ -43,6 +50,7 @@ struct command {
     struct argument arguments[ARGUMENTS_MAX + 1];
     const struct command_option *options[OPTIONS_MAX + 1];
     void (*print)(const json_t *result); /* NULL for a command that says nothing when done */
+    bool takes_long;                     /* though it prints */
 };
 
 /* Ends with one that has no name. */

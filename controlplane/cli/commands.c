@@ -52,17 +52,99 @@ static const struct command_option timeout = {
     .argument = {"TIME", "timeout", VALUE_TIMEOUT},
     .help = "Fail after this long, such as 30s or 5m",
 };
+static const struct command_option feed = {
+    .name = "feed",
+    .argument = {"auto|fanotify|inotify|none", "feed", VALUE_CHOICE},
+    .help = "How a source's changes are found. With none, only by scans",
+};
+static const struct command_option scan = {
+    .name = "scan",
+    .argument = {"TIME|auto", "scan_seconds", VALUE_SECONDS_OR_AUTO},
+    .help = "The pause between a source's scans",
+};
+static const struct command_option keep = {
+    .name = "keep",
+    .argument = {"TIME", "keep_seconds", VALUE_SECONDS},
+    .help = "Keep a replica's past for this long, for `spate restore`",
+};
+static const struct command_option keep_every = {
+    .name = "keep-every",
+    .argument = {"TIME", "keep_every_seconds", VALUE_SECONDS},
+    .help = "The time between the moments that are kept. Default: 1h",
+};
+static const struct command_option only = {
+    .name = "only",
+    .argument = {"history|live|all", "only", VALUE_CHOICE},
+    .help = "Only what was there already, or only changes from now on",
+};
+static const struct command_option deletes = {
+    .name = "deletes",
+    .argument = {NULL, "deletes", VALUE_CONSTANT},
+    .help = "Delete at the targets what is deleted at the source",
+    .constant = "true",
+};
+static const struct command_option confirm_deletes = {
+    .name = "confirm-deletes",
+    .argument = {NULL, "confirm_deletes", VALUE_CONSTANT},
+    .help = "Let the deletes that are held go ahead",
+    .constant = "true",
+};
+static const struct command_option at = {
+    .name = "at",
+    .argument = {"TIME", "at", VALUE_MOMENT},
+    .help = "The moment to go back to",
+    .required = true,
+};
+static const struct command_option to = {
+    .name = "to",
+    .argument = {"PATH", "to", VALUE_PATH},
+    .help = "A new directory, outside every store",
+    .required = true,
+};
 
 static const struct command_option no_address = {
-    "no-address", {NULL, "address", VALUE_CONSTANT}, "Wait for the peer to dial", "null"};
+    .name = "no-address",
+    .argument = {NULL, "address", VALUE_CONSTANT},
+    .help = "Wait for the peer to dial",
+    .constant = "null",
+};
 static const struct command_option no_privileged = {
-    "no-privileged", {NULL, "privileged", VALUE_CONSTANT}, "Take that right away", "false"};
+    .name = "no-privileged",
+    .argument = {NULL, "privileged", VALUE_CONSTANT},
+    .help = "Take that right away",
+    .constant = "false",
+};
 static const struct command_option no_include = {
-    "no-include", {NULL, "include", VALUE_CONSTANT}, "Include everything again", "[]"};
+    .name = "no-include",
+    .argument = {NULL, "include", VALUE_CONSTANT},
+    .help = "Include everything again",
+    .constant = "[]",
+};
 static const struct command_option no_exclude = {
-    "no-exclude", {NULL, "exclude", VALUE_CONSTANT}, "Exclude nothing", "[]"};
+    .name = "no-exclude",
+    .argument = {NULL, "exclude", VALUE_CONSTANT},
+    .help = "Exclude nothing",
+    .constant = "[]",
+};
 static const struct command_option no_prefix = {
-    "no-prefix", {NULL, "prefix", VALUE_CONSTANT}, "The whole source again", "\"\""};
+    .name = "no-prefix",
+    .argument = {NULL, "prefix", VALUE_CONSTANT},
+    .help = "The whole source again",
+    .constant = "\"\"",
+};
+static const struct command_option no_deletes = {
+    .name = "no-deletes",
+    .argument = {NULL, "deletes", VALUE_CONSTANT},
+    .help = "Delete nothing at the targets",
+    .constant = "false",
+};
+static const struct command_option no_keep = {
+    .name = "no-keep",
+    .argument = {NULL, "keep_seconds", VALUE_CONSTANT},
+    .help = "Keep only deleted content, for a day. Older history goes",
+    .constant = "0",
+    .second_parameter = "keep_every_seconds",
+};
 
 const struct command commands[] = {
     {
@@ -105,7 +187,7 @@ const struct command commands[] = {
             "a replica of what those sites send, and is created if missing. For a task within\n"
             "this site, accept this site's own name.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
-        .options = {&accept, &privileged},
+        .options = {&accept, &privileged, &keep, &keep_every, &feed, &scan},
     },
     {
         .name = "store list",
@@ -114,14 +196,29 @@ const struct command commands[] = {
     },
     {
         .name = "store set",
-        .summary = "Change whom a replica accepts",
-        .details = "The sites given replace those accepted so far.",
+        .summary = "Change a store's options",
+        .details = "The sites given replace those accepted so far. The rest stays as it is.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&accept, &privileged, &no_privileged},
+        .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
+                    &scan},
     },
     {
         .name = "store remove",
         .summary = "Forget a store; its files stay",
+        .arguments = {{"NAME", "name", VALUE_TEXT}},
+    },
+    {
+        .name = "store rescan",
+        .summary = "Look at every key of a store again",
+        .details = "Returns at once. `spate status` shows the scan.",
+        .arguments = {{"NAME", "name", VALUE_TEXT}},
+    },
+    {
+        .name = "store reset",
+        .summary = "Take a replaced disk as new",
+        .details = "Forgets what was known of the store, and takes what is at its location now. "
+                   "Its name,\n"
+                   "options and tasks stay, and so do its files. Mount the new disk first.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
     },
     {
@@ -136,7 +233,7 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
-        .options = {&prefix, &include, &exclude, &workers},
+        .options = {&prefix, &include, &exclude, &workers, &deletes, &only},
     },
     {
         .name = "task list",
@@ -145,17 +242,30 @@ const struct command commands[] = {
     },
     {
         .name = "task set",
-        .summary = "Change a task's targets, filters or workers",
+        .summary = "Change a task's targets, filters or options",
         .details =
             "The targets or patterns given replace that whole list. The rest stays as it is.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&target, &prefix, &no_prefix, &include, &no_include, &exclude, &no_exclude,
-                    &workers},
+                    &workers, &deletes, &no_deletes, &only},
     },
     {
         .name = "task remove",
         .summary = "Stop a task; what it copied stays",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
+    },
+    {
+        .name = "task pause",
+        .summary = "Send nothing until the task is resumed",
+        .details = "Changes are still noted. A task stays paused across restarts.",
+        .arguments = {{"NAME", "name", VALUE_TEXT}},
+    },
+    {
+        .name = "task resume",
+        .summary = "Let a paused task, or its held deletes, go on",
+        .details = "--confirm-deletes also works on a task that is not paused.",
+        .arguments = {{"NAME", "name", VALUE_TEXT}},
+        .options = {&confirm_deletes},
     },
     {
         .name = "status",
@@ -167,10 +277,41 @@ const struct command commands[] = {
         .name = "wait",
         .summary = "Wait until all changes so far are durable at every target",
         .details =
-            "Scans the source first, and waits through an outage. Fails, naming keys, when only\n"
-            "keys that cannot be copied remain. Without TASK it waits for all tasks.",
+            "It is a barrier on the source's feed, and scans only when the feed may have missed\n"
+            "something. It waits through an outage. It fails at once on a paused task, a target\n"
+            "that refuses, or a missing root; and, naming keys, when only keys that cannot be\n"
+            "copied remain. Without TASK it waits for all tasks.",
         .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
         .options = {&timeout},
+    },
+    {
+        .name = "stat",
+        .summary = "Show a key's version, and its state at each target",
+        .details =
+            "KEY is a path from the store's root, or an absolute one inside it. The root is `.`",
+        .arguments = {{"STORE", "store", VALUE_TEXT}, {"KEY", "key", VALUE_TEXT}},
+        .print = print_key,
+    },
+    {
+        .name = "events",
+        .summary = "Print what happens, one line for each event",
+        .details =
+            "Runs until it is interrupted or the daemon stops. With --json each line is a JSON\n"
+            "text. A reader that is too slow loses events, and a `dropped` event says how many.",
+    },
+    {
+        .name = "restore",
+        .summary = "Rebuild a replica's tree as it was, in a new directory",
+        .details =
+            "Rebuilds the last moment that was kept, up to TIME; see --keep of `spate store add`.\n"
+            "With PREFIX, only that folder. The replica stays as it is.\n"
+            "\n"
+            "TIME is local unless it has a zone: '2027-01-02 08:00', 2027-01-02T08:00:00Z,\n"
+            "2027-01-02 (its start), @SECONDS, '2h ago' or 2h, yesterday, 'yesterday 08:00', now.",
+        .arguments = {{"STORE", "store", VALUE_TEXT}, {"PREFIX", "prefix", VALUE_OPTIONAL_TEXT}},
+        .options = {&at, &to},
+        .print = print_restored,
+        .takes_long = true,
     },
     {0},
 };

@@ -12,3 +12,6 @@ enum exit_code {
 
 /* Like error_set(), with the exit code as the error's code. Returns false. */
 bool fail(GError **error, enum exit_code code, const char *format, ...) G_GNUC_PRINTF(3, 4);
+
+/* Fails if anything so far could not be written to standard output. */
+bool flush_output(GError **error);

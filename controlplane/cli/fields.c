@@ -12,6 +12,18 @@ double number_of(const json_t *object, const char *name)
     return json_number_value(json_object_get(object, name));
 }
 
+bool flag_of(const json_t *object, const char *name)
+{
+    return json_is_true(json_object_get(object, name));
+}
+
+const char *key_of(const json_t *object, const char *name)
+{
+    const char *key = text_of(object, name);
+
+    return *key ? key : ".";
+}
+
 const json_t *element_of(const json_t *object, const char *name, size_t index)
 {
     return json_array_get(json_object_get(object, name), index);

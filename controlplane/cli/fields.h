@@ -3,9 +3,13 @@
 
 #include <glib.h>
 #include <jansson.h>
+#include <stdbool.h>
 
 const char *text_of(const json_t *object, const char *name);
 double number_of(const json_t *object, const char *name);
+bool flag_of(const json_t *object, const char *name);
+/* As text_of(), but the root is a dot. */
+const char *key_of(const json_t *object, const char *name);
 
 /* The elements of an array, to loop over. NULL past its end. */
 const json_t *element_of(const json_t *object, const char *name, size_t index);

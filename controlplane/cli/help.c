@@ -1,10 +1,16 @@
 #include "controlplane/cli/command.h"
 
 #include <stdio.h>
+#include <string.h>
+
+enum {
+    TERM_WIDTH = 23
+};
 
 char *command_usage(const struct command *command)
 {
     GString *usage = g_string_new("spate ");
+    bool has_optional = false;
 
     g_string_append(usage, command->name);
     for (const struct argument *argument = command->arguments; argument->parameter; argument++) {
@@ -14,14 +20,25 @@ char *command_usage(const struct command *command)
             g_string_append_printf(usage, " %s%s", argument->placeholder,
                                    argument->type == VALUE_LIST ? "..." : "");
     }
-    if (command->options[0])
+    for (const struct command_option *const *option = command->options; *option; option++) {
+        if ((*option)->required)
+            g_string_append_printf(usage, " --%s %s", (*option)->name,
+                                   (*option)->argument.placeholder);
+        else
+            has_optional = true;
+    }
+    if (has_optional)
         g_string_append(usage, " [OPTIONS]");
     return g_string_free(usage, FALSE);
 }
 
 static void print_row(const char *term, const char *meaning)
 {
-    printf("  %-22s %s\n", term, meaning);
+    if (strlen(term) > TERM_WIDTH) {
+        printf("  %s\n", term);
+        term = "";
+    }
+    printf("  %-*s %s\n", TERM_WIDTH, term, meaning);
 }
 
 static void print_common_options(void)

@@ -1,4 +1,5 @@
 #include "controlplane/base/control.h"
+#include "controlplane/base/moment.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/units.h"
 #include "controlplane/cli/command.h"
@@ -42,15 +43,56 @@ static bool add_pattern_file(json_t *list, const char *path, bool including, GEr
     return true;
 }
 
-/* The daemon has another working directory. It also judges what is not a path at all. */
-static json_t *location(const char *text)
+/* The daemon has another working directory. */
+static json_t *absolute_path(const char *text)
 {
-    if (!*text || text[0] == '/' || g_str_has_prefix(text, "volume:") || strstr(text, "://"))
+    if (!*text || text[0] == '/')
         return escaped(text);
 
     g_autofree char *working = g_get_current_dir();
     g_autofree char *absolute = g_build_filename(working, text, NULL);
     return escaped(absolute);
+}
+
+/* The daemon judges what is not a path at all. */
+static json_t *location(const char *text)
+{
+    return g_str_has_prefix(text, "volume:") || strstr(text, "://") ? escaped(text)
+                                                                    : absolute_path(text);
+}
+
+static json_t *choice(const char *choices, const char *text, GError **error)
+{
+    g_auto(GStrv) words = g_strsplit(choices, "|", -1);
+
+    for (GStrv word = words; *word; word++)
+        if (g_ascii_strcasecmp(text, *word) == 0)
+            return json_string(*word);
+
+    g_autofree char *listed = g_strjoinv(", ", words);
+    fail(error, EXIT_USAGE, "\"%.80s\" is not one of %s", text, listed);
+    return NULL;
+}
+
+static json_t *whole_seconds(const char *text, GError **error)
+{
+    uint64_t microseconds;
+
+    if (!units_parse_time(text, &microseconds, error))
+        return NULL;
+    if (microseconds >= G_USEC_PER_SEC && microseconds % G_USEC_PER_SEC == 0)
+        return json_integer((json_int_t)(microseconds / G_USEC_PER_SEC));
+    fail(error, EXIT_USAGE, "give whole seconds, and at least 1s, not \"%.80s\"", text);
+    return NULL;
+}
+
+static json_t *moment(const char *text, GError **error)
+{
+    int64_t seconds;
+
+    return moment_parse(text, g_get_real_time() / G_USEC_PER_SEC, &seconds, error)
+               ? json_integer(seconds)
+               : NULL;
 }
 
 static json_t *worker_count(const char *text, GError **error)
@@ -60,20 +102,43 @@ static json_t *worker_count(const char *text, GError **error)
     if (g_ascii_strcasecmp(text, "auto") == 0 ||
         g_ascii_string_to_unsigned(text, 10, 1, CONFIG_WORKERS_MAX, &count, NULL))
         return json_integer((json_int_t)count);
-    fail(error, EXIT_USAGE, "--workers must be from 1 to %d, or auto, not \"%s\"",
-         CONFIG_WORKERS_MAX, text);
+    fail(error, EXIT_USAGE, "give a number from 1 to %d, or auto, not \"%s\"", CONFIG_WORKERS_MAX,
+         text);
     return NULL;
 }
 
 static bool set_timeout(struct invocation *invocation, const char *text, GError **error)
 {
-    g_autoptr(GError) cause = NULL;
-
-    if (!units_parse_time(text, &invocation->timeout_microseconds, &cause))
-        return fail(error, EXIT_USAGE, "--timeout: %s", cause->message);
+    if (!units_parse_time(text, &invocation->timeout_microseconds, error))
+        return false;
     if (invocation->timeout_microseconds == 0)
-        return fail(error, EXIT_USAGE, "--timeout must be more than 0; leave it out for no limit");
+        return fail(error, EXIT_USAGE, "give more than 0, or leave it out for no limit");
     return true;
+}
+
+/* Of a parameter that is no list. An error is one of usage, and does not name the option. */
+static json_t *single_value(const struct argument *argument, const char *text, GError **error)
+{
+    switch (argument->type) {
+    case VALUE_LOCATION:
+        return location(text);
+    case VALUE_PATH:
+        return absolute_path(text);
+    case VALUE_CHOICE:
+        return choice(argument->placeholder, text, error);
+    case VALUE_SECONDS:
+        return whole_seconds(text, error);
+    case VALUE_SECONDS_OR_AUTO:
+        return g_ascii_strcasecmp(text, "auto") == 0 ? json_integer(0) : whole_seconds(text, error);
+    case VALUE_MOMENT:
+        return moment(text, error);
+    case VALUE_WORKERS:
+        return worker_count(text, error);
+    case VALUE_CONSTANT:
+        return json_loads(text, JSON_DECODE_ANY, NULL);
+    default:
+        return escaped(text);
+    }
 }
 
 static bool take_value(struct invocation *invocation, const struct argument *argument,
@@ -91,15 +156,32 @@ static bool take_value(struct invocation *invocation, const struct argument *arg
         return json_array_append_new(list_parameter(parameters, name), escaped(text)) == 0;
     case VALUE_TIMEOUT:
         return set_timeout(invocation, text, error);
-    case VALUE_WORKERS:
-        return json_object_set_new(parameters, name, worker_count(text, error)) == 0;
-    case VALUE_LOCATION:
-        return json_object_set_new(parameters, name, location(text)) == 0;
-    case VALUE_CONSTANT:
-        return json_object_set_new(parameters, name, json_loads(text, JSON_DECODE_ANY, NULL)) == 0;
     default:
-        return json_object_set_new(parameters, name, escaped(text)) == 0;
+        return json_object_set_new(parameters, name, single_value(argument, text, error)) == 0;
     }
+}
+
+static void take_option(struct invocation *invocation, const struct command_option *option,
+                        const char *text, GError **error)
+{
+    const struct argument *argument = &option->argument;
+    json_t *parameters = invocation->parameters;
+    g_autoptr(GError) cause = NULL;
+
+    /* A pattern file that is unfit is no fault of usage. */
+    if (argument->type == VALUE_PATTERNS)
+        take_value(invocation, argument, text, error);
+    else if (!take_value(invocation, argument, text, &cause))
+        fail(error, EXIT_USAGE, "--%s: %s", option->name, cause->message);
+    else if (option->second_parameter)
+        json_object_set(parameters, option->second_parameter,
+                        json_object_get(parameters, argument->parameter));
+}
+
+static bool sets(const struct command_option *option, const char *parameter)
+{
+    return strcmp(option->argument.parameter, parameter) == 0 ||
+           g_strcmp0(option->second_parameter, parameter) == 0;
 }
 
 /* Letting the last one win would drop a wish in silence. */
@@ -110,12 +192,13 @@ static bool check_no_clash(const struct parser *parser, const struct command_opt
     enum value_type type = option->argument.type;
 
     for (size_t i = 0; options[i]; i++) {
-        if (!parser->given[i] || strcmp(options[i]->argument.parameter, option->argument.parameter))
+        if (!parser->given[i] || !(sets(options[i], option->argument.parameter) ||
+                                   sets(option, options[i]->argument.parameter)))
             continue;
         if (options[i] != option)
             return fail(error, EXIT_USAGE, "--%s and --%s contradict each other; give one",
                         options[i]->name, option->name);
-        if (type == VALUE_TEXT || type == VALUE_WORKERS || type == VALUE_TIMEOUT)
+        if (type != VALUE_LIST && type != VALUE_PATTERNS && type != VALUE_CONSTANT)
             return fail(error, EXIT_USAGE, "--%s is given twice; give it once", option->name);
     }
     return true;
@@ -131,8 +214,8 @@ static gboolean on_option(const char *flag, const char *value, void *context, GE
     while (strcmp(options[i]->name, flag + strlen("--")) != 0)
         i++;
     if (!parser->failure && check_no_clash(parser, options[i], &parser->failure))
-        take_value(parser->invocation, &options[i]->argument, value ? value : options[i]->constant,
-                   &parser->failure);
+        take_option(parser->invocation, options[i], value ? value : options[i]->constant,
+                    &parser->failure);
     parser->given[i] = true;
     return TRUE;
 }
@@ -201,6 +284,10 @@ static bool take_arguments(struct invocation *invocation, char **texts, GError *
     }
     if (*texts)
         return fail(error, EXIT_USAGE, "unexpected argument \"%s\"; usage: %s", *texts, usage);
+    for (const struct command_option *const *option = command->options; *option; option++)
+        if ((*option)->required &&
+            !json_object_get(invocation->parameters, (*option)->argument.parameter))
+            return fail(error, EXIT_USAGE, "--%s is missing; usage: %s", (*option)->name, usage);
     if (g_str_has_suffix(command->name, " set") && json_object_size(invocation->parameters) == 1)
         return fail(error, EXIT_USAGE,
                     "give an option that says what to change; see `spate %s --help`",

@@ -3,9 +3,9 @@
 #include "controlplane/base/version.h"
 #include "controlplane/cli/client.h"
 #include "controlplane/cli/command.h"
+#include "controlplane/cli/events.h"
 #include "controlplane/cli/wait.h"
 
-#include <errno.h>
 #include <string.h>
 
 enum {
@@ -19,10 +19,16 @@ static json_t *call(const struct invocation *invocation, GError **error)
 
     if (strcmp(method, "wait") == 0)
         return wait_for_targets(invocation, error);
+    if (strcmp(method, "events") == 0) {
+        follow_events(invocation, error);
+        return NULL;
+    }
     /* Giving up on a change would leave it unknown whether it was made. */
-    return client_call(
-        invocation->home, method, invocation->parameters,
-        command->print ? g_get_monotonic_time() + QUESTION_MICROSECONDS : NO_DEADLINE, error);
+    return client_call(invocation->home, method, invocation->parameters,
+                       command->print && !command->takes_long
+                           ? g_get_monotonic_time() + QUESTION_MICROSECONDS
+                           : NO_DEADLINE,
+                       error);
 }
 
 static void print_json(const json_t *result)
@@ -48,8 +54,8 @@ static void run(const struct invocation *invocation, GError **error)
         print_json(result);
     else if (result && invocation->command->print)
         invocation->command->print(result);
-    if (!*error && (fflush(stdout) != 0 || ferror(stdout)))
-        fail(error, EXIT_FAILED, "cannot write the output: %s", strerror(errno));
+    if (!*error)
+        flush_output(error);
 }
 
 int main(int argc, char **argv)

@@ -8,3 +8,5 @@ void print_peers(const json_t *peers);
 void print_stores(const json_t *stores);
 void print_tasks(const json_t *tasks);
 void print_status(const json_t *status);
+void print_key(const json_t *facts);
+void print_restored(const json_t *restored);

@@ -1,6 +1,9 @@
+#include "controlplane/base/units.h"
 #include "controlplane/cli/fields.h"
 #include "controlplane/cli/print.h"
 #include "controlplane/cli/table.h"
+
+#include <string.h>
 
 enum {
     PATTERNS_SHOWN = 10
@@ -39,6 +42,20 @@ void print_peers(const json_t *peers)
     table_print(table);
 }
 
+static void note_choice(struct table *table, const json_t *entry, const char *name,
+                        const char *usual)
+{
+    if (strcmp(text_of(entry, name), usual) != 0)
+        table_note(table, "%s: %s", name, text_of(entry, name));
+}
+
+static void note_seconds(struct table *table, const json_t *store, const char *name,
+                         const char *label)
+{
+    if (number_of(store, name) > 0)
+        table_note(table, "%s: %s", label, units_exact_time((uint64_t)number_of(store, name)).text);
+}
+
 void print_stores(const json_t *stores)
 {
     struct table *table = table_new("STORE\tROLE\tACCEPTS\tLOCATION");
@@ -49,8 +66,12 @@ void print_stores(const json_t *stores)
 
         table_row(table, "%s\t%s\t%s\t%s", text_of(store, "name"), *accepted ? "replica" : "source",
                   *accepted ? accepted : "-", text_of(store, "location"));
-        if (json_is_true(json_object_get(store, "privileged")))
+        if (flag_of(store, "privileged"))
             table_note(table, "privileged");
+        note_choice(table, store, "feed", "auto");
+        note_seconds(table, store, "scan_seconds", "scan");
+        note_seconds(table, store, "keep_seconds", "keep");
+        note_seconds(table, store, "keep_every_seconds", "keep every");
     }
     table_print(table);
 }
@@ -78,6 +99,11 @@ void print_tasks(const json_t *tasks)
         note_patterns(table, task, "exclude");
         if (number_of(task, "workers") > 0)
             table_note(table, "workers: %.0f", number_of(task, "workers"));
+        note_choice(table, task, "only", "all");
+        if (flag_of(task, "deletes"))
+            table_note(table, "deletes");
+        if (flag_of(task, "paused"))
+            table_note(table, "paused");
     }
     table_print(table);
 }

@@ -61,15 +61,28 @@ static void add_peer(struct table *table, const json_t *peer)
     note_reason(table, peer);
 }
 
+static void note_feed(struct table *table, const json_t *store)
+{
+    const char *reason = text_of(store, "feed_reason");
+
+    if (*reason)
+        table_note(table, "feed: %s", reason);
+    if (number_of(store, "overflows") > 0)
+        table_note(table, "the feed overflowed %s; scans mend that",
+                   count_of(number_of(store, "overflows"), "time").text);
+}
+
 static void add_store(struct table *table, const json_t *store)
 {
+    const char *feed = text_of(store, "feed");
     const json_t *conflict;
 
-    table_row(table, "%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(store, "name"), text_of(store, "role"),
-              text_of(store, "state"), count_of(number_of(store, "keys"), "key").text,
-              size_of(store, "bytes").text, size_of(store, "free_bytes").text,
-              text_of(store, "location"));
+    table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(store, "name"),
+              text_of(store, "role"), text_of(store, "state"), *feed ? feed : "-",
+              count_of(number_of(store, "keys"), "key").text, size_of(store, "bytes").text,
+              size_of(store, "free_bytes").text, text_of(store, "location"));
     note_reason(table, store);
+    note_feed(table, store);
     note_counters(table, store, "refused", "refused");
     note_losses(table, store);
     for (size_t i = 0; (conflict = element_of(store, "recent_conflicts", i)); i++)
@@ -97,6 +110,19 @@ static void note_keys(struct table *table, const json_t *target, const char *cou
         table_note(table, "  and %.0f more", count - (double)shown);
 }
 
+/* What waits for the operator. */
+static void note_holds(struct table *table, const json_t *task, const json_t *target)
+{
+    const char *name = text_of(task, "name");
+    double held = number_of(target, "held_deletes");
+
+    if (strcmp(text_of(target, "state"), "paused") == 0)
+        table_note(table, "to go on, run `spate task resume %s`", name);
+    if (held > 0)
+        table_note(table, "%s held; if that is meant, run `spate task resume %s --confirm-deletes`",
+                   count_of(held, "delete").text, name);
+}
+
 static void add_task(struct table *table, const json_t *task)
 {
     const json_t *target;
@@ -108,6 +134,7 @@ static void add_task(struct table *table, const json_t *task)
                   size_of(target, "pending_bytes").text,
                   units_time(number_of(target, "lag_seconds")).text);
         note_reason(table, target);
+        note_holds(table, task, target);
         note_keys(table, target, "parked", "parked_keys", "parked, to be tried again");
         note_keys(table, target, "superseded", "superseded_keys", "newer at the target");
         note_losses(table, target);
@@ -137,6 +164,6 @@ void print_status(const json_t *status)
     if (*refused)
         printf("  refused from the network: %s\n", refused);
     print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tSENT\tRECEIVED", add_peer);
-    print_section(status, "stores", "STORE\tROLE\tSTATE\tHOLDS\tFREE\tLOCATION", add_store);
+    print_section(status, "stores", "STORE\tROLE\tSTATE\tFEED\tHOLDS\tFREE\tLOCATION", add_store);
     print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG", add_task);
 }

@@ -15,6 +15,9 @@ enum {
     CONFIG_PATH_MAX = 4095,                /* bytes in a location, a prefix or a pattern */
     CONFIG_PATTERNS_MAX = 100000,          /* in one list */
     CONFIG_WILDCARD_BYTES_MAX = 16 * 1024, /* in those of a list's patterns that have wildcards */
+    CONFIG_DAYS_MAX = 3650,                /* between scans, or of history */
+    CONFIG_PERIODS_MAX = 100000,           /* in a replica's history */
+    CONFIG_KEEP_EVERY_SECONDS = 3600,      /* the default */
 };
 
 enum feed_choice {
@@ -38,7 +41,7 @@ struct peer_config {
 
 struct store_config {
     char *name;
-    uint64_t id; /* random, new with each `store add`; names its rows in the catalog */
+    uint64_t id; /* random, new with `store add` and `reset`; names its rows in the catalog */
     char *location;
     char *identity;
     GStrv accept; /* never NULL; empty for a source */

@@ -12,7 +12,10 @@ enum field_type {
     FIELD_TEXTS,
     FIELD_FLAG,
     FIELD_COUNT,
+    FIELD_SECONDS,
     FIELD_ID,
+    FIELD_FEED,
+    FIELD_SCOPE,
 };
 
 static const char *const type_descriptions[] = {
@@ -22,7 +25,28 @@ static const char *const type_descriptions[] = {
     [FIELD_FLAG] = "true or false",
     [FIELD_COUNT] = "a whole number, 0 or more",
     [FIELD_ID] = "a string of 16 hexadecimal digits",
+    [FIELD_SECONDS] = "a whole number, 0 or more",
+    [FIELD_FEED] = "auto, fanotify, inotify or none",
+    [FIELD_SCOPE] = "all, history or live",
 };
+
+static const char *const feed_words[] = {
+    [FEED_AUTO] = "auto",
+    [FEED_FANOTIFY] = "fanotify",
+    [FEED_INOTIFY] = "inotify",
+    [FEED_NONE] = "none",
+    NULL,
+};
+
+static const char *const scope_words[] = {
+    [SCOPE_ALL] = "all",
+    [SCOPE_HISTORY] = "history",
+    [SCOPE_LIVE] = "live",
+    NULL,
+};
+
+G_STATIC_ASSERT(sizeof(enum feed_choice) == sizeof(unsigned));
+G_STATIC_ASSERT(sizeof(enum task_scope) == sizeof(unsigned));
 
 struct entry_field {
     const char *name;
@@ -36,6 +60,7 @@ enum {
     EVERYWHERE = ENTRY_ADDED | ENTRY_SET | ENTRY_SHOWN | ENTRY_STORED,
     UNCHANGEABLE = EVERYWHERE & ~ENTRY_SET,
     WHEN_NEW = ENTRY_ADDED | ENTRY_STORED,
+    NOWHERE = 0, /* a file of version 1 lacks the field */
 };
 
 static const struct entry_field peer_fields[] = {
@@ -53,6 +78,13 @@ static const struct entry_field store_fields[] = {
     {"identity", offsetof(struct store_config, identity), FIELD_TEXT, ENTRY_STORED, ENTRY_STORED},
     {"accept", offsetof(struct store_config, accept), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"privileged", offsetof(struct store_config, privileged), FIELD_FLAG, EVERYWHERE, ENTRY_STORED},
+    {"feed", offsetof(struct store_config, feed), FIELD_FEED, EVERYWHERE, NOWHERE},
+    {"scan_seconds", offsetof(struct store_config, scan_seconds), FIELD_SECONDS, EVERYWHERE,
+     NOWHERE},
+    {"keep_seconds", offsetof(struct store_config, keep_seconds), FIELD_SECONDS, EVERYWHERE,
+     NOWHERE},
+    {"keep_every_seconds", offsetof(struct store_config, keep_every_seconds), FIELD_SECONDS,
+     EVERYWHERE, NOWHERE},
     {0},
 };
 
@@ -65,6 +97,10 @@ static const struct entry_field task_fields[] = {
     {"include", offsetof(struct task_config, include), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"exclude", offsetof(struct task_config, exclude), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"workers", offsetof(struct task_config, workers), FIELD_COUNT, EVERYWHERE, ENTRY_STORED},
+    {"only", offsetof(struct task_config, only), FIELD_SCOPE, EVERYWHERE, NOWHERE},
+    {"deletes", offsetof(struct task_config, deletes), FIELD_FLAG, EVERYWHERE, NOWHERE},
+    {"paused", offsetof(struct task_config, paused), FIELD_FLAG, ENTRY_SHOWN | ENTRY_STORED,
+     NOWHERE},
     {0},
 };
 
@@ -145,7 +181,7 @@ const char *entry_name(const void *entry)
     return *(char *const *)entry;
 }
 
-static uint64_t random_id(void)
+uint64_t entry_random_id(void)
 {
     uint64_t id = 0;
 
@@ -164,7 +200,7 @@ void *entry_new(const struct entry_kind *kind)
         else if (field->type == FIELD_TEXTS)
             G_STRUCT_MEMBER(GStrv, entry, field->offset) = g_new0(char *, 1);
         else if (field->type == FIELD_ID)
-            G_STRUCT_MEMBER(uint64_t, entry, field->offset) = random_id();
+            G_STRUCT_MEMBER(uint64_t, entry, field->offset) = entry_random_id();
     }
     return entry;
 }
@@ -208,6 +244,12 @@ static json_t *field_to_json(enum field_type type, const void *member)
         return json_boolean(*(const bool *)member);
     case FIELD_COUNT:
         return json_integer(*(const unsigned *)member);
+    case FIELD_SECONDS:
+        return json_integer((json_int_t) * (const uint64_t *)member);
+    case FIELD_FEED:
+        return json_string(feed_words[*(const unsigned *)member]);
+    case FIELD_SCOPE:
+        return json_string(scope_words[*(const unsigned *)member]);
     case FIELD_ID:
         return json_sprintf("%016" PRIx64, *(const uint64_t *)member);
     default:
@@ -254,6 +296,19 @@ static bool read_texts(const json_t *value, GStrv *texts)
     return json_is_array(value);
 }
 
+static bool read_word(const json_t *value, const char *const *words, unsigned *index)
+{
+    for (*index = 0; words[*index]; ++*index)
+        if (g_strcmp0(json_string_value(value), words[*index]) == 0)
+            return true;
+    return false;
+}
+
+static bool is_whole(const json_t *value)
+{
+    return json_is_integer(value) && json_integer_value(value) >= 0;
+}
+
 static bool read_field(enum field_type type, const json_t *value, void *member)
 {
     switch (type) {
@@ -264,7 +319,14 @@ static bool read_field(enum field_type type, const json_t *value, void *member)
         return json_is_boolean(value);
     case FIELD_COUNT:
         *(unsigned *)member = (unsigned)MIN(json_integer_value(value), G_MAXUINT);
-        return json_is_integer(value) && json_integer_value(value) >= 0;
+        return is_whole(value);
+    case FIELD_SECONDS:
+        *(uint64_t *)member = (uint64_t)json_integer_value(value);
+        return is_whole(value);
+    case FIELD_FEED:
+        return read_word(value, feed_words, member);
+    case FIELD_SCOPE:
+        return read_word(value, scope_words, member);
     case FIELD_ID:
         return json_string_length(value) == 16 &&
                g_ascii_string_to_unsigned(json_string_value(value), 16, 1, G_MAXUINT64, member,

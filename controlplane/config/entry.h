@@ -38,6 +38,9 @@ extern const struct entry_kind *const entry_kinds[ENTRY_KINDS];
 GPtrArray *entry_list(const struct entry_kind *kind, const struct config *config);
 const char *entry_name(const void *entry);
 
+/* For a store or a task; never 0. */
+uint64_t entry_random_id(void);
+
 /* With every field at its default. The kind's `free` frees it. */
 void *entry_new(const struct entry_kind *kind);
 void *entry_copy(const struct entry_kind *kind, const void *entry);

@@ -28,6 +28,7 @@ struct admission {
     struct settings *settings;
     struct store_config *store; /* the thread only reads it */
     bool approved;              /* its name and its place are taken */
+    bool resetting;             /* `store` is a copy of one that is there, with its old id */
     settings_added_fn *done;
     void *context;
     GThread *thread;
@@ -128,6 +129,27 @@ static bool commit_addition(struct settings *settings, const struct entry_kind *
     return true;
 }
 
+/* NULL if it was removed or reset since. */
+static struct store_config *find_original(const struct admission *admission,
+                                          const struct config *config)
+{
+    struct store_config *store = config_find(config->stores, admission->store->name);
+
+    return store && store->id == admission->store->id ? store : NULL;
+}
+
+static void place_in(const struct admission *admission, struct config *config)
+{
+    struct store_config *original = find_original(admission, config);
+
+    if (!admission->resetting) {
+        g_ptr_array_add(config->stores, entry_copy(&store_entries, admission->store));
+    } else if (original) {
+        g_free(original->location);
+        original->location = g_strdup(admission->store->location);
+    }
+}
+
 /* The configuration as it will be with this store, and with all that are approved. */
 static struct config *anticipate(const struct admission *admission)
 {
@@ -137,7 +159,7 @@ static struct config *anticipate(const struct admission *admission)
     for (guint i = 0; i < settings->admissions->len; i++) {
         const struct admission *other = settings->admissions->pdata[i];
         if (other->approved || other == admission)
-            g_ptr_array_add(future->stores, entry_copy(&store_entries, other->store));
+            place_in(other, future);
     }
     return future;
 }
@@ -147,6 +169,9 @@ static bool check_admission(struct admission *admission, bool resolved)
     const struct settings_options *options = &admission->settings->options;
     g_autoptr(owned_config) future = anticipate(admission);
 
+    if (admission->resetting && !find_original(admission, future))
+        return error_set(&admission->error, "store %s was removed or reset by another command",
+                         admission->store->name);
     if (!config_validate(future, options->own_key, &admission->error))
         return false;
     return !resolved ||
@@ -197,6 +222,19 @@ static void take_text(char **field, char **text)
     *field = g_steal_pointer(text);
 }
 
+/* The options are those of now: they may have been set while the thread was at work. */
+static void commit_reset(struct admission *admission)
+{
+    struct config *candidate = config_copy(admission->settings->config);
+    struct store_config *store = find_original(admission, candidate);
+
+    place_in(admission, candidate);
+    take_text(&store->identity, &admission->identity);
+    store->id = entry_random_id();
+    if (commit(admission->settings, candidate, &admission->error))
+        log_info("reset store %s", admission->store->name);
+}
+
 /* Returns whether another step has started. */
 static bool advance(struct admission *admission)
 {
@@ -206,6 +244,10 @@ static bool advance(struct admission *admission)
     if (!admission->approved) {
         admission->approved = true;
         return start_step(admission);
+    }
+    if (admission->resetting) {
+        commit_reset(admission);
+        return false;
     }
     take_text(&admission->store->identity, &admission->identity);
     commit_addition(admission->settings, &store_entries,
@@ -224,21 +266,22 @@ static void on_step_ended(evutil_socket_t unused, short events, void *context)
         end_admission(admission);
 }
 
-static void admit(struct settings *settings, struct store_config *store, settings_added_fn *done,
-                  void *context)
+static void admit(struct settings *settings, struct store_config *store, bool resetting,
+                  settings_added_fn *done, void *context)
 {
     struct admission *admission = g_new(struct admission, 1);
 
     *admission = (struct admission){
         .settings = settings,
         .store = store,
+        .resetting = resetting,
         .done = done,
         .context = context,
         .step_ended = event_new(settings->options.base, -1, 0, on_step_ended, admission),
     };
     g_ptr_array_add(settings->admissions, admission);
     if (settings->admissions->len > ADMISSIONS_MAX)
-        error_set(&admission->error, "%d stores are being added already; try again later",
+        error_set(&admission->error, "%d stores are being added or reset already; try again later",
                   ADMISSIONS_MAX);
     if (admission->error || !check_admission(admission, false) || !start_step(admission))
         end_admission(admission);
@@ -250,7 +293,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
     g_autoptr(GError) error = NULL;
 
     if (kind == &store_entries) {
-        admit(settings, entry, done, context);
+        admit(settings, entry, false, done, context);
         return;
     }
     if (config_normalize(kind, entry, settings->config, &error))
@@ -258,6 +301,12 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
     else
         kind->free(entry);
     done(context, error ? NULL : entry, error);
+}
+
+void settings_reset_store(struct settings *settings, const struct store_config *store,
+                          settings_added_fn *done, void *context)
+{
+    admit(settings, entry_copy(&store_entries, store), true, done, context);
 }
 
 /* A copy of the configuration without `entry`, and the place where that was. */
@@ -313,7 +362,7 @@ void settings_free(struct settings *settings)
 
         g_thread_join(admission->thread);
         if (!admission->error)
-            error_set(&admission->error, "the daemon is stopping; add the store again");
+            error_set(&admission->error, "the daemon is stopping; start it, and try again");
         end_admission(admission);
     }
     g_ptr_array_unref(settings->admissions);

@@ -25,7 +25,7 @@ struct settings *settings_open(const struct settings_options *options, GError **
 /* Saves the configuration of a first start. */
 bool settings_remember(struct settings *settings, GError **error);
 
-/* Waits for stores that are being added, and drops them; their `done` runs, with an error. */
+/* Waits for stores being added or reset, and drops them; their `done` runs, with an error. */
 void settings_free(struct settings *settings);
 
 /* Valid until the next change. */
@@ -37,6 +37,13 @@ typedef void settings_added_fn(void *context, const void *entry, const GError *e
 /* Takes `entry`. `done` runs once: for a store possibly later, and for the others at once. */
 void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
                   settings_added_fn *done, void *context);
+
+/*
+ * Takes whatever is at the location of `store`, which is one of the configuration's, as a new store
+ * with the same name, options and tasks. `done` runs once, possibly later.
+ */
+void settings_reset_store(struct settings *settings, const struct store_config *store,
+                          settings_added_fn *done, void *context);
 
 /* Takes `entry`, which replaces the one of its name. Returns it as stored, or NULL. */
 const void *settings_replace(struct settings *settings, const struct entry_kind *kind, void *entry,

@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/path.h"
+#include "controlplane/base/units.h"
 #include "controlplane/config/address.h"
 #include "controlplane/config/pattern.h"
 #include "controlplane/config/place.h"
@@ -86,6 +87,57 @@ static bool check_location(const char *location, GError **error)
     return true;
 }
 
+static bool check_duration(const char *option, uint64_t seconds, GError **error)
+{
+    return seconds <= (uint64_t)CONFIG_DAYS_MAX * 86400 ||
+           error_set(error, "--%s may be at most %dd", option, CONFIG_DAYS_MAX);
+}
+
+static bool check_source(const struct store_config *store, GError **error)
+{
+    if (store->keep_seconds || store->keep_every_seconds)
+        return error_set(error,
+                         "store %s is a source, in which nothing is written; "
+                         "give --keep and --keep-every to its replica",
+                         store->name);
+    return check_duration("scan", store->scan_seconds, error);
+}
+
+static bool check_history(const struct store_config *store, GError **error)
+{
+    uint64_t keep = store->keep_seconds;
+    uint64_t every =
+        store->keep_every_seconds ? store->keep_every_seconds : CONFIG_KEEP_EVERY_SECONDS;
+
+    if (!keep)
+        return !store->keep_every_seconds ||
+               error_set(error, "--keep-every needs --keep, which says for how long");
+    if (!check_duration("keep", keep, error))
+        return false;
+    if (every > keep)
+        return error_set(error,
+                         "store %s would keep a moment every %s, but only for %s; "
+                         "give a longer --keep or a shorter --keep-every",
+                         store->name, units_exact_time(every).text, units_exact_time(keep).text);
+    if (keep > every * CONFIG_PERIODS_MAX)
+        return error_set(error,
+                         "a store may keep at most %d moments; give a shorter --keep, or a "
+                         "--keep-every of at least %s",
+                         CONFIG_PERIODS_MAX,
+                         units_exact_time((keep - 1) / CONFIG_PERIODS_MAX + 1).text);
+    return true;
+}
+
+static bool check_replica(const struct store_config *store, GError **error)
+{
+    if (store->feed != FEED_AUTO || store->scan_seconds)
+        return error_set(error,
+                         "store %s is a replica, whose own changes do not travel; "
+                         "give --feed and --scan to its source",
+                         store->name);
+    return check_history(store, error);
+}
+
 static bool check_store(const struct store_config *store, GError **error)
 {
     if (g_strv_length(store->accept) > CONFIG_PEERS_MAX)
@@ -97,7 +149,8 @@ static bool check_store(const struct store_config *store, GError **error)
     const char *repeated = first_repeated(store->accept);
     if (repeated)
         return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
-    return check_location(store->location, error);
+    return check_location(store->location, error) &&
+           (store->accept[0] ? check_replica(store, error) : check_source(store, error));
 }
 
 /* The PEER of PEER:STORE, or NULL for a store on this site. */

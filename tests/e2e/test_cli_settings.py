@@ -7,6 +7,7 @@ import pytest
 
 from support.control import assert_one_line
 from support.site import BUILD, Command
+from support.system import until
 
 
 def result_of(site, *arguments):
@@ -61,7 +62,9 @@ def test_peers(lab, site):
 
 @pytest.mark.parametrize("line", [
     "peer remove x", "peer set x --no-address", "store remove x", "store set x --privileged",
-    "task remove x", "task set x --no-prefix", "status x", "wait x",
+    "task remove x", "task set x --no-prefix", "status x", "wait x", "task pause x",
+    "task resume x --confirm-deletes", "store rescan x", "store reset x", "stat x key",
+    "restore x --at now --to there",
 ])
 def test_an_unknown_name(site, line):
     assert_refused(site, line.split(), "there is no", '"x"')
@@ -70,7 +73,8 @@ def test_an_unknown_name(site, line):
 def test_stores(lab, stocked):
     assert result_of(stocked, "store", "set", "one", "--accept", "a", "--accept=b",
                      "--privileged") == {
-        "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True}
+        "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True,
+        "feed": "auto", "scan_seconds": 0, "keep_seconds": 0, "keep_every_seconds": 0}
     assert "a, b" in stocked.spate("store", "list").stdout
     assert not result_of(stocked, "store", "set", "one", "--no-privileged")["privileged"]
     assert_refused(stocked, ["store", "set", "src", "--accept", "a"], "is a source")
@@ -80,6 +84,59 @@ def test_stores(lab, stocked):
     assert [store["name"] for store in result_of(stocked, "store", "list")] == ["src", "two"]
     assert (lab.path / "one" / "file").read_text() == "stays"
     assert os.listdir(lab.path / "src") == []
+
+
+def test_scans_and_history(lab, stocked):
+    stocked.spate("store", "set", "src", "--feed", "Inotify", "--scan", "90")
+    stocked.spate("store", "set", "one", "--keep", "2w", "--keep-every", "30m")
+    stocked.restart()
+    shown = stocked.spate("store", "list").stdout
+    assert all(words in shown
+               for words in ("feed: inotify", "scan: 1m30s", "keep: 14d", "keep every: 30m"))
+
+    assert_refused(stocked, ["store", "set", "src", "--keep", "1d"], "is a source")
+    assert_refused(stocked, ["store", "set", "one", "--scan", "1d"], "is a replica")
+    assert_refused(stocked, ["store", "set", "one", "--keep", "10m"], "shorter --keep-every")
+    assert_refused(stocked, ["store", "add", "new", lab.path / "new", "--accept", "a",
+                             "--keep-every", "1h"], "needs --keep")
+    assert not (lab.path / "new").exists()
+
+    source = result_of(stocked, "store", "set", "src", "--scan", "auto")
+    assert (source["feed"], source["scan_seconds"]) == ("inotify", 0)
+    replica = result_of(stocked, "store", "set", "one", "--no-keep")
+    assert (replica["keep_seconds"], replica["keep_every_seconds"]) == (0, 0)
+
+
+@pytest.mark.parametrize("name", ["src", "one"])
+def test_a_reset_takes_a_replaced_disk(lab, stocked, name):
+    stocked.spate("store", "set", "one", "--keep", "1d")
+    stocked.spate("task", "add", "dr", "src", "one", "--deletes")
+    (lab.path / "src" / "old").write_text("old")
+    stocked.wait()
+    before = [result_of(stocked, kind, "list") for kind in ("store", "task")]
+
+    (lab.path / name).rename(lab.path / "old disk")
+    lab.directory(name)
+    (lab.path / "src" / "new").write_text("new")
+    stocked.until_store(name, "missing")
+    assert stocked.spate("store", "reset", name).stdout == ""
+    stocked.until_store(name, "ready")
+    until(lambda: (lab.path / "one" / "new").exists() and (lab.path / "one" / "old").exists(),
+          "the copy to go on")
+    stocked.restart()
+    stocked.wait()
+    assert [result_of(stocked, kind, "list") for kind in ("store", "task")] == before
+    for key in ("one/old", "old disk/old", "one/new"):
+        assert (lab.path / key).read_text() == key[-3:]
+
+
+def test_a_reset_has_the_checks_of_an_addition(lab, stocked):
+    (lab.path / "one").rename(lab.path / "old disk")
+    (lab.path / "one").symlink_to("src")
+    assert_refused(stocked, ["store", "reset", "one"], "overlaps store src")
+    assert os.listdir(lab.path / "src") == []
+    (lab.path / "src").rmdir()
+    assert_refused(stocked, ["store", "reset", "src"], "is missing")
 
 
 def test_a_location_may_be_relative_and_any_bytes(lab, site):
@@ -146,7 +203,8 @@ def test_of_clashing_stores_added_at_once_one_wins(lab, site, names, locations):
 
 def test_tasks(stocked):
     task = {"name": "dr", "source": "src", "targets": ["one", "two"], "prefix": "a/b",
-            "include": ["*.c", "\\\\*\\xff"], "exclude": ["-old/"], "workers": 3}
+            "include": ["*.c", "\\\\*\\xff"], "exclude": ["-old/"], "workers": 3,
+            "only": "all", "deletes": False, "paused": False}
     assert result_of(stocked, "task", "add", "dr", "src", "one", "--prefix", "./a//b/", "two",
                      "--include", "*.c", "--include", b"\\*\xff", "--exclude", "-old/",
                      "--workers", "3") == task
@@ -166,6 +224,21 @@ def test_tasks(stocked):
     assert_refused(stocked, ["store", "set", "two", "--accept", "x"], "--accept berlin")
     stocked.spate("task", "remove", "dr")
     assert stocked.status()["tasks"] == []
+
+
+def test_a_pause_and_the_options_of_deletes_are_durable(stocked):
+    stocked.spate("task", "add", "dr", "src", "one", "--deletes", "--only", "live")
+    for _ in range(2):
+        assert result_of(stocked, "task", "pause", "dr")["paused"]
+    stocked.kill()
+    stocked.start()
+    assert stocked.spate("task", "list").stdout.split()[-4:] == [
+        "only:", "live", "deletes", "paused"]
+
+    task = result_of(stocked, "task", "set", "dr", "--no-deletes", "--only", "all")
+    assert (task["deletes"], task["only"], task["paused"]) == (False, "all", True)
+    for options in ([], ["--confirm-deletes"]):
+        assert not result_of(stocked, "task", "resume", "dr", *options)["paused"]
 
 
 @pytest.mark.parametrize("line, words", [

@@ -1,4 +1,4 @@
-"""`status` and `wait`, as a person sees them."""
+"""`status`, `wait`, `stat` and `events`, as a person sees them."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import select
 import pytest
 
 from support import trees
-from support.control import assert_one_line
+from support.control import assert_one_line, connect, request
 from support.replication import Replication
 from support.site import BUILD, launch
 from support.system import DEADLINE, NOBODY, until
@@ -64,6 +64,89 @@ def test_status_names_a_parked_key_and_its_cause(lab):
     shown = site.spate("status").stdout
     assert f"closed: {local.parked()['closed']}" in shown
     assert re.search(r"dropped.*owner 1", shown)
+
+
+def test_status_shows_the_feed_and_a_pause(pair):
+    pair.copy()
+    pair.sender.spate("store", "set", pair.name, "--feed", "none")
+    pair.sender.spate("task", "pause", pair.name)
+    pair.until_state("paused")
+    reason = until(lambda: pair.source_status()["feed_reason"], "the feed to be closed")
+    shown = pair.sender.spate("status").stdout
+    assert re.search(rf"^data +source +\w+ +scan .*\n +feed: {re.escape(reason)}$", shown, re.M)
+    assert re.search(r" paused .*\n.*`spate task resume data`", shown)
+    assert_one_line(pair.wait(code=1), "paused")
+
+
+def test_status_says_how_to_confirm_held_deletes(pair):
+    for number in range(1100):
+        (pair.source / str(number)).touch()
+    pair.copy("--deletes")
+    pair.sender.stop()
+    for path in list(pair.source.iterdir()):
+        path.unlink()
+    pair.sender.start()
+    until(lambda: pair.status()["held_deletes"] == 1100, "the deletes to be held")
+    command = re.search(r"1,100 deletes held.*`spate (.*)`", pair.sender.spate("status").stdout)[1]
+    pair.sender.spate(*command.split())
+    pair.sync()
+
+
+def test_a_rescan_finds_what_no_feed_reports(pair):
+    pair.copy()
+    pair.sender.spate("store", "set", pair.name, "--feed", "none", "--scan", "1d")
+    pair.sync()
+    trees.write(pair.source / "file", 10)
+    assert pair.sender.spate("store", "rescan", pair.name).stdout == ""
+    pair.until_arrived("file")
+
+
+def test_stat(pair):
+    key = os.fsdecode(b"folder/\xff\x1b\\")
+    (pair.source / "folder").mkdir()
+    trees.write(pair.source / key, 2048)
+    pair.copy()
+
+    def facts(path):
+        return json.loads(pair.sender.spate("stat", pair.name, path, "--json").stdout)
+
+    assert (facts(key)["key"], facts(key)["size"]) == (r"folder/\xff\x1b\\", 2048)
+    assert facts(f".//{key}/") == facts(pair.source / key) == facts(key)
+    assert facts(".")["type"] == "directory"
+    shown = pair.sender.spate("stat", pair.name, key).stdout
+    assert "2.0 KiB" in shown and facts(key)["version"] in shown and "\x1b" not in shown
+    assert re.search(r"^data +tokyo:data-copy +in-sync$", shown, re.MULTILINE)
+    for path, words in [("unknown", "unknown"), ("../x", "has .."), (pair.replica, "not inside")]:
+        assert_one_line(pair.sender.spate("stat", pair.name, path, code=1), words)
+
+
+def test_a_subscription_on_the_socket(pair):
+    with connect(pair.sender) as connection, connection.makefile("rb") as lines:
+        connection.sendall(request("events"))
+        assert json.loads(next(lines))["result"] == {"subscribed": True}
+        pair.receiver.stop()
+        down = json.loads(next(lines))
+        assert (down["method"], "id" in down) == ("event", False)
+        assert (down["params"]["event"], down["params"]["peer"]) == ("link", "tokyo")
+        assert down["params"]["reason"]
+        pair.receiver.start()
+        assert any(json.loads(line)["params"]["reason"] is None for line in lines)
+
+
+@pytest.mark.parametrize("options, pattern", [
+    ([], rb"Z sent +data odd\\x1b to tokyo:data-copy by task data\n"),
+    (["--json"], rb'(?m)^{(?=.*"event":"sent").*"key":"odd\\\\x1b".*}\n'),
+], ids=["for people", "json"])
+def test_events_come_at_once_until_the_daemon_stops(pair, options, pattern):
+    pair.copy()
+    command = pair.sender.spate_in_background("events", *options)
+    output = command.process.stdout.fileno()
+    until(lambda: (pair.source / "probe").touch() or select.select([output], [], [], 0)[0],
+          "the subscription to begin")
+    trees.write(pair.source / "odd\x1b", 10)
+    read_until(output, pattern)
+    pair.sender.stop()
+    assert "the daemon stopped" in command.finish(3).stderr
 
 
 def test_a_timeout_says_what_is_outstanding(stranded):

@@ -117,7 +117,7 @@ def test_a_home_that_was_moved_into_a_store(lab, site):
 
 
 @pytest.mark.parametrize("damage, words", [
-    (lambda text: json.dumps({**json.loads(text), "version": 2}), "newer spated"),
+    (lambda text: json.dumps({**json.loads(text), "version": 3}), "newer spated"),
     (lambda text: text[:-9], "damaged"),
     (lambda text: text.replace("berlin", "b e"), "damaged"),
 ])
@@ -135,7 +135,14 @@ def test_each_malformed_request_gets_one_error(site):
         (b"\xff\x00 nonsense\n", -32700),
         (b"[" * 100000 + b"\n", -32700),
         (b"x" * 9 * MIB + b"\n", -32600),
-        (request("task.pause"), -32601),
+        (request("task.rename"), -32601),
+        (request("task.pause"), -32602),
+        (request("task.resume", name="a", confirm_deletes="yes"), -32602),
+        (request("events", store="a"), -32602),
+        (request("stat", store="a"), -32602),
+        (request("restore", store="a", at="yesterday", to="/a"), -32602),
+        (request("store.add", name="a", location="/a", feed="poll"), -32602),
+        (request("task.add", name="a", source="b", targets=["c"], only=1), -32602),
         (request("id", rotate=True), -32602),
         (request("status", task=7), -32602),
         (request("peer.remove"), -32602),

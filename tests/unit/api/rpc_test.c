@@ -1,3 +1,4 @@
+#include "controlplane/api/events.h"
 #include "controlplane/api/rpc.h"
 
 #include <signal.h>
@@ -22,11 +23,18 @@ struct fixture {
     unsigned calls;
     struct rpc_call *held;
     unsigned cancelled;
+    struct events *events;
+    bool events_wanted;
 };
 
 static void count_cancellation(void *context)
 {
     ((struct fixture *)context)->cancelled++;
+}
+
+static void note_wanted(void *context, bool is_wanted)
+{
+    ((struct fixture *)context)->events_wanted = is_wanted;
 }
 
 /* "hold" and "wait" are answered by the test; only "wait" can be cancelled. */
@@ -40,6 +48,8 @@ static void handle(void *context, struct rpc_call *call, const char *method, jso
         rpc_on_cancel(call, count_cancellation, fixture);
     if (strcmp(method, "wait") == 0 || strcmp(method, "hold") == 0)
         fixture->held = call;
+    else if (strcmp(method, "events") == 0)
+        events_subscribe(fixture->events, call);
     else
         rpc_reply(call, json_sprintf("%*s", strcmp(method, "large") == 0 ? 100000 : 0, method));
 }
@@ -67,6 +77,7 @@ static int set_up(void **context)
 
     signal(SIGPIPE, SIG_IGN);
     fixture->base = event_base_new();
+    fixture->events = events_new(note_wanted, fixture);
     fixture->home = home_open(path, NULL);
     fixture->server = rpc_listen(fixture->base, fixture->home, handle, fixture, NULL);
     fixture->client = connect_client(fixture);
@@ -80,6 +91,7 @@ static int tear_down(void **context)
 
     close(fixture->client);
     rpc_close(fixture->server);
+    events_free(fixture->events);
     event_base_free(fixture->base);
     int litter = rmdir(fixture->home->path);
     home_close(fixture->home);
@@ -224,6 +236,68 @@ static void a_client_too_many_is_told(void **state)
     assert_heard(fixture, 1, "again");
 }
 
+static void subscribe(const struct fixture *fixture, const char *answer)
+{
+    say(fixture, REQUEST("events"));
+    assert_heard(fixture, 1, answer);
+}
+
+static void events_are_wanted_only_while_somebody_subscribes(void **state)
+{
+    struct fixture *fixture = *state;
+    int subscribers[EVENTS_SUBSCRIBERS_MAX];
+
+    for (size_t i = 0; i < G_N_ELEMENTS(subscribers); i++) {
+        subscribe(fixture, "\"subscribed\":true");
+        subscribers[i] = fixture->client;
+        fixture->client = connect_client(fixture);
+    }
+    subscribe(fixture, "limit");
+    for (size_t i = 0; i < G_N_ELEMENTS(subscribers); i++) {
+        assert_true(fixture->events_wanted);
+        close(subscribers[i]);
+        settle(fixture);
+    }
+    assert_false(fixture->events_wanted);
+}
+
+static GStrv hear_lines(const struct fixture *fixture)
+{
+    g_autoptr(GString) heard = g_string_new(NULL);
+    char buffer[64 * 1024];
+
+    settle(fixture);
+    for (ssize_t got; (got = recv(fixture->client, buffer, sizeof buffer, 0)) > 0; settle(fixture))
+        g_string_append_len(heard, buffer, got);
+    return g_strsplit(g_strchomp(heard->str), "\n", -1);
+}
+
+static void a_slow_subscriber_is_told_what_it_lost(void **state)
+{
+    enum {
+        SIZE = 1000,
+        COUNT = 3 * EVENTS_BACKLOG_BYTES / SIZE
+    };
+    struct fixture *fixture = *state;
+    json_auto_t *batch = json_pack("[{so}]", "key", json_sprintf("%*s", SIZE, ""));
+
+    subscribe(fixture, "subscribed");
+    for (int i = 0; i < COUNT; i++) {
+        events_publish(fixture->events, batch);
+        event_base_loop(fixture->base, EVLOOP_NONBLOCK);
+    }
+
+    g_auto(GStrv) lines = hear_lines(fixture);
+    unsigned kept = g_strv_length(lines) - 1;
+    g_autofree char *notice =
+        g_strdup_printf("\"dropped\",\"store\":null,\"count\":%u}", COUNT - kept);
+    assert_in_range(kept, COUNT / 4, COUNT * 2 / 3);
+    assert_non_null(strstr(lines[kept], notice));
+
+    events_publish_link(fixture->events, "tokyo", NULL);
+    assert_heard(fixture, 1, "\"link\",\"store\":null,\"peer\":\"tokyo\",\"reason\":null");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -238,6 +312,9 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_client_that_does_not_read_is_not_served, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_client_too_many_is_told, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(events_are_wanted_only_while_somebody_subscribes, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_slow_subscriber_is_told_what_it_lost, set_up, tear_down),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

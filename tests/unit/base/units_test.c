@@ -52,6 +52,7 @@ static void reads_times(void **state)
                                                       {"1h30m", 5400000000},
                                                       {"1h 30m", 5400000000},
                                                       {"7d", 604800000000},
+                                                      {"1w", 604800000000},
                                                       {0}});
 }
 
@@ -86,6 +87,9 @@ static void writes_for_people(void **state)
     assert_string_equal(units_time(125).text, "2m 5s");
     assert_string_equal(units_time(3720).text, "1h 2m");
     assert_string_equal(units_time(90000).text, "1d 1h");
+    assert_string_equal(units_exact_time(0).text, "0s");
+    assert_string_equal(units_exact_time(90001).text, "1d1h1s");
+    assert_string_equal(units_exact_time(UINT64_MAX).text, "213503982334601d7h15s");
 }
 
 int main(void)

@@ -68,6 +68,12 @@ static void keeps_every_field_and_any_bytes(void **state)
             "{\"name\": \"t\", \"source\": \"s\", \"targets\": [\"a\", \"b:c\"], \"workers\": 3,"
             " \"prefix\": \"p\", \"exclude\": [\"\\\\xfe*\"]}");
     store->id = UINT64_MAX;
+    store->feed = FEED_NONE;
+    store->scan_seconds = 5;
+    store->keep_seconds = UINT64_C(1) << 40;
+    store->keep_every_seconds = 7;
+    task->only = SCOPE_LIVE;
+    task->deletes = task->paused = true;
     assert_true(config_save(fixture->home, saved, NULL, NULL));
     assert_true(config_load(fixture->home, &loaded, NULL));
 
@@ -84,8 +90,31 @@ static void keeps_every_field_and_any_bytes(void **state)
     assert_string_equal(task_back->prefix, "p");
     assert_string_equal(task_back->exclude[0], "\xfe*");
     assert_null(task_back->include[0]);
+    assert_true(store_back->feed == FEED_NONE && store_back->scan_seconds == 5);
+    assert_true(store_back->keep_seconds == UINT64_C(1) << 40 &&
+                store_back->keep_every_seconds == 7);
+    assert_true(task_back->only == SCOPE_LIVE && task_back->deletes && task_back->paused);
     assert_int_equal(stat(fixture->file, &status), 0);
     assert_int_equal(status.st_mode & 0777, 0600);
+}
+
+static void reads_version_1(void **state)
+{
+    const struct fixture *fixture = *state;
+    g_autoptr(owned_config) loaded = NULL;
+    char text[] = "{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'name': 's',"
+                  " 'id': '0000000000000001', 'location': '/s', 'identity': 'i', 'accept': [],"
+                  " 'privileged': false}], 'tasks': [{'name': 't', 'id': '0000000000000002',"
+                  " 'source': 's', 'targets': ['b:c'], 'prefix': '', 'include': [], 'exclude': [],"
+                  " 'workers': 0}]}";
+
+    assert_true(g_file_set_contents(fixture->file, g_strdelimit(text, "'", '"'), -1, NULL));
+    assert_true(config_load(fixture->home, &loaded, NULL));
+
+    const struct store_config *store = config_find(loaded->stores, "s");
+    const struct task_config *task = config_find(loaded->tasks, "t");
+    assert_true(store->feed == FEED_AUTO && store->scan_seconds == 0 && store->keep_seconds == 0);
+    assert_true(task->only == SCOPE_ALL && !task->deletes && !task->paused);
 }
 
 static void no_file_is_a_first_start(void **state)
@@ -100,7 +129,7 @@ static void no_file_is_a_first_start(void **state)
 static void refuses_a_newer_or_damaged_file(void **state)
 {
     static const char *const cases[][2] = {
-        {"{'version': 2, 'all': 'new'}", "newer spated"},
+        {"{'version': 3, 'all': 'new'}", "newer spated"},
         {"", "damaged"},
         {"{'version': 1, 'site': 'a', 'peers': [", "line 1"},
         {"[]", "\"version\""},
@@ -109,6 +138,9 @@ static void refuses_a_newer_or_damaged_file(void **state)
         {"{'version': 1, 'site': 'a', 'peers': [{'name': 7}]}", "must be a string"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'id': '12'}]}", "hexadecimal"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'accept': ['a', 1]}]}", "array"},
+        {"{'version': 2, 'site': 'a', 'peers': [], 'stores': [{'feed': 'poll'}]}",
+         "inotify or none"},
+        {"{'version': 2, 'site': 'a', 'peers': [], 'stores': [{'keep_seconds': -1}]}", "0 or more"},
     };
     const struct fixture *fixture = *state;
 
@@ -143,6 +175,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(keeps_every_field_and_any_bytes, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(reads_version_1, set_up, tear_down),
         cmocka_unit_test_setup_teardown(no_file_is_a_first_start, set_up, tear_down),
         cmocka_unit_test_setup_teardown(refuses_a_newer_or_damaged_file, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_failed_save_leaves_the_old_file, set_up, tear_down),

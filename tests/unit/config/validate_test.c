@@ -103,6 +103,38 @@ static void refuses_wrong_stores_and_tasks(void **state)
     }
 }
 
+static void judges_scans_and_history(void **state)
+{
+    static const char *const cases[][3] = {
+        {"", "'feed': 'none', 'scan_seconds': 1", NULL},
+        {"", "'scan_seconds': 315360001", "at most 3650d"},
+        {"", "'keep_seconds': 3600", "is a source"},
+        {"", "'keep_every_seconds': 1", "is a source"},
+        {"'a'", "'feed': 'inotify'", "is a replica"},
+        {"'a'", "'scan_seconds': 1", "is a replica"},
+        {"'a'", "'keep_seconds': 3600", NULL},
+        {"'a'", "'keep_seconds': 3599", "every 1h, but only for 59m59s"},
+        {"'a'", "'keep_every_seconds': 1", "needs --keep"},
+        {"'a'", "'keep_seconds': 100000, 'keep_every_seconds': 1", NULL},
+        {"'a'", "'keep_seconds': 100001, 'keep_every_seconds': 1", "at least 2s"},
+        {"'a'", "'keep_seconds': 315360000", NULL},
+        {"'a'", "'keep_seconds': 9223372036854775807", "at most 3650d"},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_autoptr(owned_config) config = config_new("berlin");
+        g_autofree char *text = g_strdup_printf(
+            "{'name': 'a', 'location': '/x', 'accept': [%s], %s}", cases[i][0], cases[i][1]);
+
+        add(config, &store_entries, text);
+        if (cases[i][2])
+            assert_refused(config, "", cases[i][2]);
+        else
+            assert_true(config_validate(config, "", NULL));
+    }
+}
+
 static void refuses_wrong_peers(void **state)
 {
     g_autofree char *own = key_word();
@@ -171,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(refuses_wrong_stores_and_tasks),
+        cmocka_unit_test(judges_scans_and_history),
         cmocka_unit_test(refuses_wrong_peers),
         cmocka_unit_test(keeps_what_a_task_uses),
         cmocka_unit_test(holds_to_its_limits),
