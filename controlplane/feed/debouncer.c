@@ -169,6 +169,11 @@ static void begin_wait(struct debouncer *debouncer, const char *key, int64_t now
     g_tree_insert(debouncer->waits, wait->key, wait);
 }
 
+void debouncer_entries_changed(struct debouncer *debouncer, const char *directory, int64_t now)
+{
+    begin_wait(debouncer, directory, now, DEBOUNCE_ENTRIES);
+}
+
 void debouncer_created(struct debouncer *debouncer, const char *key, int64_t now)
 {
     begin_wait(debouncer, key, now, DEBOUNCE_CREATE);

@@ -8,6 +8,7 @@
 /* Times are microseconds of g_get_monotonic_time(). */
 enum {
     DEBOUNCE_CREATE = 10 * 1000,
+    DEBOUNCE_ENTRIES = 250 * 1000, /* else a busy directory would travel as often as its files */
     DEBOUNCE_WRITE = 1000 * 1000,
     DEBOUNCE_WRITE_MAX = 60 * 1000 * 1000,
     DEBOUNCE_BYTES_PER_MICROSECOND = 50,
@@ -26,7 +27,8 @@ void debouncer_rename(struct debouncer *debouncer, const char *from, const char 
 /* Hints what waits beneath `from`, by its key beneath `to`. */
 void debouncer_move_beneath(struct debouncer *debouncer, const char *from, const char *to);
 
-/* These two begin a wait, or join the one that is pending. */
+/* These three begin a wait, or join the one that is pending. */
+void debouncer_entries_changed(struct debouncer *debouncer, const char *directory, int64_t now);
 void debouncer_created(struct debouncer *debouncer, const char *key, int64_t now);
 void debouncer_written(struct debouncer *debouncer, const char *key, int64_t now);
 bool debouncer_is_waiting(const struct debouncer *debouncer, const char *key);

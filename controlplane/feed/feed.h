@@ -10,8 +10,8 @@
 /* These run on the feed's own thread, one at a time and in order. They must not block. */
 struct feed_listener {
     /*
-     * Takes over an array of keys. A name that came or went brings its parent's key too. Of a
-     * directory that came, went or moved, only its own key is given. A rename gives the new key
+     * Takes over an array of keys. A name that came or went brings its parent's key soon after. Of
+     * a directory that came, went or moved, only its own key is given. A rename gives the new key
      * right before the old one, in the same array.
      */
     void (*hint)(void *context, GPtrArray *keys);

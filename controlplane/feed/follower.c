@@ -7,8 +7,16 @@
 #include "controlplane/steward/health.h"
 #include "controlplane/task/outflow.h"
 
+/*
+ * After a look, hints gather for this long for each key that it had. A lone change never waits, and
+ * above 10,000 a second the batches grow until the longest pause is reached.
+ */
+#define GATHER_PER_KEY 100
+#define GATHER_LONGEST MILLISECONDS(100)
+
 enum {
-    KEYS_PER_LOOK = 512,
+    KEYS_PER_LOOK = 4096,
+    GATHER_FROM = 8,
     /* Past this a scan is cheaper than the memory. */
     BACKLOG_MAX = 256 * 1024,
 };
@@ -41,6 +49,7 @@ struct follower {
     GQueue words;
     size_t backlog;
     struct look *look;
+    struct timer gathering;
 
     /* Directories that are hinted as a whole wait for the next scan of subtrees. */
     GHashTable *came;
@@ -84,7 +93,7 @@ bool follower_sees_all(const struct follower *follower)
 
 bool follower_is_busy(const struct follower *follower)
 {
-    return follower->look || follower->scan;
+    return follower->look || follower->scan || follower->backlog > 0 || follower->sweep_ticket != 0;
 }
 
 static void mend_gap(struct follower *follower, bool overflow)
@@ -192,6 +201,8 @@ static void look_at_hints(struct follower *follower)
         word_free(g_queue_pop_head(&follower->words));
     }
     follower->backlog -= keys->len;
+    if (keys->len >= GATHER_FROM && follower->words.length == 0)
+        timer_start(&follower->gathering, MIN((int64_t)keys->len * GATHER_PER_KEY, GATHER_LONGEST));
     if (keys->len > 0) {
         follower->look =
             look_start(follower->steward, keys,
@@ -202,10 +213,15 @@ static void look_at_hints(struct follower *follower)
 /* One look at a time, so that a rename's new key is minted before its old one is missed. */
 static void advance(struct follower *follower)
 {
-    if (!follower->look)
+    if (!follower->look && (!follower->gathering.place || follower->looked_at < follower->asked))
         look_at_hints(follower);
     if (!follower->scan)
         scan_hinted_directories(follower);
+}
+
+static void gathered(void *follower)
+{
+    advance(follower);
 }
 
 static void hear(struct errand *errand)
@@ -342,7 +358,8 @@ static void stop_following(struct follower *follower)
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
     g_queue_clear_full(&follower->words, word_free);
-    follower->backlog = 0;
+    follower->backlog = follower->sweep_ticket = 0;
+    timer_stop(&follower->gathering);
 
     g_hash_table_remove_all(follower->came);
     g_hash_table_remove_all(follower->went);
@@ -371,6 +388,7 @@ struct follower *follower_new(struct steward *steward, const struct store_config
     follower->steward = steward;
     follower->location = g_strdup(store->location);
     follower->choice = store->feed;
+    timer_init(&follower->gathering, steward->loop, gathered, follower);
     follower->came = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     follower->went = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 

@@ -3,6 +3,20 @@
 #include "controlplane/feed/mint.h"
 #include "controlplane/steward/health.h"
 
+/* So many keys are sorted, and then travel directory by directory, which is cheaper at both ends.
+ */
+enum {
+    SORTED_FROM = 128
+};
+
+/* The order of minting: a rename must be known before its old name is missed. */
+enum rank {
+    RANK_SHAPE,
+    RANK_CONTENT,
+    RANK_GONE,
+    RANKS,
+};
+
 struct look {
     struct job job;
     struct steward *steward;
@@ -27,21 +41,40 @@ static bool is_to_be_minted(struct steward *steward, const struct look_plan *pla
     return plan->consider(plan->context, sighting, &known) && !sighting->error;
 }
 
-void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again)
+static enum rank rank_of(const struct sighting *sighting)
+{
+    if (sighting->from || sighting->item.type == ITEM_DIRECTORY)
+        return RANK_SHAPE;
+    return sighting->item.type == ITEM_ABSENT ? RANK_GONE : RANK_CONTENT;
+}
+
+static void mint_rank(const struct sightings *sightings, enum rank rank,
+                      const struct look_plan *plan, GPtrArray *again)
 {
     struct steward *steward = sightings->steward;
 
     for (guint i = 0; i < sightings->list->len; i++) {
         const struct sighting *sighting = &g_array_index(sightings->list, struct sighting, i);
 
-        if (!is_to_be_minted(steward, plan, sighting))
+        if (rank_of(sighting) != rank || !is_to_be_minted(steward, plan, sighting))
             continue;
         if (!mint_sighting(steward, sighting, sightings->head, plan->flags))
             g_ptr_array_add(again, g_strdup(sighting->key));
         else if (sighting->from && sighting->from_item.type != ITEM_ABSENT)
             g_ptr_array_add(again, g_strdup(sighting->from));
     }
-    steward_sync_oplog(steward);
+}
+
+void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again)
+{
+    for (enum rank rank = 0; rank < RANKS; rank++)
+        mint_rank(sightings, rank, plan, again);
+    steward_sync_oplog(sightings->steward);
+}
+
+static int compare_lookups(const void *a, const void *b)
+{
+    return strcmp(((const struct store_lookup *)a)->key, ((const struct store_lookup *)b)->key);
 }
 
 static void stat_keys(struct job *job)
@@ -52,6 +85,8 @@ static void stat_keys(struct job *job)
 
     for (guint i = 0; i < look->keys->len; i++)
         lookups[i].key = look->keys->pdata[i];
+    if (look->keys->len >= SORTED_FROM)
+        qsort(lookups, look->keys->len, sizeof(*lookups), compare_lookups);
     store->calls->stat(store, lookups, look->keys->len);
     for (guint i = 0; i < look->keys->len; i++)
         sightings_add(&look->sightings, &lookups[i]);

@@ -14,7 +14,7 @@ struct look_plan {
     void *context;
 };
 
-/* Looks at keys on a worker, in order, and mints what is news. Takes a reference to `keys`. */
+/* Looks at keys on a worker, and mints what is news. Takes a reference to `keys`. */
 struct look *look_start(struct steward *steward, GPtrArray *keys, struct look_plan plan);
 /* Nothing of the plan will be called. */
 void look_cancel(struct look *look);

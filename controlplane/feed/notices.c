@@ -121,12 +121,12 @@ static void retry_denied(struct drain *drain, const char *changed)
     explore(drain, &keys);
 }
 
-static void hint_parent(struct watcher *watcher, GString *key)
+static void hint_parent(const struct drain *drain, GString *key)
 {
     const char *slash = memrchr(key->str, '/', key->len);
 
     g_string_truncate(key, slash ? (size_t)(slash - key->str) : 0);
-    debouncer_hint(watcher->debouncer, key->str);
+    debouncer_entries_changed(drain->watcher->debouncer, key->str, drain->now);
 }
 
 /* False if the entry has no key to hint. */
@@ -169,9 +169,9 @@ static void take_rename(struct drain *drain, const struct notice *notice)
             debouncer_move_beneath(watcher->debouncer, from, to);
     }
     if (to)
-        hint_parent(watcher, drain->key);
+        hint_parent(drain, drain->key);
     if (from)
-        hint_parent(watcher, drain->old_key);
+        hint_parent(drain, drain->old_key);
 }
 
 static void take_directory(struct drain *drain, const char *key, unsigned what)
@@ -215,7 +215,7 @@ static void take_change(struct drain *drain, const struct notice *notice)
     else
         take_file(drain, drain->key->str, notice->what);
     if (notice->what & (NOTICE_CREATED | NOTICE_DELETED))
-        hint_parent(drain->watcher, drain->key);
+        hint_parent(drain, drain->key);
 }
 
 static void take(void *context, const struct notice *notice)

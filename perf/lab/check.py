@@ -60,7 +60,8 @@ def require_equal(source: Path, copy: Path, exact: bool) -> None:
         for fact, value in source_tree.describe(key, status).items():
             if copied[fact] != value:
                 raise LabError(f"wrong copy: {key!r} has {fact} {copied[fact]!r}, not {value!r}")
-        if stat.S_ISREG(status.st_mode) and not _same_content(f"{source}/{key}", f"{copy}/{key}"):
+        has_bytes = stat.S_ISREG(status.st_mode) and status.st_size + copied_status.st_size > 0
+        if has_bytes and not _same_content(f"{source}/{key}", f"{copy}/{key}"):
             raise LabError(f"wrong copy: {key!r} has other content")
     if extra := next(found, None):
         raise LabError(f"wrong copy: {extra[0]!r} is not in the source")

@@ -35,13 +35,15 @@ def make_directories(root: Path, count: int) -> list[Path]:
     return directories
 
 
-def write_small(root: Path, numbers: range, size: int) -> None:
+def write_small(root: Path, numbers: range, size: int, one_in: int = 1) -> None:
+    """Only one file in `one_in` gets content."""
     for number in numbers:
         directory = f"{root}/{number // FILES_IN_A_DIRECTORY:05}"
         if number % FILES_IN_A_DIRECTORY == 0:
             os.mkdir(directory)
         with open(f"{directory}/{number:07}.bin", "wb", buffering=0) as file:
-            file.write(os.urandom(size))
+            if number % one_in == 0:
+                file.write(os.urandom(size))
 
 
 def walk(root: Path, prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
@@ -62,7 +64,7 @@ def warm(root: Path) -> Room:
     buffer = bytearray(MIB)
     for key, status in walk(root):
         entries += 1
-        if stat.S_ISREG(status.st_mode):
+        if stat.S_ISREG(status.st_mode) and status.st_size > 0:
             size += status.st_size
             with open(f"{root}/{key}", "rb", buffering=0) as file:
                 while file.readinto(buffer):

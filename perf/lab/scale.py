@@ -8,8 +8,10 @@ from .race import Course, new_source, race
 from .results import Goal, Row, Section, number, spread
 from .spate import Spate
 
-COUNTS = (250_000, 500_000, 1_000_000, 2_000_000)
+COUNTS = (250_000, 2_000_000)
 FILE_SIZE = 256
+# The rest are empty: tmpfs takes a page for any content, and two such trees would not fit.
+ONE_IN = 16
 MEMORY_LIMIT_MIB = 512
 LINEAR_WITHIN = 1.25
 
@@ -45,12 +47,13 @@ def scale(options: Options) -> list[Section]:
     counts = [options.scaled(count) for count in COUNTS]
     rows: list[Row] = []
     every_sample: list[Sample] = []
-    with new_source(options, "ext4", Room(entries=counts[-1])) as source:
+    with new_source(options, "tmpfs", Room(entries=counts[-1])) as source:
         for written, count in zip([0, *counts], counts):
-            data.write_small(source, range(written, count), FILE_SIZE)
-            course = Course(f"scale {count}", source, "ext4", rounds=1)
+            data.write_small(source, range(written, count), FILE_SIZE, ONE_IN)
+            course = Course(f"scale {count}", source, "tmpfs", rounds=1)
             samples = race(options, course, [Spate(options)])[1][Spate.name]
             rows.append(_row(count, samples))
             every_sample += samples
-    return [Section(title=f"Up to {counts[-1]:,} × {FILE_SIZE} bytes, ext4", rounds=len(samples),
+    title = f"Up to {counts[-1]:,} files, one in {ONE_IN} of {FILE_SIZE} bytes, tmpfs"
+    return [Section(title=title, rounds=len(samples),
                     rows=rows, goals=_goals(rows, every_sample), is_race=False)]
