@@ -299,6 +299,14 @@ static void advance(struct scan *scan)
     }
 }
 
+/* A scan has a directory to list or to look at, so some phase starts a job. */
+static struct scan *begin(struct scan *scan)
+{
+    for (start_jobs(scan); scan->jobs == 0; start_jobs(scan))
+        begin_next_phase(scan);
+    return scan;
+}
+
 static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *context)
 {
     struct scan *scan = g_new0(struct scan, 1);
@@ -320,11 +328,9 @@ struct scan *scan_whole(struct steward *steward, scan_done_fn *done, void *conte
     scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;
     scan->keys_before = steward->catalog->totals.keys;
     g_queue_push_head(&scan->unlisted, unlisted_new(""));
-    advance(scan);
-    return scan;
+    return begin(scan);
 }
 
-/* Either list has something, so a job starts and the scan cannot end within this call. */
 struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
                            scan_done_fn *done, void *context)
 {
@@ -342,6 +348,5 @@ struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable
         g_queue_push_tail(&scan->unswept, g_strconcat(key, "/", NULL));
         g_ptr_array_add(scan->last, g_strdup(key));
     }
-    advance(scan);
-    return scan;
+    return begin(scan);
 }

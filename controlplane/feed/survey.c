@@ -82,11 +82,12 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
 
 void survey_run(struct survey *survey)
 {
-    g_autofree struct store_page *page = g_new(struct store_page, 1);
+    struct store_page *page = g_new(struct store_page, 1);
 
     page->keys = survey->sightings.keys;
     if (survey->with_root)
         survey_root(survey);
     for (size_t effort = 0; effort < STORE_PAGE_MAX && survey->unlisted.length > 0;)
         effort += 1 + survey_page(survey, page);
+    g_free(page);
 }

@@ -248,8 +248,8 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
 {
     struct store *store = steward->store;
     struct examiner examiner = {steward, NULL};
-    g_autofree struct store_lookup *lookups = g_new0(struct store_lookup, count);
-    g_autofree struct store_op **ops = g_new(struct store_op *, count);
+    struct store_lookup *lookups = g_new0(struct store_lookup, count);
+    struct store_op **ops = g_new(struct store_op *, count);
     size_t op_count = 0;
 
     for (size_t i = 0; i < count; i++)
@@ -267,4 +267,6 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
     chunk_unref(examiner.scratch);
     if (op_count > 0)
         store->calls->stage(store, ops, op_count);
+    g_free(ops);
+    g_free(lookups);
 }

@@ -9,5 +9,5 @@
 void landing_add(struct arrival *arrival);
 /* Has landing_consider() run later in this turn, if anything is staged. */
 void landing_wake(struct dock *dock);
-/* Begins a landing, unless waiting a moment would make a larger one. */
-void landing_consider(void *dock);
+/* Begins a dock's landing, unless waiting a moment would make a larger one. */
+void landing_consider(void *context);

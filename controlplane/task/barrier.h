@@ -13,7 +13,8 @@ void barrier_cancel(struct outflow *outflow, uint64_t wait);
 
 /* Has barriers_advance() run later in this turn. */
 void barriers_wake(struct outflow *outflow);
-void barriers_advance(void *outflow);
+/* The context is the outflow. */
+void barriers_advance(void *context);
 
 /* A key moved in the oplog. A wait for the old entry becomes one for the new. */
 void barriers_follow(const struct target *target, uint64_t from, uint64_t to);

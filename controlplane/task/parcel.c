@@ -103,7 +103,7 @@ static void read_content(struct job *job)
     const struct parcel_entry *file = &parcel->entries[0];
     struct store *store = parcel->steward->store;
     struct store_piece pieces[PARCEL_PIECES_MAX];
-    size_t sizes[PARCEL_PIECES_MAX];
+    size_t sizes[PARCEL_PIECES_MAX] = {0};
     size_t count = 0;
 
     for (uint64_t at = parcel->address.offset; at < parcel->planned_end; count++) {
@@ -123,8 +123,7 @@ static void read_content(struct job *job)
 
     if (read <= 0)
         parcel->error = read < 0 ? read : -ESTALE;
-    else
-        parcel->chunk_count = MIN((size_t)read, count);
+    parcel->chunk_count = read > 0 ? MIN((size_t)read, count) : 0;
     for (size_t i = 0; i < parcel->chunk_count; i++) {
         struct encoder table = message_table(parcel->chunks[i], sizes[i], pieces[i].length);
 
@@ -138,7 +137,7 @@ static void read_content(struct job *job)
 int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
                     const atomic_bool *cancelled, uint64_t *sum)
 {
-    g_autofree struct parcel *parcel = g_malloc0(sizeof(*parcel) + sizeof(*file));
+    struct parcel *parcel = g_malloc0(sizeof(*parcel) + sizeof(*file));
 
     parcel->steward = steward;
     parcel->entries[0] = *file;
@@ -148,8 +147,11 @@ int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
         read_content(&parcel->job);
         g_clear_pointer(&parcel->chunks[0], chunk_unref);
     }
+    int error = parcel->error;
+
     *sum = parcel->sum;
-    return parcel->error;
+    g_free(parcel);
+    return error;
 }
 
 static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
@@ -227,8 +229,7 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
 static void describe_offers(struct job *job)
 {
     struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
-    g_autofree struct store_description *descriptions =
-        g_new(struct store_description, parcel->entry_count);
+    struct store_description *descriptions = g_new(struct store_description, parcel->entry_count);
     struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
     size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
     size_t described = describe_entries(parcel, descriptions, &length);
@@ -244,6 +245,7 @@ static void describe_offers(struct job *job)
         else
             break;
     }
+    g_free(descriptions);
     message_finish(chunk, MESSAGE_OFFERS, &table);
     parcel->chunks[0] = fitted(parcel, chunk);
 }

@@ -34,7 +34,7 @@ struct target {
 };
 
 struct target *target_new(struct steward *steward, struct task *task, const char *name);
-void target_free(void *target);
+void target_free(void *data);
 /* Drops its rows. Its bounds stay if another target takes them over. */
 void target_forget(const struct target *target, bool keep_bounds);
 
