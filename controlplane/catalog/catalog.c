@@ -1,11 +1,12 @@
 #include "controlplane/catalog/catalog.h"
 
+#include "controlplane/catalog/names.h"
 #include "controlplane/catalog/nodes.h"
 #include "dataplane/checksum.h"
 
 enum {
     PAGE = 1024,
-    EVER_LOGGED_BITS = 1 << 23,
+    EVER_LOGGED_BITS = 1 << 25,
 };
 
 /* A CRC is linear, so sums of similar keys' CRCs could cancel; the multiplications prevent it. */
@@ -231,6 +232,18 @@ struct record catalog_peek(const struct catalog *catalog, const char *key)
     return record;
 }
 
+struct record catalog_peek_next(const struct catalog *catalog, struct reader *reader,
+                                const char *key)
+{
+    struct record record = {0};
+    struct row row;
+
+    key_row(&row, catalog, TABLE_KEYS, key);
+    if (catalog_may_know(catalog, key_hash(key)))
+        reader_read(reader, &row, read_record, &record);
+    return record;
+}
+
 /* `sign` is 1, or -1 to take the record out again. */
 static void count(struct catalog *catalog, const char *key, const struct record *record, int sign)
 {
@@ -244,58 +257,6 @@ static void count(struct catalog *catalog, const char *key, const struct record 
     totals->keys += (uint64_t)sign;
     totals->bytes += (uint64_t)sign * item_bytes(&record->item);
     totals->key_sum += (uint64_t)sign * key_hash(key);
-}
-
-/* Newest first, so that a file that has all the names it can take gives way to its copy. */
-static void link_row(struct row *row, const struct catalog *catalog, const struct link_mark *link,
-                     uint64_t number)
-{
-    number_row(row, catalog, TABLE_LINKS, link->group);
-    row_add_number(row, link->state);
-    row_add_number(row, UINT64_MAX - number);
-}
-
-static bool take_first_key(void *context, struct decoder *name, struct decoder *value)
-{
-    (void)name;
-    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
-    return false;
-}
-
-char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
-                           struct record *sibling)
-{
-    char *key = NULL;
-    struct row row;
-
-    link_row(&row, catalog, link, UINT64_MAX);
-    if (catalog_may_know(catalog, link->state))
-        catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), take_first_key, &key);
-    if (key)
-        *sibling = catalog_get(catalog, key);
-    return key;
-}
-
-static void put_sibling(struct catalog *catalog, const char *key, const struct record *record)
-{
-    uint8_t buffer[KEY_MAX + 1];
-    struct encoder value = encoder_over(buffer, sizeof(buffer));
-    struct row row;
-
-    catalog_note(catalog, record->link.state);
-    link_row(&row, catalog, &record->link, record->number);
-    encode_string(&value, key);
-    batch_put(catalog->batch, &row, &value);
-}
-
-void catalog_drop_sibling(struct catalog *catalog, const struct record *record)
-{
-    struct row row;
-
-    if (record->link.group == 0 || catalog->indexes_nodes)
-        return;
-    link_row(&row, catalog, &record->link, record->number);
-    batch_delete(catalog->batch, &row);
 }
 
 /* Takes a record out of everything but the table of keys. */
@@ -360,50 +321,6 @@ static void put_record(struct catalog *catalog, const char *key, const struct re
     batch_put(catalog->batch, &row, &value);
 }
 
-void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct version *version)
-{
-    uint8_t buffer[VERSION_ENCODED + KEY_MAX + 1];
-    struct encoder value = encoder_over(buffer, sizeof(buffer));
-    struct row row;
-
-    version_encode(&value, version);
-    encode_string(&value, from);
-    key_row(&row, catalog, TABLE_MOVES, key);
-    batch_put(catalog->batch, &row, &value);
-}
-
-struct stored_move {
-    struct version *version;
-    char *from;
-};
-
-static void read_move(void *context, struct decoder *value)
-{
-    struct stored_move *move = context;
-
-    *move->version = version_decode(value);
-    move->from = g_strdup(decode_string(value, KEY_MAX));
-}
-
-char *catalog_move(struct catalog *catalog, const char *key, struct version *version)
-{
-    struct stored_move move = {version, NULL};
-    struct row row;
-
-    key_row(&row, catalog, TABLE_MOVES, key);
-    catalog_read_row(catalog, &row, read_move, &move);
-    return move.from;
-}
-
-static void delete_move(struct catalog *catalog, const char *key)
-{
-    struct row row;
-
-    key_row(&row, catalog, TABLE_MOVES, key);
-    batch_delete(catalog->batch, &row);
-}
-
 void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
                  struct record *after, const struct lineage *lineage)
 {
@@ -418,14 +335,14 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
     if (catalog->indexes_nodes)
         nodes_update(catalog, key, &before->item, &after->item);
     if (before->flags & ~after->flags & RECORD_MOVED)
-        delete_move(catalog, key);
+        catalog_delete_move(catalog, key);
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
     count(catalog, key, after, 1);
     catalog_note(catalog, key_hash(key));
     put_record(catalog, key, after);
     if (after->link.group != 0 && !catalog->indexes_nodes)
-        put_sibling(catalog, key, after);
+        catalog_put_sibling(catalog, key, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);
     catalog->observe(catalog->observer, key, before, after);

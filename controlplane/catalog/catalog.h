@@ -51,6 +51,9 @@ void catalog_commit(struct catalog *catalog);
 struct record catalog_get(struct catalog *catalog, const char *key);
 /* The same on any thread, of what is committed. */
 struct record catalog_peek(const struct catalog *catalog, const char *key);
+/* The same for keys that come in ascending order. */
+struct record catalog_peek_next(const struct catalog *catalog, struct reader *reader,
+                                const char *key);
 
 /*
  * Replaces `before`, which must be the key's record, and gives `after` the next number. `lineage`
@@ -63,18 +66,6 @@ void catalog_forget(struct catalog *catalog, const char *key, const struct recor
 
 void catalog_lineage(struct catalog *catalog, const char *key, const struct record *record,
                      struct lineage *lineage);
-
-/* A landed name of the file that `link` marks, or NULL. The caller g_free()s it. */
-char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
-                           struct record *sibling);
-/* That name is no longer fit to be linked to. */
-void catalog_drop_sibling(struct catalog *catalog, const struct record *record);
-
-/* Comes right before logging a record with RECORD_MOVED; without it, the key's last move stays. */
-void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct version *version);
-/* The key that a record with RECORD_MOVED came from, for the caller to g_free(). */
-char *catalog_move(struct catalog *catalog, const char *key, struct version *version);
 
 /* The oplog, from `number` on. */
 void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visitor_fn *visit,

@@ -10,6 +10,7 @@
 
 enum {
     CATALOG_FORMAT = 1,
+    TABLE_PREFIX = 9, /* the store and the table */
     TOUCHED_BITS = 1 << 20,
 };
 
@@ -238,27 +239,98 @@ bool database_read(struct database *database, const struct row *row, row_reader_
     return decoded(database, &value);
 }
 
+struct reader {
+    struct database *database;
+    rocksdb_readoptions_t *options;
+    struct row bound;
+    rocksdb_iterator_t *rows; /* NULL until the first read; then at the first row not passed */
+};
+
+struct reader *reader_new(struct database *database)
+{
+    struct reader *reader = g_new0(struct reader, 1);
+
+    reader->database = database;
+    return reader;
+}
+
+void reader_free(struct reader *reader)
+{
+    char *problem = NULL;
+
+    if (reader->rows) {
+        rocksdb_iter_get_error(reader->rows, &problem);
+        succeeded(reader->database, problem);
+        rocksdb_iter_destroy(reader->rows);
+        rocksdb_readoptions_destroy(reader->options);
+    }
+    g_free(reader);
+}
+
+/* Without the bound, a seek could wade through another table's deleted rows. */
+static void seek(struct reader *reader, const struct row *row, size_t prefix_length)
+{
+    if (!reader->rows) {
+        row_after_prefix(&reader->bound, row, prefix_length);
+        reader->options = rocksdb_readoptions_create();
+        rocksdb_readoptions_set_iterate_upper_bound(
+            reader->options, (const char *)reader->bound.bytes, reader->bound.length);
+        reader->rows = rocksdb_create_iterator(reader->database->rocks, reader->options);
+    }
+    rocksdb_iter_seek(reader->rows, (const char *)row->bytes, row->length);
+}
+
+/* Below 0 if the reader has yet to come to the row. */
+static int compare_place(const struct reader *reader, const struct row *row)
+{
+    if (!rocksdb_iter_valid(reader->rows))
+        return 1;
+
+    size_t length;
+    const char *address = rocksdb_iter_key(reader->rows, &length);
+    int order = memcmp(address, row->bytes, MIN(length, row->length));
+
+    return order != 0 ? order : (length > row->length) - (length < row->length);
+}
+
+bool reader_read(struct reader *reader, const struct row *row, row_reader_fn *read, void *context)
+{
+    struct database *database = reader->database;
+    int order = reader->rows ? compare_place(reader, row) : -1;
+
+    if (order < 0 && reader->rows) {
+        rocksdb_iter_next(reader->rows);
+        order = compare_place(reader, row);
+    }
+    if (order < 0) {
+        seek(reader, row, TABLE_PREFIX);
+        order = compare_place(reader, row);
+    }
+    if (order != 0 || database_failure(database))
+        return false;
+
+    size_t length;
+    const char *data = rocksdb_iter_value(reader->rows, &length);
+    struct decoder value = decoder_over(data, length);
+
+    read(context, &value);
+    return decoded(database, &value);
+}
+
 void database_visit(struct database *database, const struct row *from, size_t prefix_length,
                     row_visitor_fn *visit, void *context)
 {
     if (database_failure(database))
         return;
 
-    struct row bound;
-    rocksdb_readoptions_t *options = rocksdb_readoptions_create();
+    struct reader *reader = reader_new(database);
 
-    row_after_prefix(&bound, from, prefix_length);
-    rocksdb_readoptions_set_iterate_upper_bound(options, (const char *)bound.bytes, bound.length);
-
-    rocksdb_iterator_t *rows = rocksdb_create_iterator(database->rocks, options);
-    char *problem = NULL;
-
-    rocksdb_iter_seek(rows, (const char *)from->bytes, from->length);
-    for (; rocksdb_iter_valid(rows); rocksdb_iter_next(rows)) {
+    for (seek(reader, from, prefix_length); rocksdb_iter_valid(reader->rows);
+         rocksdb_iter_next(reader->rows)) {
         size_t name_length;
         size_t value_length;
-        const char *address = rocksdb_iter_key(rows, &name_length);
-        const char *data = rocksdb_iter_value(rows, &value_length);
+        const char *address = rocksdb_iter_key(reader->rows, &name_length);
+        const char *data = rocksdb_iter_value(reader->rows, &value_length);
         struct decoder name = decoder_over(address + prefix_length, name_length - prefix_length);
         struct decoder value = decoder_over(data, value_length);
         bool go_on = visit(context, &name, &value);
@@ -266,10 +338,7 @@ void database_visit(struct database *database, const struct row *from, size_t pr
         if (!decoded(database, &value) || !go_on)
             break;
     }
-    rocksdb_iter_get_error(rows, &problem);
-    succeeded(database, problem);
-    rocksdb_iter_destroy(rows);
-    rocksdb_readoptions_destroy(options);
+    reader_free(reader);
 }
 
 struct batch *batch_new(struct database *database)

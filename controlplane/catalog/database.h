@@ -71,6 +71,12 @@ bool database_read(struct database *database, const struct row *row, row_reader_
 void database_visit(struct database *database, const struct row *from, size_t prefix_length,
                     row_visitor_fn *visit, void *context);
 
+/* Reads one table's rows in ascending order, which for neighbours is far cheaper than one by one.
+ */
+struct reader *reader_new(struct database *database);
+void reader_free(struct reader *reader);
+bool reader_read(struct reader *reader, const struct row *row, row_reader_fn *read, void *context);
+
 /* Changes that are committed together and in order. One thread owns a batch. */
 struct batch;
 

@@ -60,7 +60,7 @@ enum {
     EVERYWHERE = ENTRY_ADDED | ENTRY_SET | ENTRY_SHOWN | ENTRY_STORED,
     UNCHANGEABLE = EVERYWHERE & ~ENTRY_SET,
     WHEN_NEW = ENTRY_ADDED | ENTRY_STORED,
-    NOWHERE = 0, /* a file of version 1 lacks the field */
+    NOWHERE = 0, /* a field that has a default is never required */
 };
 
 static const struct entry_field peer_fields[] = {

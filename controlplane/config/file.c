@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    FORMAT_VERSION = 2,
+    FORMAT_VERSION = 1,
     FILE_MIB_MAX = 32,
 };
 

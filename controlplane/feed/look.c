@@ -72,11 +72,6 @@ void look_mint(const struct sightings *sightings, const struct look_plan *plan, 
     steward_sync_oplog(sightings->steward);
 }
 
-static int compare_lookups(const void *a, const void *b)
-{
-    return strcmp(((const struct store_lookup *)a)->key, ((const struct store_lookup *)b)->key);
-}
-
 static void stat_keys(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
@@ -86,7 +81,7 @@ static void stat_keys(struct job *job)
     for (guint i = 0; i < look->keys->len; i++)
         lookups[i].key = look->keys->pdata[i];
     if (look->keys->len >= SORTED_FROM)
-        qsort(lookups, look->keys->len, sizeof(*lookups), compare_lookups);
+        sightings_sort(lookups, look->keys->len);
     store->calls->stat(store, lookups, look->keys->len);
     for (guint i = 0; i < look->keys->len; i++)
         sightings_add(&look->sightings, &lookups[i]);

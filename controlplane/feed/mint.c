@@ -1,5 +1,6 @@
 #include "controlplane/feed/mint.h"
 
+#include "controlplane/catalog/names.h"
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/task/outflow.h"

@@ -9,6 +9,7 @@ enum {
     TAIL_LENGTH = 4096,
     /* Among how many names of one file an old name is sought. */
     OLD_NAMES_MAX = 32,
+    NEIGHBOURS_LEAST = 8,
 };
 
 void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names)
@@ -146,12 +147,15 @@ static void examine_news(struct sightings *sightings, struct sighting *sighting,
         sighting_read_tail(sightings->steward->store, sighting->key, found, &sighting->tail) == 0;
 }
 
-void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
+static void add(struct sightings *sightings, const struct store_lookup *lookup,
+                struct reader *reader)
 {
+    const struct catalog *catalog = sightings->steward->catalog;
     struct sighting sighting = {lookup->key, lookup->item, .error = lookup->error};
 
     if (!lookup->error) {
-        struct record known = catalog_peek(sightings->steward->catalog, lookup->key);
+        struct record known = reader ? catalog_peek_next(catalog, reader, lookup->key)
+                                     : catalog_peek(catalog, lookup->key);
 
         if (sighting_is_known(&known.item, &lookup->item)) {
             /* A scan may have come to this name after the change, and to the others before it. */
@@ -163,4 +167,31 @@ void sightings_add(struct sightings *sightings, const struct store_lookup *looku
         examine_news(sightings, &sighting, &known.item);
     }
     g_array_append_val(sightings->list, sighting);
+}
+
+void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
+{
+    add(sightings, lookup, NULL);
+}
+
+static int compare_lookups(const void *a, const void *b)
+{
+    return strcmp(((const struct store_lookup *)a)->key, ((const struct store_lookup *)b)->key);
+}
+
+void sightings_sort(struct store_lookup *lookups, size_t count)
+{
+    qsort(lookups, count, sizeof(*lookups), compare_lookups);
+}
+
+void sightings_add_page(struct sightings *sightings, struct store_page *page)
+{
+    /* The page of a larger directory is a scattering of its keys, with others in between. */
+    bool are_neighbours = page->count >= NEIGHBOURS_LEAST && page->count < STORE_PAGE_MAX;
+    struct reader *reader = are_neighbours ? reader_new(sightings->steward->host.database) : NULL;
+
+    sightings_sort(page->entries, page->count);
+    for (size_t i = 0; i < page->count; i++)
+        add(sightings, &page->entries[i], reader);
+    g_clear_pointer(&reader, reader_free);
 }

@@ -34,6 +34,10 @@ bool sighting_is_known(const struct item *known, const struct item *found);
 /* Adds a lookup that is news, or that failed. Its key must last as long as the sightings. */
 void sightings_add(struct sightings *sightings, const struct store_lookup *lookup);
 
+/* The same for a directory's page, which it sorts. */
+void sightings_add_page(struct sightings *sightings, struct store_page *page);
+void sightings_sort(struct store_lookup *lookups, size_t count);
+
 /* The checksum of the last bytes that a file had as `item`. It may have grown since. */
 int sighting_read_tail(struct store *store, const char *key, const struct item *item,
                        uint64_t *tail);

@@ -29,12 +29,12 @@ static void survey_root(struct survey *survey)
         sightings_add(&survey->sightings, &root);
 }
 
-static void survey_entries(struct survey *survey, const struct store_page *page)
+static void survey_entries(struct survey *survey, struct store_page *page)
 {
+    sightings_add_page(&survey->sightings, page);
     for (size_t i = 0; i < page->count; i++) {
         const struct store_lookup *entry = &page->entries[i];
 
-        sightings_add(&survey->sightings, entry);
         if (entry->error)
             continue;
         survey->key_count++;

@@ -1,5 +1,6 @@
 #include "controlplane/replica/claims.h"
 
+#include "controlplane/catalog/names.h"
 #include "controlplane/replica/judge.h"
 
 #include <errno.h>

@@ -1,5 +1,6 @@
 #include "controlplane/steward/key_status.h"
 
+#include "controlplane/catalog/names.h"
 #include "controlplane/steward/fields.h"
 #include "controlplane/task/target.h"
 

@@ -1,5 +1,6 @@
 #include "controlplane/task/flight.h"
 
+#include "controlplane/catalog/names.h"
 #include "controlplane/task/recheck.h"
 #include "controlplane/task/target.h"
 

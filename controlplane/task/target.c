@@ -144,6 +144,13 @@ void target_observe(struct target *target, const char *key, const struct record 
         key_set_remove(&target->superseded, key);
     if (after && after->item.type == ITEM_ABSENT && before->item.type != ITEM_ABSENT)
         retry_unpark_vanished(target, key);
+    /* While nothing can be tried, a parked key that changes is simply part of the backlog. */
+    if (after && !target_is_open(target) && target_carries(target, key, after) &&
+        key_set_has(&target->parked, key)) {
+        retry_unpark(target, key);
+        subtask_inherit_age(&target->lanes[target_lane_for(target, after)].subtask,
+                            before->logged_at, after->number);
+    }
     if (!after || !task_selects(target->task, key, after)) {
         retry_unpark_vanished(target, key);
     } else if (before->number >= target->lanes[target_lane_for(target, before)].subtask.next &&

@@ -1,11 +1,12 @@
 """What `status`, `wait`, `stat` and `events` say is true."""
 
+import os
 import time
 
 import pytest
 
 from support import trees
-from support.system import KIB, MIB, until
+from support.system import KIB, MIB, acting_as, unprivileged_uid, until
 
 
 def assert_in_sync_only_when_same(pair):
@@ -214,3 +215,19 @@ def test_events_tell_of_each_step_at_both_ends(pair):
         pair.rescan()
         expect(here, "scan")
         expect(here, "scanned")
+
+
+def test_a_parked_key_is_pending_once_however_often_it_changes(lab):
+    pair = lab.pair(lab.site("berlin", uid=unprivileged_uid()))
+    pair.copy()
+    with acting_as(pair.sender.uid):
+        (pair.source / "closed").touch(mode=0)
+    pair.wait(code=1)
+
+    pair.receiver.stop()
+    pair.until_state("unreachable")
+    version = pair.sender.spate("--json", "stat", "data", "closed").stdout
+    os.utime(pair.source / "closed", ns=(1, 1))
+    until(lambda: pair.sender.spate("--json", "stat", "data", "closed").stdout != version,
+          "the change to be seen")
+    assert pair.status()["pending_keys"] == 1

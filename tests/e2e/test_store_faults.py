@@ -233,3 +233,21 @@ def test_a_subtree_that_cannot_be_written_holds_back_only_itself(lab):
     run("chattr", "-i", pair.replica / "locked")
     pair.catch_up()
     assert pair.status()["parked"] == 0
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("end", ["sender", "receiver"])
+def test_a_full_disk_under_the_catalog_is_named_and_heals(lab, end):
+    disk = lab.tmpfs("disk", "16m").path
+    name = "berlin" if end == "sender" else "tokyo"
+    pair = lab.pair(**{end: lab.site(name, home=disk / "home")})
+    trees.write_many(pair.source, 10, 100)
+    pair.copy()
+
+    fill_up(disk / "ballast")
+    trees.write_many(pair.source / "more", 500, 100)
+    assert "No space left" in pair.wait(code=1).stderr
+    until(lambda: "No space left" in (pair.status()["reason"] or ""), "status to name the cause")
+
+    (disk / "ballast").unlink()
+    pair.catch_up()

@@ -185,8 +185,8 @@ static bool explain(GError **error, const char *location, int result)
         return error_set(error, "%s is not a directory", shown);
     case -ENOMEDIUM:
         return error_set(error,
-                         "%s is not the directory that was added: mount its disk, or remove the "
-                         "store and add it again",
+                         "%s is not the directory that was added: mount its disk, or take it as "
+                         "new with `spate store reset`",
                          shown);
     case -EPROTONOSUPPORT:
         return error_set(error, "%s was set up by a newer version of Spate: upgrade this one",
@@ -194,7 +194,7 @@ static bool explain(GError **error, const char *location, int result)
     case -EBADMSG:
         return error_set(error,
                          "%s/" KEY_RESERVED "/" MARK_FILE " is damaged: restore it, or delete it "
-                         "and add the store again",
+                         "and run `spate store reset`",
                          shown);
     default:
         return error_set(error, "cannot use %s: %s", shown, store_strerror(result));

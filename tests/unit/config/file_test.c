@@ -98,7 +98,7 @@ static void keeps_every_field_and_any_bytes(void **state)
     assert_int_equal(status.st_mode & 0777, 0600);
 }
 
-static void reads_version_1(void **state)
+static void options_that_are_left_out_take_their_defaults(void **state)
 {
     const struct fixture *fixture = *state;
     g_autoptr(owned_config) loaded = NULL;
@@ -138,9 +138,9 @@ static void refuses_a_newer_or_damaged_file(void **state)
         {"{'version': 1, 'site': 'a', 'peers': [{'name': 7}]}", "must be a string"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'id': '12'}]}", "hexadecimal"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'accept': ['a', 1]}]}", "array"},
-        {"{'version': 2, 'site': 'a', 'peers': [], 'stores': [{'feed': 'poll'}]}",
+        {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'feed': 'poll'}]}",
          "inotify or none"},
-        {"{'version': 2, 'site': 'a', 'peers': [], 'stores': [{'keep_seconds': -1}]}", "0 or more"},
+        {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'keep_seconds': -1}]}", "0 or more"},
     };
     const struct fixture *fixture = *state;
 
@@ -175,7 +175,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(keeps_every_field_and_any_bytes, set_up, tear_down),
-        cmocka_unit_test_setup_teardown(reads_version_1, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(options_that_are_left_out_take_their_defaults, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(no_file_is_a_first_start, set_up, tear_down),
         cmocka_unit_test_setup_teardown(refuses_a_newer_or_damaged_file, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_failed_save_leaves_the_old_file, set_up, tear_down),

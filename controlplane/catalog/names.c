@@ -1,0 +1,104 @@
+#include "controlplane/catalog/names.h"
+
+static void move_row(struct row *row, const struct catalog *catalog, const char *key)
+{
+    row_begin(row, catalog->store, TABLE_MOVES);
+    row_add_text(row, key);
+}
+
+/* Newest first, so that a file that has all the names it can take gives way to its copy. */
+static void link_row(struct row *row, const struct catalog *catalog, const struct link_mark *link,
+                     uint64_t number)
+{
+    row_begin(row, catalog->store, TABLE_LINKS);
+    row_add_number(row, link->group);
+    row_add_number(row, link->state);
+    row_add_number(row, UINT64_MAX - number);
+}
+
+static bool take_first_key(void *context, struct decoder *name, struct decoder *value)
+{
+    (void)name;
+    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
+    return false;
+}
+
+char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
+                           struct record *sibling)
+{
+    char *key = NULL;
+    struct row row;
+
+    link_row(&row, catalog, link, UINT64_MAX);
+    if (catalog_may_know(catalog, link->state))
+        catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), take_first_key, &key);
+    if (key)
+        *sibling = catalog_get(catalog, key);
+    return key;
+}
+
+void catalog_put_sibling(struct catalog *catalog, const char *key, const struct record *record)
+{
+    uint8_t buffer[KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    catalog_note(catalog, record->link.state);
+    link_row(&row, catalog, &record->link, record->number);
+    encode_string(&value, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+void catalog_drop_sibling(struct catalog *catalog, const struct record *record)
+{
+    struct row row;
+
+    if (record->link.group == 0 || catalog->indexes_nodes)
+        return;
+    link_row(&row, catalog, &record->link, record->number);
+    batch_delete(catalog->batch, &row);
+}
+
+void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
+                      const struct version *version)
+{
+    uint8_t buffer[VERSION_ENCODED + KEY_MAX + 1];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    version_encode(&value, version);
+    encode_string(&value, from);
+    move_row(&row, catalog, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+struct stored_move {
+    struct version *version;
+    char *from;
+};
+
+static void read_move(void *context, struct decoder *value)
+{
+    struct stored_move *move = context;
+
+    *move->version = version_decode(value);
+    move->from = g_strdup(decode_string(value, KEY_MAX));
+}
+
+char *catalog_move(struct catalog *catalog, const char *key, struct version *version)
+{
+    struct stored_move move = {version, NULL};
+    struct row row;
+
+    move_row(&row, catalog, key);
+    catalog_read_row(catalog, &row, read_move, &move);
+    return move.from;
+}
+
+void catalog_delete_move(struct catalog *catalog, const char *key)
+{
+    struct row row;
+
+    move_row(&row, catalog, key);
+    batch_delete(catalog->batch, &row);
+}

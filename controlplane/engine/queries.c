@@ -1,0 +1,96 @@
+/* Operators' questions and orders to running stores. */
+#include "controlplane/engine/state.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/base/text.h"
+#include "controlplane/steward/status.h"
+
+static json_t *status_of_task(const struct engine *engine, const struct task_config *task,
+                              const json_t *targets_by_task)
+{
+    json_t *targets = json_incref(json_object_get(targets_by_task, task->name));
+
+    if (!targets) {
+        targets = json_array();
+        for (GStrv name = task->targets; *name; name++)
+            json_array_append_new(targets, status_of_idle_target(*name, engine->catalog_failure));
+    }
+    return json_pack("{ss ss so}", "name", task->name, "source", task->source, "targets", targets);
+}
+
+void engine_status(struct engine *engine, json_t *status)
+{
+    json_t *stores = json_array();
+    json_t *tasks = json_array();
+    json_t *targets_by_task = json_object();
+
+    for (guint i = 0; i < engine->config->stores->len; i++) {
+        const struct store_config *store = engine->config->stores->pdata[i];
+        struct steward *steward = posts_steward_of(engine, store);
+        json_t *entry = status_of_idle_store(store, engine->catalog_failure);
+
+        if (steward)
+            steward_status(steward, entry, targets_by_task, engine->link_reasons);
+        json_array_append_new(stores, entry);
+    }
+    for (guint i = 0; i < engine->config->tasks->len; i++) {
+        json_array_append_new(
+            tasks, status_of_task(engine, engine->config->tasks->pdata[i], targets_by_task));
+    }
+    json_decref(targets_by_task);
+    json_object_set_new(status, "stores", stores);
+    json_object_set_new(status, "tasks", tasks);
+}
+
+static struct steward *running_steward(const struct engine *engine, const char *store,
+                                       GError **error)
+{
+    struct steward *steward = posts_steward_of(engine, config_find(engine->config->stores, store));
+
+    if (!steward) {
+        error_set(error, "store %s is not running: %s", store,
+                  engine->catalog_failure ? engine->catalog_failure
+                                          : "it is still closing; try again");
+    }
+    return steward;
+}
+
+bool engine_rescan(struct engine *engine, const char *store, GError **error)
+{
+    struct steward *steward = running_steward(engine, store, error);
+
+    if (steward)
+        steward_rescan(steward);
+    return steward != NULL;
+}
+
+bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)
+{
+    const struct task_config *config = config_find(engine->config->tasks, task);
+    struct steward *steward = running_steward(engine, config->source, error);
+
+    if (!steward)
+        return false;
+    steward_confirm_deletes(steward, task);
+    return database_sync(engine->database) ||
+           error_set(error, "the catalog failed: %s", database_failure(engine->database));
+}
+
+json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error)
+{
+    struct steward *steward = running_steward(engine, store, error);
+    json_t *status = steward && strlen(key) <= KEY_MAX ? steward_stat(steward, key) : NULL;
+    g_autofree char *shown = text_escape(key);
+
+    if (steward && !status)
+        error_set(error, "store %s knows no key %s", store, shown);
+    return status;
+}
+
+void engine_listen(struct engine *engine, void (*listener)(void *context, json_t *events),
+                   void *context)
+{
+    engine->listener = listener;
+    engine->listener_context = context;
+    engine->listening = listener != NULL;
+}

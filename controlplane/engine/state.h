@@ -1,0 +1,59 @@
+/* What the engine's files share. The control thread owns it; other threads send letters. */
+#pragma once
+
+#include "controlplane/engine.h"
+#include "controlplane/steward/steward.h"
+
+/* A steward, and what it was started with. */
+struct post {
+    struct steward *steward;
+    uint64_t store;
+    char *location;
+    struct store_config options; /* without its strings */
+    bool stopping;
+};
+
+struct engine {
+    char *catalog_path;
+    size_t memory;
+    struct database *database; /* NULL while it cannot be opened again */
+    char *catalog_failure;     /* while it is set, no steward starts */
+    struct event *reopener;
+    struct dataplane *dataplane;
+    struct config *config;
+    GPtrArray *posts;
+    GHashTable *link_reasons;
+    GHashTable *waits; /* by number */
+    uint64_t last_wait;
+    atomic_bool listening;
+    void (*listener)(void *context, json_t *events);
+    void *listener_context;
+    bool stopping;
+
+    GAsyncQueue *mail; /* from other threads */
+    struct event *postman;
+};
+
+struct letter {
+    void (*read)(struct engine *engine, const struct letter *letter);
+    void *subject;
+    uint64_t number;
+    char *text;
+    GBytes *bytes;
+};
+
+/* Any thread. The letter's text and bytes are freed once it is read. */
+void mail_send(struct engine *engine, struct letter letter);
+void mail_read(struct engine *engine, struct letter *letter);
+void mail_read_all(evutil_socket_t unused, short events, void *context);
+
+/* NULL if the store, which may be NULL, is not running. */
+struct steward *posts_steward_of(const struct engine *engine, const struct store_config *store);
+/* Starts and stops stewards as the configuration and the catalog's health demand. */
+void posts_reconcile(struct engine *engine);
+bool posts_open_catalog(struct engine *engine, GError **error);
+void posts_reopen_catalog(evutil_socket_t unused, short events, void *context);
+
+/* Any thread: one steward's part of a wait has ended. */
+void waits_report(void *context, uint64_t wait, const char *failure);
+void waits_free_one(void *data);
