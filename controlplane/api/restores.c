@@ -159,8 +159,8 @@ void restores_free(struct restores *restores)
 {
     if (!restores)
         return;
-    while (restores->running->len > 0)
-        finish(restores->running->pdata[0]);
+    for (guint left = restores->running->len; left > 0; left--)
+        finish(restores->running->pdata[left - 1]);
     g_ptr_array_unref(restores->running);
     g_free(restores);
 }

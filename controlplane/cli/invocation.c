@@ -172,7 +172,7 @@ static void take_option(struct invocation *invocation, const struct command_opti
     if (argument->type == VALUE_PATTERNS)
         take_value(invocation, argument, text, error);
     else if (!take_value(invocation, argument, text, &cause))
-        fail(error, EXIT_USAGE, "--%s: %s", option->name, cause->message);
+        fail(error, EXIT_USAGE, "--%s: %s", option->name, cause ? cause->message : "out of memory");
     else if (option->second_parameter)
         json_object_set(parameters, option->second_parameter,
                         json_object_get(parameters, argument->parameter));

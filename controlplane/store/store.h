@@ -61,11 +61,11 @@ struct store_description {
      */
     bool may_grow;
 
+    bool has_content;
+    int error;
     struct attributes attributes;
     struct bytes xattrs; /* packed by store/xattrs.h; ACLs are among them */
     struct bytes content;
-    bool has_content;
-    int error;
 };
 
 /* Which file to read. */

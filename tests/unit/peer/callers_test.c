@@ -22,7 +22,7 @@ static int bound_socket(const char *host, int type, uint16_t *port)
     return made;
 }
 
-static int call_from(const char *host, const struct test_site *site)
+static int call_from(const char *host, const struct peer_site *site)
 {
     const struct sockaddr_storage *address = &site->options.listen;
     int caller = bound_socket(host, SOCK_STREAM, NULL);
@@ -74,7 +74,7 @@ static void hang_up(SSL *session)
 
 /* A site, and the peer that the test plays. Its datagrams go to a socket that never reads. */
 struct scene {
-    struct test_site *site;
+    struct peer_site *site;
     const struct site_key *key;
     int listening, datagrams;
     uint16_t tcp_port, udp_port;
@@ -86,17 +86,17 @@ static struct scene scene_new(const char *dialled_host, bool site_has_the_lower_
     bool one_is_lower = memcmp(site_key_public(one), site_key_public(other), PUBLIC_KEY_SIZE) < 0;
     struct scene scene = {.key = one_is_lower == site_has_the_lower_key ? other : one};
 
-    scene.site = test_site_at(LOOPBACK, scene.key == one ? other : one);
+    scene.site = peer_site_at(LOOPBACK, scene.key == one ? other : one);
     scene.listening = bound_socket(LOOPBACK, SOCK_STREAM, &scene.tcp_port);
     scene.datagrams = bound_socket(LOOPBACK, SOCK_DGRAM, &scene.udp_port);
     assert_int_equal(listen(scene.listening, 8), 0);
-    test_site_trust_key(scene.site, "other", scene.key, dialled_host, scene.tcp_port);
+    peer_site_trust_key(scene.site, "other", scene.key, dialled_host, scene.tcp_port);
     return scene;
 }
 
 static void scene_free(const struct scene *scene)
 {
-    test_site_stop(scene->site);
+    peer_site_stop(scene->site);
     close(scene->listening);
     close(scene->datagrams);
 }
@@ -160,7 +160,7 @@ static void a_newer_caller_is_refused_and_told_our_version(void **state)
     expect_hello(session);
     sites_wait_for_reason(scene.site, "newer version of Spate");
     assert_non_null(strstr(scene.site->reason, "upgrade this site"));
-    assert_int_equal(test_site_refused(scene.site, "handshake"), 1);
+    assert_int_equal(peer_site_refused(scene.site, "handshake"), 1);
     hang_up(session);
     scene_free(&scene);
 }
@@ -206,7 +206,7 @@ static void a_hello_may_come_byte_by_byte_and_nothing_may_follow(void **state)
     expect_hello(session);
     greet(&scene, session, PROTOCOL_VERSION, 2);
     wait_until_closed(SSL_get_fd(session));
-    assert_int_equal(test_site_refused(scene.site, "handshake"), 1);
+    assert_int_equal(peer_site_refused(scene.site, "handshake"), 1);
     hang_up(session);
     scene_free(&scene);
 }
@@ -218,7 +218,7 @@ static void a_peer_removed_during_its_handshake_gets_no_link(void **state)
 
     (void)state;
     sites_run_for(20);
-    test_site_trust_nobody(scene.site);
+    peer_site_trust_nobody(scene.site);
     greet(&scene, session, PROTOCOL_VERSION, 1);
     sites_run_for(60);
     assert_int_equal(recv(scene.datagrams, &(char){0}, 1, 0), -1);
@@ -289,7 +289,7 @@ static void a_call_that_was_overtaken_does_not_replace_the_link(void **state)
 static void a_foreign_caller_is_refused_but_a_port_check_is_not_counted(void **state)
 {
     static const char request[] = "GET / HTTP/1.1\r\n\r\n";
-    struct test_site *site = test_site_new();
+    struct peer_site *site = peer_site_new();
 
     (void)state;
     close(call_from(LOOPBACK, site));
@@ -298,7 +298,7 @@ static void a_foreign_caller_is_refused_but_a_port_check_is_not_counted(void **s
     wait_until_closed(caller);
     close(caller);
     sites_run_for(20);
-    assert_int_equal(test_site_refused(site, "handshake"), 1);
+    assert_int_equal(peer_site_refused(site, "handshake"), 1);
 }
 
 static void silence_times_out_in_both_directions(void **state)
@@ -306,14 +306,14 @@ static void silence_times_out_in_both_directions(void **state)
     struct scene scene = scene_new(LOOPBACK, true);
 
     (void)state;
-    test_site_stop(scene.site);
+    peer_site_stop(scene.site);
     scene.site->options.handshake_timeout_ms = 30;
-    test_site_start(scene.site);
+    peer_site_start(scene.site);
     int caller = call_from(LOOPBACK, scene.site);
     wait_until_closed(caller);
     close(caller);
     sites_wait_for_reason(scene.site, "did not finish the handshake in time");
-    assert_true(test_site_refused(scene.site, "handshake") >= 2);
+    assert_true(peer_site_refused(scene.site, "handshake") >= 2);
     scene_free(&scene);
 }
 
@@ -322,22 +322,22 @@ static void a_crowd_displaces_only_its_own_and_a_peer_gets_through(void **state)
     enum {
         EXCESS = 20
     };
-    struct test_site *site = test_site_new(), *peer = test_site_new();
+    struct peer_site *site = peer_site_new(), *peer = peer_site_new();
     int crowd[RECEPTION_CALLERS_MAX - 1 + EXCESS];
 
     (void)state;
-    test_site_stop(site);
+    peer_site_stop(site);
     site->options.handshake_timeout_ms = 600000;
-    test_site_start(site);
+    peer_site_start(site);
     int slow_caller = call_from("127.0.0.3", site);
     for (size_t i = 0; i < G_N_ELEMENTS(crowd); i++)
         crowd[i] = call_from(LOOPBACK, site);
     wait_until_closed(crowd[EXCESS - 1]);
     assert_false(is_closed(crowd[EXCESS]));
-    assert_int_equal(test_site_refused(site, "handshake"), EXCESS);
+    assert_int_equal(peer_site_refused(site, "handshake"), EXCESS);
 
-    test_site_trust(site, peer, NULL);
-    test_site_trust(peer, site, LOOPBACK);
+    peer_site_trust(site, peer, NULL);
+    peer_site_trust(peer, site, LOOPBACK);
     sites_wait_for_link(site, peer);
     assert_false(is_closed(slow_caller));
     close(slow_caller);

@@ -5,32 +5,32 @@
 
 #define LOOPBACK "127.0.0.1"
 
-static void link_up(struct test_site *dialler, struct test_site *listener)
+static void link_up(struct peer_site *dialler, struct peer_site *listener)
 {
-    test_site_trust(listener, dialler, NULL);
-    test_site_trust(dialler, listener, LOOPBACK);
+    peer_site_trust(listener, dialler, NULL);
+    peer_site_trust(dialler, listener, LOOPBACK);
     sites_wait_for_link(dialler, listener);
 }
 
-static void wait_until_down(const struct test_site *site)
+static void wait_until_down(const struct peer_site *site)
 {
     sites_wait_for_reason(site, "");
 }
 
-static void assert_no_handshake_refused(const struct test_site *site)
+static void assert_no_handshake_refused(const struct peer_site *site)
 {
-    assert_int_equal(test_site_refused(site, "unknown_key"), 0);
-    assert_int_equal(test_site_refused(site, "wrong_key"), 0);
-    assert_int_equal(test_site_refused(site, "handshake"), 0);
+    assert_int_equal(peer_site_refused(site, "unknown_key"), 0);
+    assert_int_equal(peer_site_refused(site, "wrong_key"), 0);
+    assert_int_equal(peer_site_refused(site, "handshake"), 0);
 }
 
 static void one_address_is_enough(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
-    test_site_trust(tokyo, berlin, NULL);
-    test_site_trust(berlin, tokyo, LOOPBACK);
+    peer_site_trust(tokyo, berlin, NULL);
+    peer_site_trust(berlin, tokyo, LOOPBACK);
     assert_non_null(strstr(tokyo->reason, "no address"));
     assert_non_null(strstr(berlin->reason, "connecting to 127.0.0.1:"));
     sites_wait_for_link(berlin, tokyo);
@@ -43,14 +43,14 @@ static void one_address_is_enough(void **state)
 
 static void status_describes_the_link(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
     const char *name, *link_state, *key;
     double round_trip, loss;
     json_int_t packet_size, sent, received, count;
 
     (void)state;
     link_up(berlin, tokyo);
-    json_auto_t *status = test_site_status(tokyo);
+    json_auto_t *status = peer_site_status(tokyo);
     assert_int_equal(json_unpack(status, "{s[{ss ss sn sn ss sf sf sI sI sI !}!]}", "peers", "name",
                                  &name, "state", &link_state, "reason", "address", "key", &key,
                                  "rtt_ms", &round_trip, "loss", &loss, "packet_size", &packet_size,
@@ -66,7 +66,7 @@ static void status_describes_the_link(void **state)
                      0);
 }
 
-static void turn_randomly(GRand *random, struct test_site *one, struct test_site *other)
+static void turn_randomly(GRand *random, struct peer_site *one, struct peer_site *other)
 {
     one->frozen = g_rand_boolean(random);
     other->frozen = g_rand_boolean(random);
@@ -76,21 +76,21 @@ static void turn_randomly(GRand *random, struct test_site *one, struct test_site
 
 static void both_dialling_at_once_ends_in_one_link(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(4);
 
     (void)state;
     for (unsigned round = 0; round < 40; round++) {
         berlin->reports = tokyo->reports = 0;
-        test_site_trust(berlin, tokyo, LOOPBACK);
-        test_site_trust(tokyo, berlin, LOOPBACK);
+        peer_site_trust(berlin, tokyo, LOOPBACK);
+        peer_site_trust(tokyo, berlin, LOOPBACK);
         while (berlin->reason || tokyo->reason)
             turn_randomly(random, berlin, tokyo);
         sites_run_for(5);
         assert_int_equal(berlin->reports, 2); /* connecting, and up */
         assert_int_equal(tokyo->reports, 2);
-        test_site_trust_nobody(berlin);
-        test_site_trust_nobody(tokyo);
+        peer_site_trust_nobody(berlin);
+        peer_site_trust_nobody(tokyo);
         sites_run_for(2);
     }
     assert_no_handshake_refused(berlin);
@@ -99,113 +99,113 @@ static void both_dialling_at_once_ends_in_one_link(void **state)
 
 static void dials_until_the_other_site_runs_and_knows_us(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
-    test_site_stop(tokyo);
-    test_site_trust(berlin, tokyo, LOOPBACK);
+    peer_site_stop(tokyo);
+    peer_site_trust(berlin, tokyo, LOOPBACK);
     sites_wait_for_reason(berlin, "connection refused");
-    test_site_start(tokyo);
+    peer_site_start(tokyo);
     sites_wait_for_reason(berlin, "does not know this site's key");
-    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
+    peer_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
     sites_wait_for_reason(tokyo, "127.0.0.1 dialled with an unknown key");
 
     unsigned reports = berlin->reports + tokyo->reports;
-    json_int_t refused = test_site_refused(tokyo, "unknown_key");
-    while (test_site_refused(tokyo, "unknown_key") < refused + 2)
+    json_int_t refused = peer_site_refused(tokyo, "unknown_key");
+    while (peer_site_refused(tokyo, "unknown_key") < refused + 2)
         sites_wait();
     assert_int_equal(berlin->reports + tokyo->reports, reports);
     assert_int_equal(berlin->ups + tokyo->ups, 0);
-    test_site_trust(tokyo, berlin, NULL);
+    peer_site_trust(tokyo, berlin, NULL);
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void a_wrong_key_is_named_at_both_ends(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
-    test_site_trust(tokyo, berlin, NULL);
-    test_site_trust_key(berlin, "other", sites_key(), LOOPBACK, peers_port(tokyo->peers));
+    peer_site_trust(tokyo, berlin, NULL);
+    peer_site_trust_key(berlin, "other", sites_key(), LOOPBACK, peers_port(tokyo->peers));
     sites_wait_for_reason(berlin, "wrong key");
     sites_wait_for_reason(tokyo, "wrong key for this site");
-    assert_true(test_site_refused(berlin, "wrong_key") > 0);
+    assert_true(peer_site_refused(berlin, "wrong_key") > 0);
     assert_int_equal(berlin->ups + tokyo->ups, 0);
-    test_site_trust(berlin, tokyo, LOOPBACK);
+    peer_site_trust(berlin, tokyo, LOOPBACK);
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void removing_a_peer_or_changing_its_key_cuts_the_link(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     link_up(berlin, tokyo);
-    test_site_trust_nobody(tokyo);
+    peer_site_trust_nobody(tokyo);
     assert_string_equal(tokyo->reason, "it was removed");
     sites_wait_for_reason(berlin, "unknown key");
     while (dataplane_link_statistics(tokyo->options.dataplane, "other").packet_size > 0)
         sites_wait();
 
     link_up(berlin, tokyo);
-    test_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
+    peer_site_trust_key(tokyo, "other", sites_key(), NULL, 0);
     assert_non_null(tokyo->reason);
     sites_wait_for_reason(berlin, "unknown key");
 }
 
 static void a_key_may_move_to_another_name(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     link_up(berlin, tokyo);
-    test_site_trust_key(tokyo, "renamed", berlin->options.key, NULL, 0);
+    peer_site_trust_key(tokyo, "renamed", berlin->options.key, NULL, 0);
     sites_wait_for_link(berlin, tokyo);
     assert_true(dataplane_link_statistics(tokyo->options.dataplane, "renamed").sent_bytes > 0);
 }
 
 static void a_new_address_cuts_only_a_link_that_was_dialled(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     link_up(berlin, tokyo);
-    test_site_trust(tokyo, berlin, LOOPBACK);
+    peer_site_trust(tokyo, berlin, LOOPBACK);
     sites_run_for(20);
     assert_int_equal(tokyo->reports, 2);
-    test_site_trust(berlin, tokyo, NULL);
+    peer_site_trust(berlin, tokyo, NULL);
     assert_non_null(berlin->reason);
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void a_closed_connection_takes_the_link_down_and_it_is_dialled_again(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     link_up(berlin, tokyo);
-    test_site_stop(tokyo);
+    peer_site_stop(tokyo);
     sites_wait_for_reason(berlin, "connection refused");
-    test_site_start(tokyo);
+    peer_site_start(tokyo);
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void a_restarted_peer_replaces_a_link_that_still_seems_alive(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
-    struct test_site *restarted = test_site_at(LOOPBACK, berlin->options.key);
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
+    struct peer_site *restarted = peer_site_at(LOOPBACK, berlin->options.key);
 
     (void)state;
     link_up(berlin, tokyo);
     berlin->frozen = true;
-    test_site_trust(restarted, tokyo, LOOPBACK);
+    peer_site_trust(restarted, tokyo, LOOPBACK);
     sites_wait_for_link(restarted, tokyo);
     assert_int_equal(tokyo->ups, 2);
 }
 
 static void the_data_planes_loss_of_a_link_is_reported(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     link_up(berlin, tokyo);
@@ -217,30 +217,30 @@ static void the_data_planes_loss_of_a_link_is_reported(void **state)
 
 static void tcp_without_udp_is_named_at_both_ends(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     dataplane_stop(tokyo->options.dataplane);
-    test_site_trust(tokyo, berlin, NULL);
-    test_site_trust(berlin, tokyo, LOOPBACK);
+    peer_site_trust(tokyo, berlin, NULL);
+    peer_site_trust(berlin, tokyo, LOOPBACK);
     sites_wait_for_reason(berlin, "TCP connects but UDP does not");
     sites_wait_for_reason(tokyo, "TCP connects but UDP does not");
     assert_int_equal(berlin->ups + tokyo->ups, 0);
 }
 
-static void dial_from(const char *local, struct test_site *listener, const char *host)
+static void dial_from(const char *local, struct peer_site *listener, const char *host)
 {
-    struct test_site *dialler = test_site_at(local, sites_key());
+    struct peer_site *dialler = peer_site_at(local, sites_key());
 
-    test_site_trust(listener, dialler, NULL);
-    test_site_trust(dialler, listener, host);
+    peer_site_trust(listener, dialler, NULL);
+    peer_site_trust(dialler, listener, host);
     sites_wait_for_link(dialler, listener);
-    test_site_stop(dialler);
+    peer_site_stop(dialler);
 }
 
 static void the_wildcard_takes_ipv4_and_ipv6(void **state)
 {
-    struct test_site *listener = test_site_at("::", sites_key());
+    struct peer_site *listener = peer_site_at("::", sites_key());
 
     (void)state;
     dial_from(LOOPBACK, listener, LOOPBACK);
@@ -252,12 +252,12 @@ static void the_wildcard_takes_ipv4_and_ipv6(void **state)
 static void dials_from_the_address_that_takes_the_datagrams(void **state)
 {
     (void)state;
-    dial_from("127.0.0.2", test_site_new(), LOOPBACK);
+    dial_from("127.0.0.2", peer_site_new(), LOOPBACK);
 }
 
 static void a_port_in_use_is_one_clear_error(void **state)
 {
-    struct test_site *berlin = test_site_new();
+    struct peer_site *berlin = peer_site_new();
     g_autoptr(GError) error = NULL;
 
     (void)state;

@@ -42,50 +42,50 @@ int getaddrinfo(const char *host, const char *port, const struct addrinfo *hints
 
 static void every_address_is_tried_and_the_best_reason_is_given(void **state)
 {
-    struct test_site *berlin = test_site_at("::", sites_key());
-    struct test_site *tokyo = test_site_at("::1", sites_key());
+    struct peer_site *berlin = peer_site_at("::", sites_key());
+    struct peer_site *tokyo = peer_site_at("::1", sites_key());
 
     (void)state;
-    test_site_trust(berlin, tokyo, "three.test");
+    peer_site_trust(berlin, tokyo, "three.test");
     sites_wait_for_reason(berlin, "unknown key: the site at [::1]:");
-    test_site_trust(tokyo, berlin, NULL);
+    peer_site_trust(tokyo, berlin, NULL);
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void only_addresses_that_datagrams_can_reach_are_tried(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
-    test_site_trust(tokyo, berlin, NULL);
-    test_site_trust(berlin, tokyo, "[::1]");
+    peer_site_trust(tokyo, berlin, NULL);
+    peer_site_trust(berlin, tokyo, "[::1]");
     sites_wait_for_reason(berlin, "not of the same IP version");
-    test_site_trust(berlin, tokyo, "three.test");
+    peer_site_trust(berlin, tokyo, "three.test");
     sites_wait_for_link(berlin, tokyo);
 }
 
 static void a_name_that_is_not_found_is_named(void **state)
 {
-    struct test_site *berlin = test_site_new();
+    struct peer_site *berlin = peer_site_new();
 
     (void)state;
-    test_site_trust_key(berlin, "other", sites_key(), "missing.test", 7440);
+    peer_site_trust_key(berlin, "other", sites_key(), "missing.test", 7440);
     sites_wait_for_reason(berlin, "name not found: missing.test");
 }
 
 static void a_slow_name_server_holds_nothing_up(void **state)
 {
-    struct test_site *berlin = test_site_new(), *tokyo = test_site_new();
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
 
     (void)state;
     g_mutex_lock(&slow_name_server);
-    test_site_trust(berlin, tokyo, "slow.test");
+    peer_site_trust(berlin, tokyo, "slow.test");
     while (slow_questions == 0)
         sites_wait();
-    test_site_trust(tokyo, berlin, "127.0.0.1");
+    peer_site_trust(tokyo, berlin, "127.0.0.1");
     sites_wait_for_link(berlin, tokyo);
     g_mutex_unlock(&slow_name_server);
-    test_site_stop(tokyo);
+    peer_site_stop(tokyo);
     sites_wait_for_reason(berlin, "cannot look up the name in slow.test");
 }
 

@@ -15,11 +15,11 @@ static GPtrArray *sites;
 static GPtrArray *keys;
 static int64_t deadline;
 
-static void test_site_free(void *argument)
+static void peer_site_free(void *argument)
 {
-    struct test_site *site = argument;
+    struct peer_site *site = argument;
 
-    test_site_stop(site);
+    peer_site_stop(site);
     dataplane_free(site->options.dataplane);
     event_base_free(site->options.base);
     config_free(site->config);
@@ -29,7 +29,7 @@ static void test_site_free(void *argument)
 
 int sites_set_up(void **state)
 {
-    sites = g_ptr_array_new_with_free_func(test_site_free);
+    sites = g_ptr_array_new_with_free_func(peer_site_free);
     keys = g_ptr_array_new_with_free_func((GDestroyNotify)site_key_free);
     sites_tear_down(state);
     return evthread_use_pthreads();
@@ -61,7 +61,7 @@ struct sockaddr_storage sites_address(const char *host, uint16_t port)
 
 static void on_link_changed(void *context, const char *peer, const char *reason)
 {
-    struct test_site *site = context;
+    struct peer_site *site = context;
 
     (void)peer;
     g_free(site->reason);
@@ -70,9 +70,9 @@ static void on_link_changed(void *context, const char *peer, const char *reason)
     site->ups += !reason;
 }
 
-struct test_site *test_site_at(const char *host, const struct site_key *key)
+struct peer_site *peer_site_at(const char *host, const struct site_key *key)
 {
-    struct test_site *site = g_new0(struct test_site, 1);
+    struct peer_site *site = g_new0(struct peer_site, 1);
     const struct dataplane_options dataplane = {.nic = "udp",
                                                 .listen = sites_address(host, 0),
                                                 .send_budget = BUDGET,
@@ -90,21 +90,21 @@ struct test_site *test_site_at(const char *host, const struct site_key *key)
     };
     assert_string_equal(error, "");
     g_ptr_array_add(sites, site);
-    test_site_start(site);
+    peer_site_start(site);
     return site;
 }
 
-struct test_site *test_site_new(void)
+struct peer_site *peer_site_new(void)
 {
-    return test_site_at("127.0.0.1", sites_key());
+    return peer_site_at("127.0.0.1", sites_key());
 }
 
-void test_site_stop(struct test_site *site)
+void peer_site_stop(struct peer_site *site)
 {
     g_clear_pointer(&site->peers, peers_free);
 }
 
-void test_site_start(struct test_site *site)
+void peer_site_start(struct peer_site *site)
 {
     g_autoptr(GError) error = NULL;
 
@@ -114,7 +114,7 @@ void test_site_start(struct test_site *site)
     peers_apply(site->peers, site->config);
 }
 
-void test_site_trust_key(struct test_site *site, const char *name, const struct site_key *key,
+void peer_site_trust_key(struct peer_site *site, const char *name, const struct site_key *key,
                          const char *host, uint16_t port)
 {
     struct peer_config *peer = g_new(struct peer_config, 1);
@@ -127,19 +127,19 @@ void test_site_trust_key(struct test_site *site, const char *name, const struct 
     peers_apply(site->peers, site->config);
 }
 
-void test_site_trust(struct test_site *site, const struct test_site *other, const char *host)
+void peer_site_trust(struct peer_site *site, const struct peer_site *other, const char *host)
 {
-    test_site_trust_key(site, "other", other->options.key, host,
+    peer_site_trust_key(site, "other", other->options.key, host,
                         endpoint_port(&other->options.listen));
 }
 
-void test_site_trust_nobody(struct test_site *site)
+void peer_site_trust_nobody(struct peer_site *site)
 {
     g_ptr_array_set_size(site->config->peers, 0);
     peers_apply(site->peers, site->config);
 }
 
-json_t *test_site_status(const struct test_site *site)
+json_t *peer_site_status(const struct peer_site *site)
 {
     json_t *status = json_object();
 
@@ -147,9 +147,9 @@ json_t *test_site_status(const struct test_site *site)
     return status;
 }
 
-json_int_t test_site_refused(const struct test_site *site, const char *cause)
+json_int_t peer_site_refused(const struct peer_site *site, const char *cause)
 {
-    json_auto_t *status = test_site_status(site);
+    json_auto_t *status = peer_site_status(site);
     json_int_t count;
 
     assert_int_equal(json_unpack(status, "{s{sI}}", "refused", cause, &count), 0);
@@ -159,7 +159,7 @@ json_int_t test_site_refused(const struct test_site *site, const char *cause)
 void sites_turn(void)
 {
     for (unsigned i = 0; i < sites->len; i++) {
-        const struct test_site *site = sites->pdata[i];
+        const struct peer_site *site = sites->pdata[i];
 
         if (!site->frozen)
             event_base_loop(site->options.base, EVLOOP_NONBLOCK | EVLOOP_ONCE);
@@ -182,13 +182,13 @@ void sites_run_for(unsigned milliseconds)
         sites_wait();
 }
 
-void sites_wait_for_link(const struct test_site *one, const struct test_site *other)
+void sites_wait_for_link(const struct peer_site *one, const struct peer_site *other)
 {
     while (one->reason || other->reason)
         sites_wait();
 }
 
-void sites_wait_for_reason(const struct test_site *site, const char *part)
+void sites_wait_for_reason(const struct peer_site *site, const char *part)
 {
     while (!site->reason || !strstr(site->reason, part))
         sites_wait();

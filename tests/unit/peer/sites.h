@@ -11,7 +11,7 @@
 #include "controlplane/peer/peers.h"
 #include "crypto/site_key.h"
 
-struct test_site {
+struct peer_site {
     struct peers_options options;
     struct peers *peers;
     struct config *config;
@@ -30,22 +30,22 @@ const struct site_key *sites_key(void);
 struct sockaddr_storage sites_address(const char *host, uint16_t port);
 
 /* On 127.0.0.1 with a new key. */
-struct test_site *test_site_new(void);
-struct test_site *test_site_at(const char *host, const struct site_key *key);
+struct peer_site *peer_site_new(void);
+struct peer_site *peer_site_at(const char *host, const struct site_key *key);
 
 /* Closes its TCP sockets; and listens again on the same port, with its `options` and `config`. */
-void test_site_stop(struct test_site *site);
-void test_site_start(struct test_site *site);
+void peer_site_stop(struct peer_site *site);
+void peer_site_start(struct peer_site *site);
 
 /* Makes `name` the site's only peer. It is dialled unless `host` is NULL. */
-void test_site_trust_key(struct test_site *site, const char *name, const struct site_key *key,
+void peer_site_trust_key(struct peer_site *site, const char *name, const struct site_key *key,
                          const char *host, uint16_t port);
-void test_site_trust(struct test_site *site, const struct test_site *other, const char *host);
-void test_site_trust_nobody(struct test_site *site);
+void peer_site_trust(struct peer_site *site, const struct peer_site *other, const char *host);
+void peer_site_trust_nobody(struct peer_site *site);
 
 /* json_decref() it. */
-json_t *test_site_status(const struct test_site *site);
-json_int_t test_site_refused(const struct test_site *site, const char *cause);
+json_t *peer_site_status(const struct peer_site *site);
+json_int_t peer_site_refused(const struct peer_site *site, const char *cause);
 
 /* Turns every loop once, without waiting. */
 void sites_turn(void);
@@ -54,5 +54,5 @@ void sites_run_for(unsigned milliseconds);
 /* For `while (!done) sites_wait()`: turns the loops, and fails a test that has run too long. */
 void sites_wait(void);
 
-void sites_wait_for_link(const struct test_site *one, const struct test_site *other);
-void sites_wait_for_reason(const struct test_site *site, const char *part);
+void sites_wait_for_link(const struct peer_site *one, const struct peer_site *other);
+void sites_wait_for_reason(const struct peer_site *site, const char *part);
