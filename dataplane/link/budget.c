@@ -9,12 +9,13 @@ static size_t charge_for(size_t held)
 
 /*
  * A channel that gets stuck keeps what it holds. So each takes at most half of what the others have
- * left, and a quarter of the budget serves only to bring channels up to the floor.
+ * left, and a quarter of the budget serves only to bring channels up to the floor, which
+ * is an eighth of the budget at most.
  */
 size_t budget_allows(const struct budget *budget, size_t held, size_t floor)
 {
     size_t left = excess(budget->limit, budget->reserved - charge_for(held));
-    size_t up_to_floor = lesser(charge_for(floor), left / 2);
+    size_t up_to_floor = lesser(lesser(charge_for(floor), budget->limit / 8), left / 2);
     size_t beyond_floor = excess(left, budget->limit / 4) / 2;
     return greater(held, WIRE_INITIAL_CREDIT + greater(up_to_floor, beyond_floor));
 }

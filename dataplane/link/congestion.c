@@ -213,10 +213,12 @@ static void judge_loss(struct congestion *congestion, uint64_t now)
     congestion->evidence = NO_EVIDENCE;
 }
 
+/* On a short path the ceiling is a socket's buffer, and each stall past it loses a whole burst. */
 static void raise_ceiling(struct congestion *congestion)
 {
+    size_t step = congestion->ceiling / (is_short(congestion) ? 64 : 16);
     if (congestion->ceiling <= congestion->window && congestion->cut_at < congestion->period_start)
-        congestion->ceiling += greater(congestion->ceiling / 16, congestion->datagram_size);
+        congestion->ceiling += greater(step, congestion->datagram_size);
 }
 
 static void judge_startup(struct congestion *congestion, uint64_t now)

@@ -219,6 +219,7 @@ static void after_a_damaged_record_nothing_is_durable_any_more(void **state)
     struct bench *bench = *state;
     struct row row;
 
+    change(bench, "a", ITEM_FILE, 1);
     row_begin(&row, STORE, TABLE_KEYS);
     row_add_text(&row, "a");
     catalog_put_number(bench->catalog, &row, 1);

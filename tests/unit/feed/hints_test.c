@@ -15,11 +15,21 @@ static void at_one_go(const char *commands)
 static void each_kind(void)
 {
     static const char *const steps[][2] = {
-        {"mkdir d", "|d||"},         {"echo one >d/f", "|d/f|"},     {"chmod 600 d/f", "|d/f|"},
-        {"mv d/f g", "|g|d/f||d|"},  {"ln -s g d/link", "|d/link|"}, {"mkfifo d/fifo", "|d/fifo|"},
-        {"rm d/fifo", "|d/fifo|d|"}, {"chmod 700 d", "|d|"},         {"touch -m -d @5 d", "|d|"},
-        {"chmod 750 .", "||"},       {"mv d e", "|e|d||"},           {"echo two >e/f", "|e/f|"},
-        {"mv e ../out", "|e||"},     {"mv ../out in", "|in||"},      {"rm -r in", "|in|"},
+        {"mkdir d", "|d|"},
+        {"echo one >d/f", "|d/f|"},
+        {"chmod 600 d/f", "|d/f|"},
+        {"mv d/f g", "|g|d/f|"},
+        {"ln -s g d/link", "|d/link|"},
+        {"mkfifo d/fifo", "|d/fifo|"},
+        {"rm d/fifo", "|d/fifo|"},
+        {"chmod 700 d", "|d|"},
+        {"touch -m -d @5 d", "|d|"},
+        {"chmod 750 .", "||"},
+        {"mv d e", "|e|d|"},
+        {"echo two >e/f", "|e/f|"},
+        {"mv e ../out", "|e|"},
+        {"mv ../out in", "|in|"},
+        {"rm -r in", "|in|"},
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
@@ -28,6 +38,12 @@ static void each_kind(void)
         model_assert_equal();
         assert_int_equal(model.gaps, 0);
     }
+
+    /* A parent's own time follows a little later. */
+    model_forget();
+    at_one_go("mkdir last");
+    model_await("|last|");
+    model_await("||");
 }
 
 static void each_kind_of_change_is_hinted_without_a_flush(void **state)
