@@ -44,7 +44,8 @@ struct store_config {
     uint64_t id; /* random, new with `store add` and `reset`; names its rows in the catalog */
     char *location;
     char *identity;
-    GStrv accept; /* never NULL; empty for a source */
+    GStrv accept;  /* never NULL; empty for a source */
+    bool writable; /* it accepts, and its own changes travel too */
     bool privileged;
     enum feed_choice feed;       /* of a source */
     uint64_t scan_seconds;       /* of a source; 0: the default */

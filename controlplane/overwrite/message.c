@@ -16,6 +16,7 @@ void greeting_encode(struct encoder *out, const struct greeting *greeting)
     encode_number(out, greeting->live);
     encode_number(out, greeting->deletes);
     encode_string(out, greeting->store);
+    encode_number(out, greeting->purpose);
 }
 
 bool greeting_decode(struct decoder *in, struct greeting *greeting)
@@ -25,6 +26,7 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting)
     greeting->live = decode_at_most(in, 1);
     greeting->deletes = decode_at_most(in, 1);
     greeting->store = decode_string(in, CONFIG_NAME_MAX);
+    greeting->purpose = decode_at_most(in, PURPOSES - 1);
     return !in->failed;
 }
 

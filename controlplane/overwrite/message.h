@@ -24,6 +24,14 @@ enum {
     OFFER_WINDOW = 12 * 1024 * 1024,
 };
 
+/* These numbers are sent. */
+enum purpose {
+    PURPOSE_OFFERS = 0,
+    PURPOSE_VERIFY = 1,
+    PURPOSE_CASCADE = 2, /* `wait --cascade` */
+    PURPOSES,
+};
+
 /* What opens a stream. */
 struct greeting {
     uint64_t route; /* one task's way to one target: names its cursor */
@@ -31,12 +39,14 @@ struct greeting {
     bool live;    /* the task's live subtask, which must not queue behind its history */
     bool deletes; /* they travel */
     const char *store;
+    enum purpose purpose;
 };
 
 enum message_kind {
     MESSAGE_NOTES = 1,
     MESSAGE_OFFERS = 2,
     MESSAGE_PIECE = 3,
+    MESSAGE_SIDELINE = 4, /* on a stream of another purpose, which says what it holds */
 };
 
 struct message {

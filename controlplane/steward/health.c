@@ -37,7 +37,7 @@ static void change_state(struct steward *steward, const char *reason)
     health->state = reason ? STORE_MISSING : STORE_READY;
 
     /* A root that went away may have taken half a landing with it. */
-    health->needs_recovery |= reason && steward->is_replica;
+    health->needs_recovery |= reason && steward->inflow;
     if (steward->follower && health->state != before)
         follower_store_changed(steward->follower);
 }
@@ -131,7 +131,7 @@ void health_demand_recovery(struct steward *steward)
 
 void health_start(struct steward *steward)
 {
-    steward->health.needs_recovery = steward->is_replica;
+    steward->health.needs_recovery = steward->inflow != NULL;
     timer_init(&steward->health.timer, steward->loop, begin_check, steward);
     health_check(steward);
 }

@@ -1,6 +1,7 @@
 #include "controlplane/steward/loop.h"
 
 #include <pthread.h>
+#include <sys/random.h>
 
 enum {
     DEFAULT_WORKERS_LEAST = 4,
@@ -42,6 +43,15 @@ uint64_t loop_wall_clock_ns(void)
 uint64_t loop_wall_clock_seconds(void)
 {
     return (uint64_t)g_get_real_time() / G_USEC_PER_SEC;
+}
+
+uint64_t loop_random(void)
+{
+    uint64_t random;
+
+    if (getrandom(&random, sizeof(random), 0) != sizeof(random))
+        g_error("the kernel gives no random numbers");
+    return random;
 }
 
 static struct timer *first_timer(const struct loop *loop)

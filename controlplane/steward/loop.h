@@ -53,6 +53,7 @@ void loop_call(struct loop *loop, void (*function)(void *context), void *context
 int64_t loop_now(void);
 uint64_t loop_wall_clock_ns(void);
 uint64_t loop_wall_clock_seconds(void);
+uint64_t loop_random(void);
 
 void timer_init(struct timer *timer, struct loop *loop, void (*expire)(void *context),
                 void *context);

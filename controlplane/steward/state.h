@@ -44,7 +44,7 @@ struct steward {
     struct steward_host host;
     char *name;
     uint64_t id;
-    bool is_replica;
+    bool mints; /* a source, or a writable store */
     bool privileged;
     bool stopping;
     uint64_t scan_seconds;
@@ -66,11 +66,12 @@ struct steward {
     GHashTable *exchanges; /* by tag */
     uint64_t last_tag;
 
-    struct scanner *scanner; /* these two are NULL in a replica */
+    struct scanner *scanner; /* these two are NULL unless it mints */
     struct follower *follower;
     struct outflow *outflow;
     struct inflow *inflow; /* NULL in a source */
 
+    GQueue sidelines;
     json_t *events;
     uint64_t events_dropped;
     uint64_t read_bytes;

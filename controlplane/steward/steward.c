@@ -6,11 +6,10 @@
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/key_status.h"
+#include "controlplane/steward/sideline.h"
 #include "controlplane/steward/status.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/outflow.h"
-
-#include <sys/random.h>
 
 enum {
     UPKEEP_WORKERS = 8
@@ -70,20 +69,11 @@ static void observe_catalog(void *context, const char *key, const struct record 
     outflow_observe(steward->outflow, key, before, after);
 }
 
-static struct origin new_origin(void)
-{
-    struct origin origin = {.opened_ns = loop_wall_clock_ns()};
-
-    if (getrandom(&origin.random, sizeof(origin.random), 0) != sizeof(origin.random))
-        g_error("the kernel gives no random numbers");
-    return origin;
-}
-
 static void open_parts(void *context)
 {
     const struct request *request = context;
     struct steward *steward = request->steward;
-    struct origin origin = new_origin();
+    struct origin origin = {loop_wall_clock_ns(), loop_random()};
 
     steward->exchanges = g_hash_table_new(g_int64_hash, g_int64_equal);
     steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
@@ -93,9 +83,9 @@ static void open_parts(void *context)
     steward->catalog =
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
     steward->outflow = outflow_new(steward);
-    if (steward->is_replica) {
+    if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
-    } else {
+    if (steward->mints) {
         steward->catalog->indexes_nodes = true;
         steward->follower = follower_new(steward, request->store);
         steward->scanner = scanner_new(steward);
@@ -139,13 +129,13 @@ struct steward *steward_start(const struct steward_host *host, const struct stor
     steward->host = *host;
     steward->name = g_strdup(store->name);
     steward->id = store->id;
-    steward->is_replica = store->accept[0] != NULL;
+    steward->mints = !store->accept[0] || store->writable;
     steward->privileged = store->privileged;
     steward->scan_seconds = store->scan_seconds;
     steward->store = store_open(&(struct store_options){
         .location = store->location,
         .identity = store->identity,
-        .accepting = steward->is_replica,
+        .accepting = store->accept[0] != NULL,
         .privileged = store->privileged,
         .keep_seconds = store->keep_seconds,
         .keep_every_seconds = store->keep_every_seconds,
@@ -168,6 +158,7 @@ static void configure(void *context)
 
     if (steward->inflow)
         inflow_keep_only(steward->inflow, store->accept);
+    sidelines_keep_only(steward, store->accept);
     outflow_configure(steward->outflow, request->config, request->number);
 }
 
@@ -300,6 +291,7 @@ static void stop(void *context)
     struct steward *steward = request->steward;
 
     steward->stopping = true;
+    sidelines_stop(steward, request->text);
     outflow_stop(steward->outflow, request->text);
     if (steward->follower)
         follower_store_changed(steward->follower);

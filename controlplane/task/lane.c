@@ -80,7 +80,7 @@ static void open_exchange(void *context)
     lane->state = LANE_OPENING;
     exchange_open(&lane->exchange, target->peer,
                   &(struct greeting){lane->subtask.route, target->task->worker_count, is_live,
-                                     target->task->deletes, target->store});
+                                     target->task->deletes, target->store, PURPOSE_OFFERS});
 }
 
 void lane_open_soon(struct lane *lane)

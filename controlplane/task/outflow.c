@@ -1,6 +1,7 @@
 #include "controlplane/task/outflow.h"
 
 #include "controlplane/feed/scanner.h"
+#include "controlplane/steward/sideline.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/share.h"
 #include "controlplane/task/target.h"
@@ -237,6 +238,7 @@ void outflow_wake(struct outflow *outflow)
 {
     for (guint i = 0; i < outflow->lanes->len; i++)
         lane_wake(outflow->lanes->pdata[i]);
+    sidelines_wake(outflow->steward);
 }
 
 void outflow_link_up(struct outflow *outflow, const char *peer)

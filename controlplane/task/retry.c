@@ -128,7 +128,7 @@ static void list_page(struct target *target)
 
     retry->page = g_ptr_array_new_with_free_func(g_free);
     key_set_visit(&target->parked, retry->after, add_to_page, retry->page);
-    if (target->steward->is_replica) {
+    if (!target->steward->mints) {
         take_up_page(target);
         return;
     }
