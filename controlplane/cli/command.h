@@ -32,7 +32,7 @@ struct argument {
 struct command_option {
     const char *name;
     struct argument argument;
-    const char *help;
+    const char *help;             /* NULL hides it */
     const char *constant;         /* JSON, for VALUE_CONSTANT */
     const char *second_parameter; /* takes the constant too; or NULL */
     bool required;

@@ -16,6 +16,12 @@ static const struct command_option accept = {
     .argument = {"SITE", "accept", VALUE_LIST},
     .help = "A site that may write here. May be repeated",
 };
+static const struct command_option writable = {
+    .name = "writable",
+    .argument = {NULL, "writable", VALUE_CONSTANT},
+    .help = "With --accept: changes made here travel too",
+    .constant = "true",
+};
 static const struct command_option privileged = {
     .name = "privileged",
     .argument = {NULL, "privileged", VALUE_CONSTANT},
@@ -55,12 +61,12 @@ static const struct command_option timeout = {
 static const struct command_option feed = {
     .name = "feed",
     .argument = {"auto|fanotify|inotify|none", "feed", VALUE_CHOICE},
-    .help = "How a source's changes are found. With none, only by scans",
+    .help = "How its own changes are found. With none, only by scans",
 };
 static const struct command_option scan = {
     .name = "scan",
     .argument = {"TIME|auto", "scan_seconds", VALUE_SECONDS_OR_AUTO},
-    .help = "The pause between a source's scans",
+    .help = "The pause between scans",
 };
 static const struct command_option keep = {
     .name = "keep",
@@ -100,6 +106,18 @@ static const struct command_option to = {
     .argument = {"PATH", "to", VALUE_PATH},
     .help = "A new directory, outside every store",
     .required = true,
+};
+
+/* `store set` takes these only for the daemon to say which command does that. */
+static const struct command_option set_writable = {
+    .name = "writable",
+    .argument = {NULL, "writable", VALUE_CONSTANT},
+    .constant = "true",
+};
+static const struct command_option no_writable = {
+    .name = "no-writable",
+    .argument = {NULL, "writable", VALUE_CONSTANT},
+    .constant = "false",
 };
 
 static const struct command_option no_address = {
@@ -181,13 +199,14 @@ const struct command commands[] = {
     },
     {
         .name = "store add",
-        .summary = "Add a directory, as a source or a replica",
+        .summary = "Add a directory, as a source, a replica or both",
         .details =
             "Without --accept it is a source, in which Spate writes nothing. With --accept it is\n"
             "a replica of what those sites send, and is created if missing. For a task within\n"
-            "this site, accept this site's own name.",
+            "this site, accept this site's own name. With --writable as well, its own changes\n"
+            "travel too: a task each way is two-way replication.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
-        .options = {&accept, &privileged, &keep, &keep_every, &feed, &scan},
+        .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan},
     },
     {
         .name = "store list",
@@ -197,10 +216,11 @@ const struct command commands[] = {
     {
         .name = "store set",
         .summary = "Change a store's options",
-        .details = "The sites given replace those accepted so far. The rest stays as it is.",
+        .details = "The sites given replace those accepted so far. The rest stays as it is.\n"
+                   "A store's role is changed by `spate promote` and `spate demote`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
-                    &scan},
+                    &scan, &set_writable, &no_writable},
     },
     {
         .name = "store remove",

@@ -60,7 +60,8 @@ static void print_command(const struct command *command)
     for (const struct command_option *const *option = command->options; *option; option++) {
         g_autofree char *term =
             g_strconcat("--", (*option)->name, " ", (*option)->argument.placeholder, NULL);
-        print_row(term, (*option)->help);
+        if ((*option)->help)
+            print_row(term, (*option)->help);
     }
     print_common_options();
 }

@@ -56,6 +56,13 @@ static void note_seconds(struct table *table, const json_t *store, const char *n
         table_note(table, "%s: %s", label, units_exact_time((uint64_t)number_of(store, name)).text);
 }
 
+static const char *role_of(const json_t *store)
+{
+    if (!element_of(store, "accept", 0))
+        return "source";
+    return flag_of(store, "writable") ? "writable" : "replica";
+}
+
 void print_stores(const json_t *stores)
 {
     struct table *table = table_new("STORE\tROLE\tACCEPTS\tLOCATION");
@@ -64,7 +71,7 @@ void print_stores(const json_t *stores)
     for (size_t i = 0; (store = json_array_get(stores, i)); i++) {
         g_autofree char *accepted = join(store, "accept", G_MAXSIZE);
 
-        table_row(table, "%s\t%s\t%s\t%s", text_of(store, "name"), *accepted ? "replica" : "source",
+        table_row(table, "%s\t%s\t%s\t%s", text_of(store, "name"), role_of(store),
                   *accepted ? accepted : "-", text_of(store, "location"));
         if (flag_of(store, "privileged"))
             table_note(table, "privileged");

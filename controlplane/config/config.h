@@ -47,11 +47,16 @@ struct store_config {
     GStrv accept;  /* never NULL; empty for a source */
     bool writable; /* it accepts, and its own changes travel too */
     bool privileged;
-    enum feed_choice feed;       /* of a source */
-    uint64_t scan_seconds;       /* of a source; 0: the default */
-    uint64_t keep_seconds;       /* of a replica; 0: only deleted content, for a day */
+    enum feed_choice feed;       /* not of a replica */
+    uint64_t scan_seconds;       /* 0: the default */
+    uint64_t keep_seconds;       /* not of a source; 0: only deleted content, for a day */
     uint64_t keep_every_seconds; /* 0: an hour */
 };
+
+static inline bool config_is_replica(const struct store_config *store)
+{
+    return store->accept[0] && !store->writable;
+}
 
 struct task_config {
     char *name;

@@ -95,12 +95,17 @@ static bool check_duration(const char *option, uint64_t seconds, GError **error)
 
 static bool check_source(const struct store_config *store, GError **error)
 {
+    if (store->writable)
+        return error_set(error,
+                         "--writable needs --accept, with the sites that may write to store %s "
+                         "too; a source needs neither",
+                         store->name);
     if (store->keep_seconds || store->keep_every_seconds)
         return error_set(error,
                          "store %s is a source, in which nothing is written; "
                          "give --keep and --keep-every to its replica",
                          store->name);
-    return check_duration("scan", store->scan_seconds, error);
+    return true;
 }
 
 static bool check_history(const struct store_config *store, GError **error)
@@ -128,12 +133,12 @@ static bool check_history(const struct store_config *store, GError **error)
     return true;
 }
 
-static bool check_replica(const struct store_config *store, GError **error)
+static bool check_accepting(const struct store_config *store, GError **error)
 {
-    if (store->feed != FEED_AUTO || store->scan_seconds)
+    if (config_is_replica(store) && store->feed != FEED_AUTO)
         return error_set(error,
                          "store %s is a replica, whose own changes do not travel; "
-                         "give --feed and --scan to its source",
+                         "give --feed to its source",
                          store->name);
     return check_history(store, error);
 }
@@ -150,7 +155,8 @@ static bool check_store(const struct store_config *store, GError **error)
     if (repeated)
         return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
     return check_location(store->location, error) &&
-           (store->accept[0] ? check_replica(store, error) : check_source(store, error));
+           check_duration("scan", store->scan_seconds, error) &&
+           (store->accept[0] ? check_accepting(store, error) : check_source(store, error));
 }
 
 /* The PEER of PEER:STORE, or NULL for a store on this site. */
@@ -176,8 +182,8 @@ static bool check_local_target(const struct task_config *task, const char *targe
     if (!store->accept[0])
         return error_set(error,
                          "the target %s is a source, in which nothing is written; check the order "
-                         "of the arguments, or add it anew with --accept %s",
-                         target, config->site);
+                         "of the arguments, or run `spate demote %s --accept %s`",
+                         target, target, config->site);
     if (!contains(store->accept, config->site))
         return error_set(error,
                          "store %s must accept this site to be a target of task %s; "
@@ -351,14 +357,17 @@ bool config_check_change(const struct entry_kind *kind, const void *before, cons
     const struct store_config *changed = after;
     if (!old->accept[0] && changed->accept[0])
         return error_set(error,
-                         "store %s is a source, and cannot be made a replica; "
-                         "remove it and add it anew with --accept",
-                         old->name);
+                         "store %s is a source; to make it a replica, run "
+                         "`spate demote %s --accept %.80s`",
+                         old->name, old->name, changed->accept[0]);
+    if (old->accept[0] && old->writable != changed->writable)
+        return error_set(error, "`store set` does not change a store's role; run `spate %s %s`",
+                         changed->writable ? "promote" : "demote", old->name);
     if (old->accept[0] && !changed->accept[0])
         return error_set(error,
-                         "store %s is a replica, and must accept some site; "
+                         "store %s is %s, and must accept some site; "
                          "to stop receiving, remove it",
-                         old->name);
+                         old->name, old->writable ? "writable" : "a replica");
     return true;
 }
 

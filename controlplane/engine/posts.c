@@ -115,7 +115,7 @@ void posts_reopen_catalog(evutil_socket_t unused, short events, void *context)
 /* Those that a steward takes only when it starts. */
 static bool options_differ(const struct store_config *a, const struct store_config *b)
 {
-    return a->privileged != b->privileged || a->feed != b->feed ||
+    return a->writable != b->writable || a->privileged != b->privileged || a->feed != b->feed ||
            a->scan_seconds != b->scan_seconds || a->keep_seconds != b->keep_seconds ||
            a->keep_every_seconds != b->keep_every_seconds;
 }
@@ -128,7 +128,8 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
         return "the daemon is stopping";
     if (engine->catalog_failure)
         return engine->catalog_failure;
-    if (!store || options_differ(store, &post->options))
+    if (!store || options_differ(store, &post->options) ||
+        post->accepts != (store->accept[0] != NULL))
         return "its store was changed or removed during the wait";
     return NULL;
 }
@@ -152,7 +153,7 @@ static void start_steward(struct engine *engine, const struct store_config *stor
     struct post *post = g_new(struct post, 1);
 
     *post = (struct post){steward_start(&host, store), store->id, g_strdup(store->location), *store,
-                          false};
+                          .accepts = store->accept[0] != NULL};
     g_ptr_array_add(engine->posts, post);
 }
 

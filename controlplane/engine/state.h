@@ -10,6 +10,7 @@ struct post {
     uint64_t store;
     char *location;
     struct store_config options; /* without its strings */
+    bool accepts;
     bool stopping;
 };
 

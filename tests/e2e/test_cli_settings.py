@@ -74,7 +74,8 @@ def test_stores(lab, stocked):
     assert result_of(stocked, "store", "set", "one", "--accept", "a", "--accept=b",
                      "--privileged") == {
         "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True,
-        "feed": "auto", "scan_seconds": 0, "keep_seconds": 0, "keep_every_seconds": 0}
+        "writable": False, "feed": "auto", "scan_seconds": 0, "keep_seconds": 0,
+        "keep_every_seconds": 0}
     assert "a, b" in stocked.spate("store", "list").stdout
     assert not result_of(stocked, "store", "set", "one", "--no-privileged")["privileged"]
     assert_refused(stocked, ["store", "set", "src", "--accept", "a"], "is a source")
@@ -95,7 +96,7 @@ def test_scans_and_history(lab, stocked):
                for words in ("feed: inotify", "scan: 1m30s", "keep: 14d", "keep every: 30m"))
 
     assert_refused(stocked, ["store", "set", "src", "--keep", "1d"], "is a source")
-    assert_refused(stocked, ["store", "set", "one", "--scan", "1d"], "is a replica")
+    assert_refused(stocked, ["store", "set", "one", "--feed", "none"], "is a replica")
     assert_refused(stocked, ["store", "set", "one", "--keep", "10m"], "shorter --keep-every")
     assert_refused(stocked, ["store", "add", "new", lab.path / "new", "--accept", "a",
                              "--keep-every", "1h"], "needs --keep")

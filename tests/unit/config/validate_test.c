@@ -111,7 +111,10 @@ static void judges_scans_and_history(void **state)
         {"", "'keep_seconds': 3600", "is a source"},
         {"", "'keep_every_seconds': 1", "is a source"},
         {"'a'", "'feed': 'inotify'", "is a replica"},
-        {"'a'", "'scan_seconds': 1", "is a replica"},
+        {"'a'", "'scan_seconds': 1", NULL},
+        {"'a'", "'scan_seconds': 315360001", "at most 3650d"},
+        {"", "'writable': true", "--writable needs --accept"},
+        {"'a'", "'writable': true, 'feed': 'none', 'scan_seconds': 1, 'keep_seconds': 3600", NULL},
         {"'a'", "'keep_seconds': 3600", NULL},
         {"'a'", "'keep_seconds': 3599", "every 1h, but only for 59m59s"},
         {"'a'", "'keep_every_seconds': 1", "needs --keep"},
@@ -133,6 +136,23 @@ static void judges_scans_and_history(void **state)
         else
             assert_true(config_validate(config, "", NULL));
     }
+}
+
+static void allows_rings_and_a_task_each_way(void **state)
+{
+    g_autoptr(owned_config) config = sample();
+
+    (void)state;
+    add(config, &store_entries,
+        "{'name': 'a', 'location': '/a', 'accept': ['berlin'], 'writable': true}");
+    add(config, &store_entries,
+        "{'name': 'b', 'location': '/b', 'accept': ['berlin'], 'writable': true}");
+    add(config, &task_entries, "{'name': 'ab', 'source': 'a', 'targets': ['b']}");
+    add(config, &task_entries, "{'name': 'ba', 'source': 'b', 'targets': ['a', 'copy']}");
+    add(config, &task_entries, "{'name': 'ring', 'source': 'copy', 'targets': ['a']}");
+    assert_true(config_validate(config, "", NULL));
+    add(config, &task_entries, "{'name': 'aa', 'source': 'a', 'targets': ['b', 'a']}");
+    assert_refused(config, "", "both source and target");
 }
 
 static void refuses_wrong_peers(void **state)
@@ -204,6 +224,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(refuses_wrong_stores_and_tasks),
         cmocka_unit_test(judges_scans_and_history),
+        cmocka_unit_test(allows_rings_and_a_task_each_way),
         cmocka_unit_test(refuses_wrong_peers),
         cmocka_unit_test(keeps_what_a_task_uses),
         cmocka_unit_test(holds_to_its_limits),
