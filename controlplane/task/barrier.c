@@ -3,6 +3,7 @@
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/task/cascade_probe.h"
 #include "controlplane/task/trouble.h"
 
 /* How long a file that keeps changing is tried, and how often. */
@@ -24,6 +25,7 @@ enum goal_phase {
     GOAL_DRAINING,
     GOAL_RETRYING,
     GOAL_CONFIRMING,
+    GOAL_BEYOND, /* the target has it all, and waits for its own tasks */
 };
 
 /* What one target has yet to do for a wait. */
@@ -37,18 +39,20 @@ struct goal {
     uint64_t refusals;
     uint64_t vanished;
     uint64_t parked_before_try;
+    uint64_t parked_before_confirming;
     int64_t first_try;
     int64_t next_try;
+    struct probe *probe; /* GOAL_BEYOND */
 };
 
 struct barrier {
     struct outflow *outflow;
-    uint64_t wait;
+    struct barrier_order order;
     enum barrier_phase phase;
     uint64_t ticket;
     unsigned rescans;
     GArray *goals;
-    GString *failures;
+    struct findings findings;
 };
 
 static struct goal *goal_at(const struct barrier *barrier, guint index)
@@ -58,9 +62,13 @@ static struct goal *goal_at(const struct barrier *barrier, guint index)
 
 static void add_failure(struct barrier *barrier, const struct target *target, const char *reason)
 {
-    g_string_append_printf(barrier->failures, "%stask %s to %s: %s",
-                           barrier->failures->len > 0 ? "; " : "", target->task->name, target->name,
-                           reason);
+    findings_note(&barrier->findings, "task %s to %s: %s", target->task->name, target->name,
+                  reason);
+}
+
+static void clear_goal(void *data)
+{
+    g_clear_pointer(&((struct goal *)data)->probe, probe_free);
 }
 
 static void drain_to_head(struct goal *goal)
@@ -79,6 +87,7 @@ static void after_draining(struct goal *goal)
 
     if (target->parked.count == 0 || (!helped && !may_settle)) {
         goal->phase = GOAL_CONFIRMING;
+        goal->parked_before_confirming = target->parked.count;
         for (size_t kind = 0; kind < LANES; kind++)
             goal->confirmations[kind] = lane_confirm(&target->lanes[kind]);
     } else if (!helped && now < goal->next_try) {
@@ -119,7 +128,48 @@ static bool is_confirmed(const struct goal *goal)
     return true;
 }
 
-/* Returns whether the goal is met, or has failed. */
+/* This and the next two return whether the goal is met, or has failed. */
+static bool after_confirming(struct barrier *barrier, struct goal *goal)
+{
+    struct target *target = goal->target;
+
+    /* Before it confirms, a replica asks for what it needs mended. */
+    if (target->parked.count > goal->parked_before_confirming ||
+        target_cursor(target) < goal->number) {
+        goal->phase = GOAL_DRAINING;
+        goal->parked_before_try = UINT64_MAX;
+        barriers_wake(barrier->outflow);
+        return false;
+    }
+    if (trouble_count(target) > 0) {
+        g_autofree char *trouble = trouble_describe(target);
+
+        add_failure(barrier, target, trouble);
+        return true;
+    }
+    if (barrier->order.round == 0)
+        return true;
+    goal->phase = GOAL_BEYOND;
+    goal->probe = probe_open(target, barrier->order.round);
+    return false;
+}
+
+static bool advance_beyond(struct barrier *barrier, struct goal *goal)
+{
+    if (goal->probe->state == PROBE_ANSWERED) {
+        findings_merge(&barrier->findings, &goal->probe->findings, goal->target->peer);
+        return true;
+    }
+    /* The target may come back with less than it had, so it all begins again. */
+    if (goal->probe->state == PROBE_LOST) {
+        clear_goal(goal);
+        barrier->findings.broken = true;
+        goal->exchanges = 0;
+        timer_start(&barrier->outflow->barrier_timer, CHANGE_PAUSE);
+    }
+    return false;
+}
+
 static bool advance_goal(struct barrier *barrier, struct goal *goal)
 {
     struct target *target = goal->target;
@@ -135,6 +185,8 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
         add_failure(barrier, target, target->reason);
         return true;
     }
+    if (goal->probe)
+        return advance_beyond(barrier, goal);
     if (!target_is_open(target))
         return false;
     /* A new exchange may have begun further back. */
@@ -150,21 +202,12 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
             after_draining(goal);
         return false;
     }
-    if (goal->phase != GOAL_CONFIRMING || !is_confirmed(goal))
-        return false;
-    if (trouble_count(target) > 0) {
-        g_autofree char *trouble = trouble_describe(target);
-
-        add_failure(barrier, target, trouble);
-    }
-    return true;
+    return goal->phase == GOAL_CONFIRMING && is_confirmed(goal) && after_confirming(barrier, goal);
 }
 
 static void fail_all(struct barrier *barrier, const char *reason)
 {
-    g_string_append_printf(barrier->failures, "%sstore %s: %s",
-                           barrier->failures->len > 0 ? "; " : "", barrier->outflow->steward->name,
-                           reason);
+    findings_note(&barrier->findings, "store %s: %s", barrier->outflow->steward->name, reason);
     g_array_set_size(barrier->goals, 0);
 }
 
@@ -175,8 +218,9 @@ static void advance_phase(struct barrier *barrier)
     if (barrier->phase == BARRIER_CHECKING) {
         if (!rounds_served(&steward->health.checks, barrier->ticket))
             return;
-        barrier->phase = steward->follower ? BARRIER_FLUSHING : BARRIER_SENDING;
-        if (steward->follower)
+        barrier->phase =
+            steward->follower && barrier->order.looks ? BARRIER_FLUSHING : BARRIER_SENDING;
+        if (barrier->phase == BARRIER_FLUSHING)
             barrier->ticket = follower_flush(steward->follower);
     }
     if (steward->health.state == STORE_MISSING) {
@@ -209,18 +253,23 @@ static void advance(struct barrier *barrier)
     }
 }
 
-static void barrier_free(struct barrier *barrier)
+static void end(struct barrier *barrier, const struct findings *findings)
 {
     g_queue_remove(&barrier->outflow->barriers, barrier);
     g_array_unref(barrier->goals);
-    g_string_free(barrier->failures, true);
+    barrier->order.ended(barrier->order.context, barrier->order.wait, findings);
+    findings_clear(&barrier->findings);
     g_free(barrier);
+}
+
+void barrier_abandon(struct barrier *barrier)
+{
+    end(barrier, NULL);
 }
 
 void barriers_advance(void *context)
 {
     struct outflow *outflow = context;
-    const struct steward_host *host = &outflow->steward->host;
     GList *next;
 
     for (GList *link = outflow->barriers.head; link; link = next) {
@@ -228,11 +277,8 @@ void barriers_advance(void *context)
 
         next = link->next;
         advance(barrier);
-        if (barrier->goals->len > 0)
-            continue;
-        host->wait_ended(host->context, barrier->wait,
-                         barrier->failures->len > 0 ? barrier->failures->str : NULL);
-        barrier_free(barrier);
+        if (barrier->goals->len == 0)
+            end(barrier, &barrier->findings);
     }
 }
 
@@ -242,21 +288,23 @@ void barriers_wake(struct outflow *outflow)
         timer_start(&outflow->barrier_timer, 0);
 }
 
-void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
+struct barrier *barrier_start(struct outflow *outflow, const struct barrier_order *order)
 {
     struct barrier *barrier = g_new0(struct barrier, 1);
 
     barrier->outflow = outflow;
-    barrier->wait = wait;
+    barrier->order = *order;
+    barrier->order.task = NULL;
     barrier->ticket = health_check(outflow->steward);
     barrier->goals = g_array_new(false, false, sizeof(struct goal));
-    barrier->failures = g_string_new(NULL);
+    g_array_set_clear_func(barrier->goals, clear_goal);
+    findings_init(&barrier->findings);
     for (guint i = 0; i < outflow->targets->len; i++) {
         struct target *target = outflow->targets->pdata[i];
         struct goal goal = {
             .target = target, .refusals = target->refusals, .vanished = target->retry.vanished};
 
-        if (task && strcmp(task, target->task->name) != 0)
+        if (order->task && strcmp(order->task, target->task->name) != 0)
             continue;
         /* Only a refusal that comes after now counts. */
         if (target->refused)
@@ -266,6 +314,23 @@ void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
     }
     g_queue_push_tail(&outflow->barriers, barrier);
     barriers_wake(outflow);
+    return barrier;
+}
+
+void barrier_tell_host(void *context, uint64_t wait, const struct findings *findings)
+{
+    const struct steward_host *host = &((const struct steward *)context)->host;
+    g_autofree char *failure = findings ? findings_describe(findings) : NULL;
+
+    if (findings)
+        host->wait_ended(host->context, wait, failure);
+}
+
+void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
+{
+    barrier_start(outflow,
+                  &(struct barrier_order){wait, task, .looks = true, .ended = barrier_tell_host,
+                                          .context = outflow->steward});
 }
 
 void barrier_cancel(struct outflow *outflow, uint64_t wait)
@@ -273,8 +338,8 @@ void barrier_cancel(struct outflow *outflow, uint64_t wait)
     for (GList *link = outflow->barriers.head; link; link = link->next) {
         struct barrier *barrier = link->data;
 
-        if (barrier->wait == wait) {
-            barrier_free(barrier);
+        if (barrier->order.wait == wait) {
+            barrier_abandon(barrier);
             return;
         }
     }
@@ -308,4 +373,42 @@ void barriers_lose_target(struct outflow *outflow, const struct target *target, 
         }
     }
     barriers_wake(outflow);
+}
+
+void barrier_find_lag(const struct barrier *barrier, struct findings *lag)
+{
+    findings_merge(lag, &barrier->findings, NULL);
+    for (guint i = 0; i < barrier->goals->len; i++) {
+        const struct goal *goal = goal_at(barrier, i);
+
+        if (goal->probe)
+            findings_merge(lag, &goal->probe->findings, goal->target->peer);
+        else
+            findings_note_lag(lag, goal->target);
+    }
+}
+
+void barriers_find_lag_beyond(const struct target *target, struct findings *lag)
+{
+    for (const GList *link = target->steward->outflow->barriers.head; link; link = link->next) {
+        const struct barrier *barrier = link->data;
+
+        for (guint i = 0; i < barrier->goals->len && findings_are_blank(lag); i++) {
+            const struct goal *goal = goal_at(barrier, i);
+
+            if (goal->target == target && goal->probe)
+                findings_merge(lag, &goal->probe->findings, target->peer);
+        }
+    }
+}
+
+bool barriers_began_round(const struct outflow *outflow, uint64_t round)
+{
+    for (const GList *link = outflow->barriers.head; link; link = link->next) {
+        const struct barrier *barrier = link->data;
+
+        if (barrier->order.round == round && barrier->order.wait != 0)
+            return true;
+    }
+    return false;
 }
