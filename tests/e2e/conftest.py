@@ -71,3 +71,9 @@ def site(lab):
 def pair(lab):
     """berlin linked to tokyo on loopback, with an empty source and replica that are not added."""
     return lab.pair()
+
+
+@pytest.fixture
+def two_way(lab):
+    """berlin and tokyo, both writable, with a task each way that is not added yet."""
+    return lab.topology("berlin tokyo berlin", writers="berlin tokyo")

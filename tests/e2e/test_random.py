@@ -10,10 +10,9 @@ import random
 import pytest
 
 from support import trees
-from support.changes import Changes
+from support.changes import SEEDS, Changes
 from support.system import acting_as, unprivileged_uid
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("SPATE_SEEDS", "1-2").split("-"))
 ROUNDS = 12
 
 
@@ -27,7 +26,7 @@ def fed(request, lab):
     return pair
 
 
-@pytest.fixture(params=range(FIRST_SEED, LAST_SEED + 1))
+@pytest.fixture(params=SEEDS)
 def play(request, lab, fed):
     """Under an odd seed files and directories never share a name, so any conflict is false."""
     generator = random.Random(request.node.name)

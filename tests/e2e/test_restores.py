@@ -5,27 +5,13 @@ import shutil
 import pytest
 
 from support import trees
-from support.system import KIB, MIB, run
+from support.system import KIB, MIB
 
 
 def write_generation(root, number):
     trees.write(root / "small", 100)
     trees.write(root / "large", MIB)
     trees.write(root / f"generation{number}" / "file", 100)
-
-
-def back_up_home(site):
-    """Returns a function that rolls the stopped site's home back to this moment."""
-    backup = site.home.with_name("backup")
-    site.stop()
-    run("cp", "-a", site.home, backup)
-    site.start()
-
-    def roll_back():
-        shutil.rmtree(site.home)
-        backup.rename(site.home)
-
-    return roll_back
 
 
 @pytest.mark.parametrize("end", ["sender", "receiver"])
@@ -49,7 +35,7 @@ def test_a_site_that_forgot_catches_up(pair, end, mishap):
     site = getattr(pair, end)
     write_generation(pair.source, 1)
     pair.copy()
-    roll_back = back_up_home(site)
+    roll_back = site.back_up_home()
     write_generation(pair.source, 2)
     pair.sync()
 

@@ -8,6 +8,8 @@ import shutil
 from support import trees
 from support.system import KIB, MIB
 
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("SPATE_SEEDS", "1-2").split("-"))
+SEEDS = range(FIRST_SEED, LAST_SEED + 1)
 SIZES = [0, 1, 300, 4 * KIB, 64 * KIB, 64 * KIB + 1, MIB + 3]
 AT_FDCWD = -100
 RENAME_EXCHANGE = 2

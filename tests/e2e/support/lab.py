@@ -10,6 +10,7 @@ from support.mounts import Disk, Fuse, Mount
 from support.replication import Replication
 from support.site import Site, link
 from support.system import MIB, claim_port, run
+from support.topology import Topology
 
 
 def remove_tree(path):
@@ -101,3 +102,7 @@ class Lab:
                          self.site_at("tokyo", far, **dict(receiver_options)), **trees)
         pair.near, pair.far = near, far
         return pair
+
+    def topology(self, *chains, **options):
+        """Takes the arguments of Topology. The sites are linked; no store or task is added yet."""
+        return Topology(self, *chains, **options)

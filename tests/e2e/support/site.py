@@ -10,7 +10,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from support.system import DEADLINE, KIB, MIB, until
+import pytest
+
+from support.system import DEADLINE, KIB, MIB, run, until
 
 BUILD = Path(os.environ.get("SPATE_BUILD", Path(__file__).parents[3] / "build")).resolve()
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
@@ -30,6 +32,15 @@ def is_sanitized():
 def memory_allowance():
     """What a daemon may hold beyond --memory: code, stacks and the allocator's slack."""
     return (256 if is_sanitized() else 64) * MIB
+
+
+def with_wrong_clock(offset):
+    libraries = sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
+    if not libraries:
+        pytest.skip("needs libfaketime")
+    return ["env", f"LD_PRELOAD={libraries[0]}", f"FAKETIME={offset}", "NO_FAKE_STAT=1",
+            "FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0",
+            f"ASAN_OPTIONS={ENVIRONMENT['ASAN_OPTIONS']}:verify_asan_link_order=0"]
 
 
 def launch(command, **redirections):
@@ -78,10 +89,13 @@ def named(entries, name, field="name"):
 
 
 class Site:
-    """A daemon with a home of its own. `folder` holds its log, and by default its home."""
+    """A daemon with a home of its own. `folder` holds its log, and by default its home.
+
+    A `clock` such as "-1h" is how wrong its time of day is. Files still get the kernel's times.
+    """
 
     def __init__(self, name, folder, port, *, host="127.0.0.1", home=None, uid=None,
-                 namespace=None, options=()):
+                 namespace=None, options=(), clock=None):
         self.name = name
         self.host = host
         self.port = port
@@ -89,6 +103,7 @@ class Site:
         self.uid = uid
         self.namespace = namespace
         self.options = list(options)
+        self.clock = clock
         self.process = None
         self._commands = []
         self._log = folder / "log"
@@ -107,6 +122,8 @@ class Site:
     def command_line(self):
         words = [self._program, "--home", self.home, "--site", self.name,
                  "--listen", self.address(), *self.options]
+        if self.clock:
+            words = [*with_wrong_clock(self.clock), *words]
         if self.uid is not None:
             words = ["setpriv", f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups",
                      "--pdeathsig=KILL", *words]
@@ -147,6 +164,18 @@ class Site:
         self.stop()
         yield
         self.start()
+
+    def back_up_home(self):
+        """Returns a function that rolls the stopped site's home back to this moment."""
+        backup = self.home.with_name("backup")
+        with self.stopped():
+            run("cp", "-a", self.home, backup)
+
+        def roll_back():
+            shutil.rmtree(self.home)
+            backup.rename(self.home)
+
+        return roll_back
 
     def _end(self, signal_number, expected_code):
         process, self.process = self.process, None

@@ -114,13 +114,16 @@ def snapshot(root, keep=lambda key: True):
 def differences(source, replica, *, ignore=(), skip=(), extras=False):
     """One line for each difference, but in the fields to `ignore` and the keys to `skip`.
 
-    With `extras`, the replica may hold more keys than the source.
+    With `extras`, the replica may hold more keys than the source. To ignore "directory mtime" is to
+    ignore that field in directories alone.
     """
     expected = snapshot(source, lambda key: key not in skip)
     found = snapshot(replica, lambda key: key not in skip and (not extras or key in expected))
     lines = [f"{key!a}: missing" for key in expected if key not in found]
     lines += [f"{key!a}: extra" for key in found if key not in expected]
     for key in filter(found.__contains__, expected):
+        if "directory mtime" in ignore and expected[key]["type"] == "d":
+            del expected[key]["mtime"]
         lines += [f"{key!a}: {field} is {found[key].get(field)!a:.200}, not {value!a:.200}"
                   for field, value in expected[key].items()
                   if field not in ignore and found[key].get(field) != value]
