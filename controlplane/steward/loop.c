@@ -1,5 +1,7 @@
 #include "controlplane/steward/loop.h"
 
+#include "controlplane/steward/timers.h"
+
 #include <pthread.h>
 #include <sys/random.h>
 
@@ -54,27 +56,20 @@ uint64_t loop_random(void)
     return random;
 }
 
-static struct timer *first_timer(const struct loop *loop)
+GSequence *loop_timers(const struct loop *loop)
 {
-    GSequenceIter *first = g_sequence_get_begin_iter(loop->timers);
-
-    return g_sequence_iter_is_end(first) ? NULL : g_sequence_get(first);
-}
-
-static bool timer_is_due(const struct timer *timer, int64_t now)
-{
-    return timer && timer->due <= now;
+    return loop->timers;
 }
 
 static struct errand *await_errands(struct loop *loop)
 {
-    const struct timer *timer = first_timer(loop);
+    int64_t next = timers_next_due(loop);
 
     pthread_mutex_lock(&loop->lock);
-    if (!loop->first && !timer) {
+    if (!loop->first && next == TIMERS_NEVER) {
         pthread_cond_wait(&loop->posted, &loop->lock);
-    } else if (!loop->first && !timer_is_due(timer, loop_now())) {
-        struct timespec due = {timer->due / G_USEC_PER_SEC, timer->due % G_USEC_PER_SEC * 1000};
+    } else if (!loop->first && next > loop_now()) {
+        struct timespec due = {next / G_USEC_PER_SEC, next % G_USEC_PER_SEC * 1000};
 
         pthread_cond_clockwait(&loop->posted, &loop->lock, CLOCK_MONOTONIC, &due);
     }
@@ -87,22 +82,9 @@ static struct errand *await_errands(struct loop *loop)
     return errands;
 }
 
-/* A timer that starts itself again runs in a later turn, so it cannot starve the mailbox. */
-static void run_timers(struct loop *loop)
-{
-    int64_t now = loop_now();
-
-    while (timer_is_due(first_timer(loop), now)) {
-        struct timer *timer = first_timer(loop);
-
-        timer_stop(timer);
-        timer->expire(timer->context);
-    }
-}
-
 static bool is_finished(struct loop *loop)
 {
-    if (!loop->stopping || loop->jobs_out > 0 || timer_is_due(first_timer(loop), loop_now()))
+    if (!loop->stopping || loop->jobs_out > 0 || timers_next_due(loop) <= loop_now())
         return false;
     pthread_mutex_lock(&loop->lock);
 
@@ -123,7 +105,7 @@ static void *run_loop(void *context)
             next = errand->next;
             errand->run(errand);
         }
-        run_timers(loop);
+        timers_run(loop);
         loop->end_turn(loop->context);
     }
     loop->stopped(loop->context);
@@ -198,43 +180,6 @@ void loop_call(struct loop *loop, void (*function)(void *context), void *context
 
     loop_post(loop, &call.errand);
     g_async_queue_pop(answer);
-}
-
-void timer_init(struct timer *timer, struct loop *loop, void (*expire)(void *context),
-                void *context)
-{
-    *timer = (struct timer){.loop = loop, .expire = expire, .context = context};
-}
-
-static int compare_timers(const void *a, const void *b, void *unused)
-{
-    int64_t first = ((const struct timer *)a)->due;
-    int64_t second = ((const struct timer *)b)->due;
-
-    (void)unused;
-    return (first > second) - (first < second);
-}
-
-void timer_start(struct timer *timer, int64_t delay)
-{
-    int64_t due = loop_now() + delay;
-
-    if (timer->place && timer->due <= due)
-        return;
-    timer_stop(timer);
-    timer->due = due;
-    timer->place = g_sequence_insert_sorted(timer->loop->timers, timer, compare_timers, NULL);
-}
-
-void timer_stop(struct timer *timer)
-{
-    g_clear_pointer(&timer->place, g_sequence_remove);
-}
-
-int64_t back_off(int64_t *pause, int64_t shortest, int64_t longest)
-{
-    *pause = CLAMP(*pause * 2, shortest, longest);
-    return *pause;
 }
 
 static void finish_job(struct errand *errand)
