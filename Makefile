@@ -33,7 +33,8 @@ SOURCES := $(filter-out controlplane/cli/% controlplane/main.c %.bpf.c, \
 	$(call find,nic crypto dataplane controlplane,*.c))
 # A file named *_test.c or *_main.c is a program. Other files under tests/ are shared by them.
 PROGRAM_SOURCES := $(call find,tests,*_test.c) $(call find,tests perf,*_main.c)
-TEST_SUPPORT := $(filter-out $(PROGRAM_SOURCES),$(call find,tests,*.c))
+SITES_SUPPORT := $(filter-out $(PROGRAM_SOURCES),$(call find,tests/sim/sites,*.c))
+TEST_SUPPORT := $(filter-out $(PROGRAM_SOURCES) $(SITES_SUPPORT),$(call find,tests,*.c))
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
 
 .PHONY: all programs flags clean
@@ -50,6 +51,12 @@ $(BUILD)/spate: $(call objects,$(CLI_SOURCES))
 	$(LINK) $(CLI_LIBS)
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
+	@mkdir -p $(@D)
+	$(LINK) $(LIBS) -lcmocka
+
+# The simulation of sites comes before the library, and so stands in for threads, disks and links.
+SITES_PARTS := $(call objects,$(SITES_SUPPORT)) $(BUILD)/libspate.a
+$(BUILD)/tests/sim/sites/%: $(BUILD)/obj/tests/sim/sites/%.o $(SITES_PARTS)
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS) -lcmocka
 

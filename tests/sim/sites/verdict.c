@@ -1,0 +1,126 @@
+#include "tests/sim/sites/verdict.h"
+
+#include "tests/sim/sites/ledger.h"
+#include "tests/sim/sites/network.h"
+#include "tests/sim/sites/wiretap.h"
+
+#include <stdio.h>
+
+struct task_ends {
+    const struct site *master;
+    const struct site *slave;
+};
+
+static const struct node *node_at(const struct site *site, int slot)
+{
+    return &site->disk->tree.at[slot];
+}
+
+/* A plain replica holds what no master sent, and does not pass it on. */
+static bool is_extra(const struct site *site, int slot)
+{
+    return plan.roles[site->number] == ROLE_REPLICA && node_at(site, slot)->type != ITEM_ABSENT &&
+           site_record(site, slot).item.type != node_at(site, slot)->type &&
+           (ledger.lost_state != 0 || (ledger.hand_made[site->number] & slot_bit(slot)));
+}
+
+/* Can the slave know of changes that the master will never hear of? */
+static bool may_be_ahead(const struct task_ends *ends)
+{
+    int master = ends->master->number;
+    int slave = ends->slave->number;
+
+    for (int site = 0; site < plan.sites; site++) {
+        if ((ledger.writers >> site & 1) && plan.reaches[site][slave] &&
+            !plan.reaches[site][master])
+            return true;
+    }
+    return ledger.lost_state != 0 && !plan.reaches[slave][master];
+}
+
+static bool has_later_version(const struct task_ends *ends, int slot)
+{
+    struct record sent = site_record(ends->master, slot);
+    struct record held = site_record(ends->slave, slot);
+
+    return version_compare(&held.pedigree.version, &sent.pedigree.version) > 0;
+}
+
+/* Where deletes do not travel, the master never hears of one that the slave knows of. */
+static bool keeps_later_change(const struct task_ends *ends, int slot)
+{
+    bool is_untold_delete = !plan_has(WITH_DELETES) && (ledger.vacated & slot_bit(slot)) &&
+                            node_at(ends->slave, slot)->type == ITEM_ABSENT &&
+                            (ledger.writers != 1 || ledger.lost_state != 0);
+
+    return (may_be_ahead(ends) || is_untold_delete) && has_later_version(ends, slot);
+}
+
+/* The key cannot land, since the slave rightly has no directory above it. It stays parked. */
+static bool is_shut_out(const struct task_ends *ends, int slot)
+{
+    for (int above = slot_parent(slot); above > TREE_ROOT; above = slot_parent(above)) {
+        if (node_at(ends->slave, above)->type != ITEM_DIRECTORY && keeps_later_change(ends, above))
+            return true;
+    }
+    return false;
+}
+
+static bool may_differ(const struct task_ends *ends, int slot)
+{
+    const struct site *slave = ends->slave;
+
+    if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot))
+        return true;
+    if (node_at(ends->master, slot)->type != ITEM_ABSENT)
+        return false;
+    /* A directory stays for what it holds, which is judged by itself. */
+    return !plan_has(WITH_DELETES) || is_extra(slave, slot) ||
+           !tree_is_empty(&slave->disk->tree, slot);
+}
+
+static void check_task(const struct task_ends *ends, int64_t quiet_since)
+{
+    bool has_parked_keys = false;
+
+    for (int slot = 0; slot < TREE_SLOTS; slot++) {
+        const struct node *sent = node_at(ends->master, slot);
+        const struct node *held = node_at(ends->slave, slot);
+
+        if (nodes_look_alike(sent, held))
+            continue;
+        has_parked_keys |= is_shut_out(ends, slot);
+        if (!may_differ(ends, slot))
+            world_fail("diverged: at /%s, %s has %s, and its slave %s has %s", slot_key(slot),
+                       ends->master->name, node_text(sent), ends->slave->name, node_text(held));
+    }
+    if (!has_parked_keys &&
+        network_last_message(ends->master->number, ends->slave->number) > quiet_since)
+        world_fail("chatter: %s keeps sending to %s", ends->master->name, ends->slave->name);
+}
+
+void verdict_check(int64_t quiet_since)
+{
+    for (int master = 0; master < plan.sites; master++) {
+        for (int slave = 0; slave < plan.sites; slave++) {
+            if (plan.sends[master][slave])
+                check_task(&(struct task_ends){&sites.at[master], &sites.at[slave]}, quiet_since);
+        }
+    }
+    ledger_check_writes();
+}
+
+void verdict_print_trees(void)
+{
+    for (int slot = 0; slot < TREE_SLOTS; slot++) {
+        for (const struct site *site = sites.at; site < sites.at + plan.sites; site++) {
+            struct record record =
+                site_steward(site) ? site_record(site, slot) : (struct record){0};
+
+            if (node_at(site, slot)->type != ITEM_ABSENT || record.number != 0)
+                printf("%s /%-12s %-16s catalog: %s %s, flags %x\n", site->name, slot_key(slot),
+                       node_text(node_at(site, slot)), type_text(record.item.type),
+                       version_text(&record.pedigree.version), record.flags);
+        }
+    }
+}
