@@ -1,12 +1,13 @@
 /*
- * usage: arrivals_main SOURCE TARGET DIRECTORIES FILES RATE PATIENCE
+ * usage: arrivals_main DIRECTORIES FILES RATE PATIENCE SOURCE TARGET...
  *
  * Creates FILES files of 4 KiB in SOURCE, RATE a second or, for 0, as fast as it can, and watches
- * for them in TARGET. They are dealt out to the directories 000, 001, ..., which both trees must
- * have; with no DIRECTORIES they go in the root. It gives up PATIENCE seconds after the last one.
+ * for them in each TARGET. They are dealt out to the directories 000, 001, ..., which all trees
+ * must have; with no DIRECTORIES they go in the root. It gives up PATIENCE seconds after the last
+ * one.
  *
  * It prints a line for each file: the nanoseconds from the start to the call of close, and to the
- * moment when the copy had been read with the right content, or -1.
+ * moment when each copy had been read with the right content, or -1.
  */
 #include "dataplane/clock.h"
 
@@ -24,17 +25,25 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-static const char USAGE[] = "usage: arrivals_main SOURCE TARGET DIRECTORIES FILES RATE PATIENCE";
+static const char USAGE[] = "usage: arrivals_main DIRECTORIES FILES RATE PATIENCE SOURCE TARGET...";
 
 enum {
     FILE_SIZE = 4096,
     WORDS = FILE_SIZE / sizeof(uint64_t),
     MOST_DIRECTORIES = 1000,
     MOST_FILES = 100 * 1000 * 1000,
+    FIRST_TARGET = 6, /* among the arguments */
+    MOST_TARGETS = 16,
     NAME_ROOM = 32,
     /* Above a file a tick, both threads work in ticks, and leave the cores to what is measured. */
     TICK = CLOCK_MILLISECOND,
     POLL_MILLISECONDS = 200,
+};
+
+struct target {
+    int root;
+    int events;
+    int64_t *arrived;
 };
 
 struct probe {
@@ -43,11 +52,10 @@ struct probe {
     double rate;
     double patience;
     int source;
-    int target;
-    int events;
+    struct target targets[MOST_TARGETS];
+    size_t target_count;
     uint64_t start;
     int64_t *closed;
-    int64_t *arrived;
     size_t arrivals;
     _Atomic uint64_t deadline;
 };
@@ -111,39 +119,39 @@ static void *create_files(void *context)
     return NULL;
 }
 
-static void look_for(struct probe *probe, size_t number)
+static void look_for(struct probe *probe, struct target *target, size_t number)
 {
     char name[NAME_ROOM];
     uint64_t expected[WORDS];
     char found[FILE_SIZE + 1];
 
-    if (number >= probe->files || probe->arrived[number] >= 0)
+    if (number >= probe->files || target->arrived[number] >= 0)
         return;
     name_file(probe, number, name);
-    int file = openat(probe->target, name, O_RDONLY | O_NOATIME);
+    int file = openat(target->root, name, O_RDONLY | O_NOATIME);
     if (file < 0)
         return;
     ssize_t length = read(file, found, sizeof found);
     close(file);
     fill(number, expected);
     if (length == FILE_SIZE && memcmp(found, expected, FILE_SIZE) == 0) {
-        probe->arrived[number] = clock_now() - probe->start;
+        target->arrived[number] = clock_now() - probe->start;
         probe->arrivals++;
     }
 }
 
-static void take_events(struct probe *probe)
+static void take_events(struct probe *probe, struct target *target)
 {
     static _Alignas(struct inotify_event) char buffer[1 << 20];
-    ssize_t length = read(probe->events, buffer, sizeof buffer);
+    ssize_t length = read(target->events, buffer, sizeof buffer);
 
     for (ssize_t at = 0; at < length;) {
         const struct inotify_event *event = (const struct inotify_event *)(buffer + at);
         if (event->mask & IN_Q_OVERFLOW) {
             for (size_t number = 0; number < probe->files; number++)
-                look_for(probe, number);
+                look_for(probe, target, number);
         } else if (event->len && event->name[0] >= '0' && event->name[0] <= '9') {
-            look_for(probe, strtoul(event->name, NULL, 10));
+            look_for(probe, target, strtoul(event->name, NULL, 10));
         }
         at += sizeof *event + event->len;
     }
@@ -151,33 +159,41 @@ static void take_events(struct probe *probe)
 
 static void await_files(struct probe *probe)
 {
-    struct pollfd events = {.fd = probe->events, .events = POLLIN};
+    struct pollfd events[MOST_TARGETS];
+    size_t count = probe->target_count;
 
-    while (probe->arrivals < probe->files && clock_now() < probe->deadline) {
-        if (poll(&events, 1, POLL_MILLISECONDS) > 0)
-            take_events(probe);
+    for (size_t index = 0; index < count; index++)
+        events[index] = (struct pollfd){.fd = probe->targets[index].events, .events = POLLIN};
+    while (probe->arrivals < probe->files * count && clock_now() < probe->deadline) {
+        poll(events, count, POLL_MILLISECONDS);
+        for (size_t index = 0; index < count; index++) {
+            if (events[index].revents)
+                take_events(probe, &probe->targets[index]);
+        }
         if (works_in_ticks(probe))
             sleep_until(clock_now() + TICK);
     }
 }
 
-static void watch(const struct probe *probe, const char *directory)
+static void watch(int events, const char *directory)
 {
-    if (inotify_add_watch(probe->events, directory, IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE) < 0)
+    if (inotify_add_watch(events, directory, IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE) < 0)
         err(1, "cannot watch %s", directory);
 }
 
-static void watch_tree(struct probe *probe, const char *root)
+static int watch_tree(const char *root, size_t directories)
 {
     char path[PATH_MAX];
+    int events = inotify_init1(IN_NONBLOCK);
 
-    if ((probe->events = inotify_init()) < 0)
+    if (events < 0)
         err(1, "cannot use inotify");
-    watch(probe, root);
-    for (size_t number = 0; number < probe->directories; number++) {
+    watch(events, root);
+    for (size_t number = 0; number < directories; number++) {
         snprintf(path, sizeof path, "%s/%03zu", root, number);
-        watch(probe, path);
+        watch(events, path);
     }
+    return events;
 }
 
 static int open_tree(const char *root)
@@ -208,29 +224,42 @@ static int64_t *new_moments(size_t count)
     return memset(moments, -1, count * sizeof *moments);
 }
 
+static void print_moments(const struct probe *probe)
+{
+    for (size_t number = 0; number < probe->files; number++) {
+        printf("%" PRId64, probe->closed[number]);
+        for (size_t index = 0; index < probe->target_count; index++)
+            printf(" %" PRId64, probe->targets[index].arrived[number]);
+        putchar('\n');
+    }
+}
+
 int main(int count, char **arguments)
 {
     static struct probe probe = {.deadline = UINT64_MAX};
     pthread_t creator;
 
-    if (count != 7)
+    if (count <= FIRST_TARGET || count > FIRST_TARGET + MOST_TARGETS)
         errx(2, "%s", USAGE);
-    probe.directories = parse(arguments[3], 0, MOST_DIRECTORIES);
-    probe.files = parse(arguments[4], 1, MOST_FILES);
-    probe.rate = parse(arguments[5], 0, MOST_FILES);
-    probe.patience = parse(arguments[6], 0, 3600);
-    probe.source = open_tree(arguments[1]);
-    probe.target = open_tree(arguments[2]);
+    probe.directories = parse(arguments[1], 0, MOST_DIRECTORIES);
+    probe.files = parse(arguments[2], 1, MOST_FILES);
+    probe.rate = parse(arguments[3], 0, MOST_FILES);
+    probe.patience = parse(arguments[4], 0, 3600);
+    probe.source = open_tree(arguments[5]);
     probe.closed = new_moments(probe.files);
-    probe.arrived = new_moments(probe.files);
-    watch_tree(&probe, arguments[2]);
+    for (int index = FIRST_TARGET; index < count; index++) {
+        probe.targets[probe.target_count++] = (struct target){
+            .root = open_tree(arguments[index]),
+            .events = watch_tree(arguments[index], probe.directories),
+            .arrived = new_moments(probe.files),
+        };
+    }
 
     probe.start = clock_now();
     if (pthread_create(&creator, NULL, create_files, &probe))
         errx(1, "cannot start a thread");
     await_files(&probe);
     pthread_join(creator, NULL);
-    for (size_t number = 0; number < probe.files; number++)
-        printf("%" PRId64 " %" PRId64 "\n", probe.closed[number], probe.arrived[number]);
+    print_moments(&probe);
     return 0;
 }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .contender import Job
 from .meter import timed
@@ -58,12 +59,20 @@ def first_and_last_fifth(lags: Sequence[float]) -> tuple[Spread, Spread]:
     return spread(lags[:fifth]), spread(lags[-fifth:])
 
 
-def observe(options: Options, job: Job, load: Load, label: str) -> Arrivals:
+def observe_each(options: Options, source: Path, targets: Sequence[Path], load: Load,
+                 label: str) -> list[Arrivals]:
+    """The same files at each target."""
     numbers = (load.directories, load.files, load.rate, load.patience)
     with timed(profile_path(options, label)) as sample:
-        output = run(program(options, PROGRAM), job.source, job.targets[0], *map(str, numbers))
+        output = run(program(options, PROGRAM), *map(str, numbers), source, *targets)
     moments = [math.inf if word == "-1" else int(word) / 1e9 for word in output.split()]
-    arrivals = Arrivals(moments[::2], moments[1::2], sample.seconds, sample.cpu_seconds)
-    progress(label, f"{arrivals.delivered:,} of {load.files:,} files in {sample.seconds:.1f} s, "
+    width = 1 + len(targets)
+    each = [Arrivals(moments[::width], moments[column::width], sample.seconds, sample.cpu_seconds)
+            for column in range(1, width)]
+    progress(label, f"{each[-1].delivered:,} of {load.files:,} files in {sample.seconds:.1f} s, "
              f"{sample.cpu_seconds:.2f} CPU-s")
-    return arrivals
+    return each
+
+
+def observe(options: Options, job: Job, load: Load, label: str) -> Arrivals:
+    return observe_each(options, job.source, job.targets[:1], load, label)[0]

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from .filesystems import Kind, Room
 from .meter import Sample
+from .processes import Background
 
 
 @dataclass(frozen=True)
 class Job:
     source: Path
-    targets: list[Path]  # Empty directories, whose parent is the root of a fresh file system.
+    targets: list[Path]  # Empty unless seeded. Their parent is the root of a fresh file system.
     kind: Kind
     room: Room
 
@@ -31,6 +32,7 @@ class Contender(ABC):
     tool: str
     name: str
     is_exact = False  # Whether its copies' metadata is checked too.
+    is_slow = False  # Whether it runs in the first round only.
 
     @abstractmethod
     def prepare(self, job: Job) -> AbstractContextManager[Ready]:
@@ -47,3 +49,10 @@ class Follower(ABC):
     @abstractmethod
     def follow(self, job: Job) -> AbstractContextManager[None]:
         """Inside the block, the target has caught up and new changes travel."""
+
+
+def await_following(daemon: Background, job: Job) -> None:
+    """The first file may come with the opening scan. The second shows that the watcher works."""
+    for name in ("first", "second"):
+        (job.source / name).write_text(name)
+        daemon.wait_until((job.targets[0] / name).exists, f"the {name} file to arrive")

@@ -11,7 +11,7 @@ from .options import Options
 from .peers import Rclone, Rsync, Tar
 from .processes import run
 from .race import Course, new_source, race
-from .results import Goal, Row, Section, multiple, number, spread
+from .results import Goal, Row, Section, add_note, multiple, number, spread
 from .spate import Spate
 
 SMALL_FILES = 50_000
@@ -44,6 +44,9 @@ def summarise(title: str, samples: dict[str, list[Sample]], aims: Sequence[Aim])
             goals.append(Goal(text=f"{aim.factor:g}× the speed of {rival}",
                               measured=multiple(ratios[best]), met=ratios[best] >= aim.factor))
     rounds = max(map(len, samples.values()), default=0)
+    for row in rows:
+        if len(samples[row["subject"]]) < rounds:
+            add_note(row, "one round")
     return Section(title=title, rounds=rounds, rows=rows, goals=goals, is_race=True)
 
 

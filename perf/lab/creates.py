@@ -4,7 +4,7 @@ from . import data
 from .arrivals import Arrivals, Load, first_and_last_fifth, observe
 from .contender import Follower
 from .filesystems import Room
-from .followers import Lsyncd
+from .lsyncd import Lsyncd
 from .meter import touch_memory
 from .options import Options
 from .processes import deadline

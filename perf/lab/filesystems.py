@@ -4,13 +4,13 @@ import fcntl
 import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from .processes import LabError, run
+from .processes import LabError, run, run_together
 from .sandbox import SCRATCH
 
 MIB = 1 << 20
@@ -89,3 +89,7 @@ def fresh(kind: Kind, room: Room, disk: Path) -> Iterator[Path]:
 
 def flush(path: Path) -> None:
     run("sync", "--file-system", path)
+
+
+def flush_together(paths: Sequence[Path]) -> None:
+    run_together([["sync", "--file-system", path] for path in paths])

@@ -5,13 +5,14 @@ from .arrivals import Load, observe, percentile
 from .check import require_equal
 from .contender import Follower
 from .filesystems import MIB
-from .followers import Lsyncd, Syncthing
+from .lsyncd import Lsyncd
 from .meter import touch_memory
 from .options import Options
 from .processes import deadline
 from .race import empty_job
 from .results import Goal, Row, Section, Spread, multiple, number
 from .spate import Spate
+from .syncthing import Syncthing
 
 SAMPLES = 300
 SAMPLES_A_SECOND = 20
@@ -26,7 +27,7 @@ BACKFILL_LIMIT_MS = 100
 FULL_PERCENT = 85
 
 
-def _row(subject: str, lags: list[float], remark: str) -> Row:
+def lag_row(subject: str, lags: list[float], remark: str) -> Row:
     note = f"p99 {number(percentile(lags, 99))} ms of {len(lags)} files"
     figure = Spread(median=percentile(lags, 50), low=min(lags), high=max(lags))
     return Row(subject=subject, figure=figure, unit="ms", cpu="",
@@ -58,12 +59,12 @@ def latency(options: Options) -> list[Section]:
     loads: dict[Follower, Load] = {
         **{spate: Load(options.scaled(SAMPLES), SAMPLES_A_SECOND) for spate in ours},
         Lsyncd(): Load(options.scaled(200), rate=10),
-        Syncthing(): Load(options.scaled(10), rate=0.6)}
+        Syncthing(options): Load(options.scaled(10), rate=0.6)}
     chosen = [follower for follower in loads if follower.tool in options.tools]
     lags = {follower.name: _lags(options, follower, loads[follower]) for follower in chosen}
     return [Section(
         title="From close to readable, 4 KiB, tmpfs", rounds=1, is_race=True,
-        rows=[_row(follower.name, lags[follower.name], follower.remark) for follower in chosen],
+        rows=[lag_row(follower.name, lags[follower.name], follower.remark) for follower in chosen],
         goals=[goal for spate in ours if spate.name in lags
                for goal in latency_goals(spate.name, lags[spate.name], lags.get(Lsyncd.name))])]
 
@@ -98,4 +99,4 @@ def backfill(options: Options) -> list[Section]:
     return [Section(
         title=f"From close to readable, while a first copy fills {LINK_BITS / 1e9:g} Gbit/s",
         rounds=1, is_race=True, goals=[backfill_goal(lags, 100 * bits / LINK_BITS)],
-        rows=[_row(Spate.name, lags, f"the link carried {number(bits / 1e6)} Mbit/s")])]
+        rows=[lag_row(Spate.name, lags, f"the link carried {number(bits / 1e6)} Mbit/s")])]

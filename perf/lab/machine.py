@@ -35,6 +35,10 @@ def _hardware(options: Options) -> str:
         f"images on {' at '.join(disk.split())}"])
 
 
+def _version_flag(tool: str) -> str:
+    return "-version" if tool == "unison" else "--version"
+
+
 def _versions(options: Options) -> str:
     commit = _find(r"(\S+)", "git", "-C", REPOSITORY, "describe", "--always")
     return ", ".join([
@@ -42,7 +46,7 @@ def _versions(options: Options) -> str:
         f"Spate {_find(_VERSION, options.build / 'spated', '--version')} ({commit})",
         f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
         f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
-        *(f"{tool} {_find(_VERSION, tool, '--version')}"
+        *(f"{tool} {_find(_VERSION, options.command(tool), _version_flag(tool))}"
           for tool in TOOLS if tool != "spate")])
 
 

@@ -5,8 +5,8 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import (arrivals, copies, creates, idle, latency, machine, page, ports, rename, replay,
-               rescan, sandbox, scale, tables)
+from . import (arrivals, cascades, copies, creates, idle, latency, machine, overwrites, page, ports,
+               rename, replay, rescan, sandbox, scale, seeded, tables, twoway, versions)
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
 from .results import Record, Section
@@ -23,19 +23,35 @@ WORKS: dict[str, Callable[[Options], list[Section]]] = {
     "creates": creates.creates,
     "replay": replay.replay,
     "rename": rename.rename,
+    "versions": versions.versions,
+    "overwrites": overwrites.overwrites,
+    "chain": cascades.chain,
+    "loops": cascades.loops,
+    "twoway": twoway.twoway,
+    "verify": seeded.verify,
+    "adopt": seeded.adopt,
     "ports": ports.ports,
     "scale": scale.scale,
     "idle": idle.idle,
 }
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
-                "creates": arrivals.PROGRAM, "replay": replay.PROGRAM}
-_FOLLOWERS_WORKS = {"lsyncd": {"latency", "creates"}, "syncthing": {"latency"}}
+                "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
+                "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM}
+_PEERS_WORKS = {
+    "tar": {"large", "fanout", "small"},
+    "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
+              "adopt"},
+    "rclone": {"large", "fanout"},
+    "lsyncd": {"latency", "creates"},
+    "syncthing": {"latency", "twoway"},
+    "unison": {"twoway"},
+}
 
 
 def _require_programs(options: Options) -> None:
     packages = {"ip": "iproute2", "mkfs.ext4": "e2fsprogs", "unshare": "util-linux"}
-    peers = {tool: tool for tool in options.tools if tool != "spate"
-             and _FOLLOWERS_WORKS.get(tool, set(WORKS)).intersection(options.works)}
+    peers = {options.command(tool): tool for tool, works in _PEERS_WORKS.items()
+             if tool in options.tools and works.intersection(options.works)}
     if peers:
         packages |= peers | {"ssh": "openssh-client", "sshd": "openssh-server"}
     if options.profile:

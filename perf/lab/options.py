@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing")
+TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing", "unison")
 PORTS = ("udp", "xdp", "memif", "udp-xdp")
 
 
@@ -20,9 +20,13 @@ class Options:
     build: Path
     tree: Path
     disk: Path
+    syncthing: str
     profile: Path | None
     timeout: int
     write: bool
+
+    def command(self, tool: str) -> str:
+        return self.syncthing if tool == "syncthing" else tool
 
     def scaled(self, amount: int, least: int = 1) -> int:
         return max(least, round(amount * self.scale))
@@ -36,7 +40,8 @@ def _parser(works: Collection[str]) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("works", nargs="*", metavar="WORK", help=f"{', '.join(works)} (default: all)")
     add("--rounds", type=int, metavar="N",
-        help="default: 5; 3 for rescan, ports and idle; 1 for scale and replay")
+        help="default: 5; 3 for rescan, twoway, verify, adopt, ports and idle; "
+        "1 for scale and replay")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")
@@ -47,6 +52,7 @@ def _parser(works: Collection[str]) -> argparse.ArgumentParser:
         help="the real tree (%(default)s)")
     add("--disk", type=Path, default=Path("/var/tmp"), metavar="DIR",
         help="where the ext4 images go (%(default)s)")
+    add("--syncthing", default="syncthing", metavar="PROGRAM", help="another build of Syncthing")
     add("--profile", type=Path, metavar="DIR",
         help="wrap each timed part in `perf record -a -g`, saving to DIR")
     add("--timeout", type=int, default=1800, metavar="SECONDS",
@@ -79,4 +85,5 @@ def parse(works: Collection[str]) -> Options:
         rounds=given.rounds, scale=given.scale, tools=tools, ports=ports,
         build=given.build.resolve(), tree=given.tree.resolve(), disk=given.disk.resolve(),
         profile=given.profile.resolve() if given.profile else None, timeout=given.timeout,
+        syncthing=given.syncthing,
         write=given.write or (fair and not given.works and given.scale == 1))

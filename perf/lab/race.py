@@ -2,18 +2,18 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import data
+from . import data, link
 from .check import require_equal
 from .contender import Contender, Job
 from .filesystems import Kind, Room, flush, fresh
 from .meter import Sample, timed, touch_memory
 from .options import Options
-from .processes import LabError, deadline
+from .processes import LabError, deadline, run
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Course:
     kind: Kind
     target_count: int = 1
     rounds: int = 5
+    is_seeded: bool = False  # Whether the targets start as copies of the source.
 
 
 @contextmanager
@@ -39,6 +40,8 @@ def new_job(options: Options, course: Course, room: Room) -> Iterator[Job]:
         targets = [root / f"copy{number}" for number in range(count)]
         for target in targets:
             target.mkdir()
+            if course.is_seeded:
+                run("cp", "--archive", "--no-target-directory", course.source, target)
         yield Job(course.source, targets, course.kind, room)
 
 
@@ -64,9 +67,10 @@ def _run_once(options: Options, course: Course, contender: Contender, job: Job,
     with deadline(options.timeout), contender.prepare(job) as ready:
         flush(job.targets[0])
         touch_memory(job.room.footprint * course.target_count)
+        before = link.bytes_both_ways()
         with timed(profile_path(options, label)) as sample:
             ready.copy()
-        sample.counters = ready.counters()
+        sample.counters = {"wire": link.bytes_both_ways() - before} | ready.counters()
     # Only once the contender has stopped, so that it cannot catch up while the check runs.
     for target in job.targets:
         require_equal(job.source, target, contender.is_exact)
@@ -77,22 +81,32 @@ def _run_once(options: Options, course: Course, contender: Contender, job: Job,
     return sample
 
 
-def race(options: Options, course: Course,
-         contenders: Sequence[Contender]) -> tuple[Room, dict[str, list[Sample]]]:
-    """Returns the data's extent, and the samples of each chosen contender by its name."""
+def take_turns(options: Options, name: str, rounds: int, contenders: Sequence[Contender],
+               run_once: Callable[[Contender, str], Sample]) -> dict[str, list[Sample]]:
+    """Returns the samples of each chosen contender by its name. `run_once` is given a label."""
     order = [contender for contender in contenders if contender.tool in options.tools]
     samples: dict[str, list[Sample]] = {contender.name: [] for contender in order}
-    room = data.warm(course.source)
-    flush(course.source)
-    for number in range(options.rounds or course.rounds):
+    for number in range(options.rounds or rounds):
         for contender in order:
-            label = f"{course.name}, {contender.name}, round {number + 1}"
+            label = f"{name}, {contender.name}, round {number + 1}"
             try:
-                with new_job(options, course, room) as job:
-                    sample = _run_once(options, course, contender, job, label)
+                sample = run_once(contender, label)
             except LabError as error:
                 raise LabError(f"{label}: {error}") from error
             progress(label, f"{sample.seconds:.3f} s, {sample.cpu_seconds:.2f} CPU-s")
             samples[contender.name].append(sample)
-        order = order[1:] + order[:1]
-    return room, samples
+        order = [contender for contender in order[1:] + order[:1] if not contender.is_slow]
+    return samples
+
+
+def race(options: Options, course: Course,
+         contenders: Sequence[Contender]) -> tuple[Room, dict[str, list[Sample]]]:
+    """Returns the data's extent, and the samples."""
+    room = data.warm(course.source)
+    flush(course.source)
+
+    def run_once(contender: Contender, label: str) -> Sample:
+        with new_job(options, course, room) as job:
+            return _run_once(options, course, contender, job, label)
+
+    return room, take_turns(options, course.name, course.rounds, contenders, run_once)

@@ -41,6 +41,10 @@ class Record(TypedDict):
     sections: list[Section]
 
 
+def add_note(row: Row, text: str) -> None:
+    row["note"] = f"{row['note']}; {text}" if row["note"] else text
+
+
 def spread(values: Iterable[float]) -> Spread:
     ordered = sorted(values)
     return Spread(median=statistics.median(ordered), low=ordered[0], high=ordered[-1])

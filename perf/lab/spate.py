@@ -102,7 +102,23 @@ class Replication:
         }
 
 
-def _link(source: Site, targets: list[Site]) -> None:
+@contextmanager
+def running_site(options: Options, name: str, end: End, number: int, parent: Path,
+                 port: str = "udp") -> Iterator[Site]:
+    """Sites at one end need different numbers. The home is in `parent`, and outlasts the block."""
+    address, home = f"{end.address}:{FIRST_PORT + 10 * number}", parent / f"{name}.home"
+    with Background([*end.enter, program(options, "spated"), "--home", home, "--site", name,
+                     "--listen", address, "--nic", nics(port)[end is TARGET]]) as daemon:
+        site = Site(name, address, home, program(options, "spate"), daemon)
+        daemon.wait_until(site.answers, f"{name} to start")
+        try:
+            yield site
+        except LabError:
+            print(f"The log of {name} ends:\n{daemon.output()[-2000:]}", file=sys.stderr)
+            raise
+
+
+def link_sites(source: Site, targets: list[Site]) -> None:
     for target in targets:
         target.ask("peer", "add", source.name, source.ask("id"))
         source.ask("peer", "add", target.name, target.ask("id"), target.address)
@@ -121,34 +137,20 @@ class Spate(Contender, Follower):
         self._feed = feed
         self._workers = workers
         self._options = options
-        self._nics = nics(port)
-
-    @contextmanager
-    def _site(self, name: str, end: End, port: int, parent: Path) -> Iterator[Site]:
-        address, home = f"{end.address}:{port}", parent / f"{name}.home"
-        cli = program(self._options, "spate")
-        with Background([
-                *end.enter, program(self._options, "spated"), "--home", home, "--site", name,
-                "--listen", address, "--nic", self._nics[end is TARGET]]) as daemon:
-            site = Site(name, address, home, cli, daemon)
-            daemon.wait_until(site.answers, f"{name} to start")
-            try:
-                yield site
-            except LabError:
-                print(f"The log of {name} ends:\n{daemon.output()[-2000:]}", file=sys.stderr)
-                raise
+        self._port = port
 
     @contextmanager
     def linked(self, job: Job) -> Iterator[Replication]:
         with ExitStack() as stack:
             catalog = Room(size=job.room.entries * 1024)
             parent = stack.enter_context(fresh(job.kind, catalog, self._options.disk))
-            source = stack.enter_context(self._site("source", SOURCE, FIRST_PORT, parent))
+            source = stack.enter_context(
+                running_site(self._options, "source", SOURCE, 0, parent, self._port))
             targets = [
-                stack.enter_context(
-                    self._site(f"target{number}", TARGET, FIRST_PORT + 10 * number, root.parent))
+                stack.enter_context(running_site(
+                    self._options, f"target{number}", TARGET, number, root.parent, self._port))
                 for number, root in enumerate(job.targets)]
-            _link(source, targets)
+            link_sites(source, targets)
             yield Replication(job, source, targets, self._feed, self._workers)
 
     @contextmanager

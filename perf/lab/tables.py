@@ -15,7 +15,7 @@ def _table(header: list[str], lines: list[list[str]]) -> str:
 def _cells(row: Row) -> list[str]:
     figure = row["figure"]
     low, high = number(figure["low"]), number(figure["high"])
-    gap = "" if row["unit"].startswith("%") else " "
+    gap = "" if row["unit"].startswith(("%", "×")) else " "
     return [row["subject"], f"{number(figure['median'])}{gap}{row['unit']}",
             "" if low == high else f"{low} to {high}", row["cpu"], row["note"]]
 
