@@ -52,6 +52,10 @@ static void read_totals(void *context, struct decoder *value)
     totals->conflicts = decode_number(value);
     totals->scanned = decode_at_most(value, 1);
     totals->holding = decode_at_most(value, 1);
+    totals->whole = decode_at_most(value, 1);
+    totals->indexes = (unsigned)decode_number(value);
+    totals->last_received = decode_number(value);
+    totals->last_heard = decode_number(value);
     for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
         totals->dropped[kind] = decode_number(value);
 }
@@ -71,6 +75,10 @@ static void put_totals(struct catalog *catalog)
     encode_number(&value, totals->conflicts);
     encode_number(&value, totals->scanned);
     encode_number(&value, totals->holding);
+    encode_number(&value, totals->whole);
+    encode_number(&value, totals->indexes);
+    encode_number(&value, totals->last_received);
+    encode_number(&value, totals->last_heard);
     for (size_t kind = 0; kind < DROPPED_KINDS; kind++)
         encode_number(&value, totals->dropped[kind]);
     row_begin(&row, catalog->store, TABLE_TOTALS);
@@ -287,7 +295,7 @@ void catalog_lineage(struct catalog *catalog, const char *key, const struct reco
     struct row row;
 
     lineage->count = 0;
-    if (record->number == 0)
+    if (!version_exists(&record->pedigree.version))
         return;
     key_row(&row, catalog, TABLE_LINEAGES, key);
     if (!record->pedigree.solo)
@@ -321,30 +329,56 @@ static void put_record(struct catalog *catalog, const char *key, const struct re
     batch_put(catalog->batch, &row, &value);
 }
 
+/* This reads, and so may commit: it comes before the writes that must stay together. */
+static void unlink_names(struct catalog *catalog, const char *key, const struct record *before,
+                         const struct record *after)
+{
+    if (catalog->indexes & INDEX_NODES)
+        nodes_update(catalog, key, &before->item, &after->item);
+    if (before->flags & ~after->flags & RECORD_MOVED)
+        catalog_delete_move(catalog, key);
+}
+
+static void enter(struct catalog *catalog, const char *key, const struct record *before,
+                  struct record *after)
+{
+    if (after->item.type != ITEM_DIRECTORY)
+        after->flags |= before->flags & RECORD_UPROOTED;
+    else
+        after->flags &= ~(unsigned)RECORD_UPROOTED;
+    count(catalog, key, after, 1);
+    put_record(catalog, key, after);
+    catalog_put_sibling(catalog, key, after);
+}
+
 void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
                  struct record *after, const struct lineage *lineage)
 {
     struct lineage inherited;
 
-    /* Reads come first: one may commit, and the writes below must stay together. */
     if (!after->pedigree.solo && !lineage) {
         catalog_lineage(catalog, key, before, &inherited);
         lineage_add(&inherited, &after->pedigree.version);
         lineage = &inherited;
     }
-    if (catalog->indexes_nodes)
-        nodes_update(catalog, key, &before->item, &after->item);
-    if (before->flags & ~after->flags & RECORD_MOVED)
-        catalog_delete_move(catalog, key);
+    unlink_names(catalog, key, before, after);
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
-    count(catalog, key, after, 1);
     catalog_note(catalog, key_hash(key));
-    put_record(catalog, key, after);
-    if (after->link.group != 0 && !catalog->indexes_nodes)
-        catalog_put_sibling(catalog, key, after);
+    enter(catalog, key, before, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);
+    catalog->observe(catalog->observer, key, before, after);
+}
+
+void catalog_amend(struct catalog *catalog, const char *key, const struct record *before,
+                   struct record *after)
+{
+    unlink_names(catalog, key, before, after);
+    count(catalog, key, before, -1);
+    catalog_drop_sibling(catalog, before);
+    after->number = before->number;
+    enter(catalog, key, before, after);
     catalog->observe(catalog->observer, key, before, after);
 }
 
@@ -352,6 +386,7 @@ void catalog_forget(struct catalog *catalog, const char *key, const struct recor
 {
     struct row row;
 
+    unlink_names(catalog, key, before, &(struct record){0});
     retire(catalog, key, before);
     key_row(&row, catalog, TABLE_KEYS, key);
     batch_delete(catalog->batch, &row);
@@ -381,64 +416,6 @@ void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visito
 
     number_row(&row, catalog, TABLE_OPLOG, number);
     catalog_visit_rows(catalog, &row, row.length - sizeof(number), visit_oplog_row, &oplog);
-}
-
-struct listing {
-    const char *prefix;
-    const char *after;
-    size_t most;
-    GPtrArray *keys;
-};
-
-static bool list_row(void *context, struct decoder *name, struct decoder *value)
-{
-    struct listing *listing = context;
-    char rest[KEY_MAX + 1];
-
-    if (record_decode(value).item.type == ITEM_ABSENT)
-        return true;
-    catalog_decode_key(name, rest);
-
-    char *key = g_strconcat(listing->prefix, rest, NULL);
-
-    if (g_strcmp0(key, listing->after) == 0)
-        g_free(key);
-    else
-        g_ptr_array_add(listing->keys, key);
-    return listing->keys->len < listing->most;
-}
-
-GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after, size_t most)
-{
-    struct listing listing = {prefix, after, most, g_ptr_array_new_with_free_func(g_free)};
-    struct row row;
-
-    key_row(&row, catalog, TABLE_KEYS, prefix);
-
-    size_t prefix_length = row.length;
-
-    if (after)
-        key_row(&row, catalog, TABLE_KEYS, after);
-    catalog_visit_rows(catalog, &row, prefix_length, list_row, &listing);
-    return listing.keys;
-}
-
-void catalog_change_beneath(struct catalog *catalog, const char *directory,
-                            void (*change)(void *context, const char *key), void *context)
-{
-    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
-    g_autofree char *after = NULL;
-
-    for (;;) {
-        g_autoptr(GPtrArray) keys = catalog_list(catalog, prefix, after, PAGE);
-
-        for (guint i = 0; i < keys->len; i++)
-            change(context, keys->pdata[i]);
-        if (keys->len < PAGE)
-            return;
-        g_free(after);
-        after = g_ptr_array_steal_index(keys, keys->len - 1);
-    }
 }
 
 uint64_t catalog_shared_history(struct catalog *catalog, const struct origin *origin)

@@ -7,18 +7,29 @@
 #include "controlplane/catalog/database.h"
 #include "controlplane/catalog/record.h"
 
+/* These numbers are stored. */
+enum catalog_index {
+    INDEX_NODES = 1 << 0, /* of a store that mints: see nodes.h */
+    INDEX_LINKS = 1 << 1, /* of one that accepts: see names.h */
+};
+
 struct catalog_totals {
     uint64_t head; /* the last number in the oplog */
     uint64_t keys; /* the root and tombstones are not counted */
     uint64_t bytes;
     uint64_t key_sum; /* of key_hash() over the same keys: lets a scan tell that none is missing */
     uint64_t conflicts;
-    bool scanned; /* once, to the end */
-    bool holding; /* a scan whose deletes are held has not ended */
+    bool scanned;           /* once, to the end */
+    bool holding;           /* a scan whose deletes are held has not ended */
+    bool whole;             /* a master has once said that the first copy is done */
+    unsigned indexes;       /* those that are complete */
+    uint64_t last_received; /* these two in seconds since 1970, or 0 */
+    uint64_t last_heard;
     uint64_t dropped[DROPPED_KINDS];
 };
 
-/* Told of each key's change. `after` is NULL for a key that is forgotten. */
+/* Told of each key's change. `after` is NULL if it is forgotten, and keeps its number if amended.
+ */
 typedef void catalog_observer_fn(void *context, const char *key, const struct record *before,
                                  const struct record *after);
 
@@ -28,7 +39,8 @@ struct catalog {
     struct origin origin;
     struct catalog_totals totals;
     bool totals_changed;
-    bool indexes_nodes; /* as a source does; see nodes.h */
+    unsigned indexes;    /* those that are kept */
+    uint64_t indexed_to; /* in the oplog, while one is being built */
     struct batch *batch;
     /* If it was opened empty, a bit for each key since: most lookups of a first copy end here. */
     _Atomic uint8_t *ever_logged;
@@ -45,6 +57,10 @@ uint64_t key_hash(const char *key);
 struct catalog *catalog_open(struct database *database, uint64_t store, const struct origin *origin,
                              catalog_observer_fn *observe, void *observer);
 void catalog_close(struct catalog *catalog);
+/* Comes before any change. A store that has changed its role lacks an index at first. */
+void catalog_keep_indexes(struct catalog *catalog, unsigned indexes);
+/* Builds a slice of what it lacks. Returns whether more is to be done. */
+bool catalog_build_indexes(struct catalog *catalog);
 void catalog_commit(struct catalog *catalog);
 
 /* A key that is not there gives zeros. */
@@ -61,6 +77,9 @@ struct record catalog_peek_next(const struct catalog *catalog, struct reader *re
  */
 void catalog_log(struct catalog *catalog, const char *key, const struct record *before,
                  struct record *after, const struct lineage *lineage);
+/* Replaces `before` by a record of the same version, which is no news to any target. */
+void catalog_amend(struct catalog *catalog, const char *key, const struct record *before,
+                   struct record *after);
 /* As if the key had never been heard of. */
 void catalog_forget(struct catalog *catalog, const char *key, const struct record *before);
 
@@ -76,6 +95,9 @@ void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visito
  */
 GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after,
                         size_t most);
+
+/* Has any key beneath a directory, tombstones aside, one of these flags? */
+bool catalog_any_beneath(struct catalog *catalog, const char *directory, unsigned flags);
 
 /* Calls `change`, which may change the catalog, for each key beneath a directory but tombstones. */
 void catalog_change_beneath(struct catalog *catalog, const char *directory,

@@ -28,11 +28,12 @@ enum table {
     TABLE_POSITIONS = 10, /* route and sender: what that master has declared */
     TABLE_INTENTS = 11,   /* landing: what it is about to publish */
     TABLE_CONFLICTS = 12, /* a count, downward: what was kept aside */
-    TABLE_MOVES = 13,     /* key: the key and the version that it was renamed from */
-    TABLE_NODES = 14,     /* a source's inode: the key that had it last */
+    TABLE_MOVES = 13,     /* key: the key that it was renamed from, and that one's tombstone */
+    TABLE_NODES = 14,     /* inode: the key that had it last */
     TABLE_NAMES = 15,     /* inode and key: nothing, for each name of a file with several */
     TABLE_BOUNDS = 16,    /* task and target: where its part of the oplog begins and ends */
     TABLE_HELD = 17,      /* route and key: a delete that waits to be confirmed */
+    TABLE_WANTED = 18,    /* 0 and key: what masters are asked to offer again */
 };
 
 struct database;

@@ -3,7 +3,7 @@
 #include "controlplane/overwrite/message.h"
 
 enum {
-    CHANGE_ENCODED_MAX = 2 * (KEY_MAX + 1) + LINEAGE_ENCODED_MAX + 512
+    CHANGE_ENCODED_MAX = 3 * (KEY_MAX + 1) + LINEAGE_ENCODED_MAX + 640
 };
 
 static void encode_change(struct encoder *out, const struct change *change)
@@ -22,6 +22,10 @@ static void encode_change(struct encoder *out, const struct change *change)
     }
     pedigree_encode(out, &change->pedigree);
     link_mark_encode(out, &change->link);
+    move_encode(out, &change->move);
+    appearance_encode(out, &change->appearance);
+    encode_number(out, change->flags);
+    encode_number(out, change->dropped_before);
     encode_number(out, change->conflict);
     encode_number(out, op->deletes_displaced);
     encode_number(out, change->lineage != NULL);
@@ -46,6 +50,11 @@ static struct change *decode_change(struct decoder *in)
     }
     change->pedigree = pedigree_decode(in);
     change->link = link_mark_decode(in);
+    change->move = move_decode(in);
+    change->move.from = g_strdup(change->move.from);
+    change->appearance = appearance_decode(in);
+    change->flags = (unsigned)decode_number(in);
+    change->dropped_before = (unsigned)decode_number(in);
     change->conflict = decode_at_most(in, CONFLICT_CAUSES - 1);
     op->deletes_displaced = decode_at_most(in, 1);
     op->keep_displaced = change->conflict != CONFLICT_NONE;
@@ -62,6 +71,7 @@ static void free_loaded_change(void *data)
 
     g_free((char *)change->op.key);
     g_free((char *)change->op.link_key);
+    g_free((char *)change->move.from);
     g_free(change->op.kept_as);
     g_free(change->lineage);
     g_free(change);

@@ -14,6 +14,10 @@ struct change {
     struct pedigree pedigree;
     struct lineage *lineage; /* owned; NULL if solo, or if the parent is held */
     struct link_mark link;
+    struct move move;
+    struct appearance appearance; /* of a directory, once it has landed */
+    unsigned flags;               /* for its record */
+    unsigned dropped_before;      /* on its way here */
     enum conflict_cause conflict;
 };
 

@@ -37,12 +37,19 @@ char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link
     return key;
 }
 
+static bool is_indexed(const struct catalog *catalog, const struct record *record)
+{
+    return record->link.group != 0 && (catalog->indexes & INDEX_LINKS);
+}
+
 void catalog_put_sibling(struct catalog *catalog, const char *key, const struct record *record)
 {
     uint8_t buffer[KEY_MAX + 1];
     struct encoder value = encoder_over(buffer, sizeof(buffer));
     struct row row;
 
+    if (!is_indexed(catalog, record))
+        return;
     catalog_note(catalog, record->link.state);
     link_row(&row, catalog, &record->link, record->number);
     encode_string(&value, key);
@@ -53,27 +60,27 @@ void catalog_drop_sibling(struct catalog *catalog, const struct record *record)
 {
     struct row row;
 
-    if (record->link.group == 0 || catalog->indexes_nodes)
+    if (!is_indexed(catalog, record))
         return;
     link_row(&row, catalog, &record->link, record->number);
     batch_delete(catalog->batch, &row);
 }
 
 void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct version *version)
+                      const struct pedigree *tombstone)
 {
-    uint8_t buffer[VERSION_ENCODED + KEY_MAX + 1];
+    uint8_t buffer[PEDIGREE_ENCODED_MAX + KEY_MAX + 1];
     struct encoder value = encoder_over(buffer, sizeof(buffer));
     struct row row;
 
-    version_encode(&value, version);
+    pedigree_encode(&value, tombstone);
     encode_string(&value, from);
     move_row(&row, catalog, key);
     batch_put(catalog->batch, &row, &value);
 }
 
 struct stored_move {
-    struct version *version;
+    struct pedigree *tombstone;
     char *from;
 };
 
@@ -81,13 +88,13 @@ static void read_move(void *context, struct decoder *value)
 {
     struct stored_move *move = context;
 
-    *move->version = version_decode(value);
+    *move->tombstone = pedigree_decode(value);
     move->from = g_strdup(decode_string(value, KEY_MAX));
 }
 
-char *catalog_move(struct catalog *catalog, const char *key, struct version *version)
+char *catalog_move(struct catalog *catalog, const char *key, struct pedigree *tombstone)
 {
-    struct stored_move move = {version, NULL};
+    struct stored_move move = {tombstone, NULL};
     struct row row;
 
     move_row(&row, catalog, key);

@@ -11,9 +11,9 @@ void catalog_drop_sibling(struct catalog *catalog, const struct record *record);
 
 /* Comes right before logging a record with RECORD_MOVED; without it, the key's last move stays. */
 void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct version *version);
+                      const struct pedigree *tombstone);
 /* The key that a record with RECORD_MOVED came from, for the caller to g_free(). */
-char *catalog_move(struct catalog *catalog, const char *key, struct version *version);
+char *catalog_move(struct catalog *catalog, const char *key, struct pedigree *tombstone);
 
 /* For catalog_log(). */
 void catalog_put_sibling(struct catalog *catalog, const char *key, const struct record *record);

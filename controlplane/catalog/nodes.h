@@ -1,4 +1,4 @@
-/* A source's keys by inode: how a rename is told from a new file, and a file's other names found.
+/* Keys by inode: how a rename is told from a new file, and a file's other names found.
  */
 #pragma once
 

@@ -226,9 +226,12 @@ char *key_set_reason(const struct key_set *set, const char *key)
 
 bool key_set_has(const struct key_set *set, const char *key)
 {
-    g_autofree char *reason = key_set_reason(set, key);
+    struct row row;
 
-    return reason != NULL;
+    if (set->count == 0)
+        return false;
+    route_row(&row, set->catalog, set->table, set->route, key);
+    return catalog_read_row(set->catalog, &row, NULL, NULL);
 }
 
 void key_set_empty(struct key_set *set)

@@ -35,7 +35,7 @@ void positions_load(struct catalog *catalog, const char *sender, uint64_t route,
 void positions_advance(struct catalog *catalog, const char *sender, uint64_t route,
                        struct positions *positions, const struct position *declared);
 
-/* A durable set of a route's keys, each with a reason: those parked, held or superseded. */
+/* A durable set of a route's keys, each with a reason: those parked, held, superseded or wanted. */
 struct key_set {
     struct catalog *catalog;
     enum table table;

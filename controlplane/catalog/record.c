@@ -30,6 +30,28 @@ struct item item_decode(struct decoder *in)
     return item;
 }
 
+void appearance_encode(struct encoder *out, const struct appearance *appearance)
+{
+    encode_number(out, appearance->sum);
+    if (appearance->sum == 0)
+        return;
+    encode_number(out, appearance->mode);
+    encode_number(out, (uint64_t)appearance->modified.tv_sec);
+    encode_number(out, (uint64_t)appearance->modified.tv_nsec);
+}
+
+struct appearance appearance_decode(struct decoder *in)
+{
+    struct appearance appearance = {.sum = decode_number(in)};
+
+    if (appearance.sum == 0)
+        return appearance;
+    appearance.mode = (uint32_t)decode_number(in);
+    appearance.modified.tv_sec = (time_t)decode_number(in);
+    appearance.modified.tv_nsec = (long)decode_number(in);
+    return appearance;
+}
+
 void record_encode(struct encoder *out, const struct record *record)
 {
     encode_number(out, record->number);
@@ -41,11 +63,8 @@ void record_encode(struct encoder *out, const struct record *record)
     encode_number(out, record->flags);
     if (record->flags & RECORD_GROWING)
         encode_word(out, record->tail);
-    if (record->item.type == ITEM_DIRECTORY) {
-        encode_number(out, record->mode);
-        encode_number(out, (uint64_t)record->modified.tv_sec);
-        encode_number(out, (uint64_t)record->modified.tv_nsec);
-    }
+    if (record->item.type == ITEM_DIRECTORY)
+        appearance_encode(out, &record->appearance);
 }
 
 struct record record_decode(struct decoder *in)
@@ -60,10 +79,7 @@ struct record record_decode(struct decoder *in)
     record.flags = (unsigned)decode_number(in);
     if (record.flags & RECORD_GROWING)
         record.tail = decode_word(in);
-    if (record.item.type == ITEM_DIRECTORY) {
-        record.mode = (uint32_t)decode_number(in);
-        record.modified.tv_sec = (time_t)decode_number(in);
-        record.modified.tv_nsec = (long)decode_number(in);
-    }
+    if (record.item.type == ITEM_DIRECTORY)
+        record.appearance = appearance_decode(in);
     return record;
 }

@@ -2,23 +2,29 @@
 #pragma once
 
 #include "controlplane/overwrite/offer.h"
+#include "controlplane/store/appearance.h"
 
 enum {
     ITEM_ENCODED_MAX = 1 + 6 * CODEC_NUMBER_MAX,
     RECORD_ENCODED_MAX = 224,
 };
 
-/* How a source came by a version. These numbers are stored. */
+/* How a store came by a version. These numbers are stored. */
 enum record_flag {
-    RECORD_LIVE = 1 << 0,          /* a feed reported it */
-    RECORD_ORIGINAL = 1 << 1,      /* the store's first scan found it */
-    RECORD_MOVED = 1 << 2,         /* renamed: catalog_move() says from where */
-    RECORD_MOVED_ALIKE = 1 << 3,   /* with the same size and time, */
-    RECORD_MOVED_INTACT = 1 << 4,  /* and even the same ctime, so surely the same content */
-    RECORD_WAS_DIRECTORY = 1 << 5, /* of a tombstone */
-    RECORD_VACATED = 1 << 6,       /* of a directory's tombstone: it was renamed, not deleted */
-    RECORD_HELD = 1 << 7,          /* of a tombstone: one of suspiciously many */
-    RECORD_GROWING = 1 << 8,       /* longer than its parent; `tail` is set */
+    RECORD_LIVE = 1 << 0,             /* a feed reported it */
+    RECORD_ORIGINAL = 1 << 1,         /* the store's first scan found it */
+    RECORD_MOVED = 1 << 2,            /* renamed: catalog_move() says from where */
+    RECORD_MOVED_ALIKE = 1 << 3,      /* with the same size and time, */
+    RECORD_MOVED_INTACT = 1 << 4,     /* and even the same ctime, so surely the same content */
+    RECORD_WAS_DIRECTORY = 1 << 5,    /* of a tombstone */
+    RECORD_VACATED = 1 << 6,          /* of a directory's tombstone: it was renamed, not deleted */
+    RECORD_HELD = 1 << 7,             /* of a tombstone: one of suspiciously many */
+    RECORD_GROWING = 1 << 8,          /* longer than its parent; `tail` is set */
+    RECORD_OWN = 1 << 9,              /* minted here */
+    RECORD_LEFTOVER = 1 << 10,        /* a tombstone, or no version, though the item is there */
+    RECORD_GOES_NO_FURTHER = 1 << 11, /* a tombstone that came by a task without deletes */
+    RECORD_SUSPECT = 1 << 12,         /* `verify` found it different */
+    RECORD_UPROOTED = 1 << 13, /* keys beneath it were forgotten when it was last a directory */
 };
 
 /* All zeros is a key that was never heard of. */
@@ -32,10 +38,13 @@ struct record {
     unsigned flags;
     uint64_t tail; /* the checksum of its last bytes when it was seen */
 
-    /* Of a replica's directory: what to put back after a crash among its children. */
-    uint32_t mode;
-    struct timespec modified;
+    struct appearance appearance; /* of a directory, in a store that accepts */
 };
+
+static inline bool record_is_tombstone(const struct record *record)
+{
+    return record->item.type == ITEM_ABSENT || (record->flags & RECORD_LEFTOVER);
+}
 
 /* What a key adds to a count of keys: operators do not think of the root as one. */
 static inline uint64_t key_tally(const char *key)
@@ -60,5 +69,7 @@ static inline uint64_t item_bytes(const struct item *item)
 
 void item_encode(struct encoder *out, const struct item *item);
 struct item item_decode(struct decoder *in);
+void appearance_encode(struct encoder *out, const struct appearance *appearance);
+struct appearance appearance_decode(struct decoder *in);
 void record_encode(struct encoder *out, const struct record *record);
 struct record record_decode(struct decoder *in);

@@ -3,6 +3,7 @@
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/replica/inflow.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/task/outflow.h"
@@ -93,7 +94,15 @@ bool follower_sees_all(const struct follower *follower)
 
 bool follower_is_busy(const struct follower *follower)
 {
-    return follower->look || follower->scan || follower->backlog > 0 || follower->sweep_ticket != 0;
+    return follower->look || follower->scan || follower->backlog > 0 ||
+           follower->sweep_ticket != 0 || g_hash_table_size(follower->came) > 0;
+}
+
+static void announce_flush(const struct follower *follower)
+{
+    if (follower->steward->inflow)
+        inflow_feed_flushed(follower->steward->inflow);
+    outflow_wake(follower->steward->outflow);
 }
 
 static void mend_gap(struct follower *follower, bool overflow)
@@ -119,7 +128,7 @@ static void subtrees_scanned(void *context, const struct scan_result *result)
     if (result->failures->len > 0)
         scanner_await(follower->steward->scanner);
     follower->steward->scanner->ignored_failures |= result->failures_ignored > 0;
-    outflow_wake(follower->steward->outflow);
+    announce_flush(follower);
     advance(follower);
 }
 
@@ -139,7 +148,7 @@ static void scan_hinted_directories(struct follower *follower)
         g_hash_table_remove_all(follower->went);
     } else if (follower->flushed < follower->scanning) {
         follower->flushed = follower->scanning;
-        outflow_wake(follower->steward->outflow);
+        announce_flush(follower);
     }
 }
 
@@ -264,12 +273,23 @@ static void on_flushed(void *context, uint64_t ticket)
     tell((struct word){.follower = context, .ticket = ticket});
 }
 
+void follower_hint_all(struct follower *follower, GPtrArray *keys)
+{
+    on_hint(follower, keys);
+}
+
 void follower_hint(struct follower *follower, const char *key)
 {
     GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
 
     g_ptr_array_add(keys, g_strdup(key));
-    on_hint(follower, keys);
+    follower_hint_all(follower, keys);
+}
+
+void follower_adopt_directory(struct follower *follower, const char *key)
+{
+    if (follower->hold)
+        g_hash_table_add(follower->came, g_strdup(key));
 }
 
 uint64_t follower_flush(struct follower *follower)
@@ -350,7 +370,7 @@ static void feed_opened(struct job *job)
     follower->doubts = 0;
     scanner_request(follower->steward->scanner);
     follower->flushed = follower->scanning = follower->looked_at = follower->asked;
-    outflow_wake(follower->steward->outflow);
+    announce_flush(follower);
 }
 
 static void stop_following(struct follower *follower)

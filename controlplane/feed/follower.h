@@ -1,4 +1,4 @@
-/* Follows a source's feed: looks at what it hints, in order. On the steward's thread. */
+/* Follows a store's feed: looks at what it hints, in order. On the steward's thread. */
 #pragma once
 
 #include "controlplane/feed/feed.h"
@@ -16,6 +16,10 @@ bool follower_is_busy(const struct follower *follower);
 
 /* As if the feed had hinted it. */
 void follower_hint(struct follower *follower, const char *key);
+/* The same for an array of keys, which it takes over. */
+void follower_hint_all(struct follower *follower, GPtrArray *keys);
+/* A directory has landed. With the next hint it is watched, and listed for what users put in it. */
+void follower_adopt_directory(struct follower *follower, const char *key);
 
 /* A ticket that is served once all that the feed has seen until now is minted. */
 uint64_t follower_flush(struct follower *follower);

@@ -1,6 +1,7 @@
 #include "controlplane/feed/look.h"
 
 #include "controlplane/feed/mint.h"
+#include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/health.h"
 
 /* So many keys are sorted, and then travel directory by directory, which is cheaper at both ends.
@@ -19,6 +20,7 @@ enum rank {
 
 struct look {
     struct job job;
+    struct errand resumption; /* after a landing */
     struct steward *steward;
     GPtrArray *keys;
     struct look_plan plan;
@@ -26,19 +28,48 @@ struct look {
     struct sightings sightings;
 };
 
-static bool is_to_be_minted(struct steward *steward, const struct look_plan *plan,
-                            const struct sighting *sighting)
+static bool is_to_be_minted(const struct look_plan *plan, const struct sighting *sighting,
+                            const struct record *known)
 {
-    struct record known = {0};
-
-    health_note_error(steward, sighting->error);
-    if (!plan->consider)
-        return !sighting->error;
-    /* A key that failed may be too long to be one. */
-    if (!sighting->error)
-        known = catalog_get(steward->catalog, sighting->key);
     /* What cannot be looked at is never taken for gone. */
-    return plan->consider(plan->context, sighting, &known) && !sighting->error;
+    return (!plan->consider || plan->consider(plan->context, sighting, known)) && !sighting->error;
+}
+
+static enum hidden hidden_by_landing(const struct sightings *sightings,
+                                     const struct sighting *sighting)
+{
+    const struct steward *steward = sightings->steward;
+
+    if (sighting->error)
+        return HIDDEN_NOT;
+    enum hidden key = own_writes_hide(steward, sighting->key, &sighting->item, sightings->landings);
+    if (key != HIDDEN_NOT || !sighting->from)
+        return key;
+    return own_writes_hide(steward, sighting->from, &sighting->from_item, sightings->landings);
+}
+
+/* Returns whether it must wait for a landing. */
+static bool mint_one(const struct sightings *sightings, const struct sighting *sighting,
+                     const struct look_plan *plan, GPtrArray *again)
+{
+    struct steward *steward = sightings->steward;
+    enum hidden hidden = hidden_by_landing(sightings, sighting);
+
+    if (hidden != HIDDEN_NOT) {
+        g_ptr_array_add(again, g_strdup(sighting->key));
+        return hidden == HIDDEN_STILL;
+    }
+    health_note_error(steward, sighting->error);
+    /* A key that failed may be too long to be one. */
+    struct record known =
+        sighting->error ? (struct record){0} : catalog_get(steward->catalog, sighting->key);
+    if (!is_to_be_minted(plan, sighting, &known))
+        return false;
+    if (!mint_sighting(steward, sighting, &known, sightings->head, plan->flags))
+        g_ptr_array_add(again, g_strdup(sighting->key));
+    else if (sighting->from && sighting->from_item.type != ITEM_ABSENT)
+        g_ptr_array_add(again, g_strdup(sighting->from));
+    return false;
 }
 
 static enum rank rank_of(const struct sighting *sighting)
@@ -48,28 +79,23 @@ static enum rank rank_of(const struct sighting *sighting)
     return sighting->item.type == ITEM_ABSENT ? RANK_GONE : RANK_CONTENT;
 }
 
-static void mint_rank(const struct sightings *sightings, enum rank rank,
-                      const struct look_plan *plan, GPtrArray *again)
+bool look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again)
 {
-    struct steward *steward = sightings->steward;
+    bool must_wait = false;
 
-    for (guint i = 0; i < sightings->list->len; i++) {
-        const struct sighting *sighting = &g_array_index(sightings->list, struct sighting, i);
+    /* Until a store is recovered, nothing tells Spate's own writes from a user's. */
+    if (sightings->steward->health.needs_recovery)
+        return false;
+    for (enum rank rank = 0; rank < RANKS; rank++) {
+        for (guint i = 0; i < sightings->list->len; i++) {
+            const struct sighting *sighting = &g_array_index(sightings->list, struct sighting, i);
 
-        if (rank_of(sighting) != rank || !is_to_be_minted(steward, plan, sighting))
-            continue;
-        if (!mint_sighting(steward, sighting, sightings->head, plan->flags))
-            g_ptr_array_add(again, g_strdup(sighting->key));
-        else if (sighting->from && sighting->from_item.type != ITEM_ABSENT)
-            g_ptr_array_add(again, g_strdup(sighting->from));
+            if (rank_of(sighting) == rank)
+                must_wait |= mint_one(sightings, sighting, plan, again);
+        }
     }
-}
-
-void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again)
-{
-    for (enum rank rank = 0; rank < RANKS; rank++)
-        mint_rank(sightings, rank, plan, again);
     steward_sync_oplog(sightings->steward);
+    return must_wait;
 }
 
 static void stat_keys(struct job *job)
@@ -83,8 +109,13 @@ static void stat_keys(struct job *job)
     if (look->keys->len >= SORTED_FROM)
         sightings_sort(lookups, look->keys->len);
     store->calls->stat(store, lookups, look->keys->len);
-    for (guint i = 0; i < look->keys->len; i++)
-        sightings_add(&look->sightings, &lookups[i]);
+    for (guint i = 0; i < look->keys->len; i++) {
+        /* It may have been published and deleted again, and not be in the catalog yet. */
+        if (look->steward->inflow && lookups[i].item.type == ITEM_ABSENT && !lookups[i].error)
+            sightings_add_absence(&look->sightings, lookups[i].key);
+        else
+            sightings_add(&look->sightings, &lookups[i]);
+    }
 }
 
 static void looked(struct job *job);
@@ -98,16 +129,24 @@ static void submit(struct look *look)
                    &look->job, stat_keys, looked);
 }
 
+static void resume(struct errand *errand)
+{
+    submit(CONTAINER_OF(errand, struct look, resumption));
+}
+
 static void looked(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
     GPtrArray *again = g_ptr_array_new_with_free_func(g_free);
-
-    if (!look->cancelled)
-        look_mint(&look->sightings, &look->plan, again);
+    bool must_wait = !look->cancelled && look_mint(&look->sightings, &look->plan, again);
     sightings_clear(&look->sightings);
     g_ptr_array_unref(look->keys);
     look->keys = again;
+    if (must_wait) {
+        look->resumption.run = resume;
+        own_writes_await(look->steward->own_writes, &look->resumption);
+        return;
+    }
     if (again->len > 0) {
         submit(look);
         return;

@@ -21,6 +21,7 @@ void look_cancel(struct look *look);
 
 /*
  * Mints sightings. Keys that must be looked at again are added to `again`: those minted meanwhile,
- * and old names under which something else stands by now.
+ * and old names under which something else stands by now. Returns whether some are hidden
+ * by a landing that is under way.
  */
-void look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again);
+bool look_mint(const struct sightings *sightings, const struct look_plan *plan, GPtrArray *again);

@@ -2,13 +2,19 @@
 
 #include "controlplane/catalog/names.h"
 #include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/news.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
+#include "controlplane/steward/renames.h"
 #include "controlplane/task/outflow.h"
 #include "dataplane/checksum.h"
 
 struct minter {
     struct steward *steward;
     unsigned flags;
+    bool yields; /* to whatever else was changed meanwhile, at any site */
+    uint64_t now;
 };
 
 static struct link_mark mark_link(const struct steward *steward, const struct item *item)
@@ -38,7 +44,7 @@ static bool lives_on_elsewhere(struct catalog *catalog, const char *key, const s
 static unsigned flags_for(const struct minter *minter, const struct record *known,
                           const struct sighting *sighting)
 {
-    unsigned flags = minter->flags | (sighting->growing ? RECORD_GROWING : 0);
+    unsigned flags = minter->flags | RECORD_OWN | (sighting->growing ? RECORD_GROWING : 0);
 
     if (sighting->item.type != ITEM_ABSENT)
         return flags & ~(unsigned)RECORD_HELD;
@@ -49,20 +55,28 @@ static unsigned flags_for(const struct minter *minter, const struct record *know
     return flags | RECORD_WAS_DIRECTORY;
 }
 
+static struct pedigree next_pedigree(const struct minter *minter, const struct record *known,
+                                     const struct item *found)
+{
+    uint64_t changed = found->type == ITEM_ABSENT ? minter->now : found->fingerprint.changed_ns;
+
+    return version_mint(&known->pedigree, &minter->steward->catalog->origin,
+                        minter->yields ? 0 : changed, minter->now);
+}
+
 static void mint(const struct minter *minter, const struct record *known,
-                 const struct sighting *sighting, unsigned move_flags)
+                 const struct sighting *sighting, unsigned more_flags)
 {
     struct steward *steward = minter->steward;
     const struct item *found = &sighting->item;
-    uint64_t now = loop_wall_clock_ns();
-    uint64_t changed = found->type == ITEM_ABSENT ? now : found->fingerprint.changed_ns;
     struct record minted = {
-        .logged_at = now / 1000000000,
-        .pedigree = version_mint(&known->pedigree, &steward->catalog->origin, changed, now),
+        .logged_at = minter->now / 1000000000,
+        .pedigree = next_pedigree(minter, known, found),
         .item = *found,
         .link = mark_link(steward, found),
-        .flags = flags_for(minter, known, sighting) | move_flags,
+        .flags = flags_for(minter, known, sighting) | more_flags,
         .tail = sighting->tail,
+        .appearance = sighting->appearance,
     };
 
     catalog_log(steward->catalog, sighting->key, known, &minted, NULL);
@@ -79,28 +93,12 @@ static void mint_tombstone(void *context, const char *key)
 
 static unsigned likeness_flags(const struct item *was, const struct item *is)
 {
-    if (item_matches(was, is))
+    if (was->fingerprint.changed_ns != 0 && item_matches(was, is))
         return RECORD_MOVED | RECORD_MOVED_ALIKE | RECORD_MOVED_INTACT;
     return item_bytes(was) == item_bytes(is) &&
                    was->fingerprint.modified_ns == is->fingerprint.modified_ns
                ? RECORD_MOVED | RECORD_MOVED_ALIKE
                : RECORD_MOVED;
-}
-
-/* If no target has been told of the last rename, they all still have the name before it. */
-static unsigned save_move(struct steward *steward, const struct sighting *sighting,
-                          const struct record *old)
-{
-    unsigned flags = likeness_flags(&old->item, &sighting->item);
-    struct version version = old->pedigree.version;
-    g_autofree char *earlier = NULL;
-
-    if ((old->flags & RECORD_MOVED) && outflow_none_has_taken(steward->outflow, old))
-        earlier = catalog_move(steward->catalog, sighting->from, &version);
-    if (earlier && strcmp(earlier, sighting->key) == 0)
-        return 0;
-    catalog_set_move(steward->catalog, sighting->key, earlier ? earlier : sighting->from, &version);
-    return earlier ? flags & old->flags : flags;
 }
 
 /* The old name is minted with the new, so that no target can lose it without hearing why. */
@@ -111,7 +109,11 @@ static bool mint_move(const struct minter *minter, const struct record *known,
 
     if (old.number > head || !nodes_same(&old.item, &sighting->item))
         return false;
-    mint(minter, known, sighting, save_move(minter->steward, sighting, &old));
+    struct move move = {sighting->from,
+                        .tombstone = next_pedigree(minter, &old, &(struct item){0})};
+    unsigned likeness = likeness_flags(&old.item, &sighting->item);
+
+    mint(minter, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
     /* Whatever is there now gets a look of its own, which may find that it was renamed too. */
     mint(minter, &old, &(struct sighting){.key = sighting->from}, 0);
     return true;
@@ -123,26 +125,83 @@ static bool may_have_children(const struct item *item)
     return item->type == ITEM_DIRECTORY || item->type == ITEM_ABSENT;
 }
 
-bool mint_sighting(struct steward *steward, const struct sighting *sighting, uint64_t head,
-                   unsigned flags)
+/* Takes in what is there, and makes no version of it. */
+static void amend(const struct minter *minter, const struct record *known,
+                  const struct sighting *sighting, unsigned more_flags)
 {
-    struct minter minter = {steward, flags};
-    struct record known = catalog_get(steward->catalog, sighting->key);
+    struct record amended = *known;
+
+    amended.item = sighting->item;
+    amended.appearance = sighting->appearance;
+    amended.flags |= more_flags;
+    if (known->number != 0) {
+        catalog_amend(minter->steward->catalog, sighting->key, known, &amended);
+        return;
+    }
+    amended.logged_at = minter->now / 1000000000;
+    amended.pedigree.solo = true;
+    catalog_log(minter->steward->catalog, sighting->key, known, &amended, NULL);
+}
+
+/* A new site's root must not dress the others' roots, whether or not keys have landed in it yet. */
+static bool is_new_root(const struct steward *steward, const struct sighting *sighting,
+                        const struct record *known)
+{
+    if (!steward->inflow || sighting->key[0] != '\0' || known->number != 0)
+        return false;
+    return sighting->is_empty_root || !inflow_is_idle(steward->inflow) ||
+           steward->catalog->totals.last_received != 0;
+}
+
+static void mint_change(struct minter *minter, const struct record *known,
+                        const struct sighting *sighting, uint64_t head)
+{
+    struct steward *steward = minter->steward;
     unsigned move_flags = 0;
 
-    if (sighting_is_known(&known.item, &sighting->item))
-        return true;
-    if (known.number > head)
-        return false;
     /* A target will move the directory aside, so its keys must be news if it ever comes back. */
-    if (known.number != 0 && may_have_children(&known.item) && !may_have_children(&sighting->item))
-        catalog_change_beneath(steward->catalog, sighting->key, mint_tombstone, &minter);
-    if (sighting->from && mint_move(&minter, &known, sighting, head))
+    if (known->number != 0 && may_have_children(&known->item) &&
+        !may_have_children(&sighting->item))
+        catalog_change_beneath(steward->catalog, sighting->key, mint_tombstone, minter);
+    if (sighting->from && mint_move(minter, known, sighting, head))
+        return;
+    if (nodes_same(&known->item, &sighting->item) && rename_is_pending(steward, known))
+        move_flags = known->flags & likeness_flags(&known->item, &sighting->item);
+    mint(minter, known, sighting, move_flags);
+}
+
+bool mint_sighting(struct steward *steward, const struct sighting *sighting,
+                   const struct record *known, uint64_t head, unsigned flags)
+{
+    enum news news = news_of(known, &sighting->item, &sighting->appearance, steward->inflow);
+    /* A file made in a directory here must not undo a chmod of it elsewhere. */
+    bool yields = news == NEWS_TIME || is_new_root(steward, sighting, known);
+    struct minter minter = {steward, flags, yields, loop_wall_clock_ns()};
+
+    if (news == NEWS_NONE)
         return true;
-    /* A rename that has not travelled yet is not undone by a later change. */
-    if ((known.flags & RECORD_MOVED) && nodes_same(&known.item, &sighting->item) &&
-        !outflow_all_have_settled(steward->outflow, &known))
-        move_flags = known.flags & likeness_flags(&known.item, &sighting->item);
-    mint(&minter, &known, sighting, move_flags);
+    if (known->number > head)
+        return false;
+    if (!news_is_a_change(news, known))
+        amend(&minter, known, sighting, news == NEWS_PLACEHOLDER ? RECORD_LEFTOVER : 0);
+    else if (news == NEWS_PLACEHOLDER)
+        mint(&minter, known, sighting, RECORD_LEFTOVER);
+    else
+        mint_change(&minter, known, sighting, head);
     return true;
+}
+
+void mint_above(struct steward *steward, const char *key, const struct version *version)
+{
+    struct record known = catalog_get(steward->catalog, key);
+    struct record minted = known;
+    uint64_t above = version->stamp + 1;
+
+    if (known.number == 0 || own_writes_hide(steward, key, &known.item, UINT64_MAX) != HIDDEN_NOT)
+        return;
+    minted.pedigree = version_mint(&known.pedigree, &steward->catalog->origin, above, above);
+    minted.logged_at = loop_wall_clock_seconds();
+    minted.flags = (known.flags & ~(unsigned)RECORD_MOVE_FLAGS) | RECORD_OWN;
+    catalog_log(steward->catalog, key, &known, &minted, NULL);
+    steward_sync_oplog(steward);
 }

@@ -1,6 +1,8 @@
 #include "controlplane/feed/sighting.h"
 
 #include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/news.h"
+#include "controlplane/replica/own_writes.h"
 #include "dataplane/checksum.h"
 
 #include <errno.h>
@@ -19,6 +21,7 @@ void sightings_init(struct sightings *sightings, struct steward *steward, bool a
     *sightings = (struct sightings){
         .steward = steward,
         .head = steward->catalog->totals.head,
+        .landings = own_writes_clock(steward->own_writes),
         .all_names = all_names,
         .no_renames = !all_names && !steward->catalog->totals.scanned,
         .list = g_array_new(false, false, sizeof(struct sighting)),
@@ -34,10 +37,10 @@ void sightings_clear(struct sightings *sightings)
     g_string_chunk_free(sightings->keys);
 }
 
-/* A link that is made within a tick of the last change need not move the ctime. */
-bool sighting_is_known(const struct item *known, const struct item *found)
+static bool is_known(const struct sightings *sightings, const struct record *known,
+                     const struct item *found)
 {
-    return item_matches(known, found) && (known->link_group == 0) == (found->link_group == 0);
+    return news_is_ruled_out(known, found, sightings->steward->inflow);
 }
 
 int sighting_read_tail(struct store *store, const char *key, const struct item *item,
@@ -116,7 +119,7 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
         if (strcmp(other.key, sighting->key) == 0 || !nodes_same(&known.item, file))
             continue;
         store->calls->stat(store, &other, 1);
-        if (other.error || sighting_is_known(&known.item, &other.item))
+        if (other.error || is_known(sightings, &known, &other.item))
             continue;
         other.key = g_string_chunk_insert(sightings->keys, other.key);
         if (nodes_same(&other.item, file) && sightings->all_names) {
@@ -147,6 +150,36 @@ static void examine_news(struct sightings *sightings, struct sighting *sighting,
         sighting_read_tail(sightings->steward->store, sighting->key, found, &sighting->tail) == 0;
 }
 
+static bool root_is_empty(struct store *store)
+{
+    struct store_page *page = g_new0(struct store_page, 1);
+
+    page->keys = g_string_chunk_new(KEY_MAX);
+    bool is_empty = store->calls->list(store, "", page) == 0 && page->count == 0;
+    if (page->cursor)
+        store->calls->abandon_list(store, page->cursor);
+    g_string_chunk_free(page->keys);
+    g_free(page);
+    return is_empty;
+}
+
+/* Returns false if it has gone since, which is another look's news. */
+static bool examine_directory(const struct steward *steward, struct sighting *sighting,
+                              const struct record *known)
+{
+    struct store *store = steward->store;
+    struct store_lookup again = {.key = sighting->key};
+
+    sighting->is_empty_root =
+        sighting->key[0] == '\0' && known->number == 0 && root_is_empty(store);
+    sighting->appearance =
+        appearance_read(store, sighting->key, &sighting->item, steward->privileged);
+    if (sighting->appearance.sum != 0)
+        return true;
+    store->calls->stat(store, &again, 1);
+    return again.error || nodes_same(&again.item, &sighting->item);
+}
+
 static void add(struct sightings *sightings, const struct store_lookup *lookup,
                 struct reader *reader)
 {
@@ -157,13 +190,16 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
         struct record known = reader ? catalog_peek_next(catalog, reader, lookup->key)
                                      : catalog_peek(catalog, lookup->key);
 
-        if (sighting_is_known(&known.item, &lookup->item)) {
+        if (is_known(sightings, &known, &lookup->item)) {
             /* A scan may have come to this name after the change, and to the others before it. */
             if (sightings->all_names && lookup->item.link_group != 0 &&
                 lookup->item.type != ITEM_DIRECTORY)
                 look_at_names(sightings, &sighting, &lookup->item, false);
             return;
         }
+        if (sightings->steward->inflow && lookup->item.type == ITEM_DIRECTORY &&
+            !examine_directory(sightings->steward, &sighting, &known))
+            return;
         examine_news(sightings, &sighting, &known.item);
     }
     g_array_append_val(sightings->list, sighting);
@@ -172,6 +208,15 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
 void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
 {
     add(sightings, lookup, NULL);
+}
+
+void sightings_add_absence(struct sightings *sightings, const char *key)
+{
+    guint count = sightings->list->len;
+
+    add(sightings, &(struct store_lookup){.key = key}, NULL);
+    if (sightings->list->len == count)
+        g_array_append_val(sightings->list, (struct sighting){.key = key});
 }
 
 static int compare_lookups(const void *a, const void *b)

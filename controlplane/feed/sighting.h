@@ -1,7 +1,8 @@
-/* What workers find in a source that the catalog does not know. Any thread; all of it blocks. */
+/* What workers find in a store that the catalog does not know. Any thread; all of it blocks. */
 #pragma once
 
 #include "controlplane/steward/state.h"
+#include "controlplane/store/appearance.h"
 
 struct sighting {
     const char *key;
@@ -11,11 +12,15 @@ struct sighting {
     struct item from_item; /* what that holds now */
     bool growing;
     uint64_t tail;
+    /* In a writable store: */
+    struct appearance appearance;
+    bool is_empty_root;
 };
 
 struct sightings {
     struct steward *steward;
-    uint64_t head; /* of the oplog, before anything was looked at */
+    uint64_t head;     /* of the oplog, before anything was looked at */
+    uint64_t landings; /* and own_writes_clock() */
     /* Look at a changed file's other names too. A whole scan comes to them by itself. */
     bool all_names;
     bool no_renames; /* there is no earlier state to have been renamed from */
@@ -28,9 +33,6 @@ struct sightings {
 void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names);
 void sightings_clear(struct sightings *sightings);
 
-/* Is the catalog still right about what was found? */
-bool sighting_is_known(const struct item *known, const struct item *found);
-
 /* Adds a lookup that is news, or that failed. Its key must last as long as the sightings. */
 void sightings_add(struct sightings *sightings, const struct store_lookup *lookup);
 
@@ -41,3 +43,6 @@ void sightings_sort(struct store_lookup *lookups, size_t count);
 /* The checksum of the last bytes that a file had as `item`. It may have grown since. */
 int sighting_read_tail(struct store *store, const char *key, const struct item *item,
                        uint64_t *tail);
+
+/* Adds a key that is absent, even if that is no news. */
+void sightings_add_absence(struct sightings *sightings, const char *key);

@@ -134,22 +134,22 @@ static struct bytes decode_span(struct message *message, size_t longest)
     return (struct bytes){payload.data + offset, length};
 }
 
-static void move_encode(struct encoder *out, const struct move *move)
+void move_encode(struct encoder *out, const struct move *move)
 {
     encode_string(out, move->from ? move->from : "");
     if (!move->from)
         return;
-    version_encode(out, &move->version);
+    pedigree_encode(out, &move->tombstone);
     encode_number(out, move->intact);
 }
 
-static struct move move_decode(struct decoder *in)
+struct move move_decode(struct decoder *in)
 {
     struct move move = {.from = decode_string(in, KEY_MAX)};
 
     if (move.from[0] == '\0')
         return (struct move){0};
-    move.version = version_decode(in);
+    move.tombstone = pedigree_decode(in);
     move.intact = decode_at_most(in, 1);
     return move;
 }
@@ -162,18 +162,29 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
     attributes_encode(table, &offer->attributes);
     link_mark_encode(table, &offer->link);
     move_encode(table, &offer->move);
+    encode_number(table, offer->dropped);
+    if (offer->attributes.type == ITEM_ABSENT) {
+        encode_number(table, offer->vacated);
+        encode_number(table, offer->is_final);
+    }
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
     if (offer->has_content)
         encode_span(table, payload, offer->content);
 }
 
+static bool pedigree_is_coherent(const struct pedigree *pedigree)
+{
+    return version_exists(&pedigree->version) &&
+           version_compare(&pedigree->version, &pedigree->parent) > 0;
+}
+
 static bool offer_is_coherent(const struct offer *offer)
 {
     const struct attributes *attributes = &offer->attributes;
 
-    if (version_compare(&offer->pedigree.version, &offer->pedigree.parent) <= 0 ||
-        !version_exists(&offer->pedigree.version))
+    if (!pedigree_is_coherent(&offer->pedigree) ||
+        (offer->move.from && !pedigree_is_coherent(&offer->move.tombstone)))
         return false;
     if (offer->has_content && offer->content.length != attributes->size)
         return false;
@@ -194,6 +205,9 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->attributes = attributes_decode(table);
     offer->link = link_mark_decode(table);
     offer->move = move_decode(table);
+    offer->dropped = (unsigned)decode_at_most(table, (1U << DROPPED_DEVICE) - 1);
+    offer->vacated = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
+    offer->is_final = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
@@ -275,6 +289,10 @@ void note_encode(struct encoder *table, const struct note *note)
     switch (note->kind) {
     case NOTE_WELCOME:
         positions_encode(table, note->positions);
+        origin_encode(table, &note->origin);
+        break;
+    case NOTE_WANT_OFFER:
+        encode_string(table, note->key);
         break;
     case NOTE_ACKNOWLEDGE:
         encode_number(table, note->outcome);
@@ -297,6 +315,7 @@ void note_encode(struct encoder *table, const struct note *note)
         break;
     case NOTE_CURSOR:
         origin_encode(table, &note->origin);
+        encode_number(table, note->is_whole);
         break;
     default:
         break;
@@ -311,6 +330,10 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
     case NOTE_WELCOME:
         positions_decode(table, &storage->positions);
         note->positions = &storage->positions;
+        note->origin = origin_decode(table);
+        break;
+    case NOTE_WANT_OFFER:
+        note->key = decode_string(table, KEY_MAX);
         break;
     case NOTE_ACKNOWLEDGE:
         note->outcome = decode_at_most(table, OUTCOMES - 1);
@@ -333,6 +356,7 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         break;
     case NOTE_CURSOR:
         note->origin = origin_decode(table);
+        note->is_whole = decode_at_most(table, 1);
         break;
     case NOTE_QUERY:
     case NOTE_WANT_DIGEST:

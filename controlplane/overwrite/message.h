@@ -13,8 +13,8 @@
 
 enum {
     MESSAGE_TRAILER = 4 + 1 + 8,
-    OFFER_ENCODED_MAX = 208, /* and its keys */
-    NOTE_ENCODED_MAX = 2048,
+    OFFER_ENCODED_MAX = 240, /* and its keys */
+    NOTE_ENCODED_MAX = KEY_MAX + 32,
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
     PUSH_MAX = 64 * 1024, /* content up to this size may ride along with its offer */
@@ -84,6 +84,7 @@ enum note_kind {
     NOTE_WANT_CONTENT = 4,
     NOTE_ACKNOWLEDGE = 5,
     NOTE_REPORT = 6,
+    NOTE_WANT_OFFER = 12, /* of a key, once more */
     /* From the master. */
     NOTE_LINEAGE = 7,
     NOTE_DIGEST = 8,
@@ -104,8 +105,10 @@ struct note {
         const struct replica_report *report;
         const struct lineage *lineage;
         const struct digest *digest;
-        struct origin origin;
+        const char *key;
+        bool is_whole; /* NOTE_CURSOR: the first copy is done */
     };
+    struct origin origin; /* the master's in a cursor, the slave's in a welcome */
 };
 
 /* Where a decoded note's pointers lead. */
@@ -147,3 +150,6 @@ void attributes_encode(struct encoder *out, const struct attributes *attributes)
 struct attributes attributes_decode(struct decoder *in);
 void link_mark_encode(struct encoder *out, const struct link_mark *link);
 struct link_mark link_mark_decode(struct decoder *in);
+void move_encode(struct encoder *out, const struct move *move);
+/* Its `from` points into the input. */
+struct move move_decode(struct decoder *in);

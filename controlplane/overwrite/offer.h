@@ -10,10 +10,10 @@ struct link_mark {
     uint64_t state; /* that file at one moment */
 };
 
-/* "This was `from`, at `version`." */
+/* "This was `from`, at the version that is the parent of its tombstone." */
 struct move {
     const char *from; /* NULL if it was not renamed */
-    struct version version;
+    struct pedigree tombstone;
     bool intact; /* its content is surely that version's */
 };
 
@@ -28,6 +28,10 @@ struct offer {
     struct bytes xattrs;
     struct bytes content;
     bool has_content;
+    unsigned dropped; /* on the way to the master: bits of enum dropped_kind */
+    /* Of a directory's tombstone: */
+    bool vacated;  /* it was renamed, so it goes even where deletes do not travel */
+    bool is_final; /* nothing more of what is in it will go by this master */
 };
 
 /* The slave's last word on an offer. These numbers are sent. */

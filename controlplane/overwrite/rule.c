@@ -4,20 +4,25 @@ bool overwrite_is_foreign(const struct evidence *evidence)
 {
     /* A directory's fingerprint moves with every child, and it has no content of its own. */
     if (evidence->found.type == ITEM_DIRECTORY)
-        return evidence->held_item.type != ITEM_DIRECTORY;
-    return !item_matches(&evidence->held_item, &evidence->found);
+        return evidence->held_item.type != ITEM_DIRECTORY || evidence->redressed ||
+               evidence->held_is_suspect;
+    return !item_matches(&evidence->held_item, &evidence->found) ||
+           (evidence->held_is_suspect && evidence->found.type != ITEM_ABSENT);
 }
 
-static bool holds_parent(const struct evidence *evidence)
+static bool holds_it_or_parent(const struct evidence *evidence)
 {
-    return version_compare(&evidence->held, &evidence->offer->pedigree.parent) == 0;
+    const struct pedigree *offered = &evidence->offer->pedigree;
+
+    return version_compare(&evidence->held, &offered->parent) == 0 ||
+           version_compare(&evidence->held, &offered->version) == 0;
 }
 
 static bool holds_ancestor(const struct evidence *evidence)
 {
     const struct pedigree *offered = &evidence->offer->pedigree;
 
-    if (holds_parent(evidence))
+    if (holds_it_or_parent(evidence))
         return true;
     if (offered->solo)
         return origin_equal(&evidence->held.origin, &offered->version.origin);
@@ -71,7 +76,15 @@ static bool can_adopt_in_place(const struct evidence *evidence)
                                overwrite_is_foreign(evidence) ? 0 : evidence->held_link_group);
 }
 
-/* An earlier version will do: the renamed one would have overwritten it. */
+/* An earlier version will do, where it is known that the renamed one descends from it. */
+static bool is_renamed_or_ancestor(const struct version *held, const struct pedigree *tombstone)
+{
+    int order = version_compare(held, &tombstone->parent);
+
+    return order == 0 ||
+           (order < 0 && tombstone->solo && origin_equal(&held->origin, &tombstone->parent.origin));
+}
+
 bool overwrite_can_vacate(const struct evidence *evidence)
 {
     const struct move *move = &evidence->offer->move;
@@ -79,8 +92,7 @@ bool overwrite_can_vacate(const struct evidence *evidence)
 
     return move->from && old->found.type != ITEM_ABSENT && old->found.type != ITEM_DIRECTORY &&
            item_matches(&old->held_item, &old->found) &&
-           origin_equal(&old->held.origin, &move->version.origin) &&
-           old->held.stamp <= move->version.stamp;
+           is_renamed_or_ancestor(&old->held, &move->tombstone);
 }
 
 static enum likeness likeness_of_old_name(const struct evidence *evidence)
@@ -94,7 +106,7 @@ static enum likeness likeness_of_old_name(const struct evidence *evidence)
         (evidence->has_sibling && evidence->sibling_id != old->found.fingerprint.id))
         return LIKENESS_DIFFERENT;
     if (evidence->has_sibling ||
-        (offer->move.intact && version_compare(&old->held, &offer->move.version) == 0))
+        (offer->move.intact && version_compare(&old->held, &offer->move.tombstone.parent) == 0))
         return LIKENESS_SAME;
     return old->likeness;
 }
@@ -134,7 +146,7 @@ static struct ruling rule_on_tombstone(const struct evidence *evidence)
 {
     enum item_type found = evidence->found.type;
 
-    if (found == ITEM_DIRECTORY)
+    if (found == ITEM_DIRECTORY && (evidence->deletes || evidence->offer->vacated))
         return (struct ruling){STEP_REMOVE, CONFLICT_NONE};
     if (found == ITEM_ABSENT || !evidence->deletes || evidence->held_item.type == ITEM_ABSENT)
         return (struct ruling){STEP_RECORD, CONFLICT_NONE};
@@ -144,13 +156,18 @@ static struct ruling rule_on_tombstone(const struct evidence *evidence)
 /* What was dropped may be allowed by now, and so may a delete that was not carried out. */
 static bool stands_as_offered(const struct evidence *evidence)
 {
-    const struct attributes *offered = &evidence->offer->attributes;
+    const struct offer *offer = evidence->offer;
 
-    if (overwrite_is_foreign(evidence) || evidence->held_in_part)
+    if (overwrite_is_foreign(evidence) || (evidence->held_dropped & ~offer->dropped))
         return false;
-    if (offered->type == ITEM_DIRECTORY)
-        return evidence->found.fingerprint.modified_ns == wrapped_ns(offered->modified);
-    return offered->type != ITEM_ABSENT || evidence->found.type == ITEM_ABSENT;
+    return offer->attributes.type != ITEM_ABSENT || evidence->found.type == ITEM_ABSENT;
+}
+
+/* A key that outlived its directory has brought that back, with no attributes but these. */
+static bool dresses_placeholder(const struct evidence *evidence)
+{
+    return evidence->offer->attributes.type == ITEM_DIRECTORY && evidence->held_is_tombstone &&
+           evidence->is_placeholder;
 }
 
 struct ruling overwrite_rule(const struct evidence *evidence)
@@ -159,11 +176,15 @@ struct ruling overwrite_rule(const struct evidence *evidence)
     int order = version_compare(&offer->pedigree.version, &evidence->held);
 
     if (order < 0)
-        return (struct ruling){STEP_NEWER, CONFLICT_NONE};
-    if (order == 0 && stands_as_offered(evidence))
+        return (struct ruling){dresses_placeholder(evidence) ? STEP_LEFTOVER : STEP_NEWER,
+                               CONFLICT_NONE};
+    if (order > 0 && evidence->has_unminted_change)
+        return (struct ruling){STEP_MINT, CONFLICT_NONE};
+    /* A local change descends from the version that it was made to. */
+    if (order == 0 && (evidence->has_unminted_change || stands_as_offered(evidence)))
         return (struct ruling){overwrite_can_vacate(evidence) ? STEP_VACATE : STEP_DUPLICATE,
                                CONFLICT_NONE};
-    if (!holds_parent(evidence) && !offer->pedigree.solo && !evidence->lineage)
+    if (!holds_it_or_parent(evidence) && !offer->pedigree.solo && !evidence->lineage)
         return (struct ruling){STEP_QUERY, CONFLICT_NONE};
 
     switch (offer->attributes.type) {

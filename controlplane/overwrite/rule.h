@@ -28,18 +28,24 @@ struct evidence {
     struct version held;           /* what the catalog says: the version, */
     struct item held_item;         /* the item as Spate left it, */
     uint64_t held_link_group;      /* the source's file that it was a name of, */
-    bool held_in_part;             /* and whether something of it was dropped */
+    unsigned held_dropped;         /* what of it was dropped, */
+    bool held_is_tombstone;        /* whatever is left over, */
+    bool held_is_suspect;          /* and whether `verify` found it different */
     struct item found;             /* what the store says */
-    enum likeness likeness;        /* of the offer's content and what was found */
-    bool has_sibling;              /* another name of the same file has landed, */
-    uint64_t sibling_id;           /* and is this one */
-    struct old_name old_name;      /* zeros unless the offer was renamed */
-    bool deletes;                  /* they travel */
+    bool redressed;                /* a directory has other attributes than Spate left it with */
+    bool is_placeholder;
+    bool has_unminted_change; /* in a writable store */
+    enum likeness likeness;   /* of the offer's content and what was found */
+    bool has_sibling;         /* another name of the same file has landed, */
+    uint64_t sibling_id;      /* and is this one */
+    struct old_name old_name; /* zeros unless the offer was renamed */
+    bool deletes;             /* they travel */
 };
 
 enum step {
     STEP_DUPLICATE,
     STEP_NEWER,
+    STEP_MINT,    /* the local change first */
     STEP_QUERY,   /* get the lineage */
     STEP_COMPARE, /* find out the likeness */
     STEP_COMPARE_OLD_NAME,
@@ -50,6 +56,7 @@ enum step {
     STEP_MOVE,   /* the old name's file takes the key */
     STEP_VACATE, /* the key has its content by other means, so the old name goes */
     STEP_REMOVE,
+    STEP_LEFTOVER, /* a placeholder takes the attributes, and keeps its tombstone */
     STEP_DIRECTORY,
     STEP_RECORD, /* only the version lands: of a type that no replica holds, or of a tombstone */
 };
@@ -65,6 +72,8 @@ enum conflict_cause {
     CONFLICT_FOREIGN = 1,
     CONFLICT_NO_ANCESTOR = 2,
     CONFLICT_IN_THE_WAY = 3,
+    CONFLICT_EXTRA = 4, /* these two are an operator's doing */
+    CONFLICT_DISCARDED = 5,
     CONFLICT_CAUSES,
 };
 

@@ -13,6 +13,7 @@ struct discard {
     struct job job;
     struct arrival *arrival;
     enum outcome outcome;
+    bool starts_over;
 };
 
 static struct bytes keep(uint8_t **storage, struct bytes bytes)
@@ -57,8 +58,6 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
     if (offer->attributes.type == ITEM_DIRECTORY || offer->attributes.type == ITEM_ABSENT)
         arrival->offer.link = (struct link_mark){0};
     arrival->change.op.key = arrival->offer.key;
-    arrival->change.pedigree = offer->pedigree;
-    arrival->change.link = arrival->offer.link;
 
     g_hash_table_insert(slave->arrivals, &arrival->offer.number, arrival);
     slave->weight += offer_weight(&arrival->offer);
@@ -97,6 +96,11 @@ static void acknowledge(struct arrival *arrival, enum outcome outcome)
         steward->refused.key += error == -EINVAL || error == -ELOOP;
         steward->refused.message += error == -EBADMSG;
     }
+    bool is_newer = outcome == OUTCOME_NEWER || outcome == OUTCOME_NEWER_AND_DIFFERENT;
+    /* Another master may have the version that would mend it. */
+    if (note.outcome != OUTCOME_FAILED && note.outcome != OUTCOME_WITHDRAWN &&
+        !(is_newer && arrival->found_foreign))
+        mend_stop_asking(steward, arrival->offer.key);
     exchange_note(&arrival->slave->exchange, &note);
 }
 
@@ -125,11 +129,35 @@ static void discard_staged(struct job *job)
     store->calls->release(store, &op, 1);
 }
 
+static void judge_anew(struct arrival *arrival)
+{
+    g_free(arrival->change.op.kept_as);
+    arrival->change.op = (struct store_op){.key = arrival->offer.key};
+    arrival_admit(arrival);
+}
+
 static void discarded(struct job *job)
 {
     g_autofree struct discard *discard = CONTAINER_OF(job, struct discard, job);
 
-    arrival_end(discard->arrival, discard->outcome);
+    if (discard->starts_over && !discard->arrival->withdrawn)
+        judge_anew(discard->arrival);
+    else
+        arrival_end(discard->arrival, discard->outcome);
+}
+
+static void begin_discarding(struct arrival *arrival, enum outcome outcome, bool starts_over)
+{
+    struct discard *discard = g_new(struct discard, 1);
+
+    *discard = (struct discard){.arrival = arrival, .outcome = outcome, .starts_over = starts_over};
+    arrival->stage = ARRIVAL_ENDING;
+    workers_submit(arrival->slave->dock->workers, &discard->job, discard_staged, discarded);
+}
+
+void arrival_start_over(struct arrival *arrival)
+{
+    begin_discarding(arrival, OUTCOME_WITHDRAWN, true);
 }
 
 void arrival_end(struct arrival *arrival, enum outcome outcome)
@@ -137,32 +165,23 @@ void arrival_end(struct arrival *arrival, enum outcome outcome)
     g_clear_pointer(&arrival->intake, intake_free);
     if (arrival->comparison)
         g_clear_pointer(&arrival->comparison->hashing, hashing_cancel);
-    if (!arrival->change.op.staged) {
-        acknowledge(arrival, outcome);
-        arrival_free(arrival);
+    if (arrival->change.op.staged) {
+        begin_discarding(arrival, outcome, false);
         return;
     }
-
-    struct discard *discard = g_new(struct discard, 1);
-
-    arrival->stage = ARRIVAL_ENDING;
-    discard->arrival = arrival;
-    discard->outcome = outcome;
-    workers_submit(arrival->slave->dock->workers, &discard->job, discard_staged, discarded);
+    acknowledge(arrival, outcome);
+    arrival_free(arrival);
 }
 
 void arrival_landed(struct arrival *arrival)
 {
-    struct change *change = &arrival->change;
-
-    if (change->op.error || !arrival->vacates || arrival->has_landed || arrival->withdrawn) {
+    if (arrival->change.op.error || !arrival->vacates || arrival->has_landed ||
+        arrival->withdrawn) {
         arrival_end(arrival, arrival->step == STEP_ADOPT ? OUTCOME_ADOPTED : OUTCOME_LANDED);
         return;
     }
     arrival->has_landed = true;
-    g_free(change->op.kept_as);
-    change->op = (struct store_op){.key = arrival->offer.key};
-    arrival_admit(arrival);
+    judge_anew(arrival);
 }
 
 void arrival_withdraw(struct arrival *arrival)

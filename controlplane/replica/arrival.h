@@ -46,8 +46,15 @@ struct arrival {
     GList in_waiters;
     struct departure *departure; /* from a directory, which it is among */
     bool judged_again;           /* after finding something in its path */
+    uint64_t mint_ticket;
+    unsigned mints_awaited;
+    bool is_publishing; /* see own_writes.h */
 
     enum step step;
+    struct version held; /* when it was judged; and the old name's */
+    struct version old_name_held;
+    bool keeps_version;
+    bool found_foreign;
     bool differs;       /* STEP_NEWER: in content too, as far as size and time tell */
     bool sibling_stale; /* the name to link to is not what the catalog says */
     bool vacates;       /* once it has landed, its old name is to go */
@@ -66,6 +73,8 @@ void arrival_begin(struct slave *slave, const struct offer *offer);
 void arrival_admit(struct arrival *arrival);
 void arrival_drop_content(struct arrival *arrival);
 
+/* A change was minted after it was judged: drops what is staged, and has it judged anew. */
+void arrival_start_over(struct arrival *arrival);
 /* Ends it, unless its old name is still to go. */
 void arrival_landed(struct arrival *arrival);
 

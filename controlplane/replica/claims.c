@@ -1,6 +1,7 @@
 #include "controlplane/replica/claims.h"
 
 #include "controlplane/catalog/names.h"
+#include "controlplane/feed/follower.h"
 #include "controlplane/replica/judge.h"
 
 #include <errno.h>
@@ -45,6 +46,8 @@ static GQueue *claim_group(struct arrival *arrival)
     if (key && strcmp(key, arrival->offer.key) != 0) {
         arrival->sibling = g_steal_pointer(&key);
         arrival->sibling_fingerprint = sibling.item.fingerprint;
+        /* Other names may land first. */
+        arrival->sibling_fingerprint.changed_ns = 0;
         arrival->sibling_dropped = sibling.dropped & ~(1U << DROPPED_HARD_LINK);
     } else {
         arrival->group_waiters = g_queue_new();
@@ -219,6 +222,26 @@ void claims_seek_other_sibling(struct arrival *arrival)
     if (fingerprint_matches(&arrival->sibling_fingerprint, &record.item.fingerprint))
         catalog_drop_sibling(inflow->steward->catalog, &record);
     arrival_admit(arrival);
+}
+
+/* The follower mints it, since it may be part of a rename, or a directory with keys in it. */
+void claims_wait_for_mint(struct arrival *arrival)
+{
+    struct inflow *inflow = arrival->slave->inflow;
+
+    follower_hint(inflow->steward->follower, arrival->offer.key);
+    arrival->mint_ticket = follower_flush(inflow->steward->follower);
+    arrival->mints_awaited++;
+    wait_in(arrival, &inflow->awaiting_mint);
+}
+
+void claims_admit_minted(struct inflow *inflow)
+{
+    const struct arrival *first;
+
+    while ((first = g_queue_peek_head(&inflow->awaiting_mint)) &&
+           follower_has_flushed(inflow->steward->follower, first->mint_ticket))
+        arrival_admit(next_in(&inflow->awaiting_mint));
 }
 
 void claims_release(struct arrival *arrival)

@@ -5,7 +5,8 @@
  * - a file with several names has one, until a name has landed;
  * - what is to replace or remove a directory waits for the earlier arrivals that leave it;
  * - what is beneath a key that is to be no directory waits for that;
- * - what finds something in its path waits for the directory that is about to replace that.
+ * - what finds something in its path waits for the directory that is about to replace that;
+ * - what finds a user's change in a writable store waits until that is minted.
  *
  * Keys are taken all at once, and the first to be taken, so these waits form no circle.
  */
@@ -19,4 +20,6 @@ void claims_begin(struct arrival *arrival);
 bool claims_wait_for_path(struct arrival *arrival);
 /* The name that it was to be linked to is not as the catalog said. */
 void claims_seek_other_sibling(struct arrival *arrival);
+void claims_wait_for_mint(struct arrival *arrival);
+void claims_admit_minted(struct inflow *inflow);
 void claims_release(struct arrival *arrival);

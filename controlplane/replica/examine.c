@@ -1,6 +1,13 @@
 #include "controlplane/replica/examine.h"
 
+#include "controlplane/feed/news.h"
+
 #include <errno.h>
+
+/* A file that is never left alone for a look is overwritten in the end, and kept aside. */
+enum {
+    MINTS_AWAITED_MAX = 4
+};
 
 struct examiner {
     struct steward *steward;
@@ -84,17 +91,46 @@ static struct item as_judged(struct item found, uint64_t held_link_group)
     return found;
 }
 
-/* The old name keeps its version, so that whatever the master says of it next still applies. */
-static void plan_vacating(struct arrival *arrival, const struct record *old,
-                          const struct item *found)
+static void plan_vacating(struct arrival *arrival, const struct item *found)
 {
     struct change *change = &arrival->change;
 
     g_clear_pointer(&change->lineage, g_free);
     *change = (struct change){
         .op = {STORE_REMOVE, .key = arrival->offer.move.from, .expected = *found},
-        .pedigree = old->pedigree,
+        .pedigree = arrival->offer.move.tombstone,
+        .flags = change->flags & RECORD_LIVE,
     };
+    arrival->keeps_version = false;
+}
+
+static unsigned flags_for(const struct arrival *arrival)
+{
+    const struct offer *offer = &arrival->offer;
+    unsigned flags = arrival->slave->dock->is_live ? RECORD_LIVE : 0;
+
+    if (offer->attributes.type != ITEM_ABSENT)
+        return flags;
+    if (offer->vacated)
+        return flags | RECORD_LEFTOVER | RECORD_WAS_DIRECTORY | RECORD_VACATED;
+    return flags | RECORD_LEFTOVER | (arrival->slave->deletes ? 0 : RECORD_GOES_NO_FURTHER);
+}
+
+/* What the catalog will know. */
+static void plan_change(struct arrival *arrival, const struct record *held, bool privileged)
+{
+    const struct offer *offer = &arrival->offer;
+    struct change *change = &arrival->change;
+
+    change->pedigree = arrival->step == STEP_LEFTOVER ? held->pedigree : offer->pedigree;
+    change->flags = arrival->step == STEP_LEFTOVER ? RECORD_LEFTOVER : flags_for(arrival);
+    change->link = offer->link;
+    change->move = offer->move;
+    change->dropped_before = offer->dropped;
+    change->appearance = offer->attributes.type == ITEM_DIRECTORY
+                             ? appearance_of(&offer->attributes, offer->xattrs, privileged)
+                             : held->appearance;
+    arrival->keeps_version = version_compare(&change->pedigree.version, &arrival->held) == 0;
 }
 
 /* What was there stays, and is still Spate's if it was. */
@@ -103,7 +139,10 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
     struct store_op *op = &arrival->change.op;
     enum item_type type = arrival->offer.attributes.type;
 
-    op->landed = overwrite_is_foreign(evidence) ? (struct item){0} : evidence->held_item;
+    if (evidence->found.type == ITEM_DIRECTORY)
+        op->landed = evidence->found;
+    else
+        op->landed = overwrite_is_foreign(evidence) ? (struct item){0} : evidence->held_item;
     if (type != ITEM_ABSENT)
         op->dropped = 1U << (type == ITEM_DEVICE ? DROPPED_DEVICE : DROPPED_SOCKET);
     arrival->change.link = (struct link_mark){0};
@@ -150,11 +189,12 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
         op->link_fingerprint = old_file.fingerprint;
         break;
     case STEP_VACATE:
-        plan_vacating(arrival, old, &old_file);
+        plan_vacating(arrival, &old_file);
         break;
     case STEP_REMOVE:
         op->kind = STORE_REMOVE;
         break;
+    case STEP_LEFTOVER:
     case STEP_DIRECTORY:
         op->kind = STORE_DIRECTORY;
         break;
@@ -201,11 +241,27 @@ static int check_path(const struct examiner *examiner, struct arrival *arrival, 
 {
     if (!step_changes_store(arrival->step) || arrival->step == STEP_VACATE || obstacle == 0)
         return 0;
-    if (obstacle != -ENOTDIR ||
+    /* In a writable store it is a user's, and will have a version of its own. */
+    if (obstacle != -ENOTDIR || examiner->steward->mints ||
         path_is_held_by_a_file(examiner->steward->catalog, arrival->offer.key))
         return obstacle;
     arrival->change.op.clear_path = true;
     return 0;
+}
+
+static void look_for_local_change(const struct steward *steward, const struct arrival *arrival,
+                                  const struct record *held, struct evidence *evidence)
+{
+    const struct item *found = &evidence->found;
+    struct appearance seen = held->appearance;
+
+    if (found->type == ITEM_DIRECTORY && !news_is_ruled_out(held, found, true) &&
+        (steward->mints || held->number != 0))
+        seen = appearance_read(steward->store, arrival->offer.key, found, steward->privileged);
+    evidence->redressed = seen.sum == 0 || !appearance_equal(&held->appearance, &seen);
+    evidence->is_placeholder = found->type == ITEM_DIRECTORY && appearance_is_placeholder(&seen);
+    evidence->has_unminted_change = steward->mints && arrival->mints_awaited < MINTS_AWAITED_MAX &&
+                                    news_is_a_change(news_of(held, found, &seen, true), held);
 }
 
 static int examine_one(struct examiner *examiner, struct arrival *arrival,
@@ -221,7 +277,9 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
         .held = held.pedigree.version,
         .held_item = held.item,
         .held_link_group = held.link.group,
-        .held_in_part = held.dropped != 0 && !arrival->has_landed,
+        .held_dropped = arrival->has_landed ? 0 : held.dropped,
+        .held_is_tombstone = record_is_tombstone(&held),
+        .held_is_suspect = held.flags & RECORD_SUSPECT,
         .found = lookup->item,
         .likeness = known_likeness(arrival, &lookup->item),
         .has_sibling = arrival->sibling != NULL,
@@ -229,6 +287,8 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
         .old_name = look_at_old_name(steward->store, arrival, &old),
         .deletes = arrival->slave->deletes,
     };
+
+    look_for_local_change(steward, arrival, &held, &evidence);
     struct ruling ruling = apply_rule(examiner, &evidence);
 
     /* If a user has touched what just landed, the old name had better stay. */
@@ -237,9 +297,14 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
     arrival->vacates = ruling.step != STEP_MOVE && ruling.step != STEP_VACATE &&
                        step_changes_store(ruling.step) && overwrite_can_vacate(&evidence);
     arrival->step = ruling.step;
+    arrival->held = held.pedigree.version;
+    arrival->old_name_held = old.pedigree.version;
+    arrival->found_foreign =
+        !steward->mints && !record_is_tombstone(&held) && overwrite_is_foreign(&evidence);
     arrival->change.conflict = ruling.conflict;
     arrival->sibling_stale =
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
+    plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &old);
     return check_path(examiner, arrival, lookup->obstacle);
 }

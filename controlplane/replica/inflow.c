@@ -1,5 +1,6 @@
 #include "controlplane/replica/inflow.h"
 
+#include "controlplane/replica/claims.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/replica/landing.h"
 #include "controlplane/replica/slave.h"
@@ -69,6 +70,7 @@ struct inflow *inflow_new(struct steward *steward)
     inflow->key_holders = g_hash_table_new(g_str_hash, g_str_equal);
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
+    mend_init(&inflow->mending, steward);
     dock_init(&inflow->docks[false], inflow, false);
     dock_init(&inflow->docks[true], inflow, true);
     timer_init(&inflow->expiry_timer, steward->loop, begin_expiry, inflow);
@@ -80,6 +82,7 @@ void inflow_free(struct inflow *inflow)
 {
     g_assert(inflow_is_idle(inflow));
     timer_stop(&inflow->expiry_timer);
+    mend_clear(&inflow->mending);
     dock_clear(&inflow->docks[true]);
     dock_clear(&inflow->docks[false]);
     g_hash_table_unref(inflow->departures);
@@ -133,12 +136,17 @@ void inflow_close_slaves(struct inflow *inflow, const char *refusal)
 static void pass_on_check(void *slave, void *unused)
 {
     (void)unused;
-    slave_store_checked(slave);
+    slave_answer_if_ready(slave);
 }
 
 void inflow_store_checked(struct inflow *inflow)
 {
     g_queue_foreach(&inflow->slaves, pass_on_check, NULL);
+}
+
+void inflow_feed_flushed(struct inflow *inflow)
+{
+    claims_admit_minted(inflow);
 }
 
 void inflow_report(struct inflow *inflow)

@@ -1,6 +1,7 @@
-/* All that is sent to one replica. On its steward's thread. */
+/* All that is sent to one store. On its steward's thread. */
 #pragma once
 
+#include "controlplane/replica/mend.h"
 #include "controlplane/steward/state.h"
 
 /* Where one kind of subtask arrives, with workers and landings of its own. */
@@ -34,6 +35,9 @@ struct inflow {
     GHashTable *key_holders;
     GHashTable *group_holders;
     GHashTable *departures;
+    GQueue awaiting_mint; /* in the order of their tickets */
+
+    struct mending mending;
 
     struct job expiry; /* of the history */
     struct timer expiry_timer;
@@ -54,6 +58,7 @@ void inflow_keep_only(struct inflow *inflow, GStrv accept);
 void inflow_close_slaves(struct inflow *inflow, const char *refusal);
 
 void inflow_store_checked(struct inflow *inflow);
+void inflow_feed_flushed(struct inflow *inflow);
 /* Tells the masters of conflicts and of what was dropped. */
 void inflow_report(struct inflow *inflow);
 

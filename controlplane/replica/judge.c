@@ -121,6 +121,8 @@ static void take_step(struct arrival *arrival)
         arrival_end(arrival, arrival->has_landed ? OUTCOME_LANDED : OUTCOME_DUPLICATE);
     } else if (arrival->step == STEP_NEWER) {
         arrival_end(arrival, arrival->differs ? OUTCOME_NEWER_AND_DIFFERENT : OUTCOME_NEWER);
+    } else if (arrival->step == STEP_MINT) {
+        claims_wait_for_mint(arrival);
     } else if (arrival->step == STEP_QUERY) {
         ask(arrival, NOTE_QUERY, ARRIVAL_QUERYING);
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {

@@ -3,7 +3,11 @@
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/catalog/conflicts.h"
+#include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/follower.h"
+#include "controlplane/replica/inflow.h"
 #include "controlplane/steward/events.h"
+#include "controlplane/steward/renames.h"
 
 static void forget_key(void *context, const char *key)
 {
@@ -20,13 +24,84 @@ static bool may_still_be_linked_to(const struct store_op *op)
            (op->kind == STORE_MOVE && op->link_fingerprint.changed_ns == 0);
 }
 
-static void log_old_name(struct steward *steward, const char *key)
+static void log_old_name(struct steward *steward, const struct change *change)
 {
+    const char *key = change->op.link_key;
     struct record before = catalog_get(steward->catalog, key);
-    struct record after = {.logged_at = loop_wall_clock_seconds(), .pedigree = before.pedigree};
+    struct record after = {.logged_at = loop_wall_clock_seconds(),
+                           .pedigree = change->move.tombstone,
+                           .flags = change->flags & RECORD_LIVE};
 
-    if (before.item.type != ITEM_ABSENT)
+    if (version_compare(&after.pedigree.version, &before.pedigree.version) > 0)
         catalog_log(steward->catalog, key, &before, &after, NULL);
+}
+
+/*
+ * Keys that went with their directory are as if never heard of. In a writable store any others that
+ * are gone were deleted by a user. Returns whether there were any.
+ */
+static bool forget_displaced_keys(struct steward *steward, const struct store_op *op,
+                                  const struct record *before)
+{
+    bool was_directory = before->item.type == ITEM_DIRECTORY || op->expected.type == ITEM_DIRECTORY;
+    uint64_t keys = steward->catalog->totals.keys;
+
+    if (op->landed.type == ITEM_DIRECTORY || !(op->kept_as || (was_directory && !steward->mints)))
+        return false;
+    catalog_change_beneath(steward->catalog, op->key, forget_key, steward->catalog);
+    steward->inflow->mending.has_forgotten |= steward->catalog->totals.keys < keys;
+    return steward->catalog->totals.keys < keys;
+}
+
+static unsigned pass_on_rename(struct steward *steward, const struct change *change,
+                               const struct record *before)
+{
+    unsigned flags = RECORD_MOVED;
+
+    if (!change->move.from)
+        return change->op.landed.type == before->item.type && rename_is_pending(steward, before)
+                   ? flags
+                   : 0;
+    if (change->move.intact)
+        flags = RECORD_MOVE_FLAGS;
+    else if (change->op.kind == STORE_MOVE)
+        flags |= RECORD_MOVED_ALIKE;
+    return rename_save(steward, change->op.key, &change->move, flags);
+}
+
+static struct record record_of(const struct change *change, const struct record *before)
+{
+    const struct store_op *op = &change->op;
+    struct record record = {
+        .logged_at = loop_wall_clock_seconds(),
+        .pedigree = change->pedigree,
+        .item = op->landed,
+        .link = change->link,
+        .dropped = op->dropped | change->dropped_before,
+        .flags = change->flags,
+        .appearance = change->appearance,
+    };
+
+    if (record_is_tombstone(&record) && before->item.type == ITEM_DIRECTORY)
+        record.flags |= RECORD_WAS_DIRECTORY;
+    if (record.item.type == ITEM_ABSENT)
+        record.flags &= ~(unsigned)RECORD_LEFTOVER;
+    /* Landing or replacing another of its names will move the ctime. */
+    if (record.link.group != 0 || may_still_be_linked_to(op))
+        record.item.fingerprint.changed_ns = 0;
+    return record;
+}
+
+/* The same version again is no news to any target, or a ring would never fall silent. */
+static void log_again(struct steward *steward, const char *key, const struct record *before,
+                      struct record *after)
+{
+    unsigned of_the_item = RECORD_LEFTOVER | RECORD_UPROOTED;
+
+    after->logged_at = before->logged_at;
+    after->flags = (before->flags & ~(of_the_item | RECORD_SUSPECT)) | (after->flags & of_the_item);
+    if (before->number != 0)
+        catalog_amend(steward->catalog, key, before, after);
 }
 
 static void emit_landed(struct steward *steward, const struct store_op *op)
@@ -44,29 +119,46 @@ void landed_log(struct steward *steward, const struct change *change)
     struct catalog *catalog = steward->catalog;
     const struct store_op *op = &change->op;
     struct record before = catalog_get(catalog, op->key);
-    struct record after = {
-        .logged_at = loop_wall_clock_seconds(),
-        .pedigree = change->pedigree,
-        .item = op->landed,
-        .link = change->link,
-        .dropped = op->dropped,
-        .flags = before.item.type == ITEM_DIRECTORY && op->landed.type == ITEM_ABSENT
-                     ? RECORD_WAS_DIRECTORY
-                     : 0,
-        .mode = op->attributes.mode,
-        .modified = op->attributes.modified,
-    };
+    struct record after = record_of(change, &before);
 
-    if (before.item.type == ITEM_DIRECTORY && after.item.type != ITEM_DIRECTORY)
-        catalog_change_beneath(catalog, op->key, forget_key, catalog);
-    /* Landing or replacing another of its names will move the ctime. */
-    if (after.link.group != 0 || may_still_be_linked_to(op))
-        after.item.fingerprint.changed_ns = 0;
-    catalog_log(catalog, op->key, &before, &after, change->lineage);
+    catalog->totals.last_received = after.logged_at;
+    if (forget_displaced_keys(steward, op, &before))
+        after.flags |= RECORD_UPROOTED;
+    if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {
+        log_again(steward, op->key, &before, &after);
+    } else {
+        after.flags |= pass_on_rename(steward, change, &before);
+        catalog_log(catalog, op->key, &before, &after, change->lineage);
+    }
     if (op->kind == STORE_MOVE)
-        log_old_name(steward, op->link_key);
+        log_old_name(steward, change);
+    if (steward->mints && after.item.type == ITEM_DIRECTORY &&
+        !nodes_same(&before.item, &after.item))
+        follower_adopt_directory(steward->follower, op->key);
     emit_landed(steward, op);
-    steward->last_received = after.logged_at;
+}
+
+/*
+ * A directory that holds writes made here is revived, above its tombstone: with no appearance on
+ * record it is news to the next look. No other site does so, or a late delete could be undone.
+ */
+void landed_log_outlived(struct steward *steward, const struct change *change)
+{
+    struct change outlived = *change;
+
+    outlived.op.kind = STORE_DIRECTORY;
+    outlived.op.landed = change->op.expected;
+    if (steward->mints && catalog_any_beneath(steward->catalog, change->op.key, RECORD_OWN))
+        outlived.appearance = (struct appearance){0};
+    landed_log(steward, &outlived);
+}
+
+void landed_check_directory(struct steward *steward, const char *directory)
+{
+    struct record record = catalog_get(steward->catalog, directory);
+
+    if (record_is_tombstone(&record) && version_exists(&record.pedigree.version))
+        mend_ask(steward, directory);
 }
 
 void landed_log_conflict(struct steward *steward, const struct change *change)

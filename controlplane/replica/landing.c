@@ -1,6 +1,7 @@
 #include "controlplane/replica/landing.h"
 
 #include "controlplane/replica/landed.h"
+#include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/health.h"
 
 #include <errno.h>
@@ -21,7 +22,8 @@ struct landing {
     struct steward *steward;
     uint64_t number;
     GPtrArray *arrivals;
-    GPtrArray *ops; /* of the arrivals that change the store */
+    GPtrArray *ops;          /* of the arrivals that change the store */
+    struct touched *touched; /* in a writable store */
     size_t slices_out;
     void (*next_step)(struct landing *landing);
     atomic_bool doubtful; /* something was published, and may not be durable */
@@ -80,7 +82,7 @@ static void acknowledge(struct landing *landing)
     struct steward *steward = landing->steward;
 
     /* The masters will offer it all again. */
-    if (landing->doubtful || database_failure(steward->host.database))
+    if (database_failure(steward->host.database))
         health_demand_recovery(steward);
     landing->dock->landing -= landing->arrivals->len;
     for (guint i = 0; i < landing->arrivals->len; i++)
@@ -101,20 +103,57 @@ static void sync_and_release(struct job *job)
     slice->store->calls->release(slice->store, slice->ops, slice->count);
 }
 
+static void log_arrival(struct steward *steward, struct arrival *arrival)
+{
+    const struct change *change = &arrival->change;
+
+    arrival->is_publishing = false;
+    landed_log_conflict(steward, change);
+    if (!change->op.error)
+        landed_log(steward, change);
+    else if (change->op.error == -ENOTEMPTY && arrival->offer.is_final)
+        landed_log_outlived(steward, change);
+}
+
+static void check_directory_of(struct steward *steward, const char *key, char *last_checked)
+{
+    const char *slash = strrchr(key, '/');
+    size_t length = slash ? (size_t)(slash - key) : 0;
+
+    if (length == 0 || (strncmp(key, last_checked, length) == 0 && last_checked[length] == '\0'))
+        return;
+    g_strlcpy(last_checked, key, length + 1);
+    landed_check_directory(steward, last_checked);
+}
+
+static void check_directories(const struct landing *landing)
+{
+    char last_checked[KEY_MAX + 1] = "";
+
+    for (guint i = 0; i < landing->ops->len; i++) {
+        const struct store_op *op = landing->ops->pdata[i];
+
+        if (!op->error)
+            check_directory_of(landing->steward, op->key, last_checked);
+        if (!op->error && op->kind == STORE_MOVE)
+            check_directory_of(landing->steward, op->link_key, last_checked);
+    }
+}
+
 static void commit_catalog(struct landing *landing)
 {
     struct steward *steward = landing->steward;
 
-    for (guint i = 0; i < landing->arrivals->len; i++) {
-        const struct arrival *arrival = landing->arrivals->pdata[i];
-
-        landed_log_conflict(steward, &arrival->change);
-        if (!arrival->change.op.error)
-            landed_log(steward, &arrival->change);
-    }
-    if (!landing->doubtful)
+    for (guint i = 0; i < landing->arrivals->len; i++)
+        log_arrival(steward, landing->arrivals->pdata[i]);
+    check_directories(landing);
+    if (landing->doubtful)
+        health_demand_recovery(steward);
+    else
         intent_drop(steward->catalog, landing->number);
     catalog_commit(steward->catalog);
+    if (landing->touched)
+        own_writes_end(steward->own_writes, landing->touched);
     landing->head = steward->catalog->totals.head;
     take_step(landing, sync_and_release, 0, acknowledge);
 }
@@ -148,6 +187,14 @@ static void publish(struct job *job)
     const struct slice *slice = slice_of(job);
 
     slice->store->calls->commit(slice->store, slice->ops, slice->count);
+    /* Where something was dropped, only the store knows what a directory looks like now. */
+    for (size_t i = 0; i < slice->count; i++) {
+        struct store_op *op = slice->ops[i];
+
+        if (op->kind == STORE_DIRECTORY && op->dropped && !op->error)
+            CONTAINER_OF(op, struct change, op)->appearance = appearance_read(
+                slice->store, op->key, &op->landed, slice->landing->steward->privileged);
+    }
 }
 
 static void prepared(struct landing *landing)
@@ -168,12 +215,41 @@ static void prepare(struct job *job)
         slice->ops[i]->error = -EIO;
 }
 
+static bool still_holds(struct catalog *catalog, const char *key, const struct version *judged)
+{
+    struct record held = catalog_get(catalog, key);
+
+    return version_compare(&held.pedigree.version, judged) == 0;
+}
+
+/* A long transfer must not hold up the minting of a user's change, so the two can cross. */
+static void set_aside_overtaken(struct catalog *catalog, GPtrArray *staged)
+{
+    guint kept = 0;
+
+    for (guint i = 0; i < staged->len; i++) {
+        struct arrival *arrival = staged->pdata[i];
+        const char *from = arrival->offer.move.from;
+
+        if (still_holds(catalog, arrival->offer.key, &arrival->held) &&
+            (!from || still_holds(catalog, from, &arrival->old_name_held)))
+            staged->pdata[kept++] = arrival;
+        else
+            arrival_start_over(arrival);
+    }
+    g_ptr_array_set_size(staged, (gint)kept);
+}
+
 static void begin(struct dock *dock)
 {
     struct steward *steward = dock->inflow->steward;
     struct landing *landing = g_new0(struct landing, 1);
     g_autoptr(GPtrArray) changes = g_ptr_array_sized_new(dock->staged->len);
 
+    if (steward->own_writes) {
+        set_aside_overtaken(steward->catalog, dock->staged);
+        landing->touched = own_writes_begin(steward->own_writes, dock->staged);
+    }
     landing->dock = dock;
     landing->steward = steward;
     landing->number = ++dock->inflow->landings;

@@ -19,15 +19,31 @@ static void restore_ancestors(struct steward *steward, const char *key, GHashTab
 
     while (key_to_parent(ancestor)) {
         if (!g_hash_table_add(restored, g_strdup(ancestor)))
-            return;
-
-        struct record record = catalog_peek(steward->catalog, ancestor);
-
+            continue;
+        struct appearance was = catalog_peek(steward->catalog, ancestor).appearance;
         /* One that is gone or cannot be set is no reason to stop the store. */
-        if (record.item.type == ITEM_DIRECTORY)
-            steward->store->calls->restore_directory(steward->store, ancestor, record.mode,
-                                                     record.modified);
+        if (was.sum != 0 && !appearance_is_placeholder(&was))
+            steward->store->calls->restore_directory(steward->store, ancestor, was.mode,
+                                                     was.modified);
     }
+}
+
+/* A directory that has the attributes that were meant for it has landed, but for its time. */
+static void recover_directory(struct steward *steward, struct change *change, GHashTable *restored)
+{
+    struct store *store = steward->store;
+    const struct appearance *meant = &change->appearance;
+    struct store_lookup found = {.key = change->op.key};
+
+    change->op.error = -ECANCELED;
+    store->calls->stat(store, &found, 1);
+    if (found.error || found.item.type != ITEM_DIRECTORY ||
+        appearance_read(store, found.key, &found.item, steward->privileged).sum != meant->sum ||
+        store->calls->restore_directory(store, found.key, meant->mode, meant->modified) < 0)
+        return;
+    g_hash_table_add(restored, g_strdup(found.key));
+    change->op.landed = found.item;
+    change->op.error = 0;
 }
 
 static void recover_store(struct job *job)
@@ -43,6 +59,10 @@ static void recover_store(struct job *job)
     recovery->error = store->calls->recover(store, ops, count);
     if (recovery->error < 0 || count == 0)
         return;
+    for (size_t i = 0; i < count; i++) {
+        if (ops[i]->kind == STORE_DIRECTORY)
+            recover_directory(recovery->steward, recovery->changes->pdata[i], restored);
+    }
     for (size_t i = 0; i < count; i++) {
         restore_ancestors(recovery->steward, ops[i]->key, restored);
         if (ops[i]->kind == STORE_MOVE)
@@ -66,7 +86,7 @@ static void refresh_fingerprint(struct catalog *catalog, const struct store_op *
     refreshed.item = op->landed;
     if (held->item.fingerprint.changed_ns == 0)
         refreshed.item.fingerprint.changed_ns = 0;
-    catalog_log(catalog, op->key, held, &refreshed, NULL);
+    catalog_amend(catalog, op->key, held, &refreshed);
 }
 
 static void take_in(struct steward *steward, const struct change *change)
@@ -78,7 +98,7 @@ static void take_in(struct steward *steward, const struct change *change)
         return;
     if (change->op.kind == STORE_ADOPT)
         refresh_fingerprint(steward->catalog, &change->op, &held);
-    else if (change->op.kind != STORE_DIRECTORY)
+    else
         landed_log(steward, change);
 }
 

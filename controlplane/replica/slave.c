@@ -3,6 +3,7 @@
 #include "controlplane/replica/arrival.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/judge.h"
+#include "controlplane/replica/patrol.h"
 #include "controlplane/steward/health.h"
 
 #include <unistd.h>
@@ -23,6 +24,7 @@ void slave_unref(struct slave *slave)
     if (--slave->references > 0)
         return;
     g_hash_table_unref(slave->arrivals);
+    g_free(slave->asking.after);
     g_free(slave->sender);
     g_free(slave);
 }
@@ -61,24 +63,45 @@ void slave_report(struct slave *slave, uint64_t confirmation)
                       &(struct note){NOTE_REPORT, confirmation, .report = &report});
 }
 
-void slave_store_checked(struct slave *slave)
+/* Masters do not offer a store its own versions, so one that may have forgotten some names none. */
+static void welcome(struct slave *slave)
 {
-    const struct health *health = &slave->inflow->steward->health;
-    bool served = rounds_served(&health->checks, slave->check_ticket);
+    struct note note = {NOTE_WELCOME, .positions = &slave->positions};
 
-    if (health->state == STORE_MISSING && (slave->welcomed || served)) {
-        slave_close(slave, health->reason);
-        return;
-    }
-    if (slave->check_ticket == 0 || !served)
-        return;
+    if (!slave->inflow->mending.has_forgotten)
+        note.origin = slave->inflow->steward->catalog->origin;
+    slave->welcomed = true;
     slave->check_ticket = 0;
-    if (!slave->welcomed) {
-        slave->welcomed = true;
-        exchange_note(&slave->exchange,
-                      &(struct note){NOTE_WELCOME, .positions = &slave->positions});
+    exchange_note(&slave->exchange, &note);
+    slave_report(slave, 0);
+    mend_begin_asking(slave);
+}
+
+/* A `wait` covers the mending of what a requested scan finds. */
+void slave_answer_if_ready(struct slave *slave)
+{
+    const struct steward *steward = slave->inflow->steward;
+    bool served = rounds_served(&steward->health.checks, slave->check_ticket);
+
+    if (steward->health.state == STORE_MISSING && (slave->welcomed || served)) {
+        slave_close(slave, steward->health.reason);
+    } else if (slave->check_ticket != 0 && served && !slave->welcomed) {
+        welcome(slave);
+    } else if (slave->check_ticket != 0 && served && !patrol_is_awaited(steward->patrol) &&
+               mend_has_asked(slave)) {
+        slave->check_ticket = 0;
+        slave_report(slave, slave->confirmation);
     }
-    slave_report(slave, slave->confirmation);
+}
+
+static void note_heard(const struct slave *slave, bool is_whole)
+{
+    struct catalog *catalog = slave->inflow->steward->catalog;
+    uint64_t now = loop_wall_clock_seconds();
+
+    catalog->totals_changed |= catalog->totals.last_heard != now || is_whole;
+    catalog->totals.last_heard = now;
+    catalog->totals.whole |= is_whole;
 }
 
 /* A note about an offer that has been answered since is no fault: the two crossed. */
@@ -90,6 +113,7 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
 
     if (!slave->welcomed)
         return false;
+    note_heard(slave, note->kind == NOTE_CURSOR && note->is_whole);
     switch (note->kind) {
     case NOTE_CURSOR:
         positions_advance(steward->catalog, slave->sender, slave->route, &slave->positions,
@@ -163,8 +187,14 @@ static void ended(struct exchange *exchange, bool refused, const char *reason)
     slave_close(slave_of(exchange), NULL);
 }
 
+static void has_room(struct exchange *exchange)
+{
+    mend_go_on_asking(slave_of(exchange));
+}
+
 static const struct exchange_handlers handlers = {
     .note = receive_note,
+    .room = has_room,
     .content = receive_content,
     .ended = ended,
 };
@@ -190,6 +220,7 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     slave->workers = greeting->workers > 0 ? greeting->workers : workers_default();
     slave->arrivals = g_hash_table_new(g_int64_hash, g_int64_equal);
     slave->check_ticket = health_check(steward);
+    note_heard(slave, false);
     positions_load(steward->catalog, sender, slave->route, &slave->positions);
     g_queue_push_tail(&inflow->slaves, slave);
     exchange_init(&slave->exchange, steward, &handlers);

@@ -3,6 +3,7 @@
 
 #include "controlplane/catalog/progress.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/mend.h"
 #include "controlplane/steward/exchange.h"
 
 /* Counted: by being open, by each arrival, and by each job that holds one of its chunks. */
@@ -20,6 +21,7 @@ struct slave {
     bool welcomed;
     uint64_t check_ticket; /* the check that the welcome, or `confirmation`, waits for; or 0 */
     uint64_t confirmation;
+    struct asking asking;
 
     GHashTable *arrivals; /* by number */
     size_t weight;
@@ -33,5 +35,6 @@ void slave_close(struct slave *slave, const char *refusal);
 struct slave *slave_ref(struct slave *slave);
 void slave_unref(struct slave *slave);
 
-void slave_store_checked(struct slave *slave);
+/* Welcomes its master, confirms or refuses, if what that waited for has happened. */
+void slave_answer_if_ready(struct slave *slave);
 void slave_report(struct slave *slave, uint64_t confirmation);

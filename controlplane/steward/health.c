@@ -2,6 +2,7 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
+#include "controlplane/catalog/catalog.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/recovery.h"
@@ -102,6 +103,10 @@ static void begin_check(void *context)
     if (health->check_again || steward->stopping)
         return;
 
+    if (catalog_build_indexes(steward->catalog)) {
+        timer_start(&health->timer, 0);
+        return;
+    }
     struct check *check = g_new0(struct check, 1);
 
     health->checks.begun++;
@@ -125,6 +130,8 @@ void health_demand_recovery(struct steward *steward)
 {
     steward->health.needs_recovery = true;
     steward->health.state = STORE_OPENING;
+    if (steward->follower)
+        follower_store_changed(steward->follower);
     inflow_close_slaves(steward->inflow, NULL);
     health_check(steward);
 }

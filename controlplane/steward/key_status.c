@@ -68,18 +68,19 @@ static void set_version(json_t *status, const struct version *version)
 json_t *key_status(struct steward *steward, const char *key)
 {
     struct record record = catalog_get(steward->catalog, key);
-    struct version moved_at;
+    struct pedigree tombstone;
 
-    if (record.number == 0)
+    if (!version_exists(&record.pedigree.version))
         return NULL;
 
     json_t *status = json_object();
     g_autofree char *from =
-        record.flags & RECORD_MOVED ? catalog_move(steward->catalog, key, &moved_at) : NULL;
+        record.flags & RECORD_MOVED ? catalog_move(steward->catalog, key, &tombstone) : NULL;
 
     field_text(status, "store", steward->name);
     field_key(status, "key", key);
-    field_text(status, "type", TYPE_NAMES[record.item.type]);
+    field_text(status, "type",
+               TYPE_NAMES[record_is_tombstone(&record) ? ITEM_ABSENT : record.item.type]);
     field_number(status, "size", item_bytes(&record.item));
     set_version(status, &record.pedigree.version);
     field_time(status, "seen", record.logged_at);

@@ -68,6 +68,8 @@ struct steward {
 
     struct scanner *scanner; /* these two are NULL unless it mints */
     struct follower *follower;
+    struct patrol *patrol;         /* in their place, in a replica */
+    struct own_writes *own_writes; /* NULL unless it is writable */
     struct outflow *outflow;
     struct inflow *inflow; /* NULL in a source */
 
@@ -75,7 +77,7 @@ struct steward {
     json_t *events;
     uint64_t events_dropped;
     uint64_t read_bytes;
-    uint64_t last_received; /* seconds since 1970 */
+
     struct {
         uint64_t sender;
         uint64_t key;

@@ -4,6 +4,8 @@
 #include "controlplane/catalog/conflicts.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/replica/patrol.h"
 #include "controlplane/steward/fields.h"
 #include "controlplane/task/trouble.h"
 
@@ -33,17 +35,25 @@ static void set_dropped(json_t *object, const uint64_t *dropped)
     }
 }
 
+static const char *role_of(const struct store_config *store)
+{
+    if (!store->accept[0])
+        return "source";
+    return store->writable ? "writable" : "replica";
+}
+
 json_t *status_of_idle_store(const struct store_config *store, const char *reason)
 {
     g_autofree char *location = text_escape(store->location);
-    json_t *status = json_pack(
-        "{ss ss ss sn sn si si si si si s[] s{} s{si si si} sn sn}", "name", store->name,
-        "location", location, "role", store->accept[0] ? "replica" : "source", "state", "reason",
-        "keys", 0, "bytes", 0, "free_bytes", 0, "read_bytes", 0, "conflicts", 0, "recent_conflicts",
-        "dropped", "refused", "sender", 0, "key", 0, "message", 0, "last_scan", "last_received");
+    json_t *status = json_pack("{ss ss ss sn sn si si si si si s[] s{} s{si si si} sn sn}", "name",
+                               store->name, "location", location, "role", role_of(store), "state",
+                               "reason", "keys", 0, "bytes", 0, "free_bytes", 0, "read_bytes", 0,
+                               "conflicts", 0, "recent_conflicts", "dropped", "refused", "sender",
+                               0, "key", 0, "message", 0, "last_scan", "last_received");
 
     json_object_update_new(
         status, json_pack("{sn sn si si}", "feed", "feed_reason", "scans", 0, "overflows", 0));
+    field_number(status, "foreign", 0);
     set_state(status, reason ? "missing" : "opening", reason);
     return status;
 }
@@ -56,6 +66,8 @@ json_t *status_of_idle_target(const char *name, const char *reason)
         "parked", 0, "parked_keys", "superseded", 0, "superseded_keys", "conflicts", 0, "dropped");
 
     field_number(status, "held_deletes", 0);
+    field_number(status, "offers", 0);
+    field_number(status, "queries", 0);
     set_state(status, reason ? "blocked" : "syncing", reason);
     return status;
 }
@@ -139,6 +151,8 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
     set_target_state(status, target, link_reasons);
     set_backlog(status, target);
     field_number(status, "held_deletes", target->held.count);
+    field_number(status, "offers", target->offers);
+    field_number(status, "queries", target->queries);
     field_number(status, "done_keys", target->done_keys);
     field_number(status, "done_bytes", target->done_bytes);
     field_number(status, "parked", trouble_count(target));
@@ -178,16 +192,24 @@ static void report_feed(const struct steward *steward, json_t *status)
     g_free(feed.reason);
 }
 
+static void report_patrol(const struct steward *steward, json_t *status)
+{
+    field_number(status, "foreign", steward->inflow->mending.wanted.count);
+    field_number(status, "scans", steward->patrol->rounds.ended);
+    field_time(status, "last_scan", steward->patrol->last_scan);
+}
+
 static void report_store(struct steward *steward, json_t *status)
 {
     const struct catalog_totals *totals = &steward->catalog->totals;
     const struct scanner *scanner = steward->scanner;
     json_t *refused = json_object_get(status, "refused");
+    bool is_scanning = scanner ? scanner_is_busy(scanner) : patrol_is_awaited(steward->patrol);
 
     if (steward->health.state == STORE_MISSING)
         set_state(status, "missing", steward->health.reason);
     else if (steward->health.state == STORE_READY)
-        set_state(status, scanner && scanner_is_busy(scanner) ? "scanning" : "ready", NULL);
+        set_state(status, is_scanning ? "scanning" : "ready", NULL);
     field_number(status, "keys", totals->keys);
     field_number(status, "bytes", totals->bytes);
     field_number(status, "free_bytes", steward->health.free_bytes);
@@ -202,7 +224,9 @@ static void report_store(struct steward *steward, json_t *status)
     field_number(refused, "message", steward->refused.message);
     if (scanner)
         report_feed(steward, status);
-    field_time(status, "last_received", steward->last_received);
+    else
+        report_patrol(steward, status);
+    field_time(status, "last_received", totals->last_received);
 }
 
 void status_report(struct steward *steward, const struct status_request *request)

@@ -3,6 +3,8 @@
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/own_writes.h"
+#include "controlplane/replica/patrol.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/key_status.h"
@@ -64,9 +66,12 @@ void steward_oplog_synced(struct steward *steward, uint64_t number)
 static void observe_catalog(void *context, const char *key, const struct record *before,
                             const struct record *after)
 {
-    const struct steward *steward = context;
+    struct steward *steward = context;
 
     outflow_observe(steward->outflow, key, before, after);
+    /* Other sites may have kept what was in the directory, and have long since offered it. */
+    if ((before->flags & RECORD_UPROOTED) && after && after->item.type == ITEM_DIRECTORY)
+        mend_ask_for_everything(steward);
 }
 
 static void open_parts(void *context)
@@ -86,10 +91,16 @@ static void open_parts(void *context)
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
     if (steward->mints) {
-        steward->catalog->indexes_nodes = true;
+
         steward->follower = follower_new(steward, request->store);
         steward->scanner = scanner_new(steward);
+    } else {
+        steward->patrol = patrol_new(steward);
     }
+    if (steward->mints && steward->inflow)
+        steward->own_writes = own_writes_new(steward);
+    catalog_keep_indexes(steward->catalog,
+                         (steward->mints ? INDEX_NODES : 0) | (steward->inflow ? INDEX_LINKS : 0));
     health_start(steward);
     steward_sync_oplog(steward);
 }
@@ -110,6 +121,8 @@ static void close_parts(void *context)
     health_stop(steward);
     g_clear_pointer(&steward->scanner, scanner_free);
     g_clear_pointer(&steward->follower, follower_free);
+    g_clear_pointer(&steward->patrol, patrol_free);
+    g_clear_pointer(&steward->own_writes, own_writes_free);
     g_clear_pointer(&steward->inflow, inflow_free);
     outflow_free(steward->outflow);
     catalog_close(steward->catalog);
@@ -206,12 +219,10 @@ static void rescan(void *context)
 {
     struct steward *steward = context;
 
-    if (steward->scanner) {
+    if (steward->scanner)
         scanner_await(steward->scanner);
-        return;
-    }
-    inflow_close_slaves(steward->inflow, NULL);
-    positions_forget_all(steward->catalog);
+    else
+        patrol_request(steward->patrol);
 }
 
 void steward_rescan(struct steward *steward)

@@ -40,7 +40,7 @@ void steward_count_refused_sender(struct steward *steward);
 
 void steward_link_up(struct steward *steward, const char *peer);
 
-/* Scans a source; has a replica's masters offer everything again. */
+/* In a replica the scan has what was changed by hand mended. */
 void steward_rescan(struct steward *steward);
 void steward_confirm_deletes(struct steward *steward, const char *task);
 /* NULL for a key that is not known. */

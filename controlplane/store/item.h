@@ -11,6 +11,12 @@ enum {
     XATTRS_MAX = 128 * 1024, /* bytes in all of one key's packed xattrs */
 };
 
+/*
+ * The mode of a directory that was made to hold a child, until its own attributes arrive. The
+ * sticky bit means nothing where only the owner may enter, so it tells such a one from a user's.
+ */
+#define PLACEHOLDER_MODE 01700
+
 /* These numbers are stored, and sent. */
 enum item_type {
     ITEM_ABSENT = 0,

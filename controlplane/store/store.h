@@ -186,8 +186,8 @@ struct store_calls {
     void (*prepare)(struct store *store, struct store_op *const *ops, size_t count);
 
     /*
-     * Applies ops in order, each as a compare-and-swap. Missing parents are made, open to their
-     * owner alone; a parent's mode and time are left as they were. A directory in the way of
+     * Applies ops in order, each as a compare-and-swap. Missing parents are made, with
+     * PLACEHOLDER_MODE; a parent's mode and time are left as they were. A directory in the way of
      * anything else, and the reverse, is always kept aside. An adoption or a link whose subject has
      * changed fails with -ESTALE; so does a move, and one between a key and a key beneath it.
      *

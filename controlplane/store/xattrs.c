@@ -70,3 +70,13 @@ bool xattrs_find(struct bytes packed, const char *name, struct bytes *value)
     }
     return false;
 }
+
+bool xattr_is_acl(const char *name)
+{
+    return strcmp(name, ACL_ACCESS_XATTR) == 0 || strcmp(name, ACL_DEFAULT_XATTR) == 0;
+}
+
+bool xattr_is_ordinary(const char *name)
+{
+    return g_str_has_prefix(name, "user.") || xattr_is_acl(name);
+}

@@ -10,6 +10,9 @@
 
 #include <glib.h>
 
+#define ACL_ACCESS_XATTR "system.posix_acl_access"
+#define ACL_DEFAULT_XATTR "system.posix_acl_default"
+
 enum {
     XATTRS_NAME_MAX = 255,
     XATTRS_VALUE_MAX = 64 * 1024,
@@ -33,3 +36,7 @@ bool xattrs_are_valid(struct bytes packed);
 bool xattrs_next(struct bytes *rest, struct xattr *xattr);
 
 bool xattrs_find(struct bytes packed, const char *name, struct bytes *value);
+
+bool xattr_is_acl(const char *name);
+/* One that needs no privilege: a user's, or an ACL. */
+bool xattr_is_ordinary(const char *name);

@@ -46,8 +46,13 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
         .in_stage.data = flight,
     };
     memcpy(flight->key, key, key_size);
+    if (record_is_tombstone(record)) {
+        flight->record.item = (struct item){0};
+        flight->is_final = is_retry && target_cursor(lane->target) >= record->number &&
+                           !retry_has_parked_beneath(lane->target, key);
+    }
     if (record->flags & RECORD_MOVED) {
-        flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.version);
+        flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.tombstone);
         flight->move.intact = record->flags & RECORD_MOVED_INTACT;
     }
     g_hash_table_insert(flights->by_number, &flight->record.number, flight);
@@ -57,7 +62,7 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
     } else {
         g_queue_push_tail_link(&flights->in_order, &flight->in_order);
         flights->keys += key_tally(key);
-        flights->unsent_bytes += item_bytes(&record->item);
+        flights->unsent_bytes += item_bytes(&flight->record.item);
     }
 }
 

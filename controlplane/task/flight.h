@@ -18,6 +18,7 @@ struct flight {
     struct move move; /* its `from` is owned */
     enum flight_stage stage;
     bool is_retry;
+    bool is_final; /* see struct offer */
     bool sparse;
     bool end_unknown; /* of the part being read: holes can carry it any distance */
     uint64_t unread;  /* the offset of the next part to read */

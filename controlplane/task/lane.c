@@ -27,8 +27,10 @@ bool lane_carries(const struct lane *lane, const char *key, const struct record 
 static void declare_cursor(struct lane *lane)
 {
     lane->has_settled = false;
-    exchange_note(&lane->exchange, &(struct note){NOTE_CURSOR, lane->subtask.cursor,
-                                                  .origin = lane->steward->catalog->origin});
+    lane->told_whole = target_is_whole(lane->target);
+    exchange_note(&lane->exchange,
+                  &(struct note){NOTE_CURSOR, lane->subtask.cursor, .is_whole = lane->told_whole,
+                                 .origin = lane->steward->catalog->origin});
 }
 
 /* Passing over the other lane's records is no news to the slave. */
@@ -37,7 +39,9 @@ static void advance_cursor(struct lane *lane)
     const struct flight *oldest = g_queue_peek_head(&lane->flights.in_order);
     uint64_t cursor = (oldest ? oldest->record.number : lane->subtask.next) - 1;
 
-    if (subtask_set_cursor(&lane->subtask, cursor) && lane->has_settled)
+    bool has_news = subtask_set_cursor(&lane->subtask, cursor) && lane->has_settled;
+
+    if (has_news || (!lane->told_whole && target_is_whole(lane->target)))
         declare_cursor(lane);
 }
 
@@ -102,13 +106,15 @@ static void exchange_ended(struct exchange *exchange, bool refused, const char *
 }
 
 /* Either end may have been restored from a backup, so neither's word is enough. */
-static void resume(struct lane *lane, const struct positions *positions)
+static void resume(struct lane *lane, const struct note *welcome)
 {
-    uint64_t shared = cursor_shared_with(lane->steward->catalog, positions);
+    uint64_t shared = cursor_shared_with(lane->steward->catalog, welcome->positions);
 
     subtask_set_cursor(&lane->subtask, MIN(lane->subtask.cursor, shared));
     subtask_rewind(&lane->subtask);
     lane->state = LANE_OPEN;
+    lane->slave_origin = welcome->origin;
+    lane->told_whole = false;
     lane->push = true;
     lane->needless_pushes = 0;
     lane->missed = 0;
@@ -145,6 +151,7 @@ static void answer_query(struct flight *flight)
 {
     struct lineage lineage;
 
+    flight->lane->target->queries++;
     if (!settle_is_current(flight)) {
         withdraw(flight);
         return;
@@ -171,6 +178,12 @@ static void send_digest(void *context, const struct digest *digest, int error)
 /* A slave is served only what it was offered, and one request at a time. */
 static bool receive_request(struct flight *flight, const struct note *note)
 {
+    /* A slave starts over if a change of its own crossed the content. */
+    if (flight->stage == FLIGHT_SENDING && flight->sent == item_bytes(&flight->record.item)) {
+        flight_set_stage(flight, FLIGHT_OFFERED);
+        flight_sent_to(flight, 0);
+        flight->unread = flight->sum = 0;
+    }
     if (flight->stage != FLIGHT_OFFERED || flight->hashing)
         return false;
     if (note->kind == NOTE_QUERY) {
@@ -198,8 +211,12 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
     if ((note->kind == NOTE_WELCOME) != (lane->state == LANE_OPENING))
         return false;
     if (note->kind == NOTE_WELCOME) {
-        resume(lane, note->positions);
+        resume(lane, note);
         return true;
+    }
+    if (note->kind == NOTE_WANT_OFFER) {
+        target_offer_again(lane->target, note->key);
+        return lane->kind == LANE_HISTORY;
     }
     if (note->kind == NOTE_REPORT) {
         lane->target->report = *note->report;

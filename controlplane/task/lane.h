@@ -26,6 +26,8 @@ struct lane {
 
     struct subtask subtask;
     struct flights flights;
+    struct origin slave_origin;
+    bool told_whole;
     bool has_settled; /* something, since it last declared its cursor */
 
     /* Parcels that are being filled, or wait for one that is; they are sent in order. */

@@ -7,15 +7,23 @@
 #include "controlplane/task/target.h"
 #include "dataplane/checksum.h"
 
-bool task_selects(const struct task *task, const char *key, const struct record *record)
+bool task_concerns(const struct task *task, const char *key, const struct record *record)
 {
     bool is_directory =
         record->item.type == ITEM_DIRECTORY || (record->flags & RECORD_WAS_DIRECTORY);
+    /* The item of such a record is not its version's. */
+    unsigned never_held = 1U << DROPPED_DEVICE | 1U << DROPPED_SOCKET;
 
-    if (record->number == 0 ||
-        (record->item.type == ITEM_ABSENT && !task->deletes && !(record->flags & RECORD_VACATED)))
-        return false;
-    return filter_passes(task->filter, key, is_directory);
+    return version_exists(&record->pedigree.version) && !(record->dropped & never_held) &&
+           filter_passes(task->filter, key, is_directory);
+}
+
+bool task_selects(const struct task *task, const char *key, const struct record *record)
+{
+    bool travels = !record_is_tombstone(record) || (record->flags & RECORD_VACATED) ||
+                   (task->deletes && !(record->flags & RECORD_GOES_NO_FURTHER));
+
+    return travels && task_concerns(task, key, record);
 }
 
 bool outflow_none_has_taken(const struct outflow *outflow, const struct record *record)
@@ -257,6 +265,10 @@ void outflow_observe(struct outflow *outflow, const char *key, const struct reco
     for (guint i = 0; i < outflow->targets->len; i++) {
         struct target *target = outflow->targets->pdata[i];
 
+        if (after && after->number == before->number) {
+            target_observe_amendment(target, key, before, after);
+            continue;
+        }
         target_observe(target, key, before, after);
         /* One that is on its way may yet land, and a log that grows must not be chased for ever. */
         if (after && before->number > target_cursor(target) &&

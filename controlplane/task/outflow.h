@@ -53,7 +53,9 @@ void outflow_confirm_deletes(struct outflow *outflow, const char *task);
 bool outflow_none_has_taken(const struct outflow *outflow, const struct record *record);
 bool outflow_all_have_settled(const struct outflow *outflow, const struct record *record);
 
-/* Is it a key that the task sends, and a kind of change that travels? */
+/* Is it a key that the task sends? */
+bool task_concerns(const struct task *task, const char *key, const struct record *record);
+/* And a kind of change that travels? */
 bool task_selects(const struct task *task, const char *key, const struct record *record);
 
 uint64_t outflow_hash_text(uint64_t hash, const char *text);

@@ -45,6 +45,7 @@ static struct parcel *parcel_new(const struct flight *first, size_t count, uint6
 
         parcel->entries[i].key = g_strdup(flight->key);
         parcel->entries[i].record = flight->record;
+        parcel->entries[i].is_final = flight->is_final;
         parcel->entries[i].move = flight->move;
         parcel->entries[i].move.from = g_strdup(flight->move.from);
     }
@@ -154,6 +155,18 @@ int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
     return error;
 }
 
+/* A directory's fingerprint does not show that its attributes are still those of its version. */
+static int keep_to_appearance(const struct steward *steward, const struct appearance *known,
+                              struct offer *offer)
+{
+    if (known->sum == 0)
+        return 0;
+    offer->attributes.modified = known->modified;
+    return appearance_of(&offer->attributes, offer->xattrs, steward->privileged).sum == known->sum
+               ? 0
+               : -ESTALE;
+}
+
 static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
                       const struct store_description *description, struct encoder *table)
 {
@@ -167,9 +180,14 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         .xattrs = description->xattrs,
         .content = description->content,
         .has_content = description->has_content,
+        .dropped = entry->record.dropped,
+        .vacated = entry->record.flags & RECORD_VACATED,
+        .is_final = entry->is_final,
     };
 
     entry->error = description->error;
+    if (!entry->error && offer.attributes.type == ITEM_DIRECTORY)
+        entry->error = keep_to_appearance(parcel->steward, &entry->record.appearance, &offer);
     if (entry->error)
         return;
     entry->weight = offer_weight(&offer);
@@ -178,20 +196,6 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         parcel->read_bytes += offer.content.length;
     offer_encode(table, parcel->chunks[0]->data, &offer);
     parcel->chunk_count = 1;
-}
-
-/* A short message is charged as a small chunk, so it must not keep a large one. */
-static struct chunk *fitted(const struct parcel *parcel, struct chunk *chunk)
-{
-    if (chunk->length > CHUNK_SMALL)
-        return chunk;
-
-    struct chunk *small = take_chunk(parcel, chunk->length);
-
-    memcpy(small->data, chunk->data, chunk->length);
-    small->length = chunk->length;
-    chunk_unref(chunk);
-    return small;
 }
 
 static bool is_tombstone(const struct parcel_entry *entry)
@@ -247,7 +251,7 @@ static void describe_offers(struct job *job)
     }
     g_free(descriptions);
     message_finish(chunk, MESSAGE_OFFERS, &table);
-    parcel->chunks[0] = fitted(parcel, chunk);
+    parcel->chunks[0] = chunk_fit(chunk);
 }
 
 static void filled(struct job *job)

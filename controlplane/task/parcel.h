@@ -22,6 +22,7 @@ struct parcel_entry {
     char *key;
     struct record record;
     struct move move;
+    bool is_final;
     /* Of an offer that was described: */
     int error;
     size_t weight;

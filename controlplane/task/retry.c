@@ -47,6 +47,11 @@ uint64_t retry_request(struct target *target)
     return ticket;
 }
 
+void retry_soon(struct target *target)
+{
+    timer_start(&target->retry.timer, 0);
+}
+
 void retry_cancel(struct target *target)
 {
     struct retry *retry = &target->retry;
@@ -64,8 +69,10 @@ static char *parked_above(struct target *target, const char *key)
     g_autofree char *ancestor = target->parked.count > 0 ? g_strdup(key) : NULL;
 
     while (ancestor && key_to_parent(ancestor) && ancestor[0] != '\0') {
-        if (key_set_has(&target->parked, ancestor) &&
-            catalog_get(target->steward->catalog, ancestor).item.type == ITEM_DIRECTORY)
+        if (!key_set_has(&target->parked, ancestor))
+            continue;
+        struct record record = catalog_get(target->steward->catalog, ancestor);
+        if (record.item.type == ITEM_DIRECTORY && !record_is_tombstone(&record))
             return g_steal_pointer(&ancestor);
     }
     return NULL;
@@ -202,6 +209,14 @@ void retry_park(struct target *target, const char *key, const struct record *rec
         schedule_pass(target, 0);
 }
 
+void retry_offer_again(struct target *target, const char *key, const char *reason)
+{
+    struct record record = catalog_get(target->steward->catalog, key);
+
+    retry_park(target, key, &record, reason, true);
+    retry_soon(target);
+}
+
 bool retry_park_beneath(struct target *target, const char *key, const struct record *record)
 {
     g_autofree char *above = parked_above(target, key);
@@ -239,7 +254,7 @@ void retry_unpark(struct target *target, const char *key)
     target->retry.unparked = true;
     /* What waited beneath it need not wait for the pause too. */
     if (!target->retry.running && retry_has_parked_beneath(target, key))
-        timer_start(&target->retry.timer, 0);
+        retry_soon(target);
 }
 
 void retry_unpark_vanished(struct target *target, const char *key)

@@ -31,11 +31,15 @@ void retry_init(struct target *target);
 uint64_t retry_request(struct target *target);
 /* Moves a pass on; the target is open. */
 void retry_advance(struct target *target);
+/* The same without a ticket, later in this turn. */
+void retry_soon(struct target *target);
 void retry_cancel(struct target *target);
 
 /* What is `routine` will most likely pass by itself, and is not logged. */
 void retry_park(struct target *target, const char *key, const struct record *record,
                 const char *reason, bool routine);
+/* Parks a key that the target has had, and has it offered at once. */
+void retry_offer_again(struct target *target, const char *key, const char *reason);
 /* Parks the key if a directory above it is parked, and returns whether it did. */
 bool retry_park_beneath(struct target *target, const char *key, const struct record *record);
 bool retry_has_parked_beneath(const struct target *target, const char *directory);

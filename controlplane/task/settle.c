@@ -1,5 +1,6 @@
 #include "controlplane/task/settle.h"
 
+#include "controlplane/replica/mend.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/parcel.h"
@@ -21,6 +22,11 @@ bool settle_is_current(const struct flight *flight)
     return current_record(flight).number == flight->record.number;
 }
 
+static bool is_changed_or_gone(int error)
+{
+    return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
+}
+
 /* A flight that is no longer current needs no parking: its successor is in the oplog. */
 void settle_failed(struct flight *flight, const char *target_says)
 {
@@ -32,6 +38,8 @@ void settle_failed(struct flight *flight, const char *target_says)
 
     if (current == flight->record.number) {
         target->retry.met_change |= flight->error == -ESTALE;
+        if (!target->steward->mints && is_changed_or_gone(flight->error))
+            mend_ask(target->steward, flight->key);
         retry_park(target, flight->key, &flight->record, reason,
                    flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT);
     } else {
@@ -70,15 +78,6 @@ static void unpark(const struct flight *flight, bool landed)
     }
 }
 
-/* What keeps a directory from going may be on its way out too. If nothing is, it is an extra. */
-static bool may_empty_yet(const struct flight *flight)
-{
-    const struct target *target = flight->lane->target;
-
-    return !flight->is_retry || target_cursor(target) < flight->record.number ||
-           retry_has_parked_beneath(target, flight->key);
-}
-
 void settle(struct flight *flight, const struct note *acknowledgement)
 {
     struct lane *lane = flight->lane;
@@ -90,11 +89,12 @@ void settle(struct flight *flight, const struct note *acknowledgement)
         settle_failed(flight, acknowledgement->reason);
         return;
     }
-    if (outcome == OUTCOME_NOT_EMPTY && may_empty_yet(flight)) {
+    /* What keeps a directory from going may be on its way out too. */
+    if (outcome == OUTCOME_NOT_EMPTY && !flight->is_final) {
         settle_failed(flight, "it waits for what is in it to go");
         return;
     }
-    if (outcome == OUTCOME_NEWER_AND_DIFFERENT) {
+    if (outcome == OUTCOME_NEWER_AND_DIFFERENT && settle_is_current(flight)) {
         key_set_add(&target->superseded,
                     &(struct key_set_member){flight->key, loop_wall_clock_seconds(), bytes,
                                              "the target holds a newer version"});

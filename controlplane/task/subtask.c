@@ -134,8 +134,13 @@ void subtask_inherit_age(struct subtask *subtask, uint64_t since, uint64_t numbe
 void subtask_observe(struct subtask *subtask, const char *key, const struct record *before,
                      const struct record *after)
 {
-    if (before->number >= subtask->next && before->number < subtask->counted)
+    if (before->number >= subtask->next && before->number < subtask->counted) {
         count(subtask, key, before, -1);
+        if (after && after->number == before->number)
+            count(subtask, key, after, 1);
+    } else if (after && after->number == before->number) {
+        return;
+    }
     if (after && after->number == subtask->counted) {
         count(subtask, key, after, 1);
         subtask->counted++;

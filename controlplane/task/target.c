@@ -5,7 +5,9 @@
 #include "controlplane/task/barrier.h"
 
 enum {
-    INTRODUCED_MAX = 16384
+    INTRODUCED_MAX = 16384,
+    /* A replica asks again after its next scan. */
+    TOMBSTONES_ON_REQUEST_MAX = 4096,
 };
 
 uint64_t target_lane_route(const struct target *target, enum lane_kind kind)
@@ -65,7 +67,8 @@ static void introduce_parents(struct target *target, struct lane *lane, const ch
     while (key_to_parent(parent) && g_hash_table_add(target->introduced, g_strdup(parent))) {
         struct record record = catalog_get(target->steward->catalog, parent);
 
-        if (record.item.type == ITEM_DIRECTORY && was_there_at_start(&target->bounds, &record) &&
+        if (record.item.type == ITEM_DIRECTORY && !record_is_tombstone(&record) &&
+            was_there_at_start(&target->bounds, &record) &&
             record.number <= target->steward->durable && !target_has_flight(target, record.number))
             flight_add(lane, parent, &record, true);
     }
@@ -80,7 +83,7 @@ bool target_lets_go(struct target *target, const char *key, const struct record 
     }
     if (retry_park_beneath(target, key, record))
         return false;
-    if (target->task->only == SCOPE_LIVE && record->item.type != ITEM_ABSENT)
+    if (target->task->only == SCOPE_LIVE && !record_is_tombstone(record))
         introduce_parents(target, &target->lanes[target_lane_for(target, record)], key);
     return true;
 }
@@ -140,9 +143,9 @@ void target_observe(struct target *target, const char *key, const struct record 
         return;
     if (before->flags & RECORD_HELD)
         key_set_remove(&target->held, key);
-    if (!after || after->item.type == ITEM_ABSENT)
+    if (!after || version_compare(&before->pedigree.version, &after->pedigree.version) != 0)
         key_set_remove(&target->superseded, key);
-    if (after && after->item.type == ITEM_ABSENT && before->item.type != ITEM_ABSENT)
+    if (after && record_is_tombstone(after) && !record_is_tombstone(before))
         retry_unpark_vanished(target, key);
     /* While nothing can be tried, a parked key that changes is simply part of the backlog. */
     if (after && !target_is_open(target) && target_carries(target, key, after) &&
@@ -157,6 +160,44 @@ void target_observe(struct target *target, const char *key, const struct record 
                target_carries(target, key, before) && target_carries(target, key, after)) {
         subtask_inherit_age(&target->lanes[target_lane_for(target, after)].subtask,
                             before->logged_at, after->number);
+    }
+}
+
+/* A key that could not be read may have been mended. */
+void target_observe_amendment(struct target *target, const char *key, const struct record *before,
+                              const struct record *after)
+{
+    for (size_t kind = 0; kind < LANES; kind++)
+        subtask_observe(&target->lanes[kind].subtask, key, before, after);
+    if (!record_is_tombstone(after) && key_set_has(&target->parked, key))
+        retry_soon(target);
+}
+
+bool target_is_whole(struct target *target)
+{
+    const struct catalog_totals *totals = &target->steward->catalog->totals;
+
+    if (target->first_copy_end == 0 && (totals->scanned || totals->whole))
+        target->first_copy_end = totals->head;
+    return target->first_copy_end != 0 && target_cursor(target) >= target->first_copy_end;
+}
+
+void target_offer_again(struct target *target, const char *key)
+{
+    struct record record = catalog_get(target->steward->catalog, key);
+    struct lane *history = &target->lanes[LANE_HISTORY];
+    bool is_coming = record.number >= target->lanes[target_lane_for(target, &record)].subtask.next;
+
+    if (!task_concerns(target->task, key, &record) || key_set_has(&target->held, key))
+        return;
+    if (target_carries(target, key, &record)) {
+        if (!is_coming)
+            retry_offer_again(target, key, "the target asks for it again");
+    } else if (record_is_tombstone(&record) && !target->task->deletes &&
+               record.number <= target->steward->durable &&
+               !target_has_flight(target, record.number) &&
+               history->flights.retries < TOMBSTONES_ON_REQUEST_MAX) {
+        flight_add(history, key, &record, true);
     }
 }
 

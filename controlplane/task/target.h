@@ -29,6 +29,9 @@ struct target {
     GHashTable *introduced; /* directories sent for a task that is only live */
 
     struct replica_report report;
+    uint64_t first_copy_end; /* in the oplog; 0 until the store itself is whole */
+    uint64_t offers;
+    uint64_t queries;
     uint64_t done_keys;
     uint64_t done_bytes;
 };
@@ -56,7 +59,15 @@ void target_confirm_deletes(struct target *target);
 void target_observe(struct target *target, const char *key, const struct record *before,
                     const struct record *after);
 
+void target_observe_amendment(struct target *target, const char *key, const struct record *before,
+                              const struct record *after);
+
 /* For its lanes. */
+/* Has the first copy ended? */
+bool target_is_whole(struct target *target);
+/* The slave asks for a key. It gets only what the task would send anyway, or hears that it is gone.
+ */
+void target_offer_again(struct target *target, const char *key);
 void target_advance(struct target *target);
 void target_note_open(struct target *target);
 void target_note_closed(struct target *target, bool refused, const char *reason);

@@ -37,6 +37,7 @@ static void send_offers(struct lane *lane, const struct parcel *parcel)
             lane_fail_flight(flight, entry->error);
         } else {
             flight_set_stage(flight, FLIGHT_OFFERED);
+            lane->target->offers++;
             flight->sparse = entry->sparse;
             flight->weight = entry->weight;
             lane->flights.weight += entry->weight;
@@ -233,7 +234,10 @@ static void add_flight(void *context, const char *key, const struct record *reco
 {
     struct lane *lane = context;
 
-    if (target_lets_go(lane->target, key, record))
+    /* The store that minted a version has it, or a later one. */
+    if (origin_equal(&record->pedigree.version.origin, &lane->slave_origin))
+        lane->has_settled = true;
+    else if (target_lets_go(lane->target, key, record))
         flight_add(lane, key, record, false);
 }
 

@@ -4,9 +4,6 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#define ACL_ACCESS_XATTR "system.posix_acl_access"
-#define ACL_DEFAULT_XATTR "system.posix_acl_default"
-
 /* Does to the ACL what chmod would. */
 void acl_follow_mode(uint8_t *acl, size_t length, mode_t mode);
 

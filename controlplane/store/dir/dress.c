@@ -137,32 +137,23 @@ static int set_xattr(struct dressing *dressing, const char *name, struct bytes v
     return result == -ENOSPC && disk_has_room(dressing->node.fd) ? -E2BIG : result;
 }
 
-static bool is_acl(const char *name)
-{
-    return strcmp(name, ACL_ACCESS_XATTR) == 0 || strcmp(name, ACL_DEFAULT_XATTR) == 0;
-}
-
-static bool is_ordinary(const char *name)
-{
-    return g_str_has_prefix(name, "user.") || is_acl(name);
-}
-
 static void drop_xattr(struct dressing *dressing, const char *name)
 {
-    drop(dressing, is_acl(name) ? DROPPED_ACL : DROPPED_XATTR);
+    drop(dressing, xattr_is_acl(name) ? DROPPED_ACL : DROPPED_XATTR);
 }
 
 static int remove_xattr(struct dressing *dressing, const char *name)
 {
-    if (!is_ordinary(name) && !dressing->privileged && strcmp(name, "security.capability") != 0)
+    if (!xattr_is_ordinary(name) && !dressing->privileged &&
+        strcmp(name, "security.capability") != 0)
         return 0;
     int result = node_remove_xattr(dressing->node, name);
-    if (result == -EACCES && is_ordinary(name) && open_to_owner(dressing))
+    if (result == -EACCES && xattr_is_ordinary(name) && open_to_owner(dressing))
         result = node_remove_xattr(dressing->node, name);
     if (!is_refusal(result))
         return result;
     /* Others, such as an SELinux label, are this machine's own. */
-    if (is_ordinary(name))
+    if (xattr_is_ordinary(name))
         drop_xattr(dressing, name);
     return 0;
 }
@@ -175,7 +166,7 @@ static int apply_xattr(struct dressing *dressing, struct xattr xattr, struct byt
     if (had && old.length == xattr.value.length &&
         memcmp(old.data, xattr.value.data, old.length) == 0)
         return 1;
-    bool allowed = is_ordinary(xattr.name) || dressing->privileged;
+    bool allowed = xattr_is_ordinary(xattr.name) || dressing->privileged;
     int result = allowed ? set_xattr(dressing, xattr.name, xattr.value) : -EPERM;
     if (!is_refusal(result))
         return result < 0 ? result : 1;

@@ -50,7 +50,7 @@ static int displace_by_directory(struct visit *visit, struct store_op *op, const
 {
     struct staged directory = staged_nothing;
     struct statx state;
-    int result = staged_create(visit, &directory, ITEM_DIRECTORY, S_IRWXU, NULL);
+    int result = staged_create(visit, &directory, ITEM_DIRECTORY, PLACEHOLDER_MODE, NULL);
     if (result == 0)
         result = node_look(directory.fd, "", &state);
     if (result == 0) {
@@ -87,8 +87,9 @@ int publish_directory(struct visit *visit, struct store_op *op, const char *key,
         remote_set_durable(visit->store->remote, key, false);
         int result = visit_change_parent(visit);
         if (result == 0)
-            result = looked == 0 ? clear_for_directory(visit, op, key)
-                                 : or_errno(mkdirat(visit->parent, visit_name(key), S_IRWXU));
+            result = looked == 0
+                         ? clear_for_directory(visit, op, key)
+                         : or_errno(mkdirat(visit->parent, visit_name(key), PLACEHOLDER_MODE));
         if (result != -EEXIST && result != -ENOENT)
             return result;
     }

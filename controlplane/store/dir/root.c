@@ -6,6 +6,7 @@
 #include "controlplane/store/dir/beneath.h"
 #include "controlplane/store/dir/dir.h"
 #include "controlplane/store/dir/remote.h"
+#include "controlplane/store/xattrs.h"
 
 #include <linux/magic.h>
 #include <stdio.h>

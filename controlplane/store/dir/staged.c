@@ -96,7 +96,8 @@ int staged_create(struct visit *visit, struct staged *staged, enum item_type typ
     if (staging < 0)
         return staging;
     *staged = (struct staged){.fd = -1, .type = type, .serial = visit->store->serial++};
-    mode &= ACCESSPERMS;
+    if (type != ITEM_DIRECTORY)
+        mode &= ACCESSPERMS;
     int fd = type == ITEM_FILE ? create_file(visit->store, staging, staged, mode)
                                : create_other(staging, staged, mode, target);
     staged->fd = MAX(fd, -1);

@@ -30,7 +30,7 @@ static struct offer widest_offer(const uint8_t *payload)
         .pedigree = {{UINT64_MAX, {1, 2}}, {3, {4, 5}}, false},
         .attributes = {ITEM_FILE, 07777, UINT32_MAX, UINT32_MAX, {-5, 999999999}, 60, false},
         .link = {UINT64_MAX, 9},
-        .move = {"old", {6, {7, 8}}, true},
+        .move = {"old", {{9, {7, 8}}, {6, {7, 8}}, true}, true},
         .xattrs = {payload + 10, 30},
         .content = {payload + 40, 60},
         .has_content = true,

@@ -145,7 +145,7 @@ static struct evidence renamed(struct offer *offer)
 
     *offer = file_offer((struct version){9, MONDAY}, (struct version){0}, true);
     offer->attributes.size = OURS.fingerprint.size;
-    offer->move = (struct move){"old", was, false};
+    offer->move = (struct move){"old", {{8, MONDAY}, was, true}, false};
     return (struct evidence){offer, .old_name = {.held = was, .held_item = OURS, .found = OURS}};
 }
 
@@ -200,6 +200,73 @@ static void a_tombstone_removes_only_what_was_sent_and_only_if_deletes_travel(vo
     assert_ruling(evidence, STEP_RECORD, CONFLICT_NONE);
 }
 
+static void an_earlier_old_name_goes_only_if_it_is_known_to_be_an_ancestor(void **state)
+{
+    struct offer offer;
+    struct evidence evidence = renamed(&offer);
+
+    (void)state;
+    evidence.old_name.held.stamp--;
+    assert_true(overwrite_can_vacate(&evidence));
+    offer.move.tombstone.solo = false;
+    assert_false(overwrite_can_vacate(&evidence));
+    evidence.old_name.held.stamp++;
+    assert_true(overwrite_can_vacate(&evidence));
+}
+
+static void a_local_change_is_minted_before_anything_may_overwrite_it(void **state)
+{
+    struct offer offer = file_offer((struct version){9, MONDAY}, (struct version){5, MONDAY}, true);
+    struct evidence evidence = holding(&offer, offer.pedigree.parent);
+
+    (void)state;
+    evidence.found = EDITED;
+    evidence.has_unminted_change = true;
+    assert_ruling(evidence, STEP_MINT, CONFLICT_NONE);
+    evidence.held = offer.pedigree.version;
+    assert_ruling(evidence, STEP_DUPLICATE, CONFLICT_NONE);
+}
+
+static void the_same_version_lands_again_only_to_mend_or_to_add(void **state)
+{
+    struct offer offer =
+        file_offer((struct version){9, MONDAY}, (struct version){5, TUESDAY}, false);
+    struct evidence evidence = holding(&offer, offer.pedigree.version);
+
+    (void)state;
+    evidence.held_dropped = offer.dropped = 1U << DROPPED_OWNER;
+    assert_ruling(evidence, STEP_DUPLICATE, CONFLICT_NONE);
+    offer.dropped = 0;
+    assert_ruling(evidence, STEP_TRANSFER, CONFLICT_NONE);
+    evidence.held_dropped = 0;
+    evidence.held_is_suspect = true;
+    assert_ruling(evidence, STEP_TRANSFER, CONFLICT_FOREIGN);
+}
+
+static void a_placeholder_takes_attributes_even_from_below_its_tombstone(void **state)
+{
+    struct offer offer = {.pedigree = {{5, MONDAY}, .solo = true},
+                          .attributes.type = ITEM_DIRECTORY};
+    struct evidence evidence = {&offer, .held = {9, TUESDAY}, .held_is_tombstone = true,
+                                .found.type = ITEM_DIRECTORY};
+
+    (void)state;
+    assert_ruling(evidence, STEP_NEWER, CONFLICT_NONE);
+    evidence.is_placeholder = true;
+    assert_ruling(evidence, STEP_LEFTOVER, CONFLICT_NONE);
+}
+
+static void without_deletes_a_directory_goes_only_if_it_was_renamed(void **state)
+{
+    struct offer offer = {.pedigree = {{5, MONDAY}, .solo = true}};
+    struct evidence evidence = {&offer, .found.type = ITEM_DIRECTORY};
+
+    (void)state;
+    assert_ruling(evidence, STEP_RECORD, CONFLICT_NONE);
+    offer.vacated = true;
+    assert_ruling(evidence, STEP_REMOVE, CONFLICT_NONE);
+}
+
 static void a_stamp_is_no_later_than_now_but_above_its_parent(void **state)
 {
     struct pedigree first = version_mint(&(struct pedigree){0}, &MONDAY, 900, 50);
@@ -242,6 +309,11 @@ int main(void)
         cmocka_unit_test(a_rename_moves_the_old_name_only_if_its_content_is_the_same),
         cmocka_unit_test(an_old_name_goes_only_as_its_master_left_it),
         cmocka_unit_test(a_tombstone_removes_only_what_was_sent_and_only_if_deletes_travel),
+        cmocka_unit_test(an_earlier_old_name_goes_only_if_it_is_known_to_be_an_ancestor),
+        cmocka_unit_test(a_local_change_is_minted_before_anything_may_overwrite_it),
+        cmocka_unit_test(the_same_version_lands_again_only_to_mend_or_to_add),
+        cmocka_unit_test(a_placeholder_takes_attributes_even_from_below_its_tombstone),
+        cmocka_unit_test(without_deletes_a_directory_goes_only_if_it_was_renamed),
         cmocka_unit_test(a_stamp_is_no_later_than_now_but_above_its_parent),
         cmocka_unit_test(a_full_lineage_forgets_its_oldest_origin),
     };

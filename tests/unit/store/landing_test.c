@@ -60,7 +60,7 @@ static void clash_types(void)
     assert_int_equal(ops[2].error, -ENOTDIR);
     assert_kept(&ops[3], "/a/g", "g");
     assert_true(yard_holds("a/g/h/i", "y"));
-    yard_assert_mode("a/g/h", 0700);
+    yard_assert_mode("a/g/h", PLACEHOLDER_MODE);
     yard_assert_no_litter();
 }
 

@@ -1,0 +1,129 @@
+#include "controlplane/replica/patrol.h"
+
+#include "controlplane/catalog/catalog.h"
+#include "controlplane/replica/inflow.h"
+#include "controlplane/steward/events.h"
+
+#define USUAL_PAUSE SECONDS(86400)
+#define UNREADY_PAUSE MILLISECONDS(100)
+
+enum {
+    PAGE = 2048
+};
+
+static bool is_foreign(const struct steward *steward, const struct record *known,
+                       const struct store_lookup *found)
+{
+    if (found->error || record_is_tombstone(known) || item_matches(&known->item, &found->item))
+        return false;
+    if (found->item.type != ITEM_DIRECTORY || known->item.type != ITEM_DIRECTORY)
+        return true;
+    struct appearance seen =
+        appearance_read(steward->store, found->key, &found->item, steward->privileged);
+    return !appearance_equal(&known->appearance, &seen);
+}
+
+static void look_at_page(struct job *job)
+{
+    struct patrol *patrol = CONTAINER_OF(job, struct patrol, job);
+    struct steward *steward = patrol->steward;
+    struct store_lookup *lookups = g_new0(struct store_lookup, patrol->page->len);
+    struct reader *reader = reader_new(steward->host.database);
+
+    for (guint i = 0; i < patrol->page->len; i++)
+        lookups[i].key = patrol->page->pdata[i];
+    steward->store->calls->stat(steward->store, lookups, patrol->page->len);
+    for (guint i = 0; i < patrol->page->len; i++) {
+        struct record known = catalog_peek_next(steward->catalog, reader, lookups[i].key);
+
+        if (is_foreign(steward, &known, &lookups[i]))
+            g_ptr_array_add(patrol->foreign, patrol->page->pdata[i]);
+    }
+    reader_free(reader);
+    g_free(lookups);
+}
+
+static void end_round(struct patrol *patrol)
+{
+    struct steward *steward = patrol->steward;
+    int64_t pause = steward->scan_seconds > 0 ? SECONDS(steward->scan_seconds) : USUAL_PAUSE;
+
+    patrol->rounds.ended = patrol->rounds.begun;
+    patrol->last_scan = loop_wall_clock_seconds();
+    timer_start(&patrol->timer, patrol_is_awaited(patrol) ? 0 : pause);
+    event_emit(steward, &(struct event_fields){.event = "scanned"});
+    inflow_store_checked(steward->inflow);
+}
+
+static void take_page(struct patrol *patrol, const char *after);
+
+/* A key that was landing meanwhile is asked for needlessly, and no harm comes of that. */
+static void looked(struct job *job)
+{
+    struct patrol *patrol = CONTAINER_OF(job, struct patrol, job);
+    struct steward *steward = patrol->steward;
+    g_autoptr(GPtrArray) page = g_steal_pointer(&patrol->page);
+
+    for (guint i = 0; i < patrol->foreign->len; i++)
+        mend_ask(steward, patrol->foreign->pdata[i]);
+    g_ptr_array_set_size(patrol->foreign, 0);
+    if (steward->stopping)
+        return;
+    if (steward->health.state != STORE_READY)
+        timer_start(&patrol->timer, UNREADY_PAUSE);
+    else if (page->len == PAGE)
+        take_page(patrol, page->pdata[PAGE - 1]);
+    else
+        end_round(patrol);
+}
+
+static void take_page(struct patrol *patrol, const char *after)
+{
+    patrol->page = catalog_list(patrol->steward->catalog, "", after, PAGE);
+    workers_submit(patrol->steward->lookers, &patrol->job, look_at_page, looked);
+}
+
+static void begin_round(void *context)
+{
+    struct patrol *patrol = context;
+    struct steward *steward = patrol->steward;
+
+    if (patrol->page || steward->stopping)
+        return;
+    if (steward->health.state != STORE_READY) {
+        timer_start(&patrol->timer, UNREADY_PAUSE);
+        return;
+    }
+    patrol->rounds.begun++;
+    event_emit(steward, &(struct event_fields){.event = "scan"});
+    take_page(patrol, NULL);
+}
+
+struct patrol *patrol_new(struct steward *steward)
+{
+    struct patrol *patrol = g_new0(struct patrol, 1);
+
+    patrol->steward = steward;
+    patrol->foreign = g_ptr_array_new();
+    timer_init(&patrol->timer, steward->loop, begin_round, patrol);
+    timer_start(&patrol->timer, 0);
+    return patrol;
+}
+
+void patrol_free(struct patrol *patrol)
+{
+    timer_stop(&patrol->timer);
+    g_ptr_array_unref(patrol->foreign);
+    g_free(patrol);
+}
+
+void patrol_request(struct patrol *patrol)
+{
+    patrol->awaited = rounds_ticket(&patrol->rounds);
+    timer_start(&patrol->timer, 0);
+}
+
+bool patrol_is_awaited(const struct patrol *patrol)
+{
+    return patrol && !rounds_served(&patrol->rounds, patrol->awaited);
+}
