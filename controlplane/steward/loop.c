@@ -105,7 +105,7 @@ static void *run_loop(void *context)
             next = errand->next;
             errand->run(errand);
         }
-        timers_run(loop);
+        timers_expire_due(loop);
         loop->end_turn(loop->context);
     }
     loop->stopped(loop->context);

@@ -15,7 +15,7 @@ int64_t timers_next_due(const struct loop *loop)
 }
 
 /* A timer that starts itself again runs in a later turn, so it cannot starve the mailbox. */
-void timers_run(struct loop *loop)
+void timers_expire_due(struct loop *loop)
 {
     int64_t now = loop_now();
 

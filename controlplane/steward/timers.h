@@ -9,4 +9,4 @@
 GSequence *loop_timers(const struct loop *loop);
 
 int64_t timers_next_due(const struct loop *loop);
-void timers_run(struct loop *loop);
+void timers_expire_due(struct loop *loop);

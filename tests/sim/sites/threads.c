@@ -113,7 +113,7 @@ static void take_turn(struct loop *loop)
         next = errand->next;
         errand->run(errand);
     }
-    timers_run(loop);
+    timers_expire_due(loop);
     loop->end_turn(loop->context);
     notice_news(loop);
     loop->ended =
