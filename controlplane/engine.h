@@ -32,10 +32,11 @@ void engine_link_changed(struct engine *engine, const char *peer, const char *re
 void engine_status(struct engine *engine, json_t *status);
 
 /*
- * Waits for a task, or for all if `task` is NULL. `done` runs once, later, on the control thread,
- * with NULL or one printable line that says what failed; the wait is then gone.
+ * Waits for a task, or for all if `task` is NULL; with `cascade`, for the sites beyond too. `done`
+ * runs once, later, on the control thread, with NULL or one printable line that says what failed;
+ * the wait is then gone.
  */
-struct engine_wait *engine_wait(struct engine *engine, const char *task,
+struct engine_wait *engine_wait(struct engine *engine, const char *task, bool cascade,
                                 void (*done)(void *context, const char *failure), void *context);
 /* `done` will not run. */
 void engine_cancel_wait(struct engine_wait *wait);
@@ -45,6 +46,11 @@ bool engine_rescan(struct engine *engine, const char *store, GError **error);
 bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error);
 /* A new object, as docs/status.md describes it; NULL also for a key that is not known. */
 json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error);
+/* For a store that accepts; see steward/conflict_list.h. Clearing is durable. */
+json_t *engine_list_conflicts(struct engine *engine, const char *store, uint64_t left,
+                              GError **error);
+bool engine_clear_conflicts(struct engine *engine, const char *store, uint64_t *cleared,
+                            GError **error);
 
 /*
  * Sets the one listener for events; NULL for none, which costs nothing. It runs on the control

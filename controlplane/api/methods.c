@@ -1,5 +1,6 @@
 #include "controlplane/api/methods.h"
 
+#include "controlplane/api/conflicts.h"
 #include "controlplane/api/events.h"
 #include "controlplane/api/restores.h"
 #include "controlplane/base/text.h"
@@ -11,33 +12,6 @@
 #include "controlplane/peer/peers.h"
 
 #include <string.h>
-
-struct request {
-    const struct api *api;
-    const struct config *config;
-    const struct entry_kind *kind; /* of a method on peers, stores or tasks */
-    struct rpc_call *call;
-    json_t *parameters;
-};
-
-static void refuse(struct rpc_call *call, const GError *error)
-{
-    rpc_fail(call, CONTROL_REFUSED, "%s", error->message);
-}
-
-/* Unpacks the parameters by jansson's `format`, and allows no others. False ends the call. */
-static bool decode(const struct request *request, const char *format, ...)
-{
-    json_error_t fault;
-    va_list arguments;
-
-    va_start(arguments, format);
-    int result = json_vunpack_ex(request->parameters, &fault, 0, format, arguments);
-    va_end(arguments);
-    if (result != 0)
-        rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "wrong parameters: %s", fault.text);
-    return result == 0;
-}
 
 /* Reads the parameters into `entry`. False frees it, and ends the call. */
 static bool decode_entry(const struct request *request, void *entry, enum entry_form form)
@@ -51,24 +25,14 @@ static bool decode_entry(const struct request *request, void *entry, enum entry_
     return false;
 }
 
-/* NULL ends the call. */
-static const void *require(const struct request *request, const struct entry_kind *kind,
-                           const char *name)
-{
-    g_autoptr(GError) error = NULL;
-    const void *entry = config_require(kind, request->config, name, &error);
-
-    if (!entry)
-        refuse(request->call, error);
-    return entry;
-}
-
 /* The entry that a method with no other parameter names. NULL ends the call. */
 static const void *decode_name(const struct request *request)
 {
     const char *name;
 
-    return decode(request, "{ss!}", "name", &name) ? require(request, request->kind, name) : NULL;
+    return request_decode(request, "{ss!}", "name", &name)
+               ? request_require(request, request->kind, name)
+               : NULL;
 }
 
 /* The bytes that `text` stands for, to be g_free()d. NULL ends the call. */
@@ -91,15 +55,8 @@ static char *decode_key(const struct request *request, const struct store_config
     char *key = path ? config_key_of(store, path, &error) : NULL;
 
     if (error)
-        refuse(request->call, error);
+        request_refuse(request, error);
     return key;
-}
-
-static bool decode_optional_task(const struct request *request, const char **task)
-{
-    *task = NULL;
-    return decode(request, "{s?s!}", "task", task) &&
-           (!*task || require(request, &task_entries, *task));
 }
 
 static void reply_with_entry(const struct request *request, const void *entry, const GError *error)
@@ -107,7 +64,7 @@ static void reply_with_entry(const struct request *request, const void *entry, c
     if (entry)
         rpc_reply(request->call, entry_to_json(request->kind, entry, ENTRY_SHOWN));
     else
-        refuse(request->call, error);
+        request_refuse(request, error);
 }
 
 static void on_added(void *context, const void *entry, const GError *error)
@@ -136,7 +93,7 @@ static void handle_add(const struct request *request)
 
 static void handle_list(const struct request *request)
 {
-    if (decode(request, "{!}"))
+    if (request_decode(request, "{!}"))
         rpc_reply(request->call, entry_list_to_json(request->kind, request->config, ENTRY_SHOWN));
 }
 
@@ -144,8 +101,9 @@ static void handle_set(const struct request *request)
 {
     g_autoptr(GError) error = NULL;
     const char *name;
-    const void *before =
-        decode(request, "{ss}", "name", &name) ? require(request, request->kind, name) : NULL;
+    const void *before = request_decode(request, "{ss}", "name", &name)
+                             ? request_require(request, request->kind, name)
+                             : NULL;
 
     if (!before)
         return;
@@ -163,12 +121,12 @@ static void handle_remove(const struct request *request)
     g_autoptr(GError) error = NULL;
     const char *name;
 
-    if (!decode(request, "{ss!}", "name", &name))
+    if (!request_decode(request, "{ss!}", "name", &name))
         return;
     if (settings_remove(request->api->settings, request->kind, name, &error))
         rpc_reply(request->call, json_pack("{ss}", "removed", name));
     else
-        refuse(request->call, error);
+        request_refuse(request, error);
 }
 
 static void handle_reset(const struct request *request)
@@ -189,7 +147,7 @@ static void handle_rescan(const struct request *request)
     if (engine_rescan(request->api->engine, store->name, &error))
         rpc_reply(request->call, json_pack("{ss}", "rescanning", store->name));
     else
-        refuse(request->call, error);
+        request_refuse(request, error);
 }
 
 /* Returns the task as stored, or NULL. */
@@ -222,7 +180,7 @@ static void handle_resume(const struct request *request)
     const char *name;
     int confirming = false;
 
-    if (!decode(request, "{ss s?b!}", "name", &name, "confirm_deletes", &confirming))
+    if (!request_decode(request, "{ss s?b!}", "name", &name, "confirm_deletes", &confirming))
         return;
 
     const struct task_config *task = config_require(&task_entries, request->config, name, &error);
@@ -241,10 +199,10 @@ static void handle_stat(const struct request *request)
     const char *name;
     const char *path;
 
-    if (!decode(request, "{ss ss!}", "store", &name, "key", &path))
+    if (!request_decode(request, "{ss ss!}", "store", &name, "key", &path))
         return;
 
-    const struct store_config *store = require(request, &store_entries, name);
+    const struct store_config *store = request_require(request, &store_entries, name);
     g_autofree char *key = store ? decode_key(request, store, "key", path) : NULL;
     if (!key)
         return;
@@ -253,13 +211,13 @@ static void handle_stat(const struct request *request)
     if (facts)
         rpc_reply(request->call, facts);
     else
-        refuse(request->call, error);
+        request_refuse(request, error);
 }
 
 /* NULL ends the call. */
 static const struct store_config *require_history(const struct request *request, const char *name)
 {
-    const struct store_config *store = require(request, &store_entries, name);
+    const struct store_config *store = request_require(request, &store_entries, name);
 
     if (!store || store->accept[0])
         return store;
@@ -276,8 +234,8 @@ static void handle_restore(const struct request *request)
     const char *given_to;
     json_int_t at;
 
-    if (!decode(request, "{ss s?s sI ss!}", "store", &name, "prefix", &given_prefix, "at", &at,
-                "to", &given_to))
+    if (!request_decode(request, "{ss s?s sI ss!}", "store", &name, "prefix", &given_prefix, "at",
+                        &at, "to", &given_to))
         return;
 
     const struct store_config *store = require_history(request, name);
@@ -293,13 +251,13 @@ static void handle_restore(const struct request *request)
 
 static void handle_events(const struct request *request)
 {
-    if (decode(request, "{!}"))
+    if (request_decode(request, "{!}"))
         events_subscribe(request->api->events, request->call);
 }
 
 static void handle_id(const struct request *request)
 {
-    if (decode(request, "{!}"))
+    if (request_decode(request, "{!}"))
         rpc_reply(request->call, json_pack("{ss ss}", "site", request->config->site, "key",
                                            request->api->own_key));
 }
@@ -315,9 +273,10 @@ static void keep_only_task(json_t *status, const char *name)
 
 static void handle_status(const struct request *request)
 {
-    const char *task;
+    const char *task = NULL;
 
-    if (!decode_optional_task(request, &task))
+    if (!request_decode(request, "{s?s!}", "task", &task) ||
+        (task && !request_require(request, &task_entries, task)))
         return;
 
     g_autofree char *nic = text_escape(request->api->nic);
@@ -345,11 +304,14 @@ static void cancel_wait(void *wait)
 
 static void handle_wait(const struct request *request)
 {
-    const char *task;
+    const char *task = NULL;
+    int cascade = false;
 
-    if (decode_optional_task(request, &task))
-        rpc_on_cancel(request->call, cancel_wait,
-                      engine_wait(request->api->engine, task, on_wait_done, request->call));
+    if (request_decode(request, "{s?s s?b!}", "task", &task, "cascade", &cascade) &&
+        (!task || request_require(request, &task_entries, task)))
+        rpc_on_cancel(
+            request->call, cancel_wait,
+            engine_wait(request->api->engine, task, cascade, on_wait_done, request->call));
 }
 
 static const struct method {
@@ -379,6 +341,7 @@ static const struct method {
     {"restore", handle_restore, NULL},
     {"status", handle_status, NULL},
     {"wait", handle_wait, NULL},
+    {"conflicts", handle_conflicts, NULL},
 };
 
 void api_handle(void *context, struct rpc_call *call, const char *method, json_t *parameters)

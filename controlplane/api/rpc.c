@@ -77,12 +77,17 @@ static void on_drained(void *context)
     call->drained(call->context);
 }
 
+void rpc_on_drained(struct rpc_call *call, void (*drained)(void *context))
+{
+    call->drained = drained;
+    line_on_drained(call->client, on_drained);
+}
+
 void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *context))
 {
     g_autofree char *text = answer_text(call->id ? call->id : json_null(), "result", result);
 
-    call->drained = drained;
-    line_on_drained(call->client, on_drained);
+    rpc_on_drained(call, drained);
     if (call->id)
         line_send(call->client, text);
 }

@@ -45,6 +45,9 @@ void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *c
  */
 void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *context));
 
+/* Only that last part, for a call whose notifications come before its answer. */
+void rpc_on_drained(struct rpc_call *call, void (*drained)(void *context));
+
 /* One text may go to many. The caller g_free()s it. */
 char *rpc_notification(const char *method, json_t *parameters);
 /* Always queues, so the caller must mind rpc_backlog(), the bytes that have not yet left. */

@@ -4,6 +4,12 @@ enum {
     KEPT_AS_MAX = 2 * KEY_MAX
 };
 
+static void conflict_row(struct row *row, const struct catalog *catalog, uint64_t number)
+{
+    row_begin(row, catalog->store, TABLE_CONFLICTS);
+    row_add_number(row, UINT64_MAX - (number - 1));
+}
+
 void conflict_add(struct catalog *catalog, const struct conflict *conflict)
 {
     uint8_t buffer[KEY_MAX + KEPT_AS_MAX + 4 * CODEC_NUMBER_MAX];
@@ -14,8 +20,7 @@ void conflict_add(struct catalog *catalog, const struct conflict *conflict)
     encode_string(&value, conflict->kept_as);
     encode_number(&value, conflict->cause);
     encode_number(&value, conflict->time);
-    row_begin(&row, catalog->store, TABLE_CONFLICTS);
-    row_add_number(&row, UINT64_MAX - catalog->totals.conflicts++);
+    conflict_row(&row, catalog, ++catalog->totals.conflicts);
     catalog->totals_changed = true;
     batch_put(catalog->batch, &row, &value);
 }
@@ -38,14 +43,36 @@ static bool visit_conflict_row(void *context, struct decoder *name, struct decod
     return conflicts->visit(conflicts->context, &conflict);
 }
 
-void conflicts_visit(struct catalog *catalog,
-                     bool (*visit)(void *context, const struct conflict *conflict), void *context)
+void conflicts_visit_first(struct catalog *catalog, uint64_t count,
+                           bool (*visit)(void *context, const struct conflict *conflict),
+                           void *context)
 {
     struct conflict_visit conflicts = {visit, context};
     struct row row;
 
+    if (count == 0)
+        return;
+    conflict_row(&row, catalog, count);
+    catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), visit_conflict_row,
+                       &conflicts);
+}
+
+void conflicts_visit(struct catalog *catalog,
+                     bool (*visit)(void *context, const struct conflict *conflict), void *context)
+{
+    conflicts_visit_first(catalog, catalog->totals.conflicts, visit, context);
+}
+
+/* The count goes first: rows beyond it, which a crash may leave, are never visited. */
+void conflicts_clear(struct catalog *catalog)
+{
+    struct row row;
+
+    catalog->totals.conflicts = 0;
+    catalog->totals_changed = true;
     row_begin(&row, catalog->store, TABLE_CONFLICTS);
-    catalog_visit_rows(catalog, &row, row.length, visit_conflict_row, &conflicts);
+    catalog_delete_rows(catalog, &row);
+    catalog_commit(catalog);
 }
 
 const char *conflict_cause_text(enum conflict_cause cause)

@@ -17,4 +17,12 @@ void conflict_add(struct catalog *catalog, const struct conflict *conflict);
 void conflicts_visit(struct catalog *catalog,
                      bool (*visit)(void *context, const struct conflict *conflict), void *context);
 
+/* The same for the first `count` that were added, of the total at most. */
+void conflicts_visit_first(struct catalog *catalog, uint64_t count,
+                           bool (*visit)(void *context, const struct conflict *conflict),
+                           void *context);
+
+/* Empties the list. */
+void conflicts_clear(struct catalog *catalog);
+
 const char *conflict_cause_text(enum conflict_cause cause);

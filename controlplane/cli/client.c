@@ -9,6 +9,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+enum {
+    QUESTION_MICROSECONDS = 30 * G_USEC_PER_SEC
+};
+
 static int connect_in(int fd, const char *home)
 {
     int home_fd = open(home, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -75,8 +79,8 @@ bool client_send(struct client *client, const char *method, json_t *parameters, 
     return true;
 }
 
-/* Sets `*value` to that member of the first message, if it is whole. */
-static bool take_message(struct client *client, const char *member, json_t **value, GError **error)
+/* Sets `*value` to the result or the parameters of the first message, if it is whole. */
+static bool take_message(struct client *client, json_t **value, bool *is_answer, GError **error)
 {
     const char *start = client->input->str + client->taken;
     const char *end = memchr(start, '\n', client->input->len - client->taken);
@@ -89,7 +93,8 @@ static bool take_message(struct client *client, const char *member, json_t **val
     client->taken += end + 1 - start;
     if (json_is_string(refusal))
         return fail(error, EXIT_FAILED, "%s", json_string_value(refusal));
-    *value = json_incref(json_object_get(message, member));
+    *is_answer = !json_object_get(message, "method");
+    *value = json_incref(json_object_get(message, *is_answer ? "result" : "params"));
     return *value || fail(error, EXIT_FAILED,
                           "cannot understand the daemon; use the spate that came with it");
 }
@@ -109,23 +114,25 @@ static bool receive(struct client *client)
 
 bool client_read(struct client *client, json_t **result, GError **error)
 {
+    bool is_answer;
+
     if (!receive(client))
         return fail(error, EXIT_NO_DAEMON,
                     "the daemon stopped before it answered; start it, and try again");
-    return take_message(client, "result", result, error);
+    return take_message(client, result, &is_answer, error);
 }
 
-json_t *client_next_notification(struct client *client, GError **error)
+json_t *client_next_message(struct client *client, bool *is_answer, GError **error)
 {
-    json_t *parameters = NULL;
+    json_t *value = NULL;
 
-    while (take_message(client, "params", &parameters, error) && !parameters) {
+    while (take_message(client, &value, is_answer, error) && !value) {
         if (!receive(client)) {
             fail(error, EXIT_NO_DAEMON, "the daemon stopped; start it, and try again");
             break;
         }
     }
-    return parameters;
+    return value;
 }
 
 struct client *client_poll(struct client *first, struct client *second, int64_t deadline)
@@ -142,6 +149,11 @@ struct client *client_poll(struct client *first, struct client *second, int64_t 
             return fds[0].revents ? first : second;
     } while (left > 0);
     return NULL;
+}
+
+int64_t client_question_deadline(void)
+{
+    return g_get_monotonic_time() + QUESTION_MICROSECONDS;
 }
 
 json_t *client_call(const char *home, const char *method, json_t *parameters, int64_t deadline,

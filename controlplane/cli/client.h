@@ -25,11 +25,14 @@ bool client_send(struct client *client, const char *method, json_t *parameters, 
 /* Reads what has come, and blocks only if nothing has. Sets `*result` once the answer is whole. */
 bool client_read(struct client *client, json_t **result, GError **error);
 
-/* After the answer: blocks for the next notification, and returns its parameters or NULL. */
-json_t *client_next_notification(struct client *client, GError **error);
+/* Blocks for the next message. Returns the result, or a notification's parameters, or NULL. */
+json_t *client_next_message(struct client *client, bool *is_answer, GError **error);
 
 /* The first of the clients that has input, or NULL at the deadline. `second` may be NULL. */
 struct client *client_poll(struct client *first, struct client *second, int64_t deadline);
+
+/* For a call that only asks, and is made now. */
+int64_t client_question_deadline(void);
 
 /* Connects, calls, and returns the result or NULL. */
 json_t *client_call(const char *home, const char *method, json_t *parameters, int64_t deadline,

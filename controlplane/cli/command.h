@@ -43,6 +43,8 @@ enum {
     OPTIONS_MAX = 12,
 };
 
+struct invocation;
+
 struct command {
     const char *name; /* one word, or two */
     const char *summary;
@@ -50,7 +52,9 @@ struct command {
     struct argument arguments[ARGUMENTS_MAX + 1];
     const struct command_option *options[OPTIONS_MAX + 1];
     void (*print)(const json_t *result); /* NULL for a command that says nothing when done */
-    bool takes_long;                     /* though it prints */
+    /* In place of a plain call. Returns the result; or NULL, also if it has printed it itself. */
+    json_t *(*run)(const struct invocation *invocation, GError **error);
+    bool takes_long; /* though it prints */
 };
 
 /* Ends with one that has no name. */

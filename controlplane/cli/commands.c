@@ -1,5 +1,8 @@
 #include "controlplane/cli/command.h"
+#include "controlplane/cli/conflicts.h"
+#include "controlplane/cli/events.h"
 #include "controlplane/cli/print.h"
+#include "controlplane/cli/wait.h"
 
 static const struct command_option key = {
     .name = "key",
@@ -106,6 +109,18 @@ static const struct command_option to = {
     .argument = {"PATH", "to", VALUE_PATH},
     .help = "A new directory, outside every store",
     .required = true,
+};
+static const struct command_option cascade = {
+    .name = "cascade",
+    .argument = {NULL, "cascade", VALUE_CONSTANT},
+    .help = "Also wait for the sites that the targets send on to",
+    .constant = "true",
+};
+static const struct command_option clear = {
+    .name = "clear",
+    .argument = {NULL, "clear", VALUE_CONSTANT},
+    .help = "Empty the list. No file is deleted",
+    .constant = "true",
 };
 
 /* `store set` takes these only for the daemon to say which command does that. */
@@ -302,7 +317,19 @@ const struct command commands[] = {
             "that refuses, or a missing root; and, naming keys, when only keys that cannot be\n"
             "copied remain. Without TASK it waits for all tasks.",
         .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
-        .options = {&timeout},
+        .options = {&cascade, &timeout},
+        .run = wait_for_targets,
+    },
+    {
+        .name = "conflicts",
+        .summary = "List what a store has kept aside, where, and why",
+        .details =
+            "The newest comes first. What is kept aside is plain files, which never expire: copy\n"
+            "back what you want, and delete the rest yourself.",
+        .arguments = {{"STORE", "store", VALUE_TEXT}},
+        .options = {&clear},
+        .print = print_cleared,
+        .run = list_conflicts,
     },
     {
         .name = "stat",
@@ -318,6 +345,7 @@ const struct command commands[] = {
         .details =
             "Runs until it is interrupted or the daemon stops. With --json each line is a JSON\n"
             "text. A reader that is too slow loses events, and a `dropped` event says how many.",
+        .run = follow_events,
     },
     {
         .name = "restore",

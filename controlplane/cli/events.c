@@ -45,21 +45,19 @@ static char *line_for(const json_t *event, bool as_json)
     return text_printable(line->str);
 }
 
-void follow_events(const struct invocation *invocation, GError **error)
+json_t *follow_events(const struct invocation *invocation, GError **error)
 {
     g_autoptr(owned_client) client = client_connect(invocation->home, error);
-    json_auto_t *subscribed = NULL;
     bool going = client && client_send(client, "events", invocation->parameters, error);
 
-    while (going && !subscribed)
-        going = client_read(client, &subscribed, error);
     while (going) {
-        json_auto_t *event = client_next_notification(client, error);
-        if (!event)
-            return;
+        bool is_answer;
+        json_auto_t *event = client_next_message(client, &is_answer, error);
+        g_autofree char *line = event && !is_answer ? line_for(event, invocation->json) : NULL;
 
-        g_autofree char *line = line_for(event, invocation->json);
-        puts(line);
-        going = flush_output(error);
+        if (line)
+            puts(line);
+        going = event && flush_output(error);
     }
+    return NULL;
 }

@@ -24,6 +24,18 @@ const char *key_of(const json_t *object, const char *name)
     return *key ? key : ".";
 }
 
+int64_t seconds_of(const json_t *object, const char *name)
+{
+    g_autoptr(GDateTime) time = g_date_time_new_from_iso8601(text_of(object, name), NULL);
+
+    return time ? g_date_time_to_unix(time) : 0;
+}
+
+struct moment_text local_time_of(const json_t *object, const char *name)
+{
+    return moment_format(seconds_of(object, name));
+}
+
 const json_t *element_of(const json_t *object, const char *name, size_t index)
 {
     return json_array_get(json_object_get(object, name), index);

@@ -1,6 +1,8 @@
 /* Reading the daemon's answers. What is missing reads as empty or zero. */
 #pragma once
 
+#include "controlplane/base/moment.h"
+
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
@@ -10,6 +12,9 @@ double number_of(const json_t *object, const char *name);
 bool flag_of(const json_t *object, const char *name);
 /* As text_of(), but the root is a dot. */
 const char *key_of(const json_t *object, const char *name);
+/* A time in ISO 8601, as seconds since 1970; and for people. */
+int64_t seconds_of(const json_t *object, const char *name);
+struct moment_text local_time_of(const json_t *object, const char *name);
 
 /* The elements of an array, to loop over. NULL past its end. */
 const json_t *element_of(const json_t *object, const char *name, size_t index);

@@ -3,32 +3,20 @@
 #include "controlplane/base/version.h"
 #include "controlplane/cli/client.h"
 #include "controlplane/cli/command.h"
-#include "controlplane/cli/events.h"
-#include "controlplane/cli/wait.h"
 
 #include <string.h>
-
-enum {
-    QUESTION_MICROSECONDS = 30 * G_USEC_PER_SEC
-};
 
 static json_t *call(const struct invocation *invocation, GError **error)
 {
     const struct command *command = invocation->command;
     g_autofree char *method = g_strdelimit(g_strdup(command->name), " ", '.');
 
-    if (strcmp(method, "wait") == 0)
-        return wait_for_targets(invocation, error);
-    if (strcmp(method, "events") == 0) {
-        follow_events(invocation, error);
-        return NULL;
-    }
+    if (command->run)
+        return command->run(invocation, error);
     /* Giving up on a change would leave it unknown whether it was made. */
-    return client_call(invocation->home, method, invocation->parameters,
-                       command->print && !command->takes_long
-                           ? g_get_monotonic_time() + QUESTION_MICROSECONDS
-                           : NO_DEADLINE,
-                       error);
+    return client_call(
+        invocation->home, method, invocation->parameters,
+        command->print && !command->takes_long ? client_question_deadline() : NO_DEADLINE, error);
 }
 
 static void print_json(const json_t *result)

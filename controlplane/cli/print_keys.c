@@ -1,4 +1,3 @@
-#include "controlplane/base/moment.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/units.h"
 #include "controlplane/cli/fields.h"
@@ -48,11 +47,10 @@ void print_key(const json_t *facts)
 
 void print_restored(const json_t *restored)
 {
-    g_autoptr(GDateTime) at = g_date_time_new_from_iso8601(text_of(restored, "at"), NULL);
     g_autofree char *to = text_printable(text_of(restored, "to"));
 
     printf("Restored %s as of %s to %s: %s, %s\n", text_of(restored, "store"),
-           at ? moment_format(g_date_time_to_unix(at)).text : "?", to,
+           local_time_of(restored, "at").text, to,
            count_of(number_of(restored, "keys"), "key").text,
            units_size(number_of(restored, "bytes")).text);
 }

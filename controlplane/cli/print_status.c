@@ -83,6 +83,9 @@ static void add_store(struct table *table, const json_t *store)
               size_of(store, "free_bytes").text, text_of(store, "location"));
     note_reason(table, store);
     note_feed(table, store);
+    if (number_of(store, "foreign") > 0)
+        table_note(table, "%s changed by hand, to be mended by its masters",
+                   count_of(number_of(store, "foreign"), "key").text);
     note_counters(table, store, "refused", "refused");
     note_losses(table, store);
     for (size_t i = 0; (conflict = element_of(store, "recent_conflicts", i)); i++)
@@ -134,6 +137,8 @@ static void add_task(struct table *table, const json_t *task)
                   size_of(target, "pending_bytes").text,
                   units_time(number_of(target, "lag_seconds")).text);
         note_reason(table, target);
+        if (*text_of(target, "beyond"))
+            table_note(table, "lagging beyond it: %s", text_of(target, "beyond"));
         note_holds(table, task, target);
         note_keys(table, target, "parked", "parked_keys", "parked, to be tried again");
         note_keys(table, target, "superseded", "superseded_keys", "newer at the target");

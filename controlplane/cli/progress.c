@@ -23,7 +23,7 @@ bool progress_is_wanted(void)
     return isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-/* Also points `*troubled` at the first target that cannot go on. */
+/* Also points `*troubled` at the first target that cannot go on, or beyond which a site lags. */
 static struct totals add_up(const json_t *status, const json_t **troubled)
 {
     struct totals totals = {0};
@@ -36,7 +36,7 @@ static struct totals add_up(const json_t *status, const json_t **troubled)
             totals.done_bytes += number_of(target, "done_bytes");
             totals.pending_keys += number_of(target, "pending_keys");
             totals.pending_bytes += number_of(target, "pending_bytes");
-            if (!*troubled && *text_of(target, "reason"))
+            if (!*troubled && (*text_of(target, "reason") || *text_of(target, "beyond")))
                 *troubled = target;
         }
     }
@@ -84,20 +84,32 @@ void progress_show(struct progress *progress, const json_t *status)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     const json_t *troubled = NULL;
-    struct winsize window = {0};
 
     record(progress, add_up(status, &troubled));
-    if (troubled)
-        g_string_printf(line, "%s is %s  ", text_of(troubled, "target"),
-                        text_of(troubled, "state"));
-    describe(progress, line);
-    /* A line that wrapped could not be drawn over. */
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s" ERASE_REST, window.ws_col > 0 ? window.ws_col - 1 : 79, line->str);
+    if (troubled && !*text_of(troubled, "reason")) {
+        g_string_printf(line, "lagging: %s", text_of(troubled, "beyond"));
+    } else {
+        if (troubled)
+            g_string_printf(line, "%s is %s  ", text_of(troubled, "target"),
+                            text_of(troubled, "state"));
+        describe(progress, line);
+    }
+    progress_draw(line->str);
 }
 
-void progress_erase(const struct progress *progress)
+/* A line that wrapped could not be drawn over. No character is wider than its bytes. */
+void progress_draw(const char *line)
 {
-    if (progress->drawn)
-        fputs("\r" ERASE_REST, stderr);
+    struct winsize window = {0};
+    const char *end;
+
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
+    g_utf8_validate_len(line, MIN(strlen(line), window.ws_col > 0 ? window.ws_col - 1U : 79U),
+                        &end);
+    fprintf(stderr, "\r%.*s" ERASE_REST, (int)(end - line), line);
+}
+
+void progress_erase(void)
+{
+    fputs("\r" ERASE_REST, stderr);
 }

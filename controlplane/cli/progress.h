@@ -25,4 +25,6 @@ struct progress {
 
 bool progress_is_wanted(void);
 void progress_show(struct progress *progress, const json_t *status);
-void progress_erase(const struct progress *progress);
+/* Any printable line in place of the last, cut to the terminal's width. */
+void progress_draw(const char *line);
+void progress_erase(void);

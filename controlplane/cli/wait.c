@@ -38,6 +38,20 @@ static void describe_target(GString *text, const json_t *task, const json_t *tar
     g_string_append(text, "; ");
 }
 
+static void describe_lagging(GString *text, const json_t *task, const json_t *target)
+{
+    if (strcmp(text_of(target, "state"), "in-sync") != 0)
+        describe_target(text, task, target);
+    if (*text_of(target, "beyond"))
+        g_string_append_printf(text, "beyond %s, %s; ", text_of(target, "target"),
+                               text_of(target, "beyond"));
+}
+
+static bool is_lagging(const json_t *target)
+{
+    return strcmp(text_of(target, "state"), "in-sync") != 0 || *text_of(target, "beyond");
+}
+
 static void describe_outstanding(GString *text, const json_t *status)
 {
     const json_t *task;
@@ -46,8 +60,8 @@ static void describe_outstanding(GString *text, const json_t *status)
 
     for (size_t i = 0; (task = element_of(status, "tasks", i)); i++)
         for (size_t j = 0; (target = element_of(task, "targets", j)); j++)
-            if (strcmp(text_of(target, "state"), "in-sync") != 0 && count++ < TARGETS_NAMED)
-                describe_target(text, task, target);
+            if (is_lagging(target) && count++ < TARGETS_NAMED)
+                describe_lagging(text, task, target);
     if (count > TARGETS_NAMED)
         g_string_append_printf(text, "and %u more; ", count - TARGETS_NAMED);
     if (count == 0)
@@ -55,11 +69,18 @@ static void describe_outstanding(GString *text, const json_t *status)
     g_string_append(text, "the work goes on, see `spate status`");
 }
 
+static json_t *status_parameters(const struct invocation *invocation)
+{
+    return json_pack("{sO*}", "task", json_object_get(invocation->parameters, "task"));
+}
+
+/* What lags beyond a target is known only while the wait's connection is open. */
 static bool fail_in_time(const struct invocation *invocation, GError **error)
 {
     g_autoptr(GString) text = g_string_new(NULL);
     g_autoptr(GError) cause = NULL;
-    json_auto_t *status = client_call(invocation->home, "status", invocation->parameters,
+    json_auto_t *parameters = status_parameters(invocation);
+    json_auto_t *status = client_call(invocation->home, "status", parameters,
                                       g_get_monotonic_time() + LAST_STATUS_MICROSECONDS, &cause);
 
     if (status)
@@ -71,7 +92,9 @@ static bool fail_in_time(const struct invocation *invocation, GError **error)
 
 static void request_status(struct watcher *watcher, const struct invocation *invocation)
 {
-    client_send(watcher->client, "status", invocation->parameters, NULL);
+    json_auto_t *parameters = status_parameters(invocation);
+
+    client_send(watcher->client, "status", parameters, NULL);
     watcher->next_request = NO_DEADLINE;
 }
 
@@ -125,7 +148,8 @@ json_t *wait_for_targets(const struct invocation *invocation, GError **error)
     watcher.next_request = watcher.client ? 0 : NO_DEADLINE;
 
     json_t *result = await_answer(invocation, client, &watcher, error);
-    progress_erase(&watcher.progress);
+    if (watcher.progress.drawn)
+        progress_erase();
     client_free(watcher.client);
     return result;
 }

@@ -46,3 +46,14 @@ void *config_find(const GPtrArray *entries, const char *name)
             return entries->pdata[i];
     return NULL;
 }
+
+struct store_config *config_find_store(const struct config *config, uint64_t id)
+{
+    for (guint i = 0; i < config->stores->len; i++) {
+        struct store_config *store = config->stores->pdata[i];
+
+        if (store->id == id)
+            return store;
+    }
+    return NULL;
+}

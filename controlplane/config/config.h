@@ -89,3 +89,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_config, config_free)
 
 /* The entry of that name among a configuration's peers, stores or tasks; or NULL. */
 void *config_find(const GPtrArray *entries, const char *name);
+/* NULL if that store was removed or reset. */
+struct store_config *config_find_store(const struct config *config, uint64_t id);

@@ -2,6 +2,7 @@
 #include "controlplane/engine/state.h"
 
 #include "controlplane/steward/exchange.h"
+#include "controlplane/task/cascade.h"
 
 /* A sender learns nothing of a store that does not accept it, not even that it exists. */
 static char *refusal_for(struct engine *engine, const char *sender, const struct greeting *greeting)
@@ -33,10 +34,12 @@ static void read_stream(struct engine *engine, const struct letter *letter)
     struct steward *steward =
         posts_steward_of(engine, config_find(engine->config->stores, greeting.store));
 
-    if (steward && !refusal)
-        steward_admit(steward, letter->subject, sender, &greeting);
-    else
+    if (!steward || refusal)
         exchange_turn_away(letter->subject, refusal);
+    else if (greeting.purpose == PURPOSE_CASCADE)
+        cascade_admit(steward, letter->subject, sender);
+    else
+        steward_admit(steward, letter->subject, sender, &greeting);
 }
 
 void engine_on_stream(void *context, struct stream *stream, const char *peer, const void *greeting,

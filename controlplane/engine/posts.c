@@ -1,6 +1,7 @@
 /* Keeps a steward running for each store, and starts them anew when the catalog has failed. */
 #include "controlplane/engine/state.h"
 
+#include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 
@@ -22,15 +23,17 @@ struct steward *posts_steward_of(const struct engine *engine, const struct store
     return NULL;
 }
 
-static const struct store_config *store_of(const struct engine *engine, const struct post *post)
+struct steward *posts_require_steward(const struct engine *engine, const char *store,
+                                      GError **error)
 {
-    for (guint i = 0; i < engine->config->stores->len; i++) {
-        const struct store_config *store = engine->config->stores->pdata[i];
+    struct steward *steward = posts_steward_of(engine, config_find(engine->config->stores, store));
 
-        if (store->id == post->store)
-            return store;
+    if (!steward) {
+        error_set(error, "store %s is not running: %s", store,
+                  engine->catalog_failure ? engine->catalog_failure
+                                          : "it is still closing; try again");
     }
-    return NULL;
+    return steward;
 }
 
 static void read_events(struct engine *engine, const struct letter *letter)
@@ -53,7 +56,7 @@ static void read_steward_stopped(struct engine *engine, const struct letter *let
         if (post->steward != letter->subject)
             continue;
         steward_free(post->steward);
-        if (!store_of(engine, post))
+        if (!config_find_store(engine->config, post->store))
             database_drop_store(engine->database, post->store);
         g_ptr_array_remove_index(engine->posts, i);
         g_free(post->location);
@@ -122,7 +125,7 @@ static bool options_differ(const struct store_config *a, const struct store_conf
 
 static const char *why_to_stop(const struct engine *engine, const struct post *post)
 {
-    const struct store_config *store = store_of(engine, post);
+    const struct store_config *store = config_find_store(engine->config, post->store);
 
     if (engine->stopping)
         return "the daemon is stopping";
@@ -130,7 +133,7 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
         return engine->catalog_failure;
     if (!store || options_differ(store, &post->options) ||
         post->accepts != (store->accept[0] != NULL))
-        return "its store was changed or removed during the wait";
+        return "its store was changed or removed meanwhile";
     return NULL;
 }
 

@@ -3,6 +3,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/text.h"
+#include "controlplane/steward/conflict_list.h"
 #include "controlplane/steward/status.h"
 
 static json_t *status_of_task(const struct engine *engine, const struct task_config *task,
@@ -42,49 +43,61 @@ void engine_status(struct engine *engine, json_t *status)
     json_object_set_new(status, "tasks", tasks);
 }
 
-static struct steward *running_steward(const struct engine *engine, const char *store,
-                                       GError **error)
-{
-    struct steward *steward = posts_steward_of(engine, config_find(engine->config->stores, store));
-
-    if (!steward) {
-        error_set(error, "store %s is not running: %s", store,
-                  engine->catalog_failure ? engine->catalog_failure
-                                          : "it is still closing; try again");
-    }
-    return steward;
-}
-
 bool engine_rescan(struct engine *engine, const char *store, GError **error)
 {
-    struct steward *steward = running_steward(engine, store, error);
+    struct steward *steward = posts_require_steward(engine, store, error);
 
     if (steward)
         steward_rescan(steward);
     return steward != NULL;
 }
 
-bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)
+static bool sync_catalog(const struct engine *engine, GError **error)
 {
-    const struct task_config *config = config_find(engine->config->tasks, task);
-    struct steward *steward = running_steward(engine, config->source, error);
-
-    if (!steward)
-        return false;
-    steward_confirm_deletes(steward, task);
     return database_sync(engine->database) ||
            error_set(error, "the catalog failed: %s", database_failure(engine->database));
 }
 
+bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)
+{
+    const struct task_config *config = config_find(engine->config->tasks, task);
+    struct steward *steward = posts_require_steward(engine, config->source, error);
+
+    if (!steward)
+        return false;
+    steward_confirm_deletes(steward, task);
+    return sync_catalog(engine, error);
+}
+
 json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error)
 {
-    struct steward *steward = running_steward(engine, store, error);
+    struct steward *steward = posts_require_steward(engine, store, error);
     json_t *status = steward && strlen(key) <= KEY_MAX ? steward_stat(steward, key) : NULL;
     g_autofree char *shown = text_escape(key);
 
     if (steward && !status)
         error_set(error, "store %s knows no key %s", store, shown);
     return status;
+}
+
+json_t *engine_list_conflicts(struct engine *engine, const char *store, uint64_t left,
+                              GError **error)
+{
+    struct steward *steward = posts_require_steward(engine, store, error);
+    const struct store_config *config = config_find(engine->config->stores, store);
+
+    return steward ? conflict_list_page(steward, config->location, left) : NULL;
+}
+
+bool engine_clear_conflicts(struct engine *engine, const char *store, uint64_t *cleared,
+                            GError **error)
+{
+    struct steward *steward = posts_require_steward(engine, store, error);
+
+    if (!steward)
+        return false;
+    *cleared = conflict_list_clear(steward);
+    return sync_catalog(engine, error);
 }
 
 void engine_listen(struct engine *engine, void (*listener)(void *context, json_t *events),

@@ -25,7 +25,7 @@ struct engine {
     GPtrArray *posts;
     GHashTable *link_reasons;
     GHashTable *waits; /* by number */
-    uint64_t last_wait;
+    uint64_t last_number;
     atomic_bool listening;
     void (*listener)(void *context, json_t *events);
     void *listener_context;
@@ -50,6 +50,9 @@ void mail_read_all(evutil_socket_t unused, short events, void *context);
 
 /* NULL if the store, which may be NULL, is not running. */
 struct steward *posts_steward_of(const struct engine *engine, const struct store_config *store);
+/* The same by name, and with an error. */
+struct steward *posts_require_steward(const struct engine *engine, const char *store,
+                                      GError **error);
 /* Starts and stops stewards as the configuration and the catalog's health demand. */
 void posts_reconcile(struct engine *engine);
 bool posts_open_catalog(struct engine *engine, GError **error);

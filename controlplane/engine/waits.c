@@ -1,6 +1,8 @@
 /* A wait is done when each steward that it concerns has reported. */
 #include "controlplane/engine/state.h"
 
+#include "controlplane/task/cascade.h"
+
 struct engine_wait {
     struct engine *engine;
     uint64_t number;
@@ -42,13 +44,14 @@ static bool is_source_of(const struct config *config, const char *store, const c
     return false;
 }
 
-struct engine_wait *engine_wait(struct engine *engine, const char *task,
+struct engine_wait *engine_wait(struct engine *engine, const char *task, bool cascade,
                                 void (*done)(void *context, const char *failure), void *context)
 {
     struct engine_wait *wait = g_new(struct engine_wait, 1);
     const char *failure = NULL;
 
-    *wait = (struct engine_wait){engine, ++engine->last_wait, 1, g_string_new(NULL), done, context};
+    *wait =
+        (struct engine_wait){engine, ++engine->last_number, 1, g_string_new(NULL), done, context};
     g_hash_table_insert(engine->waits, &wait->number, wait);
     for (guint i = 0; i < engine->config->stores->len; i++) {
         const struct store_config *store = engine->config->stores->pdata[i];
@@ -58,7 +61,7 @@ struct engine_wait *engine_wait(struct engine *engine, const char *task,
             continue;
         if (steward) {
             wait->outstanding++;
-            steward_begin_wait(steward, wait->number, task);
+            (cascade ? cascade_begin_wait : steward_begin_wait)(steward, wait->number, task);
         } else {
             failure = engine->catalog_failure ? engine->catalog_failure
                                               : "a store is still closing; try again";

@@ -64,7 +64,7 @@ def test_peers(lab, site):
     "peer remove x", "peer set x --no-address", "store remove x", "store set x --privileged",
     "task remove x", "task set x --no-prefix", "status x", "wait x", "task pause x",
     "task resume x --confirm-deletes", "store rescan x", "store reset x", "stat x key",
-    "restore x --at now --to there",
+    "restore x --at now --to there", "wait x --cascade", "conflicts x",
 ])
 def test_an_unknown_name(site, line):
     assert_refused(site, line.split(), "there is no", '"x"')

@@ -13,7 +13,7 @@ COMMANDS = {
     "store add": "a /a", "store list": "", "store set": "a --privileged", "store remove": "a",
     "task add": "a b c", "task list": "", "task set": "a --no-prefix", "task remove": "a",
     "store rescan": "a", "store reset": "a", "task pause": "a", "task resume": "a",
-    "stat": "a b", "events": "", "restore": "a --at 1d --to b",
+    "stat": "a b", "events": "", "restore": "a --at 1d --to b", "conflicts": "a",
 }
 
 

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "controlplane/api/request.h"
+
+void handle_conflicts(const struct request *request);

@@ -1,0 +1,22 @@
+/* One call, as its method's handler sees it. */
+#pragma once
+
+#include "controlplane/api/rpc.h"
+#include "controlplane/config/entry.h"
+
+struct request {
+    const struct api *api;
+    const struct config *config;
+    const struct entry_kind *kind; /* of a method on peers, stores or tasks */
+    struct rpc_call *call;
+    json_t *parameters;
+};
+
+/* Unpacks the parameters by jansson's `format`. False ends the call. */
+bool request_decode(const struct request *request, const char *format, ...);
+
+/* The entry of that name. NULL ends the call. */
+const void *request_require(const struct request *request, const struct entry_kind *kind,
+                            const char *name);
+
+void request_refuse(const struct request *request, const GError *error);
