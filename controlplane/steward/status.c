@@ -7,6 +7,7 @@
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/patrol.h"
 #include "controlplane/steward/fields.h"
+#include "controlplane/task/cascade.h"
 #include "controlplane/task/trouble.h"
 
 enum {
@@ -66,6 +67,7 @@ json_t *status_of_idle_target(const char *name, const char *reason)
         "parked", 0, "parked_keys", "superseded", 0, "superseded_keys", "conflicts", 0, "dropped");
 
     field_number(status, "held_deletes", 0);
+    field_text(status, "beyond", NULL);
     field_number(status, "offers", 0);
     field_number(status, "queries", 0);
     set_state(status, reason ? "blocked" : "syncing", reason);
@@ -147,9 +149,11 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
 static json_t *status_of_target(const struct target *target, GHashTable *link_reasons)
 {
     json_t *status = status_of_idle_target(target->name, NULL);
+    g_autofree char *beyond = cascade_lagging(target);
 
     set_target_state(status, target, link_reasons);
     set_backlog(status, target);
+    field_text(status, "beyond", beyond);
     field_number(status, "held_deletes", target->held.count);
     field_number(status, "offers", target->offers);
     field_number(status, "queries", target->queries);
