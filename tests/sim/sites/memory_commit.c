@@ -5,10 +5,6 @@
 
 #include <errno.h>
 
-enum {
-    PLACEHOLDER_MODE = 01700
-};
-
 static const struct node NOTHING;
 
 /* Users keep out of an op under way, as the real store's own tests cover such races. */
@@ -240,7 +236,8 @@ void memory_commit(struct store *store, struct store_op *const *ops, size_t coun
 
         if (op->error)
             continue;
-        moment(MOMENT_PUBLISHING, op->link_key && roll_percent(50) ? slot_of(op->link_key) : slot);
+        moment(MOMENT_PUBLISHING,
+               op->kind == STORE_MOVE && roll_percent(50) ? slot_of(op->link_key) : slot);
         op->error = commit(disk, op, slot);
         if (!op->error)
             op->landed = tree_item(&disk->tree, slot);

@@ -48,14 +48,15 @@ static void read_offer(struct tap *tap, const char *way, const struct offer *off
 
     tap->offers[offer->number % OFFERS_REMEMBERED].slot = slot_of(offer->key);
     tap->offers[offer->number % OFFERS_REMEMBERED].is_queried = false;
-    trace(way, "offer /%s: %s %o, %s after %s%s%s (%s %" G_GUINT64_FORMAT ")", offer->key,
+    trace(way, "offer /%s: %s %o, %s after %s%s%s%s (%s %" G_GUINT64_FORMAT ")", offer->key,
           type_text(offer->attributes.type), offer->attributes.mode,
           version_text(&pedigree->version), version_text(&pedigree->parent),
-          pedigree->solo ? ", solo" : "", offer->link.group ? ", linked" : "", tap->lane,
-          offer->number);
+          pedigree->solo ? ", solo" : "", offer->is_final ? ", final" : "",
+          offer->link.group ? ", linked" : "", tap->lane, offer->number);
     if (offer->move.from)
-        trace(way, "      moved from /%s at %s%s", offer->move.from,
-              version_text(&offer->move.version), offer->move.intact ? ", intact" : "");
+        trace(way, "      moved from /%s at %s, gone at %s%s", offer->move.from,
+              version_text(&offer->move.tombstone.parent),
+              version_text(&offer->move.tombstone.version), offer->move.intact ? ", intact" : "");
 }
 
 static void read_acknowledgement(const char *way, const char *key, const struct note *note)
