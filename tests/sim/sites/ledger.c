@@ -128,6 +128,9 @@ void ledger_spate_discards(const struct disk *disk, int slot, const struct conte
 
     if (!is_in_use(disk) || !content || content == successor || (content->left & slot_bit(slot)))
         return;
+    /* A site's later versions pass for descendants of its own that lost a conflict there. */
+    if (g_hash_table_contains(ledger.kept_aside, content))
+        return;
     /* A name that was given by hand to what a master sent is no write. */
     if (!content->hand_made && (ledger.hand_made[disk->site->number] & slot_bit(slot)))
         return;

@@ -50,8 +50,7 @@ static bool has_later_version(const struct task_ends *ends, int slot)
 static bool keeps_later_change(const struct task_ends *ends, int slot)
 {
     bool is_untold_delete = !plan_has(WITH_DELETES) && (ledger.vacated & slot_bit(slot)) &&
-                            node_at(ends->slave, slot)->type == ITEM_ABSENT &&
-                            (ledger.writers != 1 || ledger.lost_state != 0);
+                            node_at(ends->slave, slot)->type == ITEM_ABSENT;
 
     return (may_be_ahead(ends) || is_untold_delete) && has_later_version(ends, slot);
 }
