@@ -38,21 +38,34 @@ static bool may_be_ahead(const struct task_ends *ends)
     return ledger.lost_state != 0 && !plan.reaches[slave][master];
 }
 
-static bool has_later_version(const struct task_ends *ends, int slot)
+/* Where deletes do not travel, a site that knows of one passes on no version up to it. */
+static bool meets_untold_delete(int slot, const struct version *version)
 {
-    struct record sent = site_record(ends->master, slot);
-    struct record held = site_record(ends->slave, slot);
+    if (plan_has(WITH_DELETES) || !(ledger.vacated & slot_bit(slot)))
+        return false;
+    for (const struct site *site = sites.at; site < sites.at + plan.sites; site++) {
+        struct record record = site_record(site, slot);
 
-    return version_compare(&held.pedigree.version, &sent.pedigree.version) > 0;
+        if (record_is_tombstone(&record) && version_compare(&record.pedigree.version, version) >= 0)
+            return true;
+    }
+    return false;
 }
 
-/* Where deletes do not travel, the master never hears of one that the slave knows of. */
 static bool keeps_later_change(const struct task_ends *ends, int slot)
 {
-    bool is_untold_delete = !plan_has(WITH_DELETES) && (ledger.vacated & slot_bit(slot)) &&
-                            node_at(ends->slave, slot)->type == ITEM_ABSENT;
+    struct version sent = site_record(ends->master, slot).pedigree.version;
+    struct version held = site_record(ends->slave, slot).pedigree.version;
 
-    return (may_be_ahead(ends) || is_untold_delete) && has_later_version(ends, slot);
+    return version_compare(&held, &sent) > 0 &&
+           (may_be_ahead(ends) || meets_untold_delete(slot, &held));
+}
+
+/* Nor does it pass on what it still holds of a key that it knows to be deleted. */
+static bool is_left_over(const struct site *site, int slot)
+{
+    return !plan_has(WITH_DELETES) && (ledger.vacated & slot_bit(slot)) &&
+           (site_record(site, slot).flags & RECORD_LEFTOVER);
 }
 
 /* The key cannot land, since the slave rightly has no directory above it. It stays parked. */
@@ -69,7 +82,8 @@ static bool may_differ(const struct task_ends *ends, int slot)
 {
     const struct site *slave = ends->slave;
 
-    if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot))
+    if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
+        is_left_over(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
