@@ -306,6 +306,7 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
     plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &old);
+    arrival->change.op.spares_writers = steward->mints;
     return check_path(examiner, arrival, lookup->obstacle);
 }
 

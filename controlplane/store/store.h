@@ -125,7 +125,13 @@ struct store_op {
     struct item expected;   /* what was judged; anything else found there is kept aside */
     bool keep_displaced;    /* keep it aside even if it is what was judged */
     bool deletes_displaced; /* see `commit` */
-    bool clear_path;        /* keep aside a file that stands where a parent must go */
+    /*
+     * What a program writes to a file after its name has gone is lost. So `stage` fails with
+     * -EAGAIN while one has the file open for writing, and `commit` keeps it aside if one has
+     * opened it since.
+     */
+    bool spares_writers;
+    bool clear_path; /* keep aside a file that stands where a parent must go */
 
     void *staged;       /* the store's */
     struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */

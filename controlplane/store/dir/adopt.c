@@ -1,9 +1,8 @@
 #include "controlplane/store/dir/adopt.h"
 
 #include "controlplane/store/dir/steady.h"
+#include "controlplane/store/dir/writers.h"
 
-#include <linux/magic.h>
-#include <signal.h>
 #include <unistd.h>
 
 static struct dressing dressing_for(const struct visit *visit, const struct store_op *op)
@@ -54,14 +53,7 @@ static int adopt_with_new_time(struct visit *visit, struct store_op *op, int fd)
 {
     struct statx state;
     int leased = steady_open_file(visit, op->key, &op->expected.fingerprint, &state);
-    int result = 0;
-    /* A server grants leases at its pleasure, so its refusal tells nothing. FUSE's are the
-     * kernel's. */
-    bool by_server = visit->store->store.is_remote && visit->root.disk.f_type != FUSE_SUPER_MAGIC;
-    /* A waiting writer raises a signal: one that is ignored by default. */
-    if (leased >= 0 && fcntl(leased, F_SETSIG, SIGURG) == 0 &&
-        fcntl(leased, F_SETLEASE, F_RDLCK) < 0 && errno == EAGAIN && !by_server)
-        result = -EAGAIN;
+    int result = leased >= 0 ? writers_keep_out(visit, leased) : 0;
     result = steady_confirm(fd, &op->expected.fingerprint, false, &state, result);
     if (result == 0)
         result = adopt_file(visit, op, fd, &state);

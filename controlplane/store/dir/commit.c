@@ -110,6 +110,7 @@ static int commit_removal(struct visit *visit, struct store_op *op)
 static int commit(struct visit *visit, struct store_op *op)
 {
     visit_use_shard(visit, op->staged ? op_state_of(op)->shard : 0);
+    visit->spares_writers = op->spares_writers;
     if (op->kind == STORE_PUT)
         return publish(visit, op, &op_state_of(op)->content);
     int result = stage_check_op(op);

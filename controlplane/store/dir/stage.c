@@ -5,6 +5,7 @@
 #include "controlplane/store/dir/staged.h"
 #include "controlplane/store/dir/sync.h"
 #include "controlplane/store/dir/sync_watch.h"
+#include "controlplane/store/dir/writers.h"
 #include "controlplane/store/xattrs.h"
 
 #include <string.h>
@@ -95,11 +96,20 @@ static int stage_content(struct visit *visit, struct op_state *state, struct sto
     return staged_complete(visit->store, &state->content, op, &op->attributes, op->xattrs);
 }
 
+static bool would_cut_off_writer(struct visit *visit, const struct store_op *op)
+{
+    return op->spares_writers && op->expected.type == ITEM_FILE && op->kind != STORE_ADOPT &&
+           !op->keep_displaced && visit_enter(visit, op->key) >= 0 &&
+           writers_have_open(visit, visit->parent, visit_name(op->key));
+}
+
 static int stage(struct visit *visit, struct store_op *op)
 {
     int result = stage_check_op(op);
     if (result < 0 || visit->error < 0)
         return result < 0 ? result : visit->error;
+    if (would_cut_off_writer(visit, op))
+        return -EAGAIN;
     struct op_state *state = op_state_of(op);
     state->shard = visit->shard;
     if (!state->watching) {

@@ -3,6 +3,7 @@
 #include "controlplane/store/dir/aside.h"
 #include "controlplane/store/dir/history.h"
 #include "controlplane/store/dir/retire.h"
+#include "controlplane/store/dir/writers.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -86,7 +87,9 @@ static int put_away(struct visit *visit, const struct swap *swap, const char *ke
     int result = node_look(visit->staging, name.text, &state);
     if (result < 0)
         return result == -ENOENT ? 0 : result;
-    bool judged = judgement_of(&state) == swap->judged;
+    bool judged = judgement_of(&state) == swap->judged &&
+                  !(visit->spares_writers && S_ISREG(state.stx_mode) &&
+                    writers_have_open(visit, visit->staging, name.text));
     if (judged && swap->to_history && !S_ISDIR(state.stx_mode))
         return retire(visit, name.text, &state, key, swap->time);
     if (judged || state.stx_ino == swap->inode) {

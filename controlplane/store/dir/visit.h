@@ -10,6 +10,7 @@ struct visit {
     struct root root;
     int staging;
     unsigned shard;
+    bool spares_writers; /* of the op that is being committed */
 
     bool has_parent;
     int parent; /* a descriptor, or why there is none */

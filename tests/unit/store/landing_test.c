@@ -87,6 +87,35 @@ static void only_what_was_judged_is_deleted(void **state)
     }
 }
 
+static void a_file_that_is_open_for_writing_is_not_cut_off(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    yard_write("log", "old");
+    int writer = open("log", O_WRONLY | O_APPEND);
+    struct store_op op = yard_put("log", "new");
+
+    op.spares_writers = true;
+    yard_land(&op, 1);
+    assert_int_equal(op.error, -EAGAIN);
+    assert_true(yard_holds("log", "old"));
+
+    close(writer);
+    op.error = 0;
+    yard_stage(&op, 1);
+    writer = open("log", O_WRONLY | O_APPEND);
+    yard_publish(&op, 1);
+    assert_int_equal(write(writer, "er", 2), 2);
+    close(writer);
+    assert_kept(&op, "log", "older");
+
+    op = yard_put("log", "newer");
+    op.spares_writers = true;
+    yard_land(&op, 1);
+    yard_assert_landed(&op);
+    assert_null(op.kept_as);
+}
+
 static void nothing_is_written_outside_the_root(void **state)
 {
     (void)state;
@@ -347,6 +376,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         yard_test(only_what_was_judged_is_deleted),
+        yard_test(a_file_that_is_open_for_writing_is_not_cut_off),
         yard_test(nothing_is_written_outside_the_root),
         yard_test(malformed_ops_fail_alone),
         yard_test(hard_links_share_a_file),
