@@ -1,13 +1,12 @@
 #include "controlplane/steward/hashing.h"
 
-#include "dataplane/checksum.h"
+#include "controlplane/steward/digester.h"
 
 #include <errno.h>
-#include <openssl/evp.h>
 
-/* Holes begin and end on sectors, in every file system. */
+/* Each read opens the file anew; more pieces than this would leave the cache. */
 enum {
-    SECTOR = 512
+    PIECES = 2
 };
 
 struct hashing {
@@ -22,112 +21,77 @@ struct hashing {
     int error;
 };
 
-/* Sectors of zeros are left out, and where the others lie is hashed apart. */
-struct digester {
-    EVP_MD_CTX *data;
-    EVP_MD_CTX *gaps;
-    uint64_t data_end;
-    uint64_t run_end;
-    uint64_t layout;
-};
-
-static bool is_zero(const uint8_t *data, size_t length)
+static int add_file(struct digester *digester, struct store *store,
+                    const struct store_description *file, const atomic_bool *cancelled,
+                    struct store_piece *pieces)
 {
-    static const uint8_t zeros[SECTOR];
+    struct store_reading reading = {file->key, file->expected.fingerprint,
+                                    .sparse = file->attributes.sparse};
 
-    return memcmp(data, zeros, length) == 0;
-}
+    for (uint64_t offset = 0; offset < file->attributes.size && !*cancelled;) {
+        pieces[0].offset = offset;
+        for (size_t i = 0; i < PIECES; i++)
+            pieces[i].length = CHUNK_PAYLOAD;
 
-static void add_stretch(struct digester *digester, uint64_t offset, const uint8_t *data,
-                        size_t length)
-{
-    uint64_t gap[] = {htole64(digester->data_end), htole64(offset)};
-
-    if (length == 0)
-        return;
-    if (offset != digester->data_end)
-        EVP_DigestUpdate(digester->gaps, gap, sizeof(gap));
-    EVP_DigestUpdate(digester->data, data, length);
-    digester->data_end = offset + length;
-}
-
-static void add_hole_before(struct digester *digester, uint64_t offset)
-{
-    uint64_t hole[] = {htole64(digester->run_end), htole64(offset)};
-
-    if (offset != digester->run_end)
-        digester->layout = checksum(digester->layout, hole, sizeof(hole));
-}
-
-static void add_run(struct digester *digester, const struct store_run *run, const uint8_t *data)
-{
-    size_t begin = 0;
-
-    add_hole_before(digester, run->offset);
-    digester->run_end = run->offset + run->length;
-    for (size_t at = 0; at < run->length; at += SECTOR) {
-        size_t length = MIN(SECTOR, run->length - at);
-
-        if (is_zero(data + at, length)) {
-            add_stretch(digester, run->offset + begin, data + begin, at - begin);
-            begin = at + length;
-        }
-    }
-    add_stretch(digester, run->offset + begin, data + begin, run->length - begin);
-}
-
-static int add_file(struct digester *digester, struct hashing *hashing, uint8_t *buffer)
-{
-    struct store *store = hashing->steward->store;
-    struct store_description file = {.key = hashing->key, .expected = hashing->item};
-    size_t room = CHUNK_PAYLOAD;
-    struct store_piece piece = {.data = buffer};
-
-    store->calls->describe(store, &file, 1, buffer, &room);
-    if (file.error)
-        return file.error;
-    for (; piece.offset < file.attributes.size; piece.offset = piece.end) {
-        if (hashing->cancelled)
-            return -ECANCELED;
-        piece.length = CHUNK_PAYLOAD;
-
-        struct store_reading reading = {hashing->key, hashing->item.fingerprint,
-                                        .sparse = file.attributes.sparse};
-        int count = store->calls->read(store, &reading, &piece, 1);
+        int count = store->calls->read(store, &reading, pieces, PIECES);
 
         if (count <= 0)
             return count < 0 ? count : -ESTALE;
-        for (size_t i = 0, at = 0; i < piece.run_count; at += piece.runs[i++].length)
-            add_run(digester, &piece.runs[i], buffer + at);
+        for (const struct store_piece *piece = pieces; piece < pieces + count; piece++) {
+            for (size_t i = 0, at = 0; i < piece->run_count; at += piece->runs[i++].length)
+                digester_add(digester, piece->runs[i].offset,
+                             (struct bytes){piece->data + at, piece->runs[i].length});
+            offset = piece->end;
+        }
     }
-    add_hole_before(digester, file.attributes.size);
     return 0;
 }
 
-static EVP_MD_CTX *begin_sha256(void)
+static int read_file(struct digester *digester, struct steward *steward,
+                     const struct store_description *file, const atomic_bool *cancelled)
 {
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    struct chunk *buffers[PIECES];
+    struct store_piece pieces[PIECES];
 
-    if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL))
-        g_error("OpenSSL has no SHA-256");
-    return context;
+    for (size_t i = 0; i < PIECES; i++) {
+        buffers[i] = chunk_take(dataplane_send_pool(steward->host.dataplane), CHUNK_PAYLOAD);
+        pieces[i].data = buffers[i]->data;
+    }
+
+    int error = add_file(digester, steward->store, file, cancelled, pieces);
+
+    for (size_t i = 0; i < PIECES; i++)
+        chunk_unref(buffers[i]);
+    return error;
+}
+
+int hashing_digest(struct steward *steward, const struct store_description *file, bool plain,
+                   const atomic_bool *cancelled, struct digest *digest)
+{
+    struct digester *digester = digester_new(file->attributes.size, plain, cancelled);
+    int error = 0;
+
+    if (file->has_content)
+        digester_add(digester, 0, file->content);
+    else
+        error = read_file(digester, steward, file, cancelled);
+    *digest = digester_finish(digester);
+    return *cancelled ? -ECANCELED : error;
 }
 
 static void hash(struct job *job)
 {
     struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
-    struct chunk_pool *pool = dataplane_send_pool(hashing->steward->host.dataplane);
-    struct chunk *buffer = chunk_take(pool, CHUNK_PAYLOAD);
-    struct digester digester = {.data = begin_sha256(), .gaps = begin_sha256()};
-    uint8_t *content = hashing->digest.content;
+    struct steward *steward = hashing->steward;
+    struct store_description file = {hashing->key, hashing->item, .want_content = true};
+    size_t room = CHUNK_CAPACITY;
+    struct chunk *buffer = chunk_take(dataplane_send_pool(steward->host.dataplane), room);
 
-    hashing->error = add_file(&digester, hashing, buffer->data);
-    EVP_DigestFinal_ex(digester.data, content, NULL);
-    EVP_DigestUpdate(digester.gaps, content, sizeof(hashing->digest.content));
-    EVP_DigestFinal_ex(digester.gaps, content, NULL);
-    hashing->digest.layout = digester.layout;
-    EVP_MD_CTX_free(digester.data);
-    EVP_MD_CTX_free(digester.gaps);
+    steward->store->calls->describe(steward->store, &file, 1, buffer->data, &room);
+    hashing->error = file.error;
+    if (!file.error)
+        hashing->error =
+            hashing_digest(steward, &file, false, &hashing->cancelled, &hashing->digest);
     chunk_unref(buffer);
 }
 

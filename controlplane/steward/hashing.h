@@ -12,3 +12,7 @@ struct hashing *hashing_start(struct steward *steward, const char *key, const st
                               hashed_fn *done, void *context);
 /* `done` will not run. */
 void hashing_cancel(struct hashing *hashing);
+
+/* For a worker: the digest of a file that has been described. See digester.h for `plain`. */
+int hashing_digest(struct steward *steward, const struct store_description *file, bool plain,
+                   const atomic_bool *cancelled, struct digest *digest);

@@ -1,0 +1,132 @@
+#include "controlplane/verify/inquiry.h"
+
+#include "controlplane/task/target.h"
+
+enum {
+    JOB_BYTES = 4 * 1024 * 1024
+};
+
+struct reply {
+    bool asked;
+    uint64_t settled;
+    struct sheet *sheet;
+};
+
+struct inquiry {
+    struct job job;
+    struct audit *audit;
+    struct inquiry_plan plan;
+    size_t awaited;
+    struct reply replies[]; /* by party */
+};
+
+struct inquiry_plan inquiry_plan(const struct audit *audit, unsigned flags)
+{
+    return (struct inquiry_plan){
+        .keys = sheet_new(SHEET_LOOK, 0, flags | (audit->request.report ? SHEET_PLAIN : 0)),
+        .source = sheet_new(SHEET_PORTRAITS, 0, 0),
+    };
+}
+
+void inquiry_add(struct inquiry_plan *plan, const char *key, const struct portrait *source)
+{
+    sheet_add(plan->keys, key, item_outline(&source->item), 0);
+    plan->source->portraits[plan->source->count++] = *source;
+    plan->bytes += item_bytes(&source->item);
+}
+
+bool inquiry_is_full(const struct inquiry_plan *plan)
+{
+    return sheet_is_full(plan->keys) || plan->bytes >= JOB_BYTES;
+}
+
+static void count_down(struct inquiry *inquiry)
+{
+    struct audit *audit = inquiry->audit;
+
+    if (--inquiry->awaited > 0)
+        return;
+    for (size_t i = 0; i < inquiry->plan.source->count; i++)
+        audit_note_error(audit, inquiry->plan.source->portraits[i].error);
+    for (size_t i = 0; i < audit->party_count; i++) {
+        const struct reply *reply = &inquiry->replies[i];
+        struct showing showing = {&audit->parties[i], NULL, reply->settled};
+
+        if (reply->sheet && party_is_live(showing.party))
+            showing.portraits = reply->sheet->portraits;
+        if (reply->asked)
+            inquiry->plan.shown(&inquiry->plan, &showing);
+        sheet_free(reply->sheet);
+    }
+    if (inquiry->plan.ended)
+        inquiry->plan.ended(audit);
+    sheet_free(inquiry->plan.keys);
+    sheet_free(inquiry->plan.source);
+    audit_wake(audit);
+    audit_unref(audit);
+    g_free(inquiry);
+}
+
+static void look_up_anew(struct store *store, const struct sheet *keys, struct portrait *portraits)
+{
+    struct store_lookup found[SHEET_ROWS];
+
+    for (size_t i = 0; i < keys->count; i++)
+        found[i].key = keys->keys[i].key;
+    store->calls->stat(store, found, keys->count);
+    for (size_t i = 0; i < keys->count; i++) {
+        if (found[i].error || !portraits[i].whole || found[i].item.type != ITEM_FILE ||
+            !item_matches(&portraits[i].item, &found[i].item))
+            portraits[i] = (struct portrait){found[i].error, .item = found[i].item};
+    }
+}
+
+static void look_at_source(struct job *job)
+{
+    const struct inquiry *inquiry = CONTAINER_OF(job, struct inquiry, job);
+    struct audit *audit = inquiry->audit;
+    const struct sheet *keys = inquiry->plan.keys;
+    struct portrait *portraits = inquiry->plan.source->portraits;
+    bool wanted[SHEET_ROWS];
+
+    if (audit->closed)
+        return;
+    if (keys->flags & SHEET_CLOSELY)
+        look_up_anew(audit->steward->store, keys, portraits);
+    memset(wanted, true, sizeof(wanted));
+    portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count,
+                   keys->flags & SHEET_PLAIN, &audit->closed);
+}
+
+static void source_shown(struct job *job)
+{
+    count_down(CONTAINER_OF(job, struct inquiry, job));
+}
+
+static void target_shown(void *context, struct party *party, struct sheet *answer)
+{
+    struct inquiry *inquiry = context;
+
+    inquiry->replies[party->index].sheet = answer;
+    count_down(inquiry);
+}
+
+void inquiry_start(struct audit *audit, const struct inquiry_plan *plan)
+{
+    struct inquiry *inquiry =
+        g_malloc0(sizeof(*inquiry) + audit->party_count * sizeof(struct reply));
+
+    inquiry->audit = audit_ref(audit);
+    inquiry->plan = *plan;
+    inquiry->awaited = 1;
+    for (size_t i = 0; i < audit->party_count; i++) {
+        struct party *party = &audit->parties[i];
+
+        if (plan->only ? party != plan->only : party->failure != NULL)
+            continue;
+        inquiry->replies[i] = (struct reply){true, target_cursor(party_target(party)), NULL};
+        inquiry->awaited++;
+        party_ask(party, plan->keys, target_shown, inquiry);
+    }
+    workers_submit(audit->workers, &inquiry->job, look_at_source, source_shown);
+}

@@ -1,0 +1,58 @@
+/* What a store really holds under a key, in a few bytes; and how two stores differ in it. */
+#pragma once
+
+#include "controlplane/steward/sha256.h"
+#include "controlplane/steward/state.h"
+
+/* A replica may hold one of these and have dropped another. */
+enum xattr_class {
+    XATTRS_OF_USERS,
+    XATTRS_OF_ACLS,
+    XATTRS_OF_SYSTEM,
+    XATTR_CLASSES,
+};
+
+struct portrait {
+    int error;
+    struct item item;
+
+    bool whole; /* the next three were taken */
+    struct attributes attributes;
+    uint64_t xattrs[XATTR_CLASSES]; /* a hash of each class; 0 if it is empty */
+    struct sha256 content;          /* of a file, or of a symbolic link's target */
+
+    /* Only at a target, from its catalog. */
+    struct version version;
+    unsigned dropped;
+    bool outbound; /* it has a change of its own to the key, which it has yet to send */
+};
+
+enum difference {
+    DIFFERS_IN_TYPE = 1 << 0,
+    DIFFERS_IN_SIZE = 1 << 1,
+    DIFFERS_IN_CONTENT = 1 << 2,
+    DIFFERS_IN_LINK_TARGET = 1 << 3,
+    DIFFERS_IN_MODE = 1 << 4,
+    DIFFERS_IN_OWNER = 1 << 5,
+    DIFFERS_IN_TIME = 1 << 6,
+    DIFFERS_IN_XATTRS = 1 << 7,
+    DIFFERS_IN_ACL = 1 << 8,
+    DIFFERENCE_UNKNOWN = 1 << 9, /* one could not be taken, or not whole */
+};
+
+/* Is there anything in reading the two to compare them? */
+bool portrait_same_shape(const struct item *one, const struct item *other);
+
+/*
+ * Completes portraits that have an `item`: those that are `wanted`, and neither whole, absent nor
+ * in error. With `plain`, every content's hash is its plain SHA-256. Blocks.
+ */
+void portraits_take(struct steward *steward, const struct store_lookup *keys, const bool *wanted,
+                    struct portrait *portraits, size_t count, bool plain,
+                    const atomic_bool *cancelled);
+
+/* Bits of enum difference. What the target had to drop is none. */
+unsigned portraits_differ(const struct portrait *source, const struct portrait *target,
+                          bool target_is_writable);
+/* "content, mode". The caller g_free()s it. */
+char *difference_text(unsigned difference);

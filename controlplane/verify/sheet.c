@@ -1,0 +1,194 @@
+#include "controlplane/verify/sheet.h"
+
+#include "controlplane/store/key.h"
+
+enum {
+    ERRNO_MAX = 4095,
+    NAMES_BLOCK = 4096,
+};
+
+struct sheet *sheet_new(enum sheet_kind kind, uint64_t number, unsigned flags)
+{
+    struct sheet *sheet = g_new(struct sheet, 1);
+
+    *sheet = (struct sheet){kind, number, .flags = flags};
+    if (kind == SHEET_PORTRAITS) {
+        sheet->portraits = g_new0(struct portrait, SHEET_ROWS);
+    } else {
+        sheet->keys = g_new(struct store_lookup, SHEET_ROWS);
+        sheet->names = g_string_chunk_new(NAMES_BLOCK);
+    }
+    return sheet;
+}
+
+void sheet_free(void *data)
+{
+    struct sheet *sheet = data;
+
+    if (!sheet)
+        return;
+    g_clear_pointer(&sheet->names, g_string_chunk_free);
+    g_free(sheet->keys);
+    g_free(sheet->portraits);
+    g_free(sheet);
+}
+
+bool sheet_is_full(const struct sheet *sheet)
+{
+    return sheet->count == SHEET_ROWS || sheet->key_bytes >= SHEET_KEY_BYTES;
+}
+
+void sheet_add(struct sheet *sheet, const char *key, struct item item, int error)
+{
+    g_assert(!sheet_is_full(sheet));
+    sheet->keys[sheet->count++] =
+        (struct store_lookup){g_string_chunk_insert(sheet->names, key), item, .error = error};
+    sheet->key_bytes += strlen(key);
+}
+
+struct item item_outline(const struct item *item)
+{
+    return (struct item){.type = item->type, .fingerprint.size = item_bytes(item)};
+}
+
+/* Most items are outlines, which take a few bytes. */
+static void encode_item(struct encoder *out, const struct item *item)
+{
+    bool is_outline = item->fingerprint.id == 0 && item->fingerprint.modified_ns == 0;
+
+    encode_byte(out, is_outline);
+    if (is_outline) {
+        encode_number(out, item->type);
+        encode_number(out, item->fingerprint.size);
+    } else {
+        item_encode(out, item);
+    }
+}
+
+static struct item decode_item(struct decoder *in)
+{
+    if (!decode_at_most(in, 1))
+        return item_decode(in);
+
+    struct item item = {.type = decode_at_most(in, ITEM_TYPES - 1)};
+
+    item.fingerprint.size = decode_number(in);
+    return item;
+}
+
+static void encode_portrait(struct encoder *out, const struct portrait *portrait, unsigned flags)
+{
+    encode_number(out, (uint64_t)-portrait->error);
+    encode_item(out, &portrait->item);
+    encode_number(out, portrait->dropped);
+    if (flags & SHEET_CLOSELY) {
+        version_encode(out, &portrait->version);
+        encode_number(out, portrait->outbound);
+    }
+    encode_number(out, portrait->whole);
+    if (!portrait->whole)
+        return;
+    attributes_encode(out, &portrait->attributes);
+    for (size_t i = 0; i < XATTR_CLASSES; i++)
+        encode_number(out, portrait->xattrs[i]);
+    encode_raw(out, &portrait->content, sizeof(portrait->content));
+}
+
+static void decode_portrait(struct decoder *in, struct portrait *portrait, unsigned flags)
+{
+    portrait->error = -(int)decode_at_most(in, ERRNO_MAX);
+    portrait->item = decode_item(in);
+    portrait->dropped = (unsigned)decode_at_most(in, (1U << DROPPED_KINDS) - 1);
+    if (flags & SHEET_CLOSELY) {
+        portrait->version = version_decode(in);
+        portrait->outbound = decode_at_most(in, 1);
+    }
+    portrait->whole = decode_at_most(in, 1);
+    if (!portrait->whole)
+        return;
+    portrait->attributes = attributes_decode(in);
+    for (size_t i = 0; i < XATTR_CLASSES; i++)
+        portrait->xattrs[i] = decode_number(in);
+    decode_raw(in, &portrait->content, sizeof(portrait->content));
+}
+
+static void encode_key(struct encoder *out, const struct store_lookup *row)
+{
+    encode_string(out, row->key);
+    encode_item(out, &row->item);
+    encode_number(out, (uint64_t)-row->error);
+}
+
+static void decode_key(struct decoder *in, struct sheet *sheet)
+{
+    const char *key = decode_string(in, KEY_MAX);
+    struct item item = decode_item(in);
+    int error = -(int)decode_at_most(in, ERRNO_MAX);
+
+    in->failed |= !key_is_valid(key) || sheet_is_full(sheet);
+    if (!in->failed)
+        sheet_add(sheet, key, item, error);
+}
+
+size_t sheet_encode(const struct sheet *sheet, uint8_t *buffer)
+{
+    struct encoder out = encoder_over(buffer, CHUNK_PAYLOAD);
+
+    encode_number(&out, sheet->kind);
+    encode_number(&out, sheet->number);
+    encode_number(&out, sheet->flags);
+    encode_number(&out, sheet->count);
+    for (size_t i = 0; i < sheet->count; i++) {
+        if (sheet->portraits)
+            encode_portrait(&out, &sheet->portraits[i], sheet->flags);
+        else
+            encode_key(&out, &sheet->keys[i]);
+    }
+    return encoded_length(&out);
+}
+
+struct sheet *sheet_decode(struct decoder *in)
+{
+    enum sheet_kind kind = decode_at_most(in, SHEET_KINDS - 1);
+    uint64_t number = decode_number(in);
+    struct sheet *sheet = sheet_new(kind, number, (unsigned)decode_at_most(in, SHEET_FLAGS));
+    size_t count = decode_at_most(in, SHEET_ROWS);
+
+    while (sheet->count < count && !in->failed) {
+        if (sheet->portraits)
+            decode_portrait(in, &sheet->portraits[sheet->count++], sheet->flags);
+        else
+            decode_key(in, sheet);
+    }
+    if (in->failed || decoder_has_more(in))
+        g_clear_pointer(&sheet, sheet_free);
+    return sheet;
+}
+
+void sheet_send(struct exchange *exchange, const struct sheet *sheet)
+{
+    struct chunk *chunk =
+        chunk_take(dataplane_send_pool(exchange->steward->host.dataplane), CHUNK_CAPACITY);
+    struct encoder table = message_table(chunk, CHUNK_CAPACITY, sheet_encode(sheet, chunk->data));
+
+    message_finish(chunk, MESSAGE_SIDELINE, &table);
+    chunk = chunk_fit(chunk);
+    exchange_send(exchange, chunk);
+    chunk_unref(chunk);
+}
+
+struct sheet *sheet_receive(struct exchange *exchange, struct chunk *chunk, struct message *message)
+{
+    struct decoder in = decoder_over(message->payload.data, message->payload.length);
+    struct sheet *sheet = message->kind == MESSAGE_SIDELINE ? sheet_decode(&in) : NULL;
+
+    exchange_consumed(exchange, chunk);
+    return sheet;
+}
+
+bool sheet_refuse_note(struct exchange *exchange, const struct note *note)
+{
+    (void)exchange;
+    (void)note;
+    return false;
+}

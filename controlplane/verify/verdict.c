@@ -1,0 +1,162 @@
+#include "controlplane/verify/verdict.h"
+
+#include "controlplane/feed/follower.h"
+#include "controlplane/task/target.h"
+
+#include <errno.h>
+
+/* All that is known of one key. */
+struct facts {
+    const char *key;
+    const struct portrait *source;
+    const struct portrait *held;
+    struct target *target;
+    struct record record;
+    bool is_unsettled; /* the record, when the look began */
+    int order;         /* of the target's version, against the record's */
+};
+
+static struct verdict pending(enum remedy remedy, const char *why)
+{
+    return (struct verdict){FINDING_PENDING, remedy, g_strdup(why)};
+}
+
+static struct verdict unreadable(const char *side, int error, enum remedy remedy)
+{
+    return (struct verdict){
+        FINDING_ERROR, remedy,
+        g_strdup_printf("cannot be read at the %s: %s", side, store_strerror(error))};
+}
+
+bool verdict_is_as_recorded(const struct steward *steward, const struct record *record,
+                            const struct item *found)
+{
+    /* Where keys land, a directory's fingerprint moves with each of them. */
+    if (found->type == ITEM_DIRECTORY && steward->inflow)
+        return record->item.type == ITEM_DIRECTORY;
+    return item_matches(&record->item, found);
+}
+
+static bool source_is_as_recorded(const struct facts *facts)
+{
+    return verdict_is_as_recorded(facts->target->steward, &facts->record, &facts->source->item);
+}
+
+/* A rename takes the old name away, even where deletes do not travel. */
+static bool is_on_its_way(const struct facts *facts)
+{
+    bool may_be_renamed = record_is_tombstone(&facts->record) && !facts->target->task->paused;
+
+    return facts->is_unsettled && facts->order < 0 &&
+           (may_be_renamed || target_carries(facts->target, facts->key, &facts->record));
+}
+
+/* FINDING_EQUAL if nothing about the key is in motion. */
+static struct verdict find_motion(const struct facts *facts)
+{
+    struct steward *steward = facts->target->steward;
+
+    if (steward->mints && !source_is_as_recorded(facts)) {
+        follower_hint(steward->follower, facts->key);
+        return pending(REMEDY_WAIT, "it has just changed at the source");
+    }
+    if (key_set_has(&facts->target->held, facts->key))
+        return pending(REMEDY_NONE, "its delete is held for `spate task resume --confirm-deletes`");
+    if (facts->held->outbound)
+        return pending(REMEDY_NONE, "the target has a change of its own to send");
+    if (is_on_its_way(facts))
+        return pending(REMEDY_WAIT, facts->target->task->paused
+                                        ? "its change waits for the paused task"
+                                        : "its change is on its way");
+    return (struct verdict){0};
+}
+
+static struct verdict damage(const struct facts *facts)
+{
+    struct target *target = facts->target;
+    g_autofree char *parked = key_set_reason(&target->parked, facts->key);
+    struct verdict verdict = {facts->held->item.type == ITEM_ABSENT ? FINDING_MISSING
+                                                                    : FINDING_DIFFERENT,
+                              REMEDY_NONE, NULL};
+
+    if (facts->source->item.type == ITEM_ABSENT)
+        return (struct verdict){FINDING_EXTRA, REMEDY_MOVE_ASIDE, NULL};
+    if (!source_is_as_recorded(facts)) {
+        verdict.detail = g_strdup("the source is a replica, and this was changed there by hand");
+    } else if (record_is_tombstone(&facts->record)) {
+        verdict.detail = g_strdup("it is only left over at the source, and does not travel");
+    } else if (!target_carries(target, facts->key, &facts->record)) {
+        verdict.detail = g_strdup("the task's --only leaves it out");
+    } else if (facts->order > 0 && !target->steward->mints) {
+        verdict.detail = g_strdup("the target holds a newer version; repair it from the source");
+    } else if (facts->order > 0) {
+        verdict.detail = g_strdup("the target holds a newer version");
+        verdict.remedy = REMEDY_MINT;
+    } else {
+        verdict.detail = parked ? g_strconcat("parked: ", parked, NULL) : NULL;
+        verdict.remedy = REMEDY_OFFER;
+    }
+    return verdict;
+}
+
+/* The caller g_free()s it. NULL where the finding says it all. */
+static char *symptom(const struct facts *facts, enum finding finding, unsigned difference)
+{
+    bool is_pending = finding == FINDING_PENDING;
+
+    if (facts->source->item.type == ITEM_ABSENT)
+        return g_strdup(is_pending ? "extra" : NULL);
+    if (facts->held->item.type == ITEM_ABSENT)
+        return g_strdup(is_pending ? "missing" : NULL);
+    return difference_text(difference);
+}
+
+static struct verdict explain(const struct facts *facts, unsigned difference)
+{
+    struct verdict verdict = find_motion(facts);
+
+    if (verdict.finding == FINDING_EQUAL)
+        verdict = damage(facts);
+
+    g_autofree char *cause = verdict.detail;
+    g_autofree char *what = symptom(facts, verdict.finding, difference);
+
+    verdict.detail =
+        what && cause ? g_strconcat(what, "; ", cause, NULL) : g_strdup(what ? what : cause);
+    return verdict;
+}
+
+/* A file system that checks its blocks reports bit rot as an I/O error. */
+static enum remedy remedy_for_unreadable(const struct facts *facts)
+{
+    if (facts->held->error != -EIO || facts->held->item.type != ITEM_FILE ||
+        facts->source->item.type == ITEM_ABSENT)
+        return REMEDY_NONE;
+
+    struct verdict verdict = explain(facts, 0);
+
+    g_free(verdict.detail);
+    return verdict.remedy;
+}
+
+struct verdict verdict_on(const struct showing *showing, const char *key,
+                          const struct portrait *source, const struct portrait *target)
+{
+    const struct party *party = showing->party;
+    unsigned difference = portraits_differ(source, target, party->writable);
+    struct facts facts = {key, source, target, .target = party_target(party)};
+
+    if (difference == 0)
+        return (struct verdict){0};
+    facts.record = catalog_get(party->audit->steward->catalog, key);
+    facts.is_unsettled = facts.record.number > showing->settled;
+    facts.order = version_compare(&target->version, &facts.record.pedigree.version);
+    if (source->error && source->error != -ESTALE)
+        return unreadable("source", source->error, REMEDY_NONE);
+    if (target->error && target->error != -ESTALE)
+        return unreadable("target", target->error,
+                          source->error ? REMEDY_NONE : remedy_for_unreadable(&facts));
+    if (difference == DIFFERENCE_UNKNOWN)
+        return pending(REMEDY_WAIT, "it changed while it was being read");
+    return explain(&facts, difference);
+}
