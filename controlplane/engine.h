@@ -2,12 +2,15 @@
 #pragma once
 
 #include "controlplane/config/config.h"
+#include "controlplane/steward/roles.h"
+#include "controlplane/verify/verify.h"
 #include "dataplane/stream.h"
 
 #include <event2/event.h>
 #include <jansson.h>
 
 struct engine;
+struct engine_order;
 struct engine_wait;
 
 /*
@@ -40,6 +43,26 @@ struct engine_wait *engine_wait(struct engine *engine, const char *task, bool ca
                                 void (*done)(void *context, const char *failure), void *context);
 /* `done` will not run. */
 void engine_cancel_wait(struct engine_wait *wait);
+
+/*
+ * An order's reports come later, on the control thread; `report` is valid during the call. With the
+ * one that has "done", the order is gone. The engine fills in where a request's reports go.
+ */
+typedef void engine_report_fn(void *context, json_t *report);
+
+/* Of a task that exists. After a report, none but the last comes until it is resumed. */
+struct engine_order *engine_verify(struct engine *engine, struct verify_request request,
+                                   engine_report_fn *report, void *context, GError **error);
+void engine_resume_verify(const struct engine_order *order);
+/* In a store that exists. If that is being restarted, the step is taken once it runs. */
+struct engine_order *engine_take_role_step(struct engine *engine, const char *store,
+                                           struct role_request request, engine_report_fn *report,
+                                           void *context);
+/* No more reports will come. */
+void engine_cancel_order(struct engine_order *order);
+
+/* While held, or `discarding`, a store's tasks count as paused. `store` is its id. */
+void engine_hold_tasks(struct engine *engine, uint64_t store, bool held);
 
 /* These name a store or a task that exists. They fail only while it is not running. */
 bool engine_rescan(struct engine *engine, const char *store, GError **error);

@@ -3,6 +3,7 @@
 #include "controlplane/api/events.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/api/restores.h"
+#include "controlplane/api/roles.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
@@ -47,6 +48,7 @@ struct site {
     struct peers *peers;
     struct events *events;
     struct restores *restores;
+    struct roles *roles;
     struct api api;
     struct rpc_server *server;
 };
@@ -208,12 +210,14 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
     umask(0);
     apply(site, settings_config(site->settings));
     site->restores = restores_new(site->base, site->home->path);
+    site->roles = roles_new(site->base, site->settings, site->engine);
     site->api = (struct api){
         .settings = site->settings,
         .engine = site->engine,
         .peers = site->peers,
         .events = site->events,
         .restores = site->restores,
+        .roles = site->roles,
         .own_key = site_key_word(site->key),
         .nic = options->nic,
     };
@@ -225,6 +229,7 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
 static void stop(struct site *site)
 {
     rpc_close(site->server);
+    roles_free(site->roles);
     restores_free(site->restores);
     settings_free(site->settings);
     g_clear_pointer(&site->peers, peers_free);

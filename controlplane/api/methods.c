@@ -3,6 +3,8 @@
 #include "controlplane/api/conflicts.h"
 #include "controlplane/api/events.h"
 #include "controlplane/api/restores.h"
+#include "controlplane/api/roles.h"
+#include "controlplane/api/verifies.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
 #include "controlplane/config/paths.h"
@@ -342,6 +344,9 @@ static const struct method {
     {"status", handle_status, NULL},
     {"wait", handle_wait, NULL},
     {"conflicts", handle_conflicts, NULL},
+    {"verify", handle_verify, NULL},
+    {"promote", handle_promote, NULL},
+    {"demote", handle_demote, NULL},
 };
 
 void api_handle(void *context, struct rpc_call *call, const char *method, json_t *parameters)

@@ -10,6 +10,7 @@ struct api {
     struct peers *peers;
     struct events *events;
     struct restores *restores;
+    struct roles *roles;
     const char *own_key;
     const char *nic;
 };

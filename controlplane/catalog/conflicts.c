@@ -82,6 +82,10 @@ const char *conflict_cause_text(enum conflict_cause cause)
         return "the version that replaced it did not descend from it";
     case CONFLICT_IN_THE_WAY:
         return "a directory and something else needed the same name";
+    case CONFLICT_EXTRA:
+        return "the source did not have it, and `verify` was asked to move extras";
+    case CONFLICT_DISCARDED:
+        return "it had not been sent, and `demote` was asked to discard it";
     default:
         return "it was made or changed here, by something other than Spate";
     }

@@ -2,6 +2,7 @@
 #include "controlplane/cli/conflicts.h"
 #include "controlplane/cli/events.h"
 #include "controlplane/cli/print.h"
+#include "controlplane/cli/verify.h"
 #include "controlplane/cli/wait.h"
 
 static const struct command_option key = {
@@ -120,6 +121,41 @@ static const struct command_option clear = {
     .name = "clear",
     .argument = {NULL, "clear", VALUE_CONSTANT},
     .help = "Empty the list. No file is deleted",
+    .constant = "true",
+};
+static const struct command_option repair = {
+    .name = "repair",
+    .argument = {NULL, "repair", VALUE_CONSTANT},
+    .help = "Send again what is missing or different",
+    .constant = "true",
+};
+static const struct command_option extras = {
+    .name = "extras",
+    .argument = {NULL, "extras", VALUE_CONSTANT},
+    .help = "With --repair: move aside what the source does not have",
+    .constant = "true",
+};
+static const struct command_option report = {
+    .name = "report",
+    .argument = {"FILE", "report", VALUE_TEXT},
+    .help = "Write every key's size and SHA-256 there, as JSON lines",
+};
+static const struct command_option force_promotion = {
+    .name = "force",
+    .argument = {NULL, "force", VALUE_CONSTANT},
+    .help = "Even if its first copy never finished",
+    .constant = "true",
+};
+static const struct command_option discard = {
+    .name = "discard",
+    .argument = {NULL, "discard", VALUE_CONSTANT},
+    .help = "Give up what is unsent, and move it to .spate/conflicts/",
+    .constant = "true",
+};
+static const struct command_option force_demotion = {
+    .name = "force",
+    .argument = {NULL, "force", VALUE_CONSTANT},
+    .help = "Even if some changes would never be sent; they stay",
     .constant = "true",
 };
 
@@ -321,6 +357,17 @@ const struct command commands[] = {
         .run = wait_for_targets,
     },
     {
+        .name = "verify",
+        .summary = "Compare a task's source with its targets, by content",
+        .details =
+            "Each side hashes its own files, and only hashes cross the link. It lists what is\n"
+            "missing, different or extra, and exits with 1 if any of that remains. What a repair\n"
+            "displaces is kept in the target's .spate/conflicts/.",
+        .arguments = {{"TASK", "task", VALUE_TEXT}},
+        .options = {&repair, &extras, &report},
+        .run = verify_task,
+    },
+    {
         .name = "conflicts",
         .summary = "List what a store has kept aside, where, and why",
         .details =
@@ -359,6 +406,30 @@ const struct command commands[] = {
         .arguments = {{"STORE", "store", VALUE_TEXT}, {"PREFIX", "prefix", VALUE_OPTIONAL_TEXT}},
         .options = {&at, &to},
         .print = print_restored,
+        .takes_long = true,
+    },
+    {
+        .name = "promote",
+        .summary = "Make a replica writable, to fail over",
+        .details =
+            "Changes made in it travel from now on, by any task from it. It still accepts its\n"
+            "sites. Prints when it last heard from them.",
+        .arguments = {{"STORE", "store", VALUE_TEXT}},
+        .options = {&force_promotion},
+        .print = print_promoted,
+        .takes_long = true,
+    },
+    {
+        .name = "demote",
+        .summary = "Make a source or a writable store a replica",
+        .details =
+            "Stop what writes there first. Changes that it has not sent still travel by its\n"
+            "tasks, and it refuses if no task would send them. With --discard they are given up\n"
+            "instead, which ends a drill. A source needs --accept; the sites given replace those\n"
+            "accepted so far.",
+        .arguments = {{"STORE", "store", VALUE_TEXT}},
+        .options = {&accept, &discard, &force_demotion},
+        .print = print_demoted,
         .takes_long = true,
     },
     {0},

@@ -76,7 +76,8 @@ static void print_overview(const char *group)
     puts("\nOptions:");
     print_common_options();
     print_row("--version", "Print the version");
-    puts("\nExit codes: 0 done; 1 refused, failed or timed out; 2 wrong usage; 3 no daemon.");
+    puts("\nExit codes: 0 done; 1 refused, failed, timed out or differences found;\n"
+         "2 wrong usage; 3 no daemon.");
 }
 
 void print_help(const struct invocation *invocation)

@@ -10,3 +10,5 @@ void print_tasks(const json_t *tasks);
 void print_status(const json_t *status);
 void print_key(const json_t *facts);
 void print_restored(const json_t *restored);
+void print_promoted(const json_t *result);
+void print_demoted(const json_t *result);

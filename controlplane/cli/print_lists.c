@@ -73,6 +73,8 @@ void print_stores(const json_t *stores)
 
         table_row(table, "%s\t%s\t%s\t%s", text_of(store, "name"), role_of(store),
                   *accepted ? accepted : "-", text_of(store, "location"));
+        if (flag_of(store, "discarding"))
+            table_note(table, "discarding what it had not sent; its tasks wait for that");
         if (flag_of(store, "privileged"))
             table_note(table, "privileged");
         note_choice(table, store, "feed", "auto");

@@ -44,8 +44,9 @@ struct store_config {
     uint64_t id; /* random, new with `store add` and `reset`; names its rows in the catalog */
     char *location;
     char *identity;
-    GStrv accept;  /* never NULL; empty for a source */
-    bool writable; /* it accepts, and its own changes travel too */
+    GStrv accept;    /* never NULL; empty for a source */
+    bool writable;   /* it accepts, and its own changes travel too */
+    bool discarding; /* a replica in which `demote --discard` has not finished */
     bool privileged;
     enum feed_choice feed;       /* not of a replica */
     uint64_t scan_seconds;       /* 0: the default */

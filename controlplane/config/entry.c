@@ -78,6 +78,8 @@ static const struct entry_field store_fields[] = {
     {"identity", offsetof(struct store_config, identity), FIELD_TEXT, ENTRY_STORED, ENTRY_STORED},
     {"accept", offsetof(struct store_config, accept), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"writable", offsetof(struct store_config, writable), FIELD_FLAG, EVERYWHERE, NOWHERE},
+    {"discarding", offsetof(struct store_config, discarding), FIELD_FLAG,
+     ENTRY_SHOWN | ENTRY_STORED, NOWHERE},
     {"privileged", offsetof(struct store_config, privileged), FIELD_FLAG, EVERYWHERE, ENTRY_STORED},
     {"feed", offsetof(struct store_config, feed), FIELD_FEED, EVERYWHERE, NOWHERE},
     {"scan_seconds", offsetof(struct store_config, scan_seconds), FIELD_SECONDS, EVERYWHERE,

@@ -129,13 +129,16 @@ static bool commit_addition(struct settings *settings, const struct entry_kind *
     return true;
 }
 
-/* NULL if it was removed or reset since. */
+/* NULL if it was removed or reset since, or has got another identity by being demoted. */
 static struct store_config *find_original(const struct admission *admission,
                                           const struct config *config)
 {
     struct store_config *store = config_find(config->stores, admission->store->name);
 
-    return store && store->id == admission->store->id ? store : NULL;
+    bool is_same = store && store->id == admission->store->id &&
+                   strcmp(store->identity, admission->store->identity) == 0;
+
+    return is_same ? store : NULL;
 }
 
 static void place_in(const struct admission *admission, struct config *config)
@@ -170,7 +173,8 @@ static bool check_admission(struct admission *admission, bool resolved)
     g_autoptr(owned_config) future = anticipate(admission);
 
     if (admission->resetting && !find_original(admission, future))
-        return error_set(&admission->error, "store %s was removed or reset by another command",
+        return error_set(&admission->error,
+                         "store %s was removed, reset or demoted by another command",
                          admission->store->name);
     if (!config_validate(future, options->own_key, &admission->error))
         return false;
@@ -231,6 +235,7 @@ static void commit_reset(struct admission *admission)
     place_in(admission, candidate);
     take_text(&store->identity, &admission->identity);
     store->id = entry_random_id();
+    store->discarding = false;
     if (commit(admission->settings, candidate, &admission->error))
         log_info("reset store %s", admission->store->name);
 }
@@ -320,24 +325,46 @@ static struct config *copy_without(const struct settings *settings, const struct
     return candidate;
 }
 
+/* A copy in which `entry`, which it takes, stands for the one of its name. */
+static struct config *copy_with(const struct settings *settings, const struct entry_kind *kind,
+                                void *entry)
+{
+    const void *before = config_find(entry_list(kind, settings->config), entry_name(entry));
+    guint index;
+    struct config *candidate = copy_without(settings, kind, before, &index);
+
+    g_ptr_array_insert(entry_list(kind, candidate), (gint)index, entry);
+    return candidate;
+}
+
 const void *settings_replace(struct settings *settings, const struct entry_kind *kind, void *entry,
                              GError **error)
 {
     const void *before = config_require(kind, settings->config, entry_name(entry), error);
-    guint index;
 
     if (!before || !config_normalize(kind, entry, settings->config, error) ||
-        !config_check_change(kind, before, entry, error)) {
+        !config_check_change(kind, settings->config, before, entry, error)) {
         kind->free(entry);
         return NULL;
     }
-
-    struct config *candidate = copy_without(settings, kind, before, &index);
-    g_ptr_array_insert(entry_list(kind, candidate), (gint)index, entry);
-    if (!commit(settings, candidate, error))
+    if (!commit(settings, copy_with(settings, kind, entry), error))
         return NULL;
     log_info("changed %s %s", kind->noun, entry_name(entry));
     return entry;
+}
+
+bool settings_change_role(struct settings *settings, struct store_config *store, GError **error)
+{
+    return commit(settings, copy_with(settings, &store_entries, store), error);
+}
+
+bool settings_check_role(const struct settings *settings, const struct store_config *store,
+                         GError **error)
+{
+    g_autoptr(owned_config) candidate =
+        copy_with(settings, &store_entries, entry_copy(&store_entries, store));
+
+    return config_validate(candidate, settings->options.own_key, error);
 }
 
 bool settings_remove(struct settings *settings, const struct entry_kind *kind, const char *name,

@@ -49,5 +49,14 @@ void settings_reset_store(struct settings *settings, const struct store_config *
 const void *settings_replace(struct settings *settings, const struct entry_kind *kind, void *entry,
                              GError **error);
 
+/*
+ * The same for a store that is there, and whose role may change. Whoever asks has seen to it that
+ * the store is fit for that.
+ */
+bool settings_change_role(struct settings *settings, struct store_config *store, GError **error);
+/* Would that be valid? Changes and takes nothing. */
+bool settings_check_role(const struct settings *settings, const struct store_config *store,
+                         GError **error);
+
 bool settings_remove(struct settings *settings, const struct entry_kind *kind, const char *name,
                      GError **error);

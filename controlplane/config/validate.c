@@ -152,6 +152,8 @@ static bool check_store(const struct store_config *store, GError **error)
             return false;
 
     const char *repeated = first_repeated(store->accept);
+    if (store->discarding && !config_is_replica(store))
+        return error_set(error, "store %s is discarding, which only a replica can be", store->name);
     if (repeated)
         return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
     return check_location(store->location, error) &&
@@ -347,9 +349,27 @@ bool config_normalize(const struct entry_kind *kind, void *entry, const struct c
     return kind != &task_entries || normalize_task(entry, config, error);
 }
 
-bool config_check_change(const struct entry_kind *kind, const void *before, const void *after,
-                         GError **error)
+bool config_check_not_discarding(const struct store_config *store, GError **error)
 {
+    return !store->discarding ||
+           error_set(error,
+                     "store %s is still discarding what it had not sent; wait for that with "
+                     "`spate demote %s --discard`",
+                     store->name, store->name);
+}
+
+/* Its progress is what tells a store that is discarding which changes were sent. */
+static bool check_task_is_free(const struct task_config *task, const struct config *config,
+                               GError **error)
+{
+    return config_check_not_discarding(config_find(config->stores, task->source), error);
+}
+
+bool config_check_change(const struct entry_kind *kind, const struct config *config,
+                         const void *before, const void *after, GError **error)
+{
+    if (kind == &task_entries)
+        return check_task_is_free(before, config, error);
     if (kind != &store_entries)
         return true;
 
@@ -389,6 +409,8 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
 {
     for (guint i = 0; i < config->tasks->len; i++) {
         const struct task_config *task = config->tasks->pdata[i];
+        if (kind == &task_entries && strcmp(task->name, name) == 0)
+            return check_task_is_free(task, config, error);
         if (task_uses(task, kind, name))
             return error_set(error, "%s %s is used by task %s; remove or change the task first",
                              kind->noun, name, task->name);

@@ -17,10 +17,12 @@ bool config_normalize(const struct entry_kind *kind, void *entry, const struct c
 bool config_validate(const struct config *config, const char *own_key, GError **error);
 
 /* May the entry be changed so, or removed? Their results must still be validated. */
-bool config_check_change(const struct entry_kind *kind, const void *before, const void *after,
-                         GError **error);
+bool config_check_change(const struct entry_kind *kind, const struct config *config,
+                         const void *before, const void *after, GError **error);
 bool config_check_removal(const struct entry_kind *kind, const struct config *config,
                           const char *name, GError **error);
+
+bool config_check_not_discarding(const struct store_config *store, GError **error);
 
 /* Is the resolved location of a store apart from the resolved home, and from the other stores? */
 bool config_check_apart_from_home(const struct store_config *store, const char *home,

@@ -35,6 +35,8 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
     engine->posts = g_ptr_array_new();
     engine->link_reasons = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     engine->waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, waits_free_one);
+    engine->orders = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+    engine->held = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     engine->mail = g_async_queue_new();
     engine->postman = event_new(base, -1, 0, mail_read_all, engine);
     engine->reopener = evtimer_new(base, posts_reopen_catalog, engine);
@@ -65,6 +67,8 @@ void engine_free(struct engine *engine)
     event_free(engine->reopener);
     event_free(engine->postman);
     g_async_queue_unref(engine->mail);
+    g_hash_table_unref(engine->held);
+    g_hash_table_unref(engine->orders);
     g_hash_table_unref(engine->waits);
     g_hash_table_unref(engine->link_reasons);
     g_ptr_array_unref(engine->posts);

@@ -38,6 +38,8 @@ static void read_stream(struct engine *engine, const struct letter *letter)
         exchange_turn_away(letter->subject, refusal);
     else if (greeting.purpose == PURPOSE_CASCADE)
         cascade_admit(steward, letter->subject, sender);
+    else if (greeting.purpose == PURPOSE_VERIFY)
+        verify_admit(steward, letter->subject, sender);
     else
         steward_admit(steward, letter->subject, sender, &greeting);
 }

@@ -175,6 +175,34 @@ static size_t share_memory_for_each(const struct engine *engine)
     return (engine->memory - CATALOG_SHARE(engine->memory)) / MAX(g_hash_table_size(sharing), 1);
 }
 
+static struct config *with_held_tasks_paused(const struct engine *engine)
+{
+    struct config *config = config_copy(engine->config);
+
+    for (guint i = 0; i < config->tasks->len; i++) {
+        struct task_config *task = config->tasks->pdata[i];
+        const struct store_config *source = config_find(config->stores, task->source);
+
+        task->paused |= source->discarding || g_hash_table_contains(engine->held, &source->id);
+    }
+    return config;
+}
+
+static void start_and_configure(struct engine *engine)
+{
+    g_autoptr(owned_config) config = with_held_tasks_paused(engine);
+    size_t share_memory = share_memory_for_each(engine);
+
+    for (guint i = 0; i < config->stores->len; i++) {
+        const struct store_config *store = config->stores->pdata[i];
+
+        if (!is_occupied(engine, store))
+            start_steward(engine, store);
+        if (posts_steward_of(engine, store))
+            steward_configure(posts_steward_of(engine, store), config, share_memory);
+    }
+}
+
 void posts_reconcile(struct engine *engine)
 {
     for (guint i = 0; i < engine->posts->len; i++) {
@@ -188,19 +216,18 @@ void posts_reconcile(struct engine *engine)
     }
     if (engine->catalog_failure && engine->posts->len == 0 && !engine->stopping)
         evtimer_add(engine->reopener, &REOPEN_PAUSE);
-    if (engine->catalog_failure || engine->stopping)
-        return;
+    if (!engine->catalog_failure && !engine->stopping)
+        start_and_configure(engine);
+    orders_begin_waiting(engine);
+}
 
-    size_t share_memory = share_memory_for_each(engine);
-
-    for (guint i = 0; i < engine->config->stores->len; i++) {
-        const struct store_config *store = engine->config->stores->pdata[i];
-
-        if (!is_occupied(engine, store))
-            start_steward(engine, store);
-        if (posts_steward_of(engine, store))
-            steward_configure(posts_steward_of(engine, store), engine->config, share_memory);
-    }
+void engine_hold_tasks(struct engine *engine, uint64_t store, bool held)
+{
+    if (held)
+        g_hash_table_add(engine->held, g_memdup2(&store, sizeof(store)));
+    else
+        g_hash_table_remove(engine->held, &store);
+    posts_reconcile(engine);
 }
 
 static bool any_is_stopping(const struct engine *engine)

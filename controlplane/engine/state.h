@@ -24,7 +24,9 @@ struct engine {
     struct config *config;
     GPtrArray *posts;
     GHashTable *link_reasons;
-    GHashTable *waits; /* by number */
+    GHashTable *waits;  /* by number */
+    GHashTable *orders; /* the same */
+    GHashTable *held;   /* ids of stores */
     uint64_t last_number;
     atomic_bool listening;
     void (*listener)(void *context, json_t *events);
@@ -57,6 +59,9 @@ struct steward *posts_require_steward(const struct engine *engine, const char *s
 void posts_reconcile(struct engine *engine);
 bool posts_open_catalog(struct engine *engine, GError **error);
 void posts_reopen_catalog(evutil_socket_t unused, short events, void *context);
+
+/* A steward may have started, or never will. */
+void orders_begin_waiting(struct engine *engine);
 
 /* Any thread: one steward's part of a wait has ended. */
 void waits_report(void *context, uint64_t wait, const char *failure);

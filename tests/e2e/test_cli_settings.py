@@ -64,7 +64,8 @@ def test_peers(lab, site):
     "peer remove x", "peer set x --no-address", "store remove x", "store set x --privileged",
     "task remove x", "task set x --no-prefix", "status x", "wait x", "task pause x",
     "task resume x --confirm-deletes", "store rescan x", "store reset x", "stat x key",
-    "restore x --at now --to there", "wait x --cascade", "conflicts x",
+    "restore x --at now --to there", "wait x --cascade", "conflicts x", "verify x", "promote x",
+    "demote x",
 ])
 def test_an_unknown_name(site, line):
     assert_refused(site, line.split(), "there is no", '"x"')
@@ -75,7 +76,7 @@ def test_stores(lab, stocked):
                      "--privileged") == {
         "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True,
         "writable": False, "feed": "auto", "scan_seconds": 0, "keep_seconds": 0,
-        "keep_every_seconds": 0}
+        "keep_every_seconds": 0, "discarding": False}
     assert "a, b" in stocked.spate("store", "list").stdout
     assert not result_of(stocked, "store", "set", "one", "--no-privileged")["privileged"]
     assert_refused(stocked, ["store", "set", "src", "--accept", "a"], "is a source")

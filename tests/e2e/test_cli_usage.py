@@ -14,6 +14,7 @@ COMMANDS = {
     "task add": "a b c", "task list": "", "task set": "a --no-prefix", "task remove": "a",
     "store rescan": "a", "store reset": "a", "task pause": "a", "task resume": "a",
     "stat": "a b", "events": "", "restore": "a --at 1d --to b", "conflicts": "a",
+    "verify": "a", "promote": "a", "demote": "a",
 }
 
 
@@ -71,6 +72,12 @@ def test_version():
     ("task add a b c --prefix x --prefix y", "twice"),
     ("task set a", "what to change"),
     ("task set a --include x --no-include", "contradict"),
+    ("verify", "TASK is missing"),
+    ("verify a --extras", "needs --repair"),
+    ("verify a --report=", "--report is empty"),
+    ("conflicts", "STORE is missing"),
+    ("promote a --discard", "unknown option --discard"),
+    ("demote a --accept", "missing argument"),
     ("wait --timeout", "missing argument"),
     ("wait --timeout soon", "not a time"),
     ("wait --timeout 0", "more than 0"),

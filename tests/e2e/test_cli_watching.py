@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import select
 
@@ -11,8 +10,9 @@ import pytest
 from support import trees
 from support.control import assert_one_line, connect, request
 from support.replication import Replication
-from support.site import BUILD, launch
 from support.system import DEADLINE, NOBODY, until
+from support.terminal import on_a_terminal, read_until
+from support.topology import Topology
 
 
 @pytest.fixture
@@ -155,6 +155,18 @@ def test_a_timeout_says_what_is_outstanding(stranded):
                     "2.0 KiB pending")
 
 
+def test_a_cascading_wait_names_the_site_that_lags(lab):
+    berlin, _, lima = chain = Topology(lab, "berlin tokyo lima")
+    chain.copy()
+    lima.site.stop()
+    berlin.write("file", 10)
+    berlin.site.wait()
+    with on_a_terminal(berlin.site, "wait", "--cascade") as (_, screen):
+        read_until(screen, rb"lagging: at tokyo, task lima to lima:data")
+        result = berlin.site.spate("wait", "--cascade", "--timeout", "200ms", code=1)
+        assert_one_line(result, "timed out", "beyond tokyo:data", "to lima:data")
+
+
 def test_a_timeout_holds_though_the_daemon_hangs(site):
     site.freeze()
     assert_one_line(site.spate("wait", "--timeout", "0.1", code=1), "timed out", "does not answer")
@@ -163,26 +175,9 @@ def test_a_timeout_holds_though_the_daemon_hangs(site):
 @pytest.fixture
 def watched(stranded):
     """A `wait` on a terminal, once it has drawn its bar."""
-    screen, terminal = pty.openpty()
-    with launch(["env", "TERM=xterm", BUILD / "spate", "--home", stranded.sender.home, "wait"],
-                stdout=terminal, stderr=terminal) as process:
-        os.close(terminal)
-        try:
-            read_until(screen, rb"unreachable +\[\.+\] +0% +0 B / 2\.0 KiB +0 B/s")
-            yield process, screen
-        finally:
-            process.kill()
-            os.close(screen)
-
-
-def read_until(screen, pattern):
-    shown = b""
-    while not re.search(pattern, shown):
-        assert select.select([screen], [], [], DEADLINE)[0] and len(shown) < 30000, shown
-        try:
-            shown += os.read(screen, 4096)
-        except OSError:
-            pytest.fail(f"the command ended, having shown {shown[-300:]}")
+    with on_a_terminal(stranded.sender, "wait") as (process, screen):
+        read_until(screen, rb"unreachable +\[\.+\] +0% +0 B / 2\.0 KiB +0 B/s")
+        yield process, screen
 
 
 def test_the_bar_goes_when_the_wait_is_done(stranded, watched):

@@ -1,0 +1,69 @@
+#include "controlplane/api/verifies.h"
+
+#include "controlplane/api/methods.h"
+#include "controlplane/engine.h"
+
+struct verification {
+    struct rpc_call *call;
+    struct engine_order *order;
+};
+
+static void on_batch(void *context, json_t *batch)
+{
+    struct verification *verification = context;
+
+    if (json_is_true(json_object_get(batch, "done"))) {
+        rpc_reply(verification->call, json_incref(batch));
+        g_free(verification);
+        return;
+    }
+
+    g_autofree char *text = rpc_notification("verifying", batch);
+    rpc_notify(verification->call, text);
+}
+
+static void on_drained(void *context)
+{
+    engine_resume_verify(((struct verification *)context)->order);
+}
+
+static void on_gone(void *context)
+{
+    engine_cancel_order(((struct verification *)context)->order);
+    g_free(context);
+}
+
+static void start(const struct request *request, struct verify_request wanted)
+{
+    g_autoptr(GError) error = NULL;
+    struct verification *verification = g_new(struct verification, 1);
+
+    verification->call = request->call;
+    verification->order =
+        engine_verify(request->api->engine, wanted, on_batch, verification, &error);
+    if (!verification->order) {
+        request_refuse(request, error);
+        g_free(verification);
+        return;
+    }
+    rpc_on_cancel(request->call, on_gone, verification);
+    rpc_on_drained(request->call, on_drained);
+}
+
+void handle_verify(const struct request *request)
+{
+    const char *task;
+    int repair = false;
+    int extras = false;
+    int report = false;
+
+    if (!request_decode(request, "{ss s?b s?b s?b!}", "task", &task, "repair", &repair, "extras",
+                        &extras, "report", &report) ||
+        !request_require(request, &task_entries, task))
+        return;
+    if (extras && !repair)
+        rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "\"extras\" needs \"repair\"");
+    else
+        start(request, (struct verify_request){
+                           .task = task, .repair = repair, .extras = extras, .report = report});
+}

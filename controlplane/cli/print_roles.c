@@ -1,0 +1,50 @@
+#include "controlplane/base/units.h"
+#include "controlplane/cli/fields.h"
+#include "controlplane/cli/print.h"
+
+static void print_moment(const char *lead, const json_t *result, const char *name)
+{
+    int64_t age = g_get_real_time() / G_USEC_PER_SEC - seconds_of(result, name);
+
+    printf("%s at %s, %s ago.\n", lead, local_time_of(result, name).text,
+           units_time((double)MAX(age, 0)).text);
+}
+
+void print_promoted(const json_t *result)
+{
+    const json_t *site;
+
+    printf("Store %s is writable.\n", text_of(result, "store"));
+    for (size_t i = 0; (site = element_of(result, "connected", i)); i++)
+        printf("Its source %s is connected now, and what that sends still lands here.\n",
+               json_string_value(site));
+    if (!element_of(result, "connected", 0) && *text_of(result, "last_heard"))
+        print_moment("It last heard from its source", result, "last_heard");
+    else if (!element_of(result, "connected", 0))
+        puts("It has never heard from its source.");
+    if (*text_of(result, "last_received"))
+        print_moment("The last change landed", result, "last_received");
+    if (!flag_of(result, "whole"))
+        puts("Its first copy never finished, so it may lack keys.");
+}
+
+void print_demoted(const json_t *result)
+{
+    const char *store = text_of(result, "store");
+    double stranded = number_of(result, "stranded");
+    double pending = number_of(result, "unsent") - stranded;
+
+    printf("Store %s is a replica.\n", store);
+    if (json_object_get(result, "discarded")) {
+        printf("Discarded %s.\n", count_of(number_of(result, "discarded"), "unsent change").text);
+        if (number_of(result, "kept_aside") > 0)
+            printf("Kept %s aside; see `spate conflicts %s`.\n",
+                   count_of(number_of(result, "kept_aside"), "file").text, store);
+        return;
+    }
+    if (pending > 0)
+        printf("Its tasks have %s left to send; `spate wait` waits for that.\n",
+               count_of(pending, "change").text);
+    if (stranded > 0)
+        printf("No task sends %s made here.\n", count_of(stranded, "change").text);
+}

@@ -1,0 +1,185 @@
+"""Runs the commands of docs/runbooks.md, with users at work between the steps."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support import trees
+from support.site import BUILD, Command, link
+from support.system import MIB
+
+PAGE = Path(__file__).parents[2] / "docs" / "runbooks.md"
+COMMAND = re.compile(r"\s*(\w+)\$ +(.+)")
+
+
+def read_runbooks():
+    """Maps each heading to its steps, and each step is a list of (site, command)."""
+    sections = re.split(r"^## (.+)\n", PAGE.read_text(), flags=re.MULTILINE)
+    return {heading: [[COMMAND.fullmatch(line).groups() for line in block.strip().splitlines()]
+                      for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL)]
+            for heading, text in zip(sections[1::2], sections[2::2])}
+
+
+class Operator:
+    """Types what the page says, with the page's paths moved into the lab."""
+
+    def __init__(self, lab):
+        self.folder = lab.directory("work")
+        self.berlin, self.tokyo = lab.site("berlin"), lab.site("tokyo")
+        self.data, self.copy, self.disk = map(lab.directory, ("data", "copy", "disk"))
+        link(self.berlin, self.tokyo)
+
+    def type(self, site, line):
+        for written, real in (("/data/media", self.data), ("/srv/media", self.copy),
+                              ("/mnt/disk", self.disk)):
+            line = line.replace(written, str(real))
+        assert all(word.startswith(str(self.folder.parent))
+                   for word in line.split() if word.startswith("/")), line
+        return Command(["env", "-C", self.folder, f"PATH={BUILD}:{os.environ['PATH']}",
+                        f"SPATE_HOME={getattr(self, site).home}", "sh", "-c", line]).finish().stdout
+
+    def follow(self, heading, *, steps=1):
+        """Each next() runs one step, and gives what it printed."""
+        runbook = read_runbooks()[heading]
+        assert len(runbook) == steps
+        return ("".join(self.type(*command) for command in step) for step in runbook)
+
+    def assert_same(self):
+        trees.assert_same(self.data, self.copy)
+
+    def kept_aside(self):
+        return sorted(trees.kept_aside(self.data) + trees.kept_aside(self.copy))
+
+
+@pytest.fixture
+def operator(lab):
+    operator = Operator(lab)
+    trees.write_mixed(operator.data)
+    return operator
+
+
+@pytest.fixture
+def replicated(operator):
+    next(operator.follow("Setting up a replica"))
+    operator.assert_same()
+    return operator
+
+
+def test_every_runbook_is_tested():
+    assert list(read_runbooks()) == ["Setting up a replica", "Drill", "Failover", "Failback",
+                                     "Seeding from shipped disks", "Two-way sites"]
+
+
+def test_a_drill(replicated):
+    data, copy = replicated.data, replicated.copy
+    for _ in range(2):
+        drill = replicated.follow("Drill", steps=3)
+        assert "connected" in next(drill)
+        written = [trees.write(copy / key, 100) for key in ("sizes/1", "new/deep/file", "hard-link")]
+        shutil.rmtree(copy / "d0")
+        (copy / "d1").chmod(0o700)
+        trees.write(data / "meanwhile", 100)
+        untouched = trees.fingerprints(data)
+
+        next(drill)
+        replicated.assert_same()
+        assert trees.fingerprints(data) == untouched
+        assert set(replicated.kept_aside()) == set(written)
+
+        assert "new/deep/file" in next(drill)
+        assert replicated.kept_aside() == []
+        assert replicated.tokyo.store("media")["conflicts"] == 0
+
+
+def test_a_failover_and_a_failback_lose_no_write(replicated):
+    data, copy = replicated.data, replicated.copy
+    losers = []
+    for turn in range(2):
+        def write(root, key):
+            return trees.write(root / f"{key}-{turn}", 1000)
+
+        for key in ("won-by-tokyo", "won-by-berlin", "deleted-at-tokyo", "deleted-at-berlin"):
+            write(data, key)
+        replicated.berlin.wait()
+        with replicated.tokyo.stopped():
+            live = {"unsent": write(data, "unsent")}
+            losers.append(write(data, "won-by-tokyo"))
+            (data / f"deleted-at-berlin-{turn}").unlink()
+            replicated.berlin.kill()
+
+        assert "last heard" in next(replicated.follow("Failover"))
+        live |= {key: write(copy, key) for key in ("new/at-tokyo", "won-by-tokyo")}
+        losers.append(write(copy, "won-by-berlin"))
+        (copy / f"deleted-at-tokyo-{turn}").unlink()
+        replicated.tokyo.restart()
+        live |= {key: write(data, key) for key in ("never-seen", "won-by-berlin")}
+
+        replicated.berlin.start()
+        failback = replicated.follow("Failback", steps=3)
+        next(failback)
+        listed = next(failback)
+        assert f"won-by-tokyo-{turn}" in listed and f"won-by-berlin-{turn}" in listed
+        live["last-at-tokyo"] = write(copy, "last-at-tokyo")
+        next(failback)
+        live["back-at-berlin"] = write(data, "back-at-berlin")
+        replicated.berlin.wait()
+
+        replicated.assert_same()
+        assert {key: (data / f"{key}-{turn}").read_bytes() for key in live} == live
+        assert not list(data.glob("deleted-*"))
+        assert replicated.kept_aside() == sorted(losers)
+        assert [site.store("media")["role"] for site in (replicated.berlin, replicated.tokyo)] == [
+            "writable", "replica"]
+
+
+def test_a_failback_to_a_replaced_disk(lab, replicated):
+    replicated.berlin.stop()
+    before = trees.snapshot(replicated.data.rename(lab.path / "dead disk"))
+    replicated.data.mkdir()
+    next(replicated.follow("Failover"))
+    replicated.berlin.start()
+    replicated.berlin.spate("store", "reset", "media")
+    list(replicated.follow("Failback", steps=3))
+    replicated.assert_same()
+    assert trees.snapshot(replicated.data).keys() == before.keys()
+    assert replicated.kept_aside() == []
+
+
+def test_seeding(operator):
+    trees.write(operator.data / "large", 32 * MIB)
+    stale = [trees.write(operator.data / key, 100) for key in ("changed", "deleted")]
+    seeding = operator.follow("Seeding from shipped disks", steps=3)
+    next(seeding)
+    trees.write(operator.data / "changed", 100)
+    trees.write(operator.data / "new", 100)
+    (operator.data / "deleted").unlink()
+
+    next(seeding)
+    next(seeding)
+    operator.assert_same()
+    assert operator.kept_aside() == sorted(stale)
+    assert operator.berlin.peer("tokyo")["sent_bytes"] < MIB
+    report = map(json.loads, (operator.folder / "seeded.jsonl").read_text().splitlines())
+    assert {row["key"] for row in report} >= {"large", "changed", "new"}
+
+
+def test_two_way_sites(operator):
+    roots = operator.data, operator.copy
+    rivals = [trees.write(root / "both", 100) for root in roots]
+    only = trees.write(operator.copy / "only-at-tokyo", 100)
+    two_way = operator.follow("Two-way sites", steps=2)
+    next(two_way)
+    assert next(two_way).count("kept as") == 1
+    assert sorted([(operator.data / "both").read_bytes(), *operator.kept_aside()]) == sorted(rivals)
+    assert (operator.data / "only-at-tokyo").read_bytes() == only
+
+    for site, root in zip((operator.berlin, operator.tokyo), roots):
+        latest = trees.write(root / "in-turn", 100)
+        site.wait()
+    assert (operator.data / "in-turn").read_bytes() == latest
+    assert len(operator.kept_aside()) == 1
+    trees.assert_same(*roots, ignore=["directory mtime"])
