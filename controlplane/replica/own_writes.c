@@ -91,7 +91,9 @@ static void touch(struct own_writes *writes, struct touched *touched, struct arr
         mark(writes, touched, key_hash(op->key));
     if (!step_changes_store(arrival->step))
         return;
-    if (op->expected.link_group != 0 && op->expected.type != ITEM_DIRECTORY)
+    /* It may have been given another name since it was judged. */
+    if (op->expected.type != ITEM_ABSENT && op->expected.type != ITEM_DIRECTORY &&
+        op->expected.fingerprint.changed_ns == 0)
         touch_file(writes, touched, op->expected.fingerprint.id);
     if (op->kind == STORE_LINK ||
         (op->kind == STORE_MOVE && op->link_fingerprint.changed_ns == 0)) {
