@@ -114,8 +114,12 @@ static void mend_gap(struct follower *follower, bool overflow)
         event_emit(steward, &(struct event_fields){.event = "overflow"});
     /* The feed may have begun to count anew. */
     follower->doubts = 0;
+    /* A directory may have gone and come back. What was seen meanwhile would undo the scan. */
+    g_clear_pointer(&follower->look, look_cancel);
+    g_clear_pointer(&follower->scan, scan_abandon);
     health_check(steward);
     scanner_await(steward->scanner);
+    advance(follower);
 }
 
 static void subtrees_scanned(void *context, const struct scan_result *result)
@@ -290,6 +294,12 @@ void follower_adopt_directory(struct follower *follower, const char *key)
 {
     if (follower->hold)
         g_hash_table_add(follower->came, g_strdup(key));
+}
+
+void follower_sweep_directory(struct follower *follower, const char *key)
+{
+    if (follower->hold)
+        g_hash_table_add(follower->went, g_strdup(key));
 }
 
 uint64_t follower_flush(struct follower *follower)

@@ -20,6 +20,8 @@ void follower_hint(struct follower *follower, const char *key);
 void follower_hint_all(struct follower *follower, GPtrArray *keys);
 /* A directory has landed. With the next hint it is watched, and listed for what users put in it. */
 void follower_adopt_directory(struct follower *follower, const char *key);
+/* Something has landed in a directory's place. A user may have just taken that, keys and all. */
+void follower_sweep_directory(struct follower *follower, const char *key);
 
 /* A ticket that is served once all that the feed has seen until now is minted. */
 uint64_t follower_flush(struct follower *follower);

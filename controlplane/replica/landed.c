@@ -135,6 +135,9 @@ void landed_log(struct steward *steward, const struct change *change)
     if (steward->mints && after.item.type == ITEM_DIRECTORY &&
         !nodes_same(&before.item, &after.item))
         follower_adopt_directory(steward->follower, op->key);
+    if (steward->mints && before.item.type == ITEM_DIRECTORY &&
+        !nodes_same(&before.item, &after.item))
+        follower_sweep_directory(steward->follower, op->key);
     emit_landed(steward, op);
 }
 
