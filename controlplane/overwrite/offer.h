@@ -29,9 +29,8 @@ struct offer {
     struct bytes content;
     bool has_content;
     unsigned dropped; /* on the way to the master: bits of enum dropped_kind */
-    /* Of a directory's tombstone: */
-    bool vacated;  /* it was renamed, so it goes even where deletes do not travel */
-    bool is_final; /* nothing more of what is in it will go by this master */
+    bool vacated;     /* a directory was renamed, so it goes even where deletes do not travel */
+    bool is_final;    /* nothing more of what is in a directory there will go by this master */
 };
 
 /* The slave's last word on an offer. These numbers are sent. */

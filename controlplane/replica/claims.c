@@ -3,6 +3,7 @@
 #include "controlplane/catalog/names.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/judge.h"
+#include "controlplane/store/key.h"
 
 #include <errno.h>
 
@@ -206,6 +207,22 @@ bool claims_wait_for_path(struct arrival *arrival)
     if (holder)
         wait_in(arrival, &holder->key_waiters);
     return holder != NULL;
+}
+
+static gboolean is_beneath(void *key, void *holder, void *directory)
+{
+    (void)holder;
+    return key_is_beneath(key, directory);
+}
+
+bool claims_any_beneath(const struct arrival *arrival)
+{
+    const struct inflow *inflow = arrival->slave->inflow;
+    g_autofree char *prefix = g_strconcat(arrival->offer.key, "/", NULL);
+    g_autoptr(GPtrArray) landed = catalog_list(inflow->steward->catalog, prefix, NULL, 1);
+
+    return landed->len > 0 ||
+           g_hash_table_find(inflow->key_holders, is_beneath, (char *)arrival->offer.key);
 }
 
 void claims_seek_other_sibling(struct arrival *arrival)

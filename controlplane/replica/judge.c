@@ -108,6 +108,16 @@ static bool tries_path_again(struct arrival *arrival)
     return true;
 }
 
+/* The deletes of what a directory holds may come by the other subtask, or be parked. */
+static bool displaces_directory_too_soon(const struct arrival *arrival)
+{
+    const struct store_op *op = &arrival->change.op;
+
+    return step_changes_store(arrival->step) && op->expected.type == ITEM_DIRECTORY &&
+           op->kind != STORE_DIRECTORY && op->kind != STORE_REMOVE && op->deletes_displaced &&
+           !arrival->offer.is_final && claims_any_beneath(arrival);
+}
+
 static void take_step(struct arrival *arrival)
 {
     const struct store_op *op = &arrival->change.op;
@@ -127,6 +137,8 @@ static void take_step(struct arrival *arrival)
         ask(arrival, NOTE_QUERY, ARRIVAL_QUERYING);
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
+    } else if (displaces_directory_too_soon(arrival)) {
+        arrival_end(arrival, OUTCOME_NOT_EMPTY);
     } else if (arrival->sibling_stale) {
         arrival->change.op.dropped = 0;
         claims_seek_other_sibling(arrival);

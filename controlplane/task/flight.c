@@ -46,11 +46,10 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
         .in_stage.data = flight,
     };
     memcpy(flight->key, key, key_size);
-    if (record_is_tombstone(record)) {
+    if (record_is_tombstone(record))
         flight->record.item = (struct item){0};
-        flight->is_final = is_retry && target_cursor(lane->target) >= record->number &&
-                           !retry_has_parked_beneath(lane->target, key);
-    }
+    flight->is_final = is_retry && target_cursor(lane->target) >= record->number &&
+                       !retry_has_parked_beneath(lane->target, key);
     if (record->flags & RECORD_MOVED) {
         flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.tombstone);
         flight->move.intact = record->flags & RECORD_MOVED_INTACT;

@@ -12,6 +12,8 @@ enum {
     NEEDLESS_PUSHES_MAX = 32
 };
 
+static const char NOT_EMPTY_YET[] = "it waits for what is in it to go";
+
 static struct record current_record(const struct flight *flight)
 {
     return catalog_get(flight->lane->steward->catalog, flight->key);
@@ -37,11 +39,14 @@ void settle_failed(struct flight *flight, const char *target_says)
                       : g_strconcat("at the target: ", target_says, NULL);
 
     if (current == flight->record.number) {
-        target->retry.met_change |= flight->error == -ESTALE;
-        if (!target->steward->mints && is_changed_or_gone(flight->error))
+        bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
+
+        target->retry.met_change |= flight->error == -ESTALE || needs_mending;
+        if (needs_mending)
             mend_ask(target->steward, flight->key);
         retry_park(target, flight->key, &flight->record, reason,
-                   flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT);
+                   flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT ||
+                       target_says == NOT_EMPTY_YET);
     } else {
         barriers_follow(target, flight->record.number, current);
     }
@@ -91,7 +96,7 @@ void settle(struct flight *flight, const struct note *acknowledgement)
     }
     /* What keeps a directory from going may be on its way out too. */
     if (outcome == OUTCOME_NOT_EMPTY && !flight->is_final) {
-        settle_failed(flight, "it waits for what is in it to go");
+        settle_failed(flight, NOT_EMPTY_YET);
         return;
     }
     if (outcome == OUTCOME_NEWER_AND_DIFFERENT && settle_is_current(flight)) {
