@@ -78,12 +78,28 @@ static bool is_shut_out(const struct task_ends *ends, int slot)
     return false;
 }
 
+/* After a loss of state, no master may have the version that would mend a hand-made change. */
+static bool is_beyond_mending(const struct site *site, int slot)
+{
+    struct version held = site_record(site, slot).pedigree.version;
+
+    if (ledger.lost_state == 0 || !(ledger.hand_made[site->number] & slot_bit(slot)))
+        return false;
+    for (int master = 0; master < plan.sites; master++) {
+        struct version sent = site_record(&sites.at[master], slot).pedigree.version;
+
+        if (plan.sends[master][site->number] && version_compare(&sent, &held) >= 0)
+            return false;
+    }
+    return true;
+}
+
 static bool may_differ(const struct task_ends *ends, int slot)
 {
     const struct site *slave = ends->slave;
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
-        is_left_over(ends->master, slot))
+        is_left_over(ends->master, slot) || is_beyond_mending(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
@@ -102,7 +118,7 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
 
         if (nodes_look_alike(sent, held))
             continue;
-        has_parked_keys |= is_shut_out(ends, slot);
+        has_parked_keys |= is_shut_out(ends, slot) || is_beyond_mending(ends->master, slot);
         if (!may_differ(ends, slot))
             world_fail("diverged: at /%s, %s has %s, and its slave %s has %s", slot_key(slot),
                        ends->master->name, node_text(sent), ends->slave->name, node_text(held));
