@@ -28,7 +28,9 @@ static enum news news_of_directory(const struct record *known, const struct item
         return !is_leftover && item_matches(&known->item, found) ? NEWS_FINGERPRINT : NEWS_CHANGE;
     if (known->appearance.sum != seen->sum)
         return NEWS_CHANGE;
-    return appearance_equal(&known->appearance, seen) ? NEWS_FINGERPRINT : NEWS_TIME;
+    /* A new time alone is not worth taking from the other sites what could not be held here. */
+    return appearance_equal(&known->appearance, seen) || known->dropped != 0 ? NEWS_FINGERPRINT
+                                                                             : NEWS_TIME;
 }
 
 enum news news_of(const struct record *known, const struct item *found,
