@@ -2,6 +2,7 @@
 
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/replica/inflow.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/task/cascade_probe.h"
 #include "controlplane/task/trouble.h"
@@ -77,6 +78,12 @@ static void drain_to_head(struct goal *goal)
     goal->number = goal->target->steward->catalog->totals.head;
 }
 
+static bool is_being_mended(const struct steward *steward)
+{
+    return steward->inflow && steward->inflow->mending.wanted.count > 0 &&
+           !inflow_is_idle(steward->inflow);
+}
+
 /* Another try is worth it while tries help, and for a while if a file keeps changing. */
 static void after_draining(struct goal *goal)
 {
@@ -85,7 +92,13 @@ static void after_draining(struct goal *goal)
     bool helped = target->parked.count < goal->parked_before_try;
     bool may_settle = target->retry.met_change && now - goal->first_try < CHANGE_PATIENCE;
 
-    if (target->parked.count == 0 || (!helped && !may_settle)) {
+    if (goal->first_try != 0 && is_being_mended(target->steward))
+        goal->first_try = now;
+    if (target->parked.count > 0 && !helped && target->retry.running) {
+        /* What the last pass met is forgotten once another has begun. */
+        goal->phase = GOAL_RETRYING;
+        goal->ticket = target->retry.passes.begun;
+    } else if (target->parked.count == 0 || (!helped && !may_settle)) {
         goal->phase = GOAL_CONFIRMING;
         goal->parked_before_confirming = target->parked.count;
         for (size_t kind = 0; kind < LANES; kind++)
