@@ -3,6 +3,7 @@
 #include "controlplane/catalog/names.h"
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/news.h"
+#include "controlplane/feed/revival.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
@@ -80,6 +81,8 @@ static void mint(const struct minter *minter, const struct record *known,
     };
 
     catalog_log(steward->catalog, sighting->key, known, &minted, NULL);
+    if (!record_is_tombstone(&minted))
+        revival_consider_parent(steward, sighting->key);
     event_emit(steward, &(struct event_fields){"changed", .key = sighting->key});
 }
 

@@ -148,6 +148,11 @@ static struct ruling rule_on_tombstone(const struct evidence *evidence)
 
     if (found == ITEM_DIRECTORY && (evidence->deletes || evidence->offer->vacated))
         return (struct ruling){STEP_REMOVE, CONFLICT_NONE};
+    /* Left over under a stranger's tombstone, it would pass for an ancestor of what follows that.
+     */
+    if (found != ITEM_ABSENT && found != ITEM_DIRECTORY && !evidence->deletes &&
+        !overwrite_is_foreign(evidence) && !holds_ancestor(evidence))
+        return (struct ruling){STEP_DUPLICATE, CONFLICT_NONE};
     if (found == ITEM_ABSENT || !evidence->deletes || evidence->held_item.type == ITEM_ABSENT)
         return (struct ruling){STEP_RECORD, CONFLICT_NONE};
     return (struct ruling){STEP_REMOVE, conflict_with_found(evidence)};

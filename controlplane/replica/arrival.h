@@ -53,6 +53,7 @@ struct arrival {
     enum step step;
     struct version held; /* when it was judged; and the old name's */
     struct version old_name_held;
+    uint64_t appearance_seen; /* its sum, of a directory in a writable store */
     bool keeps_version;
     bool found_foreign;
     bool differs;       /* STEP_NEWER: in content too, as far as size and time tell */

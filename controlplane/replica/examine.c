@@ -249,7 +249,7 @@ static int check_path(const struct examiner *examiner, struct arrival *arrival, 
     return 0;
 }
 
-static void look_for_local_change(const struct steward *steward, const struct arrival *arrival,
+static void look_for_local_change(const struct steward *steward, struct arrival *arrival,
                                   const struct record *held, struct evidence *evidence)
 {
     const struct item *found = &evidence->found;
@@ -258,6 +258,10 @@ static void look_for_local_change(const struct steward *steward, const struct ar
     if (found->type == ITEM_DIRECTORY && !news_is_ruled_out(held, found, true) &&
         (steward->mints || held->number != 0))
         seen = appearance_read(steward->store, arrival->offer.key, found, steward->privileged);
+    arrival->appearance_seen =
+        steward->mints && found->type == ITEM_DIRECTORY && !appearance_is_placeholder(&seen)
+            ? seen.sum
+            : 0;
     evidence->redressed = seen.sum == 0 || !appearance_equal(&held->appearance, &seen);
     evidence->is_placeholder = found->type == ITEM_DIRECTORY && appearance_is_placeholder(&seen);
     evidence->has_unminted_change = steward->mints && arrival->mints_awaited < MINTS_AWAITED_MAX &&

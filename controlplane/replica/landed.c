@@ -5,6 +5,7 @@
 #include "controlplane/catalog/conflicts.h"
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/follower.h"
+#include "controlplane/feed/revival.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/renames.h"
@@ -138,21 +139,18 @@ void landed_log(struct steward *steward, const struct change *change)
     if (steward->mints && before.item.type == ITEM_DIRECTORY &&
         !nodes_same(&before.item, &after.item))
         follower_sweep_directory(steward->follower, op->key);
+    if (after.flags & RECORD_LEFTOVER)
+        revival_consider(steward, op->key);
     emit_landed(steward, op);
 }
 
-/*
- * A directory that holds writes made here is revived, above its tombstone: with no appearance on
- * record it is news to the next look. No other site does so, or a late delete could be undone.
- */
 void landed_log_outlived(struct steward *steward, const struct change *change)
 {
     struct change outlived = *change;
 
     outlived.op.kind = STORE_DIRECTORY;
     outlived.op.landed = change->op.expected;
-    if (steward->mints && catalog_any_beneath(steward->catalog, change->op.key, RECORD_OWN))
-        outlived.appearance = (struct appearance){0};
+
     landed_log(steward, &outlived);
 }
 

@@ -182,18 +182,38 @@ static void published(struct landing *landing)
     take_step(landing, flush, 0, commit_catalog);
 }
 
+static struct appearance appearance_now(const struct slice *slice, const struct store_op *op,
+                                        const struct item *directory)
+{
+    return appearance_read(slice->store, op->key, directory, slice->landing->steward->privileged);
+}
+
+/* The store's compare-and-swap does not see a user's chmod of a directory since it was judged. */
+static void spare_redressed(const struct slice *slice)
+{
+    for (size_t i = 0; i < slice->count; i++) {
+        struct store_op *op = slice->ops[i];
+        uint64_t seen = CONTAINER_OF(op, struct arrival, change.op)->appearance_seen;
+
+        if (op->kind == STORE_DIRECTORY && seen != 0 && !op->error &&
+            appearance_now(slice, op, &op->expected).sum != seen)
+            op->error = -ESTALE;
+    }
+}
+
 static void publish(struct job *job)
 {
     const struct slice *slice = slice_of(job);
 
+    spare_redressed(slice);
     slice->store->calls->commit(slice->store, slice->ops, slice->count);
     /* Where something was dropped, only the store knows what a directory looks like now. */
     for (size_t i = 0; i < slice->count; i++) {
         struct store_op *op = slice->ops[i];
 
         if (op->kind == STORE_DIRECTORY && op->dropped && !op->error)
-            CONTAINER_OF(op, struct change, op)->appearance = appearance_read(
-                slice->store, op->key, &op->landed, slice->landing->steward->privileged);
+            CONTAINER_OF(op, struct change, op)->appearance =
+                appearance_now(slice, op, &op->landed);
     }
 }
 

@@ -48,6 +48,35 @@ void mend_ask(struct steward *steward, const char *key)
     timer_start(&mending->gathering, GATHER_PAUSE);
 }
 
+/* A key can be logged after the file that displaced its directory, if they land side by side. */
+static bool forget_if_uprooted(struct catalog *catalog, const char *key)
+{
+    g_autofree char *ancestor = g_strdup(key);
+
+    while (key_to_parent(ancestor)) {
+        struct record above = catalog_get(catalog, ancestor);
+        struct record marked = above;
+
+        if (above.item.type == ITEM_ABSENT || above.item.type == ITEM_DIRECTORY)
+            continue;
+        marked.flags |= RECORD_UPROOTED;
+        catalog_amend(catalog, ancestor, &above, &marked);
+
+        struct record gone = catalog_get(catalog, key);
+        catalog_forget(catalog, key, &gone);
+        return true;
+    }
+    return false;
+}
+
+void mend_found_foreign(struct steward *steward, const char *key, bool again)
+{
+    if (forget_if_uprooted(steward->catalog, key))
+        mend_stop_asking(steward, key);
+    else if (again || !key_set_has(&steward->inflow->mending.wanted, key))
+        mend_ask(steward, key);
+}
+
 /* The slaves are closed later, since a landing may be under way; they may save positions first. */
 void mend_ask_for_everything(struct steward *steward)
 {

@@ -26,6 +26,8 @@ void mend_clear(struct mending *mending);
 
 /* Every master is asked, now or when it comes, until an offer of the key has been taken. */
 void mend_ask(struct steward *steward, const char *key);
+/* A replica's key is not as the catalog says. Masters that were asked are asked `again` or not. */
+void mend_found_foreign(struct steward *steward, const char *key, bool again);
 void mend_ask_for_everything(struct steward *steward);
 void mend_stop_asking(struct steward *steward, const char *key);
 /* What the key holds counts as foreign for the next offer, even one of the same version. */

@@ -65,7 +65,7 @@ static void looked(struct job *job)
     g_autoptr(GPtrArray) page = g_steal_pointer(&patrol->page);
 
     for (guint i = 0; i < patrol->foreign->len; i++)
-        mend_ask(steward, patrol->foreign->pdata[i]);
+        mend_found_foreign(steward, patrol->foreign->pdata[i], true);
     g_ptr_array_set_size(patrol->foreign, 0);
     if (steward->stopping)
         return;

@@ -42,11 +42,12 @@ void settle_failed(struct flight *flight, const char *target_says)
         bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
 
         target->retry.met_change |= flight->error == -ESTALE || needs_mending;
-        if (needs_mending)
-            mend_ask(target->steward, flight->key);
+
         retry_park(target, flight->key, &flight->record, reason,
                    flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT ||
                        target_says == NOT_EMPTY_YET);
+        if (needs_mending)
+            mend_found_foreign(target->steward, flight->key, false);
     } else {
         barriers_follow(target, flight->record.number, current);
     }
@@ -112,7 +113,7 @@ void settle(struct flight *flight, const struct note *acknowledgement)
         event_emit(lane->steward, &(struct event_fields){"sent", flight->key, target->task->name,
                                                          .target = target->name});
     }
-    unpark(flight, outcome != OUTCOME_NOT_EMPTY);
+    unpark(flight, outcome <= OUTCOME_DUPLICATE);
     target->done_keys += key_tally(flight->key);
     lane->open_pause = 0;
     lane->has_settled = true;

@@ -68,6 +68,19 @@ static bool is_left_over(const struct site *site, int slot)
            (site_record(site, slot).flags & RECORD_LEFTOVER);
 }
 
+/* A deleted directory that a replica keeps for the sake of extras is passed on as deleted. */
+static bool is_kept_for_extras(const struct site *site, int slot)
+{
+    if (!(site_record(site, slot).flags & RECORD_LEFTOVER))
+        return false;
+    for (int child = slot + 1; child < TREE_SLOTS; child++) {
+        if (slot_parent(child) == slot &&
+            (is_extra(site, child) || is_kept_for_extras(site, child)))
+            return true;
+    }
+    return false;
+}
+
 /* The key cannot land, since the slave rightly has no directory above it. It stays parked. */
 static bool is_shut_out(const struct task_ends *ends, int slot)
 {
@@ -99,7 +112,8 @@ static bool may_differ(const struct task_ends *ends, int slot)
     const struct site *slave = ends->slave;
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
-        is_left_over(ends->master, slot) || is_beyond_mending(ends->master, slot))
+        is_left_over(ends->master, slot) || is_beyond_mending(ends->master, slot) ||
+        is_kept_for_extras(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;

@@ -1,0 +1,35 @@
+#include "controlplane/feed/revival.h"
+
+#include "controlplane/catalog/catalog.h"
+#include "controlplane/feed/follower.h"
+
+static bool is_due(struct catalog *catalog, const char *directory, const struct record *record)
+{
+    if (record->item.type != ITEM_DIRECTORY || !(record->flags & RECORD_LEFTOVER) ||
+        record->appearance.sum == 0 || appearance_is_placeholder(&record->appearance))
+        return false;
+    return (record->flags & RECORD_OWN) || catalog_any_beneath(catalog, directory, RECORD_OWN);
+}
+
+/* With no appearance on record it is news, also to a scan after a crash. */
+void revival_consider(struct steward *steward, const char *directory)
+{
+    if (!steward->own_writes)
+        return;
+    struct record before = catalog_get(steward->catalog, directory);
+    struct record after = before;
+
+    if (!is_due(steward->catalog, directory, &before))
+        return;
+    after.appearance = (struct appearance){0};
+    catalog_amend(steward->catalog, directory, &before, &after);
+    follower_hint(steward->follower, directory);
+}
+
+void revival_consider_parent(struct steward *steward, const char *key)
+{
+    g_autofree char *parent = steward->own_writes ? g_strdup(key) : NULL;
+
+    if (parent && key_to_parent(parent))
+        revival_consider(steward, parent);
+}
