@@ -1,58 +1,83 @@
 /*
  * usage: sha256_main LIST
  *
- * Reads each file that LIST names, one a line, and takes its SHA-256, with a thread for each core.
- * It prints how many bytes that was. It is what comparing two copies costs with nothing else to do.
+ * Reads each file that LIST names, one a line, and hashes it in the quickest way that Spate has:
+ * in blocks, side by side. There is a thread for each core. It prints how many bytes that was.
  */
+#include "controlplane/steward/sha256.h"
+
 #include <err.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <inttypes.h>
-#include <openssl/evp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
 enum {
-    PIECE = 128 * 1024, /* stays in a core's cache between the read and the hash */
+    BLOCK = 8 * 1024,
+    BLOCKS = 16, /* few enough to stay in a core's cache between the read and the hash */
 };
 
 struct work {
     GPtrArray *paths;
-    EVP_MD *sha256;
     _Atomic size_t next;
     _Atomic uint64_t bytes;
 };
 
-static void hash_file(struct work *work, EVP_MD_CTX *context, const char *path)
+/* Blocks that one thread has read, of one file or of several. */
+struct batch {
+    uint8_t room[BLOCKS * BLOCK];
+    struct bytes blocks[BLOCKS];
+    size_t count;
+    uint64_t hashed_bytes;
+};
+
+static void hash_batch(struct batch *batch)
 {
-    uint8_t piece[PIECE];
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    ssize_t length;
+    struct sha256 sums[BLOCKS];
+
+    sha256_many(batch->blocks, batch->count, sums);
+    for (; batch->count > 0; batch->count--)
+        batch->hashed_bytes += batch->blocks[batch->count - 1].length;
+}
+
+/* Returns whether the file may have more. */
+static bool read_blocks(struct batch *batch, int file, const char *path)
+{
+    uint8_t *start = batch->room + batch->count * BLOCK;
+    ssize_t wanted = (BLOCKS - batch->count) * BLOCK;
+    ssize_t length = read(file, start, wanted);
+
+    if (length < 0)
+        err(1, "cannot read %s", path);
+    for (ssize_t at = 0; at < length; at += BLOCK)
+        batch->blocks[batch->count++] = (struct bytes){start + at, MIN(BLOCK, length - at)};
+    return length == wanted;
+}
+
+static void hash_file(struct batch *batch, const char *path)
+{
     int file = open(path, O_RDONLY | O_NOATIME);
 
     if (file < 0)
         err(1, "cannot open %s", path);
-    int is_sound = EVP_DigestInit_ex(context, work->sha256, NULL);
     do {
-        if ((length = read(file, piece, PIECE)) < 0)
-            err(1, "cannot read %s", path);
-        is_sound &= EVP_DigestUpdate(context, piece, length);
-        work->bytes += length;
-    } while (length == PIECE);
-    if (!is_sound || !EVP_DigestFinal_ex(context, digest, NULL))
-        errx(1, "cannot hash %s", path);
+        if (batch->count == BLOCKS)
+            hash_batch(batch);
+    } while (read_blocks(batch, file, path));
     close(file);
 }
 
 static void *hash_files(void *argument)
 {
     struct work *work = argument;
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
+    struct batch batch = {0};
 
     for (size_t index; (index = work->next++) < work->paths->len;)
-        hash_file(work, context, work->paths->pdata[index]);
-    EVP_MD_CTX_free(context);
+        hash_file(&batch, work->paths->pdata[index]);
+    hash_batch(&batch);
+    work->bytes += batch.hashed_bytes;
     return NULL;
 }
 
@@ -79,8 +104,6 @@ int main(int count, char **arguments)
     if (count != 2)
         errx(2, "usage: sha256_main LIST");
     work.paths = read_list(arguments[1]);
-    if (!(work.sha256 = EVP_MD_fetch(NULL, "SHA256", NULL)))
-        errx(1, "OpenSSL has no SHA-256");
     for (unsigned core = 0; core < g_get_num_processors(); core++)
         g_ptr_array_add(threads, g_thread_new("hash", hash_files, &work));
     for (unsigned index = 0; index < threads->len; index++)

@@ -51,7 +51,7 @@ static void print_sizes(const struct offer *offer, const struct lineage *lineage
     size_t whole = offer_size(offer);
     struct offer renamed = *offer;
 
-    renamed.move = (struct move){.from = KEY, .version = offer->pedigree.parent, .intact = true};
+    renamed.move = (struct move){.from = KEY, .tombstone = offer->pedigree, .intact = true};
     printf("%zu %zu %zu %zu\n", versions, versions + offer_size(&renamed) - whole - sizeof KEY,
            whole, lineage_size(lineage));
 }
