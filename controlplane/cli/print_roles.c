@@ -16,7 +16,7 @@ void print_promoted(const json_t *result)
 
     printf("Store %s is writable.\n", text_of(result, "store"));
     for (size_t i = 0; (site = element_of(result, "connected", i)); i++)
-        printf("Its source %s is connected now, and what that sends still lands here.\n",
+        printf("Its source %s is connected now, and its changes still land here.\n",
                json_string_value(site));
     if (!element_of(result, "connected", 0) && *text_of(result, "last_heard"))
         print_moment("It last heard from its source", result, "last_heard");
@@ -24,6 +24,9 @@ void print_promoted(const json_t *result)
         puts("It has never heard from its source.");
     if (*text_of(result, "last_received"))
         print_moment("The last change landed", result, "last_received");
+    if (number_of(result, "foreign") > 0)
+        printf("It was waiting for its source to mend %s changed here.\n",
+               count_of(number_of(result, "foreign"), "key").text);
     if (!flag_of(result, "whole"))
         puts("Its first copy never finished, so it may lack keys.");
 }

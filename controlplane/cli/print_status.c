@@ -45,7 +45,7 @@ static void note_losses(struct table *table, const json_t *object)
 {
     note_counters(table, object, "dropped", "dropped, as the replica cannot or may not hold it");
     if (number_of(object, "conflicts") > 0)
-        table_note(table, "%s kept aside in the replica's .spate/conflicts/",
+        table_note(table, "%s kept aside in its .spate/conflicts/",
                    count_of(number_of(object, "conflicts"), "conflict").text);
 }
 
@@ -84,7 +84,7 @@ static void add_store(struct table *table, const json_t *store)
     note_reason(table, store);
     note_feed(table, store);
     if (number_of(store, "foreign") > 0)
-        table_note(table, "%s changed by hand, to be mended by its masters",
+        table_note(table, "%s changed here, to be mended by its masters",
                    count_of(number_of(store, "foreign"), "key").text);
     note_counters(table, store, "refused", "refused");
     note_losses(table, store);

@@ -16,9 +16,9 @@ static const struct {
     const char *remedy; /* NULL if nothing remains amiss */
     const char *option; /* that the remedy names; or NULL */
 } kinds[] = {
-    {"missing", "missing", "--repair sends them again", "repair"},
-    {"different", "different", "--repair sends them again", "repair"},
-    {"extra", "extra", "--repair --extras moves them aside", "extras"},
+    {"missing", "missing", "--repair mends what is missing or different", "repair"},
+    {"different", "different", "--repair mends what is missing or different", "repair"},
+    {"extra", "extra", "--repair --extras moves extras aside", "extras"},
     {"error", "unreadable", "mend the cause, and verify again", NULL},
     {"pending", "pending", "verify again once they have settled", NULL},
     {"repaired", "repaired", NULL, NULL},

@@ -133,6 +133,7 @@ static void prepare_promotion(struct role_work *work)
     }
     json_object_set_new(work->report, "connected", connected);
     json_object_set_new(work->report, "whole", json_boolean(totals->whole));
+    field_number(work->report, "foreign", steward->inflow->mending.wanted.count);
     field_time(work->report, "last_heard", totals->last_heard);
     field_time(work->report, "last_received", totals->last_received);
     if (!totals->whole && !work->request.force) {
@@ -152,8 +153,8 @@ static void discarded(void *context, const struct discard_result *result)
     field_number(work->report, "discarded", result->discarded);
     field_number(work->report, "kept_aside", result->kept_aside);
     if (result->failure) {
-        error_set(&work->error, "%" PRIu64 " cannot be moved aside, such as %s", result->stuck,
-                  result->failure);
+        error_set(&work->error, "%" PRIu64 " %s cannot be moved aside, such as %s", result->stuck,
+                  result->stuck == 1 ? "file" : "files", result->failure);
     }
     finish(work);
 }
@@ -177,7 +178,7 @@ static void count_slice(struct role_work *work)
         timer_start(&work->timer, 0);
     } else if (work->stranded > 0 && !work->request.force) {
         g_autofree char *failure = g_strdup_printf(
-            "no task would send %" PRIu64 " %s made here, such as to %s; add a task from this "
+            "no task would send %" PRIu64 " %s made here, such as to \"%s\"; add a task from this "
             "store, or pass --discard to move what is unsent aside, or --force to leave it",
             work->stranded, work->stranded == 1 ? "change" : "changes", work->first_stranded);
 

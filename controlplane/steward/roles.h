@@ -12,8 +12,8 @@ enum role_step {
     /* Only that. */
     ROLE_CHECK,
     /*
-     * Readies a replica for promotion. Reports "whole", "last_heard", "last_received", and the
-     * sites that are "connected".
+     * Readies a replica for promotion. Reports "whole", "foreign", "last_heard", "last_received",
+     * and the sites that are "connected".
      */
     ROLE_PREPARE_PROMOTION,
     /*

@@ -102,7 +102,7 @@ def test_a_client_that_does_not_read_holds_the_work_back(lab):
     """What changes after a whole second verify has run shows only in work that was held back."""
     disk = lab.tmpfs("disk", 256 * MIB).path
     pair = lab.pair(source=disk / "source", replica=disk / "replica")
-    trees.write_many(pair.source, 20000, 0)
+    trees.write_many(pair.source, 32000, 0)
     pair.start()
     pair.wait()
     with connect(pair.sender) as connection, connection.makefile("rb") as lines:

@@ -11,7 +11,7 @@ import pytest
 from support import trees
 from support.control import assert_one_line
 from support.replication import Replication
-from support.system import NOBODY, acting_as, until
+from support.system import NOBODY, acting_as, run, until
 
 
 def result_of(site, *arguments):
@@ -250,6 +250,22 @@ def test_a_discard_waits_for_a_missing_root_and_holds_the_tasks(lab, promoted):
     assert trees.kept_aside(promoted.replica) == [written]
 
 
+@pytest.mark.root
+def test_a_file_that_cannot_be_moved_aside_stays_unsent(lab):
+    promoted = lab.pair(replica=lab.ext4("disk").path / "replica")
+    promoted.copy()
+    tokyo, store = promoted.receiver, promoted.replica_name
+    tokyo.spate("promote", store)
+    written = trees.write(promoted.replica / "fixed", 10)
+    run("chattr", "+i", promoted.replica / "fixed")
+    assert_one_line(tokyo.spate("demote", store, "--discard", code=1), "1 file", "fixed")
+    assert is_discarding(tokyo)
+    run("chattr", "-i", promoted.replica / "fixed")
+    until(lambda: not is_discarding(tokyo), "another try")
+    promoted.sync(conflicts=1)
+    assert trees.kept_aside(promoted.replica) == [written]
+
+
 @pytest.mark.parametrize("options", [[], ["--discard"]], ids=["sending", "discarding"])
 def test_a_configuration_that_cannot_be_written_changes_nothing(copied, options):
     with unwritable_configuration(copied.receiver):
@@ -259,7 +275,8 @@ def test_a_configuration_that_cannot_be_written_changes_nothing(copied, options)
         assert_refused(copied.sender, " ".join(command), "cannot demote")
     trees.write(copied.source / "later", 10)
     copied.sync()
-    assert (copied.source_status()["role"], copied.replica_status()["role"]) == ("source", "replica")
+    assert copied.source_status()["role"] == "source"
+    assert copied.replica_status()["role"] == "replica"
     copied.sender.spate(*command)
     copied.sync()
 

@@ -79,7 +79,7 @@ def test_a_drill(replicated):
     for _ in range(2):
         drill = replicated.follow("Drill", steps=3)
         assert "connected" in next(drill)
-        written = [trees.write(copy / key, 100) for key in ("sizes/1", "new/deep/file", "hard-link")]
+        written = [trees.write(copy / key, 100) for key in ("sizes/1", "new/a/file", "hard-link")]
         shutil.rmtree(copy / "d0")
         (copy / "d1").chmod(0o700)
         trees.write(data / "meanwhile", 100)
@@ -90,7 +90,7 @@ def test_a_drill(replicated):
         assert trees.fingerprints(data) == untouched
         assert set(replicated.kept_aside()) == set(written)
 
-        assert "new/deep/file" in next(drill)
+        assert "new/a/file" in next(drill)
         assert replicated.kept_aside() == []
         assert replicated.tokyo.store("media")["conflicts"] == 0
 
@@ -134,6 +134,18 @@ def test_a_failover_and_a_failback_lose_no_write(replicated):
         assert replicated.kept_aside() == sorted(losers)
         assert [site.store("media")["role"] for site in (replicated.berlin, replicated.tokyo)] == [
             "writable", "replica"]
+
+
+def test_a_drill_after_a_failback_undoes_only_the_drill(replicated):
+    next(replicated.follow("Failover"))
+    trees.write(replicated.copy / "while failed over", 100)
+    list(replicated.follow("Failback", steps=3))
+    drill = replicated.follow("Drill", steps=3)
+    next(drill)
+    written = trees.write(replicated.copy / "drill", 100)
+    next(drill)
+    replicated.assert_same()
+    assert replicated.kept_aside() == [written]
 
 
 def test_a_failback_to_a_replaced_disk(lab, replicated):
