@@ -81,8 +81,9 @@ static void mint(const struct minter *minter, const struct record *known,
     };
 
     catalog_log(steward->catalog, sighting->key, known, &minted, NULL);
-    if (!record_is_tombstone(&minted))
-        revival_consider_parent(steward, sighting->key);
+    revival_consider_parent(steward, sighting->key);
+    if (minted.flags & RECORD_LEFTOVER)
+        mend_ask(steward, sighting->key);
     event_emit(steward, &(struct event_fields){"changed", .key = sighting->key});
 }
 

@@ -2,6 +2,7 @@
 
 #include "controlplane/catalog/catalog.h"
 #include "controlplane/feed/follower.h"
+#include "controlplane/replica/mend.h"
 
 static bool is_due(struct catalog *catalog, const char *directory, const struct record *record)
 {
@@ -12,24 +13,38 @@ static bool is_due(struct catalog *catalog, const char *directory, const struct 
 }
 
 /* With no appearance on record it is news, also to a scan after a crash. */
+static void revive_if_due(struct steward *steward, const char *directory,
+                          const struct record *before)
+{
+    struct record after = *before;
+
+    if (!is_due(steward->catalog, directory, before))
+        return;
+    after.appearance = (struct appearance){0};
+    catalog_amend(steward->catalog, directory, before, &after);
+    follower_hint(steward->follower, directory);
+}
+
 void revival_consider(struct steward *steward, const char *directory)
 {
     if (!steward->own_writes)
         return;
-    struct record before = catalog_get(steward->catalog, directory);
-    struct record after = before;
+    struct record record = catalog_get(steward->catalog, directory);
 
-    if (!is_due(steward->catalog, directory, &before))
-        return;
-    after.appearance = (struct appearance){0};
-    catalog_amend(steward->catalog, directory, &before, &after);
-    follower_hint(steward->follower, directory);
+    revive_if_due(steward, directory, &record);
 }
 
 void revival_consider_parent(struct steward *steward, const char *key)
 {
     g_autofree char *parent = steward->own_writes ? g_strdup(key) : NULL;
 
-    if (parent && key_to_parent(parent))
-        revival_consider(steward, parent);
+    if (!parent || !key_to_parent(parent) || parent[0] == '\0')
+        return;
+    struct record record = catalog_get(steward->catalog, parent);
+
+    if (version_exists(&record.pedigree.version) && (record.flags & RECORD_LEFTOVER) &&
+        appearance_is_placeholder(&record.appearance))
+        mend_ask(steward, parent);
+    else
+        revive_if_due(steward, parent, &record);
 }

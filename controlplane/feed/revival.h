@@ -9,5 +9,6 @@
 
 /* Has the next look at a left-over directory mint it, if it is to be revived. */
 void revival_consider(struct steward *steward, const char *directory);
-/* The same for the directory of a key that was just made here. */
+/* The same for the directory of a key that was just minted. Of a placeholder, masters must speak.
+ */
 void revival_consider_parent(struct steward *steward, const char *key);

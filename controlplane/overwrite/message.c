@@ -291,6 +291,7 @@ void note_encode(struct encoder *table, const struct note *note)
         origin_encode(table, &note->origin);
         break;
     case NOTE_WANT_OFFER:
+    case NOTE_NO_OFFER:
         encode_string(table, note->key);
         break;
     case NOTE_ACKNOWLEDGE:
@@ -332,6 +333,7 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         note->origin = origin_decode(table);
         break;
     case NOTE_WANT_OFFER:
+    case NOTE_NO_OFFER:
         note->key = decode_string(table, KEY_MAX);
         break;
     case NOTE_ACKNOWLEDGE:

@@ -86,6 +86,7 @@ enum note_kind {
     NOTE_REPORT = 6,
     NOTE_WANT_OFFER = 12, /* of a key, once more */
     /* From the master. */
+    NOTE_NO_OFFER = 13, /* of a key that was asked for */
     NOTE_LINEAGE = 7,
     NOTE_DIGEST = 8,
     NOTE_WITHDRAW = 9, /* overwritten, or unreadable */

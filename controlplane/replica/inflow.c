@@ -123,6 +123,7 @@ static void refuse_unless_accepted(void *data, void *accept)
 /* The sender comes again, and is then told why it is refused. */
 void inflow_keep_only(struct inflow *inflow, GStrv accept)
 {
+    inflow->mending.masters = g_strv_length(accept);
     g_queue_foreach(&inflow->slaves, refuse_unless_accepted, accept);
 }
 

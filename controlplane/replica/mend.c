@@ -149,6 +149,24 @@ void mend_begin_asking(struct slave *slave)
     }
 }
 
+/* A wanted key's reason lists the sites that have said so. */
+void mend_hear_no_offer(struct slave *slave, const char *key)
+{
+    struct mending *mending = &slave->inflow->mending;
+    g_autofree char *earlier = key_set_reason(&mending->wanted, key);
+
+    if (!earlier || catalog_get(slave->inflow->steward->catalog, key).number != 0)
+        return;
+    g_auto(GStrv) sites = g_strsplit(earlier, " ", 0);
+    if (g_strv_contains((const char *const *)sites, slave->sender))
+        return;
+    g_autofree char *all = g_strjoin(earlier[0] ? " " : "", earlier, slave->sender, NULL);
+    if (g_strv_length(sites) + 1 >= mending->masters)
+        key_set_remove(&mending->wanted, key);
+    else if (strlen(all) < KEY_MAX)
+        key_set_add(&mending->wanted, &(struct key_set_member){key, .reason = all});
+}
+
 bool mend_has_asked(const struct slave *slave)
 {
     return slave->dock->is_live ||

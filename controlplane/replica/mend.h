@@ -10,6 +10,7 @@ struct slave;
 struct mending {
     struct key_set wanted;
     struct timer gathering;
+    unsigned masters; /* the sites that are accepted */
     bool wants_everything;
     bool has_forgotten; /* keys, in this run; perhaps some that were minted here */
 };
@@ -36,5 +37,7 @@ void mend_suspect(struct steward *steward, const char *key);
 /* For the slaves. Asking goes on as the stream has room. */
 void mend_begin_asking(struct slave *slave);
 void mend_go_on_asking(struct slave *slave);
+/* A key that is not here and that no master has is not missing. */
+void mend_hear_no_offer(struct slave *slave, const char *key);
 /* Has the master been asked for all that is wanted? If not, it will be. */
 bool mend_has_asked(const struct slave *slave);

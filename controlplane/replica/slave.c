@@ -123,6 +123,9 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         slave->confirmation = note->number;
         slave->check_ticket = health_check(steward);
         return true;
+    case NOTE_NO_OFFER:
+        mend_hear_no_offer(slave, note->key);
+        return true;
     case NOTE_WITHDRAW:
         if (arrival)
             arrival_withdraw(arrival);

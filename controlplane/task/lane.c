@@ -215,7 +215,8 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         return true;
     }
     if (note->kind == NOTE_WANT_OFFER) {
-        target_offer_again(lane->target, note->key);
+        if (!target_offer_again(lane->target, note->key))
+            exchange_note(exchange, &(struct note){NOTE_NO_OFFER, .key = note->key});
         return lane->kind == LANE_HISTORY;
     }
     if (note->kind == NOTE_REPORT) {

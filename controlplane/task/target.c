@@ -182,14 +182,14 @@ bool target_is_whole(struct target *target)
     return target->first_copy_end != 0 && target_cursor(target) >= target->first_copy_end;
 }
 
-void target_offer_again(struct target *target, const char *key)
+bool target_offer_again(struct target *target, const char *key)
 {
     struct record record = catalog_get(target->steward->catalog, key);
     struct lane *history = &target->lanes[LANE_HISTORY];
     bool is_coming = record.number >= target->lanes[target_lane_for(target, &record)].subtask.next;
 
     if (!task_concerns(target->task, key, &record) || key_set_has(&target->held, key))
-        return;
+        return false;
     if (target_carries(target, key, &record)) {
         if (!is_coming)
             retry_offer_again(target, key, "the target asks for it again");
@@ -199,6 +199,7 @@ void target_offer_again(struct target *target, const char *key)
                history->flights.retries < TOMBSTONES_ON_REQUEST_MAX) {
         flight_add(history, key, &record, true);
     }
+    return true;
 }
 
 static bool history_is_done(const struct target *target)

@@ -66,8 +66,8 @@ void target_observe_amendment(struct target *target, const char *key, const stru
 /* Has the first copy ended? */
 bool target_is_whole(struct target *target);
 /* The slave asks for a key. It gets only what the task would send anyway, or hears that it is gone.
- */
-void target_offer_again(struct target *target, const char *key);
+ * Returns false if there is nothing to say. */
+bool target_offer_again(struct target *target, const char *key);
 void target_advance(struct target *target);
 void target_note_open(struct target *target);
 void target_note_closed(struct target *target, bool refused, const char *reason);
