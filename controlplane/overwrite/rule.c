@@ -158,6 +158,11 @@ static struct ruling rule_on_tombstone(const struct evidence *evidence)
     return (struct ruling){STEP_REMOVE, conflict_with_found(evidence)};
 }
 
+bool overwrite_may_replace(const struct evidence *evidence)
+{
+    return !overwrite_is_foreign(evidence) && holds_ancestor(evidence);
+}
+
 /* What was dropped may be allowed by now, and so may a delete that was not carried out. */
 static bool stands_as_offered(const struct evidence *evidence)
 {

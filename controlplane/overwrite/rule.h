@@ -87,5 +87,8 @@ struct ruling overwrite_rule(const struct evidence *evidence);
 /* Is the old name as its master left it, so that it may go? Once the key has landed, ask again. */
 bool overwrite_can_vacate(const struct evidence *evidence);
 
+/* Is what was found an ancestor, as Spate left it? Only once no query is wanted. */
+bool overwrite_may_replace(const struct evidence *evidence);
+
 /* Is what was found something else than Spate left there? */
 bool overwrite_is_foreign(const struct evidence *evidence);

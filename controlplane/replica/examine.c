@@ -133,7 +133,7 @@ static void plan_change(struct arrival *arrival, const struct record *held, bool
     arrival->keeps_version = version_compare(&change->pedigree.version, &arrival->held) == 0;
 }
 
-/* What was there stays, and is still Spate's if it was. */
+/* What was there stays. Only an ancestor may pass for this version, which the next will replace. */
 static void plan_record(struct arrival *arrival, const struct evidence *evidence)
 {
     struct store_op *op = &arrival->change.op;
@@ -142,7 +142,7 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
     if (evidence->found.type == ITEM_DIRECTORY)
         op->landed = evidence->found;
     else
-        op->landed = overwrite_is_foreign(evidence) ? (struct item){0} : evidence->held_item;
+        op->landed = overwrite_may_replace(evidence) ? evidence->held_item : (struct item){0};
     if (type != ITEM_ABSENT)
         op->dropped = 1U << (type == ITEM_DEVICE ? DROPPED_DEVICE : DROPPED_SOCKET);
     arrival->change.link = (struct link_mark){0};
