@@ -37,8 +37,14 @@ static void recover_directory(struct steward *steward, struct change *change, GH
 
     change->op.error = -ECANCELED;
     store->calls->stat(store, &found, 1);
-    if (found.error || found.item.type != ITEM_DIRECTORY ||
-        appearance_read(store, found.key, &found.item, steward->privileged).sum != meant->sum ||
+    if (found.error || found.item.type != ITEM_DIRECTORY)
+        return;
+
+    struct appearance seen = appearance_read(store, found.key, &found.item, steward->privileged);
+
+    if (appearance_is_placeholder(&seen))
+        change->op.landed = found.item;
+    if (seen.sum != meant->sum ||
         store->calls->restore_directory(store, found.key, meant->mode, meant->modified) < 0)
         return;
     g_hash_table_add(restored, g_strdup(found.key));
@@ -89,11 +95,20 @@ static void refresh_fingerprint(struct catalog *catalog, const struct store_op *
     catalog_amend(catalog, op->key, held, &refreshed);
 }
 
+/* A directory has displaced a file and not been dressed. No user has deleted that file. */
+static bool left_placeholder(const struct store_op *op, const struct record *held)
+{
+    return op->error && op->landed.type == ITEM_DIRECTORY && held->item.type != ITEM_ABSENT &&
+           held->item.type != ITEM_DIRECTORY;
+}
+
 static void take_in(struct steward *steward, const struct change *change)
 {
     struct record held = catalog_get(steward->catalog, change->op.key);
 
     landed_log_conflict(steward, change);
+    if (left_placeholder(&change->op, &held))
+        catalog_forget(steward->catalog, change->op.key, &held);
     if (change->op.error || version_compare(&change->pedigree.version, &held.pedigree.version) < 0)
         return;
     if (change->op.kind == STORE_ADOPT)
