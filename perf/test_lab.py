@@ -3,6 +3,8 @@
 import math
 import os
 import shutil
+import subprocess
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,14 +12,19 @@ import pytest
 
 from lab import page
 from lab.arrivals import Arrivals
+from lab.cascades import hop_goal, hop_lags, once_goal
 from lab.check import require_equal
 from lab.copies import Aim, summarise
 from lab.creates import steady
 from lab.latency import backfill_goal, latency_goals
 from lab.meter import Sample
+from lab.options import REPOSITORY
+from lab.overwrites import overwrite_goals
 from lab.peers import Rsync, Tar
 from lab.processes import LabError, run
 from lab.results import Record, Section
+from lab.seeded import speed_goals
+from lab.versions import size_goal
 
 
 def _unshare(copy: Path) -> None:
@@ -113,3 +120,54 @@ def test_a_file_that_never_arrives_is_not_overlooked() -> None:
     assert arrivals.delivery_rate == 2 / 20
     with pytest.raises(LabError, match="only 2 of 3"):
         arrivals.lags()
+
+
+@pytest.mark.parametrize("sizes, met", [({64}, True), ({65}, False), ({25, 49}, False)])
+def test_version_data_must_be_small_and_fixed(sizes: set[int], met: bool) -> None:
+    assert size_goal(sizes)["met"] == met
+
+
+@pytest.mark.parametrize("linked, after_outage, verdicts", [
+    (Counter(offers=900), Counter(offers=100), [True, True]),
+    (Counter(queries=1), Counter(offers=101), [False, False]),
+    (Counter(), Counter(offers=99, queries_back=1), [False, False]),
+])
+def test_overwrites_allow_no_query_and_no_spare_offer(
+        linked: Counter[str], after_outage: Counter[str], verdicts: list[bool]) -> None:
+    assert [goal["met"] for goal in overwrite_goals("", linked, after_outage)] == verdicts
+
+
+@pytest.mark.parametrize("lags, met", [([4, 8, 12, 16], True), ([1, 2, 7, 8], False),
+                                       ([5, 6, 7, 8], False)])
+def test_the_slowest_hop_decides(lags: list[float], met: bool) -> None:
+    assert hop_goal(hop_lags([[lag] for lag in lags]), 50)["met"] == met
+
+
+@pytest.mark.parametrize("receipts, met", [([0, 1.04, 1.04], True), ([0, 1, 1.2], False),
+                                           ([1, 1, 1], False)])
+def test_content_may_not_come_twice_or_come_back(receipts: list[float], met: bool) -> None:
+    assert once_goal("", receipts)["met"] == met
+
+
+@pytest.mark.parametrize("rsync, sha256, met", [(2, 0.1, True), (1, 0.8, True), (1.9, 0.79, False)])
+def test_verify_must_beat_rsync_or_near_sha256(rsync: float, sha256: float, met: bool) -> None:
+    seconds = {"Spate": 1, "rsync --checksum": 9, "rsync --checksum ×2": rsync,
+               "SHA-256 alone": sha256}
+    [goal] = speed_goals({name: [Sample(time)] for name, time in seconds.items()})
+    assert goal["met"] == met
+
+
+@pytest.mark.parametrize("work, rows", [
+    ("versions", 4), ("overwrites", 4), ("chain", 4), ("loops", 12), ("twoway", 2), ("verify", 4),
+    ("adopt", 4)])
+def test_a_work_runs_on_real_daemons(work: str, rows: int) -> None:
+    """At a tiny scale, without peers. The lab checks the copies; the figures are not judged."""
+    build = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
+    if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
+        pytest.skip("the lab's namespaces need root")
+    if work == "twoway" and not Path("/dev/loop-control").exists():
+        pytest.skip("there are no loop devices")
+    output = run(REPOSITORY / "perf/run", work, "--build", build, "--only", "spate",
+                 "--scale", "0.01", "--rounds", "1", "--timeout", "60")
+    tables = [block for block in output.split("\n\n") if block.startswith("| Run ")]
+    assert sum(len(table.splitlines()) - 2 for table in tables) == rows

@@ -13,7 +13,7 @@ LIMIT_BYTES = 64
 
 def size_goal(sizes: set[int]) -> Goal:
     least, most = min(sizes), max(sizes)
-    return Goal(text=f"A fixed size, at most {LIMIT_BYTES} bytes",
+    return Goal(text=f"A fixed size, at most {LIMIT_BYTES} bytes (renames apart)",
                 measured=f"{most} bytes" if least == most else f"{least} to {most} bytes",
                 met=least == most <= LIMIT_BYTES)
 
