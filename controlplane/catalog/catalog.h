@@ -98,6 +98,8 @@ GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char 
 
 /* Has any key beneath a directory, tombstones aside, one of these flags? */
 bool catalog_any_beneath(struct catalog *catalog, const char *directory, unsigned flags);
+/* Is a tombstone beneath a directory later in the oplog than `after`? */
+bool catalog_any_deleted_beneath(struct catalog *catalog, const char *directory, uint64_t after);
 
 /* Calls `change`, which may change the catalog, for each key beneath a directory but tombstones. */
 void catalog_change_beneath(struct catalog *catalog, const char *directory,

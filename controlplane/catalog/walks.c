@@ -68,8 +68,21 @@ void catalog_change_beneath(struct catalog *catalog, const char *directory,
 
 struct search {
     unsigned flags;
+    uint64_t after;
     bool found;
 };
+
+static bool search_beneath(struct catalog *catalog, const char *directory, row_visitor_fn *match,
+                           struct search search)
+{
+    struct row row;
+
+    row_begin(&row, catalog->store, TABLE_KEYS);
+    row_add_text(&row, directory);
+    row_add_text(&row, "/");
+    catalog_visit_rows(catalog, &row, row.length, match, &search);
+    return search.found;
+}
 
 static bool search_row(void *context, struct decoder *name, struct decoder *value)
 {
@@ -83,14 +96,22 @@ static bool search_row(void *context, struct decoder *name, struct decoder *valu
 
 bool catalog_any_beneath(struct catalog *catalog, const char *directory, unsigned flags)
 {
-    struct search search = {flags, false};
-    struct row row;
+    return search_beneath(catalog, directory, search_row, (struct search){.flags = flags});
+}
 
-    row_begin(&row, catalog->store, TABLE_KEYS);
-    row_add_text(&row, directory);
-    row_add_text(&row, "/");
-    catalog_visit_rows(catalog, &row, row.length, search_row, &search);
-    return search.found;
+static bool search_tombstone(void *context, struct decoder *name, struct decoder *value)
+{
+    struct search *search = context;
+    struct record record = record_decode(value);
+
+    (void)name;
+    search->found = record_is_tombstone(&record) && record.number > search->after;
+    return !search->found;
+}
+
+bool catalog_any_deleted_beneath(struct catalog *catalog, const char *directory, uint64_t after)
+{
+    return search_beneath(catalog, directory, search_tombstone, (struct search){.after = after});
 }
 
 void catalog_keep_indexes(struct catalog *catalog, unsigned indexes)

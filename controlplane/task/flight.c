@@ -31,6 +31,16 @@ struct flight *flights_find(const struct flights *flights, uint64_t number)
     return g_hash_table_lookup(flights->by_number, &number);
 }
 
+/* A tombstone that is logged again comes after its directory's. */
+static bool has_sent_all_beneath(struct lane *lane, const char *key, const struct record *record)
+{
+    uint64_t cursor = target_cursor(lane->target);
+
+    return record->item.type != ITEM_DIRECTORY && cursor >= record->number &&
+           !retry_has_parked_beneath(lane->target, key) &&
+           !catalog_any_deleted_beneath(lane->steward->catalog, key, cursor);
+}
+
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry)
 {
     struct flights *flights = &lane->flights;
@@ -48,8 +58,7 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
     memcpy(flight->key, key, key_size);
     if (record_is_tombstone(record))
         flight->record.item = (struct item){0};
-    flight->is_final = is_retry && target_cursor(lane->target) >= record->number &&
-                       !retry_has_parked_beneath(lane->target, key);
+    flight->is_final = is_retry && has_sent_all_beneath(lane, key, &flight->record);
     if (record->flags & RECORD_MOVED) {
         flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.tombstone);
         flight->move.intact = record->flags & RECORD_MOVED_INTACT;
