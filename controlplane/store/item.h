@@ -7,6 +7,7 @@
 #include <time.h>
 
 enum {
+    NEVER_CHANGED_AT = 1,    /* a change time that no file has */
     KEY_MAX = 4095,          /* bytes in a key; the empty key is the store's root */
     XATTRS_MAX = 128 * 1024, /* bytes in all of one key's packed xattrs */
 };

@@ -5,10 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    NEVER_CHANGED_AT = 1, /* a change time that no file has */
-};
-
 enum fate publish_fate(const struct visit *visit, const struct store_op *op,
                        const struct statx *found)
 {

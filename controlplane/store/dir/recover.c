@@ -222,6 +222,10 @@ static int judge(struct visit *visit, struct store_op *op)
     if (result < 0 || !took_effect(visit, op, &state))
         return -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);
+    /* A chmod since the crash must still show as a change. */
+    if ((op->kind == STORE_PUT || op->kind == STORE_MOVE) && op->dropped == 0 &&
+        !S_ISLNK(state.stx_mode) && (state.stx_mode & ALLPERMS) != op->attributes.mode)
+        op->landed.fingerprint.changed_ns = NEVER_CHANGED_AT;
     return 0;
 }
 

@@ -159,6 +159,9 @@ int memory_recover(struct store *store, struct store_op *const *ops, size_t coun
             op->error = -ECANCELED;
         if (!op->error) {
             op->landed = tree_item(&disk->tree, slot_of(op->key));
+            if ((op->kind == STORE_PUT || op->kind == STORE_MOVE) &&
+                disk->tree.at[slot_of(op->key)].mode != op->attributes.mode)
+                op->landed.fingerprint.changed_ns = NEVER_CHANGED_AT;
             world.tallies[TALLY_RECOVERED]++;
         }
         trace(disk->site->name, "recovers /%s: %s", op->key, op->error ? "not done" : "done");

@@ -132,13 +132,16 @@ static unsigned draw_writers(void)
     return writers ? writers : 1;
 }
 
-/* What Spate has landed must not pass for a user's change later on. */
+/*
+ * What Spate has landed must not pass for a user's change later on. A store without a task may have
+ * minted a file that was gone by then: it is reading it for an offer that finds that out.
+ */
 static void expect_no_news(void)
 {
     int64_t last_news = sites.last_news;
 
     for (int site = 0; site < plan.sites; site++) {
-        if (plan.roles[site] != ROLE_REPLICA)
+        if (plan.roles[site] != ROLE_REPLICA && sites.at[site].config->tasks->len > 0)
             rescan(&sites.at[site]);
     }
     world_run_for(SECONDS(5));

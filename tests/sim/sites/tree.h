@@ -20,6 +20,8 @@ struct content {
     bool hand_made; /* in a plain replica */
     bool replaced;  /* by a user, who wrote over it or deleted it */
     bool excused;   /* a restore from a backup took a copy of it away */
+    bool is_linked; /* a user has given it a second name */
+    bool chmodded;  /* in a store that accepts */
     uint64_t left;  /* the slots from which users have taken it */
 };
 

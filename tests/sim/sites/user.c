@@ -117,6 +117,7 @@ static bool write_in_place(struct site *site, int slot)
             ledger_user_takes(site, each, TAKING_OVERWRITE);
     }
     node.content = ledger_write(site, appends ? node.content : NULL, appends ? 4 : draw_size());
+    node.content->is_linked = names != slot_bit(slot) || node.names_aside > 0;
     node.modified_ns = site_clock_ns(site);
     trace(site->name, "USER %s /%s: %s becomes %s", appends ? "appends to" : "writes into",
           slot_key(slot), node_text(&site->disk->tree.at[slot]), node_text(&node));
@@ -184,6 +185,7 @@ static bool link_file(struct site *site, int slot)
         return false;
     trace(site->name, "USER links /%s to /%s: %s", slot_key(from), slot_key(to),
           node_text(&tree->at[from]));
+    tree->at[from].content->is_linked = true;
     disk_place(site->disk, to, tree->at[from]);
     return true;
 }
@@ -194,6 +196,8 @@ static bool change_mode(struct site *site, int slot)
 
     if (node.type != ITEM_FILE && node.type != ITEM_DIRECTORY)
         return false;
+    if (node.content && plan.roles[site->number] != ROLE_SOURCE)
+        node.content->chmodded = true;
     node.mode ^= 1 + roll_below(077);
     trace(site->name, "USER changes the mode of /%s: %s", slot_key(slot), node_text(&node));
     disk_update(site->disk, slot, node);

@@ -101,10 +101,18 @@ static bool is_beyond_mending(const struct site *site, int slot)
     for (int master = 0; master < plan.sites; master++) {
         struct version sent = site_record(&sites.at[master], slot).pedigree.version;
 
-        if (plan.sends[master][site->number] && version_compare(&sent, &held) >= 0)
+        if (plan.sends[master][site->number] && version_compare(&sent, &held) >= 0 &&
+            !(ledger.hand_made[master] & slot_bit(slot)))
             return false;
     }
     return true;
+}
+
+/* Landing one name moves the ctime of all, which can hide a chmod. */
+static bool may_differ_in_mode(const struct node *sent, const struct node *held)
+{
+    return sent->content && sent->content == held->content && sent->content->is_linked &&
+           sent->content->chmodded;
 }
 
 static bool may_differ(const struct task_ends *ends, int slot)
@@ -113,7 +121,7 @@ static bool may_differ(const struct task_ends *ends, int slot)
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
         is_left_over(ends->master, slot) || is_beyond_mending(ends->master, slot) ||
-        is_kept_for_extras(ends->master, slot))
+        is_beyond_mending(slave, slot) || is_kept_for_extras(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
@@ -130,7 +138,7 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
         const struct node *sent = node_at(ends->master, slot);
         const struct node *held = node_at(ends->slave, slot);
 
-        if (nodes_look_alike(sent, held))
+        if (nodes_look_alike(sent, held) || may_differ_in_mode(sent, held))
             continue;
         has_parked_keys |= is_shut_out(ends, slot) || is_beyond_mending(ends->master, slot);
         if (!may_differ(ends, slot))
