@@ -16,6 +16,7 @@ struct minter {
     unsigned flags;
     bool yields; /* to whatever else was changed meanwhile, at any site */
     uint64_t now;
+    struct link_mark link; /* if its group is not 0, it stands */
 };
 
 static struct link_mark mark_link(const struct steward *steward, const struct item *item)
@@ -74,7 +75,7 @@ static void mint(const struct minter *minter, const struct record *known,
         .logged_at = minter->now / 1000000000,
         .pedigree = next_pedigree(minter, known, found),
         .item = *found,
-        .link = mark_link(steward, found),
+        .link = minter->link.group != 0 ? minter->link : mark_link(steward, found),
         .flags = flags_for(minter, known, sighting) | more_flags,
         .tail = sighting->tail,
         .appearance = sighting->appearance,
@@ -116,8 +117,12 @@ static bool mint_move(const struct minter *minter, const struct record *known,
     struct move move = {sighting->from,
                         .tombstone = next_pedigree(minter, &old, &(struct item){0})};
     unsigned likeness = likeness_flags(&old.item, &sighting->item);
+    struct minter mover = *minter;
 
-    mint(minter, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
+    /* Its other names get no new version, and theirs may bear another site's mark. */
+    if (likeness & RECORD_MOVED_INTACT)
+        mover.link = old.link;
+    mint(&mover, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
     /* Whatever is there now gets a look of its own, which may find that it was renamed too. */
     mint(minter, &old, &(struct sighting){.key = sighting->from}, 0);
     return true;
@@ -180,7 +185,7 @@ bool mint_sighting(struct steward *steward, const struct sighting *sighting,
     enum news news = news_of(known, &sighting->item, &sighting->appearance, steward->inflow);
     /* A file made in a directory here must not undo a chmod of it elsewhere. */
     bool yields = news == NEWS_TIME || is_new_root(steward, sighting, known);
-    struct minter minter = {steward, flags, yields, loop_wall_clock_ns()};
+    struct minter minter = {steward, flags, yields, .now = loop_wall_clock_ns()};
 
     if (news == NEWS_NONE)
         return true;
