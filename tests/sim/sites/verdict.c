@@ -85,27 +85,58 @@ static bool is_kept_for_extras(const struct site *site, int slot)
 static bool is_shut_out(const struct task_ends *ends, int slot)
 {
     for (int above = slot_parent(slot); above > TREE_ROOT; above = slot_parent(above)) {
-        if (node_at(ends->slave, above)->type != ITEM_DIRECTORY && keeps_later_change(ends, above))
+        if (node_at(ends->slave, above)->type != ITEM_DIRECTORY &&
+            (keeps_later_change(ends, above) || is_left_over(ends->master, above)))
             return true;
     }
     return false;
 }
 
-/* After a loss of state, no master may have the version that would mend a hand-made change. */
-static bool is_beyond_mending(const struct site *site, int slot)
+/* The master forgot the key when it kept a directory aside, so it has no delete to send. */
+static bool was_uprooted(const struct task_ends *ends, int slot)
+{
+    for (int above = slot_parent(slot); above > TREE_ROOT; above = slot_parent(above)) {
+        if (site_record(ends->master, above).flags & RECORD_UPROOTED)
+            return site_record(ends->master, slot).number == 0;
+    }
+    return false;
+}
+
+static bool can_mend(const struct site *master, int slot, const struct version *held)
+{
+    struct record sent = site_record(master, slot);
+
+    return version_compare(&sent.pedigree.version, held) >= 0 &&
+           (plan_has(WITH_DELETES) || !record_is_tombstone(&sent)) &&
+           !(ledger.hand_made[master->number] & slot_bit(slot));
+}
+
+static bool has_no_mender(const struct site *site, int slot)
 {
     struct version held = site_record(site, slot).pedigree.version;
 
-    if (ledger.lost_state == 0 || !(ledger.hand_made[site->number] & slot_bit(slot)))
-        return false;
     for (int master = 0; master < plan.sites; master++) {
-        struct version sent = site_record(&sites.at[master], slot).pedigree.version;
-
-        if (plan.sends[master][site->number] && version_compare(&sent, &held) >= 0 &&
-            !(ledger.hand_made[master] & slot_bit(slot)))
+        if (plan.sends[master][site->number] && can_mend(&sites.at[master], slot, &held))
             return false;
     }
-    return true;
+    return version_exists(&held);
+}
+
+/*
+ * After a loss of state or an untold delete, no master may have the version that would mend a
+ * hand-made change. The replica then passes nothing on, of that key or beneath it.
+ */
+static bool is_beyond_mending(int slot)
+{
+    for (int key = slot; key > TREE_ROOT; key = slot_parent(key)) {
+        if (ledger.lost_state == 0 && (plan_has(WITH_DELETES) || !(ledger.vacated & slot_bit(key))))
+            continue;
+        for (int site = 0; site < plan.sites; site++) {
+            if ((ledger.hand_made[site] & slot_bit(key)) && has_no_mender(&sites.at[site], key))
+                return true;
+        }
+    }
+    return false;
 }
 
 /* Landing one name moves the ctime of all, which can hide a chmod. */
@@ -120,13 +151,13 @@ static bool may_differ(const struct task_ends *ends, int slot)
     const struct site *slave = ends->slave;
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
-        is_left_over(ends->master, slot) || is_beyond_mending(ends->master, slot) ||
-        is_beyond_mending(slave, slot) || is_kept_for_extras(ends->master, slot))
+        is_left_over(ends->master, slot) || is_beyond_mending(slot) ||
+        is_kept_for_extras(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
     /* A directory stays for what it holds, which is judged by itself. */
-    return !plan_has(WITH_DELETES) || is_extra(slave, slot) ||
+    return !plan_has(WITH_DELETES) || is_extra(slave, slot) || was_uprooted(ends, slot) ||
            !tree_is_empty(&slave->disk->tree, slot);
 }
 
@@ -140,7 +171,7 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
 
         if (nodes_look_alike(sent, held) || may_differ_in_mode(sent, held))
             continue;
-        has_parked_keys |= is_shut_out(ends, slot) || is_beyond_mending(ends->master, slot);
+        has_parked_keys |= is_shut_out(ends, slot) || is_beyond_mending(slot);
         if (!may_differ(ends, slot))
             world_fail("diverged: at /%s, %s has %s, and its slave %s has %s", slot_key(slot),
                        ends->master->name, node_text(sent), ends->slave->name, node_text(held));
