@@ -342,10 +342,9 @@ static void unlink_names(struct catalog *catalog, const char *key, const struct 
 static void enter(struct catalog *catalog, const char *key, const struct record *before,
                   struct record *after)
 {
-    if (after->item.type != ITEM_DIRECTORY)
+    if (after->item.type != ITEM_DIRECTORY && after->item.type != ITEM_ABSENT)
         after->flags |= before->flags & RECORD_UPROOTED;
-    else
-        after->flags &= ~(unsigned)RECORD_UPROOTED;
+
     count(catalog, key, after, 1);
     put_record(catalog, key, after);
     catalog_put_sibling(catalog, key, after);

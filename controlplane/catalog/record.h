@@ -24,7 +24,7 @@ enum record_flag {
     RECORD_LEFTOVER = 1 << 10,        /* a tombstone, or no version, though the item is there */
     RECORD_GOES_NO_FURTHER = 1 << 11, /* a tombstone that came by a task without deletes */
     RECORD_SUSPECT = 1 << 12,         /* `verify` found it different */
-    RECORD_UPROOTED = 1 << 13, /* keys beneath it were forgotten when it was last a directory */
+    RECORD_UPROOTED = 1 << 13,        /* it displaced a directory, whose keys were forgotten */
 };
 
 /* All zeros is a key that was never heard of. */
@@ -44,6 +44,13 @@ struct record {
 static inline bool record_is_tombstone(const struct record *record)
 {
     return record->item.type == ITEM_ABSENT || (record->flags & RECORD_LEFTOVER);
+}
+
+/* Is it a dead directory that is still there, with attributes that a placeholder could take? */
+static inline bool record_is_left_dressed(const struct record *record)
+{
+    return (record->flags & RECORD_LEFTOVER) && record->appearance.sum != 0 &&
+           !appearance_is_placeholder(&record->appearance);
 }
 
 /* What a key adds to a count of keys: operators do not think of the root as one. */

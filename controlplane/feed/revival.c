@@ -6,8 +6,7 @@
 
 static bool is_due(struct catalog *catalog, const char *directory, const struct record *record)
 {
-    if (record->item.type != ITEM_DIRECTORY || !(record->flags & RECORD_LEFTOVER) ||
-        record->appearance.sum == 0 || appearance_is_placeholder(&record->appearance))
+    if (!record_is_left_dressed(record))
         return false;
     return (record->flags & RECORD_OWN) || catalog_any_beneath(catalog, directory, RECORD_OWN);
 }

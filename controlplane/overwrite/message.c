@@ -163,8 +163,10 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
     link_mark_encode(table, &offer->link);
     move_encode(table, &offer->move);
     encode_number(table, offer->dropped);
-    if (offer->attributes.type == ITEM_ABSENT)
+    if (offer->attributes.type == ITEM_ABSENT) {
         encode_number(table, offer->vacated);
+        encode_number(table, offer->is_left_over);
+    }
     encode_number(table, offer->is_final);
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
@@ -206,6 +208,7 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->move = move_decode(table);
     offer->dropped = (unsigned)decode_at_most(table, (1U << DROPPED_DEVICE) - 1);
     offer->vacated = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
+    offer->is_left_over = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->is_final = decode_at_most(table, 1);
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);

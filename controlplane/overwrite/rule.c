@@ -176,8 +176,10 @@ static bool stands_as_offered(const struct evidence *evidence)
 /* A key that outlived its directory has brought that back, with no attributes but these. */
 static bool dresses_placeholder(const struct evidence *evidence)
 {
-    return evidence->offer->attributes.type == ITEM_DIRECTORY && evidence->held_is_tombstone &&
-           evidence->is_placeholder;
+    const struct offer *offer = evidence->offer;
+
+    return (offer->attributes.type == ITEM_DIRECTORY || offer->is_left_over) &&
+           evidence->held_is_tombstone && evidence->is_placeholder;
 }
 
 struct ruling overwrite_rule(const struct evidence *evidence)
@@ -199,6 +201,8 @@ struct ruling overwrite_rule(const struct evidence *evidence)
 
     switch (offer->attributes.type) {
     case ITEM_ABSENT:
+        if (dresses_placeholder(evidence))
+            return (struct ruling){STEP_LEFTOVER, CONFLICT_NONE};
         return rule_on_tombstone(evidence);
     case ITEM_DIRECTORY:
         return (struct ruling){STEP_DIRECTORY, conflict_with_found(evidence)};

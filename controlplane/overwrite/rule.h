@@ -56,7 +56,7 @@ enum step {
     STEP_MOVE,   /* the old name's file takes the key */
     STEP_VACATE, /* the key has its content by other means, so the old name goes */
     STEP_REMOVE,
-    STEP_LEFTOVER, /* a placeholder takes the attributes, and keeps its tombstone */
+    STEP_LEFTOVER, /* a placeholder takes the attributes, and stays under a tombstone */
     STEP_DIRECTORY,
     STEP_RECORD, /* only the version lands: of a type that no replica holds, or of a tombstone */
 };

@@ -122,15 +122,15 @@ static void plan_change(struct arrival *arrival, const struct record *held, bool
     const struct offer *offer = &arrival->offer;
     struct change *change = &arrival->change;
 
-    change->pedigree = arrival->step == STEP_LEFTOVER ? held->pedigree : offer->pedigree;
-    change->flags = arrival->step == STEP_LEFTOVER ? RECORD_LEFTOVER : flags_for(arrival);
+    arrival->keeps_version = version_compare(&offer->pedigree.version, &arrival->held) <= 0;
+    change->pedigree = arrival->keeps_version ? held->pedigree : offer->pedigree;
+    change->flags = flags_for(arrival) | (arrival->step == STEP_LEFTOVER ? RECORD_LEFTOVER : 0);
     change->link = offer->link;
     change->move = offer->move;
     change->dropped_before = offer->dropped;
-    change->appearance = offer->attributes.type == ITEM_DIRECTORY
+    change->appearance = offer->attributes.type == ITEM_DIRECTORY || arrival->step == STEP_LEFTOVER
                              ? appearance_of(&offer->attributes, offer->xattrs, privileged)
                              : held->appearance;
-    arrival->keeps_version = version_compare(&change->pedigree.version, &arrival->held) == 0;
 }
 
 /* What was there stays. Only an ancestor may pass for this version, which the next will replace. */
@@ -197,6 +197,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
     case STEP_LEFTOVER:
     case STEP_DIRECTORY:
         op->kind = STORE_DIRECTORY;
+        op->attributes.type = ITEM_DIRECTORY;
         break;
     case STEP_RECORD:
         plan_record(arrival, evidence);
@@ -256,7 +257,7 @@ static void look_for_local_change(const struct steward *steward, struct arrival 
     struct appearance seen = held->appearance;
 
     if (found->type == ITEM_DIRECTORY && !news_is_ruled_out(held, found, true) &&
-        (steward->mints || held->number != 0))
+        (steward->mints || held->number != 0 || arrival->offer.is_left_over))
         seen = appearance_read(steward->store, arrival->offer.key, found, steward->privileged);
     arrival->appearance_seen =
         steward->mints && found->type == ITEM_DIRECTORY && !appearance_is_placeholder(&seen)

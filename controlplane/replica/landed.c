@@ -93,7 +93,10 @@ static struct record record_of(const struct change *change, const struct record 
     return record;
 }
 
-/* The same version again is no news to any target, or a ring would never fall silent. */
+/*
+ * The same version again is no news to any target, or a ring would never fall silent. But their
+ * placeholders follow a dead directory that comes back here, and goes again.
+ */
 static void log_again(struct steward *steward, const char *key, const struct record *before,
                       struct record *after)
 {
@@ -101,7 +104,9 @@ static void log_again(struct steward *steward, const char *key, const struct rec
 
     after->logged_at = before->logged_at;
     after->flags = (before->flags & ~(of_the_item | RECORD_SUSPECT)) | (after->flags & of_the_item);
-    if (before->number != 0)
+    if (record_is_left_dressed(before) != record_is_left_dressed(after))
+        catalog_log(steward->catalog, key, before, after, NULL);
+    else if (before->number != 0)
         catalog_amend(steward->catalog, key, before, after);
 }
 

@@ -70,7 +70,7 @@ static void observe_catalog(void *context, const char *key, const struct record 
 
     outflow_observe(steward->outflow, key, before, after);
     /* Other sites may have kept what was in the directory, and have long since offered it. */
-    if ((before->flags & RECORD_UPROOTED) && after && after->item.type == ITEM_DIRECTORY)
+    if ((before->flags & RECORD_UPROOTED) && after && !(after->flags & RECORD_UPROOTED))
         mend_ask_for_everything(steward);
 }
 

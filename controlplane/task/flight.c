@@ -57,7 +57,7 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
     };
     memcpy(flight->key, key, key_size);
     if (record_is_tombstone(record))
-        flight->record.item = (struct item){0};
+        flight->record.item.type = ITEM_ABSENT;
     flight->is_final = is_retry && has_sent_all_beneath(lane, key, &flight->record);
     if (record->flags & RECORD_MOVED) {
         flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.tombstone);

@@ -188,6 +188,12 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
     entry->error = description->error;
     if (!entry->error && offer.attributes.type == ITEM_DIRECTORY)
         entry->error = keep_to_appearance(parcel->steward, &entry->record.appearance, &offer);
+    if (record_is_left_dressed(&entry->record)) {
+        offer.is_left_over = !entry->error;
+        offer.attributes.type = ITEM_ABSENT;
+        offer.attributes.size = 0;
+        entry->error = 0;
+    }
     if (entry->error)
         return;
     entry->weight = offer_weight(&offer);
@@ -198,9 +204,9 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
     parcel->chunk_count = 1;
 }
 
-static bool is_tombstone(const struct parcel_entry *entry)
+static bool needs_no_look(const struct parcel_entry *entry)
 {
-    return entry->record.item.type == ITEM_ABSENT;
+    return entry->record.item.type == ITEM_ABSENT && !record_is_left_dressed(&entry->record);
 }
 
 /* Tombstones need no look at the store. Returns how many entries are described. */
@@ -214,13 +220,15 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
         const struct parcel_entry *entry = &parcel->entries[i];
 
         *length -= table_entry_size(entry->key, &entry->move);
-        if (!is_tombstone(entry)) {
+        if (!needs_no_look(entry)) {
             descriptions[count++] = (struct store_description){
                 .key = entry->key,
                 .expected = entry->record.item,
                 .want_content = parcel->push && parcel_pushes(&entry->record),
                 .may_grow = may_grow(&entry->record),
             };
+            if (record_is_left_dressed(&entry->record))
+                descriptions[count - 1].expected.type = ITEM_DIRECTORY;
         }
     }
     if (count == 0) {
@@ -242,7 +250,7 @@ static void describe_offers(struct job *job)
     for (size_t used = 0; parcel->described < parcel->entry_count; parcel->described++) {
         struct parcel_entry *entry = &parcel->entries[parcel->described];
 
-        if (is_tombstone(entry))
+        if (needs_no_look(entry))
             add_offer(parcel, entry, &(struct store_description){0}, &table);
         else if (used < described)
             add_offer(parcel, entry, &descriptions[used++], &table);
