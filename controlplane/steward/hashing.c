@@ -1,24 +1,34 @@
 #include "controlplane/steward/hashing.h"
 
 #include "controlplane/steward/digester.h"
+#include "controlplane/steward/sideline.h"
 
 #include <errno.h>
 
-/* Each read opens the file anew; more pieces than this would leave the cache. */
 enum {
-    PIECES = 2
+    PIECES = 2, /* each read opens the file anew; more than these would leave the cache */
+    BUNDLE_FILES = 64,
+    BUNDLE_BYTES = 1024 * 1024,
 };
 
 struct hashing {
-    struct job job;
-    struct steward *steward;
-    char *key;
-    struct item item;
     hashed_fn *done;
     void *context;
     atomic_bool cancelled;
     struct digest digest;
-    int error;
+    char key[];
+};
+
+/* One job's files. It is a sideline of its steward while they gather, for a turn of the loop. */
+struct bundle {
+    struct job job;
+    struct sideline sideline;
+    struct timer gathering;
+    struct steward *steward;
+    uint64_t bytes;
+    size_t count;
+    struct hashing *hashings[BUNDLE_FILES];
+    struct store_description files[BUNDLE_FILES];
 };
 
 static int add_file(struct digester *digester, struct store *store,
@@ -81,41 +91,94 @@ int hashing_digest(struct steward *steward, const struct store_description *file
 
 static void hash(struct job *job)
 {
-    struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
-    struct steward *steward = hashing->steward;
-    struct store_description file = {hashing->key, hashing->item, .want_content = true};
-    size_t room = CHUNK_CAPACITY;
-    struct chunk *buffer = chunk_take(dataplane_send_pool(steward->host.dataplane), room);
+    struct bundle *bundle = CONTAINER_OF(job, struct bundle, job);
+    struct steward *steward = bundle->steward;
+    struct chunk *buffer = chunk_take(dataplane_send_pool(steward->host.dataplane), CHUNK_CAPACITY);
 
-    steward->store->calls->describe(steward->store, &file, 1, buffer->data, &room);
-    hashing->error = file.error;
-    if (!file.error)
-        hashing->error =
-            hashing_digest(steward, &file, false, &hashing->cancelled, &hashing->digest);
+    for (size_t i = 0; i < bundle->count;) {
+        size_t room = CHUNK_CAPACITY;
+        size_t end = i + steward->store->calls->describe(steward->store, bundle->files + i,
+                                                         bundle->count - i, buffer->data, &room);
+
+        for (; i < end; i++) {
+            struct store_description *file = &bundle->files[i];
+            struct hashing *hashing = bundle->hashings[i];
+
+            if (!file->error)
+                file->error =
+                    hashing_digest(steward, file, false, &hashing->cancelled, &hashing->digest);
+        }
+    }
     chunk_unref(buffer);
 }
 
 static void hashed(struct job *job)
 {
-    struct hashing *hashing = CONTAINER_OF(job, struct hashing, job);
+    g_autofree struct bundle *bundle = CONTAINER_OF(job, struct bundle, job);
 
-    if (!hashing->cancelled)
-        hashing->done(hashing->context, &hashing->digest, hashing->error);
-    g_free(hashing->key);
-    g_free(hashing);
+    for (size_t i = 0; i < bundle->count; i++) {
+        g_autofree struct hashing *hashing = bundle->hashings[i];
+
+        if (!hashing->cancelled)
+            hashing->done(hashing->context, &hashing->digest, bundle->files[i].error);
+    }
+}
+
+static void submit(void *context)
+{
+    struct bundle *bundle = context;
+
+    timer_stop(&bundle->gathering);
+    sideline_leave(bundle->steward, &bundle->sideline);
+    workers_submit(bundle->steward->hashers, &bundle->job, hash, hashed);
+}
+
+static void stop_gathering(struct sideline *sideline, const char *reason)
+{
+    (void)reason;
+    submit(CONTAINER_OF(sideline, struct bundle, sideline));
+}
+
+static struct bundle *gathering_bundle(struct steward *steward)
+{
+    for (const GList *link = steward->sidelines.tail; link; link = link->prev) {
+        struct sideline *sideline = link->data;
+
+        if (sideline->stop == stop_gathering)
+            return CONTAINER_OF(sideline, struct bundle, sideline);
+    }
+
+    struct bundle *bundle = g_new0(struct bundle, 1);
+
+    bundle->steward = steward;
+    bundle->sideline.stop = stop_gathering;
+    sideline_join(steward, &bundle->sideline);
+    timer_init(&bundle->gathering, steward->loop, submit, bundle);
+    timer_start(&bundle->gathering, 0);
+    return bundle;
 }
 
 struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
                               hashed_fn *done, void *context)
 {
-    struct hashing *hashing = g_new0(struct hashing, 1);
+    size_t key_size = strlen(key) + 1;
+    struct hashing *hashing = g_malloc0(sizeof(*hashing) + key_size);
+    struct bundle *bundle = gathering_bundle(steward);
 
-    hashing->steward = steward;
-    hashing->key = g_strdup(key);
-    hashing->item = *item;
     hashing->done = done;
     hashing->context = context;
-    workers_submit(steward->hashers, &hashing->job, hash, hashed);
+    memcpy(hashing->key, key, key_size);
+    /* A small file must not wait for a large one. */
+    if (bundle->count > 0 && item_bytes(item) >= BUNDLE_BYTES) {
+        submit(bundle);
+        bundle = gathering_bundle(steward);
+    }
+    bundle->hashings[bundle->count] = hashing;
+    bundle->files[bundle->count++] = (struct store_description){
+        hashing->key, *item, .want_content = item_bytes(item) <= CHUNK_PAYLOAD};
+    bundle->bytes += item_bytes(item);
+    if (bundle->count == BUNDLE_FILES || bundle->bytes >= BUNDLE_BYTES || steward->store->is_remote)
+        submit(bundle);
     return hashing;
 }
 

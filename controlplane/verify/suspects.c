@@ -283,14 +283,20 @@ static void send_order(struct party *party, enum queue queue)
     sheet_free(order);
 }
 
+/* A pass that was cut short is begun again only if something is still parked. */
+static bool has_had_its_chance(const struct target *target, const struct suspect *suspect)
+{
+    return target_cursor(target) >= suspect->head &&
+           (target->parked.count == 0 || rounds_served(&target->retry.passes, suspect->pass));
+}
+
 static void take_landed(struct party *party)
 {
     GQueue *landing = &party->suspects->queues[TO_LAND];
     const struct target *target = party_target(party);
     const struct suspect *next;
 
-    while ((next = g_queue_peek_head(landing)) && target_cursor(target) >= next->head &&
-           rounds_served(&target->retry.passes, next->pass))
+    while ((next = g_queue_peek_head(landing)) && has_had_its_chance(target, next))
         look_later(party, g_queue_pop_head(landing));
     if (landing->length == 0)
         return;
