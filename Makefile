@@ -60,6 +60,10 @@ $(BUILD)/tests/sim/sites/%: $(BUILD)/obj/tests/sim/sites/%.o $(SITES_PARTS)
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS) -lcmocka
 
+# The same with one of the library's objects replaced by $(MUTANT).o; see tests/sim/sites/mutate.
+$(MUTANT): $(MUTANT).o $(call objects,tests/sim/sites/replay_main.c) $(SITES_PARTS)
+	$(LINK) $(LIBS) -s
+
 # The lab's instruments use nothing of Spate.
 $(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3
 $(addprefix $(BUILD)/perf/,delay_fs_main arrivals_main): $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o

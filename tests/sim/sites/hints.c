@@ -187,5 +187,5 @@ void feed_seen(struct feed *feed, const char *key)
 struct feed_state feed_state(struct feed *feed)
 {
     return (struct feed_state){feed->is_blind ? "scan" : "simulated", !feed->is_blind, feed->doubts,
-                               NULL};
+                               .reason = NULL};
 }

@@ -1,5 +1,10 @@
 #include "tests/sim/sites/ledger.h"
 
+enum {
+    RACE_NS = 10 * 1000, /* between a write's mtime and its ctime */
+    RESTLESS_KEY = 4,    /* after so many changes an offer waits for no more to be minted */
+};
+
 struct ledger ledger;
 
 void ledger_begin(void)
@@ -39,14 +44,27 @@ struct content *ledger_write(const struct site *site, const struct content *star
 
 struct content *ledger_identify(struct bytes bytes)
 {
+    const struct content *longer = NULL;
+
     for (guint i = 0; i < ledger.contents->len; i++) {
         struct content *content = ledger.contents->pdata[i];
 
-        if (content->bytes.length == bytes.length &&
-            memcmp(content->bytes.data, bytes.data, bytes.length) == 0)
+        if (content->bytes.length < bytes.length ||
+            memcmp(content->bytes.data, bytes.data, bytes.length) != 0)
+            continue;
+        if (content->bytes.length == bytes.length)
             return content;
+        longer = content;
     }
-    return NULL;
+    if (!longer)
+        return NULL;
+
+    /* A write takes no time here, but a real file has had each beginning of its content. */
+    struct content part = {
+        longer->number, {longer->bytes.data, bytes.length}, .replaced = true, .left = UINT64_MAX};
+
+    g_ptr_array_add(ledger.contents, world_copy(&part, sizeof(part)));
+    return ledger.contents->pdata[ledger.contents->len - 1];
 }
 
 /* What is done in a plain replica does not travel, and so gives Spate no leave to do the same. */
@@ -68,9 +86,12 @@ void ledger_user_changed(const struct site *site, const struct tree *before)
     for (int slot = 0; slot < TREE_SLOTS; slot++) {
         const struct node *is = &site->disk->tree.at[slot];
 
+        if (is->mode == PLACEHOLDER_MODE && is->inode != before->at[slot].inode)
+            ledger.under_moved_placeholders |= slot_subtree(slot);
         if (is->changed_ns == before->at[slot].changed_ns)
             continue;
         ledger.changed_at[slot] = world.now;
+        ledger.changes[site->number][slot]++;
         if (is_replica(site))
             ledger.hand_made[site->number] |= slot_bit(slot);
     }
@@ -108,6 +129,23 @@ static bool changes_are_in_order(int slot)
             !(ledger.vacated & slot_subtree(slot)));
 }
 
+/*
+ * With right clocks and nothing but writes, a file's time is its stamp. A write that was there when
+ * an offer was judged, just before its content was staged, has then had its chance to win.
+ */
+static bool outranks(const struct site *site, int slot, const struct node *offered)
+{
+    const struct node *held = &site->disk->tree.at[slot];
+    unsigned blurring = 1U << WITH_WRONG_CLOCKS | 1U << WITH_REMOVALS | 1U << WITH_RENAMES |
+                        1U << WITH_CHMODS | 1U << WITH_HARD_LINKS | 1U << WITH_AIMED_WRITES;
+
+    return !(plan.features & blurring) && ledger.lost_state == 0 && !is_replica(site) &&
+           held->content && offered->content &&
+           held->modified_ns > offered->modified_ns + RACE_NS &&
+           held->modified_ns < offered->born_ns &&
+           ledger.changes[site->number][slot] <= RESTLESS_KEY;
+}
+
 void ledger_spate_changes(const struct disk *disk, int slot, const struct node *to)
 {
     const struct site *site = disk->site;
@@ -117,6 +155,9 @@ void ledger_spate_changes(const struct disk *disk, int slot, const struct node *
     sites.last_news = world.now;
     trace(site->name, "SPATE changes /%s from %s to %s", slot_key(slot),
           node_text(&disk->tree.at[slot]), node_text(to));
+    if (outranks(site, slot, to))
+        world_fail("wrong winner: %s replaces /%s with an earlier write", site->name,
+                   slot_key(slot));
     if (site->number == ledger.last_writer && changes_are_in_order(slot))
         world_fail("echo: Spate changes /%s at %s, whose users made the last change",
                    slot_key(slot), site->name);
@@ -146,6 +187,8 @@ void ledger_spate_keeps(const struct disk *disk, int slot, bool is_clash)
     if (!is_in_use(disk))
         return;
     trace(site->name, "SPATE keeps /%s aside: %s", slot_key(slot), node_text(&disk->tree.at[slot]));
+    if (disk->tree.at[slot].type == ITEM_DIRECTORY)
+        ledger.uprooted |= kept & ~slot_bit(slot);
     for (int each = slot; each < TREE_SLOTS; each++) {
         if ((kept & slot_bit(each)) && disk->tree.at[each].content)
             g_hash_table_add(ledger.kept_aside, disk->tree.at[each].content);

@@ -19,8 +19,11 @@ struct ledger {
     unsigned writers;       /* where users have made changes, other than in plain replicas */
     int last_writer;
     unsigned lost_state;
-    uint64_t vacated; /* users have deleted them, or renamed them away */
+    uint64_t vacated;  /* users have deleted them, or renamed them away */
+    uint64_t uprooted; /* beneath a directory that was kept aside */
+    uint64_t under_moved_placeholders;
     uint64_t hand_made[SITES_MAX];
+    unsigned changes[SITES_MAX][TREE_SLOTS];
     int64_t changed_at[TREE_SLOTS]; /* by a user, anywhere */
 };
 

@@ -112,6 +112,10 @@ void plan_draw(void)
     plan.writers = roll_below(WRITERS_AT_ONCE + 1);
     for (unsigned feature = 0; feature < FEATURES; feature++)
         plan.features |= (unsigned)roll_percent(FEATURE_ODDS[feature].percent) << feature;
+    /* Some runs have few kinds of change, so that writes meet often and more can be checked. */
+    if (roll_percent(15))
+        plan.features &= 1U << WITH_LARGE_FILES | 1U << WITH_PARTITIONS | 1U << WITH_CRASHES |
+                         1U << WITH_POOR_FEEDS | 1U << WITH_WAITS;
     plan.slowest_job = MILLISECONDS(1) << roll_below(8);
     plan.slowest_message = MILLISECONDS(1) << roll_below(10);
     plan.slowest_hint = MILLISECONDS(1) << roll_below(11);

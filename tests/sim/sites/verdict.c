@@ -92,14 +92,10 @@ static bool is_shut_out(const struct task_ends *ends, int slot)
     return false;
 }
 
-/* The master forgot the key when it kept a directory aside, so it has no delete to send. */
+/* A site forgets the keys of a directory that it keeps aside, so it has no deletes to send. */
 static bool was_uprooted(const struct task_ends *ends, int slot)
 {
-    for (int above = slot_parent(slot); above > TREE_ROOT; above = slot_parent(above)) {
-        if (site_record(ends->master, above).flags & RECORD_UPROOTED)
-            return site_record(ends->master, slot).number == 0;
-    }
-    return false;
+    return (ledger.uprooted & slot_bit(slot)) && site_record(ends->master, slot).number == 0;
 }
 
 static bool can_mend(const struct site *master, int slot, const struct version *held)
@@ -169,7 +165,10 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
         const struct node *sent = node_at(ends->master, slot);
         const struct node *held = node_at(ends->slave, slot);
 
-        if (nodes_look_alike(sent, held) || may_differ_in_mode(sent, held))
+        /* A placeholder that a user renames has no version, and does not travel. */
+        has_parked_keys |= ledger.under_moved_placeholders >> slot & 1;
+        if ((ledger.under_moved_placeholders & slot_bit(slot)) || nodes_look_alike(sent, held) ||
+            may_differ_in_mode(sent, held))
             continue;
         has_parked_keys |= is_shut_out(ends, slot) || is_beyond_mending(slot);
         if (!may_differ(ends, slot))
