@@ -19,7 +19,8 @@ enum phase {
     PHASE_SCANNING,
     PHASE_COUNTING,
     PHASE_DISCARDING,
-    PHASE_FINISHING, /* its job is out, and frees it */
+    PHASE_FINISHING, /* its job is out, so it is not freed yet */
+    PHASE_FINISHED,
 };
 
 struct role_work {
@@ -104,11 +105,14 @@ static void made_durable(struct job *job)
 {
     struct role_work *work = CONTAINER_OF(job, struct role_work, job);
 
-    if (work->report && work->identity)
+    work->phase = PHASE_FINISHED;
+    if (!work->report) {
+        work_free(work);
+        return;
+    }
+    if (work->identity)
         field_text(work->report, "identity", work->identity);
-    if (work->report)
-        end(work, work->error ? work->error->message : NULL);
-    work_free(work);
+    end(work, work->error ? work->error->message : NULL);
 }
 
 static void finish(struct role_work *work)

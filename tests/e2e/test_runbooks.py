@@ -10,7 +10,7 @@ import pytest
 
 from support import trees
 from support.site import BUILD, Command, link
-from support.system import MIB
+from support.system import MIB, until
 
 PAGE = Path(__file__).parents[2] / "docs" / "runbooks.md"
 COMMAND = re.compile(r"\s*(\w+)\$ +(.+)")
@@ -89,6 +89,7 @@ def test_a_drill(replicated):
         replicated.assert_same()
         assert trees.fingerprints(data) == untouched
         assert set(replicated.kept_aside()) == set(written)
+        until(lambda: replicated.tokyo.store("media")["foreign"] == 0, "nothing left to mend")
 
         assert "new/a/file" in next(drill)
         assert replicated.kept_aside() == []
