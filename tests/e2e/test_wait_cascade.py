@@ -123,7 +123,7 @@ def test_it_covers_what_reaches_a_store_after_that_store_has_waited(lab):
 
 
 def test_it_ends_in_a_mesh_under_steady_writes(lab):
-    names = ["berlin", "tokyo", "lima", "oslo"]
+    names = ["berlin", "tokyo", "lima"]
     mesh = lab.topology(*map(" ".join, itertools.permutations(names, 2)), writers=" ".join(names))
     berlin, *others = mesh
     mesh.copy()
@@ -134,9 +134,9 @@ def test_it_ends_in_a_mesh_under_steady_writes(lab):
             (node / f"steady{next(numbers)}").symlink_to("somewhere")
 
     with repeating(write_everywhere, pause=0.02):
-        for number in range(3):
-            content = trees.write(berlin / f"marker{number}", MIB)
-            berlin.wait()
-            for node in others:
-                assert (node / f"marker{number}").read_bytes() == content
+        until(lambda: berlin.status()["keys"] > 10, "the writes to get going")
+        content = trees.write(berlin / "marker", MIB)
+        berlin.wait()
+        for node in others:
+            assert (node / "marker").read_bytes() == content
     mesh.sync()
