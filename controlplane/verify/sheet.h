@@ -49,7 +49,7 @@ struct sheet {
 };
 
 struct sheet *sheet_new(enum sheet_kind kind, uint64_t number, unsigned flags);
-void sheet_free(void *sheet);
+void sheet_free(void *data);
 
 bool sheet_is_full(const struct sheet *sheet);
 /* Copies the key. */
