@@ -102,7 +102,8 @@ static struct feed_state find_state(const struct feed *feed)
     char *reason =
         feed->mounts.reason ? g_strdup(feed->mounts.reason) : watcher_reason(feed->watcher);
     struct feed_state state = {feed->watcher->notifier->name, !reason,
-                               feed->watcher->fresh_names.doubts, reason};
+                               feed->watcher->fresh_names.doubts, reason,
+                               feed->watcher->fresh_names.stirs};
     if (!reason && feed->choice == FEED_FANOTIFY && feed->fanotify_error)
         state.reason = g_strdup_printf("fanotify was refused (%s), so inotify is used; it needs "
                                        "CAP_SYS_ADMIN, Linux 5.17 and file handles",

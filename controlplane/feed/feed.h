@@ -28,6 +28,7 @@ struct feed_state {
     uint64_t
         doubts;   /* grows when a change may have been missed that only a waiter should scan for */
     char *reason; /* why not, and what to do: printable, for the caller to g_free(); or NULL */
+    uint64_t stirs; /* the same as doubts, where all that may have been missed is a new ctime */
 };
 
 struct feed;

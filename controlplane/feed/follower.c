@@ -321,11 +321,12 @@ uint64_t follower_await_scan(struct follower *follower)
 
     uint64_t overflows;
     struct feed_state state = follower_state(follower, &overflows);
-    bool must_scan =
-        !state.sees_all || state.doubts != follower->doubts || scanner->failures->len > 0;
+    /* In a writable store a ctime that is found late would clash with another site's change. */
+    uint64_t doubts = state.doubts + (follower->steward->inflow ? state.stirs : 0);
+    bool must_scan = !state.sees_all || doubts != follower->doubts || scanner->failures->len > 0;
 
     g_free(state.reason);
-    follower->doubts = state.doubts;
+    follower->doubts = doubts;
     return must_scan ? scanner_await(scanner) : scanner_await_needed(scanner);
 }
 

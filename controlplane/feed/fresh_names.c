@@ -32,7 +32,8 @@ static void put(struct fresh_names *names, const char *key, unsigned state)
 
 void fresh_names_init(struct fresh_names *names)
 {
-    *names = (struct fresh_names){g_hash_table_new(NULL, NULL), g_hash_table_new(NULL, NULL), 0, 0};
+    *names =
+        (struct fresh_names){g_hash_table_new(NULL, NULL), .older = g_hash_table_new(NULL, NULL)};
 }
 
 void fresh_names_clear(struct fresh_names *names)
@@ -72,8 +73,10 @@ void fresh_names_seen(struct fresh_names *names, const char *key)
 void fresh_names_moved(struct fresh_names *names, const char *from, const char *to)
 {
     unsigned state = from ? take(names, from) : MADE;
+    unsigned gone = to ? take(names, to) : state;
 
-    names->doubts += take(names, to) == WRITTEN || (!to && state == WRITTEN);
+    names->doubts += gone == WRITTEN;
+    names->stirs += gone == MADE;
     if (to && state != 0)
         put(names, to, state);
 }

@@ -14,6 +14,7 @@ struct fresh_names {
     GHashTable *older;
     int64_t turned;
     uint64_t doubts; /* how many have gone */
+    uint64_t stirs;  /* how many have gone unwritten, which can only have moved a ctime */
 };
 
 void fresh_names_init(struct fresh_names *names);

@@ -196,6 +196,7 @@ def test_a_file_and_a_directory_of_one_name_both_survive(two_way, keys, options)
     two_way.copy(*options)
     with two_way.apart():
         contents = {node.write(key, 100) for node, key in zip(two_way, keys)}
+    two_way.let_clashes_meet()
     two_way.sync(aside=None)
     berlin, _ = two_way
     (live,) = trees.files(berlin.root)
@@ -258,3 +259,25 @@ def test_a_writer_that_forgot_loses_no_write_of_either_end(two_way, mishap):
     for node in [*two_way] * 2:
         trees.write(node / "first-berlin", 100)
         two_way.sync(aside=aside)
+
+
+def test_hard_links_stay_when_the_other_end_renames_a_directory(two_way):
+    berlin, tokyo = two_way
+    trees.write(berlin / "directory/name", MIB)
+    os.link(berlin / "directory/name", berlin / "other-name")
+    two_way.copy("--deletes")
+    costs = two_way.cost_of_sync(lambda: (tokyo / "directory").rename(tokyo / "renamed"))
+    assert max(costs) < MIB / 2
+
+
+def test_a_link_that_came_and_went_unseen_causes_no_conflict_later(two_way):
+    """All that is left of it is a new ctime on the file."""
+    berlin, tokyo = two_way
+    trees.write(berlin / "file", 100)
+    two_way.copy("--deletes")
+    with tokyo.site.frozen():
+        os.link(tokyo / "file", tokyo / "fleeting")
+        (tokyo / "fleeting").unlink()
+    two_way.sync()
+    trees.write(berlin / "file", 200)
+    two_way.sync()
