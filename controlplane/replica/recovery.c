@@ -52,6 +52,23 @@ static void recover_directory(struct steward *steward, struct change *change, GH
     change->op.error = 0;
 }
 
+/* A file takes its attributes before it is moved. If only that was done, it was an adoption. */
+static void recover_old_name(struct store *store, struct store_op *op)
+{
+    struct store_lookup found = {.key = op->link_key};
+    struct fingerprint known = op->link_fingerprint;
+
+    store->calls->stat(store, &found, 1);
+    known.changed_ns = 0;
+    if (found.item.fingerprint.modified_ns == wrapped_ns(op->attributes.modified))
+        known.modified_ns = found.item.fingerprint.modified_ns;
+    if (found.error || found.item.type != op->attributes.type ||
+        !fingerprint_matches(&known, &found.item.fingerprint))
+        return;
+    op->expected = (struct item){found.item.type, .fingerprint = op->link_fingerprint};
+    op->landed = found.item;
+}
+
 static void recover_store(struct job *job)
 {
     struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
@@ -68,6 +85,8 @@ static void recover_store(struct job *job)
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->kind == STORE_DIRECTORY)
             recover_directory(recovery->steward, recovery->changes->pdata[i], restored);
+        else if (ops[i]->kind == STORE_MOVE && ops[i]->error)
+            recover_old_name(store, ops[i]);
     }
     for (size_t i = 0; i < count; i++) {
         restore_ancestors(recovery->steward, ops[i]->key, restored);
@@ -82,17 +101,17 @@ static void recover_store(struct job *job)
 }
 
 /* An adoption may be half done, so the old version stays and the offer will come again. */
-static void refresh_fingerprint(struct catalog *catalog, const struct store_op *op,
-                                const struct record *held)
+static void refresh_fingerprint(struct catalog *catalog, const char *key, const struct store_op *op)
 {
-    struct record refreshed = *held;
+    struct record held = catalog_get(catalog, key);
+    struct record refreshed = held;
 
-    if (!item_matches(&held->item, &op->expected))
+    if (!item_matches(&held.item, &op->expected))
         return;
     refreshed.item = op->landed;
-    if (held->item.fingerprint.changed_ns == 0)
+    if (held.item.fingerprint.changed_ns == 0)
         refreshed.item.fingerprint.changed_ns = 0;
-    catalog_amend(catalog, op->key, held, &refreshed);
+    catalog_amend(catalog, key, &held, &refreshed);
 }
 
 /* A directory has displaced a file and not been dressed. No user has deleted that file. */
@@ -109,10 +128,12 @@ static void take_in(struct steward *steward, const struct change *change)
     landed_log_conflict(steward, change);
     if (left_placeholder(&change->op, &held))
         catalog_forget(steward->catalog, change->op.key, &held);
+    if (change->op.error && change->op.kind == STORE_MOVE && change->op.landed.type != ITEM_ABSENT)
+        refresh_fingerprint(steward->catalog, change->op.link_key, &change->op);
     if (change->op.error || version_compare(&change->pedigree.version, &held.pedigree.version) < 0)
         return;
     if (change->op.kind == STORE_ADOPT)
-        refresh_fingerprint(steward->catalog, &change->op, &held);
+        refresh_fingerprint(steward->catalog, change->op.key, &change->op);
     else
         landed_log(steward, change);
 }
