@@ -242,6 +242,13 @@ static bool still_holds(struct catalog *catalog, const char *key, const struct v
     return version_compare(&held.pedigree.version, judged) == 0;
 }
 
+/* The name that it is to be linked to may have become another file's, or its only one. */
+static bool sibling_is_kin(struct catalog *catalog, const struct arrival *arrival)
+{
+    return arrival->step != STEP_LINK ||
+           catalog_get(catalog, arrival->sibling).link.group == arrival->offer.link.group;
+}
+
 /* A long transfer must not hold up the minting of a user's change, so the two can cross. */
 static void set_aside_overtaken(struct catalog *catalog, GPtrArray *staged)
 {
@@ -252,6 +259,7 @@ static void set_aside_overtaken(struct catalog *catalog, GPtrArray *staged)
         const char *from = arrival->offer.move.from;
 
         if (still_holds(catalog, arrival->offer.key, &arrival->held) &&
+            sibling_is_kin(catalog, arrival) &&
             (!from || still_holds(catalog, from, &arrival->old_name_held)))
             staged->pdata[kept++] = arrival;
         else
