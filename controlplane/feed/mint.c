@@ -88,12 +88,23 @@ static void mint(const struct minter *minter, const struct record *known,
     event_emit(steward, &(struct event_fields){"changed", .key = sighting->key});
 }
 
+/* A directory can go before it is seen, though a key in it was. Targets have made it for that. */
+static void mint_unseen_parents(const struct minter *minter, const char *key)
+{
+    g_autofree char *parent = g_strdup(key);
+
+    while (key_to_parent(parent) && parent[0] != '\0' &&
+           catalog_get(minter->steward->catalog, parent).number == 0)
+        mint(minter, &(struct record){0}, &(struct sighting){.key = parent}, RECORD_WAS_DIRECTORY);
+}
+
 static void mint_tombstone(void *context, const char *key)
 {
     const struct minter *minter = context;
     struct record known = catalog_get(minter->steward->catalog, key);
 
     mint(minter, &known, &(struct sighting){.key = key}, 0);
+    mint_unseen_parents(minter, key);
 }
 
 static unsigned likeness_flags(const struct item *was, const struct item *is)
