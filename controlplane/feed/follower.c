@@ -129,7 +129,7 @@ static void subtrees_scanned(void *context, const struct scan_result *result)
     follower->scan = NULL;
     follower->flushed = follower->scanning;
     /* A whole scan keeps failures, and tries them again. */
-    if (result->failures->len > 0)
+    if (result->failures->len > 0 || result->needs_whole_scan)
         scanner_await(follower->steward->scanner);
     follower->steward->scanner->ignored_failures |= result->failures_ignored > 0;
     announce_flush(follower);

@@ -5,6 +5,7 @@
 #include "controlplane/feed/news.h"
 #include "controlplane/feed/revival.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/inherit.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/renames.h"
@@ -16,6 +17,7 @@ struct minter {
     unsigned flags;
     bool yields; /* to whatever else was changed meanwhile, at any site */
     uint64_t now;
+    unsigned dropped;      /* of a file that was renamed */
     struct link_mark link; /* if its group is not 0, it stands */
 };
 
@@ -77,6 +79,8 @@ static void mint(const struct minter *minter, const struct record *known,
         .item = *found,
         .link = minter->link.group != 0 ? minter->link : mark_link(steward, found),
         .flags = flags_for(minter, known, sighting) | more_flags,
+        .dropped =
+            nodes_same(&known->item, found) ? known->dropped & INHERITED_KINDS : minter->dropped,
         .tail = sighting->tail,
         .appearance = sighting->appearance,
     };
@@ -133,6 +137,7 @@ static bool mint_move(const struct minter *minter, const struct record *known,
     /* Its other names get no new version, and theirs may bear another site's mark. */
     if (likeness & RECORD_MOVED_INTACT)
         mover.link = old.link;
+    mover.dropped = old.dropped & INHERITED_KINDS;
     mint(&mover, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
     /* Whatever is there now gets a look of its own, which may find that it was renamed too. */
     mint(minter, &old, &(struct sighting){.key = sighting->from}, 0);

@@ -3,6 +3,7 @@
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/look.h"
+#include "controlplane/feed/scanner.h"
 #include "controlplane/feed/survey.h"
 #include "controlplane/task/outflow.h"
 
@@ -243,6 +244,25 @@ static void note_holding(const struct scan *scan, bool holding)
     }
 }
 
+/* Many keys that may have gone unseen are a whole scan's, which can hold their deletes. */
+static bool is_too_much_to_sweep(const struct scan *scan)
+{
+    const struct steward *steward = scan->steward;
+    size_t keys = 0;
+
+    if (scan->is_whole || (follower_sees_all(steward->follower) &&
+                           !scanner_is_busy(steward->scanner) && !steward->catalog->totals.holding))
+        return false;
+    for (const GList *link = scan->unswept.head; link && keys <= SUSPICIOUSLY_MANY;
+         link = link->next) {
+        g_autoptr(GPtrArray) beneath =
+            catalog_list(steward->catalog, link->data, NULL, SUSPICIOUSLY_MANY + 1);
+
+        keys += beneath->len;
+    }
+    return keys > SUSPICIOUSLY_MANY;
+}
+
 static void begin_next_phase(struct scan *scan)
 {
     const struct catalog_totals *totals = &scan->steward->catalog->totals;
@@ -252,6 +272,11 @@ static void begin_next_phase(struct scan *scan)
         scan->swept = true;
         g_ptr_array_sort(scan->last, compare_keys);
         return;
+    }
+    if (is_too_much_to_sweep(scan)) {
+        scan->result.needs_whole_scan = true;
+        g_queue_clear_full(&scan->unswept, g_free);
+        g_ptr_array_set_size(scan->last, 0);
     }
     if (scan->is_whole && !scan->swept && scan->key_sum != totals->key_sum)
         g_queue_push_tail(&scan->unswept, g_strdup(""));
@@ -299,11 +324,16 @@ static void advance(struct scan *scan)
     }
 }
 
-/* A scan has a directory to list or to look at, so some phase starts a job. */
+/* A look at nothing, so that `done` never runs before the caller has the scan. */
 static struct scan *begin(struct scan *scan)
 {
-    for (start_jobs(scan); scan->jobs == 0; start_jobs(scan))
-        begin_next_phase(scan);
+    start_jobs(scan);
+    if (scan->jobs == 0) {
+        g_autoptr(GPtrArray) none = g_ptr_array_new();
+
+        scan->jobs++;
+        look_start(scan->steward, none, plan_of(scan));
+    }
     return scan;
 }
 

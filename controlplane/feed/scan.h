@@ -21,6 +21,7 @@ struct scan_result {
     GArray *failures;          /* struct scan_failure: what could not be looked at */
     uint64_t failures_cut;     /* how many more there were than SCAN_FAILURES_MAX */
     uint64_t failures_ignored; /* and how many that no task cares about */
+    bool needs_whole_scan;     /* to count what is gone, which was not minted */
 };
 
 typedef void scan_done_fn(void *context, const struct scan_result *result);

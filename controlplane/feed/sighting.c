@@ -174,10 +174,14 @@ static bool examine_directory(const struct steward *steward, struct sighting *si
         sighting->key[0] == '\0' && known->number == 0 && root_is_empty(store);
     sighting->appearance =
         appearance_read(store, sighting->key, &sighting->item, steward->privileged);
-    if (sighting->appearance.sum != 0)
+    if (sighting->appearance.mode & S_IRUSR)
         return true;
     store->calls->stat(store, &again, 1);
-    return again.error || nodes_same(&again.item, &sighting->item);
+    if (again.error || !nodes_same(&again.item, &sighting->item))
+        return again.error;
+    /* Reading it may have taken a chmod and back, which must not call for another look. */
+    sighting->item = again.item;
+    return true;
 }
 
 static void add(struct sightings *sightings, const struct store_lookup *lookup,

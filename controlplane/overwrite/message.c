@@ -163,6 +163,8 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
     link_mark_encode(table, &offer->link);
     move_encode(table, &offer->move);
     encode_number(table, offer->dropped);
+    if (offer->dropped)
+        encode_number(table, offer->minted_so);
     if (offer->attributes.type == ITEM_ABSENT) {
         encode_number(table, offer->vacated);
         encode_number(table, offer->is_left_over);
@@ -207,6 +209,7 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->link = link_mark_decode(table);
     offer->move = move_decode(table);
     offer->dropped = (unsigned)decode_at_most(table, (1U << DROPPED_DEVICE) - 1);
+    offer->minted_so = offer->dropped && decode_at_most(table, 1);
     offer->vacated = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->is_left_over = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->is_final = decode_at_most(table, 1);

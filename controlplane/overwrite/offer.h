@@ -28,8 +28,10 @@ struct offer {
     struct bytes xattrs;
     struct bytes content;
     bool has_content;
-    unsigned dropped;  /* on the way to the master: bits of enum dropped_kind */
-    bool vacated;      /* a directory was renamed, so it goes even where deletes do not travel */
+    unsigned dropped; /* on the way to the master: bits of enum dropped_kind */
+    bool minted_so; /* by the master, with those dropped: what the slave has of them is not outdated
+                     */
+    bool vacated;   /* a directory was renamed, so it goes even where deletes do not travel */
     bool is_left_over; /* a dead directory is still there, with these attributes and xattrs */
     bool is_final;     /* nothing more of what is in a directory there will go by this master */
 };

@@ -63,7 +63,12 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
     slave->weight += offer_weight(&arrival->offer);
     slave->dock->arrivals++;
 
-    if (key_is_valid(offer->key) && (offer->key[0] || offer->attributes.type == ITEM_DIRECTORY)) {
+    /* Nothing could be minted above a stamp that is near its end. */
+    if (MAX(offer->pedigree.version.stamp, offer->move.tombstone.version.stamp) > INT64_MAX) {
+        arrival->change.op.error = -EBADMSG;
+        arrival_end(arrival, OUTCOME_FAILED);
+    } else if (key_is_valid(offer->key) &&
+               (offer->key[0] || offer->attributes.type == ITEM_DIRECTORY)) {
         claims_begin(arrival);
     } else {
         arrival->change.op.error = -EINVAL;
@@ -112,6 +117,7 @@ static void arrival_free(struct arrival *arrival)
     slave->weight -= offer_weight(&arrival->offer);
     slave->dock->arrivals--;
     landing_wake(slave->dock);
+    g_clear_pointer(&arrival->xattrs, g_byte_array_unref);
     g_free(arrival->comparison);
     g_free(arrival->sibling);
     g_free(arrival->change.op.kept_as);

@@ -63,6 +63,7 @@ struct arrival {
     char *sibling;
     struct fingerprint sibling_fingerprint;
     unsigned sibling_dropped;
+    GByteArray *xattrs; /* if they are not the offer's */
     struct comparison *comparison;
     struct intake *intake;
 

@@ -1,6 +1,7 @@
 #include "controlplane/replica/examine.h"
 
 #include "controlplane/feed/news.h"
+#include "controlplane/replica/inherit.h"
 
 #include <errno.h>
 
@@ -311,6 +312,11 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
     plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &old);
+    if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE) {
+        bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates;
+
+        inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
+    }
     arrival->change.op.spares_writers = steward->mints;
     return check_path(examiner, arrival, lookup->obstacle);
 }

@@ -38,6 +38,10 @@ struct inflow {
     GQueue awaiting_mint; /* in the order of their tickets */
 
     struct mending mending;
+    struct {
+        uint64_t second;
+        unsigned lines;
+    } conflict_log;
 
     struct job expiry; /* of the history */
     struct timer expiry_timer;

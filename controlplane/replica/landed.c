@@ -10,6 +10,10 @@
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/renames.h"
 
+enum {
+    CONFLICT_LINES_A_SECOND = 100
+};
+
 static void forget_key(void *context, const char *key)
 {
     struct catalog *catalog = context;
@@ -167,6 +171,15 @@ void landed_check_directory(struct steward *steward, const char *directory)
         mend_ask(steward, directory);
 }
 
+/* `spate conflicts` has them all. */
+static bool may_log_conflict(struct inflow *inflow, uint64_t second)
+{
+    if (inflow->conflict_log.second != second)
+        inflow->conflict_log.lines = 0;
+    inflow->conflict_log.second = second;
+    return inflow->conflict_log.lines++ < CONFLICT_LINES_A_SECOND;
+}
+
 void landed_log_conflict(struct steward *steward, const struct change *change)
 {
     const struct store_op *op = &change->op;
@@ -184,6 +197,7 @@ void landed_log_conflict(struct steward *steward, const struct change *change)
     event_emit(steward, &(struct event_fields){"conflict", op->key,
                                                .reason = conflict_cause_text(conflict.cause),
                                                .kept_as = op->kept_as});
-    log_warning("store %s: kept aside %s: %s", steward->name, kept_as,
-                conflict_cause_text(conflict.cause));
+    if (may_log_conflict(steward->inflow, conflict.time))
+        log_warning("store %s: kept aside %s: %s", steward->name, kept_as,
+                    conflict_cause_text(conflict.cause));
 }

@@ -181,6 +181,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         .content = description->content,
         .has_content = description->has_content,
         .dropped = entry->record.dropped,
+        .minted_so = entry->record.flags & RECORD_OWN,
         .vacated = entry->record.flags & RECORD_VACATED,
         .is_final = entry->is_final,
     };

@@ -173,13 +173,22 @@ void target_observe_amendment(struct target *target, const char *key, const stru
         retry_soon(target);
 }
 
+/* A writable store that began empty has nothing of its own to be whole with. */
+static bool store_is_whole(const struct steward *steward)
+{
+    const struct catalog_totals *totals = &steward->catalog->totals;
+
+    if (!steward->inflow || !steward->mints)
+        return totals->scanned || totals->whole;
+    return totals->scanned && (totals->whole || (totals->keys > 0 && totals->last_received == 0));
+}
+
 bool target_is_whole(struct target *target)
 {
-    const struct catalog_totals *totals = &target->steward->catalog->totals;
-
-    if (target->first_copy_end == 0 && (totals->scanned || totals->whole))
-        target->first_copy_end = totals->head;
-    return target->first_copy_end != 0 && target_cursor(target) >= target->first_copy_end;
+    if (target->first_copy_end == 0 && store_is_whole(target->steward))
+        target->first_copy_end = target->steward->catalog->totals.head;
+    return target->first_copy_end != 0 && target_cursor(target) >= target->first_copy_end &&
+           target->parked.count == 0 && target->task->only != SCOPE_LIVE;
 }
 
 bool target_offer_again(struct target *target, const char *key)
@@ -207,7 +216,7 @@ static bool history_is_done(const struct target *target)
     const struct steward *steward = target->steward;
 
     return target_is_open(target) && target_cursor(target) == steward->catalog->totals.head &&
-           steward->health.state == STORE_READY &&
+           steward->health.state == STORE_READY && target->first_copy_end != 0 &&
            !(steward->scanner &&
              (scanner_is_busy(steward->scanner) || steward->scanner->failures->len > 0));
 }

@@ -95,6 +95,33 @@ def test_a_new_file_does_not_take_back_what_its_directory_had_to_drop(unequal):
     assert (status.st_uid, oct(status.st_mode)) == (0, "0o40750")
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("change", ["directory renamed", "file renamed", "written", "chmod"])
+def test_a_change_leaves_alone_what_its_site_had_to_drop(unequal, change):
+    berlin, tokyo = unequal
+    key = "directory/file"
+    trees.write(berlin / key, 100)
+    os.chown(berlin / key, 4242, 4243)
+    (berlin / key).chmod(0o640)
+    unequal.copy(ignore=["owner", "mode"])
+    if change == "directory renamed":
+        (tokyo / "directory").rename(tokyo / "moved")
+        key = "moved/file"
+    elif change == "file renamed":
+        (tokyo / key).rename(tokyo / "moved")
+        key = "moved"
+    elif change == "written":
+        with open(tokyo / key, "ab") as file:
+            file.write(b"more")
+    else:
+        (tokyo / key).chmod(0o400)
+    unequal.sync(ignore=["owner", "mode"])
+    status = (berlin / key).stat()
+    assert (status.st_uid, status.st_gid) == (4242, 4243)
+    assert oct(status.st_mode) == ("0o100400" if change == "chmod" else "0o100640")
+    assert berlin.status()["dropped"] == {}
+
+
 @pytest.mark.parametrize("feed", FEEDS[1:])
 def test_landings_that_a_kill_cut_short_do_not_echo(two_way, feed):
     berlin, tokyo = two_way

@@ -311,3 +311,19 @@ def test_a_task_that_changes_before_the_switch_stops_it(stuck):
     stuck.thaw()
     assert_one_line(stuck.command.finish(1), "tasks were changed meanwhile")
     assert stuck.source_status()["role"] == "source"
+
+
+@pytest.mark.parametrize("writers", ["berlin", "berlin tokyo"])
+def test_a_copy_of_a_store_that_is_yet_to_be_filled_has_not_finished(lab, writers):
+    chain = lab.topology("berlin tokyo lima", writers=writers)
+    berlin, tokyo, lima = chain
+    trees.write(berlin / "file", 100)
+    for node in chain:
+        node.add_store()
+    tokyo.add_tasks("--only", "history")
+    tokyo.site.wait()
+    assert_refused(lima.site, "promote data", "never finished")
+
+    berlin.add_tasks()
+    chain.sync()
+    lima.site.spate("promote", "data")

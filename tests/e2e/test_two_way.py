@@ -281,3 +281,32 @@ def test_a_link_that_came_and_went_unseen_causes_no_conflict_later(two_way):
     two_way.sync()
     trees.write(berlin / "file", 200)
     two_way.sync()
+
+
+def test_an_offer_does_not_let_a_mass_delete_past_its_guard(two_way):
+    berlin, tokyo = two_way
+    for number in range(1100):
+        trees.write(berlin / f"data/{number}", 16)
+    two_way.copy("--deletes", feed="none")
+    shutil.rmtree(berlin / "data")
+    (tokyo / "data").chmod(0o750)
+    tokyo.site.wait()
+    assert "--confirm-deletes" in berlin.site.wait(code=1).stderr
+    assert len(trees.files(tokyo.root)) == 1100
+
+    berlin.site.spate("store", "reset", "data")
+    two_way.sync()
+    assert len(trees.files(berlin.root)) == 1100
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_a_file_that_a_program_has_open_is_not_replaced_under_it(two_way, size):
+    berlin, tokyo = two_way
+    first = trees.write(berlin / "log", size)
+    two_way.copy()
+    with open(tokyo / "log", "ab") as log:
+        second = berlin.write("log", size + 1)
+        assert "another program is using it" in berlin.site.wait(code=1).stderr
+        log.write(b"late")
+    two_way.sync(aside=[second])
+    assert (berlin / "log").read_bytes() == first + b"late"

@@ -76,13 +76,13 @@ static int read_item(struct describing *work, struct store_description *descript
     enum item_type type = description->expected.type;
     if (node_type(state) != type)
         return -ESTALE;
-    if (type == ITEM_DIRECTORY && work->visit.store->holds)
-        return read_held_directory(work, fd, state);
 
     /* A busy directory has moved on from the caller's fingerprint, which is the one that counts. */
     const struct fingerprint *fingerprint = &description->expected.fingerprint;
     steady_wait(fd, fingerprint->changed_ns ? fingerprint->changed_ns
                                             : node_fingerprint(state).changed_ns);
+    if (type == ITEM_DIRECTORY && work->visit.store->holds)
+        return read_held_directory(work, fd, state);
     int result = type == ITEM_FILE ? read_file(work, description, fd, state)
                                    : node_read_xattrs((struct node){fd, true}, work->xattrs);
     if (result == 0 && type == ITEM_SYMLINK)

@@ -99,7 +99,7 @@ static int stage_content(struct visit *visit, struct op_state *state, struct sto
 static bool would_cut_off_writer(struct visit *visit, const struct store_op *op)
 {
     return op->spares_writers && op->expected.type == ITEM_FILE && op->kind != STORE_ADOPT &&
-           !op->keep_displaced && visit_enter(visit, op->key) >= 0 &&
+           visit_enter(visit, op->key) >= 0 &&
            writers_have_open(visit, visit->parent, visit_name(op->key));
 }
 
