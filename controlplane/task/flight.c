@@ -41,6 +41,26 @@ static bool has_sent_all_beneath(struct lane *lane, const char *key, const struc
            !catalog_any_deleted_beneath(lane->steward->catalog, key, cursor);
 }
 
+/*
+ * A crash can come between logging a rename and its old name's tombstone. A target must not take
+ * that tombstone then, since this store's next version of the old name may be below it.
+ */
+static struct move move_of(struct catalog *catalog, const char *key, const struct record *record)
+{
+    struct move move = {.intact = record->flags & RECORD_MOVED_INTACT};
+
+    move.from = catalog_move(catalog, key, &move.tombstone);
+    if (!move.from || !(record->flags & RECORD_OWN))
+        return move;
+
+    struct record old = catalog_get(catalog, move.from);
+
+    if (version_compare(&old.pedigree.version, &move.tombstone.version) >= 0)
+        return move;
+    g_free((char *)move.from);
+    return (struct move){0};
+}
+
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry)
 {
     struct flights *flights = &lane->flights;
@@ -59,10 +79,8 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
     if (record_is_tombstone(record))
         flight->record.item.type = ITEM_ABSENT;
     flight->is_final = is_retry && has_sent_all_beneath(lane, key, &flight->record);
-    if (record->flags & RECORD_MOVED) {
-        flight->move.from = catalog_move(lane->steward->catalog, key, &flight->move.tombstone);
-        flight->move.intact = record->flags & RECORD_MOVED_INTACT;
-    }
+    if (record->flags & RECORD_MOVED)
+        flight->move = move_of(lane->steward->catalog, key, record);
     g_hash_table_insert(flights->by_number, &flight->record.number, flight);
     g_queue_push_tail_link(&flights->unoffered, &flight->in_stage);
     if (is_retry) {
