@@ -9,9 +9,9 @@ struct stream {
     struct stream *other;
     struct stream_listener listener;
     struct tap *tap;
-    struct bytes greeting;
-    GQueue held;      /* struct post, until the stream is accepted */
-    int64_t last_due; /* of what this end has sent */
+    struct bytes greeting; /* at the slave's end */
+    GQueue held;           /* struct post, until the stream is accepted */
+    int64_t last_due;      /* of what this end has sent */
     size_t queued;
     size_t wanted_room;
     bool is_cut;
@@ -65,6 +65,17 @@ void network_end(void)
 int64_t network_last_message(int from, int to)
 {
     return last_message[from][to];
+}
+
+int64_t network_last_message_of_all(void)
+{
+    int64_t last = 0;
+
+    for (int from = 0; from < plan.sites; from++) {
+        for (int to = 0; to < plan.sites; to++)
+            last = MAX(last, last_message[from][to]);
+    }
+    return last;
 }
 
 static void hand_over(struct post *post)
@@ -233,8 +244,10 @@ void stream_accept(struct stream *stream, struct stream_listener listener)
 
 void stream_send(struct stream *stream, struct chunk *message)
 {
+    const struct stream *master = stream->greeting.data ? stream->other : stream;
+
     if (!stream->is_cut)
-        last_message[stream->site][stream->other->site] = world.now;
+        last_message[master->site][master->other->site] = world.now;
     stream->queued += chunk_cost(message->length);
     send_in_order(stream, arrive,
                   post_new(stream->other, (struct stream_event){STREAM_MESSAGE, message, NULL}));

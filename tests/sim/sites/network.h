@@ -13,5 +13,6 @@ void network_site_down(const struct site *site);
 /* What is under way is lost, and each end hears of it in its own time. */
 void network_partition(int a, int b, int64_t duration);
 
-/* When a message was last sent from one site to another. */
+/* When a master last sent to a slave, or was answered. */
 int64_t network_last_message(int from, int to);
+int64_t network_last_message_of_all(void);

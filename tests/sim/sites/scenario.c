@@ -16,6 +16,8 @@
 
 /* Longer than the longest pause between tries of a parked key. */
 #define SILENCE SECONDS(40)
+/* For the answers to the last change. */
+#define AFTERMATH SECONDS(9)
 #define PATIENCE SECONDS(900)
 #define LONGEST_PARTITION SECONDS(20)
 
@@ -98,8 +100,11 @@ static void settle(void)
     }
     if (rescanned)
         run_until_quiet();
+    /* A parked key may just have had its last try. */
+    if (network_last_message_of_all() > world.now - SILENCE + AFTERMATH)
+        run_until_quiet();
     if (!world.failure)
-        verdict_check(world.now - SILENCE + SECONDS(9));
+        verdict_check(world.now - SILENCE + AFTERMATH);
 }
 
 static void take_turn(unsigned writers, unsigned changes)
@@ -163,7 +168,8 @@ static void play(void)
         take_turn(writers, plan.changes / turns + 1);
         writers = draw_writers();
     }
-    if (!world.failure)
+    /* No feed tells that a file's other names have a new ctime. */
+    if (!world.failure && !plan_has(WITH_HARD_LINKS))
         expect_no_news();
 }
 

@@ -76,18 +76,20 @@ static struct store_config *configure_store(const struct site *site)
 static struct task_config *configure_task(const struct site *site)
 {
     struct task_config task = {.id = roll(), .deletes = plan_has(WITH_DELETES)};
-    g_auto(GStrv) targets = g_new0(char *, SITES_MAX + 1);
+    GStrv targets = g_new0(char *, SITES_MAX + 1);
     size_t count = 0;
 
     for (int slave = 0; slave < plan.sites; slave++) {
         if (plan.sends[site->number][slave])
             targets[count++] = g_strconcat(sites.at[slave].name, ":" STORE, NULL);
     }
-    if (count == 0)
+    if (count == 0) {
+        g_free(targets);
         return NULL;
+    }
     task.name = g_strdup("task");
     task.source = g_strdup(STORE);
-    task.targets = g_steal_pointer(&targets);
+    task.targets = targets;
     task.prefix = g_strdup("");
     task.include = no_strings();
     task.exclude = no_strings();

@@ -43,7 +43,7 @@ struct tree {
 
 static inline uint64_t slot_bit(int slot)
 {
-    return UINT64_C(1) << slot;
+    return slot < 0 ? 0 : UINT64_C(1) << slot;
 }
 
 static inline int slot_parent(int slot)

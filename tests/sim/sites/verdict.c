@@ -64,21 +64,34 @@ static bool keeps_later_change(const struct task_ends *ends, int slot)
 /* Nor does it pass on what it still holds of a key that it knows to be deleted. */
 static bool is_left_over(const struct site *site, int slot)
 {
+    struct record record = site_record(site, slot);
+
     return !plan_has(WITH_DELETES) && (ledger.vacated & slot_bit(slot)) &&
-           (site_record(site, slot).flags & RECORD_LEFTOVER);
+           ((record.flags & RECORD_LEFTOVER) ||
+            (record_is_tombstone(&record) && node_at(site, slot)->mode == PLACEHOLDER_MODE));
 }
 
 /* A deleted directory that a replica keeps for the sake of extras is passed on as deleted. */
 static bool is_kept_for_extras(const struct site *site, int slot)
 {
+    uint64_t beneath = slot_subtree(slot) & ~slot_bit(slot);
+
     if (!(site_record(site, slot).flags & RECORD_LEFTOVER))
         return false;
-    for (int child = slot + 1; child < TREE_SLOTS; child++) {
-        if (slot_parent(child) == slot &&
-            (is_extra(site, child) || is_kept_for_extras(site, child)))
+    for (int each = slot + 1; each < TREE_SLOTS; each++) {
+        if ((beneath & slot_bit(each)) && is_extra(site, each))
             return true;
     }
     return false;
+}
+
+/* What kept a deleted directory from going may have gone since. */
+static bool is_empty_leftover(const struct site *site, int slot)
+{
+    return node_at(site, slot)->type == ITEM_DIRECTORY && tree_is_empty(&site->disk->tree, slot) &&
+           (site_record(site, slot).flags & RECORD_LEFTOVER) &&
+           (plan.writers == WRITERS_AT_ONCE ||
+            (ledger.hand_made[site->number] & slot_subtree(slot)));
 }
 
 /* The key cannot land, since the slave rightly has no directory above it. It stays parked. */
@@ -107,6 +120,17 @@ static bool can_mend(const struct site *master, int slot, const struct version *
            !(ledger.hand_made[master->number] & slot_bit(slot));
 }
 
+/* A catalog that was rolled back makes what has landed since look hand-made. */
+static bool is_foreign(const struct site *site, int slot)
+{
+    struct item known = site_record(site, slot).item;
+    struct item found = tree_item(&site->disk->tree, slot);
+
+    return (ledger.hand_made[site->number] & slot_bit(slot)) ||
+           (plan.roles[site->number] == ROLE_REPLICA && (ledger.lost_state >> site->number & 1) &&
+            known.type != ITEM_DIRECTORY && !item_matches(&known, &found));
+}
+
 static bool has_no_mender(const struct site *site, int slot)
 {
     struct version held = site_record(site, slot).pedigree.version;
@@ -128,7 +152,7 @@ static bool is_beyond_mending(int slot)
         if (ledger.lost_state == 0 && (plan_has(WITH_DELETES) || !(ledger.vacated & slot_bit(key))))
             continue;
         for (int site = 0; site < plan.sites; site++) {
-            if ((ledger.hand_made[site] & slot_bit(key)) && has_no_mender(&sites.at[site], key))
+            if (is_foreign(&sites.at[site], key) && has_no_mender(&sites.at[site], key))
                 return true;
         }
     }
@@ -148,13 +172,13 @@ static bool may_differ(const struct task_ends *ends, int slot)
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
         is_left_over(ends->master, slot) || is_beyond_mending(slot) ||
-        is_kept_for_extras(ends->master, slot))
+        is_kept_for_extras(ends->master, slot) || is_empty_leftover(ends->master, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
     /* A directory stays for what it holds, which is judged by itself. */
     return !plan_has(WITH_DELETES) || is_extra(slave, slot) || was_uprooted(ends, slot) ||
-           !tree_is_empty(&slave->disk->tree, slot);
+           is_empty_leftover(slave, slot) || !tree_is_empty(&slave->disk->tree, slot);
 }
 
 static void check_task(const struct task_ends *ends, int64_t quiet_since)

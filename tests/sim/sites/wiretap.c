@@ -29,7 +29,7 @@ const char *version_text(const struct version *version)
         return "none";
     if (world.tracing)
         g_snprintf(text, sizeof(texts[0]), "%.6f@%04x",
-                   (double)((int64_t)version->stamp / 1000 - SITES_EPOCH) / SECONDS(1),
+                   (double)((int64_t)version->stamp - SITES_EPOCH * 1000) / 1e9,
                    (uint16_t)version->origin.random);
     return text;
 }
