@@ -12,19 +12,43 @@
 #include "controlplane/task/outflow.h"
 #include "dataplane/checksum.h"
 
+enum {
+    SIBLINGS_TRIED = 8
+};
+
 struct minter {
     struct steward *steward;
     unsigned flags;
     bool yields; /* to whatever else was changed meanwhile, at any site */
     uint64_t now;
-    unsigned dropped;      /* of a file that was renamed */
-    struct link_mark link; /* if its group is not 0, it stands */
+    unsigned dropped; /* of a file that was renamed */
 };
+
+/* Its names may bear another site's mark, or one from before a landing moved their ctime. */
+static struct link_mark mark_of_unchanged_name(struct catalog *catalog, const struct item *item)
+{
+    g_autoptr(GPtrArray) names = nodes_names(catalog, item->fingerprint.id, SIBLINGS_TRIED);
+
+    for (guint i = 0; i < names->len; i++) {
+        struct record other = catalog_get(catalog, names->pdata[i]);
+
+        if (other.link.group != 0 && item_matches(&other.item, item))
+            return other.link;
+    }
+    return (struct link_mark){0};
+}
 
 static struct link_mark mark_link(const struct steward *steward, const struct item *item)
 {
     if (item->link_group == 0 || item->type == ITEM_DIRECTORY)
         return (struct link_mark){0};
+
+    if (steward->inflow) {
+        struct link_mark standing = mark_of_unchanged_name(steward->catalog, item);
+
+        if (standing.group != 0)
+            return standing;
+    }
 
     /* Salted, since a replica may hear from several stores. */
     uint64_t group = checksum(steward->id, &item->link_group, sizeof(item->link_group));
@@ -77,7 +101,7 @@ static void mint(const struct minter *minter, const struct record *known,
         .logged_at = minter->now / 1000000000,
         .pedigree = next_pedigree(minter, known, found),
         .item = *found,
-        .link = minter->link.group != 0 ? minter->link : mark_link(steward, found),
+        .link = mark_link(steward, found),
         .flags = flags_for(minter, known, sighting) | more_flags,
         .dropped =
             nodes_same(&known->item, found) ? known->dropped & INHERITED_KINDS : minter->dropped,
@@ -134,9 +158,6 @@ static bool mint_move(const struct minter *minter, const struct record *known,
     unsigned likeness = likeness_flags(&old.item, &sighting->item);
     struct minter mover = *minter;
 
-    /* Its other names get no new version, and theirs may bear another site's mark. */
-    if (likeness & RECORD_MOVED_INTACT)
-        mover.link = old.link;
     mover.dropped = old.dropped & INHERITED_KINDS;
     mint(&mover, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
     /* Whatever is there now gets a look of its own, which may find that it was renamed too. */

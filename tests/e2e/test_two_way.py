@@ -310,3 +310,15 @@ def test_a_file_that_a_program_has_open_is_not_replaced_under_it(two_way, size):
         log.write(b"late")
     two_way.sync(aside=[second])
     assert (berlin / "log").read_bytes() == first + b"late"
+
+
+def test_a_new_link_holds_though_another_name_of_its_file_is_replaced(two_way):
+    berlin, tokyo = two_way
+    trees.write(tokyo / "kept", 100)
+    os.link(tokyo / "kept", tokyo / "replaced")
+    two_way.copy("--deletes", feed="none")
+    os.link(tokyo / "kept", tokyo / "unseen")
+    (berlin / "replaced").unlink()
+    trees.write(berlin / "replaced", 200)
+    two_way.sync(aside=None)
+    assert (berlin / "unseen").samefile(berlin / "kept")
