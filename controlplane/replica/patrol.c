@@ -3,6 +3,7 @@
 #include "controlplane/catalog/catalog.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/steward/events.h"
+#include "controlplane/steward/sideline.h"
 
 #define USUAL_PAUSE SECONDS(86400)
 #define UNREADY_PAUSE MILLISECONDS(100)
@@ -36,8 +37,11 @@ static void look_at_page(struct job *job)
     for (guint i = 0; i < patrol->page->len; i++) {
         struct record known = catalog_peek_next(steward->catalog, reader, lookups[i].key);
 
-        if (is_foreign(steward, &known, &lookups[i]))
-            g_ptr_array_add(patrol->foreign, patrol->page->pdata[i]);
+        if (!is_foreign(steward, &known, &lookups[i]))
+            continue;
+        g_ptr_array_add(patrol->foreign, patrol->page->pdata[i]);
+        if (lookups[i].item.type == ITEM_ABSENT)
+            g_ptr_array_add(patrol->lost, patrol->page->pdata[i]);
     }
     reader_free(reader);
     g_free(lookups);
@@ -49,10 +53,22 @@ static void end_round(struct patrol *patrol)
     int64_t pause = steward->scan_seconds > 0 ? SECONDS(steward->scan_seconds) : USUAL_PAUSE;
 
     patrol->rounds.ended = patrol->rounds.begun;
+    patrol->forgets_lost &= patrol_is_awaited(patrol);
     patrol->last_scan = loop_wall_clock_seconds();
     timer_start(&patrol->timer, patrol_is_awaited(patrol) ? 0 : pause);
     event_emit(steward, &(struct event_fields){.event = "scanned"});
     inflow_store_checked(steward->inflow);
+    sidelines_wake(steward);
+}
+
+static void forget_lost(const struct patrol *patrol, const char *key)
+{
+    struct steward *steward = patrol->steward;
+    struct record record = catalog_get(steward->catalog, key);
+
+    if (record.number != 0 && record.number <= patrol->head &&
+        !g_hash_table_contains(steward->inflow->key_holders, key))
+        catalog_forget(steward->catalog, key, &record);
 }
 
 static void take_page(struct patrol *patrol, const char *after);
@@ -66,6 +82,9 @@ static void looked(struct job *job)
 
     for (guint i = 0; i < patrol->foreign->len; i++)
         mend_found_foreign(steward, patrol->foreign->pdata[i], true);
+    for (guint i = 0; patrol->forgets_lost && i < patrol->lost->len; i++)
+        forget_lost(patrol, patrol->lost->pdata[i]);
+    g_ptr_array_set_size(patrol->lost, 0);
     g_ptr_array_set_size(patrol->foreign, 0);
     if (steward->stopping)
         return;
@@ -79,6 +98,7 @@ static void looked(struct job *job)
 
 static void take_page(struct patrol *patrol, const char *after)
 {
+    patrol->head = patrol->steward->catalog->totals.head;
     patrol->page = catalog_list(patrol->steward->catalog, "", after, PAGE);
     workers_submit(patrol->steward->lookers, &patrol->job, look_at_page, looked);
 }
@@ -105,6 +125,7 @@ struct patrol *patrol_new(struct steward *steward)
 
     patrol->steward = steward;
     patrol->foreign = g_ptr_array_new();
+    patrol->lost = g_ptr_array_new();
     timer_init(&patrol->timer, steward->loop, begin_round, patrol);
     timer_start(&patrol->timer, 0);
     return patrol;
@@ -113,6 +134,7 @@ struct patrol *patrol_new(struct steward *steward)
 void patrol_free(struct patrol *patrol)
 {
     timer_stop(&patrol->timer);
+    g_ptr_array_unref(patrol->lost);
     g_ptr_array_unref(patrol->foreign);
     g_free(patrol);
 }

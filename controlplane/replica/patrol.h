@@ -11,11 +11,14 @@ struct patrol {
     struct rounds rounds;
     uint64_t awaited;   /* the round that an operator asked for */
     uint64_t last_scan; /* when one ended: seconds since 1970, or 0 */
+    bool forgets_lost;  /* before a promotion, so that no delete is minted of them */
     struct timer timer;
     /* Of the round under way: */
     struct job job;
     GPtrArray *page;
     GPtrArray *foreign;
+    GPtrArray *lost; /* those of them that are absent */
+    uint64_t head;
 };
 
 /* The first round begins when the store is ready. */

@@ -4,6 +4,7 @@
 #include "controlplane/base/text.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/replica/patrol.h"
 #include "controlplane/replica/slave.h"
 #include "controlplane/steward/discard.h"
 #include "controlplane/steward/fields.h"
@@ -15,6 +16,7 @@
 
 enum phase {
     PHASE_CHECKING,
+    PHASE_PATROLLING,
     PHASE_FLUSHING,
     PHASE_SCANNING,
     PHASE_COUNTING,
@@ -149,6 +151,20 @@ static void prepare_promotion(struct role_work *work)
     finish(work);
 }
 
+/* What a replica has lost must not travel as a delete once it is writable. */
+static void patrol_before_promotion(struct role_work *work)
+{
+    struct steward *steward = work->steward;
+
+    if (work->request.force || !steward->catalog->totals.whole) {
+        prepare_promotion(work);
+        return;
+    }
+    work->phase = PHASE_PATROLLING;
+    steward->patrol->forgets_lost = true;
+    patrol_request(steward->patrol);
+}
+
 static void discarded(void *context, const struct discard_result *result)
 {
     struct role_work *work = context;
@@ -241,7 +257,7 @@ static void go_past_check(struct role_work *work)
         finish(work);
         break;
     case ROLE_PREPARE_PROMOTION:
-        prepare_promotion(work);
+        patrol_before_promotion(work);
         break;
     case ROLE_PREPARE_DEMOTION:
         work->phase = PHASE_FLUSHING;
@@ -269,8 +285,10 @@ static void advance(void *context)
         end(work, health->reason);
     else if (is_checking)
         go_past_check(work);
-    else
+    else if (work->phase != PHASE_PATROLLING)
         take_in(work);
+    else if (!patrol_is_awaited(work->steward->patrol))
+        prepare_promotion(work);
 }
 
 static void begin(void *context)

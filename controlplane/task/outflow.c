@@ -48,6 +48,17 @@ bool outflow_all_have_settled(const struct outflow *outflow, const struct record
     return true;
 }
 
+/* A writable store that began empty has nothing of its own to be whole with. */
+bool outflow_store_is_whole(const struct outflow *outflow)
+{
+    const struct steward *steward = outflow->steward;
+    const struct catalog_totals *totals = &steward->catalog->totals;
+
+    if (!steward->inflow || !steward->mints)
+        return totals->scanned || totals->whole;
+    return totals->scanned && (totals->whole || (totals->keys > 0 && totals->last_received == 0));
+}
+
 void outflow_confirm_deletes(struct outflow *outflow, const char *task)
 {
     for (guint i = 0; i < outflow->targets->len; i++) {

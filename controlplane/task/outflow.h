@@ -49,6 +49,9 @@ bool outflow_concerns(const struct outflow *outflow, const char *key);
 
 void outflow_confirm_deletes(struct outflow *outflow, const char *task);
 
+/* Has the store itself been scanned, or filled, once? */
+bool outflow_store_is_whole(const struct outflow *outflow);
+
 /* Of the targets that there are, as to a record that is in the oplog. */
 bool outflow_none_has_taken(const struct outflow *outflow, const struct record *record);
 bool outflow_all_have_settled(const struct outflow *outflow, const struct record *record);

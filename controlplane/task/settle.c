@@ -29,6 +29,13 @@ static bool is_changed_or_gone(int error)
     return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
+/* What is in the key's path at the target may be on its way here, to displace the directory. */
+static bool may_meet_clash(const struct flight *flight, const char *target_says)
+{
+    return flight->lane->steward->inflow && (g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
+                                             g_strcmp0(target_says, store_strerror(ELOOP)) == 0);
+}
+
 /* A flight that is no longer current needs no parking: its successor is in the oplog. */
 void settle_failed(struct flight *flight, const char *target_says)
 {
@@ -41,7 +48,8 @@ void settle_failed(struct flight *flight, const char *target_says)
     if (current == flight->record.number) {
         bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
 
-        target->retry.met_change |= flight->error == -ESTALE || needs_mending;
+        target->retry.met_change |=
+            flight->error == -ESTALE || needs_mending || may_meet_clash(flight, target_says);
 
         retry_park(target, flight->key, &flight->record, reason,
                    flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT ||

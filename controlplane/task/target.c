@@ -173,19 +173,9 @@ void target_observe_amendment(struct target *target, const char *key, const stru
         retry_soon(target);
 }
 
-/* A writable store that began empty has nothing of its own to be whole with. */
-static bool store_is_whole(const struct steward *steward)
-{
-    const struct catalog_totals *totals = &steward->catalog->totals;
-
-    if (!steward->inflow || !steward->mints)
-        return totals->scanned || totals->whole;
-    return totals->scanned && (totals->whole || (totals->keys > 0 && totals->last_received == 0));
-}
-
 bool target_is_whole(struct target *target)
 {
-    if (target->first_copy_end == 0 && store_is_whole(target->steward))
+    if (target->first_copy_end == 0 && outflow_store_is_whole(target->steward->outflow))
         target->first_copy_end = target->steward->catalog->totals.head;
     return target->first_copy_end != 0 && target_cursor(target) >= target->first_copy_end &&
            target->parked.count == 0 && target->task->only != SCOPE_LIVE;

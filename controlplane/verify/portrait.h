@@ -25,6 +25,7 @@ struct portrait {
     struct version version;
     unsigned dropped;
     bool outbound; /* it has a change of its own to the key, which it has yet to send */
+    bool relays;   /* a task of its own has yet to send the key, whoever changed it */
 };
 
 enum difference {

@@ -84,6 +84,7 @@ static void encode_portrait(struct encoder *out, const struct portrait *portrait
     if (flags & SHEET_CLOSELY) {
         version_encode(out, &portrait->version);
         encode_number(out, portrait->outbound);
+        encode_number(out, portrait->relays);
     }
     encode_number(out, portrait->whole);
     if (!portrait->whole)
@@ -102,6 +103,7 @@ static void decode_portrait(struct decoder *in, struct portrait *portrait, unsig
     if (flags & SHEET_CLOSELY) {
         portrait->version = version_decode(in);
         portrait->outbound = decode_at_most(in, 1);
+        portrait->relays = decode_at_most(in, 1);
     }
     portrait->whole = decode_at_most(in, 1);
     if (!portrait->whole)

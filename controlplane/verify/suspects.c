@@ -275,6 +275,12 @@ static void send_order(struct party *party, enum queue queue)
     while (!sheet_is_full(order) && waiting->length > 0) {
         struct suspect *suspect = g_queue_pop_head(waiting);
 
+        /* An extra directory may have waited for hours. */
+        if (queue == TO_MOVE && verdict_is_owed(party->audit->steward, suspect->key)) {
+            conclude(party, suspect, FINDING_PENDING, "extra; it has just changed at the source");
+            continue;
+        }
+
         sheet_add(order, suspect->key, suspect->held, 0);
         g_ptr_array_add(batch, suspect);
     }

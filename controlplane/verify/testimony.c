@@ -92,16 +92,19 @@ static bool is_unsent(const struct outflow *outflow, const char *key, const stru
 }
 
 /* A change that is not minted yet counts, and so does one that was minted during the look. */
-static bool is_outbound(struct steward *steward, const char *key, const struct portrait *portrait)
+static void note_unsent(struct steward *steward, const char *key, struct portrait *portrait)
 {
     struct record record = catalog_get(steward->catalog, key);
 
+    portrait->relays = is_unsent(steward->outflow, key, &record);
+    if (!steward->mints)
+        return;
+    portrait->outbound = version_compare(&record.pedigree.version, &portrait->version) != 0 ||
+                         ((record.flags & RECORD_OWN) && portrait->relays);
     if (!portrait->error && !verdict_is_as_recorded(steward, &record, &portrait->item)) {
         follower_hint(steward->follower, key);
-        return true;
+        portrait->outbound = true;
     }
-    return version_compare(&record.pedigree.version, &portrait->version) != 0 ||
-           ((record.flags & RECORD_OWN) && is_unsent(steward->outflow, key, &record));
 }
 
 static void looked(struct job *job)
@@ -116,8 +119,8 @@ static void looked(struct job *job)
         health_note_error(steward, portrait->error);
         if (!(testimony->request->flags & SHEET_CLOSELY))
             portrait->item = item_outline(&portrait->item);
-        else if (steward->mints)
-            portrait->outbound = is_outbound(steward, testimony->request->keys[i].key, portrait);
+        else
+            note_unsent(steward, testimony->request->keys[i].key, portrait);
     }
     witness->looking--;
     give(testimony);

@@ -1,9 +1,13 @@
 #include "controlplane/verify/verdict.h"
 
 #include "controlplane/feed/follower.h"
+#include "controlplane/replica/inflow.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
+
+/* Leaves room above it, since targets refuse a stamp past INT64_MAX. */
+#define OVERRULED_STAMP_MAX ((uint64_t)INT64_MAX / 8 * 7)
 
 /* All that is known of one key. */
 struct facts {
@@ -37,6 +41,14 @@ bool verdict_is_as_recorded(const struct steward *steward, const struct record *
     return item_matches(&record->item, found);
 }
 
+bool verdict_is_owed(const struct steward *steward, const char *key)
+{
+    struct record record = catalog_get(steward->catalog, key);
+
+    return !record_is_tombstone(&record) ||
+           (steward->inflow && key_set_has(&steward->inflow->mending.wanted, key));
+}
+
 static bool source_is_as_recorded(const struct facts *facts)
 {
     return verdict_is_as_recorded(facts->target->steward, &facts->record, &facts->source->item);
@@ -64,6 +76,8 @@ static struct verdict find_motion(const struct facts *facts)
         return pending(REMEDY_NONE, "its delete is held for `spate task resume --confirm-deletes`");
     if (facts->held->outbound)
         return pending(REMEDY_NONE, "the target has a change of its own to send");
+    if (facts->held->relays && facts->order > 0)
+        return pending(REMEDY_NONE, "the target has a newer version that it has yet to pass on");
     if (is_on_its_way(facts))
         return pending(REMEDY_WAIT, facts->target->task->paused
                                         ? "its change waits for the paused task"
@@ -79,6 +93,8 @@ static struct verdict damage(const struct facts *facts)
                                                                     : FINDING_DIFFERENT,
                               REMEDY_NONE, NULL};
 
+    if (facts->source->item.type == ITEM_ABSENT && verdict_is_owed(target->steward, facts->key))
+        return pending(REMEDY_NONE, "the source is a replica, and has lost it");
     if (facts->source->item.type == ITEM_ABSENT)
         return (struct verdict){FINDING_EXTRA, REMEDY_MOVE_ASIDE, NULL};
     if (!source_is_as_recorded(facts)) {
@@ -89,6 +105,8 @@ static struct verdict damage(const struct facts *facts)
         verdict.detail = g_strdup("the task's --only leaves it out");
     } else if (facts->order > 0 && !target->steward->mints) {
         verdict.detail = g_strdup("the target holds a newer version; repair it from the source");
+    } else if (facts->held->version.stamp > OVERRULED_STAMP_MAX) {
+        verdict.detail = g_strdup("the target holds a version from the far future");
     } else if (facts->order > 0) {
         verdict.detail = g_strdup("the target holds a newer version");
         verdict.remedy = REMEDY_MINT;

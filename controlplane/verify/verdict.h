@@ -24,3 +24,6 @@ struct verdict verdict_on(const struct showing *showing, const char *key,
 /* Does the catalog know of what was found, or has it changed since? */
 bool verdict_is_as_recorded(const struct steward *steward, const struct record *record,
                             const struct item *found);
+
+/* Should the source have the key, as far as its catalog knows? Then it is no extra. */
+bool verdict_is_owed(const struct steward *steward, const char *key);

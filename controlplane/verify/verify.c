@@ -160,9 +160,9 @@ static const char *refusal_of(const struct steward *steward, const struct verify
         return "the task is not running";
     if (request->repair && ((const struct target *)targets->pdata[0])->task->paused)
         return "a paused task cannot repair; run `spate task resume`";
-    if (request->extras && !steward->mints && !steward->catalog->totals.whole)
-        return "the source is a replica whose first copy has not finished, so it cannot tell what "
-               "is extra; leave out --extras";
+    if (request->extras && steward->inflow && !outflow_store_is_whole(steward->outflow))
+        return "the first copy to the source has not finished, so it cannot tell what is extra; "
+               "leave out --extras";
     return NULL;
 }
 

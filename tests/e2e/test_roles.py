@@ -327,3 +327,17 @@ def test_a_copy_of_a_store_that_is_yet_to_be_filled_has_not_finished(lab, writer
     berlin.add_tasks()
     chain.sync()
     lima.site.spate("promote", "data")
+
+
+def test_what_a_replica_had_lost_is_no_delete_after_its_promotion(lab):
+    two_way = lab.topology("berlin tokyo berlin")
+    berlin, tokyo = two_way
+    content = trees.write(berlin / "directory/file", 100)
+    two_way.copy("--deletes")
+    with berlin.site.stopped():
+        shutil.rmtree(tokyo / "directory")
+        tokyo.site.spate("promote", "data")
+        tokyo.write("new", 100)
+    tokyo.site.wait()
+    berlin.site.wait()
+    assert [(node / "directory/file").read_bytes() for node in two_way] == [content] * 2

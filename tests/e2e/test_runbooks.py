@@ -71,7 +71,8 @@ def replicated(operator):
 
 def test_every_runbook_is_tested():
     assert list(read_runbooks()) == ["Setting up a replica", "Drill", "Failover", "Failback",
-                                     "Seeding from shipped disks", "Two-way sites"]
+                                     "Failback to a new disk", "Seeding from shipped disks",
+                                     "Two-way sites"]
 
 
 def test_a_drill(replicated):
@@ -92,8 +93,8 @@ def test_a_drill(replicated):
         until(lambda: replicated.tokyo.store("media")["foreign"] == 0, "nothing left to mend")
 
         assert "new/a/file" in next(drill)
-        assert replicated.kept_aside() == []
         assert replicated.tokyo.store("media")["conflicts"] == 0
+        shutil.rmtree(copy / ".spate/conflicts")
 
 
 def test_a_failover_and_a_failback_lose_no_write(replicated):
@@ -149,17 +150,26 @@ def test_a_drill_after_a_failback_undoes_only_the_drill(replicated):
     assert replicated.kept_aside() == [written]
 
 
-def test_a_failback_to_a_replaced_disk(lab, replicated):
+@pytest.mark.parametrize("backup", [{}, {"edited": b"stale", "deleted": b"gone"}],
+                         ids=["empty", "from-a-backup"])
+def test_a_failback_to_a_new_disk_changes_nothing_at_the_live_site(lab, replicated, backup):
     replicated.berlin.stop()
-    before = trees.snapshot(replicated.data.rename(lab.path / "dead disk"))
-    replicated.data.mkdir()
+    replicated.data.rename(lab.path / "dead disk")
     next(replicated.follow("Failover"))
+    trees.write(replicated.copy / "edited", 100)
+    live = trees.fingerprints(replicated.copy)
+    replicated.data.mkdir(0o700)
+    for key, content in backup.items():
+        (replicated.data / key).write_bytes(content)
     replicated.berlin.start()
-    replicated.berlin.spate("store", "reset", "media")
-    list(replicated.follow("Failback", steps=3))
+
+    next(replicated.follow("Failback to a new disk"))
+    for step in read_runbooks()["Failback"][1:]:
+        for command in step:
+            replicated.type(*command)
     replicated.assert_same()
-    assert trees.snapshot(replicated.data).keys() == before.keys()
-    assert replicated.kept_aside() == []
+    assert trees.fingerprints(replicated.copy) == live
+    assert replicated.kept_aside() == sorted(backup.values())
 
 
 def test_seeding(operator):

@@ -222,3 +222,28 @@ def test_rot_in_a_writable_target_does_not_travel_back(lab, two_way):
     assert found(verify_at(berlin, tokyo, "--repair", code=0)) == {"file": ("repaired", "content")}
     two_way.sync(aside=[rotten])
     assert (berlin / "file").read_bytes() == content
+
+
+def test_what_a_replica_has_lost_is_no_extra_beyond_it(lab):
+    chain = lab.topology("berlin tokyo lima")
+    berlin, tokyo, lima = chain
+    content = trees.write(berlin / "directory/file", 100)
+    chain.copy()
+    with berlin.site.stopped():
+        shutil.rmtree(tokyo / "directory")
+        verify_at(tokyo, lima, "--repair", "--extras", code=1)
+    assert (lima / "directory/file").read_bytes() == content
+
+
+def test_a_third_sites_write_on_its_way_is_not_overruled(lab):
+    line = lab.topology("berlin tokyo lima tokyo berlin", writers="berlin tokyo lima")
+    berlin, tokyo, lima = line
+    trees.write(berlin / "file", 100)
+    line.copy()
+    tokyo.site.spate("task", "pause", "berlin")
+    latest = lima.write("file", 200)
+    lima.site.wait()
+    verify_at(berlin, tokyo, "--repair", code=1)
+    tokyo.site.spate("task", "resume", "berlin")
+    line.sync()
+    assert (berlin / "file").read_bytes() == latest
