@@ -214,6 +214,8 @@ static void mint_change(struct minter *minter, const struct record *known,
     if (nodes_same(&known->item, &sighting->item) && rename_is_pending(steward, known))
         move_flags = known->flags & likeness_flags(&known->item, &sighting->item);
     mint(minter, known, sighting, move_flags);
+    if (sighting->item.type == ITEM_ABSENT)
+        mint_unseen_parents(minter, sighting->key);
 }
 
 bool mint_sighting(struct steward *steward, const struct sighting *sighting,
