@@ -119,7 +119,8 @@ void wiretap_message(struct tap *tap, int from, int to, const struct chunk *chun
     struct offer offer;
     struct note note;
 
-    world_absorb(chunk->data, chunk->length);
+    /* With the CRC in their trailers, all messages of one length would have the same digest. */
+    world_absorb(chunk->data, chunk->length - MESSAGE_TRAILER);
     if (!message_open(chunk, &message))
         return;
     while (message.kind == MESSAGE_OFFERS && decoder_has_more(&message.table) &&
