@@ -6,7 +6,6 @@
 #include "controlplane/steward/sideline.h"
 
 #define USUAL_PAUSE SECONDS(86400)
-#define UNREADY_PAUSE MILLISECONDS(100)
 
 enum {
     PAGE = 2048
@@ -89,7 +88,7 @@ static void looked(struct job *job)
     if (steward->stopping)
         return;
     if (steward->health.state != STORE_READY)
-        timer_start(&patrol->timer, UNREADY_PAUSE);
+        patrol->is_due = true;
     else if (page->len == PAGE)
         take_page(patrol, page->pdata[PAGE - 1]);
     else
@@ -111,9 +110,10 @@ static void begin_round(void *context)
     if (patrol->page || steward->stopping)
         return;
     if (steward->health.state != STORE_READY) {
-        timer_start(&patrol->timer, UNREADY_PAUSE);
+        patrol->is_due = true;
         return;
     }
+    patrol->is_due = false;
     patrol->rounds.begun++;
     event_emit(steward, &(struct event_fields){.event = "scan"});
     take_page(patrol, NULL);
@@ -127,7 +127,7 @@ struct patrol *patrol_new(struct steward *steward)
     patrol->foreign = g_ptr_array_new();
     patrol->lost = g_ptr_array_new();
     timer_init(&patrol->timer, steward->loop, begin_round, patrol);
-    timer_start(&patrol->timer, 0);
+    patrol->is_due = true;
     return patrol;
 }
 
@@ -137,6 +137,12 @@ void patrol_free(struct patrol *patrol)
     g_ptr_array_unref(patrol->lost);
     g_ptr_array_unref(patrol->foreign);
     g_free(patrol);
+}
+
+void patrol_store_checked(struct patrol *patrol)
+{
+    if (patrol->is_due)
+        begin_round(patrol);
 }
 
 void patrol_request(struct patrol *patrol)

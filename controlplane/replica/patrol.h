@@ -11,6 +11,7 @@ struct patrol {
     struct rounds rounds;
     uint64_t awaited;   /* the round that an operator asked for */
     uint64_t last_scan; /* when one ended: seconds since 1970, or 0 */
+    bool is_due;        /* as soon as the store is ready */
     bool forgets_lost;  /* before a promotion, so that no delete is minted of them */
     struct timer timer;
     /* Of the round under way: */
@@ -24,6 +25,7 @@ struct patrol {
 /* The first round begins when the store is ready. */
 struct patrol *patrol_new(struct steward *steward);
 void patrol_free(struct patrol *patrol);
+void patrol_store_checked(struct patrol *patrol);
 void patrol_request(struct patrol *patrol);
 /* Is a round that was requested still to end? Takes NULL. */
 bool patrol_is_awaited(const struct patrol *patrol);

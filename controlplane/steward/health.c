@@ -5,6 +5,7 @@
 #include "controlplane/catalog/catalog.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/patrol.h"
 #include "controlplane/replica/recovery.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/task/outflow.h"
@@ -51,6 +52,8 @@ static void end_check(struct steward *steward, const char *reason)
         return;
     health->checks.ended = health->checks.begun;
     change_state(steward, reason);
+    if (steward->patrol)
+        patrol_store_checked(steward->patrol);
     if (steward->inflow)
         inflow_store_checked(steward->inflow);
     outflow_wake(steward->outflow);

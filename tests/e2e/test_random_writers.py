@@ -78,7 +78,6 @@ def test_writers_that_clash_converge_and_lose_nothing(lab, web, generator):
                 changes[node].make_one()
             fresh = set().union(*map(files_of, web)) - common
         disturb(web, generator)
-        web.let_clashes_meet()
         web.sync(aside=None)
         lost = fresh - files_of(web.writers[0]) - web.kept_aside()
         assert [len(content) for content in lost] == []

@@ -196,7 +196,6 @@ def test_a_file_and_a_directory_of_one_name_both_survive(two_way, keys, options)
     two_way.copy(*options)
     with two_way.apart():
         contents = {node.write(key, 100) for node, key in zip(two_way, keys)}
-    two_way.let_clashes_meet()
     two_way.sync(aside=None)
     berlin, _ = two_way
     (live,) = trees.files(berlin.root)

@@ -110,12 +110,6 @@ class Topology:
         for node in self.writers + self.writers[:-1]:
             node.wait()
 
-    def let_clashes_meet(self):
-        """A wait may fail on a key whose path is another's file, until that file has come here."""
-        for node in self.writers:
-            result = node.wait(code=None)
-            assert result.returncode == 0 or "parked" in result.stderr, result.stderr
-
     def check(self, aside=(), ignore=(), **allowances):
         """All trees are the same, and what lies aside at all sites together is `aside`.
 
