@@ -133,6 +133,9 @@ static bool consider(void *context, const struct sighting *sighting, const struc
     if (sighting->item.type == ITEM_DIRECTORY)
         return true;
     g_ptr_array_add(scan->last, g_strdup(sighting->key));
+    /* If it went before the feed began, and comes back, nothing else says that its keys did too. */
+    if (scan->is_whole && scan->phase == SCAN_SWEEPING)
+        g_queue_push_tail(&scan->unlisted, unlisted_new(sighting->key));
     return false;
 }
 
