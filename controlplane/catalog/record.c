@@ -65,6 +65,8 @@ void record_encode(struct encoder *out, const struct record *record)
         encode_word(out, record->tail);
     if (record->item.type == ITEM_DIRECTORY)
         appearance_encode(out, &record->appearance);
+    if (record->item.type == ITEM_FILE)
+        encode_number(out, record->file_mode);
 }
 
 struct record record_decode(struct decoder *in)
@@ -81,5 +83,7 @@ struct record record_decode(struct decoder *in)
         record.tail = decode_word(in);
     if (record.item.type == ITEM_DIRECTORY)
         record.appearance = appearance_decode(in);
+    if (record.item.type == ITEM_FILE)
+        record.file_mode = (uint32_t)decode_number(in);
     return record;
 }

@@ -39,7 +39,19 @@ struct record {
     uint64_t tail; /* the checksum of its last bytes when it was seen */
 
     struct appearance appearance; /* of a directory, in a store that accepts */
+    /* Of a file in a writable store: tells a chmod while the ctime is not known. 0: not known. */
+    uint32_t file_mode;
 };
+
+static inline uint32_t file_mode_of(uint32_t permissions)
+{
+    return S_IFREG | permissions;
+}
+
+static inline bool file_modes_differ(uint32_t a, uint32_t b)
+{
+    return a != 0 && b != 0 && a != b;
+}
 
 static inline bool record_is_tombstone(const struct record *record)
 {

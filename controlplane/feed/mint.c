@@ -25,26 +25,31 @@ struct minter {
 };
 
 /* Its names may bear another site's mark, or one from before a landing moved their ctime. */
-static struct link_mark mark_of_unchanged_name(struct catalog *catalog, const struct item *item)
+static struct link_mark mark_of_unchanged_name(struct catalog *catalog,
+                                               const struct sighting *sighting)
 {
+    const struct item *item = &sighting->item;
     g_autoptr(GPtrArray) names = nodes_names(catalog, item->fingerprint.id, SIBLINGS_TRIED);
 
     for (guint i = 0; i < names->len; i++) {
         struct record other = catalog_get(catalog, names->pdata[i]);
 
-        if (other.link.group != 0 && item_matches(&other.item, item))
+        if (other.link.group != 0 && item_matches(&other.item, item) &&
+            !file_modes_differ(other.file_mode, sighting->file_mode))
             return other.link;
     }
     return (struct link_mark){0};
 }
 
-static struct link_mark mark_link(const struct steward *steward, const struct item *item)
+static struct link_mark mark_link(const struct steward *steward, const struct sighting *sighting)
 {
+    const struct item *item = &sighting->item;
+
     if (item->link_group == 0 || item->type == ITEM_DIRECTORY)
         return (struct link_mark){0};
 
     if (steward->inflow) {
-        struct link_mark standing = mark_of_unchanged_name(steward->catalog, item);
+        struct link_mark standing = mark_of_unchanged_name(steward->catalog, sighting);
 
         if (standing.group != 0)
             return standing;
@@ -101,12 +106,13 @@ static void mint(const struct minter *minter, const struct record *known,
         .logged_at = minter->now / 1000000000,
         .pedigree = next_pedigree(minter, known, found),
         .item = *found,
-        .link = mark_link(steward, found),
+        .link = mark_link(steward, sighting),
         .flags = flags_for(minter, known, sighting) | more_flags,
         .dropped =
             nodes_same(&known->item, found) ? known->dropped & INHERITED_KINDS : minter->dropped,
         .tail = sighting->tail,
         .appearance = sighting->appearance,
+        .file_mode = sighting->file_mode,
     };
 
     catalog_log(steward->catalog, sighting->key, known, &minted, NULL);
@@ -179,6 +185,7 @@ static void amend(const struct minter *minter, const struct record *known,
 
     amended.item = sighting->item;
     amended.appearance = sighting->appearance;
+    amended.file_mode = sighting->file_mode;
     amended.flags |= more_flags;
     if (known->number != 0) {
         catalog_amend(minter->steward->catalog, sighting->key, known, &amended);
@@ -222,6 +229,9 @@ bool mint_sighting(struct steward *steward, const struct sighting *sighting,
                    const struct record *known, uint64_t head, unsigned flags)
 {
     enum news news = news_of(known, &sighting->item, &sighting->appearance, steward->inflow);
+
+    if (news == NEWS_FINGERPRINT && file_modes_differ(known->file_mode, sighting->file_mode))
+        news = NEWS_CHANGE;
     /* A file made in a directory here must not undo a chmod of it elsewhere. */
     bool yields = news == NEWS_TIME || is_new_root(steward, sighting, known);
     struct minter minter = {steward, flags, yields, .now = loop_wall_clock_ns()};

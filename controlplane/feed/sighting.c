@@ -105,6 +105,22 @@ static bool is_better_old_name(const struct sighting *sighting, const char *name
     return !sighting->from || (leaf && g_str_has_suffix(name, leaf));
 }
 
+static uint32_t read_file_mode(const struct steward *steward, const struct sighting *sighting,
+                               const struct item *known)
+{
+    const struct item *found = &sighting->item;
+    bool lost_ctime = nodes_same(known, found) && known->fingerprint.changed_ns == 0;
+
+    if (!steward->inflow || found->type != ITEM_FILE || (found->link_group == 0 && !lost_ctime))
+        return 0;
+    struct item file = *found;
+
+    file.fingerprint.changed_ns = 0;
+    struct appearance seen = appearance_read(steward->store, sighting->key, &file, false);
+
+    return seen.sum != 0 ? file_mode_of(seen.mode) : 0;
+}
+
 /* Looks at the keys that the catalog has for `file`: for an old name, and for what else changed. */
 static void look_at_names(struct sightings *sightings, struct sighting *sighting,
                           const struct item *file, bool is_new_here)
@@ -123,7 +139,10 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
             continue;
         other.key = g_string_chunk_insert(sightings->keys, other.key);
         if (nodes_same(&other.item, file) && sightings->all_names) {
-            g_array_append_val(sightings->list, ((struct sighting){other.key, .item = other.item}));
+            struct sighting name = {other.key, .item = other.item};
+
+            name.file_mode = read_file_mode(sightings->steward, &name, &known.item);
+            g_array_append_val(sightings->list, name);
         } else if (!nodes_same(&other.item, file) && is_new_here &&
                    could_be_renamed(&known.item, file) && is_better_old_name(sighting, other.key)) {
             sighting->from = other.key;
@@ -204,6 +223,7 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
         if (sightings->steward->inflow && lookup->item.type == ITEM_DIRECTORY &&
             !examine_directory(sightings->steward, &sighting, &known))
             return;
+        sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
         examine_news(sightings, &sighting, &known.item);
     }
     g_array_append_val(sightings->list, sighting);

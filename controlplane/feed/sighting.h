@@ -14,6 +14,7 @@ struct sighting {
     uint64_t tail;
     /* In a writable store: */
     struct appearance appearance;
+    uint32_t file_mode; /* only where a landing can move, or has moved, its ctime */
     bool is_empty_root;
 };
 

@@ -7,6 +7,7 @@
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/revival.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/renames.h"
 
@@ -74,6 +75,25 @@ static unsigned pass_on_rename(struct steward *steward, const struct change *cha
     return rename_save(steward, change->op.key, &change->move, flags);
 }
 
+/* Where something was dropped, only the store knows it. */
+static uint32_t landed_file_mode(const struct change *change)
+{
+    const struct store_op *op = &change->op;
+
+    return op->attributes.type == ITEM_FILE && !op->dropped && !change->dropped_before
+               ? file_mode_of(op->attributes.mode)
+               : 0;
+}
+
+static void share_mode(struct catalog *catalog, const struct change *change)
+{
+    const struct store_op *op = &change->op;
+    uint32_t mode = landed_file_mode(change);
+
+    if (catalog_get(catalog, op->kind == STORE_MOVE ? op->link_key : op->key).file_mode != mode)
+        own_writes_note_mode(catalog, op->landed.fingerprint.id, mode);
+}
+
 static struct record record_of(const struct change *change, const struct record *before)
 {
     const struct store_op *op = &change->op;
@@ -128,10 +148,15 @@ void landed_log(struct steward *steward, const struct change *change)
 {
     struct catalog *catalog = steward->catalog;
     const struct store_op *op = &change->op;
+
+    if (steward->mints && may_still_be_linked_to(op))
+        share_mode(catalog, change);
+
     struct record before = catalog_get(catalog, op->key);
     struct record after = record_of(change, &before);
 
     catalog->totals.last_received = after.logged_at;
+    after.file_mode = steward->mints ? landed_file_mode(change) : 0;
     if (forget_displaced_keys(steward, op, &before))
         after.flags |= RECORD_UPROOTED;
     if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {

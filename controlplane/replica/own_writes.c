@@ -80,6 +80,33 @@ static void touch_file(struct own_writes *writes, struct touched *touched, uint6
         forget_change_time(catalog, touched, names->pdata[i], file);
 }
 
+void own_writes_note_mode(struct catalog *catalog, uint64_t file, uint32_t file_mode)
+{
+    g_autoptr(GPtrArray) names = nodes_names(catalog, file, SIZE_MAX);
+    for (guint i = 0; i < names->len; i++) {
+        struct record before = catalog_get(catalog, names->pdata[i]);
+        struct record after = before;
+
+        after.file_mode = file_mode;
+        if (before.item.fingerprint.id == file && before.file_mode != file_mode)
+            catalog_amend(catalog, names->pdata[i], &before, &after);
+    }
+}
+
+/* After a crash the file may have either mode. */
+static void forget_mode(struct catalog *catalog, const char *key, const struct store_op *op)
+{
+    struct record before = catalog_get(catalog, key);
+    struct record after = before;
+
+    if (!file_modes_differ(before.file_mode, file_mode_of(op->attributes.mode)))
+        return;
+    after.file_mode = 0;
+    catalog_amend(catalog, key, &before, &after);
+    if (before.item.fingerprint.changed_ns == 0)
+        own_writes_note_mode(catalog, before.item.fingerprint.id, 0);
+}
+
 static void touch(struct own_writes *writes, struct touched *touched, struct arrival *arrival)
 {
     const struct store_op *op = &arrival->change.op;
@@ -101,6 +128,8 @@ static void touch(struct own_writes *writes, struct touched *touched, struct arr
         forget_change_time(writes->steward->catalog, touched, op->link_key,
                            op->link_fingerprint.id);
     }
+    if (op->kind == STORE_ADOPT || op->kind == STORE_MOVE)
+        forget_mode(writes->steward->catalog, op->kind == STORE_MOVE ? op->link_key : op->key, op);
     if (op->kind == STORE_MOVE)
         g_ptr_array_add(touched->keys, g_strdup(op->link_key));
 }

@@ -24,6 +24,8 @@ void own_writes_free(struct own_writes *writes);
 struct touched *own_writes_begin(struct own_writes *writes, const GPtrArray *arrivals);
 /* Comes once the catalog has it all. Has it all looked at, for what users did meanwhile. */
 void own_writes_end(struct own_writes *writes, struct touched *touched);
+/* A mode that is set under one name of the inode `file` shows under all of them. */
+void own_writes_note_mode(struct catalog *catalog, uint64_t file, uint32_t file_mode);
 /* Runs `errand` when the next landing ends. One must be under way. */
 void own_writes_await(struct own_writes *writes, struct errand *errand);
 

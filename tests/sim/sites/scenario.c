@@ -168,8 +168,7 @@ static void play(void)
         take_turn(writers, plan.changes / turns + 1);
         writers = draw_writers();
     }
-    /* No feed tells that a file's other names have a new ctime. */
-    if (!world.failure && !plan_has(WITH_HARD_LINKS))
+    if (!world.failure)
         expect_no_news();
 }
 

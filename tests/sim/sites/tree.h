@@ -21,7 +21,7 @@ struct content {
     bool replaced;  /* by a user, who wrote over it or deleted it */
     bool excused;   /* a restore from a backup took a copy of it away */
     bool is_linked; /* a user has given it a second name */
-    bool chmodded;  /* in a store that accepts */
+    bool chmodded;  /* by hand, in a replica */
     uint64_t left;  /* the slots from which users have taken it */
 };
 

@@ -196,7 +196,7 @@ static bool change_mode(struct site *site, int slot)
 
     if (node.type != ITEM_FILE && node.type != ITEM_DIRECTORY)
         return false;
-    if (node.content && plan.roles[site->number] != ROLE_SOURCE)
+    if (node.content && plan.roles[site->number] == ROLE_REPLICA)
         node.content->chmodded = true;
     node.mode ^= 1 + roll_below(077);
     trace(site->name, "USER changes the mode of /%s: %s", slot_key(slot), node_text(&node));

@@ -159,7 +159,7 @@ static bool is_beyond_mending(int slot)
     return false;
 }
 
-/* Landing one name moves the ctime of all, which can hide a chmod. */
+/* Landing one name moves the ctime of all, so a replica does not see a chmod. */
 static bool may_differ_in_mode(const struct node *sent, const struct node *held)
 {
     return sent->content && sent->content == held->content && sent->content->is_linked &&
