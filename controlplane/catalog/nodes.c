@@ -19,15 +19,36 @@ static void read_key(void *context, struct decoder *value)
     *(char **)context = g_strdup(decode_string(value, KEY_MAX));
 }
 
+static char *read_last_key(struct catalog *catalog, const struct item *item, struct row *row)
+{
+    char *last = NULL;
+
+    node_row(row, catalog, TABLE_NODES, item->fingerprint.id, "");
+    catalog_read_row(catalog, row, read_key, &last);
+    return last;
+}
+
 static void remove_name(struct catalog *catalog, const char *key, const struct item *item)
 {
-    g_autofree char *last = NULL;
     struct row row;
+    g_autofree char *last = read_last_key(catalog, item, &row);
 
-    node_row(&row, catalog, TABLE_NODES, item->fingerprint.id, "");
-    catalog_read_row(catalog, &row, read_key, &last);
     if (g_strcmp0(last, key) == 0)
         batch_delete(catalog->batch, &row);
+}
+
+/* A key that was last seen as its file's only name is found by that row alone, so it keeps it. */
+static bool has_lone_name(struct catalog *catalog, const char *key, const struct item *item)
+{
+    struct row row;
+    g_autofree char *last =
+        catalog_may_know(catalog, item->fingerprint.id) ? read_last_key(catalog, item, &row) : NULL;
+
+    if (!last || strcmp(last, key) == 0)
+        return false;
+    struct item other = catalog_get(catalog, last).item;
+
+    return nodes_same(&other, item) && other.link_group == 0;
 }
 
 void nodes_update(struct catalog *catalog, const char *key, const struct item *before,
@@ -49,6 +70,8 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
     if (after->link_group != 0) {
         node_row(&row, catalog, TABLE_NAMES, after->fingerprint.id, key);
         batch_put(catalog->batch, &row, &value);
+        if (has_lone_name(catalog, key, after))
+            return;
     }
     catalog_note(catalog, after->fingerprint.id);
     encode_string(&value, key);
