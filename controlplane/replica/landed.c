@@ -76,10 +76,16 @@ static unsigned pass_on_rename(struct steward *steward, const struct change *cha
 }
 
 /* Where something was dropped, only the store knows it. */
-static uint32_t landed_file_mode(const struct change *change)
+static uint32_t landed_file_mode(struct catalog *catalog, const struct change *change)
 {
     const struct store_op *op = &change->op;
 
+    /* A link sets no mode. */
+    if (op->kind == STORE_LINK) {
+        struct record sibling = catalog_get(catalog, op->link_key);
+
+        return nodes_same(&sibling.item, &op->landed) ? sibling.file_mode : 0;
+    }
     return op->attributes.type == ITEM_FILE && !op->dropped && !change->dropped_before
                ? file_mode_of(op->attributes.mode)
                : 0;
@@ -88,7 +94,7 @@ static uint32_t landed_file_mode(const struct change *change)
 static void share_mode(struct catalog *catalog, const struct change *change)
 {
     const struct store_op *op = &change->op;
-    uint32_t mode = landed_file_mode(change);
+    uint32_t mode = landed_file_mode(catalog, change);
 
     if (catalog_get(catalog, op->kind == STORE_MOVE ? op->link_key : op->key).file_mode != mode)
         own_writes_note_mode(catalog, op->landed.fingerprint.id, mode);
@@ -156,7 +162,7 @@ void landed_log(struct steward *steward, const struct change *change)
     struct record after = record_of(change, &before);
 
     catalog->totals.last_received = after.logged_at;
-    after.file_mode = steward->mints ? landed_file_mode(change) : 0;
+    after.file_mode = steward->mints ? landed_file_mode(catalog, change) : 0;
     if (forget_displaced_keys(steward, op, &before))
         after.flags |= RECORD_UPROOTED;
     if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {
