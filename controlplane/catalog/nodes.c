@@ -28,6 +28,24 @@ static char *read_last_key(struct catalog *catalog, const struct item *item, str
     return last;
 }
 
+static void add_to_names(struct catalog *catalog, const char *key, const struct item *item)
+{
+    uint8_t nothing[1];
+    struct encoder value = encoder_over(nothing, sizeof(nothing));
+    struct row row;
+
+    node_row(&row, catalog, TABLE_NAMES, item->fingerprint.id, key);
+    batch_put(catalog->batch, &row, &value);
+}
+
+static void remove_from_names(struct catalog *catalog, const char *key, const struct item *item)
+{
+    struct row row;
+
+    node_row(&row, catalog, TABLE_NAMES, item->fingerprint.id, key);
+    batch_delete(catalog->batch, &row);
+}
+
 static void remove_name(struct catalog *catalog, const char *key, const struct item *item)
 {
     struct row row;
@@ -35,20 +53,24 @@ static void remove_name(struct catalog *catalog, const char *key, const struct i
 
     if (g_strcmp0(last, key) == 0)
         batch_delete(catalog->batch, &row);
+    else if (item->link_group == 0 && item->type != ITEM_DIRECTORY)
+        remove_from_names(catalog, key, item);
 }
 
-/* A key that was last seen as its file's only name is found by that row alone, so it keeps it. */
-static bool has_lone_name(struct catalog *catalog, const char *key, const struct item *item)
+/* A key that was seen as its file's only name must still be found when another becomes the last. */
+static void keep_lone_name(struct catalog *catalog, const char *key, const struct item *item)
 {
+    if (item->type == ITEM_DIRECTORY || !catalog_may_know(catalog, item->fingerprint.id))
+        return;
     struct row row;
-    g_autofree char *last =
-        catalog_may_know(catalog, item->fingerprint.id) ? read_last_key(catalog, item, &row) : NULL;
+    g_autofree char *last = read_last_key(catalog, item, &row);
 
     if (!last || strcmp(last, key) == 0)
-        return false;
+        return;
     struct item other = catalog_get(catalog, last).item;
 
-    return nodes_same(&other, item) && other.link_group == 0;
+    if (nodes_same(&other, item) && other.link_group == 0)
+        add_to_names(catalog, last, item);
 }
 
 void nodes_update(struct catalog *catalog, const char *key, const struct item *before,
@@ -61,18 +83,13 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
 
     if (before->type != ITEM_ABSENT && !same)
         remove_name(catalog, key, before);
-    if (before->link_group != 0) {
-        node_row(&row, catalog, TABLE_NAMES, before->fingerprint.id, key);
-        batch_delete(catalog->batch, &row);
-    }
+    if (before->link_group != 0)
+        remove_from_names(catalog, key, before);
     if (after->type == ITEM_ABSENT || (same && before->link_group == 0 && after->link_group == 0))
         return;
-    if (after->link_group != 0) {
-        node_row(&row, catalog, TABLE_NAMES, after->fingerprint.id, key);
-        batch_put(catalog->batch, &row, &value);
-        if (has_lone_name(catalog, key, after))
-            return;
-    }
+    if (after->link_group != 0)
+        add_to_names(catalog, key, after);
+    keep_lone_name(catalog, key, after);
     catalog_note(catalog, after->fingerprint.id);
     encode_string(&value, key);
     node_row(&row, catalog, TABLE_NODES, after->fingerprint.id, "");

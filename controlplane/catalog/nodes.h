@@ -13,5 +13,5 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
 
 /* These see what is committed, on any thread. The caller frees what they give. */
 char *nodes_last_key(const struct catalog *catalog, uint64_t id);
-/* Up to `most` keys that had the inode when it had several names. */
+/* Up to `most` keys that had the inode when it had several names, or before its last key did. */
 GPtrArray *nodes_names(const struct catalog *catalog, uint64_t id, size_t most);
