@@ -2,6 +2,7 @@
 
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/slave.h"
+#include "controlplane/store/key.h"
 
 /* The offer that is about to be asked for is often on its way. */
 #define GATHER_PAUSE MILLISECONDS(100)
@@ -85,6 +86,28 @@ void mend_ask_for_everything(struct steward *steward)
     positions_forget_all(steward->catalog);
     mending->wants_everything = true;
     timer_start(&mending->gathering, 0);
+}
+
+struct search {
+    const char *directory;
+    bool found;
+};
+
+static bool check_first(void *context, const struct key_set_member *member)
+{
+    struct search *search = context;
+
+    search->found = key_is_beneath(member->key, search->directory);
+    return false;
+}
+
+bool mend_wants_any_beneath(const struct mending *mending, const char *directory)
+{
+    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
+    struct search search = {directory, false};
+
+    key_set_visit(&mending->wanted, prefix, check_first, &search);
+    return search.found;
 }
 
 void mend_stop_asking(struct steward *steward, const char *key)

@@ -166,13 +166,26 @@ static bool may_differ_in_mode(const struct node *sent, const struct node *held)
            sent->content->chmodded;
 }
 
+/* A source offers a directory with the mode of the moment. A delete can come before its version. */
+static bool missed_last_mode(const struct task_ends *ends, int slot)
+{
+    struct version sent = site_record(ends->master, slot).pedigree.version;
+    struct version held = site_record(ends->slave, slot).pedigree.version;
+
+    return node_at(ends->master, slot)->type == ITEM_DIRECTORY &&
+           node_at(ends->slave, slot)->type == ITEM_DIRECTORY &&
+           node_at(ends->slave, slot)->mode != PLACEHOLDER_MODE &&
+           version_compare(&sent, &held) == 0 && meets_untold_delete(slot, &held);
+}
+
 static bool may_differ(const struct task_ends *ends, int slot)
 {
     const struct site *slave = ends->slave;
 
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
         is_left_over(ends->master, slot) || is_beyond_mending(slot) ||
-        is_kept_for_extras(ends->master, slot) || is_empty_leftover(ends->master, slot))
+        is_kept_for_extras(ends->master, slot) || is_empty_leftover(ends->master, slot) ||
+        missed_last_mode(ends, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
