@@ -225,6 +225,13 @@ static void mint_change(struct minter *minter, const struct record *known,
         mint_unseen_parents(minter, sighting->key);
 }
 
+/* A power cut can take one that has no version yet, and its tombstone would delete the real one. */
+static bool is_lost_placeholder(const struct record *known, const struct sighting *sighting)
+{
+    return sighting->item.type == ITEM_ABSENT && (known->flags & RECORD_LEFTOVER) &&
+           !version_exists(&known->pedigree.version);
+}
+
 bool mint_sighting(struct steward *steward, const struct sighting *sighting,
                    const struct record *known, uint64_t head, unsigned flags)
 {
@@ -240,7 +247,9 @@ bool mint_sighting(struct steward *steward, const struct sighting *sighting,
         return true;
     if (known->number > head)
         return false;
-    if (!news_is_a_change(news, known))
+    if (is_lost_placeholder(known, sighting))
+        catalog_forget(steward->catalog, sighting->key, known);
+    else if (!news_is_a_change(news, known))
         amend(&minter, known, sighting, news == NEWS_PLACEHOLDER ? RECORD_LEFTOVER : 0);
     else if (news == NEWS_PLACEHOLDER)
         mint(&minter, known, sighting, RECORD_LEFTOVER);
