@@ -234,8 +234,9 @@ static void add_flight(void *context, const char *key, const struct record *reco
 {
     struct lane *lane = context;
 
-    /* The store that minted a version has it, or a later one. */
-    if (origin_equal(&record->pedigree.version.origin, &lane->slave_origin))
+    /* The store that minted a version has it, or a later one; but it may have a placeholder. */
+    if (origin_equal(&record->pedigree.version.origin, &lane->slave_origin) &&
+        !record_is_left_dressed(record))
         lane->has_settled = true;
     else if (target_lets_go(lane->target, key, record))
         flight_add(lane, key, record, false);
