@@ -71,6 +71,19 @@ static bool is_left_over(const struct site *site, int slot)
             (record_is_tombstone(&record) && node_at(site, slot)->mode == PLACEHOLDER_MODE));
 }
 
+/* A replica that was rolled back can hold keys of which no master knows any more. */
+static bool is_orphan(const struct site *site, int slot)
+{
+    if (ledger.lost_state == 0 || plan.roles[site->number] != ROLE_REPLICA ||
+        node_at(site, slot)->type == ITEM_ABSENT)
+        return false;
+    for (int master = 0; master < plan.sites; master++) {
+        if (plan.sends[master][site->number] && site_record(&sites.at[master], slot).number != 0)
+            return false;
+    }
+    return true;
+}
+
 /* A deleted directory that a replica keeps for the sake of extras is passed on as deleted. */
 static bool is_kept_for_extras(const struct site *site, int slot)
 {
@@ -79,7 +92,7 @@ static bool is_kept_for_extras(const struct site *site, int slot)
     if (!(site_record(site, slot).flags & RECORD_LEFTOVER))
         return false;
     for (int each = slot + 1; each < TREE_SLOTS; each++) {
-        if ((beneath & slot_bit(each)) && is_extra(site, each))
+        if ((beneath & slot_bit(each)) && (is_extra(site, each) || is_orphan(site, each)))
             return true;
     }
     return false;
@@ -123,12 +136,17 @@ static bool can_mend(const struct site *master, int slot, const struct version *
 /* A catalog that was rolled back makes what has landed since look hand-made. */
 static bool is_foreign(const struct site *site, int slot)
 {
-    struct item known = site_record(site, slot).item;
+    struct record known = site_record(site, slot);
     struct item found = tree_item(&site->disk->tree, slot);
+    bool differs = known.item.type == ITEM_DIRECTORY
+                       ? found.type == ITEM_DIRECTORY &&
+                             node_at(site, slot)->mode != PLACEHOLDER_MODE &&
+                             known.appearance.mode != node_at(site, slot)->mode
+                       : !item_matches(&known.item, &found);
 
     return (ledger.hand_made[site->number] & slot_bit(slot)) ||
            (plan.roles[site->number] == ROLE_REPLICA && (ledger.lost_state >> site->number & 1) &&
-            known.type != ITEM_DIRECTORY && !item_matches(&known, &found));
+            differs);
 }
 
 static bool has_no_mender(const struct site *site, int slot)
@@ -166,16 +184,20 @@ static bool may_differ_in_mode(const struct node *sent, const struct node *held)
            sent->content->chmodded;
 }
 
-/* A source offers a directory with the mode of the moment. A delete can come before its version. */
+/*
+ * A mode can come ahead of its version: with a source's directory, or by an adoption that a crash
+ * cut short. If the key is deleted meanwhile, that version never follows.
+ */
 static bool missed_last_mode(const struct task_ends *ends, int slot)
 {
-    struct version sent = site_record(ends->master, slot).pedigree.version;
-    struct version held = site_record(ends->slave, slot).pedigree.version;
+    const struct node *sent = node_at(ends->master, slot);
+    const struct node *held = node_at(ends->slave, slot);
+    struct version sent_version = site_record(ends->master, slot).pedigree.version;
+    struct version held_version = site_record(ends->slave, slot).pedigree.version;
 
-    return node_at(ends->master, slot)->type == ITEM_DIRECTORY &&
-           node_at(ends->slave, slot)->type == ITEM_DIRECTORY &&
-           node_at(ends->slave, slot)->mode != PLACEHOLDER_MODE &&
-           version_compare(&sent, &held) == 0 && meets_untold_delete(slot, &held);
+    return sent->type == held->type && sent->content == held->content &&
+           held->mode != PLACEHOLDER_MODE && version_compare(&sent_version, &held_version) == 0 &&
+           meets_untold_delete(slot, &held_version);
 }
 
 static bool may_differ(const struct task_ends *ends, int slot)
