@@ -85,6 +85,7 @@ void survey_run(struct survey *survey)
     struct store_page *page = g_new(struct store_page, 1);
 
     page->keys = survey->sightings.keys;
+    page->types_only = false;
     if (survey->with_root)
         survey_root(survey);
     for (size_t effort = 0; effort < STORE_PAGE_MAX && survey->unlisted.length > 0;)

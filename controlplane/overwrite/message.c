@@ -174,6 +174,9 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
     encode_number(table, offer->has_content);
     if (offer->has_content)
         encode_span(table, payload, offer->content);
+    encode_number(table, offer->has_sum);
+    if (offer->has_sum)
+        encode_raw(table, offer->sum, sizeof(offer->sum));
 }
 
 static bool pedigree_is_coherent(const struct pedigree *pedigree)
@@ -216,6 +219,9 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
+    offer->has_sum = decode_at_most(table, 1);
+    if (offer->has_sum)
+        decode_raw(table, offer->sum, sizeof(offer->sum));
     /* Nothing is ever asked for that has no bytes. */
     offer->has_content |= offer->attributes.size == 0;
     return !table->failed && offer_is_coherent(offer);

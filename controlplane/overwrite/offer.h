@@ -28,6 +28,8 @@ struct offer {
     struct bytes xattrs;
     struct bytes content;
     bool has_content;
+    bool has_sum;     /* in its place, for a slave that has been adopting */
+    uint8_t sum[32];  /* SHA-256 */
     unsigned dropped; /* on the way to the master: bits of enum dropped_kind */
     bool minted_so; /* by the master, with those dropped: what the slave has of them is not outdated
                      */

@@ -2,6 +2,7 @@
 
 #include "controlplane/feed/news.h"
 #include "controlplane/replica/inherit.h"
+#include "controlplane/replica/likeness.h"
 
 #include <errno.h>
 
@@ -10,33 +11,15 @@ enum {
     MINTS_AWAITED_MAX = 4
 };
 
-struct examiner {
-    struct steward *steward;
-    struct chunk *scratch;
+/* One arrival's, while it is examined. */
+struct inquest {
+    const struct store_lookup *lookup;
+    enum likeness likeness; /* these two as far as what came in the offer tells */
+    enum likeness old_name_likeness;
+    struct item old_name_read; /* a likeness holds only for what was read */
+    bool asked_of_key;
+    bool asked_of_old_name;
 };
-
-/* Content that came with its offer is compared byte for byte; what cannot be read differs. */
-static enum likeness compare_directly(struct examiner *examiner, const struct offer *offer,
-                                      const char *key, const struct item *found)
-{
-    struct store *store = examiner->steward->store;
-    struct store_description own = {.key = key, .expected = *found, .want_content = true};
-    size_t room = CHUNK_CAPACITY;
-
-    if (offer->attributes.size == 0)
-        return LIKENESS_SAME;
-    if (!examiner->scratch)
-        examiner->scratch =
-            chunk_take(dataplane_send_pool(examiner->steward->host.dataplane), room);
-    store->calls->describe(store, &own, 1, examiner->scratch->data, &room);
-    if (!own.error && !own.has_content)
-        return LIKENESS_UNKNOWN;
-
-    bool same = !own.error && own.content.length == offer->content.length &&
-                memcmp(own.content.data, offer->content.data, own.content.length) == 0;
-
-    return same ? LIKENESS_SAME : LIKENESS_DIFFERENT;
-}
 
 /* A comparison holds only for what was there when it began. */
 static enum likeness known_likeness(const struct arrival *arrival, const struct item *found)
@@ -221,31 +204,13 @@ static struct old_name look_at_old_name(struct store *store, const struct arriva
                              known_likeness(arrival, &lookup.item)};
 }
 
-/* Asks the rule until it wants something that only the master can tell. */
-static struct ruling apply_rule(struct examiner *examiner, struct evidence *evidence)
-{
-    const struct offer *offer = evidence->offer;
-    struct old_name *old = &evidence->old_name;
-    struct ruling ruling = overwrite_rule(evidence);
-
-    if (ruling.step == STEP_COMPARE_OLD_NAME && offer->has_content) {
-        old->likeness = compare_directly(examiner, offer, offer->move.from, &old->found);
-        ruling = overwrite_rule(evidence);
-    }
-    if (ruling.step == STEP_COMPARE && offer->has_content) {
-        evidence->likeness = compare_directly(examiner, offer, offer->key, &evidence->found);
-        ruling = overwrite_rule(evidence);
-    }
-    return ruling;
-}
-
-static int check_path(const struct examiner *examiner, struct arrival *arrival, int obstacle)
+static int check_path(const struct steward *steward, struct arrival *arrival, int obstacle)
 {
     if (!step_changes_store(arrival->step) || arrival->step == STEP_VACATE || obstacle == 0)
         return 0;
     /* In a writable store it is a user's, and will have a version of its own. */
-    if (obstacle != -ENOTDIR || examiner->steward->mints ||
-        path_is_held_by_a_file(examiner->steward->catalog, arrival->offer.key))
+    if (obstacle != -ENOTDIR || steward->mints ||
+        path_is_held_by_a_file(steward->catalog, arrival->offer.key))
         return obstacle;
     arrival->change.op.clear_path = true;
     return 0;
@@ -270,10 +235,24 @@ static void look_for_local_change(const struct steward *steward, struct arrival 
                                     news_is_a_change(news_of(held, found, &seen, true), held);
 }
 
-static int examine_one(struct examiner *examiner, struct arrival *arrival,
-                       const struct store_lookup *lookup)
+static void take_known_likenesses(const struct inquest *inquest, struct evidence *evidence)
 {
-    struct steward *steward = examiner->steward;
+    /* Nothing is read of what has no bytes. */
+    if (evidence->offer->attributes.size == 0)
+        evidence->likeness = evidence->old_name.likeness = LIKENESS_SAME;
+    if (inquest->likeness != LIKENESS_UNKNOWN)
+        evidence->likeness = inquest->likeness;
+    if (inquest->old_name_likeness != LIKENESS_UNKNOWN)
+        evidence->old_name.likeness =
+            item_matches(&inquest->old_name_read, &evidence->old_name.found)
+                ? inquest->old_name_likeness
+                : LIKENESS_DIFFERENT;
+}
+
+static int examine_one(struct steward *steward, struct arrival *arrival,
+                       const struct inquest *inquest)
+{
+    const struct store_lookup *lookup = inquest->lookup;
     struct record held = catalog_peek(steward->catalog, lookup->key);
     const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
@@ -295,7 +274,8 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
     };
 
     look_for_local_change(steward, arrival, &held, &evidence);
-    struct ruling ruling = apply_rule(examiner, &evidence);
+    take_known_likenesses(inquest, &evidence);
+    struct ruling ruling = overwrite_rule(&evidence);
 
     /* If a user has touched what just landed, the old name had better stay. */
     if (arrival->has_landed && ruling.step != STEP_VACATE)
@@ -318,14 +298,62 @@ static int examine_one(struct examiner *examiner, struct arrival *arrival,
         inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
     }
     arrival->change.op.spares_writers = steward->mints;
-    return check_path(examiner, arrival, lookup->obstacle);
+    return check_path(steward, arrival, lookup->obstacle);
+}
+
+/* Returns whether the offer itself can answer what the rule asks. */
+static bool pose_question(const struct arrival *arrival, struct inquest *inquest,
+                          struct likeness_question *question)
+{
+    const struct offer *offer = &arrival->offer;
+    bool of_key = arrival->step == STEP_COMPARE;
+    bool *asked = of_key ? &inquest->asked_of_key : &inquest->asked_of_old_name;
+
+    if (arrival->change.op.error || (!of_key && arrival->step != STEP_COMPARE_OLD_NAME) ||
+        (!offer->has_content && !offer->has_sum) || *asked)
+        return false;
+    *asked = true;
+    if (!of_key)
+        inquest->old_name_read = arrival->change.op.expected;
+    *question = (struct likeness_question){offer, of_key ? offer->key : offer->move.from,
+                                           arrival->change.op.expected, LIKENESS_UNKNOWN};
+    return true;
+}
+
+/* Goes on until the rule wants what only the master can tell. Files are read in batches. */
+static void compare_directly(struct steward *steward, struct arrival *const *arrivals,
+                             struct inquest *inquests, size_t count)
+{
+    struct likeness_question *questions = g_new(struct likeness_question, count);
+    size_t *askers = g_new(size_t, count);
+    size_t posed;
+
+    do {
+        posed = 0;
+        for (size_t i = 0; i < count; i++) {
+            if (pose_question(arrivals[i], &inquests[i], &questions[posed]))
+                askers[posed++] = i;
+        }
+        if (posed > 0)
+            likeness_answer(steward, questions, posed);
+        for (size_t i = 0; i < posed; i++) {
+            struct arrival *arrival = arrivals[askers[i]];
+            struct inquest *inquest = &inquests[askers[i]];
+
+            *(arrival->step == STEP_COMPARE ? &inquest->likeness : &inquest->old_name_likeness) =
+                questions[i].answer;
+            arrival->change.op.error = examine_one(steward, arrival, inquest);
+        }
+    } while (posed > 0);
+    g_free(askers);
+    g_free(questions);
 }
 
 void examine(struct steward *steward, struct arrival *const *arrivals, size_t count)
 {
     struct store *store = steward->store;
-    struct examiner examiner = {steward, NULL};
     struct store_lookup *lookups = g_new0(struct store_lookup, count);
+    struct inquest *inquests = g_new0(struct inquest, count);
     struct store_op **ops = g_new(struct store_op *, count);
     size_t op_count = 0;
 
@@ -333,17 +361,21 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
         lookups[i].key = arrivals[i]->offer.key;
     store->calls->stat(store, lookups, count);
     for (size_t i = 0; i < count; i++) {
-        struct arrival *arrival = arrivals[i];
-        struct store_op *op = &arrival->change.op;
-
-        op->error =
-            lookups[i].error ? lookups[i].error : examine_one(&examiner, arrival, &lookups[i]);
-        if (!op->error && step_changes_store(arrival->step) && !arrival->sibling_stale)
-            ops[op_count++] = op;
+        inquests[i].lookup = &lookups[i];
+        arrivals[i]->change.op.error =
+            lookups[i].error ? lookups[i].error : examine_one(steward, arrivals[i], &inquests[i]);
     }
-    chunk_unref(examiner.scratch);
+    compare_directly(steward, arrivals, inquests, count);
+    for (size_t i = 0; i < count; i++) {
+        struct arrival *arrival = arrivals[i];
+
+        if (!arrival->change.op.error && step_changes_store(arrival->step) &&
+            !arrival->sibling_stale)
+            ops[op_count++] = &arrival->change.op;
+    }
     if (op_count > 0)
         store->calls->stage(store, ops, op_count);
     g_free(ops);
+    g_free(inquests);
     g_free(lookups);
 }

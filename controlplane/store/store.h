@@ -45,6 +45,7 @@ struct store_lookup {
 struct store_page {
     void *cursor;       /* NULL before the first page and after the last */
     GStringChunk *keys; /* the caller's; holds the entries' keys */
+    bool types_only;    /* the caller needs no more of each item */
     size_t count;
     struct store_lookup entries[STORE_PAGE_MAX];
 };
@@ -61,6 +62,8 @@ struct store_description {
      */
     bool may_grow;
 
+    bool
+        is_fresh; /* `expected` is from a look just now, so the key can be opened without another */
     bool has_content;
     int error;
     struct attributes attributes;

@@ -115,7 +115,7 @@ static void resume(struct lane *lane, const struct note *welcome)
     lane->state = LANE_OPEN;
     lane->slave_origin = welcome->origin;
     lane->told_whole = false;
-    lane->push = true;
+    lane->push = PUSH_CONTENT;
     lane->needless_pushes = 0;
     lane->missed = 0;
     target_note_open(lane->target);
@@ -250,7 +250,7 @@ void lane_init(struct lane *lane, struct target *target, enum lane_kind kind)
 {
     struct steward *steward = target->steward;
 
-    *lane = (struct lane){steward, target, kind, .push = true};
+    *lane = (struct lane){steward, target, kind, .push = PUSH_CONTENT};
     exchange_init(&lane->exchange, steward, &handlers);
     timer_init(&lane->opener, steward->loop, open_exchange, lane);
     timer_init(&lane->pump, steward->loop, pump, lane);

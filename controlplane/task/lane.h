@@ -5,6 +5,7 @@
 #include "controlplane/steward/exchange.h"
 #include "controlplane/task/flight.h"
 #include "controlplane/task/outflow.h"
+#include "controlplane/task/parcel.h"
 #include "controlplane/task/subtask.h"
 
 enum lane_state {
@@ -35,7 +36,7 @@ struct lane {
     size_t parcel_cost;
     size_t offer_parcels;
     bool content_next; /* offers and content take turns */
-    bool push;
+    enum push push;
     unsigned needless_pushes;
     size_t missed; /* bytes that left the share before it came to them, since its last hit */
 

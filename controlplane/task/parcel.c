@@ -1,5 +1,6 @@
 #include "controlplane/task/parcel.h"
 
+#include "controlplane/steward/sha256.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -52,7 +53,7 @@ static struct parcel *parcel_new(const struct flight *first, size_t count, uint6
     return parcel;
 }
 
-struct parcel *parcel_of_offers(const struct flight *first, size_t count, bool push)
+struct parcel *parcel_of_offers(const struct flight *first, size_t count, enum push push)
 {
     struct parcel *parcel = parcel_new(first, count, PARCEL_OF_OFFERS);
 
@@ -168,7 +169,8 @@ static int keep_to_appearance(const struct steward *steward, const struct appear
 }
 
 static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
-                      const struct store_description *description, struct encoder *table)
+                      const struct store_description *description, const struct sha256 *sum,
+                      struct encoder *table)
 {
     struct offer offer = {
         .number = entry->record.number,
@@ -197,9 +199,14 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
     }
     if (entry->error)
         return;
+    offer.has_sum = sum != NULL;
+    if (sum) {
+        memcpy(offer.sum, sum, sizeof(offer.sum));
+        offer.has_content = false;
+    }
     entry->weight = offer_weight(&offer);
     entry->sparse = offer.attributes.sparse;
-    if (offer.has_content && offer.attributes.type == ITEM_FILE)
+    if (description->has_content && offer.attributes.type == ITEM_FILE)
         parcel->read_bytes += offer.content.length;
     offer_encode(table, parcel->chunks[0]->data, &offer);
     parcel->chunk_count = 1;
@@ -239,6 +246,41 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
     return store->calls->describe(store, descriptions, count, parcel->chunks[0]->data, length);
 }
 
+static bool is_summed(const struct parcel *parcel, const struct store_description *description)
+{
+    return parcel->push == PUSH_SUM && description->attributes.type == ITEM_FILE &&
+           description->content.length > 0 && description->content.length <= SHA256_SHORT_MAX;
+}
+
+static void pack(struct bytes *bytes, uint8_t **end)
+{
+    if (bytes->length > 0)
+        bytes->data = memmove(*end, bytes->data, bytes->length);
+    *end += bytes->length;
+}
+
+/* Takes the files' content out of the payload again, and gives its new length. */
+static size_t sum_contents(const struct parcel *parcel, struct store_description *descriptions,
+                           size_t count, struct sha256 *sums)
+{
+    struct bytes contents[PARCEL_OFFERS_MAX];
+    uint8_t *end = parcel->chunks[0]->data;
+    size_t summed = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (is_summed(parcel, &descriptions[i]))
+            contents[summed++] = descriptions[i].content;
+    }
+    if (summed > 0)
+        sha256_many(contents, summed, sums);
+    for (size_t i = 0; i < count; i++) {
+        pack(&descriptions[i].xattrs, &end);
+        if (!is_summed(parcel, &descriptions[i]))
+            pack(&descriptions[i].content, &end);
+    }
+    return (size_t)(end - parcel->chunks[0]->data);
+}
+
 static void describe_offers(struct job *job)
 {
     struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
@@ -246,17 +288,25 @@ static void describe_offers(struct job *job)
     struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
     size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
     size_t described = describe_entries(parcel, descriptions, &length);
+    struct sha256 sums[PARCEL_OFFERS_MAX];
+    const struct sha256 *sum = sums;
+
+    if (parcel->push == PUSH_SUM)
+        length = sum_contents(parcel, descriptions, described, sums);
     struct encoder table = message_table(chunk, CHUNK_CAPACITY, length);
 
     for (size_t used = 0; parcel->described < parcel->entry_count; parcel->described++) {
         struct parcel_entry *entry = &parcel->entries[parcel->described];
 
-        if (needs_no_look(entry))
-            add_offer(parcel, entry, &(struct store_description){0}, &table);
-        else if (used < described)
-            add_offer(parcel, entry, &descriptions[used++], &table);
-        else
+        if (needs_no_look(entry)) {
+            add_offer(parcel, entry, &(struct store_description){0}, NULL, &table);
+            continue;
+        }
+        if (used == described)
             break;
+        const struct store_description *description = &descriptions[used++];
+        add_offer(parcel, entry, description, is_summed(parcel, description) ? sum++ : NULL,
+                  &table);
     }
     g_free(descriptions);
     message_finish(chunk, MESSAGE_OFFERS, &table);

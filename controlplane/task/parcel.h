@@ -8,6 +8,13 @@
 
 #define PARCEL_OF_OFFERS UINT64_MAX
 
+/* What rides along with the offer of a small file. */
+enum push {
+    PUSH_NOTHING,
+    PUSH_CONTENT,
+    PUSH_SUM,
+};
+
 enum {
     PARCEL_PIECES_MAX = 4,
     PARCEL_OFFERS_MAX = 512,
@@ -52,7 +59,7 @@ struct parcel {
     int error;
 
     /* Offers: */
-    bool push;
+    enum push push;
     size_t described; /* the entries after these did not fit */
     size_t entry_count;
     struct parcel_entry entries[];
@@ -64,7 +71,7 @@ bool parcel_pushes(const struct record *record);
 size_t parcel_offer_size(const struct flight *flight, bool push);
 
 /* Offers for the first `count` flights from `first` on, in their stage's queue. */
-struct parcel *parcel_of_offers(const struct flight *first, size_t count, bool push);
+struct parcel *parcel_of_offers(const struct flight *first, size_t count, enum push push);
 /* Up to `pieces` messages of a file, from where it is unread. */
 struct parcel *parcel_of_content(const struct flight *flight, size_t pieces);
 

@@ -66,7 +66,10 @@ void settle_failed(struct flight *flight, const char *target_says)
 static void learn_whether_to_push(struct lane *lane, enum outcome outcome)
 {
     lane->needless_pushes = outcome == OUTCOME_LANDED ? 0 : lane->needless_pushes + 1;
-    lane->push = lane->needless_pushes < NEEDLESS_PUSHES_MAX;
+    if (lane->needless_pushes < NEEDLESS_PUSHES_MAX)
+        lane->push = PUSH_CONTENT;
+    else
+        lane->push = outcome == OUTCOME_ADOPTED ? PUSH_SUM : PUSH_NOTHING;
 }
 
 /*

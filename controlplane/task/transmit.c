@@ -167,7 +167,7 @@ static struct parcel *next_offers(struct lane *lane)
     const struct flight *first = g_queue_peek_head(&lane->flights.unoffered);
     struct parcel *parcel = find_shared(first, PARCEL_OF_OFFERS);
     /* What failed before is likely to fail again, so its content waits to be asked for. */
-    bool push = lane->push && !first->is_retry;
+    enum push push = first->is_retry ? PUSH_NOTHING : lane->push;
 
     if (parcel && offers_same_flights(parcel, first))
         parcel = join_parcel(lane, parcel);

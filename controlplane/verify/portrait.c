@@ -24,7 +24,7 @@ static enum xattr_class class_of(const char *name)
 {
     if (g_str_has_prefix(name, "user."))
         return XATTRS_OF_USERS;
-    if (g_str_has_prefix(name, "system.posix_acl_"))
+    if (xattr_is_acl(name))
         return XATTRS_OF_ACLS;
     /* Each machine gives its own labels. */
     return strcmp(name, "security.selinux") == 0 ? XATTR_CLASSES : XATTRS_OF_SYSTEM;
@@ -127,8 +127,9 @@ void portraits_take(struct steward *steward, const struct store_lookup *keys, co
         if (!wanted[i] || portrait->whole || portrait->error || portrait->item.type == ITEM_ABSENT)
             continue;
         sitting.portraits[sitting.count] = portrait;
-        sitting.descriptions[sitting.count++] = (struct store_description){
-            keys[i].key, portrait->item, .want_content = is_short(&portrait->item)};
+        sitting.descriptions[sitting.count++] =
+            (struct store_description){keys[i].key, portrait->item,
+                                       .want_content = is_short(&portrait->item), .is_fresh = true};
         if (sitting.count == GROUP_MAX)
             take_group(&sitting);
     }

@@ -113,7 +113,7 @@ static void sweep_root(struct audit *audit)
 void sweep_source(struct audit *audit, const struct filter *filter)
 {
     if (!audit->tour) {
-        audit->tour = tour_start(audit->steward, &audit->pump);
+        audit->tour = tour_start(audit->steward, &audit->pump, false);
         sweep_root(audit);
     }
     while (has_room(audit) && tour_peek(audit->tour)) {

@@ -14,6 +14,7 @@ struct leg {
     struct job job;
     struct tour *tour; /* NULL once that is freed */
     struct store *store;
+    bool types_only;
     GQueue unlisted;
     GStringChunk *names;
     GArray *found; /* struct store_lookup */
@@ -23,6 +24,7 @@ struct leg {
 struct tour {
     struct steward *steward;
     struct timer *wake;
+    bool types_only;
     GSequence *unlisted;
     struct leg *under_way;
     GQueue ready;
@@ -82,6 +84,7 @@ static void list(struct job *job)
     struct store_page *page = g_new(struct store_page, 1);
 
     page->keys = leg->names;
+    page->types_only = leg->types_only;
     while (leg->found->len < STORE_PAGE_MAX && leg->unlisted.length > 0) {
         struct unlisted *directory = g_queue_peek_head(&leg->unlisted);
 
@@ -143,6 +146,7 @@ static void list_ahead(struct tour *tour)
     struct leg *leg = tour->under_way = g_new0(struct leg, 1);
 
     leg->tour = tour;
+    leg->types_only = tour->types_only;
     leg->store = tour->steward->store;
     leg->names = g_string_chunk_new(NAMES_BLOCK);
     leg->found = g_array_new(false, false, sizeof(struct store_lookup));
@@ -155,11 +159,11 @@ static void list_ahead(struct tour *tour)
     workers_submit(tour->steward->lookers, &leg->job, list, listed);
 }
 
-struct tour *tour_start(struct steward *steward, struct timer *wake)
+struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only)
 {
     struct tour *tour = g_new(struct tour, 1);
 
-    *tour = (struct tour){steward, wake, .unlisted = g_sequence_new(NULL)};
+    *tour = (struct tour){steward, wake, types_only, .unlisted = g_sequence_new(NULL)};
     tour_enter(tour, "");
     return tour;
 }

@@ -10,7 +10,7 @@
 struct tour;
 
 /* The root is entered already. `wake` is started when there is more to take, or the end. */
-struct tour *tour_start(struct steward *steward, struct timer *wake);
+struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only);
 void tour_free(struct tour *tour);
 
 void tour_enter(struct tour *tour, const char *directory);

@@ -107,7 +107,7 @@ static void pump(void *context)
     }
     if (!witness->welcomed) {
         witness->welcomed = true;
-        witness->tour = tour_start(steward, &witness->pump);
+        witness->tour = tour_start(steward, &witness->pump, true);
         send_empty(witness, SHEET_WELCOME, steward->mints ? SHEET_WRITABLE : 0);
     }
     begin_requests(witness);

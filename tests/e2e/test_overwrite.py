@@ -26,6 +26,21 @@ def test_small_files_stop_riding_along_once_the_target_is_adopting(pair):
     assert pair.sent_bytes() < 3000 * 32 * KIB / 2
 
 
+def test_seeds_that_differ_are_found_among_many_that_are_adopted(pair):
+    for number in range(3000):
+        file = pair.source / str(number)
+        trees.write(file, 62 * KIB if number % 7 == 0 else 8 * KIB)
+        os.setxattr(file, "user.number", str(number).encode())
+    run("cp", "-a", f"{pair.source}/.", pair.replica)
+    damaged = []
+    for number in range(0, 3000, 101):
+        with open(pair.replica / str(number), "r+b") as file:
+            file.write(b"damaged!")
+        damaged.append((pair.replica / str(number)).read_bytes())
+    pair.copy(conflicts=len(damaged))
+    assert trees.kept_aside(pair.replica) == sorted(damaged)
+
+
 @pytest.mark.parametrize("size", [100, 4 * MIB])
 def test_a_seed_that_differs_in_one_byte_is_not_adopted(pair, size):
     seed = bytearray(trees.write(pair.source / "file", size))

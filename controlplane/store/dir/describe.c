@@ -105,15 +105,24 @@ static int as_before_growth(struct store_description *description, struct statx 
     return 0;
 }
 
+static int open_item(struct visit *visit, const struct store_description *description,
+                     struct statx *state)
+{
+    const struct fingerprint *fingerprint = &description->expected.fingerprint;
+
+    if (description->expected.type != ITEM_FILE)
+        return steady_open_path(visit, description->key, fingerprint, state);
+    if (description->is_fresh && fingerprint->changed_ns != 0)
+        return steady_open_fresh(visit, description->key, fingerprint, state);
+    return steady_open_growing(visit, description->key, fingerprint, description->may_grow, state);
+}
+
 /* -ENOBUFS if it does not fit. */
 static int describe(struct describing *work, struct store_description *description)
 {
     const struct item *expected = &description->expected;
     struct statx state;
-    int fd = expected->type == ITEM_FILE
-                 ? steady_open_growing(&work->visit, description->key, &expected->fingerprint,
-                                       description->may_grow, &state)
-                 : steady_open_path(&work->visit, description->key, &expected->fingerprint, &state);
+    int fd = open_item(&work->visit, description, &state);
     if (fd < 0)
         return fd;
     int sparse = read_item(work, description, fd, &state);

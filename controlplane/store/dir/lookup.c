@@ -59,7 +59,7 @@ static int begin_listing(struct visit *visit, const char *directory, struct stor
 }
 
 /* 1 with a name; 0 at the end. */
-static int next_name(struct listing *listing, const char **name)
+static int next_name(struct listing *listing, const char **name, bool *is_file)
 {
     if (listing->at == listing->length) {
         int length = or_errno(getdents64(listing->fd, listing->entries, sizeof(listing->entries)));
@@ -71,6 +71,7 @@ static int next_name(struct listing *listing, const char **name)
     const struct dirent64 *entry = (const struct dirent64 *)(listing->entries + listing->at);
     listing->at += entry->d_reclen;
     *name = entry->d_name;
+    *is_file = entry->d_type == DT_REG;
     return 1;
 }
 
@@ -104,13 +105,19 @@ static int fill_page(struct visit *visit, const char *directory, struct store_pa
     size_t prefix = key->len;
     while (result >= 0 && page->count < STORE_PAGE_MAX) {
         const char *name = "";
-        result = next_name(listing, &name);
+        bool is_file = false;
+        result = next_name(listing, &name, &is_file);
         if (result <= 0)
             break;
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
             (prefix == 0 && strcmp(name, KEY_RESERVED) == 0))
             continue;
-        add_entry(visit, g_string_append(g_string_truncate(key, prefix), name), name, page);
+        g_string_append(g_string_truncate(key, prefix), name);
+        if (page->types_only && is_file && key->len <= KEY_MAX)
+            page->entries[page->count++] = (struct store_lookup){
+                g_string_chunk_insert(page->keys, key->str), .item.type = ITEM_FILE};
+        else
+            add_entry(visit, key, name, page);
     }
     hold_release(&hold);
     return result;

@@ -93,6 +93,16 @@ int steady_open_growing(struct visit *visit, const char *key, const struct finge
         node_open_to_read(visit->parent, visit_name(key), 0, user == 0 || user == state->stx_uid));
 }
 
+int steady_open_fresh(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
+                      struct statx *state)
+{
+    int parent = visit_enter(visit, key);
+
+    *state = (struct statx){
+        .stx_mode = S_IFREG, .stx_ino = fingerprint->id, .stx_size = fingerprint->size};
+    return stale_if_gone(parent < 0 ? parent : node_open_to_read(parent, visit_name(key), 0, true));
+}
+
 int steady_open_path(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
                      struct statx *state)
 {

@@ -14,6 +14,10 @@ bool steady_has_grown(const struct statx *state, const struct fingerprint *finge
 int steady_open_growing(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
                         bool may_grow, struct statx *state);
 
+/* The same with no look, where the caller has just had one. `state` gets only what that told. */
+int steady_open_fresh(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
+                      struct statx *state);
+
 /* Both give a descriptor and the key's state, or -ESTALE unless it has the fingerprint. */
 int steady_open_file(struct visit *visit, const char *key, const struct fingerprint *fingerprint,
                      struct statx *state);

@@ -1,0 +1,14 @@
+/* Compares what a store holds with the content, or its hash, that came in offers. On a worker. */
+#pragma once
+
+#include "controlplane/overwrite/rule.h"
+#include "controlplane/steward/state.h"
+
+struct likeness_question {
+    const struct offer *offer;
+    const char *key;
+    struct item found;    /* by a look just now; of the offer's type and size */
+    enum likeness answer; /* different if it cannot be read; unknown if it has holes */
+};
+
+void likeness_answer(struct steward *steward, struct likeness_question *questions, size_t count);
