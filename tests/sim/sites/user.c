@@ -219,6 +219,9 @@ static bool attempt(struct site *site, int slot)
     };
     unsigned choice = roll_below(G_N_ELEMENTS(changes));
 
+    /* While a linked file lands, its ctime tells nothing. */
+    if (slot != NO_SLOT && tree_item(&site->disk->tree, slot).link_group != 0 && roll_percent(40))
+        return change_mode(site, slot);
     if (slot == NO_SLOT || slot == TREE_ROOT)
         slot = draw_slot(&site->disk->tree);
     else if (slot_parent(slot) != TREE_ROOT && roll_percent(15))
