@@ -96,8 +96,9 @@ void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visito
 GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after,
                         size_t most);
 
-/* Has any key beneath a directory, tombstones aside, one of these flags? */
-bool catalog_any_beneath(struct catalog *catalog, const char *directory, unsigned flags);
+/* Does `matches` hold for any key beneath a directory, tombstones aside? */
+bool catalog_any_beneath(struct catalog *catalog, const char *directory, record_visitor_fn *matches,
+                         void *context);
 /* Is a tombstone beneath a directory later in the oplog than `after`? */
 bool catalog_any_deleted_beneath(struct catalog *catalog, const char *directory, uint64_t after);
 

@@ -67,7 +67,9 @@ void catalog_change_beneath(struct catalog *catalog, const char *directory,
 }
 
 struct search {
-    unsigned flags;
+    const char *directory;
+    record_visitor_fn *matches;
+    void *context;
     uint64_t after;
     bool found;
 };
@@ -88,15 +90,19 @@ static bool search_row(void *context, struct decoder *name, struct decoder *valu
 {
     struct search *search = context;
     struct record record = record_decode(value);
+    char rest[KEY_MAX + 1];
 
-    (void)name;
-    search->found = !record_is_tombstone(&record) && (record.flags & search->flags);
+    catalog_decode_key(name, rest);
+    g_autofree char *key = g_strconcat(search->directory, "/", rest, NULL);
+    search->found = !record_is_tombstone(&record) && search->matches(search->context, key, &record);
     return !search->found;
 }
 
-bool catalog_any_beneath(struct catalog *catalog, const char *directory, unsigned flags)
+bool catalog_any_beneath(struct catalog *catalog, const char *directory, record_visitor_fn *matches,
+                         void *context)
 {
-    return search_beneath(catalog, directory, search_row, (struct search){.flags = flags});
+    return search_beneath(catalog, directory, search_row,
+                          (struct search){directory, matches, .context = context});
 }
 
 static bool search_tombstone(void *context, struct decoder *name, struct decoder *value)

@@ -3,12 +3,25 @@
 #include "controlplane/catalog/catalog.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/mend.h"
+#include "controlplane/task/outflow.h"
 
-static bool is_due(struct catalog *catalog, const char *directory, const struct record *record)
+/* What a filter leaves out must not make its directory undeletable from elsewhere. */
+static bool is_own_and_travels(void *context, const char *key, const struct record *record)
+{
+    const GPtrArray *tasks = ((const struct outflow *)context)->tasks;
+    bool travels = tasks->len == 0;
+
+    for (guint i = 0; i < tasks->len && !travels; i++)
+        travels = task_concerns(tasks->pdata[i], key, record);
+    return travels && (record->flags & RECORD_OWN);
+}
+
+static bool is_due(struct steward *steward, const char *directory, const struct record *record)
 {
     if (!record_is_left_dressed(record))
         return false;
-    return (record->flags & RECORD_OWN) || catalog_any_beneath(catalog, directory, RECORD_OWN);
+    return (record->flags & RECORD_OWN) ||
+           catalog_any_beneath(steward->catalog, directory, is_own_and_travels, steward->outflow);
 }
 
 /* With no appearance on record it is news, also to a scan after a crash. */
@@ -17,7 +30,7 @@ static void revive_if_due(struct steward *steward, const char *directory,
 {
     struct record after = *before;
 
-    if (!is_due(steward->catalog, directory, before))
+    if (!is_due(steward, directory, before))
         return;
     after.appearance = (struct appearance){0};
     catalog_amend(steward->catalog, directory, before, &after);

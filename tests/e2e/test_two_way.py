@@ -321,3 +321,15 @@ def test_a_new_link_holds_though_another_name_of_its_file_is_replaced(two_way):
     trees.write(berlin / "replaced", 200)
     two_way.sync(aside=None)
     assert (berlin / "unseen").samefile(berlin / "kept")
+
+
+def test_a_file_that_no_task_carries_does_not_bring_its_directory_back(two_way):
+    berlin, tokyo = two_way
+    trees.write(berlin / "directory/file", 100)
+    two_way.copy("--deletes", "--exclude", "*.tmp")
+    tokyo.write("directory/scratch.tmp", 100)
+    two_way.wait()
+    shutil.rmtree(berlin / "directory")
+    two_way.wait()
+    assert os.listdir(tokyo / "directory") == ["scratch.tmp"]
+    assert not (berlin / "directory").exists()
