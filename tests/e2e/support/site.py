@@ -180,8 +180,10 @@ class Site:
     def _end(self, signal_number, expected_code):
         process, self.process = self.process, None
         try:
+            # Not afterwards: it would undo the stop that LeakSanitizer waits for at the exit.
+            if signal_number != signal.SIGKILL:
+                process.send_signal(signal.SIGCONT)
             process.send_signal(signal_number)
-            process.send_signal(signal.SIGCONT)
             code = process.wait(DEADLINE)
         finally:
             process.kill()
