@@ -1,6 +1,7 @@
 #include "controlplane/overwrite/message.h"
 
 #include "controlplane/config/config.h"
+#include "controlplane/store/content_sum.h"
 #include "dataplane/checksum.h"
 
 enum {
@@ -38,12 +39,11 @@ struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_le
 uint64_t message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table)
 {
     uint32_t payload_length = htole32((uint32_t)(table->start - chunk->data));
+    uint64_t sum = checksum(0, chunk->data, (size_t)(table->start - chunk->data));
 
     encode_raw(table, &payload_length, sizeof(payload_length));
     encode_byte(table, kind);
-    uint64_t sum = checksum(0, chunk->data, (size_t)(table->at - chunk->data));
-
-    encode_word(table, sum);
+    encode_word(table, checksum(sum, table->start, encoded_length(table)));
     chunk->length = (uint32_t)(table->at - chunk->data);
     return sum;
 }
@@ -67,12 +67,18 @@ bool message_open(const struct chunk *chunk, struct message *message)
     return true;
 }
 
-bool message_is_intact(const struct chunk *chunk)
+/* `sum` is that of its first `summed` bytes. */
+static bool rest_is_intact(const struct chunk *chunk, size_t summed, uint64_t sum)
 {
     size_t covered = chunk->length - CHECKSUM_LENGTH;
     struct decoder trailer = decoder_over(chunk->data + covered, CHECKSUM_LENGTH);
 
-    return decode_word(&trailer) == checksum(0, chunk->data, covered);
+    return decode_word(&trailer) == checksum(sum, chunk->data + summed, covered - summed);
+}
+
+bool message_is_intact(const struct chunk *chunk)
+{
+    return rest_is_intact(chunk, 0, 0);
 }
 
 void attributes_encode(struct encoder *out, const struct attributes *attributes)
@@ -169,7 +175,7 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
         encode_number(table, offer->vacated);
         encode_number(table, offer->is_left_over);
     }
-    encode_number(table, offer->is_final);
+    encode_number(table, offer->is_final | (unsigned)offer->may_grow << 1);
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
     if (offer->has_content)
@@ -215,7 +221,10 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->minted_so = offer->dropped && decode_at_most(table, 1);
     offer->vacated = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->is_left_over = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
-    offer->is_final = decode_at_most(table, 1);
+    uint64_t flags = decode_at_most(table, 3);
+
+    offer->is_final = flags & 1;
+    offer->may_grow = flags >> 1;
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
@@ -275,6 +284,25 @@ bool piece_decode(struct message *message, uint64_t *number, struct store_piece 
            piece->length == message->payload.length;
 }
 
+bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece, uint64_t *sum)
+{
+    const uint8_t *data = piece->data;
+    uint64_t payload_sum = 0;
+    uint64_t at = piece->offset;
+
+    for (size_t i = 0; i < piece->run_count; i++) {
+        const struct store_run *run = &piece->runs[i];
+        uint64_t run_sum = checksum(0, data, run->length);
+
+        payload_sum = content_sum_join(payload_sum, run_sum, run->length);
+        *sum = content_sum_join(content_sum_skip(*sum, run->offset - at), run_sum, run->length);
+        data += run->length;
+        at = run->offset + run->length;
+    }
+    *sum = content_sum_skip(*sum, piece->end - at);
+    return rest_is_intact(chunk, piece->length, payload_sum);
+}
+
 void positions_encode(struct encoder *out, const struct positions *positions)
 {
     encode_number(out, positions->count);
@@ -329,6 +357,16 @@ void note_encode(struct encoder *table, const struct note *note)
         origin_encode(table, &note->origin);
         encode_number(table, note->is_whole);
         break;
+    case NOTE_WANT_CONTENT:
+        encode_number(table, note->held.offset);
+        if (note->held.offset > 0) {
+            encode_word(table, note->held.sum);
+            encode_number(table, note->held.is_unproven);
+        }
+        break;
+    case NOTE_WITHDRAW:
+        encode_number(table, note->is_outdated);
+        break;
     default:
         break;
     }
@@ -371,10 +409,16 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         note->origin = origin_decode(table);
         note->is_whole = decode_at_most(table, 1);
         break;
+    case NOTE_WANT_CONTENT:
+        note->held.offset = decode_at_most(table, INT64_MAX);
+        note->held.sum = note->held.offset > 0 ? decode_word(table) : 0;
+        note->held.is_unproven = note->held.offset > 0 && decode_at_most(table, 1);
+        break;
+    case NOTE_WITHDRAW:
+        note->is_outdated = decode_at_most(table, 1);
+        break;
     case NOTE_QUERY:
     case NOTE_WANT_DIGEST:
-    case NOTE_WANT_CONTENT:
-    case NOTE_WITHDRAW:
     case NOTE_CONFIRM:
         break;
     default:

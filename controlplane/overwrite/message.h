@@ -107,7 +107,9 @@ struct note {
         const struct lineage *lineage;
         const struct digest *digest;
         const char *key;
-        bool is_whole; /* NOTE_CURSOR: the first copy is done */
+        struct checkpoint held; /* NOTE_WANT_CONTENT: what the slave has of it already */
+        bool is_outdated;       /* NOTE_WITHDRAW: what has come of its content is of no use */
+        bool is_whole;          /* NOTE_CURSOR: the first copy is done */
     };
     struct origin origin; /* the master's in a cursor, the slave's in a welcome */
 };
@@ -125,7 +127,7 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting);
 
 /* Where a message's table goes, in a chunk that was taken with `size` and holds the payload. */
 struct encoder message_table(struct chunk *chunk, size_t size, size_t payload_length);
-/* Returns the checksum. */
+/* Returns the checksum of the payload alone. */
 uint64_t message_finish(struct chunk *chunk, enum message_kind kind, struct encoder *table);
 
 bool message_open(const struct chunk *chunk, struct message *message);
@@ -140,6 +142,8 @@ size_t offer_weight(const struct offer *offer);
 
 void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece);
 bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece);
+/* message_is_intact() for a decoded piece. The same pass carries a checkpoint's `sum` over it. */
+bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece, uint64_t *sum);
 
 void note_encode(struct encoder *table, const struct note *note);
 bool note_decode(struct decoder *table, struct note *note, union note_storage *storage);

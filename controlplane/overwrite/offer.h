@@ -36,6 +36,7 @@ struct offer {
     bool vacated;   /* a directory was renamed, so it goes even where deletes do not travel */
     bool is_left_over; /* a dead directory is still there, with these attributes and xattrs */
     bool is_final;     /* nothing more of what is in a directory there will go by this master */
+    bool may_grow; /* its pieces are shown to be this version's only by the coming of the last */
 };
 
 /* The slave's last word on an offer. These numbers are sent. */

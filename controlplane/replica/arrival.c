@@ -158,6 +158,7 @@ static void begin_discarding(struct arrival *arrival, enum outcome outcome, bool
 
     *discard = (struct discard){.arrival = arrival, .outcome = outcome, .starts_over = starts_over};
     arrival->stage = ARRIVAL_ENDING;
+    arrival->change.op.keeps_partial = !arrival->is_outdated;
     workers_submit(arrival->slave->dock->workers, &discard->job, discard_staged, discarded);
 }
 

@@ -37,7 +37,8 @@ struct arrival {
     struct offer offer;
     struct change change;
     enum arrival_stage stage;
-    bool withdrawn; /* by the master, or with its stream */
+    bool withdrawn;   /* by the master, or with its stream */
+    bool is_outdated; /* the master says so: no partial is to be kept */
 
     bool holds_key;
     GQueue key_waiters;

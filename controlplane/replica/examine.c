@@ -132,6 +132,11 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
     arrival->change.link = (struct link_mark){0};
 }
 
+static struct edition edition_of(const struct version *version)
+{
+    return (struct edition){{version->stamp, version->origin.opened_ns, version->origin.random}};
+}
+
 static void plan_op(struct arrival *arrival, const struct evidence *evidence,
                     const struct record *old)
 {
@@ -153,6 +158,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
     case STEP_TRANSFER:
         op->kind = STORE_PUT;
         op->content_from = offer->has_content ? CONTENT_GIVEN : CONTENT_WRITTEN;
+        op->edition = edition_of(&offer->pedigree.version);
         break;
     case STEP_COPY:
         op->kind = STORE_PUT;
@@ -349,6 +355,25 @@ static void compare_directly(struct steward *steward, struct arrival *const *arr
     g_free(questions);
 }
 
+static bool may_yet_transfer(enum step step)
+{
+    return step == STEP_TRANSFER || step == STEP_MINT || step == STEP_QUERY ||
+           step == STEP_COMPARE || step == STEP_COMPARE_OLD_NAME;
+}
+
+/* Before staging, which may need their room. */
+static void drop_superseded_partials(struct store *store, const struct arrival *arrival)
+{
+    const struct offer *offer = &arrival->offer;
+    struct edition offered = edition_of(&offer->pedigree.version);
+    struct edition vacating = edition_of(&offer->move.tombstone.version);
+
+    store->calls->drop_partials(store, offer->key, &offered,
+                                !arrival->change.op.error && !may_yet_transfer(arrival->step));
+    if (offer->move.from)
+        store->calls->drop_partials(store, offer->move.from, &vacating, false);
+}
+
 void examine(struct steward *steward, struct arrival *const *arrivals, size_t count)
 {
     struct store *store = steward->store;
@@ -369,6 +394,7 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
     for (size_t i = 0; i < count; i++) {
         struct arrival *arrival = arrivals[i];
 
+        drop_superseded_partials(store, arrival);
         if (!arrival->change.op.error && step_changes_store(arrival->step) &&
             !arrival->sibling_stale)
             ops[op_count++] = &arrival->change.op;

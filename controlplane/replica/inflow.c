@@ -70,6 +70,7 @@ struct inflow *inflow_new(struct steward *steward)
     inflow->key_holders = g_hash_table_new(g_str_hash, g_str_equal);
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
+    inflow->checkpointers = workers_new(steward->loop, workers_default());
     mend_init(&inflow->mending, steward);
     dock_init(&inflow->docks[false], inflow, false);
     dock_init(&inflow->docks[true], inflow, true);
@@ -85,6 +86,7 @@ void inflow_free(struct inflow *inflow)
     mend_clear(&inflow->mending);
     dock_clear(&inflow->docks[true]);
     dock_clear(&inflow->docks[false]);
+    workers_free(inflow->checkpointers);
     g_hash_table_unref(inflow->departures);
     g_hash_table_unref(inflow->group_holders);
     g_hash_table_unref(inflow->key_holders);

@@ -30,6 +30,7 @@ struct inflow {
     GQueue slaves;
     struct dock docks[2]; /* by `is_live` */
     uint64_t landings;
+    struct workers *checkpointers; /* whose syncs hold up neither content nor landings */
 
     /* See claims.h. */
     GHashTable *key_holders;

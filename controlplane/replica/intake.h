@@ -1,9 +1,13 @@
-/* Writes the pieces of one file that was asked for: in order, and on one worker at a time. */
+/*
+ * Asks for one file, or for what its partial lacks, and writes the pieces: in order, and on one
+ * worker at a time. Another worker makes checkpoints meanwhile, and no piece waits for one.
+ */
 #pragma once
 
 #include "controlplane/replica/arrival.h"
 
-struct intake *intake_new(struct arrival *arrival);
+/* For an arrival whose put is staged. Sets its `intake`. */
+void intake_begin(struct arrival *arrival);
 /* Not while it is busy. */
 void intake_free(struct intake *intake);
 bool intake_is_busy(const struct intake *intake);

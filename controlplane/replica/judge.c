@@ -143,8 +143,7 @@ static void take_step(struct arrival *arrival)
         arrival->change.op.dropped = 0;
         claims_seek_other_sibling(arrival);
     } else if (arrival->step == STEP_TRANSFER && op->content_from == CONTENT_WRITTEN) {
-        arrival->intake = intake_new(arrival);
-        ask(arrival, NOTE_WANT_CONTENT, ARRIVAL_RECEIVING);
+        intake_begin(arrival);
     } else {
         landing_add(arrival);
     }

@@ -127,8 +127,10 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         mend_hear_no_offer(slave, note->key);
         return true;
     case NOTE_WITHDRAW:
-        if (arrival)
+        if (arrival) {
+            arrival->is_outdated = note->is_outdated;
             arrival_withdraw(arrival);
+        }
         return true;
     case NOTE_LINEAGE:
         return !arrival || judge_learn_lineage(arrival, note->lineage);

@@ -74,6 +74,27 @@ struct attributes {
     bool sparse;
 };
 
+/* Names one content of a key. Editions compare word by word, and a later one supersedes. */
+struct edition {
+    uint64_t words[3];
+};
+
+/* How far a transfer has come. */
+struct checkpoint {
+    uint64_t offset;
+    uint64_t sum;     /* the checksum() of all before it, with holes as zeros */
+    bool is_unproven; /* some of it was read from a file that may have been changing */
+};
+
+static inline int edition_compare(const struct edition *a, const struct edition *b)
+{
+    for (size_t i = 0; i < sizeof(a->words) / sizeof(a->words[0]); i++) {
+        if (a->words[i] != b->words[i])
+            return a->words[i] < b->words[i] ? -1 : 1;
+    }
+    return 0;
+}
+
 static inline uint64_t wrapped_ns(struct timespec time)
 {
     return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;

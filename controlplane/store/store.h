@@ -12,6 +12,10 @@
  *
  * Between calls a store holds nothing open but staged content and unfinished listings, so an idle
  * store can be unmounted.
+ *
+ * A *partial* is what a store keeps of a large put that was interrupted, so that a later put of the
+ * same key, edition, size and sparseness can go on from there. A store may drop one at any time,
+ * and bounds and expires them by itself.
  */
 #pragma once
 
@@ -112,8 +116,8 @@ enum store_content {
 };
 
 /*
- * One change to one key, from `stage` to `release`. One thread at a time uses an op. Every call but
- * `release` passes over an op whose `error` is set.
+ * One change to one key, from `stage` to `release`. One thread at a time uses an op, `checkpoint`
+ * aside. Every call but `release` passes over an op whose `error` is set.
  */
 struct store_op {
     enum store_op_kind kind;
@@ -135,6 +139,12 @@ struct store_op {
      */
     bool spares_writers;
     bool clear_path; /* keep aside a file that stands where a parent must go */
+
+    struct edition edition; /* of CONTENT_WRITTEN; with all zeros it leaves no partial */
+    bool is_resumable;      /* set by `stage`: it can leave one, and its pieces come in order */
+    struct checkpoint
+        progress;       /* of the partial that `stage` found; after `resume`, the caller's */
+    bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */
 
     void *staged;       /* the store's */
     struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */
@@ -185,9 +195,22 @@ struct store_calls {
     /* Begins every op. A put's content is made, invisible; that fails at once where the content
      * cannot fit. */
     void (*stage)(struct store *store, struct store_op *const *ops, size_t count);
-    /* Pieces come in any order, and do not overlap. */
+    /*
+     * Comes before any `write` if `stage` has found a partial. Takes it up if it is intact, and
+     * else clears `progress`. Returns true, after a bounded time, if it must be called again.
+     */
+    bool (*resume)(struct store *store, struct store_op *op);
+    /* Pieces do not overlap. */
     void (*write)(struct store *store, struct store_op *op, const struct store_piece *pieces,
                   size_t count);
+    /*
+     * Makes what has been written up to `reached`, short of the end, durable, and then records
+     * that. A store that keeps whole parts may pass it over. One at a time for an op, but also
+     * during its `write` or `finish`. An error means that written bytes were lost; the caller fails
+     * the op.
+     */
+    int (*checkpoint)(struct store *store, const struct store_op *op,
+                      const struct checkpoint *reached);
     /* Ends CONTENT_WRITTEN: sets the size and the attributes. */
     void (*finish)(struct store *store, struct store_op *op);
 
@@ -213,6 +236,10 @@ struct store_calls {
     /* Frees what is staged, published or not, and clears `staged`. */
     void (*release)(struct store *store, struct store_op *const *ops, size_t count);
 
+    /* Drops a key's partials below an edition, or `also_equal` to it. Cheap where there is none. */
+    void (*drop_partials)(struct store *store, const char *key, const struct edition *edition,
+                          bool also_equal);
+
     /*
      * Called before anything is staged, with the ops that may have been under way at a crash; their
      * xattrs, content and `staged` are gone. Finishes putting displaced content away, and removes
@@ -225,7 +252,7 @@ struct store_calls {
     int (*restore_directory)(struct store *store, const char *key, uint32_t mode,
                              struct timespec modified);
 
-    /* Drops some of the history that has expired. Returns 1 if more is left to drop. */
+    /* Drops some history and partials that have expired. Returns 1 if more is left to drop. */
     int (*expire)(struct store *store);
 
     /*
@@ -240,6 +267,7 @@ struct store {
     const struct store_calls *calls;
     /* Each operation waits for a server, so every call is best spread thinly over the workers. */
     atomic_bool is_remote;
+    uint64_t checkpoint_bytes; /* of data, from one `checkpoint` of an op to the next */
 };
 
 /*

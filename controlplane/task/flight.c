@@ -4,6 +4,8 @@
 #include "controlplane/task/recheck.h"
 #include "controlplane/task/target.h"
 
+#include <errno.h>
+
 void flights_init(struct flights *flights)
 {
     *flights = (struct flights){.by_number = g_hash_table_new(g_int64_hash, g_int64_equal)};
@@ -115,6 +117,23 @@ void flight_set_stage(struct flight *flight, enum flight_stage stage)
         g_queue_push_head_link(&flights->unoffered, &flight->in_stage);
     else if (stage == FLIGHT_PULLED)
         insert_by_number(&flights->pulled, flight);
+}
+
+bool flight_pull(struct flight *flight, const struct checkpoint *held)
+{
+    if (held->offset >= item_bytes(&flight->record.item))
+        return false;
+    flight->unread = held->offset;
+    flight->sum = held->sum;
+    flight->is_unproven = held->is_unproven;
+    flight_sent_to(flight, held->offset);
+    flight_set_stage(flight, FLIGHT_PULLED);
+    return true;
+}
+
+bool flight_is_outdated(const struct flight *flight)
+{
+    return flight->error == 0 || flight->error == -ESTALE;
 }
 
 void flight_sent_to(struct flight *flight, uint64_t offset)

@@ -26,7 +26,8 @@ struct flight {
     size_t weight;
     int error; /* the source store's */
     struct hashing *hashing;
-    uint64_t sum;            /* of the checksums of the pieces so far */
+    uint64_t sum;            /* the checksum of its data so far, from its start */
+    bool is_unproven;        /* the slave says so of what it had already */
     struct recheck *recheck; /* which holds back the last piece of a file that grew */
     GList in_order;
     GList in_stage;
@@ -55,6 +56,11 @@ struct flight *flights_find(const struct flights *flights, uint64_t number);
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry);
 /* A flight that becomes unoffered again goes first in line. */
 void flight_set_stage(struct flight *flight, enum flight_stage stage);
+/* The slave asks for all after what it has `held`. False if that is nonsense. */
+bool flight_pull(struct flight *flight, const struct checkpoint *held);
+/* Of one that is being withdrawn: has its content changed, or could it only not be read just now?
+ */
+bool flight_is_outdated(const struct flight *flight);
 void flight_sent_to(struct flight *flight, uint64_t offset);
 void flight_free(struct flight *flight);
 /* The same for one that did not land: what it had sent is not done after all. */

@@ -1,6 +1,7 @@
 #include "controlplane/task/parcel.h"
 
 #include "controlplane/steward/sha256.h"
+#include "controlplane/store/content_sum.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -130,7 +131,9 @@ static void read_content(struct job *job)
         struct encoder table = message_table(parcel->chunks[i], sizes[i], pieces[i].length);
 
         piece_encode(&table, parcel->address.number, &pieces[i]);
-        parcel->sum += message_finish(parcel->chunks[i], MESSAGE_PIECE, &table);
+        parcel->sum =
+            content_sum_join(parcel->sum, message_finish(parcel->chunks[i], MESSAGE_PIECE, &table),
+                             pieces[i].length);
         parcel->read_bytes += pieces[i].length;
         parcel->end = pieces[i].end;
     }
@@ -186,6 +189,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         .minted_so = entry->record.flags & RECORD_OWN,
         .vacated = entry->record.flags & RECORD_VACATED,
         .is_final = entry->is_final,
+        .may_grow = may_grow(&entry->record) && !description->attributes.sparse,
     };
 
     entry->error = description->error;

@@ -54,7 +54,7 @@ struct parcel {
     bool sparse;
     uint64_t planned_end; /* holds unless the file is sparse */
     uint64_t end;
-    uint64_t sum; /* of its pieces' checksums */
+    uint64_t sum; /* the checksum of its data */
     bool grew;
     int error;
 
@@ -75,7 +75,7 @@ struct parcel *parcel_of_offers(const struct flight *first, size_t count, enum p
 /* Up to `pieces` messages of a file, from where it is unread. */
 struct parcel *parcel_of_content(const struct flight *flight, size_t pieces);
 
-/* Reads a file that has no holes once more, for the sum of all its parcels. Blocks. */
+/* Reads a file that has no holes once more, for its checksum. Blocks. */
 int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,
                     const atomic_bool *cancelled, uint64_t *sum);
 

@@ -1,6 +1,7 @@
 #include "controlplane/task/recheck.h"
 
 #include "controlplane/feed/sighting.h"
+#include "controlplane/store/content_sum.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -20,10 +21,10 @@ static void read_again(struct job *job)
     struct steward *steward = recheck->last->steward;
     const struct parcel_entry *file = &recheck->last->entries[0];
     uint64_t sum;
-    uint64_t tail = 0;
+    uint64_t tail = file->record.tail;
 
     recheck->error = parcel_sum_file(steward, file, &recheck->cancelled, &sum);
-    if (!recheck->error)
+    if (!recheck->error && (file->record.flags & RECORD_GROWING))
         recheck->error = sighting_read_tail(steward->store, file->key, &file->record.item, &tail);
     if (!recheck->error && (sum != recheck->sum || tail != file->record.tail))
         recheck->error = -ESTALE;
@@ -52,7 +53,7 @@ static void was_read_again(struct job *job)
     parcel_unref(recheck->last);
 }
 
-struct recheck *recheck_start(struct flight *flight, struct parcel *last)
+static struct recheck *start(struct flight *flight, struct parcel *last)
 {
     struct recheck *recheck = g_new0(struct recheck, 1);
 
@@ -61,6 +62,15 @@ struct recheck *recheck_start(struct flight *flight, struct parcel *last)
     recheck->sum = flight->sum;
     workers_submit(last->steward->hashers, &recheck->job, read_again, was_read_again);
     return recheck;
+}
+
+bool recheck_holds_back(struct flight *flight, struct parcel *parcel)
+{
+    flight->sum = content_sum_join(flight->sum, parcel->sum, parcel->read_bytes);
+    if (parcel->end < item_bytes(&flight->record.item) || !(parcel->grew || flight->is_unproven))
+        return false;
+    flight->recheck = start(flight, parcel);
+    return true;
 }
 
 void recheck_cancel(struct recheck *recheck)

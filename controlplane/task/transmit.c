@@ -63,11 +63,8 @@ static void send_content(struct lane *lane, struct parcel *parcel)
         lane_fail_flight(flight, parcel->error);
         return;
     }
-    flight->sum += parcel->sum;
-    if (parcel->grew && parcel->end == item_bytes(&flight->record.item)) {
-        flight->recheck = recheck_start(flight, parcel);
+    if (recheck_holds_back(flight, parcel))
         return;
-    }
     send_chunks(lane, parcel);
     flight_sent_to(flight, parcel->end);
     if (flight->end_unknown) {

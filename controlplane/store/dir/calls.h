@@ -19,6 +19,7 @@ struct dir_store {
 
     struct holds *holds;
     struct journal *journal;
+    struct partials *partials;
     struct remote *remote;
     struct sync_watch *sync_watch;
     struct run_cache *run_cache;
@@ -44,13 +45,18 @@ size_t dir_describe(struct store *store, struct store_description *descriptions,
 int dir_read(struct store *store, struct store_reading *request, struct store_piece *pieces,
              size_t count);
 void dir_stage(struct store *store, struct store_op *const *ops, size_t count);
+bool dir_resume(struct store *store, struct store_op *op);
 void dir_write(struct store *store, struct store_op *op, const struct store_piece *pieces,
                size_t count);
+int dir_checkpoint(struct store *store, const struct store_op *op,
+                   const struct checkpoint *reached);
 void dir_finish(struct store *store, struct store_op *op);
 void dir_prepare(struct store *store, struct store_op *const *ops, size_t count);
 void dir_commit(struct store *store, struct store_op *const *ops, size_t count);
 void dir_flush(struct store *store, struct store_op *const *ops, size_t count);
 void dir_release(struct store *store, struct store_op *const *ops, size_t count);
+void dir_drop_partials(struct store *store, const char *key, const struct edition *edition,
+                       bool also_equal);
 int dir_recover(struct store *store, struct store_op *const *ops, size_t count);
 int dir_restore_directory(struct store *store, const char *key, uint32_t mode,
                           struct timespec modified);

@@ -3,6 +3,7 @@
 #include "controlplane/store/dir/history.h"
 #include "controlplane/store/dir/move.h"
 #include "controlplane/store/dir/publish.h"
+#include "controlplane/store/dir/resume.h"
 #include "controlplane/store/dir/stage.h"
 #include "controlplane/store/dir/steady.h"
 #include "controlplane/store/dir/sync.h"
@@ -107,12 +108,19 @@ static int commit_removal(struct visit *visit, struct store_op *op)
     return -ESTALE;
 }
 
+static int commit_put(struct visit *visit, struct store_op *op)
+{
+    struct op_state *state = op_state_of(op);
+    int result = resume_hand_over(visit, state);
+    return result < 0 ? result : publish(visit, op, &state->content);
+}
+
 static int commit(struct visit *visit, struct store_op *op)
 {
     visit_use_shard(visit, op->staged ? op_state_of(op)->shard : 0);
     visit->spares_writers = op->spares_writers;
     if (op->kind == STORE_PUT)
-        return publish(visit, op, &op_state_of(op)->content);
+        return commit_put(visit, op);
     int result = stage_check_op(op);
     if (result < 0)
         return result;

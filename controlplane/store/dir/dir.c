@@ -4,6 +4,7 @@
 #include "controlplane/store/dir/extents.h"
 #include "controlplane/store/dir/hold.h"
 #include "controlplane/store/dir/journal.h"
+#include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/runs.h"
 #include "controlplane/store/dir/sync_watch.h"
@@ -12,6 +13,8 @@
 
 enum {
     KEEP_EVERY_DEFAULT = 60 * 60,
+    /* With what is written during a sync and what is in flight, a power cut costs under 64 MiB. */
+    CHECKPOINT_BYTES = 24 << 20,
 };
 
 static void dir_close(struct store *store)
@@ -22,6 +25,7 @@ static void dir_close(struct store *store)
     run_cache_free(dir->run_cache);
     sync_watch_free(dir->sync_watch);
     remote_free(dir->remote);
+    partials_free(dir->partials);
     journal_free(dir->journal);
     holds_free(dir->holds);
     g_free(dir->identity);
@@ -38,12 +42,15 @@ static const struct store_calls calls = {
     .describe = dir_describe,
     .read = dir_read,
     .stage = dir_stage,
+    .resume = dir_resume,
     .write = dir_write,
+    .checkpoint = dir_checkpoint,
     .finish = dir_finish,
     .prepare = dir_prepare,
     .commit = dir_commit,
     .flush = dir_flush,
     .release = dir_release,
+    .drop_partials = dir_drop_partials,
     .recover = dir_recover,
     .restore_directory = dir_restore_directory,
     .expire = dir_expire,
@@ -54,6 +61,7 @@ struct store *dir_open(const struct store_options *options)
 {
     struct dir_store *dir = g_new0(struct dir_store, 1);
     dir->store.calls = &calls;
+    dir->store.checkpoint_bytes = CHECKPOINT_BYTES;
     dir->location = g_strdup(options->location);
     dir->identity = g_strdup(options->identity ? options->identity : "");
     dir->accepting = options->accepting;
@@ -64,6 +72,7 @@ struct store *dir_open(const struct store_options *options)
     dir->keep_every_seconds =
         options->keep_every_seconds ? options->keep_every_seconds : KEEP_EVERY_DEFAULT;
     dir->journal = journal_new(dir->identity);
+    dir->partials = partials_new();
     dir->remote = remote_new();
     dir->sync_watch = sync_watch_new();
     dir->run_cache = run_cache_new();

@@ -3,6 +3,7 @@
 #include "controlplane/store/dir/beneath.h"
 #include "controlplane/store/dir/journal.h"
 #include "controlplane/store/dir/moments.h"
+#include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/walk.h"
 
 #include <unistd.h>
@@ -164,6 +165,7 @@ static bool is_due(const struct dir_store *store)
 
 int dir_expire(struct store *store)
 {
+    partials_expire(store);
     if (!dir_store_of(store)->accepting || !is_due(dir_store_of(store)))
         return 0;
     struct expiry expiry = {0};

@@ -2,6 +2,7 @@
 #include "controlplane/store/dir/aside.h"
 #include "controlplane/store/dir/journal.h"
 #include "controlplane/store/dir/move.h"
+#include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/steady.h"
 #include "controlplane/store/dir/sync.h"
@@ -237,6 +238,7 @@ int dir_recover(struct store *store, struct store_op *const *ops, size_t count)
     if (result == 0 && dir_store_of(store)->accepting) {
         /* A journal that cannot be used fails each commit, which says why. */
         journal_reload(&recovery.visit);
+        partials_load(&recovery.visit);
         result = empty_every_shard(&recovery);
         dir_store_of(store)->oldest_history = 0;
     }

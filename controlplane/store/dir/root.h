@@ -8,6 +8,7 @@
 #include <sys/vfs.h>
 
 #define ROOT_STAGING "staging"
+#define ROOT_PARTIAL "partial"
 #define ROOT_SHARDS "shards"
 #define ROOT_CONFLICTS "conflicts"
 #define ROOT_HISTORY "history"

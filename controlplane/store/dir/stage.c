@@ -1,8 +1,9 @@
 /* An op's beginning and its end. */
 #include "controlplane/store/dir/stage.h"
 
+#include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/remote.h"
-#include "controlplane/store/dir/staged.h"
+#include "controlplane/store/dir/resume.h"
 #include "controlplane/store/dir/sync.h"
 #include "controlplane/store/dir/sync_watch.h"
 #include "controlplane/store/dir/writers.h"
@@ -66,19 +67,31 @@ static int create_copy(struct visit *visit, struct staged *staged, const struct 
     return staged_copy(visit, staged, op->key, &op->expected);
 }
 
-static int create_empty(struct visit *visit, struct op_state *state, const struct store_op *op)
+static int find_room(struct visit *visit, struct op_state *state, uint64_t bytes)
 {
-    const struct statfs *disk = &visit->root.disk;
+    struct statfs *disk = &visit->root.disk;
+    /* A remote root's figures are those of its last check. */
+    if (visit->store->store.is_remote && fstatfs(visit->root.fd, disk) < 0)
+        return -errno;
+    uint64_t free_bytes = disk->f_bavail * disk->f_frsize;
+    if (disk->f_blocks == 0 || bytes <= free_bytes)
+        return 0;
+    uint64_t freed = partials_make_room(visit, bytes - free_bytes);
+    disk->f_bavail += freed / MAX(disk->f_frsize, 1);
+    state->cannot_fit = bytes > free_bytes + freed;
+    return state->cannot_fit ? -ENOSPC : 0;
+}
+
+/* It is made even where there is a partial, which may prove to be damaged. */
+static int create_empty(struct visit *visit, struct op_state *state, struct store_op *op)
+{
     uint64_t size = op->attributes.size;
-    bool dense = !op->attributes.sparse;
     if (op->attributes.type != ITEM_FILE)
         return -EBADMSG;
-    /* A remote root's figures are those of its last check. */
-    if (dense && visit->store->store.is_remote && fstatfs(visit->root.fd, &visit->root.disk) < 0)
-        return -errno;
-    if (dense && disk->f_blocks > 0 && size > disk->f_bavail * disk->f_frsize)
-        return -ENOSPC;
-    int result = staged_create(visit, &state->content, ITEM_FILE, S_IRUSR | S_IWUSR, NULL);
+    uint64_t held = resume_find(visit, op);
+    int result = op->attributes.sparse ? 0 : find_room(visit, state, size - MIN(held, size));
+    if (result == 0)
+        result = staged_create(visit, &state->content, ITEM_FILE, S_IRUSR | S_IWUSR, NULL);
     if (result < 0)
         return result;
     state->written.in_memory = root_is_in_memory(&visit->root);
@@ -143,16 +156,21 @@ static bool any_has_names(struct store_op *const *ops, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const struct op_state *state = ops[i]->staged;
-        if (state && (state->content.named || state->notes))
+        if (state && (state->content.named || state->notes || state->partial))
             return true;
     }
     return false;
 }
 
-static void release(struct dir_store *store, struct visit *visit, struct op_state *state)
+static void release(struct dir_store *store, struct visit *visit, const struct store_op *op)
 {
+    struct op_state *state = op->staged;
     if (visit)
         visit_use_shard(visit, state->shard);
+    if (visit && state->partial)
+        resume_release(visit, op);
+    if ((op->error == -ENOSPC || op->error == -EDQUOT) && !state->cannot_fit)
+        partials_give_way(&store->store);
     staged_discard(visit, &state->content);
     for (GSList *note = state->notes; note && visit_staging(visit) >= 0; note = note->next)
         unlinkat(visit->staging, note->data, 0);
@@ -170,7 +188,7 @@ void dir_release(struct store *store, struct store_op *const *ops, size_t count)
         visit_begin(&visit, store);
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->staged)
-            release(dir_store_of(store), visiting ? &visit : NULL, ops[i]->staged);
+            release(dir_store_of(store), visiting ? &visit : NULL, ops[i]);
         ops[i]->staged = NULL;
     }
     if (visiting)

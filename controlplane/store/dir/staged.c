@@ -1,5 +1,6 @@
 #include "controlplane/store/dir/staged.h"
 
+#include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/runs.h"
 #include "controlplane/store/dir/steady.h"
 
@@ -164,8 +165,9 @@ int staged_open(struct visit *visit, struct staged *staged, int flags)
 {
     if (staged->fd >= 0)
         return 0;
-    int fd = visit_staging(visit);
-    if (fd >= 0)
+    int fd = staged->partial ? partial_open_content(visit, staged->partial, flags)
+                             : visit_staging(visit);
+    if (fd >= 0 && !staged->partial)
         fd = or_errno(openat(fd, staged_name(staged->serial).text, flags | O_NOFOLLOW | O_CLOEXEC));
     staged->fd = MAX(fd, -1);
     return MIN(fd, 0);
@@ -199,12 +201,18 @@ int staged_place(struct visit *visit, struct staged *staged, const char *name)
     return result;
 }
 
-void staged_discard(struct visit *visit, struct staged *staged)
+void staged_remove(struct visit *visit, struct staged *staged)
 {
     node_close(&staged->fd);
-    if (staged->budgeted)
-        descriptors_used--;
     if (staged->named && visit_staging(visit) >= 0)
         node_remove(visit->staging, staged_name(staged->serial).text);
+    staged->named = false;
+}
+
+void staged_discard(struct visit *visit, struct staged *staged)
+{
+    staged_remove(visit, staged);
+    if (staged->budgeted)
+        descriptors_used--;
     *staged = staged_nothing;
 }

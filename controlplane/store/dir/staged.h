@@ -12,6 +12,7 @@ struct staged {
     int fd; /* or -1 */
     bool budgeted;
     bool named;
+    const struct partial *partial; /* whose content it is, and not `named` in staging; or NULL */
     uint64_t serial;
     enum item_type type;
 
@@ -24,15 +25,23 @@ struct staged {
 /* How far `write` has come. */
 struct written {
     bool in_memory;
+    bool is_reserved;
     uint64_t covered;    /* bytes, holes included */
     uint64_t dirty;      /* bytes not yet on their way to the disk */
     uint64_t huge_until; /* no huge page may be made below this */
 };
 
+/* Writing goes on at `offset`, and all before it is there. */
+void written_resume(struct written *written, uint64_t offset);
+
 /* What `staged` in a struct store_op points to. */
 struct op_state {
     struct staged content;
     struct written written;
+    struct partial *partial;     /* held; see resume.h */
+    struct fingerprint as_left;  /* of its content, by the last call */
+    struct checkpoint read_back; /* how far `resume` has come */
+    bool cannot_fit;             /* even in the place of all partials */
     unsigned shard;
     bool watching;
     uint64_t sync_failures; /* when it joined the watch */
@@ -75,4 +84,6 @@ int staged_rest(struct staged *staged);
 int staged_place(struct visit *visit, struct staged *staged, const char *name);
 
 /* Closes it, and removes the name that it still has in staging. `visit` is needed only then. */
+void staged_remove(struct visit *visit, struct staged *staged);
+/* The same, and it is nothing afterwards. */
 void staged_discard(struct visit *visit, struct staged *staged);

@@ -1,5 +1,5 @@
 /* Filling a staged file in pieces. */
-#include "controlplane/store/dir/staged.h"
+#include "controlplane/store/dir/resume.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -47,6 +47,13 @@ static void use_huge_pages(int fd, struct written *written, const struct store_p
         written->huge_until = UINT64_MAX;
 }
 
+/* Making a huge page writes into it, so the one that has content already stays as it is. */
+void written_resume(struct written *written, uint64_t offset)
+{
+    written->covered = offset;
+    written->huge_until = (offset + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+}
+
 /* Waits for the last stretch to reach the disk and starts this one, so at most two are dirty. */
 static int write_behind(int fd, struct written *written)
 {
@@ -73,11 +80,12 @@ static bool piece_is_valid(const struct store_piece *piece, uint64_t size)
 }
 
 /* Only once content flows: thousands of files may be staged that together would not fit. */
-static int reserve(int fd, const struct written *written, const struct attributes *attributes)
+static int reserve(int fd, struct written *written, const struct attributes *attributes)
 {
-    if (written->covered > 0 || written->in_memory || attributes->sparse ||
+    if (written->is_reserved || written->in_memory || attributes->sparse ||
         attributes->size < RESERVE_MIN)
         return 0;
+    written->is_reserved = true;
     int result = or_errno(TEMP_FAILURE_RETRY(fallocate(fd, 0, 0, attributes->size)));
     return result == -EOPNOTSUPP ? 0 : result;
 }
@@ -133,8 +141,12 @@ void dir_write(struct store *store, struct store_op *op, const struct store_piec
         return;
     struct op_state *state = op_state_of(op);
     int result = open_unfinished(store, state);
+    if (result == 0 && count > 0)
+        result = resume_before_write(store, op, pieces[count - 1].end == op->attributes.size);
     for (size_t i = 0; i < count && result == 0; i++)
         result = write_piece(state, &op->attributes, &pieces[i]);
+    if (result == 0)
+        result = resume_after_write(store, state);
     op->error = rest_after(&state->content, result);
 }
 

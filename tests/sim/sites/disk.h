@@ -10,10 +10,18 @@
 struct rows;
 struct site;
 
+struct partial {
+    struct edition edition;
+    uint64_t size;
+    struct checkpoint reached;
+    const uint8_t *data; /* NULL if there is none */
+};
+
 struct disk {
     struct site *site;
     struct tree tree;
     struct tree durable_tree;
+    struct partial partials[TREE_SLOTS];
     struct rows *rows; /* NULL if there are none; see rocks.c */
     struct rows *durable_rows;
     uint64_t free_inode; /* to be used again, or 0 */

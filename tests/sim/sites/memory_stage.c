@@ -41,6 +41,8 @@ void memory_stage(struct store *store, struct store_op *const *ops, size_t count
     for (size_t i = 0; i < count; i++) {
         if (!ops[i]->error && ops[i]->kind == STORE_PUT)
             stage_put(disk_of(store), ops[i]);
+        if (!ops[i]->error && ops[i]->kind == STORE_PUT && ops[i]->content_from == CONTENT_WRITTEN)
+            memory_find_partial(store, ops[i]);
         moment(MOMENT_STAGING, slot_of(ops[i]->key));
     }
 }
@@ -48,9 +50,10 @@ void memory_stage(struct store *store, struct store_op *const *ops, size_t count
 void memory_write(struct store *store, struct store_op *op, const struct store_piece *pieces,
                   size_t count)
 {
-    const struct staged_put *put = op->staged;
+    struct staged_put *put = op->staged;
 
     (void)store;
+    put->has_pieces = true;
     for (size_t i = 0; i < count && !op->error; i++) {
         g_assert(pieces[i].offset + pieces[i].length <= op->attributes.size);
         memcpy(put->written + pieces[i].offset, pieces[i].data, pieces[i].length);
@@ -89,8 +92,10 @@ void memory_flush(struct store *store, struct store_op *const *ops, size_t count
 
 void memory_release(struct store *store, struct store_op *const *ops, size_t count)
 {
-    (void)store;
     for (size_t i = 0; i < count; i++) {
+        if (ops[i]->staged && ops[i]->is_resumable)
+            memory_release_partial(store, ops[i]);
+
         struct staged_put *put = g_steal_pointer(&ops[i]->staged);
 
         if (put)

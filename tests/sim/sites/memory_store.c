@@ -168,12 +168,15 @@ struct store *dir_open(const struct store_options *options)
         .describe = describe,
         .read = read_pieces,
         .stage = memory_stage,
+        .resume = memory_resume,
         .write = memory_write,
+        .checkpoint = memory_checkpoint,
         .finish = memory_finish,
         .prepare = memory_prepare,
         .commit = memory_commit,
         .flush = memory_flush,
         .release = memory_release,
+        .drop_partials = memory_drop_partials,
         .recover = memory_recover,
         .restore_directory = memory_restore_directory,
         .expire = expire,
@@ -184,6 +187,7 @@ struct store *dir_open(const struct store_options *options)
     store->store.calls = &calls;
     /* Then the calls of one landing are spread over workers, and overtake each other. */
     store->store.is_remote = roll_percent(20);
+    store->store.checkpoint_bytes = CHUNK_PAYLOAD;
     store->disk = sites.running->disk;
     return &store->store;
 }

@@ -34,9 +34,20 @@ int memory_recover(struct store *store, struct store_op *const *ops, size_t coun
 int memory_restore_directory(struct store *store, const char *key, uint32_t mode,
                              struct timespec modified);
 
+bool memory_resume(struct store *store, struct store_op *op);
+int memory_checkpoint(struct store *store, const struct store_op *op,
+                      const struct checkpoint *reached);
+void memory_drop_partials(struct store *store, const char *key, const struct edition *edition,
+                          bool also_equal);
+
+/* The parts of `stage` and `release` that concern partials. */
+void memory_find_partial(struct store *store, struct store_op *op);
+void memory_release_partial(struct store *store, const struct store_op *op);
+
 /* An op's `staged`. */
 struct staged_put {
     struct node node; /* it has content once it is complete */
     uint8_t *written;
+    bool has_pieces;
     bool is_durable;
 };

@@ -17,7 +17,7 @@ void moment_of_crash(enum moment moment)
     static const unsigned per_mille[] = {
         [MOMENT_STAGING] = 3,   [MOMENT_PREPARING] = 5,  [MOMENT_PUBLISHING] = 10,
         [MOMENT_FLUSHING] = 10, [MOMENT_RELEASING] = 10, [MOMENT_RECOVERING] = 60,
-        [MOMENT_SYNCING] = 5,   [MOMENT_LOOKING] = 1,
+        [MOMENT_SYNCING] = 5,   [MOMENT_LOOKING] = 1,    [MOMENT_CHECKPOINTING] = 400,
     };
 
     if (sites.calm || sites.running->is_dead || crashes_left == 0 ||

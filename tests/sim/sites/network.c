@@ -258,6 +258,17 @@ size_t stream_room(const struct stream *stream)
     return stream->queued == 0 ? MAX(window, CHUNK_CAPACITY) : window - MIN(stream->queued, window);
 }
 
+void stream_join_task(struct stream *stream, uint64_t task)
+{
+    (void)stream;
+    (void)task;
+}
+
+enum hindrance stream_hindrance(const struct stream *stream)
+{
+    return stream->queued > 0 ? HINDRANCE_LINK : HINDRANCE_NONE;
+}
+
 void stream_want_room(struct stream *stream, size_t cost)
 {
     stream->wanted_room = MAX(cost, 1);

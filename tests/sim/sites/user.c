@@ -26,7 +26,7 @@ bool user_may_change(const struct site *site)
 static size_t draw_size(void)
 {
     if (plan_has(WITH_LARGE_FILES) && roll_percent(30))
-        return roll_percent(10) ? SEVERAL_PIECES_SIZE : LARGE_SIZE;
+        return roll_percent(40) ? SEVERAL_PIECES_SIZE : LARGE_SIZE;
     return roll_percent(70) ? 8 : 12;
 }
 

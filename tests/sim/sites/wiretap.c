@@ -99,6 +99,8 @@ static void read_note(struct tap *tap, const char *way, const struct note *note)
         world.tallies[note->kind == NOTE_WANT_DIGEST ? TALLY_DIGEST : TALLY_PULL]++;
         trace(way, "want the %s of /%s", note->kind == NOTE_WANT_DIGEST ? "digest" : "content",
               key);
+        if (note->kind == NOTE_WANT_CONTENT && note->held.offset > 0)
+            trace(way, "      from byte %" G_GUINT64_FORMAT " on", note->held.offset);
         break;
     case NOTE_WELCOME:
         for (size_t i = 0; i < note->positions->count; i++)

@@ -1,4 +1,5 @@
 #include "controlplane/overwrite/message.h"
+#include "dataplane/checksum.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -142,6 +143,35 @@ static void runs_must_be_in_order_inside_their_span_and_fill_the_payload(void **
     }
 }
 
+static void a_checkpoints_sum_is_the_checksum_with_holes_as_zeros(void **state)
+{
+    static uint8_t file[5000];
+    struct store_piece piece = {900, 5000, .run_count = 2, .runs = {{1000, 40}, {4000, 60}}};
+    struct chunk *chunk = chunk_take(*state, CHUNK_SMALL);
+    struct encoder table = message_table(chunk, CHUNK_SMALL, PAYLOAD);
+    struct message message;
+    uint64_t number;
+
+    memset(file, 'f', piece.offset);
+    for (size_t i = 0; i < PAYLOAD; i++)
+        chunk->data[i] = file[i < 40 ? 1000 + i : 4000 + i - 40] = (uint8_t)(i + 1);
+    piece_encode(&table, 1, &piece);
+    assert_int_equal(message_finish(chunk, MESSAGE_PIECE, &table),
+                     checksum(0, chunk->data, PAYLOAD));
+    assert_true(message_open(chunk, &message) && piece_decode(&message, &number, &piece));
+
+    uint64_t sum = checksum(0, file, piece.offset);
+
+    assert_true(piece_is_intact(chunk, &piece, &sum));
+    assert_int_equal(sum, checksum(0, file, sizeof(file)));
+    for (size_t at = 0; at < chunk->length; at++) {
+        chunk->data[at] ^= 1;
+        assert_false(piece_is_intact(chunk, &piece, &sum));
+        chunk->data[at] ^= 1;
+    }
+    chunk_unref(chunk);
+}
+
 static void the_largest_notes_fit_and_a_long_reason_is_cut(void **state)
 {
     g_autofree char *reason = g_strnfill(5000, 'r');
@@ -171,6 +201,7 @@ int main(void)
         cmocka_unit_test(every_flipped_bit_is_noticed),
         cmocka_unit_test(no_mutation_makes_an_offer_point_outside_its_message),
         cmocka_unit_test(runs_must_be_in_order_inside_their_span_and_fill_the_payload),
+        cmocka_unit_test(a_checkpoints_sum_is_the_checksum_with_holes_as_zeros),
         cmocka_unit_test(the_largest_notes_fit_and_a_long_reason_is_cut),
     };
 
