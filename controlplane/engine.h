@@ -31,7 +31,7 @@ void engine_apply(struct engine *engine, const struct config *config);
 /* A link came up (`reason` is NULL), or is down for `reason`. */
 void engine_link_changed(struct engine *engine, const char *peer, const char *reason);
 
-/* Sets "stores" and "tasks" in `status`, as docs/status.md describes them. */
+/* Sets "stores" and "tasks" in `status`, and the limits of its "peers"; see docs/status.md. */
 void engine_status(struct engine *engine, json_t *status);
 
 /*

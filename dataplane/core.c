@@ -5,6 +5,7 @@
 #include "dataplane/core.h"
 
 #include "dataplane/clock.h"
+#include "dataplane/hindrances.h"
 #include "dataplane/peer_link.h"
 #include "dataplane/same_site.h"
 
@@ -123,9 +124,12 @@ static void sleep_until(struct core *core, uint64_t deadline)
 static void take_turn(struct core *core)
 {
     core->now = clock_now();
+    hindrances_sample(core);
     if (core->now >= core->next_tidy)
         tidy(core);
     inbox_run(core->inbox);
+    if (core->now >= core->same_site_deadline)
+        same_site_resume(core);
     bool more = receive(core);
     uint64_t deadline = serve_links(core);
     for (unsigned round = 1; round < SEND_ROUNDS && deadline == 0; round++) {
@@ -134,7 +138,7 @@ static void take_turn(struct core *core)
     }
     port_flush(core->port);
     if (!more)
-        sleep_until(core, MIN(deadline, core->next_tidy));
+        sleep_until(core, MIN(deadline, MIN(core->next_tidy, core->same_site_deadline)));
 }
 
 static void end_everything(struct core *core)

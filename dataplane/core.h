@@ -40,8 +40,11 @@ struct core {
     struct link_budgets budgets;
     struct link_list links; /* the one whose turn to send is next comes first */
     struct stream_list same_site_streams;
+    uint64_t same_site_deadline; /* when a limit lets one of those go on */
+    struct rates *rates;         /* NULL until there are any */
     uint64_t now;
     uint64_t last_message; /* when one was last handed to a stream */
+    uint64_t last_sample;  /* of hindrances */
     uint64_t next_tidy;
 };
 

@@ -2,6 +2,7 @@
 
 #include "dataplane/memory.h"
 #include "dataplane/peer_link.h"
+#include "dataplane/rates.h"
 #include "nic/runtime.h"
 
 #include <errno.h>
@@ -130,6 +131,7 @@ void dataplane_free(struct dataplane *dataplane)
     if (dataplane->core.inbox != NULL)
         inbox_drain(dataplane->core.inbox);
     inbox_free(dataplane->core.inbox);
+    rates_free(dataplane->core.rates);
     port_close(dataplane->core.port);
     chunk_pool_free(dataplane->shared.send_pool);
     chunk_pool_free(dataplane->shared.receive_pool);
@@ -157,6 +159,7 @@ static void run_link_command(struct command *command)
             link_close(link, request->reason);
     } else if (!core->stopping) {
         link_start(core, request->peer, &request->setup);
+        rates_apply_to_link(link_to_peer(core, request->peer));
         for (size_t i = 0; i < CORE_OFFERS; i++) {
             uint32_t id = (uint32_t)request->setup.ours.connection_id;
             atomic_compare_exchange_strong(&core->offered_ids[i], &id, 0);
@@ -197,6 +200,12 @@ void dataplane_set_link_listener(struct dataplane *dataplane, struct link_listen
     pthread_mutex_lock(&dataplane->shared.listener_lock);
     dataplane->shared.listener = listener;
     pthread_mutex_unlock(&dataplane->shared.listener_lock);
+}
+
+void dataplane_set_limits(struct dataplane *dataplane, const struct rate_limit *limits,
+                          size_t count)
+{
+    rates_post(&dataplane->core, limits, count);
 }
 
 struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, const char *peer)

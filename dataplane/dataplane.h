@@ -82,6 +82,17 @@ struct link_listener {
 /* Replaces the listener. When this returns the old one is not running. A zeroed one is none. */
 void dataplane_set_link_listener(struct dataplane *dataplane, struct link_listener listener);
 
+/* Of what is sent to a peer, or else of what a task's streams send to each site. */
+struct rate_limit {
+    const char *peer;
+    uint64_t task; /* as given to stream_join_task(); 0 with a peer */
+    uint64_t rate; /* bytes a second, of IP packets; within this site, of messages. 0 for none */
+};
+
+/* Replaces all limits, for links and streams that exist and those to come. Keeps no pointer. */
+void dataplane_set_limits(struct dataplane *dataplane, const struct rate_limit *limits,
+                          size_t count);
+
 struct link_statistics {
     /* Over all links to the peer since the start. Bytes are whole datagrams (UDP payload). */
     uint64_t sent_bytes;
@@ -89,10 +100,12 @@ struct link_statistics {
     uint64_t sent_packets;
     uint64_t lost_packets;
     uint64_t resent_bytes; /* of messages */
+    uint64_t moves;        /* times that the peer was followed to another address */
     double loss;           /* lost_packets / sent_packets */
     /* Of the current link, or 0. */
     uint64_t rtt_microseconds;
     uint32_t packet_size;
+    struct sockaddr_storage address; /* where its datagrams go */
 };
 
 /* All zero for a peer that never had a link. */

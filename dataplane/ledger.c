@@ -93,8 +93,10 @@ void ledger_enter(struct ledger_page *page, const struct connection_statistics *
     sums->sent_packets += totals->sent_packets - before->sent_packets;
     sums->lost_packets += totals->lost_packets - before->lost_packets;
     sums->resent_bytes += totals->resent_bytes - before->resent_bytes;
+    sums->moves += totals->moves - before->moves;
     sums->rtt_microseconds = totals->round_trip / CLOCK_MICROSECOND;
     sums->packet_size = (uint32_t)totals->datagram_size;
+    sums->address = totals->address;
     for (size_t i = 0; i < sizeof(REFUSED_DROPS) / sizeof(REFUSED_DROPS[0]); i++) {
         enum link_drop drop = REFUSED_DROPS[i].drop;
         page->ledger->refusals[REFUSED_DROPS[i].cause] += totals->drops[drop] - before->drops[drop];
@@ -109,6 +111,7 @@ void ledger_carry_forward(struct ledger_page *page)
     page->entered = (struct connection_statistics){0};
     page->sums.rtt_microseconds = 0;
     page->sums.packet_size = 0;
+    page->sums.address = (struct sockaddr_storage){0};
     pthread_mutex_unlock(&page->ledger->lock);
 }
 

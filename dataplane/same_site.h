@@ -9,3 +9,9 @@ void same_site_open(struct core *core, struct stream *stream, const struct strea
 void same_site_tidy(struct core *core);
 
 void same_site_lose_all(struct core *core, const char *reason);
+
+/* Goes on with what limits held back, and sets the core's `same_site_deadline` anew. */
+void same_site_resume(struct core *core);
+
+/* What keeps the stream from sending faster at this instant. */
+enum hindrance same_site_hindrance(const struct stream *stream);

@@ -4,9 +4,11 @@
  */
 #include "dataplane/core.h"
 #include "dataplane/memory.h"
+#include "dataplane/rates.h"
 
 #include <assert.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Less returned credit than this can wait for the end of a nap. */
 enum {
@@ -50,6 +52,7 @@ static void attend(struct command *command)
     pthread_mutex_lock(&requests->lock);
     chunk_queue_move(&stream->outgoing, &requests->messages);
     size_t consumed = requests->consumed;
+    uint64_t task = requests->task;
     char *close_reason = requests->close_reason;
     requests->consumed = 0;
     requests->posted = false;
@@ -63,6 +66,8 @@ static void attend(struct command *command)
         core_open_stream(stream->core, stream, stream->opening);
         forget_opening(stream);
     }
+    if (stream->carrier != NULL && task != stream->task)
+        rates_enrol(stream, task);
     if (stream->carrier != NULL)
         stream->carrier->carry(stream, consumed);
     else
@@ -115,6 +120,18 @@ struct stream *stream_start(struct core *core, const char *peer, enum stream_pri
     return stream;
 }
 
+void stream_join_task(struct stream *stream, uint64_t task)
+{
+    pthread_mutex_lock(&stream->requests.lock);
+    stream->requests.task = task;
+    submit_and_unlock(stream, false);
+}
+
+enum hindrance stream_hindrance(const struct stream *stream)
+{
+    return stream->queued > 0 ? stream->hindrance : HINDRANCE_NONE;
+}
+
 void stream_accept(struct stream *stream, struct stream_listener listener)
 {
     outlet_listen(&stream->outlet, listener);
@@ -146,7 +163,10 @@ size_t stream_room(const struct stream *stream)
 static void report_room(struct stream *stream)
 {
     size_t wanted = stream->room_wanted;
-    if (wanted == 0 || (stream_room(stream) < wanted && stream->queued > 0))
+    size_t enough = wanted;
+    if (stream->is_limited)
+        enough = MIN(wanted, MAX(stream->window / 4, (size_t)CHUNK_CAPACITY));
+    if (wanted == 0 || (stream_room(stream) < enough && stream->queued > 0))
         return;
     if (atomic_compare_exchange_strong(&stream->room_wanted, &wanted, 0))
         outlet_room(&stream->outlet);

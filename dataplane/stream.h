@@ -28,6 +28,16 @@ enum stream_event_kind {
     STREAM_LOST,    /* there is no link, or it went down; the last event */
 };
 
+/* What keeps a stream from sending faster. */
+enum hindrance {
+    HINDRANCE_NONE, /* it would take more */
+    HINDRANCE_LINK,
+    HINDRANCE_LIMIT,
+    HINDRANCE_MEMORY,   /* this site's */
+    HINDRANCE_RECEIVER, /* it grants no credit */
+    HINDRANCES,
+};
+
 struct stream_event {
     enum stream_event_kind kind;
     struct chunk *message; /* STREAM_MESSAGE: the listener owns this reference */
@@ -52,6 +62,15 @@ struct stream *stream_open(struct dataplane *dataplane, const char *peer,
                            enum stream_priority priority, const void *greeting,
                            size_t greeting_length, struct stream_listener listener);
 
+/*
+ * Once, before the first message. Tasks share a link equally, however many streams each has, and
+ * keep to their limits. `task` is not 0.
+ */
+void stream_join_task(struct stream *stream, uint64_t task);
+
+/* Of a stream that has joined a task: what held it back for most of the last second or so. */
+enum hindrance stream_hindrance(const struct stream *stream);
+
 /* Takes an incoming stream. Its events, a last one included, are held until this call. */
 void stream_accept(struct stream *stream, struct stream_listener listener);
 
@@ -65,7 +84,10 @@ void stream_send(struct stream *stream, struct chunk *message);
  */
 size_t stream_room(const struct stream *stream);
 
-/* Asks for one STREAM_ROOM event as soon as stream_room() is at least `cost`, or all is sent. */
+/*
+ * Asks for one STREAM_ROOM event as soon as stream_room() is at least `cost`, or all is sent. Under
+ * a limit, where windows are small, a quarter of the window is enough if it holds a full chunk.
+ */
 void stream_want_room(struct stream *stream, size_t cost);
 
 /* Returns the credit of received messages that are done with: the sum of their chunk_cost(). */

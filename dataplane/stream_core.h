@@ -29,6 +29,7 @@ struct stream_requests {
     bool posted;
     struct chunk_queue messages;
     size_t consumed;
+    uint64_t task;
     char *close_reason; /* not NULL once closed */
 };
 
@@ -41,17 +42,22 @@ struct stream {
     atomic_size_t queued; /* the cost of what was sent and not yet released */
     atomic_size_t window;
     atomic_size_t room_wanted; /* 0 for none */
+    atomic_bool is_limited;
+    _Atomic enum hindrance hindrance;
 
     /* The rest is the core's alone. */
     struct stream_opening *opening; /* until the core has opened it */
     const struct carrier *carrier;  /* NULL before it is open and once it has ended */
     LIST_ENTRY(stream) siblings;    /* in the carrier's list */
     struct chunk_queue outgoing;
-    struct link *link; /* if a link carries it */
+    uint64_t task;                       /* 0 for none */
+    double hindrance_shares[HINDRANCES]; /* of the recent time */
+    struct link *link;                   /* if a link carries it */
     struct channel *channel;
     struct stream *other_end; /* if it stays on this site */
     size_t held;              /* by the other end, and not yet consumed */
     size_t credit;            /* the most that it may hold; from the receive budget */
+    uint64_t passed_at;       /* when a limit last let it hand over a message */
 };
 
 LIST_HEAD(stream_list, stream);

@@ -34,6 +34,15 @@ static const struct unit time_units[] = {
     {0},
 };
 
+/* What comes before "bit" or "B" in a rate. */
+static const struct unit rate_prefixes[] = {
+    {"||", 1},        {"|k|", 1e3},     {"|m|", 1e6},     {"|g|", 1e9}, {"|t|", 1e12},
+    {"|ki|", 0x1p10}, {"|mi|", 0x1p20}, {"|gi|", 0x1p30}, {0},
+};
+
+/* In bytes a second; far above any link, and far from overflowing a sum. */
+static const double rate_max = 1e13;
+
 /* Leaves room to add a clock's reading. */
 static const double amount_max = 0x1p62;
 
@@ -97,6 +106,39 @@ bool units_parse_time(const char *text, uint64_t *microseconds, GError **error)
     } while (*rest);
     *microseconds = (uint64_t)(total + 0.5);
     return true;
+}
+
+bool units_parse_rate(const char *text, uint64_t *rate, GError **error)
+{
+    static const char pattern[] = "^(.*?)(?:(?<bits>(?i:bits?(?:/s|/sec|ps)?)|bps|(?<=[KMGT])b/s)"
+                                  "|(?i:bytes?(?:/s|/sec)?)|B(?:/s|/sec|ps)?) *\\z";
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    bool has_unit = g_regex_match(regex, text, 0, &match);
+    g_autofree char *number = has_unit ? g_match_info_fetch(match, 1) : g_strdup("");
+    g_autofree char *bits = has_unit ? g_match_info_fetch_named(match, "bits") : NULL;
+    const char *rest = number;
+    double amount = read_term(&rest, rate_prefixes) / (bits && *bits ? 8 : 1);
+
+    if (amount < 0 || *rest || amount > rate_max)
+        return error_set(error,
+                         "\"%.80s\" is not a rate; write one in bits, such as 200Mbit, or in "
+                         "bytes, such as 25MB/s",
+                         text);
+    *rate = (uint64_t)(amount + 0.5);
+    return true;
+}
+
+struct units_text units_rate(double bits)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T"};
+    struct units_text result;
+    size_t power = 0;
+
+    for (; bits >= 999.95 && power + 1 < G_N_ELEMENTS(prefixes); power++)
+        bits /= 1000;
+    g_snprintf(result.text, sizeof result.text, "%.4g %sbit/s", bits, prefixes[power]);
+    return result;
 }
 
 struct units_text units_size(double bytes)

@@ -19,6 +19,7 @@ enum value_type {
     VALUE_LIST,
     VALUE_PATTERNS,
     VALUE_WORKERS,
+    VALUE_LIMIT,   /* several are joined */
     VALUE_TIMEOUT, /* not sent: the command keeps the time itself */
     VALUE_CONSTANT,
 };
@@ -40,7 +41,7 @@ struct command_option {
 
 enum {
     ARGUMENTS_MAX = 3,
-    OPTIONS_MAX = 12,
+    OPTIONS_MAX = 16,
 };
 
 struct invocation;

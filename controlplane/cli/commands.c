@@ -57,6 +57,11 @@ static const struct command_option workers = {
     .argument = {"N", "workers", VALUE_WORKERS},
     .help = "How many workers move the task's keys: 1 to 256, or auto",
 };
+static const struct command_option limit = {
+    .name = "limit",
+    .argument = {"RATE", "limit", VALUE_LIMIT},
+    .help = "Send no faster than this. May be repeated",
+};
 static const struct command_option timeout = {
     .name = "timeout",
     .argument = {"TIME", "timeout", VALUE_TIMEOUT},
@@ -177,6 +182,12 @@ static const struct command_option no_address = {
     .help = "Wait for the peer to dial",
     .constant = "null",
 };
+static const struct command_option no_limit = {
+    .name = "no-limit",
+    .argument = {NULL, "limit", VALUE_CONSTANT},
+    .help = "Send as fast as the link allows",
+    .constant = "null",
+};
 static const struct command_option no_privileged = {
     .name = "no-privileged",
     .argument = {NULL, "privileged", VALUE_CONSTANT},
@@ -215,6 +226,10 @@ static const struct command_option no_keep = {
     .second_parameter = "keep_every_seconds",
 };
 
+#define ABOUT_RATES                                                       \
+    "A RATE is 200Mbit or 25MB/s, or follows the daemon's local clock:\n" \
+    "'Mon-Fri 08:00-18:00=200Mbit'. The first rule that fits counts, else a plain rate."
+
 const struct command commands[] = {
     {
         .name = "id",
@@ -227,10 +242,12 @@ const struct command commands[] = {
         .summary = "Trust another site",
         .details =
             "NAME is that site's name, and KEY is what `spate id` prints there. Each of two\n"
-            "sites adds the other, and one of them needs an address. The default port is 7440.",
+            "sites adds the other, and one of them needs an address. The default port is 7440.\n"
+            "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"KEY", "key", VALUE_TEXT},
                       {"HOST[:PORT]", "address", VALUE_OPTIONAL_TEXT}},
+        .options = {&limit},
     },
     {
         .name = "peer list",
@@ -239,9 +256,10 @@ const struct command commands[] = {
     },
     {
         .name = "peer set",
-        .summary = "Change a peer's key or address",
+        .summary = "Change a peer's key, address or limit",
+        .details = ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&key, &address, &no_address},
+        .options = {&key, &address, &no_address, &limit, &no_limit},
     },
     {
         .name = "peer remove",
@@ -300,11 +318,12 @@ const struct command commands[] = {
             "\n"
             "A GLOB without a slash matches a name at any depth; with one, a path from the\n"
             "store's root. A final slash means directories only, and ** crosses directories.\n"
-            "What matches a directory matches all beneath it. A FILE has one GLOB a line.",
+            "What matches a directory matches all beneath it. A FILE has one GLOB a line.\n"
+            "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
-        .options = {&prefix, &include, &exclude, &workers, &deletes, &only},
+        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit},
     },
     {
         .name = "task list",
@@ -315,10 +334,11 @@ const struct command commands[] = {
         .name = "task set",
         .summary = "Change a task's targets, filters or options",
         .details =
-            "The targets or patterns given replace that whole list. The rest stays as it is.",
+            "The targets or patterns given replace that whole list. The rest stays as it is.\n"
+            "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&target, &prefix, &no_prefix, &include, &no_include, &exclude, &no_exclude,
-                    &workers, &deletes, &no_deletes, &only},
+                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit},
     },
     {
         .name = "task remove",

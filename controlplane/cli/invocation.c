@@ -1,5 +1,6 @@
 #include "controlplane/base/control.h"
 #include "controlplane/base/moment.h"
+#include "controlplane/base/schedule.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/units.h"
 #include "controlplane/cli/command.h"
@@ -116,6 +117,16 @@ static bool set_timeout(struct invocation *invocation, const char *text, GError 
     return true;
 }
 
+static bool add_to_limit(json_t *parameters, const char *name, const char *text, GError **error)
+{
+    const char *before = json_string_value(json_object_get(parameters, name));
+    g_autofree char *joined = before ? g_strconcat(before, ", ", text, NULL) : g_strdup(text);
+    struct schedule schedule;
+
+    return schedule_parse(text, &schedule, error) && schedule_parse(joined, &schedule, error) &&
+           json_object_set_new(parameters, name, escaped(joined)) == 0;
+}
+
 /* Of a parameter that is no list. An error is one of usage, and does not name the option. */
 static json_t *single_value(const struct argument *argument, const char *text, GError **error)
 {
@@ -154,6 +165,8 @@ static bool take_value(struct invocation *invocation, const struct argument *arg
     case VALUE_LIST:
     case VALUE_PATTERNS:
         return json_array_append_new(list_parameter(parameters, name), escaped(text)) == 0;
+    case VALUE_LIMIT:
+        return add_to_limit(parameters, name, text, error);
     case VALUE_TIMEOUT:
         return set_timeout(invocation, text, error);
     default:
@@ -198,7 +211,8 @@ static bool check_no_clash(const struct parser *parser, const struct command_opt
         if (options[i] != option)
             return fail(error, EXIT_USAGE, "--%s and --%s contradict each other; give one",
                         options[i]->name, option->name);
-        if (type != VALUE_LIST && type != VALUE_PATTERNS && type != VALUE_CONSTANT)
+        if (type != VALUE_LIST && type != VALUE_PATTERNS && type != VALUE_LIMIT &&
+            type != VALUE_CONSTANT)
             return fail(error, EXIT_USAGE, "--%s is given twice; give it once", option->name);
     }
     return true;

@@ -29,6 +29,13 @@ static char *join(const json_t *object, const char *name, size_t limit)
     return g_string_free(joined, FALSE);
 }
 
+static void note_choice(struct table *table, const json_t *entry, const char *name,
+                        const char *usual)
+{
+    if (strcmp(text_of(entry, name), usual) != 0)
+        table_note(table, "%s: %s", name, text_of(entry, name));
+}
+
 void print_peers(const json_t *peers)
 {
     struct table *table = table_new("PEER\tADDRESS\tKEY");
@@ -38,15 +45,9 @@ void print_peers(const json_t *peers)
         const char *address = text_of(peer, "address");
         table_row(table, "%s\t%s\t%s", text_of(peer, "name"), *address ? address : "-",
                   text_of(peer, "key"));
+        note_choice(table, peer, "limit", "");
     }
     table_print(table);
-}
-
-static void note_choice(struct table *table, const json_t *entry, const char *name,
-                        const char *usual)
-{
-    if (strcmp(text_of(entry, name), usual) != 0)
-        table_note(table, "%s: %s", name, text_of(entry, name));
 }
 
 static void note_seconds(struct table *table, const json_t *store, const char *name,
@@ -108,6 +109,7 @@ void print_tasks(const json_t *tasks)
         note_patterns(table, task, "exclude");
         if (number_of(task, "workers") > 0)
             table_note(table, "workers: %.0f", number_of(task, "workers"));
+        note_choice(table, task, "limit", "");
         note_choice(table, task, "only", "all");
         if (flag_of(task, "deletes"))
             table_note(table, "deletes");

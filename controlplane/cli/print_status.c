@@ -49,16 +49,27 @@ static void note_losses(struct table *table, const json_t *object)
                    count_of(number_of(object, "conflicts"), "conflict").text);
 }
 
+static void note_limit(struct table *table, const json_t *object)
+{
+    double bits = number_of(object, "limit_bits_per_second");
+
+    if (bits > 0)
+        table_note(table, "limit now: %s", units_rate(bits).text);
+}
+
 static void add_peer(struct table *table, const json_t *peer)
 {
-    g_autofree char *round_trip = strcmp(text_of(peer, "state"), "up") == 0
-                                      ? g_strdup_printf("%.1f ms", number_of(peer, "rtt_ms"))
-                                      : g_strdup("-");
+    bool is_up = strcmp(text_of(peer, "state"), "up") == 0;
+    g_autofree char *round_trip =
+        is_up ? g_strdup_printf("%.1f ms", number_of(peer, "rtt_ms")) : g_strdup("-");
+    g_autofree char *packet_size =
+        is_up ? g_strdup_printf("%.0f", number_of(peer, "packet_size")) : g_strdup("-");
 
-    table_row(table, "%s\t%s\t%s\t%.2f%%\t%s\t%s", text_of(peer, "name"), text_of(peer, "state"),
-              round_trip, 100 * number_of(peer, "loss"), size_of(peer, "sent_bytes").text,
-              size_of(peer, "received_bytes").text);
+    table_row(table, "%s\t%s\t%s\t%.2f%%\t%s\t%s\t%s", text_of(peer, "name"),
+              text_of(peer, "state"), round_trip, 100 * number_of(peer, "loss"), packet_size,
+              size_of(peer, "sent_bytes").text, size_of(peer, "received_bytes").text);
     note_reason(table, peer);
+    note_limit(table, peer);
 }
 
 static void note_feed(struct table *table, const json_t *store)
@@ -131,12 +142,16 @@ static void add_task(struct table *table, const json_t *task)
     const json_t *target;
 
     for (size_t i = 0; (target = element_of(task, "targets", i)); i++) {
-        table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s", text_of(task, "name"),
+        const char *limited_by = text_of(target, "limited_by");
+
+        table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(task, "name"),
                   text_of(task, "source"), text_of(target, "target"), text_of(target, "state"),
                   count_of(number_of(target, "pending_keys"), "key").text,
                   size_of(target, "pending_bytes").text,
-                  units_time(number_of(target, "lag_seconds")).text);
+                  units_time(number_of(target, "lag_seconds")).text,
+                  *limited_by ? limited_by : "-");
         note_reason(table, target);
+        note_limit(table, task);
         if (*text_of(target, "beyond"))
             table_note(table, "lagging beyond it: %s", text_of(target, "beyond"));
         note_holds(table, task, target);
@@ -168,7 +183,8 @@ void print_status(const json_t *status)
            text_of(status, "nic"));
     if (*refused)
         printf("  refused from the network: %s\n", refused);
-    print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tSENT\tRECEIVED", add_peer);
+    print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tPACKET\tSENT\tRECEIVED", add_peer);
     print_section(status, "stores", "STORE\tROLE\tSTATE\tFEED\tHOLDS\tFREE\tLOCATION", add_store);
-    print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG", add_task);
+    print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG\tLIMITED BY",
+                  add_task);
 }

@@ -37,6 +37,7 @@ struct peer_config {
     char *name;
     char *key;     /* as `spate id` prints it */
     char *address; /* HOST:PORT or [IPv6]:PORT; NULL if the peer dials us */
+    char *limit;   /* as schedule_parse() reads it, or NULL */
 };
 
 struct store_config {
@@ -67,6 +68,7 @@ struct task_config {
     char *prefix;  /* never NULL, nor are the lists */
     GStrv include;
     GStrv exclude;
+    char *limit;      /* as a peer's */
     unsigned workers; /* 0: the default */
     enum task_scope only;
     bool deletes;

@@ -68,6 +68,7 @@ static const struct entry_field peer_fields[] = {
     {"key", offsetof(struct peer_config, key), FIELD_TEXT, EVERYWHERE, WHEN_NEW},
     {"address", offsetof(struct peer_config, address), FIELD_TEXT_OR_NULL, EVERYWHERE,
      ENTRY_STORED},
+    {"limit", offsetof(struct peer_config, limit), FIELD_TEXT_OR_NULL, EVERYWHERE, NOWHERE},
     {0},
 };
 
@@ -100,6 +101,7 @@ static const struct entry_field task_fields[] = {
     {"include", offsetof(struct task_config, include), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"exclude", offsetof(struct task_config, exclude), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"workers", offsetof(struct task_config, workers), FIELD_COUNT, EVERYWHERE, ENTRY_STORED},
+    {"limit", offsetof(struct task_config, limit), FIELD_TEXT_OR_NULL, EVERYWHERE, NOWHERE},
     {"only", offsetof(struct task_config, only), FIELD_SCOPE, EVERYWHERE, NOWHERE},
     {"deletes", offsetof(struct task_config, deletes), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"paused", offsetof(struct task_config, paused), FIELD_FLAG, ENTRY_SHOWN | ENTRY_STORED,

@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/path.h"
+#include "controlplane/base/schedule.h"
 #include "controlplane/base/units.h"
 #include "controlplane/config/address.h"
 #include "controlplane/config/pattern.h"
@@ -46,6 +47,13 @@ static const char *first_repeated(GStrv texts)
     return NULL;
 }
 
+static bool check_limit(const char *limit, GError **error)
+{
+    struct schedule schedule;
+
+    return schedule_parse(limit, &schedule, error);
+}
+
 static bool check_peer(const struct peer_config *peer, const struct config *config,
                        const char *own_key, GError **error)
 {
@@ -70,7 +78,7 @@ static bool check_peer(const struct peer_config *peer, const struct config *conf
     }
 
     g_autofree char *address = peer->address ? config_peer_address(peer->address, error) : NULL;
-    return address || !peer->address;
+    return (address || !peer->address) && check_limit(peer->limit, error);
 }
 
 static bool check_location(const char *location, GError **error)
@@ -264,7 +272,7 @@ static bool check_task(const struct task_config *task, const struct config *conf
                          task->prefix);
     return config_require(&store_entries, config, task->source, error) &&
            check_targets(task, config, error) && check_patterns(task->include, "include", error) &&
-           check_patterns(task->exclude, "exclude", error);
+           check_patterns(task->exclude, "exclude", error) && check_limit(task->limit, error);
 }
 
 static bool check_names(const struct entry_kind *kind, const struct config *config, GError **error)

@@ -32,6 +32,7 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
     engine->catalog_path = g_build_filename(home, "catalog", NULL);
     engine->memory = memory;
     engine->config = config_new("");
+    engine->limits = limits_new(base);
     engine->posts = g_ptr_array_new();
     engine->link_reasons = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     engine->waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, waits_free_one);
@@ -72,6 +73,7 @@ void engine_free(struct engine *engine)
     g_hash_table_unref(engine->waits);
     g_hash_table_unref(engine->link_reasons);
     g_ptr_array_unref(engine->posts);
+    limits_free(engine->limits);
     config_free(engine->config);
     g_free(engine->catalog_failure);
     g_free(engine->catalog_path);

@@ -243,6 +243,7 @@ void engine_apply(struct engine *engine, const struct config *config)
 {
     config_free(engine->config);
     engine->config = config_copy(config);
+    limits_apply(engine->limits, engine->dataplane, config);
     posts_reconcile(engine);
 
     /* So that a store whose options changed is running again for the next command, as a rule. */

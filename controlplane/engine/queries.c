@@ -41,6 +41,7 @@ void engine_status(struct engine *engine, json_t *status)
     json_decref(targets_by_task);
     json_object_set_new(status, "stores", stores);
     json_object_set_new(status, "tasks", tasks);
+    limits_status(engine->limits, status);
 }
 
 bool engine_rescan(struct engine *engine, const char *store, GError **error)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/engine.h"
+#include "controlplane/engine/limits.h"
 #include "controlplane/steward/steward.h"
 
 /* A steward, and what it was started with. */
@@ -22,6 +23,7 @@ struct engine {
     struct event *reopener;
     struct dataplane *dataplane;
     struct config *config;
+    struct limits *limits;
     GPtrArray *posts;
     GHashTable *link_reasons;
     GHashTable *waits;  /* by number */

@@ -8,6 +8,7 @@
 #include "controlplane/replica/patrol.h"
 #include "controlplane/steward/fields.h"
 #include "controlplane/task/cascade.h"
+#include "controlplane/task/hindrance.h"
 #include "controlplane/task/trouble.h"
 
 enum {
@@ -67,6 +68,7 @@ json_t *status_of_idle_target(const char *name, const char *reason)
         "parked", 0, "parked_keys", "superseded", 0, "superseded_keys", "conflicts", 0, "dropped");
 
     field_number(status, "held_deletes", 0);
+    field_text(status, "limited_by", NULL);
     field_text(status, "beyond", NULL);
     field_number(status, "offers", 0);
     field_number(status, "queries", 0);
@@ -143,6 +145,8 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
         set_state(status, "blocked", reason);
     } else if (!is_behind && !is_looking && target_is_open(target)) {
         set_state(status, "in-sync", NULL);
+    } else {
+        field_text(status, "limited_by", target_hindrance(target));
     }
 }
 

@@ -85,6 +85,7 @@ static void open_exchange(void *context)
     exchange_open(&lane->exchange, target->peer,
                   &(struct greeting){lane->subtask.route, target->task->worker_count, is_live,
                                      target->task->deletes, target->store, PURPOSE_OFFERS});
+    stream_join_task(lane->exchange.stream, target->task->id);
 }
 
 void lane_open_soon(struct lane *lane)
@@ -134,7 +135,8 @@ static void withdraw(struct flight *flight)
 {
     flight_set_stage(flight, FLIGHT_WITHDRAWN);
     exchange_note(&flight->lane->exchange,
-                  &(struct note){.kind = NOTE_WITHDRAW, .number = flight->record.number});
+                  &(struct note){NOTE_WITHDRAW, flight->record.number,
+                                 .is_outdated = flight_is_outdated(flight)});
 }
 
 void lane_fail_flight(struct flight *flight, int error)
@@ -196,7 +198,7 @@ static bool receive_request(struct flight *flight, const struct note *note)
         flight->hashing = hashing_start(flight->lane->steward, flight->key, &flight->record.item,
                                         send_digest, flight);
     } else if (note->kind == NOTE_WANT_CONTENT) {
-        flight_set_stage(flight, FLIGHT_PULLED);
+        return flight_pull(flight, &note->held);
     } else {
         return false;
     }

@@ -38,13 +38,13 @@ def test_peers(lab, site):
     tokyo, lima = lab.site("tokyo"), lab.site("lima")
     assert site.spate("peer", "add", "tokyo", f" {tokyo.key()}\r\n").stdout == ""
     assert result_of(site, "peer", "list") == [
-        {"name": "tokyo", "key": tokyo.key(), "address": None}]
+        {"name": "tokyo", "key": tokyo.key(), "address": None, "limit": None}]
 
     site.spate("peer", "set", "tokyo", "--address", tokyo.address())
     assert site.spate("peer", "list").stdout.splitlines()[1].split() == [
         "tokyo", tokyo.address(), tokyo.key()]
     assert result_of(site, "peer", "set", "tokyo", "--key", lima.key(), "--no-address") == {
-        "name": "tokyo", "key": lima.key(), "address": None}
+        "name": "tokyo", "key": lima.key(), "address": None, "limit": None}
 
     assert_refused(site, ["peer", "add", "lima", lima.key()], "same key")
     assert_refused(site, ["peer", "add", "x", site.key()], "own key")
@@ -206,7 +206,7 @@ def test_of_clashing_stores_added_at_once_one_wins(lab, site, names, locations):
 def test_tasks(stocked):
     task = {"name": "dr", "source": "src", "targets": ["one", "two"], "prefix": "a/b",
             "include": ["*.c", "\\\\*\\xff"], "exclude": ["-old/"], "workers": 3,
-            "only": "all", "deletes": False, "paused": False}
+            "limit": None, "only": "all", "deletes": False, "paused": False}
     assert result_of(stocked, "task", "add", "dr", "src", "one", "--prefix", "./a//b/", "two",
                      "--include", "*.c", "--include", b"\\*\xff", "--exclude", "-old/",
                      "--workers", "3") == task

@@ -179,7 +179,7 @@ int main(int argc, char **argv)
                   NULL);
     g_autoptr(GPtrArray) trusted = g_ptr_array_new();
 
-    g_ptr_array_add(trusted, &(struct peer_config){"peer", argv[3], argv[4]});
+    g_ptr_array_add(trusted, &(struct peer_config){"peer", argv[3], .address = argv[4]});
     peers_apply(peers, &(struct config){.site = "rogue", .peers = trusted});
     event_base_dispatch(base);
     misbehave(&rogue, argv[5]);

@@ -1,8 +1,10 @@
 """File systems that a test can fill, unmount, roll back or cut the power to."""
 
+import contextlib
 import ctypes
 import fcntl
 import os
+import signal
 import struct
 import subprocess
 
@@ -50,6 +52,15 @@ class Fuse(Mount):
     def mount(self):
         until(lambda: os.path.ismount(self.path) or self._server.poll() is not None, "bindfs")
         assert self._server.poll() is None, "bindfs failed"
+
+    @contextlib.contextmanager
+    def hanging(self):
+        """Whatever touches the view meanwhile waits."""
+        self._server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._server.send_signal(signal.SIGCONT)
 
     def close(self):
         try:

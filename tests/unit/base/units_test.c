@@ -39,6 +39,37 @@ static void reads_sizes(void **state)
                                                       {0}});
 }
 
+static void reads_rates(void **state)
+{
+    static const char *const refused[] = {
+        "",      "200",   "200M",  "50mb/s",     "50Mb",      "Mbit",    "-1Mbit",  "1e3kbit",
+        "5Xbit", "5MB/h", "5MBPS", "1Mbit2Mbit", "99999Tbit", "1Mbit\n", "\377bit",
+    };
+    uint64_t rate;
+
+    (void)state;
+    assert_reads(units_parse_rate, (struct reading[]){{"200Mbit", 25000000},
+                                                      {"200mbit", 25000000},
+                                                      {"200 MBit/s ", 25000000},
+                                                      {"200Mbps", 25000000},
+                                                      {"200mbps", 25000000},
+                                                      {"200Mb/s", 25000000},
+                                                      {"1.5Gbit", 187500000},
+                                                      {"800000bit", 100000},
+                                                      {"8Mibit", 1 << 20},
+                                                      {"50MB/s", 50000000},
+                                                      {"50MBps", 50000000},
+                                                      {"50kB", 50000},
+                                                      {"2 mbytes/sec", 2000000},
+                                                      {"4MiB/s", 4 << 20},
+                                                      {0}});
+    for (size_t i = 0; i < G_N_ELEMENTS(refused); i++)
+        if (units_parse_rate(refused[i], &rate, NULL))
+            fail_msg("took \"%s\"", refused[i]);
+    assert_string_equal(units_rate(1e5).text, "100 kbit/s");
+    assert_string_equal(units_rate(2.5e9).text, "2.5 Gbit/s");
+}
+
 static void reads_times(void **state)
 {
     (void)state;
@@ -95,9 +126,8 @@ static void writes_for_people(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reads_sizes),
-        cmocka_unit_test(reads_times),
-        cmocka_unit_test(refuses_the_rest),
+        cmocka_unit_test(reads_sizes),       cmocka_unit_test(reads_rates),
+        cmocka_unit_test(reads_times),       cmocka_unit_test(refuses_the_rest),
         cmocka_unit_test(writes_for_people),
     };
 
