@@ -1,10 +1,15 @@
 #include "dataplane/peer_link.h"
 
+#include "dataplane/clock.h"
 #include "dataplane/memory.h"
+#include "nic/address.h"
 
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/param.h>
+
+enum {
+    ROUTE_LOOK_INTERVAL = CLOCK_SECOND
+};
 
 struct link *link_to_peer(const struct core *core, const char *peer)
 {
@@ -31,7 +36,7 @@ static enum link_turn send_burst(struct link *link)
         return LINK_RESTS;
 
     uint8_t *buffers[PORT_BURST_MAX];
-    unsigned count = port_reserve(core->port, &link->address, burst.size,
+    unsigned count = port_reserve(core->port, burst.destination, burst.size,
                                   MIN(burst.count, (unsigned)PORT_BURST_MAX), buffers);
     if (count == 0)
         return LINK_WAITS_FOR_PORT;
@@ -62,24 +67,38 @@ static void link_free(struct link *link, const char *reason)
 
 static struct sockaddr_storage data_address(const struct link_setup *setup)
 {
-    struct sockaddr_storage address = setup->address;
-    if (address.ss_family == AF_INET6)
-        ((struct sockaddr_in6 *)&address)->sin6_port = htons(setup->theirs.udp_port);
-    else
-        ((struct sockaddr_in *)&address)->sin_port = htons(setup->theirs.udp_port);
+    struct sockaddr_storage address;
+    struct in6_addr host = address_host(&setup->address);
+    address_make(&address, &host, htons(setup->theirs.udp_port), address_scope(&setup->address));
     return address;
 }
 
-static struct connection *connect_to(const struct link *link, const struct link_setup *setup)
+static size_t look_at_route(struct link *link, const struct sockaddr_storage *address)
+{
+    link->next_route_look = link->core->now + ROUTE_LOOK_INTERVAL;
+    size_t limit = port_datagram_limit(link->core->port, address);
+    return MIN(limit, link->their_datagram_limit);
+}
+
+/* A limit that has fallen is left for the transport to find: one forged ICMP message lowers it. */
+static void follow_route(struct link *link)
+{
+    if (link->core->now >= link->next_route_look)
+        connection_raise_datagram_limit(link->connection,
+                                        look_at_route(link, connection_address(link->connection)));
+}
+
+static struct connection *connect_to(struct link *link, const struct link_setup *setup)
 {
     struct core *core = link->core;
-    size_t their_limit = MAX(setup->theirs.largest_datagram, (uint32_t)WIRE_DATAGRAM_MIN);
+    struct sockaddr_storage address = data_address(setup);
     struct connection_settings settings = {
         .local_id = link->id,
         .remote_id = (uint32_t)setup->theirs.connection_id,
+        .address = address,
         .send_secret = setup->send_secret,
         .receive_secret = setup->receive_secret,
-        .datagram_limit = MIN(port_datagram_limit(core->port, &link->address), their_limit),
+        .datagram_limit = look_at_route(link, &address),
         .peer_receive_capacity = setup->theirs.receive_buffer,
         .receive_pool = core->shared->receive_pool,
         .budgets = &core->budgets,
@@ -100,7 +119,7 @@ void link_start(struct core *core, const char *peer, const struct link_setup *se
     link->core = core;
     link->peer = memory_checked(strdup(peer));
     link->id = (uint32_t)setup->ours.connection_id;
-    link->address = data_address(setup);
+    link->their_datagram_limit = MAX(setup->theirs.largest_datagram, (uint32_t)WIRE_DATAGRAM_MIN);
     link->page = ledger_page(core->shared->ledger, peer);
     link->connection = connect_to(link, setup);
     TAILQ_INSERT_TAIL(&core->links, link, in_core);
@@ -217,7 +236,18 @@ static bool pass_on_events(struct link *link)
 
 void link_receive(struct link *link, const struct port_datagram *datagram)
 {
-    connection_receive(link->connection, link->core->now, datagram->data, datagram->length);
+    struct connection *connection = link->connection;
+    uint64_t now = link->core->now;
+    bool elsewhere = !address_equal(datagram->source, connection_address(connection));
+    size_t authentic = elsewhere
+                           ? connection_receive_from(connection, now, datagram->source,
+                                                     datagram->data, datagram->length)
+                           : connection_receive(connection, now, datagram->data, datagram->length);
+    /* Once for each burst is enough, and the time stands still within one. */
+    if (authentic > 0 && (elsewhere || link->vouched_at != now)) {
+        port_vouch(link->core->port, datagram);
+        link->vouched_at = now;
+    }
     link->deadline = 0;
 }
 
@@ -225,6 +255,7 @@ enum link_turn link_take_turn(struct link *link)
 {
     if (!pass_on_events(link))
         return LINK_IS_GONE;
+    follow_route(link);
     enum link_turn turn = send_burst(link);
     link->deadline = turn == LINK_RESTS ? connection_deadline(link->connection) : 0;
     /* Planning runs the timers, which raise events too. */

@@ -9,7 +9,9 @@ struct link {
     struct core *core;
     char *peer;
     uint32_t id;
-    struct sockaddr_storage address;
+    size_t their_datagram_limit;
+    uint64_t next_route_look;
+    uint64_t vouched_at;
     struct connection *connection;
     struct ledger_page *page;
     struct stream_list streams;

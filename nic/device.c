@@ -187,15 +187,14 @@ void device_fetch(struct device *device, unsigned queue, unsigned wanted)
                              wanted - device->fetched_count);
 }
 
-unsigned device_lend(struct device *device, struct port_datagram *datagrams, unsigned capacity,
-                     struct address_memory *locals)
+unsigned device_lend(struct device *device, struct port_datagram *datagrams, unsigned capacity)
 {
     device->lent_count = MIN(capacity, device->fetched_count);
     memcpy(device->lent, device->fetched, device->lent_count * sizeof(struct rte_mbuf *));
     remove_first(device->fetched, &device->fetched_count, device->lent_count);
 
     struct frame_path last = {0};
-    struct sockaddr_storage *source = NULL;
+    unsigned run = 0; /* the first of the datagrams in a row that came by `last` */
     unsigned count = 0;
     for (unsigned i = 0; i < device->lent_count; i++) {
         uint8_t *frame = rte_pktmbuf_mtod(device->lent[i], uint8_t *);
@@ -205,15 +204,14 @@ unsigned device_lend(struct device *device, struct port_datagram *datagrams, uns
             device->counters->drops[PORT_DROP_MALFORMED]++;
             continue;
         }
-        if (!source || memcmp(&path, &last, sizeof path) != 0) {
+        if (count == 0 || memcmp(&path, &last, sizeof path) != 0) {
             last = path;
-            source = &device->sources[count];
-            address_make(source, &path.source, path.source_port, device->scope);
-            if (locals)
-                address_remember(locals, source, &path.destination);
+            run = count;
+            address_make(&device->sources[run], &path.source, path.source_port, device->scope);
+            device->locals[run] = path.destination;
         }
-        datagrams[count++] =
-            (struct port_datagram){frame + frame_headers_size(&path), length, source};
+        datagrams[count++] = (struct port_datagram){frame + frame_headers_size(&path), length,
+                                                    &device->sources[run], &device->locals[run]};
     }
     device->counters->bypass_received += count;
     return count;

@@ -51,6 +51,7 @@ struct device {
     /* The frames that the caller of port_receive has. */
     struct rte_mbuf *lent[PORT_BURST_MAX];
     struct sockaddr_storage sources[PORT_BURST_MAX];
+    struct in6_addr locals[PORT_BURST_MAX];
     unsigned lent_count;
 
     /* Frames taken from the driver and not yet lent. */
@@ -79,6 +80,5 @@ void device_drop_unsent(struct device *device, enum port_drop reason);
 void device_release(struct device *device);
 /* Takes frames from one of the driver's queues, until `wanted` are fetched. */
 void device_fetch(struct device *device, unsigned queue, unsigned wanted);
-/* Lends fetched frames as datagrams, once after each release. `locals` may be NULL. */
-unsigned device_lend(struct device *device, struct port_datagram *datagrams, unsigned capacity,
-                     struct address_memory *locals);
+/* Lends fetched frames as datagrams, once after each release. */
+unsigned device_lend(struct device *device, struct port_datagram *datagrams, unsigned capacity);

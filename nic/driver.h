@@ -46,6 +46,7 @@ struct port_driver {
     void (*commit)(struct port *port, unsigned count, size_t last_length);
     void (*flush)(struct port *port);
     unsigned (*receive)(struct port *port, struct port_datagram *datagrams, unsigned capacity);
+    void (*vouch)(struct port *port, const struct port_datagram *datagram); /* optional */
     void (*before_sleep)(struct port *port, struct port_sleep *sleep);
     void (*after_sleep)(struct port *port, const struct port_sleep *sleep); /* optional */
     size_t (*datagram_limit)(struct port *port, const struct sockaddr_storage *destination);

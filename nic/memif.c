@@ -157,7 +157,7 @@ static unsigned memif_receive(struct port *port, struct port_datagram *datagrams
         serve_control(memif);
     device_release(&memif->device);
     fetch(memif);
-    return device_lend(&memif->device, datagrams, capacity, NULL);
+    return device_lend(&memif->device, datagrams, capacity);
 }
 
 static void memif_before_sleep(struct port *port, struct port_sleep *sleep)

@@ -115,6 +115,12 @@ unsigned port_receive(struct port *port, struct port_datagram *datagrams, unsign
     return count;
 }
 
+void port_vouch(struct port *port, const struct port_datagram *datagram)
+{
+    if (port->driver->vouch)
+        port->driver->vouch(port, datagram);
+}
+
 void port_sleep_watch(struct port_sleep *sleep, int descriptor, short events)
 {
     assert(sleep->count < PORT_DESCRIPTORS_MAX);

@@ -3,10 +3,11 @@
  * memory. One thread at a time may use a port. Only port_open, port_wait and port_close block.
  *
  * Addresses are AF_INET or AF_INET6. A port never reports an IPv4 address in its IPv6-mapped form,
- * and zeroes what it does not fill. Replies leave from the address that the peer last sent to.
+ * and zeroes what it does not fill.
  */
 #pragma once
 
+#include <netinet/in.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
@@ -45,6 +46,7 @@ struct port_datagram {
     uint8_t *data; /* may be overwritten, to decrypt in place */
     size_t length;
     const struct sockaddr_storage *source;
+    const struct in6_addr *local; /* the host that it was sent to, or zeroes; for port_vouch */
 };
 
 struct port;
@@ -93,6 +95,12 @@ void port_flush(struct port *port);
  * checksums may be unchecked: the caller authenticates what it gets.
  */
 unsigned port_receive(struct port *port, struct port_datagram *datagrams, unsigned capacity);
+
+/*
+ * Says that a datagram is authentic. From then on, replies to its source leave from the address
+ * that it was sent to. Receiving alone changes nothing, since anyone can forge a source.
+ */
+void port_vouch(struct port *port, const struct port_datagram *datagram);
 
 /*
  * Flushes, then sleeps until there may be a datagram, or room after back-pressure, or `wake_fd` is

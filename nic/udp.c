@@ -159,6 +159,7 @@ const struct port_driver udp_driver = {
     .commit = udp_commit,
     .flush = udp_flush,
     .receive = udp_receive,
+    .vouch = udp_vouch,
     .before_sleep = udp_before_sleep,
     .datagram_limit = udp_datagram_limit,
     .overflows = udp_overflows,

@@ -18,6 +18,7 @@ enum {
 /* Datagrams for one peer, end to end. All are `segment` bytes long but the last. */
 struct udp_bundle {
     struct sockaddr_storage peer;
+    struct in6_addr local; /* of received ones, on a wildcard address */
     uint8_t *data;
     size_t length;
     size_t segment;
@@ -57,6 +58,7 @@ unsigned udp_reserve(struct port *port, const struct sockaddr_storage *destinati
 void udp_commit(struct port *port, unsigned count, size_t last_length);
 void udp_flush(struct port *port);
 unsigned udp_receive(struct port *port, struct port_datagram *datagrams, unsigned capacity);
+void udp_vouch(struct port *port, const struct port_datagram *datagram);
 size_t udp_datagram_limit(struct port *port, const struct sockaddr_storage *destination);
 
 static inline bool udp_has_unsent(const struct udp_port *udp)

@@ -21,7 +21,7 @@ struct envelope {
                                          CMSG_SPACE(sizeof(struct in6_pktinfo))];
 };
 
-static void read_controls(struct udp_port *udp, struct msghdr *message, struct udp_bundle *bundle)
+static void read_controls(struct msghdr *message, struct udp_bundle *bundle)
 {
     for (struct cmsghdr *control = CMSG_FIRSTHDR(message); control;
          control = CMSG_NXTHDR(message, control)) {
@@ -31,13 +31,11 @@ static void read_controls(struct udp_port *udp, struct msghdr *message, struct u
             memcpy(&segment, data, sizeof segment);
             bundle->segment = (size_t)segment;
         } else if (control->cmsg_level == SOL_IP && control->cmsg_type == IP_PKTINFO) {
-            struct in6_addr local =
+            bundle->local =
                 host_from_bytes(AF_INET, data + offsetof(struct in_pktinfo, ipi_spec_dst));
-            address_remember(&udp->locals, &bundle->peer, &local);
         } else if (control->cmsg_level == SOL_IPV6 && control->cmsg_type == IPV6_PKTINFO) {
-            struct in6_addr local =
+            bundle->local =
                 host_from_bytes(AF_INET6, data + offsetof(struct in6_pktinfo, ipi6_addr));
-            address_remember(&udp->locals, &bundle->peer, &local);
         }
     }
 }
@@ -47,9 +45,10 @@ static void accept_bundle(struct udp_port *udp, struct mmsghdr *message)
     struct udp_receiver *receiver = &udp->receiver;
     struct udp_bundle *bundle = &receiver->bundles[receiver->count];
     address_copy_plain(&bundle->peer, message->msg_hdr.msg_name);
+    bundle->local = in6addr_any;
     bundle->data = message->msg_hdr.msg_iov->iov_base;
     bundle->length = bundle->segment = message->msg_len;
-    read_controls(udp, &message->msg_hdr, bundle);
+    read_controls(&message->msg_hdr, bundle);
 
     if (bundle->segment == 0 || bundle->segment > PORT_DATAGRAM_MAX ||
         (message->msg_hdr.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
@@ -95,11 +94,18 @@ unsigned udp_receive(struct port *port, struct port_datagram *datagrams, unsigne
     while (count < capacity && udp_has_unread(udp)) {
         struct udp_bundle *bundle = &udp->receiver.bundles[udp->receiver.first];
         size_t length = MIN(bundle->segment, bundle->length);
-        datagrams[count++] = (struct port_datagram){bundle->data, length, &bundle->peer};
+        datagrams[count++] =
+            (struct port_datagram){bundle->data, length, &bundle->peer, &bundle->local};
         bundle->data += length;
         bundle->length -= length;
         if (bundle->length == 0)
             udp->receiver.first++;
     }
     return count;
+}
+
+void udp_vouch(struct port *port, const struct port_datagram *datagram)
+{
+    if (!host_is_wildcard(datagram->local))
+        address_remember(&((struct udp_port *)port)->locals, datagram->source, datagram->local);
 }

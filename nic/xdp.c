@@ -143,7 +143,7 @@ static unsigned xdp_receive(struct port *port, struct port_datagram *datagrams, 
         if (ready.descriptors[queue].revents & POLLIN)
             device_fetch(&xdp->device, queue, capacity);
     }
-    unsigned count = device_lend(&xdp->device, datagrams, capacity, &xdp->udp.locals);
+    unsigned count = device_lend(&xdp->device, datagrams, capacity);
     return count == 0 && kernel_ready ? udp_receive(port, datagrams, capacity) : count;
 }
 
@@ -182,6 +182,7 @@ const struct port_driver xdp_driver = {
     .commit = xdp_commit,
     .flush = xdp_flush,
     .receive = xdp_receive,
+    .vouch = udp_vouch,
     .before_sleep = xdp_before_sleep,
     .datagram_limit = udp_datagram_limit,
     .overflows = xdp_overflows,

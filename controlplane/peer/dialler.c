@@ -3,6 +3,7 @@
 #include "controlplane/peer/endpoint.h"
 #include "controlplane/peer/reason.h"
 #include "controlplane/peer/resolver.h"
+#include "nic/address.h"
 
 struct dialler {
     struct local_site *site;
@@ -17,6 +18,8 @@ struct dialler {
     struct handshake *handshake;
 
     struct lookup_result found;
+    struct sockaddr_storage passed_over;
+    unsigned first; /* in `found` */
     unsigned tried;
     enum handshake_end furthest;
     char *furthest_reason;
@@ -64,9 +67,9 @@ static void on_ended(void *context, struct handshake *handshake, enum handshake_
 static void try_next_address(struct dialler *dialler)
 {
     const struct handshake_events events = {{is_pinned, dialler}, on_greeted, on_ended, dialler};
+    unsigned index = (dialler->first + dialler->tried++) % dialler->found.count;
 
-    dialler->handshake =
-        handshake_dial(dialler->site, &dialler->found.addresses[dialler->tried++], &events);
+    dialler->handshake = handshake_dial(dialler->site, &dialler->found.addresses[index], &events);
 }
 
 static void on_looked_up(void *context, const struct lookup_result *result)
@@ -81,7 +84,10 @@ static void on_looked_up(void *context, const struct lookup_result *result)
         return;
     }
     dialler->found = *result;
-    dialler->tried = 0;
+    dialler->first = dialler->tried = 0;
+    for (unsigned i = 0; i < result->count; i++)
+        if (address_equal(&result->addresses[i], &dialler->passed_over))
+            dialler->first = i + 1;
     try_next_address(dialler);
 }
 
@@ -138,6 +144,11 @@ void dialler_resume(struct dialler *dialler, bool afresh)
     /* Spread out, so that sites which lost a peer together do not return in step. */
     start_timer(dialler->pause, g_random_int_range(pause_ms * 3 / 4, pause_ms + 1));
     dialler->pause_ms = MIN(pause_ms * 3 / 2, DIALLER_PAUSE_MAX_MS);
+}
+
+void dialler_pass_over(struct dialler *dialler, const struct sockaddr_storage *address)
+{
+    dialler->passed_over = *address;
 }
 
 bool dialler_awaits_answer(const struct dialler *dialler)

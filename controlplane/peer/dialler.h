@@ -29,5 +29,8 @@ void dialler_stop(struct dialler *dialler);
 /* Starts again after a pause, which is the shortest if `afresh`, or else goes on growing. */
 void dialler_resume(struct dialler *dialler, bool afresh);
 
+/* No datagrams passed at this address, so further attempts begin with the one that follows it. */
+void dialler_pass_over(struct dialler *dialler, const struct sockaddr_storage *address);
+
 /* Whether a hello has been sent and not yet answered. */
 bool dialler_awaits_answer(const struct dialler *dialler);

@@ -33,7 +33,7 @@ struct handshake {
     enum stage stage;
     int socket;
     struct bufferevent *tls; /* once there, it owns the socket */
-    struct event *watch;     /* on the bare socket, before and after TLS */
+    struct event *watch;     /* on the bare socket, whenever TLS does not read it */
     struct event *timer;
     struct tls_pin pin;
     bool key_refused;
@@ -334,6 +334,23 @@ static bool connect_dataplane(struct handshake *handshake, const char *peer)
     return result == 0;
 }
 
+/* TLS would not tell a connection that broke from one that the other end closed. */
+static void on_linked_input(evutil_socket_t socket, short what, void *argument)
+{
+    struct handshake *handshake = argument;
+    char byte;
+
+    (void)what;
+    if (recv(socket, &byte, sizeof(byte), MSG_PEEK) >= 0) {
+        bufferevent_enable(handshake->tls, EV_READ);
+    } else if (errno == EAGAIN) {
+        event_add(handshake->watch, NULL);
+    } else {
+        handshake->facts.severed = true;
+        finish(handshake, HANDSHAKE_CLOSED);
+    }
+}
+
 bool handshake_start_link(struct handshake *handshake, const char *peer,
                           const struct handshake_events *events)
 {
@@ -348,6 +365,8 @@ bool handshake_start_link(struct handshake *handshake, const char *peer,
     handshake->stage = STAGE_LINKED;
     handshake->events = *events;
     evtimer_del(handshake->timer);
+    bufferevent_disable(handshake->tls, EV_READ);
+    watch_socket(handshake, EV_READ, on_linked_input);
     return true;
 }
 

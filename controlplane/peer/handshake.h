@@ -37,6 +37,7 @@ struct handshake_facts {
     struct hello ours;     /* version 0 until sent */
     struct hello theirs;
     int connect_error; /* the errno of HANDSHAKE_UNREACHABLE */
+    bool severed;      /* after the link started, TCP was reset or timed out, and was not closed */
 };
 
 /* Sends its hello as soon as TLS allows. */

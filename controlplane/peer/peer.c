@@ -3,6 +3,7 @@
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/peer/dialler.h"
+#include "controlplane/peer/endpoint.h"
 #include "controlplane/peer/reason.h"
 
 #define WAITING "it has no address here, and has not dialled this site"
@@ -63,6 +64,8 @@ static void lose_link(struct peer *peer, const char *reason)
     bool lasted =
         g_get_monotonic_time() - peer->linked_at >= DIALLER_PAUSE_MAX_MS * G_TIME_SPAN_MILLISECOND;
 
+    if (udp_is_blamed && handshake_facts(peer->link)->dialled)
+        dialler_pass_over(peer->dialler, &handshake_facts(peer->link)->address);
     cut_link(peer, reason);
     if (peer->dialler)
         dialler_resume(peer->dialler, lasted);
@@ -74,8 +77,7 @@ static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
 {
     struct peer *peer = argument;
     struct sockaddr_storage theirs = handshake_data_address(peer->link);
-    g_autofree char *reason =
-        reason_for_no_udp(&theirs, handshake_facts(peer->link)->ours.offer.udp_port);
+    g_autofree char *reason = reason_for_no_udp(handshake_facts(peer->link), &theirs);
 
     (void)unused, (void)what;
     report(peer, reason);
@@ -83,9 +85,12 @@ static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
 
 static void on_link_closed(void *context, struct handshake *handshake, enum handshake_end end)
 {
+    struct peer *peer = context;
     g_autofree char *reason = reason_for_handshake(handshake_facts(handshake), end);
 
-    lose_link(context, reason);
+    /* A NAT that forgets its mappings breaks TCP for good, while the datagrams find their way. */
+    if (!peer->confirmed || !handshake_facts(handshake)->severed)
+        lose_link(peer, reason);
 }
 
 static bool start_link(struct peer *peer, struct handshake *handshake)
@@ -241,11 +246,15 @@ json_t *peer_status(const struct peer *peer)
 {
     struct link_statistics link =
         dataplane_link_statistics(peer->site->options.dataplane, peer->name);
+    g_autofree char *udp_address = peer->confirmed && link.address.ss_family != AF_UNSPEC
+                                       ? endpoint_text(&link.address)
+                                       : NULL;
 
-    return json_pack("{ss ss ss? ss? ss sf sf sI sI sI}", "name", peer->name, "state",
+    return json_pack("{ss ss ss? ss? ss ss? sI sf sf sI sI sI}", "name", peer->name, "state",
                      peer->reason ? "down" : "up", "reason", peer->reason, "address", peer->address,
-                     "key", peer->word, "rtt_ms", (double)link.rtt_microseconds / 1000, "loss",
-                     link.loss, "packet_size", (json_int_t)link.packet_size, "sent_bytes",
+                     "key", peer->word, "udp_address", udp_address, "moves", (json_int_t)link.moves,
+                     "rtt_ms", (double)link.rtt_microseconds / 1000, "loss", link.loss,
+                     "packet_size", (json_int_t)link.packet_size, "sent_bytes",
                      (json_int_t)link.sent_bytes, "received_bytes",
                      (json_int_t)link.received_bytes);
 }

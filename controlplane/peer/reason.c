@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <netdb.h>
 
+#define NO_UDP "TCP connects but UDP does not; let UDP "
 #define COMPARE_KEYS "compare `spate id` there with `spate peer list` here"
 #define GIVE_OUR_KEY \
     "give it what `spate id` prints here, with `spate peer add` or `peer set --key`"
@@ -92,11 +93,15 @@ char *reason_for_lookup(const char *address, int error)
                            address, gai_strerror(error));
 }
 
-char *reason_for_no_udp(const struct sockaddr_storage *theirs, uint16_t our_port)
+char *reason_for_no_udp(const struct handshake_facts *facts, const struct sockaddr_storage *theirs)
 {
-    g_autofree char *place = endpoint_text(theirs);
+    /* A caller may be behind NAT, so nothing is known of its port. */
+    g_autofree char *place = facts->dialled ? endpoint_text(theirs) : endpoint_host(theirs);
 
-    return g_strdup_printf("TCP connects but UDP does not; let UDP through both ways between %s "
-                           "and port %u here",
-                           place, our_port);
+    if (facts->dialled)
+        return g_strdup_printf(NO_UDP "from here to %s, and its replies, through every firewall",
+                               place);
+    return g_strdup_printf(NO_UDP
+                           "from %s to port %u here, and its replies, through every firewall",
+                           place, facts->ours.offer.udp_port);
 }

@@ -12,4 +12,4 @@ char *reason_for_stranger(const struct handshake_facts *facts, enum handshake_en
 /* `error` is of getaddrinfo(). */
 char *reason_for_lookup(const char *address, int error);
 
-char *reason_for_no_udp(const struct sockaddr_storage *theirs, uint16_t our_port);
+char *reason_for_no_udp(const struct handshake_facts *facts, const struct sockaddr_storage *theirs);

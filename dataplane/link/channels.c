@@ -19,8 +19,7 @@ void channel_queue_join(struct channel_place *place, struct channel_queue *queue
 void channels_init(struct channels *channels)
 {
     TAILQ_INIT(&channels->all);
-    for (unsigned priority = 0; priority < STREAM_PRIORITIES; priority++)
-        TAILQ_INIT(&channels->turns[priority]);
+    channels->turns = turns_new();
     TAILQ_INIT(&channels->news_unsent);
     TAILQ_INIT(&channels->news_in_flight);
     TAILQ_INIT(&channels->events);
@@ -48,7 +47,7 @@ static struct channel *create(struct connection *connection, uint32_t index)
 static void stop_sending(struct channel *channel)
 {
     outflow_clear(&channel->outflow);
-    channel_queue_join(&channel->in_turns, NULL);
+    turns_leave(channel);
     channel_queue_join(&channel->in_news, NULL);
     channel->room_changed = false;
 }
@@ -84,6 +83,7 @@ void channels_clear(struct channels *channels)
             destroy(channels->slots[index].channel);
     }
     chunk_unref(channels->greeting);
+    turns_free(channels->turns);
 }
 
 struct channel *channel_open(struct connection *connection, enum stream_priority priority,

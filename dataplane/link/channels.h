@@ -1,9 +1,10 @@
-/* A connection's channels: their ids and lives, whose turn it is, and what the peer must hear. */
+/* A connection's channels: their ids and lives, and what the peer must hear. */
 #pragma once
 
 #include "dataplane/link/frames.h"
 #include "dataplane/link/inflow.h"
 #include "dataplane/link/outflow.h"
+#include "dataplane/link/turns.h"
 
 #include <sys/queue.h>
 
@@ -34,7 +35,7 @@ struct channel {
 
     size_t released; /* and not yet reported */
     bool room_changed;
-    size_t turn_used;
+    struct channel_turn turn;
     uint64_t news_packet; /* that carries its last frame */
 
     struct channel_place in_all;
@@ -52,8 +53,7 @@ struct channels {
     struct channel_slot slots[WIRE_GENERATION_STEP];
     unsigned count;
     struct channel_queue all;
-    struct channel_queue turns[STREAM_PRIORITIES]; /* those that can send */
-    size_t live_bytes_ahead;                       /* sent while history waited */
+    struct turns *turns;
     struct channel_queue news_unsent;
     struct channel_queue news_in_flight; /* by `news_packet` */
     struct channel_queue events;
@@ -112,11 +112,7 @@ void channels_settle_news(struct channels *channels, uint64_t number, bool ackno
 
 bool channels_next_event(struct connection *connection, struct link_event *event);
 
-/* flow.c: turns, credit and windows of open channels. */
-
-/* Whose turn it is, or NULL if none can send. */
-struct channel *channels_next_turn(const struct channels *channels);
-void channel_took_turn(struct channel *channel, size_t bytes);
+/* flow.c: credit and windows of open channels. */
 
 /* Returns 0, or -EDQUOT. */
 int channel_hear_credit(struct channel *channel, const struct wire_credit *credit);

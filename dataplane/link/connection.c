@@ -34,6 +34,8 @@ struct connection *connection_new(const struct connection_settings *settings, ui
     connection->now = now;
     connection->ping_due = true;
     connection->sweep_at = NEVER;
+    connection->roaming.address = settings->address;
+    connection->roaming.move_at = NEVER;
     congestion_init(&connection->congestion, settings->peer_receive_capacity);
     recovery_init(&connection->recovery, &connection->congestion, settle, connection);
     connection->recovery.acknowledged_at = now;
@@ -82,6 +84,16 @@ void connection_close(struct connection *connection, const char *reason)
     connection_finish(connection, CONNECTION_CLOSED_HERE, reason == NULL ? "" : reason);
 }
 
+const struct sockaddr_storage *connection_address(const struct connection *connection)
+{
+    return &connection->roaming.address;
+}
+
+void connection_raise_datagram_limit(struct connection *connection, size_t limit)
+{
+    path_size_raise_limit(&connection->path, limit);
+}
+
 bool connection_next_event(struct connection *connection, struct link_event *event)
 {
     if (connection->end_reported)
@@ -109,6 +121,8 @@ void connection_read_statistics(const struct connection *connection,
     statistics->sent_packets = connection->recovery.next_number;
     statistics->spurious_losses = connection->recovery.spurious_losses;
     statistics->key_updates = sealer_generation(connection->sealer);
+    statistics->moves = connection->roaming.moves;
+    statistics->address = connection->roaming.address;
     statistics->round_trip = connection->recovery.smoothed_round_trip;
     statistics->least_round_trip = congestion->least_round_trip;
     statistics->bandwidth = (uint64_t)(congestion->delivery.bandwidth * (double)SECOND);

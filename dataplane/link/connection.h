@@ -21,6 +21,7 @@
 #include "dataplane/stream.h"
 
 #include <stdbool.h>
+#include <sys/socket.h>
 
 struct connection;
 struct channel;
@@ -43,6 +44,7 @@ struct link_budgets {
 struct connection_settings {
     uint32_t local_id;  /* what the peer writes in its packets; unique among the loop's */
     uint32_t remote_id; /* the peer's local_id */
+    struct sockaddr_storage address; /* where the peer is thought to be; plain (nic/address.h) */
     struct seal_secret send_secret;
     struct seal_secret receive_secret;
     struct seal_limits seal_limits; /* zero but in tests */
@@ -84,6 +86,7 @@ struct connection_statistics {
     uint64_t resent_bytes;    /* of messages */
     uint64_t probe_timeouts;
     uint64_t key_updates;
+    uint64_t moves; /* times that the peer was followed to another address */
     uint64_t drops[LINK_DROP_REASONS];
     uint64_t round_trip; /* smoothed, in nanoseconds; 0 until confirmed */
     uint64_t least_round_trip;
@@ -91,6 +94,7 @@ struct connection_statistics {
     size_t congestion_window;
     size_t datagram_size;
     unsigned channels;
+    struct sockaddr_storage address;
 };
 
 enum link_event_kind {
@@ -121,6 +125,7 @@ struct link_event {
 struct link_burst {
     unsigned count;
     size_t size;
+    const struct sockaddr_storage *destination; /* valid until connection_fill */
 };
 
 /* NULL if seal_unsupported. The caller wipes its copy of the secrets. */
@@ -144,9 +149,23 @@ void connection_close(struct connection *connection, const char *reason);
  */
 int connection_id_of(const uint8_t *datagram, size_t length, uint32_t *id);
 
-/* Takes any bytes at all, and may overwrite them. Read `now` after the datagram has come. */
-void connection_receive(struct connection *connection, uint64_t now, uint8_t *datagram,
-                        size_t length);
+/* Where the peer is now. The pointer lasts as long as the connection; a plan may change it. */
+const struct sockaddr_storage *connection_address(const struct connection *connection);
+
+/*
+ * For a datagram from connection_address. Takes any bytes at all, and may overwrite them. Read
+ * `now` after the datagram has come. Returns how many of the bytes were authentic and fresh.
+ */
+size_t connection_receive(struct connection *connection, uint64_t now, uint8_t *datagram,
+                          size_t length);
+
+/* The same for a datagram from any other plain address, to which the peer may have moved. */
+size_t connection_receive_from(struct connection *connection, uint64_t now,
+                               const struct sockaddr_storage *source, uint8_t *datagram,
+                               size_t length);
+
+/* Has longer datagrams tried, if `limit` is above the datagram_limit so far. */
+void connection_raise_datagram_limit(struct connection *connection, size_t limit);
 
 /* Runs the timers that are due, and says what to reserve. A count of 0 means nothing to send. */
 struct link_burst connection_plan(struct connection *connection, uint64_t now);

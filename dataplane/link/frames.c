@@ -82,6 +82,9 @@ static bool get_body(struct cursor *cursor, struct frame *frame)
         return get_ack(cursor, &frame->ack);
     case WIRE_CREDIT:
         return get(cursor, &frame->credit, sizeof(frame->credit));
+    case WIRE_CHALLENGE:
+    case WIRE_ANSWER:
+        return get(cursor, &frame->token, sizeof(frame->token));
     case WIRE_CLOSE:
         if (!get(cursor, &close, sizeof(close)))
             return false;
@@ -101,6 +104,8 @@ static bool put_body(struct cursor *cursor, const struct frame *frame)
         return put_ack(cursor, &frame->ack);
     if (frame->kind == WIRE_CREDIT)
         return put(cursor, &frame->credit, sizeof(frame->credit));
+    if (frame->kind == WIRE_CHALLENGE || frame->kind == WIRE_ANSWER)
+        return put(cursor, &frame->token, sizeof(frame->token));
     size_t length = strlen(frame->close.reason);
     bool fits = frame->kind == WIRE_CLOSE
                     ? put(cursor, &(struct wire_close){frame->close.channel, length},

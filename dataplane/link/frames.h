@@ -15,6 +15,7 @@ struct frame {
     union {
         struct ack ack;
         struct wire_credit credit;
+        struct wire_token token;
         struct {
             uint32_t channel; /* not for WIRE_END */
             char reason[WIRE_REASON_MAX + 1];

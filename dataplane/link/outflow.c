@@ -141,7 +141,7 @@ bool outflow_waive_spare_credit(struct outflow *outflow)
     return unused > kept;
 }
 
-bool outflow_fit_window(struct outflow *outflow, size_t path_bytes)
+bool outflow_fit_window(struct outflow *outflow, size_t path_bytes, size_t most)
 {
     size_t old = outflow->window;
     size_t credit = outflow->limit - outflow->waived - outflow->released;
@@ -149,6 +149,7 @@ bool outflow_fit_window(struct outflow *outflow, size_t path_bytes)
     size_t window =
         lesser(greater(useful, SEND_WINDOW_FLOOR), WINDOW_GROWTH * outflow->peak_backlog);
     window = lesser(window, budget_allows(outflow->budget, old, SEND_WINDOW_FLOOR));
+    window = lesser(window, most);
     /* What is queued under the old window still takes memory. */
     window = greater(window, lesser(backlog_of(outflow), old));
     budget_hold(outflow->budget, &outflow->window, greater(window, WIRE_INITIAL_CREDIT));

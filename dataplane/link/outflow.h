@@ -53,8 +53,11 @@ void outflow_lost(struct outflow *outflow, struct piece piece);
 bool outflow_ask_for_credit(struct outflow *outflow);
 bool outflow_waive_spare_credit(struct outflow *outflow);
 
-/* `path_bytes` is bandwidth x delay. Says whether the window changed. */
-bool outflow_fit_window(struct outflow *outflow, size_t path_bytes);
+/*
+ * `path_bytes` is bandwidth x delay, and `most` is what the operator's limits allow. Says whether
+ * the window changed.
+ */
+bool outflow_fit_window(struct outflow *outflow, size_t path_bytes, size_t most);
 
 /* Forgets how busy the channel has been, and says whether it was. */
 bool outflow_end_period(struct outflow *outflow);

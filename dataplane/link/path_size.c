@@ -4,19 +4,31 @@
 
 enum {
     ETHERNET_DATAGRAM = 1472,
+    IPV6_EXTRA = 20,
     SEARCH_PRECISION = 16,
     PROBE_TRIES = 3,
     BLACK_HOLE_STRIKES = 3,
 };
 
-/* The limit and Ethernet's size are the likely answers, so they come before the halving. */
+/* Ethernet with IPv4 and with IPv6, and jumbo frames with IPv6. 0 if none is left to try. */
+static size_t likely_size(const struct path_size *path)
+{
+    static const size_t sizes[] = {ETHERNET_DATAGRAM, ETHERNET_DATAGRAM - IPV6_EXTRA,
+                                   WIRE_DATAGRAM_MAX - IPV6_EXTRA};
+    for (size_t i = 0; i < sizeof(sizes) / sizeof(sizes[0]); i++)
+        if (path->size < sizes[i] && sizes[i] < path->too_long)
+            return sizes[i];
+    return 0;
+}
+
+/* The limit and the usual sizes are the likely answers, so they come before the halving. */
 static void choose_probe(struct path_size *path)
 {
     path->probe_losses = 0;
     if (path->too_long > path->limit)
         path->probe = path->size < path->limit ? path->limit : 0;
-    else if (path->size < ETHERNET_DATAGRAM && ETHERNET_DATAGRAM < path->too_long)
-        path->probe = ETHERNET_DATAGRAM;
+    else if (likely_size(path) > 0)
+        path->probe = likely_size(path);
     else if (path->size + SEARCH_PRECISION < path->too_long)
         path->probe = (path->size + path->too_long) / 2;
     else
@@ -35,6 +47,22 @@ void path_size_init(struct path_size *path, size_t limit)
         .size = WIRE_DATAGRAM_MIN,
         .limit = limit == 0 ? ETHERNET_DATAGRAM : lesser(limit, WIRE_DATAGRAM_MAX),
     };
+    path_size_search(path);
+}
+
+void path_size_start_over(struct path_size *path)
+{
+    path->strikes = 0;
+    path->size = WIRE_DATAGRAM_MIN;
+    path_size_search(path);
+}
+
+void path_size_raise_limit(struct path_size *path, size_t limit)
+{
+    limit = lesser(limit, WIRE_DATAGRAM_MAX);
+    if (limit <= path->limit)
+        return;
+    path->limit = limit;
     path_size_search(path);
 }
 
@@ -71,11 +99,8 @@ static void observe_loss(struct path_size *path, uint64_t now, const struct flig
     if (path->size == WIRE_DATAGRAM_MIN || flight->mark.sent_at < path->struck_at)
         return;
     path->struck_at = now;
-    if (++path->strikes < BLACK_HOLE_STRIKES)
-        return;
-    path->strikes = 0;
-    path->size = WIRE_DATAGRAM_MIN;
-    path_size_search(path);
+    if (++path->strikes == BLACK_HOLE_STRIKES)
+        path_size_start_over(path);
 }
 
 /* Only a packet that fills a datagram shows that datagrams of the present size get through. */

@@ -19,6 +19,12 @@ struct path_size {
 /* Starts a search. */
 void path_size_init(struct path_size *path, size_t limit);
 
+/* For a path that has changed: falls back to the least size, and searches from there. */
+void path_size_start_over(struct path_size *path);
+
+/* Searches anew if `limit` is higher than before. */
+void path_size_raise_limit(struct path_size *path, size_t limit);
+
 /* The size of the probe to send now, or 0. */
 size_t path_size_probe_due(const struct path_size *path);
 

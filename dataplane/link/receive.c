@@ -113,6 +113,14 @@ static int hear_frame(struct connection *connection, const struct frame *frame)
         connection_finish(connection, CONNECTION_CLOSED_BY_PEER, frame->close.reason);
         return 0;
     }
+    if (frame->kind == WIRE_CHALLENGE) {
+        roaming_hear_challenge(&connection->roaming, frame->token.value);
+        return 0;
+    }
+    if (frame->kind == WIRE_ANSWER) {
+        roaming_hear_answer(connection, frame->token.value);
+        return 0;
+    }
     uint32_t id = frame->kind == WIRE_CREDIT ? frame->credit.channel : frame->close.channel;
     struct channel *channel;
     int result = channels_admit(connection, id ^ WIRE_OPENED_BY_RECEIVER, &channel);
@@ -169,19 +177,31 @@ static bool take_packet(struct connection *connection, const struct packet *pack
     return connection->end == CONNECTION_ALIVE;
 }
 
-void connection_receive(struct connection *connection, uint64_t now, uint8_t *datagram,
-                        size_t length)
+size_t connection_receive(struct connection *connection, uint64_t now, uint8_t *datagram,
+                          size_t length)
 {
     if (connection->end != CONNECTION_ALIVE)
-        return;
+        return 0;
     connection->now = greater(connection->now, now);
     connection->statistics.received_datagrams++;
     connection->statistics.received_bytes += length;
     struct packet packet;
-    while (parse(connection, datagram, length, &packet) && take_packet(connection, &packet)) {
-        datagram += packet.length;
-        length -= packet.length;
-        if (length == 0 || datagram[0] == 0)
+    size_t taken = 0;
+    while (parse(connection, datagram + taken, length - taken, &packet) &&
+           take_packet(connection, &packet)) {
+        taken += packet.length;
+        if (taken == length || datagram[taken] == 0)
             break;
     }
+    return taken;
+}
+
+size_t connection_receive_from(struct connection *connection, uint64_t now,
+                               const struct sockaddr_storage *source, uint8_t *datagram,
+                               size_t length)
+{
+    size_t taken = connection_receive(connection, now, datagram, length);
+    if (taken > 0)
+        roaming_hear_from(connection, source, taken);
+    return taken;
 }

@@ -5,12 +5,14 @@
 #include "dataplane/link/acks.h"
 #include "dataplane/link/channels.h"
 #include "dataplane/link/path_size.h"
+#include "dataplane/link/roaming.h"
 #include "dataplane/link/tuning.h"
 
 enum plan {
     PLAN_NOTHING,
     PLAN_END,
     PLAN_FRAMES,
+    PLAN_CHALLENGE,
     PLAN_SIZE_PROBE,
     PLAN_FRAGMENTS, /* after any frames */
 };
@@ -43,6 +45,7 @@ struct connection {
     struct congestion congestion;
     struct path_size path;
     struct connection_statistics statistics;
+    struct roaming roaming;
     struct channels channels;
     struct replay_window replay;
 };
@@ -54,5 +57,7 @@ void connection_fail(struct connection *connection, const char *violation);
 
 void timers_run(struct connection *connection);
 void timers_request_sweep(struct connection *connection);
+/* How long the answer to a packet may take before it is overdue. */
+uint64_t timers_answer_time(const struct connection *connection);
 /* When an acknowledgement must go even with nothing to ride on, or NEVER. */
 uint64_t timers_ack_time(const struct connection *connection);

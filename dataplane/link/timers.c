@@ -8,8 +8,10 @@
  * keep-alive  the last acknowledgement, with none out   ping
  * silence     the last acknowledgement, or the start    end the connection
  * pace        the last burst, while data waits          send
+ * limit       the burst that used up a limit            send
  * sweep       use of a channel                          give back unused credit and windows
  * search      a size search that ended below the limit  search again
+ * move        another address's answer to a challenge   go there; see roaming.h
  */
 #include "dataplane/link/state.h"
 
@@ -36,14 +38,19 @@ uint64_t timers_ack_time(const struct connection *connection)
     return acks->urgent ? 0 : acks->owed_since + ACK_DELAY;
 }
 
+uint64_t timers_answer_time(const struct connection *connection)
+{
+    const struct recovery *recovery = &connection->recovery;
+    if (!connection->confirmed)
+        return FIRST_PROBE_TIMEOUT;
+    return recovery->smoothed_round_trip + ACK_DELAY +
+           greater(4 * recovery->round_trip_variation, GRANULARITY);
+}
+
 /* A probe is one small packet, so a stall that is taken for loss costs nothing. */
 static uint64_t probe_timeout(const struct connection *connection)
 {
-    const struct recovery *recovery = &connection->recovery;
-    uint64_t timeout = FIRST_PROBE_TIMEOUT;
-    if (connection->confirmed)
-        timeout = recovery->smoothed_round_trip + ACK_DELAY +
-                  greater(4 * recovery->round_trip_variation, GRANULARITY);
+    uint64_t timeout = timers_answer_time(connection);
     uint64_t backed_off = timeout << lesser(connection->unanswered_pings, BACK_OFF_STEPS);
     if (connection->unanswered_pings > 0)
         return lesser(backed_off, BACKED_OFF_PROBE_TIMEOUT);
@@ -88,7 +95,8 @@ uint64_t connection_deadline(const struct connection *connection)
     uint64_t deadline = lesser(timers_ack_time(connection), connection->recovery.loss_time);
     deadline = lesser(deadline, lesser(ping_time(connection), silence_time(connection)));
     deadline = lesser(deadline, lesser(pace_time(connection), search_time(connection)));
-    return lesser(deadline, connection->sweep_at);
+    deadline = lesser(deadline, turns_deadline(connection));
+    return lesser(deadline, lesser(connection->sweep_at, connection->roaming.move_at));
 }
 
 void timers_request_sweep(struct connection *connection)
@@ -114,6 +122,7 @@ void timers_run(struct connection *connection)
         end_in_silence(connection);
         return;
     }
+    roaming_decide(connection);
     if (now >= connection->recovery.loss_time)
         recovery_detect_losses(&connection->recovery, now);
     if (now >= ping_time(connection)) {

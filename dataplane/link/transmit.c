@@ -38,28 +38,41 @@ static struct link_burst planned(struct connection *connection, enum plan plan, 
                                  size_t size)
 {
     connection->plan = plan;
-    return (struct link_burst){count, size};
+    return (struct link_burst){count, size, &connection->roaming.address};
+}
+
+static struct link_burst planned_challenge(struct connection *connection,
+                                           const struct candidate *candidate)
+{
+    connection->plan = PLAN_CHALLENGE;
+    return (struct link_burst){1, WIRE_DATAGRAM_MIN, &candidate->address};
 }
 
 struct link_burst connection_plan(struct connection *connection, uint64_t now)
 {
     connection->now = greater(connection->now, now);
+    turns_advance(connection);
     if (connection->end == CONNECTION_ALIVE)
         timers_run(connection);
     if (connection->end != CONNECTION_ALIVE)
         return planned(connection, connection->end_unsent ? PLAN_END : PLAN_NOTHING,
                        connection->end_unsent, WIRE_DATAGRAM_MIN);
 
+    const struct candidate *candidate = roaming_next_challenge(&connection->roaming);
+    if (candidate != NULL && !connection->ping_due)
+        return planned_challenge(connection, candidate);
+
     /* A ping travels alone, so that it gets through where longer datagrams do not. */
     if (connection->confirmed && !connection->ping_due) {
         size_t probe = path_size_probe_due(&connection->path);
-        if (probe > 0)
+        if (probe > 0 && turns_allow_probe(connection, probe))
             return planned(connection, PLAN_SIZE_PROBE, 1, probe);
         unsigned count = plan_fragments(connection);
         if (count > 0)
             return planned(connection, PLAN_FRAGMENTS, count, connection->path.size);
     }
     bool due = connection->ping_due || has_news(connection) ||
+               connection->roaming.answers_owed > 0 ||
                connection->now >= timers_ack_time(connection);
     return planned(connection, due ? PLAN_FRAMES : PLAN_NOTHING, due, WIRE_DATAGRAM_MIN);
 }
@@ -123,6 +136,13 @@ static void write_end(struct burst_writer *writer)
     seal_packet(writer, 0, NULL, frames_start(writer), cursor.next - frames_start(writer));
 }
 
+static void write_challenge(struct burst_writer *writer)
+{
+    struct cursor cursor = frames_cursor(writer);
+    roaming_write_challenge(writer->connection, &cursor);
+    seal_packet(writer, 0, NULL, frames_start(writer), cursor.next - frames_start(writer));
+}
+
 static void write_size_probe(struct burst_writer *writer)
 {
     size_t length = writer->size - WIRE_FRAMES_OVERHEAD;
@@ -141,6 +161,7 @@ static void write_frames(struct burst_writer *writer)
         acks_report(&connection->acks, connection->now, &frame.ack);
         frames_write(&cursor, &frame);
     }
+    roaming_write_answers(&connection->roaming, &cursor);
     bool news = has_news(connection) && channels_write_news(&connection->channels, &cursor,
                                                             connection->recovery.next_number);
     size_t length = cursor.next - frames_start(writer);
@@ -192,9 +213,10 @@ static void write_flight(struct burst_writer *writer, struct channel *channel)
         .channel = channel->id,
     };
     size_t most = flight.stride * (writer->used > 0 ? 1 : writer->count - writer->index);
+    most = turns_allowance(channel, flight.stride, most);
     const struct chunk *message = outflow_take(&channel->outflow, most, &flight.piece);
     flight.packets = (flight.piece.length + flight.stride - 1) / flight.stride;
-    channel_took_turn(channel, flight.piece.length);
+    channel_took_turn(channel, &flight, message->length, writer->used == 0);
     recovery_sent(&connection->recovery, connection->now, &flight);
 
     bool must_wait = channels_next_turn(&connection->channels) == NULL ||
@@ -207,6 +229,8 @@ static void write_planned(struct burst_writer *writer)
     struct connection *connection = writer->connection;
     if (connection->plan == PLAN_END)
         write_end(writer);
+    else if (connection->plan == PLAN_CHALLENGE)
+        write_challenge(writer);
     else if (connection->plan == PLAN_SIZE_PROBE)
         write_size_probe(writer);
     else
@@ -232,11 +256,14 @@ unsigned connection_fill(struct connection *connection, uint64_t now, uint8_t *c
 
     /* A packet that could not be sealed may have left plain bytes behind. */
     bool sealed = connection->plan != PLAN_NOTHING;
+    bool is_probe = connection->plan == PLAN_SIZE_PROBE;
     connection->plan = PLAN_NOTHING;
     if (!sealed || writer.used == 0)
         return 0;
+    size_t bytes = writer.index * writer.size + writer.used;
     connection->statistics.sent_datagrams += writer.index + 1;
-    connection->statistics.sent_bytes += writer.index * writer.size + writer.used;
+    connection->statistics.sent_bytes += bytes;
+    turns_sent(connection, writer.index + 1, bytes, is_probe);
     *last_length = writer.used;
     return writer.index + 1;
 }

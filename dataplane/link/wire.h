@@ -74,6 +74,8 @@ enum wire_frame {
     WIRE_CREDIT,
     WIRE_CLOSE,
     WIRE_END,
+    WIRE_CHALLENGE,
+    WIRE_ANSWER,
 };
 
 /* Followed by `ranges` of wire_ack_range, newest first. */
@@ -100,6 +102,11 @@ struct __attribute__((packed)) wire_credit {
 struct __attribute__((packed)) wire_close {
     uint32_t channel;
     uint16_t reason_length;
+};
+
+/* A challenge goes to an address that the peer may have moved to. The answer repeats it. */
+struct __attribute__((packed)) wire_token {
+    uint64_t value;
 };
 
 /* Ends the connection. Followed by the reason. */

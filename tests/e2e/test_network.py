@@ -5,6 +5,7 @@ import socket
 import pytest
 
 from support import trees
+from support.replication import Replication
 from support.system import MIB, until
 
 pytestmark = pytest.mark.root
@@ -88,12 +89,19 @@ def test_loss_in_both_directions(cabled):
 def test_udp_blocked_while_tcp_works_is_named(lab):
     near, far = lab.cable()
     sender, receiver = lab.site_at("berlin", near), lab.site_at("tokyo", far)
+    pair = Replication(sender, receiver, lab.directory("source"), lab.directory("replica"))
+    trees.write(pair.source / "file", 100)
     with far.filtered(UDP):
         receiver.trust(sender)
         sender.trust(receiver, receiver.address())
-        until(lambda: "UDP" in (sender.peer("tokyo")["reason"] or ""), "status to blame UDP")
+        pair.start()
+        outward = f"let UDP from here to {receiver.address()}"
+        inward = f"let UDP from {near.host} to port {receiver.port} here"
+        until(lambda: outward in (pair.status()["reason"] or ""), "the task to blame UDP")
+        until(lambda: inward in receiver.peer("berlin")["reason"], "the receiver to blame UDP")
         assert sender.peer("tokyo")["state"] == "down"
-    sender.until_peer("tokyo", "up")
+        assert outward in sender.spate("wait", "--timeout", "1s", code=1).stderr
+    pair.catch_up()
 
 
 def test_a_cut_link_shows_its_backlog_and_heals(cabled):
@@ -102,6 +110,7 @@ def test_a_cut_link_shows_its_backlog_and_heals(cabled):
     with cabled.far.filtered(""), cabled.near.filtered(""):
         assert cabled.until_state("unreachable")["reason"]
         trees.write_mixed(cabled.source)
+        trees.write(cabled.source / "before", 200)
         cabled.sender.restart()
         until(lambda: cabled.status()["pending_bytes"] > 4 * MIB, "status to show the backlog")
         assert cabled.status()["state"] == "unreachable"

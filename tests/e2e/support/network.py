@@ -5,10 +5,14 @@ import ctypes
 import json
 import os
 import socket
+import struct
 
 from support.system import run, until
 
 CLONE_NEWNET = 0x40000000
+NETLINK_NETFILTER = 12
+# IPCTNL_MSG_CT_DELETE with NLM_F_REQUEST and NLM_F_ACK. Naming no connection means all of them.
+FORGET_CONNECTIONS = struct.pack("IHHII4x", 20, 0x102, 5, 0, 0)
 
 
 def enter(descriptor):
@@ -19,9 +23,12 @@ def enter(descriptor):
 class Namespace:
     def __init__(self, name):
         self.name = name
+        self.hosts = None  # a file that programs in here see as /etc/hosts
         run("ip", "netns", "add", name)
 
     def command(self, *words):
+        if self.hosts:  # `ip netns exec` gives each program mounts of its own
+            words = ["sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', self.hosts, *words]
         return ["ip", "netns", "exec", self.name, *words]
 
     def run(self, *words, stdin=None):
@@ -50,6 +57,18 @@ class End:
         self.interface = f"cable{cable}"
         self.host = f"10.77.{cable}.{side}"
         self.host6 = f"fd77:{cable}::{side}"
+
+    def host_of(self, version):
+        return self.host if version == 4 else self.host6
+
+    def add_host(self):
+        """Gives this end a second IPv4 address, and returns it."""
+        host = f"{self.host}0"
+        self.namespace.ip("address", "add", f"{host}/24", "dev", self.interface)
+        return host
+
+    def set_mtu(self, mtu):
+        self.namespace.ip("link", "set", self.interface, "mtu", mtu)
 
     def bring_up(self):
         self.namespace.ip("address", "add", f"{self.host}/24", "dev", self.interface)
@@ -123,6 +142,47 @@ class End:
                 return None
 
             yield lambda least_size: until(lambda: take(least_size), "a datagram")
+
+
+class Router:
+    """Forwards between two cables: inside --- inner, outer --- outside."""
+
+    def __init__(self, inner_cable, outer_cable):
+        self.inside, self.inner = inner_cable
+        self.outer, self.outside = outer_cable
+        self.namespace = self.inner.namespace
+        for switch in ("ipv4/ip_forward", "ipv6/conf/all/forwarding"):
+            self.namespace.run("tee", f"/proc/sys/net/{switch}", stdin="1")
+        for end, gateway in ((self.inside, self.inner), (self.outside, self.outer)):
+            for host in (gateway.host, gateway.host6):
+                end.namespace.ip("route", "add", "default", "via", host)
+
+    def set_mtu(self, mtu):
+        for end in (self.inside, self.inner, self.outer, self.outside):
+            end.set_mtu(mtu)
+
+    def translate(self, port, host=None):
+        """Becomes a NAT that forwards no port, sends UDP from `port`, and has no old mapping."""
+        host = host or self.outer.host
+        self.namespace.run("nft", "-f", "-", stdin=f"""
+            table inet translation
+            delete table inet translation
+            table inet translation {{
+                chain leaving {{
+                    type nat hook postrouting priority srcnat
+                    oifname != {self.outer.interface} return
+                    meta l4proto udp snat ip to {host}:{port}
+                    meta l4proto udp snat ip6 to [{self.outer.host6}]:{port}
+                    meta l4proto tcp masquerade
+                }}
+                chain unasked {{
+                    type filter hook prerouting priority filter
+                    iifname {self.outer.interface} meta l4proto {{ tcp, udp }} ct state new drop
+                }}
+            }}""")
+        with self.namespace.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_NETFILTER) as kernel:
+            kernel.send(FORGET_CONNECTIONS)
+            assert struct.unpack_from("16xi", kernel.recv(4096)) == (0,)
 
 
 def lay_cable(one, other, number):

@@ -302,7 +302,7 @@ static void inject_at_random(struct pair *pair, uint64_t *chance)
     uint64_t amount = chance_next(chance) >> chance_between(chance, 0, 63);
     uint64_t number = chance_next(chance) % statistics_of(pair).sent_packets;
     unsigned size = chance_of(chance, 0.9) ? 2 : chance_between(chance, 2, CHUNK_CAPACITY);
-    uint8_t noise[24] = {chance_between(chance, WIRE_ACK, WIRE_END)};
+    uint8_t noise[24] = {chance_between(chance, WIRE_ACK, WIRE_ANSWER)};
     switch (chance_next(chance) % 16) {
     case 0:
         noise[chance_between(chance, 1, sizeof(noise) - 1)] = chance_next(chance);

@@ -67,10 +67,12 @@ static bool receive_burst(struct child *child)
     struct port_datagram datagrams[24];
     unsigned count = port_receive(child->port, datagrams, 24);
     for (unsigned i = 0; i < count; i++) {
-        if (is_intact(&datagrams[i]))
+        if (is_intact(&datagrams[i])) {
+            port_vouch(child->port, &datagrams[i]);
             child->status.intact++;
-        else
+        } else {
             child->status.damaged++;
+        }
         child->status.last_source = *datagrams[i].source;
     }
     return count > 0;

@@ -10,9 +10,9 @@ static struct endpoint start(int network, const char *host)
     return endpoint_start((struct endpoint_options){"udp", host, .network = network});
 }
 
-static struct port *open_loopback(void)
+static struct port *open_at(const char *host)
 {
-    struct sockaddr_storage listen = endpoint_address("127.0.0.1", 0);
+    struct sockaddr_storage listen = endpoint_address(host, 0);
     struct port *port;
     char error[200];
     assert_int_equal(port_open("udp", &listen, &port, error, sizeof error), 0);
@@ -51,6 +51,40 @@ static void a_wildcard_answers_from_the_address_that_was_used(void **state)
 
     network_run(pair.right, "ip address delete 10.9.0.3/24 dev right0");
     endpoint_exchange(&ipv4, &client, endpoint_at(&client, "10.9.0.1"), 1200);
+}
+
+/* Sends to the port at `host`, and returns the address that a reply comes from. */
+static struct sockaddr_storage ask_at(int client, struct port *port, const char *host, bool vouch)
+{
+    struct sockaddr_storage address =
+        endpoint_address(host, ntohs(address_port(port_address(port))));
+    struct port_datagram datagram;
+    assert_int_equal(sendto(client, "?", 1, 0, (struct sockaddr *)&address, sizeof address), 1);
+    while (port_receive(port, &datagram, 1) == 0)
+        port_wait(port, -1, PORT_WAIT_FOREVER);
+    if (vouch)
+        port_vouch(port, &datagram);
+
+    uint8_t *buffer, reply;
+    assert_int_equal(port_reserve(port, datagram.source, 1, 1, &buffer), 1);
+    *buffer = '!';
+    port_commit(port, 1, 1);
+    port_flush(port);
+    recvfrom(client, &reply, 1, 0, (struct sockaddr *)&address, &(socklen_t){sizeof address});
+    return address;
+}
+
+static void only_a_datagram_that_is_vouched_for_changes_where_replies_leave(void **state)
+{
+    (void)state;
+    struct port *port = open_at("0.0.0.0");
+    int client = socket(AF_INET, SOCK_DGRAM, 0);
+    struct sockaddr_storage used =
+        endpoint_address("127.0.0.2", ntohs(address_port(port_address(port))));
+    assert_address(ask_at(client, port, "127.0.0.2", true), used);
+    assert_address(ask_at(client, port, "127.0.0.3", false), used);
+    close(client);
+    port_close(port);
 }
 
 static void a_route_that_refuses_gso_still_carries_everything(void **state)
@@ -136,7 +170,7 @@ static void empty_and_oversized_datagrams_are_counted(void **state)
 static void waiting_ends_for_the_timeout_the_caller_or_unread_datagrams(void **state)
 {
     (void)state;
-    struct port *port = open_loopback();
+    struct port *port = open_at("127.0.0.1");
     int wake = eventfd(0, 0);
     assert_int_equal(port_wait(port, wake, 100), 0);
     eventfd_write(wake, 1);
@@ -159,7 +193,7 @@ static void waiting_ends_for_the_timeout_the_caller_or_unread_datagrams(void **s
 static void a_port_in_use_and_a_bad_spec_are_clear_errors(void **state)
 {
     (void)state;
-    struct port *first = open_loopback(), *second;
+    struct port *first = open_at("127.0.0.1"), *second;
     char error[200];
     assert_int_equal(port_open("udp", port_address(first), &second, error, sizeof error),
                      -EADDRINUSE);
@@ -182,6 +216,7 @@ int main(void)
                                   endpoint_kill_all),
         cmocka_unit_test_teardown(a_wildcard_answers_from_the_address_that_was_used,
                                   endpoint_kill_all),
+        cmocka_unit_test(only_a_datagram_that_is_vouched_for_changes_where_replies_leave),
         cmocka_unit_test_teardown(a_route_that_refuses_gso_still_carries_everything,
                                   endpoint_kill_all),
         cmocka_unit_test_teardown(the_limit_follows_the_route_and_nothing_is_fragmented,

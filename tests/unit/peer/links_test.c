@@ -1,6 +1,7 @@
 /* Two real sites: how their link comes and goes, and what each says of it. */
 #include "tests/unit/peer/sites.h"
 
+#include "controlplane/peer/endpoint.h"
 #include "dataplane/dataplane.h"
 
 #define LOOPBACK "127.0.0.1"
@@ -44,21 +45,23 @@ static void one_address_is_enough(void **state)
 static void status_describes_the_link(void **state)
 {
     struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
-    const char *name, *link_state, *key;
+    const char *name, *link_state, *key, *udp_address;
     double round_trip, loss;
-    json_int_t packet_size, sent, received, count;
+    json_int_t packet_size, sent, received, moves, count;
 
     (void)state;
     link_up(berlin, tokyo);
     json_auto_t *status = peer_site_status(tokyo);
-    assert_int_equal(json_unpack(status, "{s[{ss ss sn sn ss sf sf sI sI sI !}!]}", "peers", "name",
-                                 &name, "state", &link_state, "reason", "address", "key", &key,
-                                 "rtt_ms", &round_trip, "loss", &loss, "packet_size", &packet_size,
+    assert_int_equal(json_unpack(status, "{s[{ss ss sn sn ss ss sI sf sf sI sI sI !}!]}", "peers",
+                                 "name", &name, "state", &link_state, "reason", "address", "key",
+                                 &key, "udp_address", &udp_address, "moves", &moves, "rtt_ms",
+                                 &round_trip, "loss", &loss, "packet_size", &packet_size,
                                  "sent_bytes", &sent, "received_bytes", &received),
                      0);
     assert_string_equal(name, "other");
     assert_string_equal(link_state, "up");
     assert_string_equal(key, site_key_word(berlin->options.key));
+    assert_true(g_str_has_prefix(udp_address, LOOPBACK ":") && moves == 0);
     assert_true(round_trip > 0 && packet_size >= 1200 && sent > 0 && received > 0);
     assert_int_equal(json_unpack(status, "{s{sI sI sI sI sI}}", "refused", "damaged_packet", &count,
                                  "replayed_packet", &count, "truncated_packet", &count,
@@ -190,6 +193,37 @@ static void a_closed_connection_takes_the_link_down_and_it_is_dialled_again(void
     sites_wait_for_link(berlin, tokyo);
 }
 
+/* Resets the connection that `listener` accepted, so that both of its ends see an error. */
+static void reset_tcp(const struct peer_site *listener)
+{
+    for (int descriptor = 0; descriptor < FD_SETSIZE; descriptor++) {
+        struct sockaddr_storage remote = {0};
+
+        if (getpeername(descriptor, (struct sockaddr *)&remote, &(socklen_t){sizeof(remote)}) ==
+                0 &&
+            remote.ss_family == AF_INET && endpoint_port(&remote) == peers_port(listener->peers)) {
+            assert_int_equal(
+                connect(descriptor, &(struct sockaddr){AF_UNSPEC, {0}}, sizeof(struct sockaddr)),
+                0);
+            return;
+        }
+    }
+    fail_msg("there is no connection");
+}
+
+static void a_link_outlives_a_tcp_connection_that_broke(void **state)
+{
+    struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
+
+    (void)state;
+    link_up(berlin, tokyo);
+    reset_tcp(tokyo);
+    sites_run_for(50);
+    assert_int_equal(berlin->reports + tokyo->reports, 4);
+    peer_site_trust_nobody(tokyo);
+    sites_wait_for_reason(berlin, "unknown key");
+}
+
 static void a_restarted_peer_replaces_a_link_that_still_seems_alive(void **state)
 {
     struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
@@ -277,6 +311,7 @@ int main(void)
         sites_test(a_key_may_move_to_another_name),
         sites_test(a_new_address_cuts_only_a_link_that_was_dialled),
         sites_test(a_closed_connection_takes_the_link_down_and_it_is_dialled_again),
+        sites_test(a_link_outlives_a_tcp_connection_that_broke),
         sites_test(a_restarted_peer_replaces_a_link_that_still_seems_alive),
         sites_test(the_data_planes_loss_of_a_link_is_reported),
         sites_test(tcp_without_udp_is_named_at_both_ends),

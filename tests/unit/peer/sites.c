@@ -117,7 +117,7 @@ void peer_site_start(struct peer_site *site)
 void peer_site_trust_key(struct peer_site *site, const char *name, const struct site_key *key,
                          const char *host, uint16_t port)
 {
-    struct peer_config *peer = g_new(struct peer_config, 1);
+    struct peer_config *peer = g_new0(struct peer_config, 1);
 
     peer->name = g_strdup(name);
     peer->key = g_strdup(site_key_word(key));
