@@ -79,9 +79,9 @@ def test_a_limit_holds_within_one_site(lab, site):
 
 
 def test_a_schedule_follows_the_daemons_clock(lab):
-    """The daemon starts three seconds before a new minute, and could not finish in the old one."""
+    """The daemon starts five seconds before a new minute, and could not finish in the old one."""
     change = (int(time.time()) // 60 + 2) * 60
-    sender = lab.site("berlin", clock=f"+{change - 3 - int(time.time())}")
+    sender = lab.site("berlin", clock=f"+{change - 5 - int(time.time())}")
     span = "-".join(time.strftime("%H:%M", time.localtime(change + delay)) for delay in (0, 7500))
     pair = lab.pair(sender)
     trees.write(pair.source / "large", 8 * MIB)

@@ -26,12 +26,9 @@ enum holder {
 
 static struct sim_plan path_of(double megabits, uint64_t round_trip)
 {
-    struct sim_plan plan = {.seed = 5, .datagram_limit = 1472, .budget = (size_t)64 * MEBIBYTE};
-    for (unsigned way = 0; way < 2; way++) {
-        plan.paths[way].bits_per_second = megabits * 1e6;
-        plan.paths[way].queue_bytes = MEBIBYTE;
-        plan.paths[way].delay = round_trip / 2;
-    }
+    struct sim_plan plan = sim_plan_for(megabits, round_trip);
+    plan.budget = (size_t)64 * MEBIBYTE;
+    plan.flow_count = 0;
     return plan;
 }
 
@@ -132,7 +129,6 @@ static void any_five_seconds_are_within_three_percent(void **state)
             struct sim_plan plan = path_of(1000, cases[i].round_trip * MILLISECOND);
             plan.paths[0].loss = plan.paths[1].loss = cases[i].loss;
             plan.datagram_limit = cases[i].datagram;
-            plan.wake_delay = 50 * MICROSECOND;
             plan.stall_chance = 0.001;
             plan.longest_stall = 5 * MILLISECOND;
             add_flow(&plan, STREAM_HISTORY, cases[i].sizes);
