@@ -16,6 +16,7 @@ enum {
     PHASE_UP = 0,
     PHASE_DOWN = 1,
     PHASE_JUDGE = 2, /* by its end, the acknowledgements of PHASE_UP are in */
+    DOWN_ROUND_TRIPS_MAX = 3,
     FRUITFUL_PROBES_TO_RESTART = 2,
     DIP_ROUNDS = 3,
 
@@ -37,10 +38,14 @@ static const uint64_t ROUND_TRIP_NOISE = 100 * MICROSECOND;
 
 static const double STARTUP_GAIN = 2.885;
 static const double PROBE_GAIN = 1.25;
+static const double LINGERING_GAIN = 0.6;
 static const double FRUITFUL_GROWTH = 1.15;
 static const double CUT = 0.7;
 static const double LOSS_WITH_QUEUE = 0.02;
 static const double LOSS_WITHOUT_QUEUE = 0.2;
+static const double LOSS_IN_CONTEST = 0.4;
+static const double CHANCE_LOSS_MAX = 0.08;
+static const double LOSS_MADE_UP = 0.75;
 
 static const struct loss_evidence NO_EVIDENCE = {.least_round_trip = NEVER};
 
@@ -61,9 +66,31 @@ static bool is_short(const struct congestion *congestion)
     return congestion->least_round_trip < SHORT_PATH;
 }
 
+/*
+ * Another flow keeps the queue full and ignores loss, as BBR does, so it takes all that is left to
+ * it. Loss in every round ends this, or several links would overrun a queue that they share.
+ */
+static bool is_contested(const struct congestion *congestion)
+{
+    return congestion->queue_is_shared && congestion->chance_loss == 0 &&
+           courtesy_is_wasted(&congestion->courtesy);
+}
+
+/* Makes up for packets lost after the bottleneck. Not for all, or a policer's losses would grow. */
+static double sending_rate(const struct congestion *congestion)
+{
+    return congestion->delivery.bandwidth * (1 + LOSS_MADE_UP * congestion->chance_loss);
+}
+
 static size_t bytes_in(const struct congestion *congestion, uint64_t time)
 {
-    return (size_t)(congestion->delivery.bandwidth * (double)time);
+    return (size_t)(sending_rate(congestion) * (double)time);
+}
+
+uint64_t congestion_loaded_round_trip(const struct congestion *congestion)
+{
+    uint64_t delay = congestion->least_round_trip;
+    return delay + lesser(congestion->standing_delay, delay);
 }
 
 size_t congestion_path_bytes(const struct congestion *congestion)
@@ -74,7 +101,7 @@ size_t congestion_path_bytes(const struct congestion *congestion)
 static double pacing_rate(const struct congestion *congestion)
 {
     double delay = (double)congestion->least_round_trip;
-    double bandwidth = congestion->delivery.bandwidth;
+    double bandwidth = sending_rate(congestion);
     if (congestion->mode == CONGESTION_STARTUP)
         return STARTUP_GAIN * fmax(bandwidth, INITIAL_WINDOW / delay);
     bandwidth = fmax(bandwidth, LEAST_DATAGRAMS * WIRE_DATAGRAM_MIN / delay / STARTUP_GAIN);
@@ -82,7 +109,11 @@ static double pacing_rate(const struct congestion *congestion)
         return bandwidth / 2;
     if (congestion->phase == PHASE_UP)
         return bandwidth * PROBE_GAIN;
-    return congestion->phase == PHASE_DOWN ? bandwidth * (2 - PROBE_GAIN) : bandwidth;
+    if (congestion->phase != PHASE_DOWN)
+        return bandwidth;
+    /* A queue that outlasts a round trip of this shows that jitter has inflated the bandwidth. */
+    bool lingers = congestion->tokens_at > congestion->phase_start + congestion->least_round_trip;
+    return bandwidth * (lingers ? LINGERING_GAIN : 2 - PROBE_GAIN);
 }
 
 /* The least that is worth a system call, in bytes of whole datagrams. */
@@ -150,10 +181,18 @@ void congestion_acknowledged(struct congestion *congestion, unsigned packets, si
     congestion->evidence.acknowledged += packets;
 }
 
-void congestion_lost(struct congestion *congestion, const struct delivery_mark *mark,
+static bool queue_stands(const struct congestion *congestion)
+{
+    return congestion->standing_delay > greater(congestion->least_round_trip / 8, MILLISECOND);
+}
+
+void congestion_lost(struct congestion *congestion, uint64_t now, const struct delivery_mark *mark,
                      unsigned packets, size_t bytes)
 {
     congestion->delivery.in_flight -= bytes;
+    if (packets > 0 && !is_short(congestion))
+        courtesy_lost(&congestion->courtesy, now, mark,
+                      congestion->mode == CONGESTION_CRUISE && queue_stands(congestion));
     if (mark->sent_at < congestion->cut_at)
         return;
     struct loss_evidence *evidence = &congestion->evidence;
@@ -178,15 +217,18 @@ static void enter(struct congestion *congestion, uint64_t now, enum congestion_m
         congestion->bandwidth_to_beat = congestion->delivery.bandwidth;
 }
 
-static bool shows_full_queue(const struct congestion *congestion)
+static bool shows_full_queue(const struct congestion *congestion, double loss)
 {
     const struct loss_evidence *evidence = &congestion->evidence;
-    double loss = (double)evidence->lost / (double)(evidence->lost + evidence->acknowledged);
     uint64_t delay = congestion->least_round_trip;
     bool standing = evidence->least_round_trip > delay + greater(delay / 16, MILLISECOND);
     /* A socket's buffer overflows while its reader is stalled, and is empty a moment later. */
     bool overflowed = is_short(congestion) && evidence->longest_loss >= OVERFLOW_RUN;
-    return loss > (standing || overflowed ? LOSS_WITH_QUEUE : LOSS_WITHOUT_QUEUE);
+    if (is_contested(congestion))
+        return loss > LOSS_IN_CONTEST;
+    if (!standing && !overflowed)
+        return loss > LOSS_WITHOUT_QUEUE;
+    return loss > LOSS_WITH_QUEUE + 2 * congestion->chance_loss;
 }
 
 static void cut(struct congestion *congestion, uint64_t now)
@@ -203,13 +245,23 @@ static void cut(struct congestion *congestion, uint64_t now)
         enter(congestion, now, CONGESTION_DRAIN, 0);
 }
 
+static void learn_chance_loss(struct congestion *congestion, double loss)
+{
+    congestion->losses[congestion->verdicts++ % VERDICTS_KEPT] = loss;
+    congestion->chance_loss = is_short(congestion) ? 0 : CHANCE_LOSS_MAX;
+    for (unsigned i = 0; i < VERDICTS_KEPT; i++)
+        congestion->chance_loss = fmin(congestion->chance_loss, congestion->losses[i]);
+}
+
 static void judge_loss(struct congestion *congestion, uint64_t now)
 {
     const struct loss_evidence *evidence = &congestion->evidence;
     if (evidence->lost < VERDICT_LOST && evidence->lost + evidence->acknowledged < VERDICT_PACKETS)
         return;
-    if (shows_full_queue(congestion))
+    double loss = (double)evidence->lost / (double)(evidence->lost + evidence->acknowledged);
+    if (shows_full_queue(congestion, loss))
         cut(congestion, now);
+    learn_chance_loss(congestion, loss);
     congestion->evidence = NO_EVIDENCE;
 }
 
@@ -242,15 +294,28 @@ static void judge_probe(struct congestion *congestion, uint64_t now)
     }
 }
 
+static uint64_t phase_length(const struct congestion *congestion)
+{
+    uint64_t delay = congestion->least_round_trip;
+    if (is_short(congestion))
+        return delay;
+    if (congestion->phase == PHASE_DOWN)
+        return is_contested(congestion) ? delay : DOWN_ROUND_TRIPS_MAX * delay;
+    bool probes = congestion->phase == PHASE_UP || congestion->phase == PHASE_JUDGE;
+    return delay + (probes && is_contested(congestion) ? congestion->standing_delay : 0);
+}
+
 static void advance_cycle(struct congestion *congestion, uint64_t now)
 {
     bool drained = congestion->delivery.in_flight <=
                    congestion_path_bytes(congestion) + burst_bytes(congestion);
-    bool elapsed = now - congestion->phase_start > congestion->least_round_trip;
+    bool elapsed = now - congestion->phase_start > phase_length(congestion);
     if (congestion->mode == CONGESTION_DRAIN && drained)
         enter(congestion, now, CONGESTION_CRUISE, PHASE_JUDGE + 1);
     if (congestion->mode != CONGESTION_CRUISE)
         return;
+    if (congestion->phase == PHASE_DOWN && elapsed && !drained && !is_short(congestion))
+        congestion->queue_is_shared = true;
     if (congestion->phase == PHASE_JUDGE && elapsed)
         judge_probe(congestion, now);
     else if (elapsed || (congestion->phase == PHASE_DOWN && drained))
@@ -299,9 +364,10 @@ static size_t target_window(const struct congestion *congestion)
     return 2 * path + bytes_in(congestion, LONG_PATH_STALL) + 2 * congestion->datagram_size;
 }
 
-static void set_window(struct congestion *congestion)
+static void set_window(struct congestion *congestion, uint64_t now)
 {
     size_t most = lesser(target_window(congestion), congestion->ceiling);
+    most = lesser(most, courtesy_limit(&congestion->courtesy, now));
     congestion->window = lesser(congestion->window + congestion->newly_acknowledged, most);
     congestion->newly_acknowledged = 0;
     if (congestion->dip.rounds_left > 0) {
@@ -314,13 +380,28 @@ static void set_window(struct congestion *congestion)
 static bool filled_path(const struct congestion *congestion, const struct delivery_mark *mark,
                         uint64_t round_trip)
 {
+    if (queue_stands(congestion) && mark->in_flight >= congestion_path_bytes(congestion))
+        return true;
     return !mark->starved || (mark->in_flight > 2 * BURST_BYTES &&
                               round_trip > 2 * congestion->least_round_trip + SHORT_PATH_STALL);
+}
+
+/* On a short path a delay is the ends' schedulers, and no queue. */
+static void judge_queue(struct congestion *congestion)
+{
+    uint64_t least = congestion->least_round_trip;
+    uint64_t delay = is_short(congestion) ? 0 : excess(congestion->least_in_round, least);
+    congestion->standing_delay = delay;
+    congestion->least_in_round = NEVER;
+    congestion->queue_is_shared &= queue_stands(congestion);
+    courtesy_end_round(&congestion->courtesy,
+                       delay > greater(least / 64, MILLISECOND) || congestion->dip.rounds_left > 0);
 }
 
 static void end_round(struct congestion *congestion, uint64_t now, double rate, bool filled)
 {
     congestion->round_end = congestion->delivery.delivered;
+    judge_queue(congestion);
     judge_loss(congestion, now);
     if (filled && congestion->mode == CONGESTION_STARTUP)
         judge_startup(congestion, now);
@@ -343,8 +424,9 @@ void congestion_update(struct congestion *congestion, uint64_t now,
     struct loss_evidence *evidence = &congestion->evidence;
     evidence->peak_rate = fmax(evidence->peak_rate, rate);
     evidence->least_round_trip = lesser(evidence->least_round_trip, round_trip);
+    congestion->least_in_round = lesser(congestion->least_in_round, round_trip);
     if (new_round)
         end_round(congestion, now, rate, filled_path(congestion, mark, round_trip));
     advance_cycle(congestion, now);
-    set_window(congestion);
+    set_window(congestion, now);
 }

@@ -4,10 +4,16 @@
  * A long path is paced by its measured bandwidth, as in BBR. On a short one, delay and bandwidth
  * mostly measure the two ends' schedulers, so nothing is paced and the window covers a stall.
  * On both, loss counts only with signs of a full queue, and then lowers a ceiling on the window.
+ * courtesy.h has the rule for sharing a long path with TCP.
  */
 #pragma once
 
+#include "dataplane/link/courtesy.h"
 #include "dataplane/link/delivery.h"
+
+enum {
+    VERDICTS_KEPT = 8
+};
 
 enum congestion_mode {
     CONGESTION_STARTUP, /* doubles each round until the bandwidth stops growing */
@@ -40,6 +46,9 @@ struct congestion {
     uint64_t least_round_trip; /* 0 until measured */
     uint64_t least_seen_at;
     struct dip dip;
+    uint64_t least_in_round;
+    uint64_t standing_delay; /* what a queue added to every packet of the last round */
+    bool queue_is_shared;    /* slowing down did not empty it */
 
     uint64_t round_end; /* in delivery.delivered */
     uint64_t period_start;
@@ -55,6 +64,10 @@ struct congestion {
     size_t ceiling_before_cut;
     uint64_t cut_at;
     struct loss_evidence evidence;
+    double losses[VERDICTS_KEPT]; /* the share lost, at the last verdicts on a long path */
+    unsigned verdicts;
+    double chance_loss; /* the least of them, which sending less would not lower */
+    struct courtesy courtesy;
 
     double tokens; /* bytes that the pacer would let go at `tokens_at` */
     uint64_t tokens_at;
@@ -72,7 +85,7 @@ bool congestion_is_window_full(const struct congestion *congestion);
 struct delivery_mark congestion_sent(struct congestion *congestion, uint64_t now, size_t bytes);
 void congestion_acknowledged(struct congestion *congestion, unsigned packets, size_t bytes);
 /* The packets were sent in a row. */
-void congestion_lost(struct congestion *congestion, const struct delivery_mark *mark,
+void congestion_lost(struct congestion *congestion, uint64_t now, const struct delivery_mark *mark,
                      unsigned packets, size_t bytes);
 /* A loss was only a delay. */
 void congestion_undo(struct congestion *congestion);
@@ -80,6 +93,9 @@ void congestion_undo(struct congestion *congestion);
 /* Ends an acknowledgement that covered a packet newer than any before, which had `mark`. */
 void congestion_update(struct congestion *congestion, uint64_t now,
                        const struct delivery_mark *mark);
+
+/* With a long path's standing queue, and at most twice the least. */
+uint64_t congestion_loaded_round_trip(const struct congestion *congestion);
 
 /* Bandwidth x delay. */
 size_t congestion_path_bytes(const struct congestion *congestion);

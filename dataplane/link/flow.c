@@ -24,46 +24,15 @@ static void report_room(struct channel *channel)
     channel_queue_join(&channel->in_events, &channels_of(channel)->events);
 }
 
-static void review_turn(struct channel *channel)
-{
-    struct channel_queue *turns = &channels_of(channel)->turns[channel->priority];
-    channel_queue_join(&channel->in_turns, outflow_can_send(&channel->outflow) ? turns : NULL);
-}
-
 static void review_outflow(struct channel *channel)
 {
-    review_turn(channel);
+    turns_review(channel);
     if (outflow_ask_for_credit(&channel->outflow))
         tell_peer(channel);
     if (outflow_fit_window(&channel->outflow,
-                           congestion_path_bytes(&channel->connection->congestion)))
+                           congestion_path_bytes(&channel->connection->congestion),
+                           turns_window_limit(channel)))
         report_room(channel);
-}
-
-struct channel *channels_next_turn(const struct channels *channels)
-{
-    struct channel *control = channel_queue_first(&channels->turns[STREAM_CONTROL]);
-    struct channel *live = channel_queue_first(&channels->turns[STREAM_LIVE]);
-    struct channel *history = channel_queue_first(&channels->turns[STREAM_HISTORY]);
-    if (control != NULL)
-        return control;
-    bool history_is_due = channels->live_bytes_ahead >= LIVE_TURNS_PER_HISTORY_TURN * TURN_BYTES;
-    return live == NULL || (history != NULL && history_is_due) ? history : live;
-}
-
-void channel_took_turn(struct channel *channel, size_t bytes)
-{
-    struct channels *channels = channels_of(channel);
-    if (channel->priority == STREAM_LIVE && !TAILQ_EMPTY(&channels->turns[STREAM_HISTORY]))
-        channels->live_bytes_ahead += bytes;
-    channel->turn_used += bytes;
-    if (channel->turn_used >= TURN_BYTES || !outflow_can_send(&channel->outflow)) {
-        channel->turn_used = 0;
-        if (channel->priority == STREAM_HISTORY)
-            channels->live_bytes_ahead = 0;
-        channel_queue_join(&channel->in_turns, NULL);
-        review_turn(channel);
-    }
 }
 
 void channel_send(struct channel *channel, struct chunk *message)
@@ -87,7 +56,7 @@ void channel_settle(struct channel *channel, struct piece piece, bool acknowledg
 {
     if (!acknowledged) {
         outflow_lost(&channel->outflow, piece);
-        review_turn(channel);
+        turns_review(channel);
         return;
     }
     size_t released = outflow_acknowledged(&channel->outflow, piece);
@@ -104,7 +73,7 @@ void channel_consumed(struct channel *channel, size_t cost)
 {
     struct connection *connection = channel->connection;
     inflow_consumed(&channel->inflow, cost, connection->now,
-                    connection->congestion.least_round_trip);
+                    congestion_loaded_round_trip(&connection->congestion));
     if (is_open(channel) && inflow_grant(&channel->inflow))
         tell_peer(channel);
 }

@@ -68,11 +68,13 @@ void recovery_sent(struct recovery *recovery, uint64_t now, const struct flight 
     recovery->sent_at = now;
 }
 
-static void note_loss(struct recovery *recovery, const struct fate *fate, uint64_t first)
+static void note_loss(struct recovery *recovery, uint64_t now, const struct fate *fate,
+                      uint64_t first)
 {
     const struct flight *flight = fate->flight;
     bool telling = flight->kind == FLIGHT_FRAGMENTS || flight->kind == FLIGHT_FRAMES;
-    congestion_lost(recovery->congestion, &flight->mark, telling ? fate->packets : 0, fate->bytes);
+    congestion_lost(recovery->congestion, now, &flight->mark, telling ? fate->packets : 0,
+                    fate->bytes);
     if (!telling)
         return;
     ranges_add(&recovery->recently_lost, (struct range){first, first + fate->packets});
@@ -80,7 +82,7 @@ static void note_loss(struct recovery *recovery, const struct fate *fate, uint64
         ranges_remove(&recovery->recently_lost, 0, LOSSES_REMEMBERED / 2);
 }
 
-static void settle(struct recovery *recovery, struct flight *flight, uint64_t bits,
+static void settle(struct recovery *recovery, uint64_t now, struct flight *flight, uint64_t bits,
                    bool acknowledged)
 {
     flight->unsettled &= ~bits;
@@ -102,7 +104,7 @@ static void settle(struct recovery *recovery, struct flight *flight, uint64_t bi
         if (acknowledged)
             congestion_acknowledged(recovery->congestion, packets, fate.bytes);
         else
-            note_loss(recovery, &fate, flight->first + start);
+            note_loss(recovery, now, &fate, flight->first + start);
         recovery->settle(recovery->context, &fate);
     }
 }
@@ -120,7 +122,7 @@ void recovery_detect_losses(struct recovery *recovery, uint64_t now)
         if (now < flight->mark.sent_at + patience)
             lost &=
                 bits_below(flight, excess(recovery->acknowledged_end, recovery->packet_threshold));
-        settle(recovery, flight, lost, false);
+        settle(recovery, now, flight, lost, false);
         if (lost != overtaken)
             recovery->loss_time = flight->mark.sent_at + patience;
         if (flight->unsettled != 0)
@@ -175,21 +177,61 @@ static void measure_round_trip(struct recovery *recovery, uint64_t sample, uint6
     recovery->smoothed_round_trip = (7 * smoothed + sample) / 8;
 }
 
+static bool precedes(const struct ring *flights, size_t index, uint64_t number)
+{
+    if (index >= flights->count)
+        return false;
+    const struct flight *flight = ring_at(flights, index);
+    return flight->first + flight->packets <= number;
+}
+
+/* The first flight from `index` on that reaches `number`, in the logarithm of the distance. */
+static size_t skip_older(const struct ring *flights, size_t index, uint64_t number)
+{
+    size_t step = 1;
+    for (; precedes(flights, index + step - 1, number); step *= 2)
+        index += step;
+    while ((step /= 2) > 0)
+        index += precedes(flights, index + step - 1, number) ? step : 0;
+    return index;
+}
+
+/* Behind a late packet, each acknowledgement names all these again. Every pass halves the way. */
+static size_t skip_settled(const struct ring *flights, size_t index)
+{
+    struct flight *last = NULL;
+    while (index < flights->count) {
+        struct flight *flight = ring_at(flights, index);
+        if (flight->unsettled != 0)
+            break;
+        index += 1 + flight->settled_after;
+        if (last != NULL)
+            last->settled_after += 1 + flight->settled_after;
+        last = last == NULL ? flight : NULL;
+    }
+    return index;
+}
+
 /* Returns the newest flight that had news, or NULL. */
-static const struct flight *settle_acknowledged(struct recovery *recovery, const struct ack *ack)
+static const struct flight *settle_acknowledged(struct recovery *recovery, uint64_t now,
+                                                const struct ack *ack)
 {
     const struct flight *newest = NULL;
     size_t index = 0;
     unsigned range = 0;
-    while (index < recovery->flights.count && range < ack->count) {
-        struct flight *flight = ring_at(&recovery->flights, index);
+    while (range < ack->count) {
         struct range numbers = ack->ranges[range];
+        index = skip_older(&recovery->flights, index, numbers.start);
+        index = skip_settled(&recovery->flights, index);
+        if (index == recovery->flights.count)
+            break;
+        struct flight *flight = ring_at(&recovery->flights, index);
         uint64_t bits = flight->unsettled & bits_below(flight, numbers.end) &
                         ~bits_below(flight, numbers.start);
         if (bits != 0) {
             uint64_t end = flight->first + FLIGHT_PACKETS - __builtin_clzll(bits);
             recovery->acknowledged_end = greater(recovery->acknowledged_end, end);
-            settle(recovery, flight, bits, true);
+            settle(recovery, now, flight, bits, true);
             newest = flight;
         }
         if (flight->first + flight->packets <= numbers.end)
@@ -206,7 +248,7 @@ int recovery_acknowledge(struct recovery *recovery, uint64_t now, const struct a
         return -EPROTO;
     learn_reordering(recovery, now, ack);
     uint64_t old_end = recovery->acknowledged_end;
-    const struct flight *newest = settle_acknowledged(recovery, ack);
+    const struct flight *newest = settle_acknowledged(recovery, now, ack);
     if (newest == NULL)
         return 0;
 

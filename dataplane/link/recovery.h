@@ -21,8 +21,9 @@ struct flight {
     uint32_t packets;
     uint32_t stride; /* the payload of each packet but the last */
     uint32_t channel;
-    struct piece piece; /* of frames, only the length counts */
-    uint64_t unsettled; /* a bit for each packet */
+    struct piece piece;   /* of frames, only the length counts */
+    uint64_t unsettled;   /* a bit for each packet */
+    size_t settled_after; /* so many of the next flights are known to be wholly settled */
     struct delivery_mark mark;
 };
 

@@ -14,8 +14,8 @@ enum {
     /* A busy channel's windows on a short path: enough to ride out a stall, yet within cache. */
     RECEIVE_WINDOW_FLOOR = 32 * CHUNK_CAPACITY,
     SEND_WINDOW_FLOOR = 24 * CHUNK_CAPACITY,
-    /* Windows on a long path, in round trips: one to arrive, two to mend losses, one to grow. */
-    WINDOW_ROUND_TRIPS = 4,
+    /* Windows on a long path, in round trips: one to arrive, four to mend losses, one to grow. */
+    WINDOW_ROUND_TRIPS = 6,
 
     /* What one send with segmentation offload can hold. */
     BURST_BYTES = 65000,

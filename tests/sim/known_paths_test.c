@@ -15,29 +15,10 @@ static struct sim_flow_plan bulk(enum stream_priority priority)
     return (struct sim_flow_plan){.priority = priority, .roles[0].messages = SIM_ENDLESS};
 }
 
-/* One endless flow, and a queue of one bandwidth x delay. */
-static struct sim_plan plan_for(double megabits, uint64_t round_trip)
-{
-    struct sim_path_shape shape = {
-        .bits_per_second = megabits * 1e6,
-        .queue_bytes = greater(megabits * (double)round_trip / 8000, 100000),
-        .delay = round_trip / 2,
-    };
-    return (struct sim_plan){
-        .seed = 1,
-        .paths = {shape, shape},
-        .datagram_limit = 1472,
-        .budget = 256 * MEBIBYTE,
-        .wake_delay = 30 * MICROSECOND,
-        .flow_count = 1,
-        .flows = {bulk(STREAM_HISTORY)},
-    };
-}
-
 /* Two daemons on one machine: no queue but the socket's, and ends that wait for a CPU. */
 static struct sim_plan plan_for_shared_cpus(size_t socket_bytes)
 {
-    struct sim_plan plan = plan_for(15000, 20 * MICROSECOND);
+    struct sim_plan plan = sim_plan_for(15000, 20 * MICROSECOND);
     plan.paths[0].queue_bytes = 64 * MEBIBYTE;
     plan.socket_bytes = socket_bytes;
     plan.stall_chance = 0.002;
@@ -77,26 +58,26 @@ static void expect_share(const struct sim_plan *plan, uint64_t from, uint64_t to
 static void fills_a_gigabit_at_200_ms(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(1000, 200 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(1000, 200 * MILLISECOND);
     expect_share(&plan, 5 * SECOND, 7 * SECOND, 92);
 }
 
 static void fills_a_slow_link(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(2, 40 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(2, 40 * MILLISECOND);
     expect_share(&plan, 2 * SECOND, 60 * SECOND, 90);
 }
 
 static void random_loss_does_not_slow_it(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(200, 80 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(200, 80 * MILLISECOND);
     plan.paths[0].loss = plan.paths[1].loss = 0.01;
     expect_share(&plan, 2 * SECOND, 8 * SECOND, 90);
     plan.paths[0].loss = plan.paths[1].loss = 0.05;
     expect_share(&plan, 2 * SECOND, 8 * SECOND, 80);
-    plan = plan_for(1000, 200 * MICROSECOND);
+    plan = sim_plan_for(1000, 200 * MICROSECOND);
     plan.paths[0].queue_bytes = 2 * MEBIBYTE;
     plan.paths[0].loss = plan.paths[1].loss = 0.03;
     expect_share(&plan, SECOND / 10, SECOND, 85);
@@ -107,7 +88,7 @@ static void a_shallow_queue_is_not_overrun(void **state)
     (void)state;
     static const uint64_t round_trips[] = {100 * MICROSECOND, 50 * MILLISECOND};
     for (unsigned i = 0; i < 2; i++) {
-        struct sim_plan plan = plan_for(100, round_trips[i]);
+        struct sim_plan plan = sim_plan_for(100, round_trips[i]);
         plan.paths[0].queue_bytes = 40000;
         struct sim *sim = sim_start(&plan);
         assert_in_range(share(sim, 0, 2 * SECOND, 12 * SECOND), 88, 100);
@@ -121,7 +102,7 @@ static void a_deep_queue_stays_short(void **state)
     (void)state;
     static const uint64_t round_trips[] = {100 * MICROSECOND, 30 * MILLISECOND};
     for (unsigned i = 0; i < 2; i++) {
-        struct sim_plan plan = plan_for(20, round_trips[i]);
+        struct sim_plan plan = sim_plan_for(20, round_trips[i]);
         plan.paths[0].queue_bytes = 16 * MEBIBYTE;
         struct sim *sim = sim_start(&plan);
         assert_in_range(share(sim, 0, 2 * SECOND, 45 * SECOND), 92, 100);
@@ -134,7 +115,7 @@ static void a_deep_queue_stays_short(void **state)
 static void follows_a_path_that_changes(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(100, 40 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(100, 40 * MILLISECOND);
     plan.paths[0].change_at = 2 * SECOND;
     plan.paths[0].later_bits_per_second = 10e6;
     expect_share(&plan, 8 * SECOND, 18 * SECOND, 88);
@@ -143,7 +124,7 @@ static void follows_a_path_that_changes(void **state)
     plan.paths[0].later_bits_per_second = 200e6;
     expect_share(&plan, 4 * SECOND, 6 * SECOND, 88);
 
-    plan = plan_for(50, 200 * MICROSECOND);
+    plan = sim_plan_for(50, 200 * MICROSECOND);
     plan.paths[0].change_at = SECOND;
     plan.paths[0].later_delay = 60 * MILLISECOND;
     expect_share(&plan, 14 * SECOND, 20 * SECOND, 88);
@@ -152,7 +133,7 @@ static void follows_a_path_that_changes(void **state)
 static void reordering_is_learnt(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(200, 20 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(200, 20 * MILLISECOND);
     plan.paths[0].reordering = 0.1;
     plan.paths[0].reorder_delay = 8 * MILLISECOND;
     struct sim *sim = sim_start(&plan);
@@ -199,7 +180,7 @@ static void a_small_socket_buffer_is_not_overrun(void **state)
 static void priorities_are_kept_and_equals_share(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(200, 10 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(200, 10 * MILLISECOND);
     plan.flow_count = 4;
     plan.flows[1] = plan.flows[2] = bulk(STREAM_LIVE);
     plan.flows[2].roles[0].sizes = SIM_MIXED;
@@ -221,7 +202,7 @@ static void priorities_are_kept_and_equals_share(void **state)
 static void stuck_streams_slow_only_themselves(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(300, 40 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(300, 40 * MILLISECOND);
     plan.budget = 24 * MEBIBYTE;
     plan.flow_count = 5;
     for (unsigned i = 1; i < plan.flow_count; i++) {
@@ -236,7 +217,7 @@ static void stuck_streams_slow_only_themselves(void **state)
 static void a_slow_consumer_gets_a_small_window(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(1000, 50 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(1000, 50 * MILLISECOND);
     plan.flows[0].roles[1].consume_interval = 100 * MILLISECOND;
     struct sim *sim = sim_start(&plan);
     sim_run_until(sim, 10 * SECOND);
@@ -249,7 +230,7 @@ static void a_slow_consumer_gets_a_small_window(void **state)
 static void the_datagram_size_follows_the_path(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(20, 10 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(20, 10 * MILLISECOND);
     plan.datagram_limit = WIRE_DATAGRAM_MAX;
     plan.paths[0].longest = 4000;
     plan.paths[0].change_at = 2 * SECOND;
@@ -266,7 +247,7 @@ static void the_datagram_size_follows_the_path(void **state)
 static void keys_turn_over_without_loss(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(100, MILLISECOND);
+    struct sim_plan plan = sim_plan_for(100, MILLISECOND);
     plan.paths[0].queue_bytes = MEBIBYTE;
     plan.packets_per_key = 1000;
     struct sim *sim = sim_start(&plan);
@@ -279,7 +260,7 @@ static void keys_turn_over_without_loss(void **state)
 static void an_idle_connection_lives_on_almost_nothing(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(100, 20 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(100, 20 * MILLISECOND);
     plan.flows[0].roles[0].messages = 3;
     plan.flows[0].stays_open = true;
     struct sim *sim = sim_start(&plan);
@@ -294,7 +275,7 @@ static void an_idle_connection_lives_on_almost_nothing(void **state)
 static void a_short_outage_is_ridden_out_and_a_long_one_ends_it(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(50, 20 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(50, 20 * MILLISECOND);
     plan.paths[0].outage_start = SECOND;
     plan.paths[0].outage_length = 7 * SECOND;
     expect_share(&plan, 9 * SECOND, 12 * SECOND, 88);
@@ -311,7 +292,7 @@ static void a_short_outage_is_ridden_out_and_a_long_one_ends_it(void **state)
 static void one_way_udp_is_never_confirmed(void **state)
 {
     (void)state;
-    struct sim_plan plan = plan_for(50, 20 * MILLISECOND);
+    struct sim_plan plan = sim_plan_for(50, 20 * MILLISECOND);
     plan.paths[1].outage_length = NEVER;
     struct sim *sim = sim_start(&plan);
     sim_run_until(sim, 4 * SECOND);

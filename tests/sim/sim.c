@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -79,6 +80,24 @@ static void disconnect_ends(struct sim *sim)
     }
 }
 
+struct sim_plan sim_plan_for(double megabits, uint64_t round_trip)
+{
+    struct sim_path_shape shape = {
+        .bits_per_second = megabits * 1e6,
+        .queue_bytes = greater(megabits * (double)round_trip / 8000, 100000),
+        .delay = round_trip / 2,
+    };
+    return (struct sim_plan){
+        .seed = 1,
+        .paths = {shape, shape},
+        .datagram_limit = 1472,
+        .budget = 256 << 20,
+        .wake_delay = 30 * MICROSECOND,
+        .flow_count = 1,
+        .flows = {{.priority = STREAM_HISTORY, .roles[0].messages = SIM_ENDLESS}},
+    };
+}
+
 struct sim *sim_start(const struct sim_plan *plan)
 {
     struct sim *sim = memory_zeroed(sizeof(*sim));
@@ -93,6 +112,7 @@ struct sim *sim_start(const struct sim_plan *plan)
     }
     for (unsigned i = 0; i < plan->flow_count; i++)
         sim->flows[i].plan = &sim->plan.flows[i];
+    sim_tcp_init(&sim->neighbour, plan->neighbour, plan->neighbour_start, plan->seed);
     connect_ends(sim);
     return sim;
 }
@@ -101,6 +121,8 @@ struct sim *sim_start(const struct sim_plan *plan)
 void sim_free(struct sim *sim)
 {
     disconnect_ends(sim);
+    sim_tcp_clear(&sim->neighbour);
+    chunk_unref(sim->hollow_message);
     for (unsigned i = 0; i < 2; i++) {
         sim_path_clear(&sim->paths[i]);
         chunk_pool_free(sim->ends[i].send_pool);
@@ -116,6 +138,15 @@ struct connection_statistics sim_statistics(const struct sim *sim, unsigned end)
     return statistics;
 }
 
+static void deliver(struct sim *sim, struct sim_end *end, const struct sim_datagram *datagram)
+{
+    static uint8_t whole[WIRE_DATAGRAM_MAX];
+    uint8_t *bytes = datagram->bytes;
+    if (datagram->hollow > 0)
+        bytes = memcpy(whole, bytes, datagram->length);
+    connection_receive(end->connection, sim->now, bytes, datagram->length + datagram->hollow);
+}
+
 static void receive(struct sim *sim, unsigned index)
 {
     struct sim_end *end = &sim->ends[index];
@@ -123,13 +154,26 @@ static void receive(struct sim *sim, unsigned index)
     size_t waiting = 0;
     while (sim_path_next_arrival(path) <= sim->now) {
         struct sim_datagram datagram = sim_path_take(path);
-        waiting += datagram.length;
+        waiting += datagram.length + datagram.hollow;
         if (sim->plan.socket_bytes > 0 && waiting > sim->plan.socket_bytes)
             end->socket_drops++;
         else
-            connection_receive(end->connection, sim->now, datagram.bytes, datagram.length);
+            deliver(sim, end, &datagram);
         free(datagram.bytes);
     }
+}
+
+/* Of a datagram that is one long fragment, a hollow plan keeps only the header. */
+static void send_datagram(struct sim *sim, unsigned index, const uint8_t *bytes, size_t length)
+{
+    struct wire_header header;
+    memcpy(&header, bytes, sizeof(header));
+    size_t hollow = 0;
+    if (sim->plan.hollow && (header.flags & WIRE_FRAGMENT) &&
+        header.payload_length > WIRE_OPENING_MAX &&
+        header.payload_length == length - WIRE_FRAGMENT_OVERHEAD)
+        hollow = header.payload_length + SEAL_TAG_SIZE;
+    sim_path_send_hollow(&sim->paths[index], sim->now, bytes, length - hollow, hollow);
 }
 
 static void transmit(struct sim *sim, unsigned index)
@@ -150,8 +194,7 @@ static void transmit(struct sim *sim, unsigned index)
         unsigned count = connection_fill(end->connection, sim->now, buffers, burst.count, &last);
         sim_check(sim, count <= burst.count && last <= burst.size, "a burst overran its plan");
         for (unsigned i = 0; i < count; i++)
-            sim_path_send(&sim->paths[index], sim->now, buffers[i],
-                          i + 1 < count ? burst.size : last);
+            send_datagram(sim, index, buffers[i], i + 1 < count ? burst.size : last);
         end->bursts++;
     }
 }
@@ -225,6 +268,7 @@ static bool step(struct sim *sim, uint64_t limit)
     unsigned index = next_turn(sim, 1) < next_turn(sim, 0);
     uint64_t time = next_turn(sim, index);
     sim->now = lesser(time, limit);
+    sim_tcp_run(&sim->neighbour, &sim->paths[0], sim->paths[1].shape.delay, sim->now);
     if (time > limit)
         return false;
     take_turn(sim, index);

@@ -12,6 +12,7 @@
 #include "dataplane/link/connection.h"
 #include "dataplane/link/tuning.h"
 #include "tests/sim/sim_path.h"
+#include "tests/sim/sim_tcp.h"
 
 enum {
     SIM_FLOWS_MAX = 24
@@ -55,6 +56,10 @@ struct sim_plan {
     uint64_t longest_stall;
     double stall_chance; /* after each turn */
     uint64_t packets_per_key;
+    /* Content is neither carried nor checked. The program must stand in for the cipher. */
+    bool hollow;
+    enum sim_tcp_kind neighbour; /* shares paths[0] */
+    uint64_t neighbour_start;
     unsigned flow_count;
     struct sim_flow_plan flows[SIM_FLOWS_MAX];
 };
@@ -102,9 +107,14 @@ struct sim {
     struct sim_path paths[2];
     struct sim_end ends[2];
     struct sim_flow flows[SIM_FLOWS_MAX];
+    struct sim_tcp neighbour;
+    struct chunk *hollow_message; /* stands for every message of a hollow plan */
     unsigned reconnections;
     enum connection_end last_end;
 };
+
+/* One endless flow from end 0, and a queue of one bandwidth x delay. */
+struct sim_plan sim_plan_for(double megabits, uint64_t round_trip);
 
 struct sim *sim_start(const struct sim_plan *plan);
 void sim_run_until(struct sim *sim, uint64_t time);

@@ -75,6 +75,18 @@ static void close_side(struct sim_side *side, const char *reason)
     side->unconsumed = 0;
 }
 
+static struct chunk *chunk_for(struct sim *sim, unsigned end, struct message message)
+{
+    if (sim->hollow_message != NULL && sim->hollow_message->length == message.length)
+        return chunk_ref(sim->hollow_message);
+    struct chunk *chunk = chunk_take(sim->ends[end].send_pool, message.length);
+    memcpy(chunk->data, message.bytes, message.length);
+    chunk->length = message.length;
+    if (sim->plan.hollow && sim->hollow_message == NULL)
+        sim->hollow_message = chunk_ref(chunk);
+    return chunk;
+}
+
 static uint64_t send_messages(struct sim *sim, struct sim_flow *flow, unsigned end)
 {
     const struct sim_role *role = &flow->plan->roles[end];
@@ -85,10 +97,7 @@ static uint64_t send_messages(struct sim *sim, struct sim_flow *flow, unsigned e
             break;
         if (sim->now < side->send_at)
             return side->send_at;
-        struct chunk *chunk = chunk_take(sim->ends[end].send_pool, message.length);
-        memcpy(chunk->data, message.bytes, message.length);
-        chunk->length = message.length;
-        channel_send(side->channel, chunk);
+        channel_send(side->channel, chunk_for(sim, end, message));
         side->sent++;
         side->backlog += chunk_cost(message.length);
         side->last_sent_at = sim->now;
@@ -181,7 +190,7 @@ static void check_message(struct sim *sim, struct sim_flow *flow, unsigned end, 
     struct message message = message_of(sim, flow, !end, side->received++);
     sim_check(sim,
               chunk->length == message.length &&
-                  memcmp(chunk->data, message.bytes, chunk->length) == 0,
+                  (sim->plan.hollow || memcmp(chunk->data, message.bytes, chunk->length) == 0),
               "a message differs");
     side->received_bytes += chunk->length;
     side->unconsumed += chunk_cost(chunk->length);

@@ -13,13 +13,13 @@ static bool precedes(const struct sim_datagram *a, const struct sim_datagram *b)
 }
 
 static uint8_t *schedule(struct sim_path *path, uint64_t arrival, const uint8_t *bytes,
-                         size_t length)
+                         size_t length, size_t hollow)
 {
     if (path->count == path->capacity) {
         path->capacity = 2 * path->capacity + 64;
         path->heap = memory_checked(realloc(path->heap, path->capacity * sizeof(*path->heap)));
     }
-    struct sim_datagram added = {arrival, path->scheduled++, length,
+    struct sim_datagram added = {arrival, path->scheduled++, length, hollow,
                                  memory_checked(malloc(length))};
     memcpy(added.bytes, bytes, length);
     size_t place = path->count++;
@@ -71,37 +71,73 @@ static bool pass_bottleneck(struct sim_path *path, uint64_t now, size_t length)
 {
     double bytes_per_nanosecond = path->shape.bits_per_second / 8e9;
     double start = fmax(path->busy_until, (double)now);
+    double wait = start - (double)now;
     path->offered++;
-    if ((start - (double)now) * bytes_per_nanosecond > (double)path->shape.queue_bytes) {
+    if (wait * bytes_per_nanosecond > (double)path->shape.queue_bytes) {
         path->overflowed++;
         return false;
     }
-    path->busy_until = start + (double)length / bytes_per_nanosecond;
+    path->busy_until = start + (double)(length + path->shape.framing) / bytes_per_nanosecond;
+    path->waits.count++;
+    path->waits.total += (uint64_t)wait;
+    path->waits.longest = greater(path->waits.longest, (uint64_t)wait);
     return true;
 }
 
-void sim_path_send(struct sim_path *path, uint64_t now, const uint8_t *bytes, size_t length)
+/* Runs of loss follow Gilbert's model: two states, in one of which all is lost. */
+static bool is_lost(struct sim_path *path)
+{
+    const struct sim_path_shape *shape = &path->shape;
+    double chance = shape->loss;
+    if (shape->loss_run > 1)
+        chance = path->losing ? 1 - 1 / shape->loss_run : chance / (1 - chance) / shape->loss_run;
+    path->losing = chance_of(&path->chance, chance);
+    return path->losing;
+}
+
+uint64_t sim_path_carry(struct sim_path *path, uint64_t now, size_t length)
 {
     struct sim_path_shape *shape = &path->shape;
-    uint64_t *chance = &path->chance;
     if (now >= shape->change_at)
         change_shape(shape);
     bool cut = now >= shape->outage_start && now - shape->outage_start < shape->outage_length;
     if (cut || (shape->longest > 0 && length > shape->longest))
-        return;
-    if (!pass_bottleneck(path, now, length) || chance_of(chance, shape->loss))
-        return;
+        return NEVER;
+    struct sim_path *bottleneck = path->bottleneck != NULL ? path->bottleneck : path;
+    if (!pass_bottleneck(bottleneck, now, length) || is_lost(path))
+        return NEVER;
 
-    uint64_t arrival = (uint64_t)path->busy_until + shape->delay;
+    uint64_t arrival = (uint64_t)bottleneck->busy_until + shape->delay;
+    if (shape->jitter == 0)
+        return arrival;
+    /* Drawn only once a hold-up is over, or a busy path would always have nearly all of it. */
+    if (arrival > path->last_arrival)
+        path->last_arrival = arrival + chance_between(&path->chance, 0, shape->jitter);
+    return path->last_arrival;
+}
+
+void sim_path_send(struct sim_path *path, uint64_t now, const uint8_t *bytes, size_t length)
+{
+    sim_path_send_hollow(path, now, bytes, length, 0);
+}
+
+void sim_path_send_hollow(struct sim_path *path, uint64_t now, const uint8_t *bytes, size_t length,
+                          size_t hollow)
+{
+    const struct sim_path_shape *shape = &path->shape;
+    uint64_t *chance = &path->chance;
+    uint64_t arrival = sim_path_carry(path, now, length + hollow);
+    if (arrival == NEVER)
+        return;
     if (chance_of(chance, shape->duplication))
-        schedule(path, arrival, bytes, length);
+        schedule(path, arrival, bytes, length, hollow);
     if (chance_of(chance, shape->replay))
-        schedule(path, arrival + chance_between(chance, 1, 3 * SECOND), bytes, length);
+        schedule(path, arrival + chance_between(chance, 1, 3 * SECOND), bytes, length, hollow);
     if (chance_of(chance, shape->reordering))
         arrival += chance_between(chance, 0, shape->reorder_delay);
     if (chance_of(chance, shape->truncation))
         length = chance_between(chance, 1, length);
-    uint8_t *copy = schedule(path, arrival, bytes, length);
+    uint8_t *copy = schedule(path, arrival, bytes, length, hollow);
     if (chance_of(chance, shape->corruption)) {
         /* Half of the damage is to the first header, which steers where a packet is opened. */
         size_t reach = chance_of(chance, 0.5) ? lesser(length, 24) : length;

@@ -1,0 +1,248 @@
+/*
+ * The figures for long paths. So that they are quick to take, the plans are hollow and this program
+ * stands in for the cipher; the rest of both ends is real. Shares are of the link's rate in
+ * Ethernet frames, so 94.5% is full. SPATE_SIM_SEED=N takes them with another seed.
+ */
+#include "crypto/gcm.h"
+#include "tests/sim/sim.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum {
+    FRAMING = 14 + 20 + 8,
+    /* Each budget is a quarter of --memory. */
+    DEFAULT_BUDGET = 64 << 20,
+    LARGE_BUDGET = 256 << 20,
+    LINKS = 5,
+};
+
+/* Under the sanitizers, a sample of the cases is enough to reach all of the code. */
+#ifdef __SANITIZE_ADDRESS__
+static const unsigned STRIDE = 7;
+#else
+static const unsigned STRIDE = 1;
+#endif
+
+static const unsigned ROUND_TRIPS[] = {20, 80, 250}; /* ms */
+
+const char *gcm_start(void)
+{
+    return NULL;
+}
+
+void gcm_expand(struct gcm_key *key, const uint8_t bytes[GCM_KEY_SIZE])
+{
+    (void)key;
+    (void)bytes;
+}
+
+/* Frames are sealed in place, so only a channel's opening needs copying. */
+void gcm_encrypt(const struct gcm_key *key, const struct gcm_message *message)
+{
+    (void)key;
+    if (message->size > 0 && message->size <= WIRE_OPENING_MAX)
+        memmove(message->output, message->input, message->size);
+}
+
+bool gcm_decrypt(const struct gcm_key *key, const struct gcm_message *message)
+{
+    gcm_encrypt(key, message);
+    return true;
+}
+
+/* Percentages: of the link's rate, of the packets offered to it, and of the base round trip. */
+struct figures {
+    double share;
+    double neighbour_share;
+    double overflow;
+    double mean_wait;
+    double longest_wait;
+};
+
+static struct sim_plan long_path(double megabits, unsigned milliseconds, double loss)
+{
+    const char *seed = getenv("SPATE_SIM_SEED");
+    struct sim_plan plan = sim_plan_for(megabits, milliseconds * MILLISECOND);
+    plan.seed = seed != NULL ? strtoull(seed, NULL, 10) : 1;
+    plan.hollow = true;
+    plan.budget = DEFAULT_BUDGET;
+    plan.wake_delay = 100 * MICROSECOND;
+    for (unsigned i = 0; i < 2; i++) {
+        plan.paths[i].framing = FRAMING;
+        plan.paths[i].loss = loss;
+    }
+    return plan;
+}
+
+static struct figures measure(const struct sim_plan *plan, double from_second, double to_second)
+{
+    struct sim *sim = sim_start(plan);
+    struct sim_path *path = &sim->paths[0];
+    const uint64_t *received = &sim->flows[0].sides[1].received_bytes;
+    sim_run_until(sim, from_second * SECOND);
+    uint64_t received_before = *received;
+    uint64_t delivered_before = sim->neighbour.delivered;
+    path->waits = (struct sim_waits){0};
+    path->offered = path->overflowed = 0;
+    sim_run_until(sim, to_second * SECOND);
+
+    double capacity = path->shape.bits_per_second / 8 * (to_second - from_second);
+    double round_trip = 2.0 * (double)path->shape.delay;
+    struct figures figures = {
+        .share = 100.0 * (double)(*received - received_before) / capacity,
+        .neighbour_share = 100.0 * SIM_TCP_PAYLOAD *
+                           (double)(sim->neighbour.delivered - delivered_before) / capacity,
+        .overflow = 100.0 * (double)path->overflowed / (double)path->offered,
+        .mean_wait = 100.0 * (double)path->waits.total / (double)path->waits.count / round_trip,
+        .longest_wait = 100.0 * (double)path->waits.longest / round_trip,
+    };
+    print_message("    %g Mbit/s, %g ms, %g%% loss: Spate %.1f%%, TCP %.1f%%; overflow %.2f%%; "
+                  "queue %.0f%% of the round trip, at most %.0f%%\n",
+                  path->shape.bits_per_second / 1e6, round_trip / MILLISECOND,
+                  100 * path->shape.loss, figures.share, figures.neighbour_share, figures.overflow,
+                  figures.mean_wait, figures.longest_wait);
+    assert_int_equal(sim->reconnections, 0);
+    sim_free(sim);
+    return figures;
+}
+
+static void fills_500_megabits_whatever_the_delay_and_loss(void **state)
+{
+    (void)state;
+    static const double losses[] = {0, 0.001, 0.01, 0.05};
+    for (unsigned i = 0; i < 3 * 4; i += STRIDE) {
+        unsigned round_trip = ROUND_TRIPS[i / 4];
+        struct sim_plan plan = long_path(500, round_trip, losses[i % 4]);
+        if (round_trip == 250 && plan.paths[0].loss > 0)
+            plan.budget = LARGE_BUDGET;
+        struct figures figures = measure(&plan, 0.04 * round_trip, 0.14 * round_trip);
+        assert_true(figures.share >= (plan.paths[0].loss > 0.01 ? 85 : 90));
+    }
+}
+
+/* A stream's 24 MiB must also hold what waits for a lost packet. */
+static void too_little_memory_only_slows_it(void **state)
+{
+    (void)state;
+    struct sim_plan plan = long_path(500, 250, 0.01);
+    assert_true(measure(&plan, 10, 25).share >= 50);
+}
+
+static void fills_10_and_100_gigabits_at_200_ms(void **state)
+{
+    (void)state;
+    struct sim_plan plan = long_path(10000, 200, 0);
+    plan.paths[0].queue_bytes *= 2;
+    plan.budget = (size_t)2 << 30;
+    assert_true(measure(&plan, 4.6, 5.2).share >= 90);
+    if (STRIDE > 1)
+        return;
+
+    plan = long_path(100000, 200, 0);
+    plan.paths[0].queue_bytes *= 2;
+    plan.datagram_limit = WIRE_DATAGRAM_MAX;
+    plan.budget = (size_t)16 << 30;
+    assert_true(measure(&plan, 4.6, 4.9).share >= 90);
+}
+
+static void alone_it_adds_under_half_a_round_trip(void **state)
+{
+    (void)state;
+    for (unsigned i = 0; i < 2 * 3; i += STRIDE) {
+        struct sim_plan plan = long_path(i < 3 ? 10 : 500, ROUND_TRIPS[i % 3], 0);
+        plan.paths[0].queue_bytes *= 10;
+        struct figures figures = measure(&plan, 6, 18);
+        assert_true(figures.share >= 90 && figures.longest_wait < 50);
+    }
+}
+
+/* Each of the two comes first in turn. */
+static void expect_sharing(enum sim_tcp_kind neighbour, double least_share)
+{
+    for (unsigned i = 0; i < 2 * 3; i += STRIDE) {
+        unsigned round_trip = ROUND_TRIPS[i / 2];
+        struct sim_plan plan = long_path(round_trip == 80 ? 500 : 100, round_trip, 0);
+        plan.neighbour = neighbour;
+        *(i % 2 == 0 ? &plan.neighbour_start : &plan.flows[0].start) = 5 * SECOND;
+        struct figures figures = measure(&plan, 25, 55 + 0.1 * round_trip);
+        assert_true(figures.neighbour_share >= 30 && figures.share >= least_share);
+    }
+}
+
+static void cubic_keeps_its_share(void **state)
+{
+    (void)state;
+    expect_sharing(SIM_CUBIC, 15);
+}
+
+static void bbr_keeps_its_share(void **state)
+{
+    (void)state;
+    expect_sharing(SIM_BBR, 2);
+}
+
+/* As in a fan-out over one uplink. The links take their steps in a changing order. */
+static void several_links_share_a_bottleneck_without_overrunning_it(void **state)
+{
+    (void)state;
+    struct sim *sims[LINKS];
+    for (unsigned i = 0; i < LINKS; i++) {
+        struct sim_plan plan = long_path(200, 40, 0);
+        plan.seed += i;
+        plan.flows[0].start = i * SECOND;
+        sims[i] = sim_start(&plan);
+        sims[i]->paths[0].bottleneck = &sims[0]->paths[0];
+    }
+    for (uint64_t step = 0; step <= 30 * SECOND / MILLISECOND; step++) {
+        for (unsigned i = 0; i < LINKS; i++)
+            sim_run_until(sims[(step + i) % LINKS], step * MILLISECOND);
+    }
+    assert_in_range(sims[0]->paths[0].overflowed, 0, sims[0]->paths[0].offered / 50);
+    for (unsigned i = 0; i < LINKS; i++) {
+        assert_true(sims[i]->flows[0].sides[1].received_bytes > 30 * 25e6 / LINKS / 2);
+        sim_free(sims[i]);
+    }
+}
+
+static void runs_of_loss_jitter_and_reordering_cost_little(void **state)
+{
+    (void)state;
+    static const struct sim_path_shape troubles[] = {
+        {.loss = 0.01, .loss_run = 10},
+        {.loss = 0.01, .loss_run = 100},
+        {.jitter = 10 * MILLISECOND},
+        {.reordering = 0.25},
+        {.loss = 0.01, .jitter = 2 * MILLISECOND, .reordering = 0.01},
+    };
+    for (unsigned i = 0; i < sizeof(troubles) / sizeof(*troubles); i++) {
+        struct sim_plan plan = long_path(500, 80, troubles[i].loss);
+        plan.paths[0].loss_run = troubles[i].loss_run;
+        plan.paths[0].jitter = troubles[i].jitter;
+        plan.paths[0].reordering = troubles[i].reordering;
+        plan.paths[0].reorder_delay = 10 * MILLISECOND;
+        plan.paths[1] = plan.paths[0];
+        plan.paths[0].queue_bytes *= 10;
+        struct figures figures = measure(&plan, 3, 11);
+        assert_true(figures.share >= 90 && figures.mean_wait < 50);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fills_500_megabits_whatever_the_delay_and_loss),
+        cmocka_unit_test(too_little_memory_only_slows_it),
+        cmocka_unit_test(fills_10_and_100_gigabits_at_200_ms),
+        cmocka_unit_test(alone_it_adds_under_half_a_round_trip),
+        cmocka_unit_test(cubic_keeps_its_share),
+        cmocka_unit_test(bbr_keeps_its_share),
+        cmocka_unit_test(several_links_share_a_bottleneck_without_overrunning_it),
+        cmocka_unit_test(runs_of_loss_jitter_and_reordering_cost_little),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
