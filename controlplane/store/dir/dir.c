@@ -13,7 +13,7 @@
 
 enum {
     KEEP_EVERY_DEFAULT = 60 * 60,
-    /* With what is written during a sync and what is in flight, a power cut costs under 64 MiB. */
+    /* A crash costs this, what is in flight, and what is written during a sync. */
     CHECKPOINT_BYTES = 24 << 20,
 };
 
