@@ -29,6 +29,7 @@ static const uint64_t SHORT_PATH = 2 * MILLISECOND;
 /* How long either end may go unscheduled before the window runs out. */
 static const uint64_t SHORT_PATH_STALL = 8 * MILLISECOND;
 static const uint64_t LONG_PATH_STALL = 4 * MILLISECOND;
+static const uint64_t HOLD_UP_MAX = 200 * MILLISECOND;
 static const uint64_t BURST_TIME = MILLISECOND;
 /* A sender that wakes late may make up so much. */
 static const uint64_t PACER_SLACK = 2 * MILLISECOND;
@@ -98,6 +99,12 @@ size_t congestion_path_bytes(const struct congestion *congestion)
     return bytes_in(congestion, congestion->least_round_trip);
 }
 
+/* Covers a long path's jitter, or each hold-up would lower the bandwidth and so the window. */
+static size_t stall_bytes(const struct congestion *congestion)
+{
+    return bytes_in(congestion, greater(LONG_PATH_STALL, congestion->hold_up));
+}
+
 static double pacing_rate(const struct congestion *congestion)
 {
     double delay = (double)congestion->least_round_trip;
@@ -123,6 +130,13 @@ static size_t burst_bytes(const struct congestion *congestion)
     if (!is_short(congestion))
         bytes = lesser(bytes, bytes_in(congestion, BURST_TIME));
     return greater(bytes - bytes % congestion->datagram_size, congestion->datagram_size);
+}
+
+/* So much can be in flight without a standing queue. */
+static size_t unqueued_bytes(const struct congestion *congestion)
+{
+    return congestion_path_bytes(congestion) + burst_bytes(congestion) +
+           bytes_in(congestion, excess(congestion->hold_up, LONG_PATH_STALL) / 2);
 }
 
 static size_t window_room(const struct congestion *congestion)
@@ -221,7 +235,8 @@ static bool shows_full_queue(const struct congestion *congestion, double loss)
 {
     const struct loss_evidence *evidence = &congestion->evidence;
     uint64_t delay = congestion->least_round_trip;
-    bool standing = evidence->least_round_trip > delay + greater(delay / 16, MILLISECOND);
+    bool standing = evidence->least_round_trip >
+                    delay + greater(delay / 16, MILLISECOND) + congestion->hold_up / 2;
     /* A socket's buffer overflows while its reader is stalled, and is empty a moment later. */
     bool overflowed = is_short(congestion) && evidence->longest_loss >= OVERFLOW_RUN;
     if (is_contested(congestion))
@@ -237,8 +252,8 @@ static void cut(struct congestion *congestion, uint64_t now)
     struct delivery *delivery = &congestion->delivery;
     delivery_cap(delivery, fmax(evidence->peak_rate, CUT * delivery->bandwidth));
     congestion->ceiling_before_cut = congestion->ceiling;
-    congestion->ceiling = greater((size_t)(CUT * (double)evidence->peak_in_flight),
-                                  congestion_path_bytes(congestion) + burst_bytes(congestion));
+    congestion->ceiling =
+        greater((size_t)(CUT * (double)evidence->peak_in_flight), unqueued_bytes(congestion));
     congestion->cut_at = now;
     congestion->fruitful_probes = 0;
     if (congestion->mode == CONGESTION_STARTUP)
@@ -302,13 +317,15 @@ static uint64_t phase_length(const struct congestion *congestion)
     if (congestion->phase == PHASE_DOWN)
         return is_contested(congestion) ? delay : DOWN_ROUND_TRIPS_MAX * delay;
     bool probes = congestion->phase == PHASE_UP || congestion->phase == PHASE_JUDGE;
-    return delay + (probes && is_contested(congestion) ? congestion->standing_delay : 0);
+    if (!probes)
+        return delay;
+    return delay + excess(congestion->hold_up, LONG_PATH_STALL) +
+           (is_contested(congestion) ? congestion->standing_delay : 0);
 }
 
 static void advance_cycle(struct congestion *congestion, uint64_t now)
 {
-    bool drained = congestion->delivery.in_flight <=
-                   congestion_path_bytes(congestion) + burst_bytes(congestion);
+    bool drained = congestion->delivery.in_flight <= unqueued_bytes(congestion);
     bool elapsed = now - congestion->phase_start > phase_length(congestion);
     if (congestion->mode == CONGESTION_DRAIN && drained)
         enter(congestion, now, CONGESTION_CRUISE, PHASE_JUDGE + 1);
@@ -360,8 +377,8 @@ static size_t target_window(const struct congestion *congestion)
                        lesser(stall, lesser(congestion->peer_capacity, SHORT_PATH_WINDOW_MAX)));
     }
     if (congestion->mode == CONGESTION_STARTUP)
-        return 2 * path + bytes_in(congestion, LONG_PATH_STALL) + INITIAL_WINDOW;
-    return 2 * path + bytes_in(congestion, LONG_PATH_STALL) + 2 * congestion->datagram_size;
+        return 2 * path + stall_bytes(congestion) + INITIAL_WINDOW;
+    return 2 * path + stall_bytes(congestion) + 2 * congestion->datagram_size;
 }
 
 static void set_window(struct congestion *congestion, uint64_t now)
@@ -391,6 +408,8 @@ static void judge_queue(struct congestion *congestion)
 {
     uint64_t least = congestion->least_round_trip;
     uint64_t delay = is_short(congestion) ? 0 : excess(congestion->least_in_round, least);
+    delay = excess(delay, excess(congestion->hold_up, LONG_PATH_STALL));
+    congestion->hold_up -= congestion->hold_up / 8;
     congestion->standing_delay = delay;
     congestion->least_in_round = NEVER;
     congestion->queue_is_shared &= queue_stands(congestion);
@@ -413,12 +432,21 @@ static void end_round(struct congestion *congestion, uint64_t now, double rate, 
         delivery_next_period(&congestion->delivery, rate);
 }
 
+static void track_hold_up(struct congestion *congestion, uint64_t now, uint64_t sent_at)
+{
+    uint64_t due =
+        greater(congestion->delivery.delivered_at, sent_at + congestion->least_round_trip);
+    uint64_t longest = greater(congestion->hold_up, excess(now, due));
+    congestion->hold_up = is_short(congestion) ? 0 : lesser(longest, HOLD_UP_MAX);
+}
+
 void congestion_update(struct congestion *congestion, uint64_t now,
                        const struct delivery_mark *mark)
 {
     uint64_t round_trip = greater(now - mark->sent_at, MICROSECOND);
     bool new_round = mark->delivered >= congestion->round_end;
     track_delay(congestion, now, round_trip, new_round);
+    track_hold_up(congestion, now, mark->sent_at);
     double rate = delivery_sample(&congestion->delivery, now, mark, congestion->least_round_trip);
 
     struct loss_evidence *evidence = &congestion->evidence;

@@ -48,6 +48,7 @@ struct congestion {
     struct dip dip;
     uint64_t least_in_round;
     uint64_t standing_delay; /* what a queue added to every packet of the last round */
+    uint64_t hold_up;        /* the longest recent wait for an acknowledgement that was due */
     bool queue_is_shared;    /* slowing down did not empty it */
 
     uint64_t round_end; /* in delivery.delivered */

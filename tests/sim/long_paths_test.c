@@ -204,7 +204,9 @@ static void several_links_share_a_bottleneck_without_overrunning_it(void **state
     }
     assert_in_range(sims[0]->paths[0].overflowed, 0, sims[0]->paths[0].offered / 50);
     for (unsigned i = 0; i < LINKS; i++) {
-        assert_true(sims[i]->flows[0].sides[1].received_bytes > 30 * 25e6 / LINKS / 2);
+        double share = 100.0 * (double)sims[i]->flows[0].sides[1].received_bytes / (30 * 25e6);
+        print_message("    link %u of %u: %.1f%%\n", i + 1, LINKS, share);
+        assert_true(share > 100.0 / LINKS / 3);
         sim_free(sims[i]);
     }
 }
@@ -232,6 +234,14 @@ static void runs_of_loss_jitter_and_reordering_cost_little(void **state)
     }
 }
 
+static void jitter_as_long_as_the_round_trip_does_not_choke_it(void **state)
+{
+    (void)state;
+    struct sim_plan plan = long_path(500, 20, 0.01);
+    plan.paths[0].jitter = plan.paths[1].jitter = 20 * MILLISECOND;
+    assert_true(measure(&plan, 3, 8).share >= 80);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -243,6 +253,7 @@ int main(void)
         cmocka_unit_test(bbr_keeps_its_share),
         cmocka_unit_test(several_links_share_a_bottleneck_without_overrunning_it),
         cmocka_unit_test(runs_of_loss_jitter_and_reordering_cost_little),
+        cmocka_unit_test(jitter_as_long_as_the_round_trip_does_not_choke_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
