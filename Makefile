@@ -70,6 +70,10 @@ $(addprefix $(BUILD)/perf/,delay_fs_main arrivals_main): $(BUILD)/perf/%: $(BUIL
 	@mkdir -p $(@D)
 	$(LINK) $(INSTRUMENT_LIBS)
 
+$(BUILD)/perf/wan_main: $(call objects,perf/wan_main.c tests/sim/sim_path.c)
+	@mkdir -p $(@D)
+	$(LINK) -lm
+
 $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o $(BUILD)/libspate.a
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS)

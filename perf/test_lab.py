@@ -16,6 +16,8 @@ from lab.cascades import hop_goal, hop_lags, once_goal
 from lab.check import require_equal
 from lab.copies import Aim, summarise
 from lab.creates import steady
+from lab.distance import queue_goal, share_goal
+from lab.emulator import Shape
 from lab.latency import backfill_goal, latency_goals
 from lab.meter import Sample
 from lab.options import REPOSITORY
@@ -25,6 +27,15 @@ from lab.processes import LabError, run
 from lab.results import Record, Section
 from lab.seeded import speed_goals
 from lab.versions import size_goal
+
+BUILD = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
+
+
+def _require_lab(needs_taps: bool) -> None:
+    if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
+        pytest.skip("the lab's namespaces need root")
+    if needs_taps and not Path("/dev/net/tun").exists():
+        pytest.skip("there are no TAP devices")
 
 
 def _unshare(copy: Path) -> None:
@@ -157,17 +168,38 @@ def test_verify_must_beat_rsync_or_near_sha256(rsync: float, sha256: float, met:
     assert goal["met"] == met
 
 
+@pytest.mark.parametrize("rate, measured, met", [(56_250_000, "90.0%", True),
+                                                 (56_249_000, "89.9%", False)])
+def test_a_share_is_of_the_links_whole_rate(rate: int, measured: str, met: bool) -> None:
+    goal = share_goal("", Shape(80).share(rate), 90)
+    assert (goal["measured"], goal["met"]) == (measured, met)
+
+
+@pytest.mark.parametrize("wait, met", [(39.9, True), (40, False)])
+def test_a_queue_must_add_under_half_the_round_trip(wait: float, met: bool) -> None:
+    assert queue_goal(Shape(80), wait)["met"] == met
+
+
+@pytest.mark.parametrize("option", ["--loss=51", "--rate=0", "--jitter=nan", "--queue=1s"])
+def test_the_emulator_names_a_bad_setting(option: str) -> None:
+    with pytest.raises(LabError, match=f"status 2:\n.*{option.partition('=')[0]} takes a number"):
+        run(BUILD / "perf/wan_main", option)
+
+
+def test_the_emulator_stops_by_itself() -> None:
+    _require_lab(needs_taps=True)
+    assert run("unshare", "--net", BUILD / "perf/wan_main", "--seconds=0.1", "a", "b") == "ready\n"
+
+
 @pytest.mark.parametrize("work, rows", [
     ("versions", 4), ("overwrites", 4), ("chain", 4), ("loops", 12), ("twoway", 2), ("verify", 4),
-    ("adopt", 4)])
+    ("adopt", 4), ("far", 2)])
 def test_a_work_runs_on_real_daemons(work: str, rows: int) -> None:
     """At a tiny scale, without peers. The lab checks the copies; the figures are not judged."""
-    build = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
-    if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
-        pytest.skip("the lab's namespaces need root")
+    _require_lab(needs_taps=work == "far")
     if work == "twoway" and not Path("/dev/loop-control").exists():
         pytest.skip("there are no loop devices")
-    output = run(REPOSITORY / "perf/run", work, "--build", build, "--only", "spate",
+    output = run(REPOSITORY / "perf/run", work, "--build", BUILD, "--only", "spate",
                  "--scale", "0.01", "--rounds", "1", "--timeout", "60")
     tables = [block for block in output.split("\n\n") if block.startswith("| Run ")]
     assert sum(len(table.splitlines()) - 2 for table in tables) == rows

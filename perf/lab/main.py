@@ -5,8 +5,9 @@ import shutil
 import sys
 from collections.abc import Callable
 
-from . import (arrivals, cascades, copies, creates, idle, latency, machine, overwrites, page, ports,
-               rename, replay, rescan, sandbox, scale, seeded, tables, twoway, versions)
+from . import (arrivals, cascades, copies, creates, distance, emulator, idle, latency, machine,
+               overwrites, page, ports, rename, replay, rescan, sandbox, scale, seeded, tables,
+               twoway, versions)
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
 from .results import Record, Section
@@ -30,21 +31,27 @@ WORKS: dict[str, Callable[[Options], list[Section]]] = {
     "twoway": twoway.twoway,
     "verify": seeded.verify,
     "adopt": seeded.adopt,
+    "fill": distance.fill,
+    "far": distance.far,
+    "neighbour": distance.neighbour,
+    "queue": distance.queue,
     "ports": ports.ports,
     "scale": scale.scale,
     "idle": idle.idle,
 }
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
-                "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM}
+                "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM,
+                **dict.fromkeys(("fill", "far", "neighbour", "queue"), emulator.PROGRAM)}
 _PEERS_WORKS = {
-    "tar": {"large", "fanout", "small"},
+    "tar": {"large", "fanout", "small", "far"},
     "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
-              "adopt"},
-    "rclone": {"large", "fanout"},
+              "adopt", "far"},
+    "rclone": {"large", "fanout", "far"},
     "lsyncd": {"latency", "creates"},
     "syncthing": {"latency", "twoway"},
     "unison": {"twoway"},
+    "iperf3": {"fill", "neighbour"},
 }
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing", "unison")
+TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing", "unison", "iperf3")
 PORTS = ("udp", "xdp", "memif", "udp-xdp")
 
 
@@ -40,7 +40,7 @@ def _parser(works: Collection[str]) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("works", nargs="*", metavar="WORK", help=f"{', '.join(works)} (default: all)")
     add("--rounds", type=int, metavar="N",
-        help="default: 5; 3 for rescan, twoway, verify, adopt, ports and idle; "
+        help="default: 5; 3 for rescan, twoway, far, verify, adopt, ports and idle; "
         "1 for scale and replay")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")

@@ -77,13 +77,17 @@ class Rclone(Contender):
     """It cannot borrow a connection, so the cost of copying empty files is taken off."""
 
     tool = "rclone"
-    name = "rclone over sftp"
-    _TRANSFERS = 4
+    _USUAL_TRANSFERS = 4
+
+    def __init__(self, transfers: int = _USUAL_TRANSFERS) -> None:
+        self.name = "rclone over sftp"
+        self.name += f", {transfers} transfers" if transfers != self._USUAL_TRANSFERS else ""
+        self._transfers = transfers
 
     def _copy(self, source: Path, targets: list[Path]) -> None:
         # 255 KiB is the largest write that OpenSSH's server takes.
         run_together([[
-            "rclone", "copy", "--config=", f"--transfers={self._TRANSFERS}", "--no-check-dest",
+            "rclone", "copy", "--config=", f"--transfers={self._transfers}", "--no-check-dest",
             "--ignore-checksum", "--retries=1", "--buffer-size=0", "--sftp-chunk-size=255k",
             "--sftp-concurrency=16", "--sftp-disable-hashcheck", "--sftp-shell-type=unix",
             f"--sftp-host={TARGET.address}", "--sftp-user=root",
@@ -95,7 +99,7 @@ class Rclone(Contender):
             source, *targets = (Path(scratch, str(number)) for number in range(target_count + 1))
             for directory in (source, *targets):
                 directory.mkdir()
-            for number in range(self._TRANSFERS):
+            for number in range(self._transfers):
                 (source / str(number)).touch()
             with timed() as sample:
                 self._copy(source, targets)

@@ -104,11 +104,12 @@ class Replication:
 
 @contextmanager
 def running_site(options: Options, name: str, end: End, number: int, parent: Path,
-                 port: str = "udp") -> Iterator[Site]:
+                 port: str = "udp", memory: str | None = None) -> Iterator[Site]:
     """Sites at one end need different numbers. The home is in `parent`, and outlasts the block."""
     address, home = f"{end.address}:{FIRST_PORT + 10 * number}", parent / f"{name}.home"
     with Background([*end.enter, program(options, "spated"), "--home", home, "--site", name,
-                     "--listen", address, "--nic", nics(port)[end is TARGET]]) as daemon:
+                     "--listen", address, "--nic", nics(port)[end is TARGET],
+                     *(["--memory", memory] if memory else [])]) as daemon:
         site = Site(name, address, home, program(options, "spate"), daemon)
         daemon.wait_until(site.answers, f"{name} to start")
         try:
@@ -132,8 +133,10 @@ class Spate(Contender, Follower):
     is_exact = True
 
     def __init__(self, options: Options, port: str = "udp", *, name: str = "Spate",
-                 feed: str | None = None, workers: int | None = None) -> None:
+                 feed: str | None = None, workers: int | None = None,
+                 memory: str | None = None) -> None:
         self.name = name
+        self._memory = memory
         self._feed = feed
         self._workers = workers
         self._options = options
@@ -145,10 +148,11 @@ class Spate(Contender, Follower):
             catalog = Room(size=job.room.entries * 1024)
             parent = stack.enter_context(fresh(job.kind, catalog, self._options.disk))
             source = stack.enter_context(
-                running_site(self._options, "source", SOURCE, 0, parent, self._port))
+                running_site(self._options, "source", SOURCE, 0, parent, self._port, self._memory))
             targets = [
                 stack.enter_context(running_site(
-                    self._options, f"target{number}", TARGET, number, root.parent, self._port))
+                    self._options, f"target{number}", TARGET, number, root.parent, self._port,
+                    self._memory))
                 for number, root in enumerate(job.targets)]
             link_sites(source, targets)
             yield Replication(job, source, targets, self._feed, self._workers)
