@@ -31,8 +31,9 @@ static const uint64_t SHORT_PATH_STALL = 8 * MILLISECOND;
 static const uint64_t LONG_PATH_STALL = 4 * MILLISECOND;
 static const uint64_t HOLD_UP_MAX = 200 * MILLISECOND;
 static const uint64_t BURST_TIME = MILLISECOND;
-/* A sender that wakes late may make up so much. */
+/* A sender that wakes late may make up so much, or as much as the recent hold-ups. */
 static const uint64_t PACER_SLACK = 2 * MILLISECOND;
+static const uint64_t PACER_SLACK_MAX = 16 * MILLISECOND;
 static const uint64_t PERIOD_MIN = 10 * MILLISECOND;
 static const uint64_t LEAST_ROUND_TRIP_LIFE = 10 * SECOND;
 static const uint64_t ROUND_TRIP_NOISE = 100 * MICROSECOND;
@@ -153,7 +154,8 @@ bool congestion_is_window_full(const struct congestion *congestion)
 static void earn_tokens(struct congestion *congestion, uint64_t now)
 {
     double rate = pacing_rate(congestion);
-    double most = (double)burst_bytes(congestion) + rate * (double)PACER_SLACK;
+    uint64_t slack = greater(PACER_SLACK, lesser(congestion->hold_up, PACER_SLACK_MAX));
+    double most = (double)burst_bytes(congestion) + rate * (double)slack;
     congestion->tokens =
         fmin(most, congestion->tokens + rate * (double)(now - congestion->tokens_at));
     congestion->tokens_at = now;

@@ -242,6 +242,15 @@ static void jitter_as_long_as_the_round_trip_does_not_choke_it(void **state)
     assert_true(measure(&plan, 3, 8).share >= 80);
 }
 
+static void ends_that_often_wait_for_a_cpu_keep_their_pace(void **state)
+{
+    (void)state;
+    struct sim_plan plan = long_path(500, 20, 0.05);
+    plan.stall_chance = 0.5;
+    plan.longest_stall = 10 * MILLISECOND;
+    assert_true(measure(&plan, 2, 6).share >= 70);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,6 +263,7 @@ int main(void)
         cmocka_unit_test(several_links_share_a_bottleneck_without_overrunning_it),
         cmocka_unit_test(runs_of_loss_jitter_and_reordering_cost_little),
         cmocka_unit_test(jitter_as_long_as_the_round_trip_does_not_choke_it),
+        cmocka_unit_test(ends_that_often_wait_for_a_cpu_keep_their_pace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
