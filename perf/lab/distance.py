@@ -21,7 +21,7 @@ from .spate import Replication, Spate
 LOSSY = Shape(80, 1)
 FILLED = [Shape(delay, loss) for delay in (20, 80, 250) for loss in (0, 0.1, 1, 5)]
 LARGE_MEMORY = "1G"  # What a lossy link of 250 ms needs.
-WARM_UP, STEADY = 6, 15  # Seconds.
+WARM_UP, STEADY = 10, 15  # Seconds. A lossy link of 250 ms takes nearly that long to fill.
 CONTEST_WARM_UP, CONTEST = 20, 40
 TCP_KEEPS = 30
 _FILE_SIZE = 64 * MIB
