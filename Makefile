@@ -56,7 +56,7 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
 
 # The simulation of sites comes before the library, and so stands in for threads, disks and links.
 SITES_PARTS := $(call objects,$(SITES_SUPPORT)) $(BUILD)/libspate.a
-$(BUILD)/tests/sim/sites/%: $(BUILD)/obj/tests/sim/sites/%.o $(SITES_PARTS)
+$(filter $(BUILD)/tests/sim/sites/%,$(PROGRAMS)): $(BUILD)/%: $(BUILD)/obj/%.o $(SITES_PARTS)
 	@mkdir -p $(@D)
 	$(LINK) $(LIBS) -lcmocka
 

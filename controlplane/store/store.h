@@ -140,11 +140,11 @@ struct store_op {
     bool spares_writers;
     bool clear_path; /* keep aside a file that stands where a parent must go */
 
-    struct edition edition; /* of CONTENT_WRITTEN; with all zeros it leaves no partial */
-    bool is_resumable;      /* set by `stage`: it can leave one, and its pieces come in order */
-    struct checkpoint
-        progress;       /* of the partial that `stage` found; after `resume`, the caller's */
+    bool is_resumable;  /* set by `stage`: it can leave a partial, and its pieces come in order */
     bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */
+    struct edition edition; /* of CONTENT_WRITTEN; with all zeros it leaves none */
+    /* Of the partial that `stage` found; after `resume`, the caller's. */
+    struct checkpoint progress;
 
     void *staged;       /* the store's */
     struct item landed; /* of a staged put: all but changed_ns; after `commit`: as published */
