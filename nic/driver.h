@@ -28,6 +28,8 @@ struct port {
     const struct port_driver *driver;
     struct sockaddr_storage address;
     struct port_counters counters;
+    struct port *first; /* of its group, which is opened in order and closed in any */
+    unsigned index, group_size;
     size_t receive_capacity;
     size_t reserved_size;
     bool blocked; /* port_reserve found no room since the last port_wait */
@@ -37,8 +39,9 @@ struct port {
 struct port_driver {
     const char *prefix;
     bool takes_argument;
+    bool has_own_host;
     size_t size;
-    /* Gets zeroed memory with `address` set. `close` follows even if it fails. */
+    /* Gets zeroed memory with `address` and the group set. `close` follows even if it fails. */
     int (*open)(struct port *port, const char *argument, struct port_error error);
     void (*close)(struct port *port);
     unsigned (*reserve)(struct port *port, const struct sockaddr_storage *destination, size_t size,

@@ -12,6 +12,10 @@
 #include <string.h>
 #include <time.h>
 
+enum {
+    PICK_ATTEMPTS = 32
+};
+
 int port_fail(struct port_error error, int number, const char *format, ...)
 {
     va_list arguments;
@@ -35,42 +39,89 @@ const struct port_driver *port_find_driver(const char *spec, struct port_error e
     return NULL;
 }
 
-int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
-              char *error, size_t error_size)
+/* The first port has the listen address, and the others follow the number that it got. */
+static int open_member(const struct port_driver *driver, const char *argument, struct port *port,
+                       struct port_error error)
 {
+    unsigned number = ntohs(address_port(&port->first->address));
+    if (number + port->group_size - 1 > UINT16_MAX)
+        return port_fail(error, EADDRINUSE,
+                         "%u cores need the UDP ports from %u up, and the last is %u: choose a "
+                         "lower port",
+                         port->group_size, number, UINT16_MAX);
+    struct in6_addr host = address_host(&port->first->address);
+    address_make(&port->address, &host, htons(number + port->index),
+                 address_scope(&port->first->address));
+    port->driver = driver;
+    return driver->open(port, argument, error);
+}
+
+static int open_members(const struct port_driver *driver, const char *argument,
+                        const struct sockaddr_storage *listen, unsigned count, struct port **ports,
+                        struct port_error error)
+{
+    int result = 0;
+    for (unsigned i = 0; result == 0 && i < count; i++) {
+        ports[i] = calloc(1, driver->size);
+        if (!ports[i]) {
+            result = port_fail(error, ENOMEM, "no memory for the port");
+            break;
+        }
+        *ports[i] = (struct port){.first = ports[0], .index = i, .group_size = count};
+        address_copy_plain(&ports[i]->address, listen);
+        result = open_member(driver, argument, ports[i], error);
+    }
+    for (unsigned i = 0; result < 0 && i < count; i++) {
+        port_close(ports[i]);
+        ports[i] = NULL;
+    }
+    return result;
+}
+
+int port_open_group(const char *spec, const struct sockaddr_storage *listen, unsigned count,
+                    struct port **ports, char *error, size_t error_size)
+{
+    assert(count >= 1 && count <= PORT_GROUP_MAX);
     struct port_error report = {error, error_size};
-    *port = NULL;
+    memset(ports, 0, count * sizeof(struct port *));
     const struct port_driver *driver = port_find_driver(spec, report);
     if (!driver)
         return -EINVAL;
     if (listen->ss_family != AF_INET && listen->ss_family != AF_INET6)
         return port_fail(report, EAFNOSUPPORT, "the listen address is neither IPv4 nor IPv6");
 
-    struct port *opened = calloc(1, driver->size);
-    if (!opened)
-        return port_fail(report, ENOMEM, "no memory for the port");
-    opened->driver = driver;
-    address_copy_plain(&opened->address, listen);
-    int result = driver->open(opened, spec + strlen(driver->prefix), report);
-    if (result < 0) {
-        port_close(opened);
-        return result;
-    }
-    *port = opened;
-    return 0;
+    /* The numbers after a free one that the kernel picks may be taken. */
+    unsigned attempts = address_port(listen) == 0 ? PICK_ATTEMPTS : 1;
+    int result;
+    do
+        result = open_members(driver, spec + strlen(driver->prefix), listen, count, ports, report);
+    while (result == -EADDRINUSE && --attempts > 0);
+    return result;
+}
+
+int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
+              char *error, size_t error_size)
+{
+    return port_open_group(spec, listen, 1, port, error, error_size);
 }
 
 void port_close(struct port *port)
 {
     if (!port)
         return;
-    port->driver->close(port);
+    if (port->driver)
+        port->driver->close(port);
     free(port);
 }
 
 const struct sockaddr_storage *port_address(const struct port *port)
 {
     return &port->address;
+}
+
+bool port_has_own_host(const struct port *port)
+{
+    return port->driver->has_own_host;
 }
 
 unsigned port_reserve(struct port *port, const struct sockaddr_storage *destination, size_t size,

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/socket.h>
@@ -17,6 +18,7 @@ enum {
     PORT_BURST_MAX = 64,
     /* No port carries a longer datagram. It fills a 9000-byte IPv4 packet. */
     PORT_DATAGRAM_MAX = 8972,
+    PORT_GROUP_MAX = 16,
     PORT_WAIT_FOREVER = -1,
 };
 
@@ -59,11 +61,23 @@ struct port;
 int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
               char *error, size_t error_size);
 
-/* Discards what is not yet sent. Takes NULL. */
+/*
+ * As port_open, for `count` cores (1 to PORT_GROUP_MAX). Port i has the UDP port number of port 0
+ * plus i, gets the datagrams for that number, and is for the thread on core i of runtime.h. Each
+ * must be served, even with nothing to do: it may pass datagrams on to the others. On failure none
+ * is open.
+ */
+int port_open_group(const char *spec, const struct sockaddr_storage *listen, unsigned count,
+                    struct port **ports, char *error, size_t error_size);
+
+/* Discards what is not yet sent. Takes NULL. No port of its group may be used afterwards. */
 void port_close(struct port *port);
 
 /* The listen address, with the port number that was picked. */
 const struct sockaddr_storage *port_address(const struct port *port);
+
+/* True if the host of port_address is the port's own and not the kernel's: peers must be told. */
+bool port_has_own_host(const struct port *port);
 
 /*
  * Sending is reserve, fill, commit, any number of times, and then flush.

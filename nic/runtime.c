@@ -4,6 +4,7 @@
 #include "nic/hooks.h"
 
 #include <errno.h>
+#include <numa.h>
 #include <rte_eal.h>
 #include <rte_launch.h>
 #include <rte_log.h>
@@ -15,7 +16,8 @@
 #include <sys/prctl.h>
 
 enum {
-    POLL_LCORE = 1,
+    FIRST_POLL_LCORE = 1,
+    CPU_LIST_MAX = CPU_SETSIZE * sizeof "1023",
     CALIBRATION_NANOSECONDS = 2000000,
     TIMER_SLACK_NANOSECONDS = 1000,
 };
@@ -26,11 +28,15 @@ static enum {
     RUNTIME_ENDED
 } state;
 
-static struct {
+static struct launch {
     int (*loop)(void *argument);
     void *argument;
     sem_t returned;
-} launch;
+} launches[PORT_GROUP_MAX];
+static unsigned launched;
+
+static unsigned pinned_cpus[PORT_GROUP_MAX];
+static unsigned pinned;
 
 static __thread bool starting;
 static __thread bool error_logged;
@@ -70,22 +76,75 @@ const char *runtime_take_error(void)
     return logged ? logged_error : "no reason given";
 }
 
-/* Gives both lcores every CPU that the caller may use, so that DPDK's pinning changes nothing. */
-static void write_lcores_option(char *option, size_t size)
+static cpu_set_t allowed_cpus(void)
 {
     cpu_set_t allowed;
     CPU_ZERO(&allowed);
     sched_getaffinity(0, sizeof allowed, &allowed);
-    size_t length = (size_t)snprintf(option, size, "--lcores=(0,%d)@(", POLL_LCORE);
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed))
-            length += (size_t)snprintf(option + length, size - length, "%d,", cpu);
-    option[length - 1] = ')';
+    return allowed;
+}
+
+/* As in "0-3,8". */
+static void write_cpus(const cpu_set_t *cpus, char text[CPU_LIST_MAX])
+{
+    size_t length = 0;
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, cpus))
+            continue;
+        bool follows = cpu > 0 && CPU_ISSET(cpu - 1, cpus);
+        if (!follows || !CPU_ISSET(cpu + 1, cpus))
+            length += (size_t)snprintf(text + length, CPU_LIST_MAX - length, "%s%d",
+                                       follows  ? "-"
+                                       : length ? ","
+                                                : "",
+                                       cpu);
+    }
+}
+
+int runtime_pin(const unsigned *cpus, unsigned count, char *error, size_t error_size)
+{
+    struct port_error report = {error, error_size};
+    if (count > PORT_GROUP_MAX)
+        return port_fail(report, EINVAL, "%u cores are too many: name at most %d", count,
+                         PORT_GROUP_MAX);
+    cpu_set_t allowed = allowed_cpus();
+    for (unsigned i = 0; i < count; i++) {
+        if (CPU_ISSET(cpus[i], &allowed))
+            continue;
+        char list[CPU_LIST_MAX];
+        write_cpus(&allowed, list);
+        return port_fail(report, ENODEV,
+                         "core %u does not exist, or this process may not use it: choose among %s",
+                         cpus[i], list);
+    }
+    if (state != RUNTIME_NEW)
+        return 0;
+    for (pinned = 0; pinned < count; pinned++)
+        pinned_cpus[pinned] = cpus[pinned];
+    return 0;
+}
+
+int runtime_node(unsigned core)
+{
+    return core < pinned && numa_available() == 0 ? numa_node_of_cpu((int)pinned_cpus[core]) : -1;
+}
+
+/* An lcore that is not pinned gets every CPU that the caller may use, which changes nothing. */
+static void write_lcores_option(char *option, size_t size)
+{
+    cpu_set_t allowed = allowed_cpus();
+    char list[CPU_LIST_MAX];
+    write_cpus(&allowed, list);
+    size_t length =
+        (size_t)snprintf(option, size, "--lcores=%s@(%s)", pinned ? "0" : "(0,1)", list);
+    for (unsigned core = 0; core < pinned; core++)
+        length += (size_t)snprintf(option + length, size - length, ",%u@%u",
+                                   FIRST_POLL_LCORE + core, pinned_cpus[core]);
 }
 
 static int start_environment(void)
 {
-    char lcores[32 + CPU_SETSIZE * sizeof "1023"];
+    char lcores[32 + CPU_LIST_MAX + PORT_GROUP_MAX * sizeof ",16@1023"];
     write_lcores_option(lcores, sizeof lcores);
     char *arguments[] = {
         "spated",         "--no-huge", "-m64",           "--no-shconf",         "--no-pci",
@@ -119,7 +178,6 @@ int runtime_start(const char *spec, char *error, size_t error_size)
     if (start_environment() < 0)
         return port_fail(report, EIO, "cannot start DPDK: %s", logged_error);
     runtime_take_error();
-    sem_init(&launch.returned, 0, 0);
     state = RUNTIME_RUNNING;
     return 0;
 }
@@ -129,14 +187,14 @@ bool runtime_is_running(void)
     return state == RUNTIME_RUNNING;
 }
 
-static int run_loop(void *unused)
+static int run_loop(void *argument)
 {
-    (void)unused;
+    struct launch *launch = argument;
     prctl(PR_SET_NAME, "spate-poll");
     /* The default of 50 microseconds would blur every pacing timeout. */
     prctl(PR_SET_TIMERSLACK, TIMER_SLACK_NANOSECONDS);
-    int result = launch.loop(launch.argument);
-    sem_post(&launch.returned);
+    int result = launch->loop(launch->argument);
+    sem_post(&launch->returned);
     return result;
 }
 
@@ -144,26 +202,29 @@ int runtime_launch(int (*loop)(void *argument), void *argument)
 {
     if (state != RUNTIME_RUNNING)
         return -ENODEV;
-    if (launch.loop)
+    if (launched == (pinned ? pinned : 1))
         return -EBUSY;
-    launch.loop = loop;
-    launch.argument = argument;
-    int result = rte_eal_remote_launch(run_loop, NULL, POLL_LCORE);
-    if (result < 0)
-        launch.loop = NULL;
+    struct launch *launch = &launches[launched];
+    *launch = (struct launch){.loop = loop, .argument = argument};
+    sem_init(&launch->returned, 0, 0);
+    int result = rte_eal_remote_launch(run_loop, launch, FIRST_POLL_LCORE + launched);
+    if (result == 0)
+        launched++;
     return result;
 }
 
 int runtime_join(void)
 {
-    if (!launch.loop)
-        return 0;
-    /* DPDK's own wait spins. */
-    while (sem_wait(&launch.returned) < 0 && errno == EINTR)
-        continue;
-    int result = rte_eal_wait_lcore(POLL_LCORE);
-    launch.loop = NULL;
-    return result;
+    int first = 0;
+    for (unsigned core = 0; core < launched; core++) {
+        /* DPDK's own wait spins. */
+        while (sem_wait(&launches[core].returned) < 0 && errno == EINTR)
+            continue;
+        int result = rte_eal_wait_lcore(FIRST_POLL_LCORE + core);
+        first = first ? first : result;
+    }
+    launched = 0;
+    return first;
 }
 
 void runtime_stop(void)
