@@ -4,7 +4,10 @@
 
 #include "dataplane/link/connection.h"
 
-/* The most that a channel which holds `held` may hold now. Never less than `held`. */
+/* What a channel that holds `held`, and cannot fill its path with less than `needed`, is due. */
+size_t budget_share(const struct budget *budget, size_t held, size_t floor, size_t needed);
+
+/* The same for one that has no path, and cannot give back. Never less than `held`. */
 size_t budget_allows(const struct budget *budget, size_t held, size_t floor);
 
 /* Changes a channel's holding. */

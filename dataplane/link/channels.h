@@ -116,6 +116,8 @@ bool channels_next_event(struct connection *connection, struct link_event *event
 
 /* Returns 0, or -EDQUOT. */
 int channel_hear_credit(struct channel *channel, const struct wire_credit *credit);
+/* Takes note that one of the peer's messages has become whole. */
+void channel_hear_message(struct channel *channel);
 /* Takes what became of a piece that it sent. */
 void channel_settle(struct channel *channel, struct piece piece, bool acknowledged);
 

@@ -202,6 +202,11 @@ static bool queue_stands(const struct congestion *congestion)
     return congestion->standing_delay > greater(congestion->least_round_trip / 8, MILLISECOND);
 }
 
+bool congestion_affords_spares(const struct congestion *congestion)
+{
+    return !is_short(congestion) && congestion->standing_delay < congestion->least_round_trip / 2;
+}
+
 void congestion_lost(struct congestion *congestion, uint64_t now, const struct delivery_mark *mark,
                      unsigned packets, size_t bytes)
 {
@@ -294,7 +299,7 @@ static void judge_startup(struct congestion *congestion, uint64_t now)
 {
     if (congestion->delivery.bandwidth >= PROBE_GAIN * congestion->bandwidth_to_beat)
         enter(congestion, now, CONGESTION_STARTUP, 0);
-    else if (++congestion->phase == STARTUP_FLAT_ROUNDS)
+    else if ((congestion->phase += 1 + congestion->overfilled) >= STARTUP_FLAT_ROUNDS)
         enter(congestion, now, CONGESTION_DRAIN, 0);
 }
 
@@ -405,6 +410,16 @@ static bool filled_path(const struct congestion *congestion, const struct delive
                               round_trip > 2 * congestion->least_round_trip + SHORT_PATH_STALL);
 }
 
+/* A sender that is short of memory sends in gusts, and may seem starved at the end of each round.
+ */
+static bool shows_overfill(const struct congestion *congestion, const struct delivery_mark *mark,
+                           uint64_t round_trip)
+{
+    uint64_t least = congestion->least_round_trip;
+    return !is_short(congestion) && round_trip > least + least / 4 + congestion->hold_up &&
+           mark->in_flight > unqueued_bytes(congestion);
+}
+
 /* On a short path a delay is the ends' schedulers, and no queue. */
 static void judge_queue(struct congestion *congestion)
 {
@@ -424,8 +439,9 @@ static void end_round(struct congestion *congestion, uint64_t now, double rate, 
     congestion->round_end = congestion->delivery.delivered;
     judge_queue(congestion);
     judge_loss(congestion, now);
-    if (filled && congestion->mode == CONGESTION_STARTUP)
+    if ((filled || congestion->overfilled) && congestion->mode == CONGESTION_STARTUP)
         judge_startup(congestion, now);
+    congestion->overfilled = false;
     if (now - congestion->period_start < PERIOD_MIN)
         return;
     raise_ceiling(congestion);
@@ -455,6 +471,7 @@ void congestion_update(struct congestion *congestion, uint64_t now,
     evidence->peak_rate = fmax(evidence->peak_rate, rate);
     evidence->least_round_trip = lesser(evidence->least_round_trip, round_trip);
     congestion->least_in_round = lesser(congestion->least_in_round, round_trip);
+    congestion->overfilled |= shows_overfill(congestion, mark, round_trip);
     if (new_round)
         end_round(congestion, now, rate, filled_path(congestion, mark, round_trip));
     advance_cycle(congestion, now);

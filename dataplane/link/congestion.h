@@ -47,6 +47,7 @@ struct congestion {
     uint64_t least_seen_at;
     struct dip dip;
     uint64_t least_in_round;
+    bool overfilled;         /* in this round, more than the path holds has waited in a queue */
     uint64_t standing_delay; /* what a queue added to every packet of the last round */
     uint64_t hold_up;        /* the longest recent wait for an acknowledgement that was due */
     bool queue_is_shared;    /* slowing down did not empty it */
@@ -94,6 +95,9 @@ void congestion_undo(struct congestion *congestion);
 /* Ends an acknowledgement that covered a packet newer than any before, which had `mark`. */
 void congestion_update(struct congestion *congestion, uint64_t now,
                        const struct delivery_mark *mark);
+
+/* Whether a loss is dear, and seems to be chance: more copies would only worsen a full queue. */
+bool congestion_affords_spares(const struct congestion *congestion);
 
 /* With a long path's standing queue, and at most twice the least. */
 uint64_t congestion_loaded_round_trip(const struct congestion *congestion);

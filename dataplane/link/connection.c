@@ -10,10 +10,8 @@ static void settle(void *context, const struct fate *fate)
 
     if (flight->kind == FLIGHT_FRAGMENTS) {
         struct channel *channel = channels_find_open(&connection->channels, flight->channel);
-        if (channel != NULL)
+        if (channel != NULL && fate->piece.spares == 0)
             channel_settle(channel, fate->piece, fate->acknowledged);
-        if (channel != NULL && !fate->acknowledged)
-            connection->statistics.resent_bytes += fate->piece.length;
     } else if (flight->kind == FLIGHT_FRAMES) {
         connection->frames_in_flight--;
         channels_settle_news(&connection->channels, flight->first, fate->acknowledged);

@@ -69,6 +69,17 @@ void channel_settle(struct channel *channel, struct piece piece, bool acknowledg
     review_outflow(channel);
 }
 
+void channel_hear_message(struct channel *channel)
+{
+    if (inflow_is_ready(&channel->inflow)) {
+        channel_queue_join(&channel->in_events, &channels_of(channel)->events);
+        return;
+    }
+    inflow_cover_gap(&channel->inflow);
+    if (inflow_grant(&channel->inflow))
+        tell_peer(channel);
+}
+
 void channel_consumed(struct channel *channel, size_t cost)
 {
     struct connection *connection = channel->connection;

@@ -1,12 +1,10 @@
 #include "dataplane/link/hindrance.h"
 
-#include "dataplane/link/budget.h"
 #include "dataplane/link/state.h"
 
 static bool window_is_all_that_memory_allows(const struct outflow *outflow)
 {
-    size_t allowed = budget_allows(outflow->budget, outflow->window, SEND_WINDOW_FLOOR);
-    return allowed < outflow->window + CHUNK_CAPACITY;
+    return outflow_share(outflow) < outflow->window + CHUNK_CAPACITY;
 }
 
 /* A full link leaves messages waiting for it. A window that is too small is nearly all in flight.

@@ -13,6 +13,9 @@ enum {
     /* Bounds the record of gaps. Losing every other packet of the least size makes far fewer. */
     BYTES_PER_RANGE = 1024,
     SPARE_RANGES = 3,
+    /* Times what waits behind a gap: that, and twice as much in the next round of a start. */
+    GAP_COVER = 4,
+    NEEDED_ROUND_TRIPS = 2,
 };
 
 /* Consumers return credit in lumps, so their pace means nothing over less than this. */
@@ -133,8 +136,7 @@ int inflow_store(struct inflow *inflow, const struct wire_route *route, const ui
     struct arrival *arrival = ring_at(&inflow->arrivals, index);
     if (arrival->chunk->length != size)
         return -EPROTO;
-    result = arrival->whole ? 0 : fill(arrival, span, bytes);
-    return result == 1 ? index == 0 : result;
+    return arrival->whole ? 0 : fill(arrival, span, bytes);
 }
 
 bool inflow_is_ready(const struct inflow *inflow)
@@ -148,7 +150,20 @@ struct chunk *inflow_take(struct inflow *inflow)
     struct arrival *arrival = ring_at(&inflow->arrivals, 0);
     ring_pop(&inflow->arrivals);
     inflow->next++;
+    inflow->taken += chunk_cost(arrival->chunk->length);
     return arrival->chunk;
+}
+
+/* A gap hides the consumer's pace. One that has kept up so far is not the cause of the wait. */
+void inflow_cover_gap(struct inflow *inflow)
+{
+    size_t waiting = inflow->charged - inflow->taken;
+    size_t unused = inflow->limit - inflow->waived - inflow->charged;
+    size_t unconsumed = inflow->held - unused - waiting;
+    if (unconsumed > waiting / 2)
+        return;
+    inflow->needed = greater(inflow->needed, GAP_COVER * waiting);
+    inflow->window = greater(inflow->window, inflow->needed);
 }
 
 /* The window rises at once to what the consumer's pace needs, and sinks slowly. */
@@ -162,7 +177,9 @@ static void follow_pace(struct inflow *inflow, size_t cost, uint64_t now, uint64
         inflow->pace_since = now;
         inflow->pace_consumed = 0;
         inflow->window -= excess(inflow->window, RECEIVE_WINDOW_FLOOR) / 8;
+        inflow->needed -= inflow->needed / 8;
     }
+    inflow->needed = greater(inflow->needed, NEEDED_ROUND_TRIPS * pace * (double)round_trip);
     inflow->window = greater(inflow->window, WINDOW_ROUND_TRIPS * pace * (double)round_trip);
 }
 
@@ -191,11 +208,12 @@ int inflow_hear(struct inflow *inflow, uint64_t waived, uint64_t wanted)
 
 bool inflow_grant(struct inflow *inflow)
 {
-    size_t allowed = budget_allows(inflow->budget, inflow->held, RECEIVE_WINDOW_FLOOR);
-    size_t target = lesser(inflow->window, allowed);
+    size_t share = budget_share(inflow->budget, inflow->held, RECEIVE_WINDOW_FLOOR, inflow->needed);
+    size_t target = lesser(inflow->window, share);
+    size_t step = greater(lesser(target, RECEIVE_WINDOW_FLOOR) / 8, target / 32);
     size_t increase = excess(target, inflow->held);
     bool sender_waits = inflow->wanted > inflow->limit;
-    if (increase == 0 || (!sender_waits && increase < target / 8))
+    if (increase == 0 || (!sender_waits && increase < step))
         return false;
     inflow->limit += increase;
     budget_hold(inflow->budget, &inflow->held, target);

@@ -17,6 +17,8 @@ struct inflow {
     uint64_t charged; /* all messages so far; the least possible for those not yet seen */
     size_t held;      /* granted, and neither consumed nor waived */
     size_t window;    /* what `held` is topped up to */
+    size_t needed;    /* the part of it without which the path would stand idle */
+    uint64_t taken;   /* all messages that were handed out */
 
     uint64_t pace_since;
     uint64_t pace_consumed;
@@ -33,8 +35,8 @@ void inflow_clear(struct inflow *inflow);
 uint8_t *inflow_place(const struct inflow *inflow, const struct wire_route *route, size_t length);
 
 /*
- * Takes an authentic fragment, copying it unless it is in its place. Returns 1 if a message is now
- * ready, or 0; -ENOBUFS to have it sent again; -EDQUOT beyond the credit; -EPROTO for nonsense.
+ * Takes an authentic fragment, copying it unless it is in its place. Returns 1 if its message is
+ * now whole, or 0; -ENOBUFS to have it sent again; -EDQUOT beyond the credit; -EPROTO for nonsense.
  */
 int inflow_store(struct inflow *inflow, const struct wire_route *route, const uint8_t *bytes,
                  size_t length);
@@ -42,6 +44,9 @@ int inflow_store(struct inflow *inflow, const struct wire_route *route, const ui
 bool inflow_is_ready(const struct inflow *inflow);
 /* The next message, which must be ready. */
 struct chunk *inflow_take(struct inflow *inflow);
+
+/* For when a message has become whole behind a gap. Widens the window by what waits there. */
+void inflow_cover_gap(struct inflow *inflow);
 
 void inflow_consumed(struct inflow *inflow, size_t cost, uint64_t now, uint64_t round_trip);
 /* Takes the sender's side of a wire_credit. Returns 0, or -EDQUOT if it waives what it has not. */

@@ -88,7 +88,7 @@ static int store_fragment(struct connection *connection, struct channel *channel
     int result =
         inflow_store(&channel->inflow, &packet->route, plain, packet->header.payload_length);
     if (result > 0)
-        channel_queue_join(&channel->in_events, &connection->channels.events);
+        channel_hear_message(channel);
     return result;
 }
 

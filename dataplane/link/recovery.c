@@ -99,8 +99,10 @@ static void settle(struct recovery *recovery, uint64_t now, struct flight *fligh
             .acknowledged = acknowledged,
             .packets = packets,
             .bytes = length + packets * overhead_of(flight),
-            .piece = {flight->piece.message, flight->piece.offset + skipped, length},
+            .piece = flight->piece,
         };
+        fate.piece.offset += skipped;
+        fate.piece.length = length;
         if (acknowledged)
             congestion_acknowledged(recovery->congestion, packets, fate.bytes);
         else

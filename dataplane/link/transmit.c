@@ -202,6 +202,14 @@ static void seal_flight(struct burst_writer *writer, const struct flight *flight
     seal_packet(writer, WIRE_FRAGMENT | last_flags, &route, message->data + offset, end - offset);
 }
 
+static void note_resent(struct channel *channel, struct piece piece)
+{
+    struct connection *connection = channel->connection;
+    connection->statistics.resent_bytes += piece.length;
+    if (congestion_affords_spares(&connection->congestion))
+        outflow_insure(&channel->outflow, piece);
+}
+
 /* One packet if the datagram has been begun; otherwise as many full datagrams as there are. */
 static void write_flight(struct burst_writer *writer, struct channel *channel)
 {
@@ -214,7 +222,10 @@ static void write_flight(struct burst_writer *writer, struct channel *channel)
     };
     size_t most = flight.stride * (writer->used > 0 ? 1 : writer->count - writer->index);
     most = turns_allowance(channel, flight.stride, most);
-    const struct chunk *message = outflow_take(&channel->outflow, most, &flight.piece);
+    bool is_filler = writer->used > 0 && writer->index + 1 < writer->count;
+    const struct chunk *message = outflow_take(&channel->outflow, most, is_filler, &flight.piece);
+    if (flight.piece.losses > 0)
+        note_resent(channel, flight.piece);
     flight.packets = (flight.piece.length + flight.stride - 1) / flight.stride;
     channel_took_turn(channel, &flight, message->length, writer->used == 0);
     recovery_sent(&connection->recovery, connection->now, &flight);

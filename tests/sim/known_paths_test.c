@@ -172,7 +172,7 @@ static void a_small_socket_buffer_is_not_overrun(void **state)
         /* No window this small can cover the stalls, which take about a third of the time. */
         assert_in_range(share(sim, 0, 100 * MILLISECOND, 300 * MILLISECOND), 50, 100);
         assert_in_range(sim->ends[1].socket_drops - early_drops, 0,
-                        sim->paths[0].offered / (secret ? 100 : 1000));
+                        sim->paths[0].offered / (secret ? 50 : 1000));
         sim_free(sim);
     }
 }

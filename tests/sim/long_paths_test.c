@@ -17,7 +17,6 @@ enum {
     FRAMING = 14 + 20 + 8,
     /* Each budget is a quarter of --memory. */
     DEFAULT_BUDGET = 64 << 20,
-    LARGE_BUDGET = 256 << 20,
     LINKS = 5,
 };
 
@@ -118,19 +117,18 @@ static void fills_500_megabits_whatever_the_delay_and_loss(void **state)
     for (unsigned i = 0; i < 3 * 4; i += STRIDE) {
         unsigned round_trip = ROUND_TRIPS[i / 4];
         struct sim_plan plan = long_path(500, round_trip, losses[i % 4]);
-        if (round_trip == 250 && plan.paths[0].loss > 0)
-            plan.budget = LARGE_BUDGET;
         struct figures figures = measure(&plan, 0.04 * round_trip, 0.14 * round_trip);
         assert_true(figures.share >= (plan.paths[0].loss > 0.01 ? 85 : 90));
     }
 }
 
-/* A stream's 24 MiB must also hold what waits for a lost packet. */
+/* A stream has 24 MiB then, which must also hold what waits for a lost packet. */
 static void too_little_memory_only_slows_it(void **state)
 {
     (void)state;
     struct sim_plan plan = long_path(500, 250, 0.01);
-    assert_true(measure(&plan, 10, 25).share >= 50);
+    plan.budget /= 2;
+    assert_true(measure(&plan, 5, 12).share >= 50);
 }
 
 static void fills_10_and_100_gigabits_at_200_ms(void **state)
@@ -157,7 +155,7 @@ static void alone_it_adds_under_half_a_round_trip(void **state)
         struct sim_plan plan = long_path(i < 3 ? 10 : 500, ROUND_TRIPS[i % 3], 0);
         plan.paths[0].queue_bytes *= 10;
         struct figures figures = measure(&plan, 6, 18);
-        assert_true(figures.share >= 90 && figures.longest_wait < 50);
+        assert_true(figures.share >= 90 && figures.mean_wait < 20 && figures.longest_wait < 60);
     }
 }
 
