@@ -4,38 +4,51 @@ import math
 import os
 import shutil
 import subprocess
+import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from lab import page
+from lab import failures, page
 from lab.arrivals import Arrivals
+from lab.calibration import finding_goal
 from lab.cascades import hop_goal, hop_lags, once_goal
-from lab.check import require_equal
+from lab.check import require_equal, require_part
+from lab.compression import cost_goal
+from lab.contender import Contender
 from lab.copies import Aim, summarise
 from lab.creates import steady
-from lab.distance import queue_goal, share_goal
+from lab.data import make_directories
+from lab.distance import limit_goal, queue_goal, share_goal
 from lab.emulator import Shape
 from lab.latency import backfill_goal, latency_goals
 from lab.meter import Sample
-from lab.options import REPOSITORY
+from lab.options import REPOSITORY, parse
 from lab.overwrites import overwrite_goals
 from lab.peers import Rsync, Tar
 from lab.processes import LabError, run
-from lab.results import Record, Section
+from lab.race import take_turns
+from lab.results import Record, Section, new_section, plain_row
+from lab.resume import twice_goal
 from lab.seeded import speed_goals
+from lab.trace import Forecast, Stopped, slope, stopped_when, window_rates
 from lab.versions import size_goal
 
 BUILD = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
+TAPS, LOOPS = "/dev/net/tun", "/dev/loop-control"
+IPERF = f"{TAPS} /usr/bin/iperf3"
 
 
-def _require_lab(needs_taps: bool) -> None:
+def _require_lab(needs: str) -> None:
+    """`needs` is the paths of devices and programs, with spaces between them."""
     if subprocess.run(["unshare", "--mount", "--net", "--pid", "--fork", "true"]).returncode:
         pytest.skip("the lab's namespaces need root")
-    if needs_taps and not Path("/dev/net/tun").exists():
-        pytest.skip("there are no TAP devices")
+    for path in needs.split():
+        if not Path(path).exists():
+            pytest.skip(f"there is no {path}")
 
 
 def _unshare(copy: Path) -> None:
@@ -73,6 +86,23 @@ def test_a_damaged_copy_is_refused(
         require_equal(source, copy, exact)
 
 
+@pytest.mark.parametrize("name, content, whole_files, complaint", [
+    ("file", b"abc", True, ""), ("file", b"ab", False, ""),
+    ("file", b"ab", True, "other content"), ("file", b"ax", False, "other content"),
+    ("file", b"abcd", False, "other content"), ("stray", b"", False, "not in the source")])
+def test_a_stopped_copy_must_be_right_so_far(
+        tmp_path: Path, name: str, content: bytes, whole_files: bool, complaint: str) -> None:
+    source, copy = make_directories(tmp_path, 2)
+    for key in ("file", "unsent"):
+        (source / key).write_bytes(b"abc")
+    (copy / name).write_bytes(content)
+    if not complaint:
+        require_part(source, copy, whole_files)
+        return
+    with pytest.raises(LabError, match=complaint):
+        require_part(source, copy, whole_files)
+
+
 def _race(title: str, seconds: dict[str, list[float]]) -> Section:
     samples = {name: [Sample(time) for time in times] for name, times in seconds.items()}
     return summarise(title, samples, [Aim(2, [Tar(1), Rsync()])])
@@ -98,6 +128,59 @@ def test_a_run_replaces_only_its_own_rows(tmp_path: Path) -> None:
     for text in (path.read_text(), path.with_suffix(".svg").read_text()):
         assert "old-row" not in text and text.index("new-row") < text.index("kept-row")
     assert path.read_text().startswith("before\n") and path.read_text().endswith("\nafter\n")
+
+
+def test_a_cell_that_is_run_again_keeps_its_table_and_gets_its_own_date(tmp_path: Path) -> None:
+    path = tmp_path / "performance.md"
+    path.write_text(f"{page.BEGIN}\n{page.END}")
+    for cell, subject, day in (("b", "kept-row", "Mon"), ("a", "old-row", "Mon"),
+                               ("a", "new-row", "Tue")):
+        section = new_section("Shared", cell)
+        section["rows"].append(plain_row(subject, 1, "s", ""))
+        page.update(path, {f"fill:{cell}": Record(conditions=day, sections=[section])},
+                    ["fill:a", "fill:b"])
+        assert ("- `fill`: Mon" in path.read_text()) == (day == "Mon")
+    text = path.read_text()
+    assert "old-row" not in text and text.index("new-row") < text.index("kept-row")
+    assert text.count("### Shared") == 1 and "- `fill:a`: Tue\n- `fill:b`: Mon" in text
+
+
+def test_a_failure_costs_only_its_contender(monkeypatch: pytest.MonkeyPatch) -> None:
+    def one_run(contender: Contender, label: str) -> Sample:
+        if label == "race, rsync, round 2":
+            raise LabError("wrong copy")
+        return Sample(1)
+
+    monkeypatch.setattr("sys.argv", ["perf/run"])
+    samples = take_turns(parse({}), "race", 3, [Rsync(), Tar(1)], one_run)
+    assert samples == {"tar over ssh": [Sample(1)] * 3}
+    assert [(goal["text"], goal["met"]) for goal in failures.take()] == [
+        ("A sound run of race, rsync, round 2", False)]
+
+
+@pytest.mark.parametrize("work, complaint", [
+    ("fill:80-2", "no cell of fill is called '80-2'; choose from 20-0, "),
+    ("queue:deep", "no cell of queue is called 'deep'; it has none")])
+def test_an_unknown_cell_is_refused(work: str, complaint: str) -> None:
+    with pytest.raises(LabError, match=f"(?s)status 2.*{complaint}"):
+        run(REPOSITORY / "perf/run", work)
+
+
+def test_data_that_lands_in_bursts_does_not_sway_the_rate() -> None:
+    """It ends just before a burst, so its first and last points differ by a tenth too little."""
+    trace = [(step / 50, step // 25 * 500) for step in range(250)]
+    assert slope(trace) == pytest.approx(1000, 0.02)
+
+
+def test_a_stopped_peer_is_credited_with_its_best_rate() -> None:
+    forecast = Forecast(total=1000)
+    done = [0, 0, 1, 11, 21, 31, 32, 33, 40]
+    assert [forecast.update(*each) for each in enumerate(done)] == [0] * 8 + [8 + 960 / 10]
+
+
+def test_a_hopeless_run_is_stopped() -> None:
+    with pytest.raises(Stopped, match="hopeless"), stopped_when(lambda: True, "hopeless"):
+        threading.Event().wait()
 
 
 @pytest.mark.parametrize("lags, lsyncd, verdicts", [
@@ -175,9 +258,35 @@ def test_a_share_is_of_the_links_whole_rate(rate: int, measured: str, met: bool)
     assert (goal["measured"], goal["met"]) == (measured, met)
 
 
-@pytest.mark.parametrize("wait, met", [(39.9, True), (40, False)])
-def test_a_queue_must_add_under_half_the_round_trip(wait: float, met: bool) -> None:
-    assert queue_goal(Shape(80), wait)["met"] == met
+@pytest.mark.parametrize("wait, full, met", [(39.9, 85, True), (40, 94, False), (1, 84, False)])
+def test_a_queue_must_add_under_half_the_round_trip(wait: float, full: float, met: bool) -> None:
+    assert queue_goal(Shape(80), wait, full)["met"] == met
+
+
+@pytest.mark.parametrize("blip, met", [(14, True), (16, False), (-16, False)])
+def test_one_window_off_the_limit_decides(blip: int, met: bool) -> None:
+    sent = [(float(second), 100 * second + blip * (second > 12)) for second in range(21)]
+    assert limit_goal("", window_rates(sent, 5))["met"] == met
+
+
+@pytest.mark.parametrize("found, met", [(502, True), (497, False), (503, False)])
+def test_every_finding_must_be_within_its_margin(found: float, met: bool) -> None:
+    assert finding_goal("rate", [(100, 100, 0), (found, 500, 2)])["met"] == met
+
+
+@pytest.mark.parametrize("twice, at_percent, met", [(64 << 20, 91, True), (65 << 20, 91, False),
+                                                    (0, 100, False)])
+def test_an_interruption_must_be_real_and_cheap(twice: int, at_percent: float, met: bool) -> None:
+    assert twice_goal("", twice, at_percent)["met"] == met
+
+
+@pytest.mark.parametrize("factor, measured, met", [(1.02, "+2.0% ± 0.0", True),
+                                                   (1.04, "+4.0% ± 0.0", False)])
+def test_drift_does_not_hide_what_auto_costs(factor: float, measured: str, met: bool) -> None:
+    auto, off = ([Sample(time * each, counters={"daemons_cpu": 1}) for time in (1, 2, 3)]
+                 for each in (factor, 1))
+    goal = cost_goal(auto, off)
+    assert (goal["measured"].partition(";")[0], goal["met"]) == (measured, met)
 
 
 @pytest.mark.parametrize("option", ["--loss=51", "--rate=0", "--jitter=nan", "--queue=1s"])
@@ -187,19 +296,38 @@ def test_the_emulator_names_a_bad_setting(option: str) -> None:
 
 
 def test_the_emulator_stops_by_itself() -> None:
-    _require_lab(needs_taps=True)
+    _require_lab(TAPS)
     assert run("unshare", "--net", BUILD / "perf/wan_main", "--seconds=0.1", "a", "b") == "ready\n"
 
 
-@pytest.mark.parametrize("work, rows", [
-    ("versions", 4), ("overwrites", 4), ("chain", 4), ("loops", 12), ("twoway", 2), ("verify", 4),
-    ("adopt", 4), ("far", 2)])
-def test_a_work_runs_on_real_daemons(work: str, rows: int) -> None:
-    """At a tiny scale, without peers. The lab checks the copies; the figures are not judged."""
-    _require_lab(needs_taps=work == "far")
-    if work == "twoway" and not Path("/dev/loop-control").exists():
-        pytest.skip("there are no loop devices")
-    output = run(REPOSITORY / "perf/run", work, "--build", BUILD, "--only", "spate",
-                 "--scale", "0.01", "--rounds", "1", "--timeout", "60")
-    tables = [block for block in output.split("\n\n") if block.startswith("| Run ")]
-    assert sum(len(table.splitlines()) - 2 for table in tables) == rows
+# The rows that each must print, and what it needs.
+TINY_WORKS = {
+    "neighbour:cubic": (1, IPERF), "emulator:rate": (2, IPERF), "delta": (3, TAPS),
+    "far": (2, TAPS), "fill:20-1": (1, TAPS), "queue": (1, TAPS),
+    "limit": (2, TAPS), "twoway": (2, LOOPS), "resume:cut,kill": (2, ""),
+    "cycles:udp-9000": (4, ""), "versions": (4, ""), "overwrites": (4, ""), "chain": (4, ""),
+    "loops": (12, ""), "verify": (4, ""), "adopt": (4, "")}
+
+
+@pytest.fixture(scope="module")
+def tiny_runs(request: pytest.FixtureRequest) -> Iterator[dict[str, Future[str]]]:
+    """Of the works that were selected. They mostly wait, so several run at once."""
+    def start(work: str) -> str:
+        needs = TINY_WORKS[work][1]
+        _require_lab(needs)
+        return run(REPOSITORY / "perf/run", work, "--build", BUILD, "--rounds", "1",
+                   "--only", "spate,iperf3" if needs == IPERF else "spate", "--timeout", "60",
+                   "--scale", "0.002" if work == "delta" else "0.01")
+
+    selected = {item.name for item in request.session.items}
+    with ThreadPoolExecutor(4) as pool:
+        yield {work: pool.submit(start, work) for work in TINY_WORKS
+               if f"test_a_work_runs_on_real_daemons[{work}]" in selected}
+
+
+@pytest.mark.parametrize("work", TINY_WORKS)
+def test_a_work_runs_on_real_daemons(work: str, tiny_runs: dict[str, Future[str]]) -> None:
+    """At a tiny scale, without ssh. The lab checks the copies; the figures are not judged."""
+    blocks = tiny_runs[work].result().split("\n\n")
+    tables = [block for block in blocks if block.startswith("| Run ")]
+    assert sum(len(table.splitlines()) - 2 for table in tables) == TINY_WORKS[work][0]

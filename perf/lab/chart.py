@@ -6,7 +6,7 @@ from .results import Row, Section, multiple, number
 
 _WIDTH = 760
 _MARGIN = 20
-_BARS_LEFT = 200
+_BARS_LEFT = 220
 _BARS_WIDTH = 380
 _LINE = 22
 _INK, _FAINT, _OURS, _THEIRS = "#1f2328", "#59636e", "#0969da", "#afb8c1"

@@ -10,12 +10,12 @@ from .processes import LabError
 _PIECE = 256 * 1024
 
 
-def _same_content(one: str, other: str) -> bool:
-    with open(one, "rb", buffering=0) as first, open(other, "rb", buffering=0) as second:
+def _same_content(source: str, copy: str, may_be_short: bool = False) -> bool:
+    with open(copy, "rb", buffering=0) as first, open(source, "rb", buffering=0) as second:
         while piece := first.read(_PIECE):
-            if piece != second.read(_PIECE):
+            if piece != second.read(len(piece)):
                 return False
-        return not second.read(1)
+        return may_be_short or not second.read(1)
 
 
 class _Tree:
@@ -65,3 +65,13 @@ def require_equal(source: Path, copy: Path, exact: bool) -> None:
             raise LabError(f"wrong copy: {key!r} has other content")
     if extra := next(found, None):
         raise LabError(f"wrong copy: {extra[0]!r} is not in the source")
+
+
+def require_part(source: Path, copy: Path, whole_files: bool) -> None:
+    """For a copy that was stopped: every byte that it has so far must be right."""
+    for key, status in walk(copy):
+        if not os.path.lexists(f"{source}/{key}"):
+            raise LabError(f"wrong copy: {key!r} is not in the source")
+        if stat.S_ISREG(status.st_mode) and not _same_content(
+                f"{source}/{key}", f"{copy}/{key}", may_be_short=not whole_files):
+            raise LabError(f"wrong copy: {key!r} has other content")

@@ -25,6 +25,7 @@ class Aim:
 
     factor: float
     peers: Sequence[Contender]
+    among: str = "peer"
 
 
 def summarise(title: str, samples: dict[str, list[Sample]], aims: Sequence[Aim]) -> Section:
@@ -40,13 +41,16 @@ def summarise(title: str, samples: dict[str, list[Sample]], aims: Sequence[Aim])
         names = [peer.name for peer in aim.peers]
         if all(name in ratios for name in names):
             best = min(names, key=ratios.__getitem__)
-            rival = best if len(names) == 1 else f"the best peer ({best})"
+            rival = best if len(names) == 1 else f"the best {aim.among} ({best})"
             goals.append(Goal(text=f"{aim.factor:g}× the speed of {rival}",
                               measured=multiple(ratios[best]), met=ratios[best] >= aim.factor))
     rounds = max(map(len, samples.values()), default=0)
     for row in rows:
         if len(samples[row["subject"]]) < rounds:
             add_note(row, "one round")
+        if projection := max(sample.projection for sample in samples[row["subject"]]):
+            add_note(row, projection)
+            row["cpu"] = ""
     return Section(title=title, rounds=rounds, rows=rows, goals=goals, is_race=True)
 
 

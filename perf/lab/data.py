@@ -2,7 +2,10 @@
 
 import itertools
 import os
+import random
+import ssl
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +15,11 @@ FILES_IN_A_DIRECTORY = 200
 
 
 def write_large(root: Path, count: int, size: int) -> None:
+    """OpenSSL's generator is several times as fast as the kernel's."""
     for number in range(count):
         with open(root / f"{number}.bin", "wb") as file:
             for offset in range(0, size, MIB):
-                file.write(os.urandom(min(MIB, size - offset)))
+                file.write(ssl.RAND_bytes(min(MIB, size - offset)))
 
 
 def write_quickly(root: Path, count: int, size: int) -> None:
@@ -26,6 +30,36 @@ def write_quickly(root: Path, count: int, size: int) -> None:
         with open(root / f"{number}.bin", "wb") as file:
             for offset, start in zip(range(0, size, MIB), starts):
                 file.write(pool[start % (32 * MIB):][:min(MIB, size - offset)])
+
+
+def write_logs(root: Path, count: int, size: int) -> None:
+    """A web server's access logs, the same every time. Few clients and pages have most lines."""
+    chance = random.Random(1)
+    words = ["".join(chance.choices("eeettaaooiinnsshrdlcumwfgypb", k=chance.randint(3, 9)))
+             for _ in range(2000)]
+    systems = ("X11; Linux x86_64", "Windows NT 10.0; Win64; x64", "Linux; Android 14")
+    agents = [f"Mozilla/5.0 ({system}) AppleWebKit/537.36 Chrome/{version}.0.0.0 Safari/537.36"
+              for system in systems for version in range(110, 130)]
+    clients = [(".".join(map(str, chance.randbytes(4))), chance.choice(agents))
+               for _ in range(20_000)]
+    pages = ["/".join(chance.choices(words, k=chance.randint(1, 4))) for _ in clients]
+    ranks = list(itertools.accumulate(1 / rank for rank in range(1, len(pages) + 1)))
+
+    def one_second(second: int) -> bytes:
+        stamp = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(second))
+        lines = zip(chance.choices(clients, cum_weights=ranks, k=200),
+                    chance.choices(pages, cum_weights=ranks, k=200))
+        return "".join(
+            f'{address} - - [{stamp}] "GET /{page} HTTP/1.1" 200 {chance.getrandbits(15)} "-" '
+            f'"{agent}" 0.{chance.getrandbits(7):03}\n'
+            for (address, agent), page in lines).encode()
+
+    seconds = itertools.count(1_700_000_000)
+    for number in range(count):
+        with open(root / f"{number}.log", "wb") as file:
+            while file.tell() < size:
+                file.write(one_second(next(seconds)))
+            file.truncate(size)
 
 
 def make_directories(root: Path, count: int) -> list[Path]:

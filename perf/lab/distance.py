@@ -1,38 +1,42 @@
-"""The works on an emulated long link: fill, far, neighbour and queue."""
+"""The works that watch a steady copy on an emulated long link: fill, neighbour, queue and limit."""
 
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from . import data, iperf
-from .check import require_equal
-from .copies import SMALL_FILES, SMALL_SIZE, Aim, summarise
+from . import data, iperf, link, trace
+from .check import require_part
 from .emulator import Shape, emulated
-from .filesystems import MIB, Room, size_text
+from .failures import attempt
+from .filesystems import MIB, Room
 from .options import Options
-from .peers import Rclone, Rsync, Tar
 from .processes import LabError, deadline
-from .race import Course, new_job, new_source, progress, race
-from .results import Goal, Row, Section, number, spread
+from .race import Course, new_job, new_source, progress
+from .results import Goal, Row, Section, new_section, number, plain_row, spread
 from .spate import Replication, Spate
 
 LOSSY = Shape(80, 1)
-FILLED = [Shape(delay, loss) for delay in (20, 80, 250) for loss in (0, 0.1, 1, 5)]
+FILL_CELLS = {f"{delay}-{loss}": Shape(delay, loss)
+              for delay in (20, 80, 250) for loss in (0, 0.1, 1, 5)}
+NEIGHBOUR_CELLS = ("cubic", "bbr")
 LARGE_MEMORY = "1G"  # What a lossy link of 250 ms needs.
-WARM_UP, STEADY = 10, 15  # Seconds. A lossy link of 250 ms takes nearly that long to fill.
-CONTEST_WARM_UP, CONTEST = 20, 40
+
+# Seconds of warm-up and of measuring, by round trip. Congestion control counts in round trips.
+FILL_TIMES = {20: (2, 4), 80: (4, 5), 250: (9, 10)}
+WARM_UP = FILL_TIMES[80][0]
+STEADY = 10  # As long as both Spate and BBR may go between two dips to measure the round trip.
+CONTEST_WARM_UP, CONTEST = 10, 20
 TCP_KEEPS = 30
+FULL = 85
+LIMITS = (("task", "copy", 200), ("peer", "target0", 20))  # Mbit/s, set one after the other.
+LIMIT_WINDOW = 5
+LIMIT_PERCENT = 3
 _FILE_SIZE = 64 * MIB
-
-
-def _percent_row(subject: str, percent: float, note: str = "") -> Row:
-    return Row(subject=subject, figure=spread([percent]), unit="% of the link", cpu="", note=note)
-
-
-def _section(title: str, rows: list[Row], goals: list[Goal]) -> Section:
-    return Section(title=title, rounds=1, rows=rows, goals=goals, is_race=False)
+_SHARE = "% of the link"
 
 
 def share_goal(text: str, percent: float, least: int) -> Goal:
@@ -41,122 +45,165 @@ def share_goal(text: str, percent: float, least: int) -> Goal:
                 measured=f"{int(percent * 10) / 10}%")
 
 
-def queue_goal(shape: Shape, mean_wait: float) -> Goal:
-    return Goal(text=f"Adds under half of {shape.round_trip} ms",
-                measured=f"{number(mean_wait)} ms", met=mean_wait < shape.round_trip / 2)
+def queue_goal(shape: Shape, mean_wait: float, percent: float) -> Goal:
+    return Goal(text=f"Adds under half of {shape.round_trip} ms, the link at least {FULL}% full",
+                measured=f"{number(mean_wait)} ms, {int(percent)}% full",
+                met=mean_wait < shape.round_trip / 2 and percent >= FULL)
+
+
+def limit_goal(subject: str, percents: list[float]) -> Goal:
+    low, high = min(percents) - 100, max(percents) - 100
+    return Goal(text=f"{subject}: within {LIMIT_PERCENT}% over any {LIMIT_WINDOW} s",
+                measured=f"{low:+.2f}% to {high:+.2f}%", met=max(-low, high) <= LIMIT_PERCENT)
 
 
 @contextmanager
-def _ample_source(options: Options, shape: Shape, seconds: int) -> Iterator[Path]:
-    """More than the link can carry in that time and a little longer."""
+def _ample_source(options: Options, seconds: float, rate: int = LOSSY.rate) -> Iterator[Path]:
+    """More than that many Mbit/s carry in that time, scaled, and a little longer."""
     with new_source(options, "tmpfs") as source:
-        data.write_quickly(source, (seconds + 3) * shape.rate * 125_000 // _FILE_SIZE + 1,
-                           _FILE_SIZE)
+        data.write_large(source, math.ceil((seconds + 3) * rate * 125_000 / _FILE_SIZE),
+                         options.scaled(_FILE_SIZE))
         yield source
 
 
-@contextmanager
-def _copying(options: Options, source: Path, memory: str | None = None) -> Iterator[Replication]:
-    """Inside the block the copy is under way. Then it is finished and checked."""
-    with deadline(options.timeout), new_job(options, Course("", source, "tmpfs"), Room()) as job:
-        with Spate(options, memory=memory).linked(job) as replication:
-            replication.add_task()
-            yield replication
-            replication.copy()
-        require_equal(source, job.targets[0], exact=True)
+@dataclass(frozen=True)
+class _Copy:
+    replication: Replication
+    target: Path
 
+    def rate(self, warm_up: float, seconds: float) -> float:
+        """Bytes of files written at the target a second."""
+        time.sleep(warm_up)
+        return trace.slope(trace.record(lambda: trace.used_bytes(self.target), seconds))
 
-def _steady_rate(replication: Replication, warm_up: int, seconds: int,
-                 at_start: Callable[[], object] = lambda: None) -> float:
-    """Bytes of files a second."""
-    def progress_now() -> tuple[int, float]:
-        [target] = replication.source.status()["tasks"][0]["targets"]
+    def remark(self) -> str:
+        [target] = self.replication.source.status()["tasks"][0]["targets"]
         if target["state"] == "in-sync":
-            raise LabError("the data ran out before the measurement ended")
-        return target["done_bytes"], time.monotonic()
-
-    time.sleep(warm_up)
-    at_start()
-    bytes_before, start = progress_now()
-    time.sleep(seconds)
-    bytes_after, end = progress_now()
-    return (bytes_after - bytes_before) / (end - start)
+            return "The data ran out, so this is too low"
+        if target["state"] != "syncing":
+            raise LabError(f"the target is {target['state']}: {target['reason']}")
+        return f"Limited by `{target['limited_by']}`"
 
 
-def _fill_one(options: Options, source: Path, shape: Shape, times: tuple[int, int]) -> Section:
-    rows, goals = [], []
-    memories = [None, LARGE_MEMORY] if shape.round_trip > 100 and shape.loss else [None]
-    with emulated(options, shape):
-        for memory in memories if Spate.tool in options.tools else []:
-            name = f"Spate, --memory {memory}" if memory else "Spate"
-            with _copying(options, source, memory) as replication:
-                percent = shape.share(_steady_rate(replication, *times))
-            rows.append(_percent_row(f"{shape}: {name}", percent))
-            goals.append(share_goal(f"{shape}: {name}:", percent, 90 if shape.loss <= 1 else 85))
-        if iperf.TOOL in options.tools:
-            with deadline(options.timeout):
-                percent = shape.share(iperf.tcp_rate("bbr", *times))
-            rows.append(_percent_row(f"{shape}: iperf3", percent, "BBR; 95.6% is full"))
-    progress(f"fill, {shape}", ", ".join(f"{row['figure']['median']:.1f}%" for row in rows))
-    return _section("", rows, goals)
+@contextmanager
+def _copying(options: Options, source: Path, spate: Spate) -> Iterator[_Copy]:
+    """Inside the block the copy is under way. Then it is stopped, and what landed is checked."""
+    with deadline(options.timeout), new_job(options, Course("", source, "tmpfs"), Room()) as job:
+        [target] = job.targets
+        with spate.linked(job) as replication:
+            replication.add_task()
+            yield _Copy(replication, target)
+            while not any(target.glob("*.bin")):
+                time.sleep(0.1)
+        require_part(source, target, whole_files=True)
 
 
-def fill(options: Options) -> list[Section]:
-    times = options.scaled(WARM_UP), options.scaled(STEADY)
-    with _ample_source(options, LOSSY, sum(times)) as source:
-        parts = [_fill_one(options, source, shape, times) for shape in FILLED]
-    return [_section(f"File data in steady state at {LOSSY.rate} Mbit/s",
-                     [row for part in parts for row in part["rows"]],
-                     [goal for part in parts for goal in part["goals"]])]
+def _fill_by_spate(options: Options, source: Path, shape: Shape, memory: str | None,
+                   section: Section) -> None:
+    subject = f"{shape}: Spate" + (f", --memory {memory}" if memory else "")
+    warm_up, seconds = FILL_TIMES[shape.round_trip]
+    with attempt(subject):
+        with _copying(options, source, Spate(options, memory=memory)) as copy:
+            percent = shape.share(copy.rate(warm_up * options.scale, seconds * options.scale))
+            remark = copy.remark()
+        progress(f"fill, {subject}", f"{percent:.1f}%. {remark}")
+        section["rows"].append(plain_row(subject, percent, _SHARE, remark))
+        section["goals"].append(share_goal(f"{subject}:", percent, 90 if shape.loss <= 1 else 85))
 
 
-def far(options: Options) -> list[Section]:
-    size, count = options.scaled(_FILE_SIZE), options.scaled(SMALL_FILES)
-    few = [Rsync(), Tar(2)]
-    many = [*few, Rsync(16), Tar(16)]
-    peers = [*many, Rclone(), Rclone(16)]
-    where = f"{LOSSY.rate} Mbit/s, {LOSSY}"
-    with emulated(options, LOSSY):
-        with new_source(options, "tmpfs") as source:
-            data.write_large(source, 16, size)
-            _, large = race(options, Course("far, large", source, "tmpfs", rounds=3),
-                            [Spate(options), *peers])
-        with new_source(options, "tmpfs") as source:
-            data.write_small(source, range(count), SMALL_SIZE)
-            _, small = race(options, Course("far, small", source, "tmpfs", rounds=3),
-                            [Spate(options), *many])
-    return [summarise(f"16 × {size_text(size)}, {where}", large, [Aim(2, few), Aim(1, peers)]),
-            summarise(f"{count:,} × 4 KiB, {where}", small, [Aim(2, many)])]
+def _fill_by_tcp(options: Options, shape: Shape, section: Section) -> None:
+    subject = f"{shape}: iperf3"
+    with attempt(subject), deadline(options.timeout):
+        percent = shape.share(
+            iperf.tcp_rate("bbr", *map(options.scaled, FILL_TIMES[shape.round_trip])))
+        progress(f"fill, {subject}", f"{percent:.1f}%")
+        section["rows"].append(plain_row(subject, percent, _SHARE, "BBR"))
 
 
-def neighbour(options: Options) -> list[Section]:
+def fill(options: Options) -> Iterator[Section]:
+    shapes = {cell: FILL_CELLS[cell] for cell in options.cells["fill"]}
+    longest = max(sum(FILL_TIMES[shape.round_trip]) for shape in shapes.values())
+    with _ample_source(options, longest) as source:
+        for cell, shape in shapes.items():
+            section = new_section(f"File data in steady state at {shape.rate} Mbit/s", cell)
+            with emulated(options, shape):
+                if Spate.tool in options.tools:
+                    _fill_by_spate(options, source, shape, None, section)
+                if shape.round_trip > 100 and not all(goal["met"] for goal in section["goals"]):
+                    _fill_by_spate(options, source, shape, LARGE_MEMORY, section)
+                if iperf.TOOL in options.tools and shape.loss == LOSSY.loss:
+                    _fill_by_tcp(options, shape, section)
+            yield section
+
+
+def _contest(options: Options, source: Path, shape: Shape, congestion: str) -> Row:
+    warm_up, seconds = options.scaled(CONTEST_WARM_UP), options.scaled(CONTEST, least=2)
+    with _copying(options, source, Spate(options)) as copy, ThreadPoolExecutor(1) as pool:
+        time.sleep(WARM_UP * options.scale)
+        ours = pool.submit(copy.rate, warm_up, seconds)
+        rates = iperf.tcp_rates(congestion, warm_up, seconds)
+        our_share = shape.share(ours.result())
+        remark = copy.remark()
+    first, second, whole = (shape.share(sum(part) / len(part))
+                            for part in (rates[:seconds // 2], rates[seconds // 2:], rates))
+    note = (f"{number(first)}% in the first half, {number(second)}% in the second. "
+            f"Spate has {number(our_share)}%. {remark}")
+    progress(f"neighbour, {congestion}", note)
+    return plain_row(f"TCP, {congestion.upper()}", whole, _SHARE, note)
+
+
+def neighbour(options: Options) -> Iterator[Section]:
     if not {Spate.tool, iperf.TOOL} <= set(options.tools):
-        return []
-    shape, rows, goals = Shape(80), [], []
-    lead = options.scaled(WARM_UP)
-    times = options.scaled(CONTEST_WARM_UP), options.scaled(CONTEST)
-    with _ample_source(options, shape, lead + sum(times)) as source, emulated(options, shape):
-        for congestion in ("cubic", "bbr"):
-            with _copying(options, source) as replication, ThreadPoolExecutor(1) as pool:
-                time.sleep(lead)
-                ours = pool.submit(_steady_rate, replication, *times)
-                theirs = shape.share(iperf.tcp_rate(congestion, *times))
-                rows.append(_percent_row(f"TCP, {congestion.upper()}", theirs,
-                                         f"Spate has {number(shape.share(ours.result()))}%"))
-            goals.append(share_goal(f"{congestion.upper()} keeps", theirs, TCP_KEEPS))
-    return [_section(f"One TCP flow joins Spate at {shape.rate} Mbit/s, {shape}", rows, goals)]
+        return
+    shape = Shape(80)
+    with (_ample_source(options, WARM_UP + CONTEST_WARM_UP + CONTEST) as source,
+          emulated(options, shape)):
+        for cell in options.cells["neighbour"]:
+            section = new_section(f"One TCP flow joins Spate at {shape.rate} Mbit/s, {shape}", cell)
+            with attempt(f"Spate beside {cell}"):
+                row = _contest(options, source, shape, cell)
+                section["rows"].append(row)
+                section["goals"].append(
+                    share_goal(f"{cell.upper()} keeps", row["figure"]["median"], TCP_KEEPS))
+            yield section
 
 
-def queue(options: Options) -> list[Section]:
+def queue(options: Options) -> Iterator[Section]:
     if Spate.tool not in options.tools:
-        return []
+        return
     shape = Shape(80, queue_round_trips=10)
-    times = options.scaled(WARM_UP), options.scaled(STEADY)
-    with (_ample_source(options, shape, sum(times)) as source,
-          emulated(options, shape) as emulator, _copying(options, source) as replication):
-        percent = shape.share(_steady_rate(replication, *times, at_start=emulator.waits))
+    with (_ample_source(options, WARM_UP + STEADY) as source, emulated(options, shape) as emulator,
+          _copying(options, source, Spate(options)) as copy):
+        time.sleep(WARM_UP * options.scale)
+        emulator.waits()
+        percent = shape.share(copy.rate(0, STEADY * options.scale))
         mean, longest = emulator.waits()
-    row = Row(subject="Spate, mean wait", figure=spread([mean]), unit="ms", cpu="",
-              note=f"At most {number(longest)} ms; {number(percent)}% of the link")
-    return [_section(f"Alone on a queue of ten round trips at {shape.rate} Mbit/s", [row],
-                     [queue_goal(shape, mean)])]
+        note = f"At most {number(longest)} ms. {copy.remark()}"
+    section = new_section(f"Alone on a queue of ten round trips at {shape.rate} Mbit/s")
+    section["rows"].append(plain_row("Spate, mean wait", mean, "ms", note))
+    section["goals"].append(queue_goal(shape, mean, percent))
+    yield section
+
+
+def limit(options: Options) -> Iterator[Section]:
+    """The first limit holds from the start. The second is set during the copy, and met at once."""
+    if Spate.tool not in options.tools:
+        return
+    section = new_section(f"`--limit` on the wire, on {LOSSY.rate} Mbit/s, {LOSSY}")
+    first = LIMITS[0][2]
+    with (_ample_source(options, WARM_UP + STEADY * len(LIMITS), first) as source,
+          emulated(options, LOSSY),
+          _copying(options, source, Spate(options, task=("--limit", f"{first}Mbit"))) as copy):
+        time.sleep(WARM_UP * options.scale)
+        for kind, name, rate in LIMITS:
+            if rate != first:
+                copy.replication.source.ask(kind, "set", name, "--limit", f"{rate}Mbit")
+            sent = trace.record(link.emulated_ip_bytes, STEADY * options.scale)
+            percents = [Shape(0, rate=rate).share(each)
+                        for each in trace.window_rates(sent, LIMIT_WINDOW * options.scale)]
+            subject = f"A {kind} at {rate} Mbit/s"
+            section["rows"].append(Row(
+                subject=subject, figure=spread(each * rate / 100 for each in percents),
+                unit="Mbit/s", cpu="", note=f"{len(percents)} windows. {copy.remark()}"))
+            section["goals"].append(limit_goal(subject, percents))
+    yield section

@@ -14,7 +14,6 @@ from .sandbox import MTU, SOURCE, TARGET, End
 from .spate import program
 
 PROGRAM = "perf/wan_main"
-_TAPS = {SOURCE: "wan-source", TARGET: "wan-target"}
 _HARDWARE = {SOURCE: "02:00:00:00:00:01", TARGET: "02:00:00:00:00:02"}
 _TCP_BUFFER = 256 * MIB
 _DAY = 86_400
@@ -64,7 +63,7 @@ def _large_buffers(end: End) -> Iterator[None]:
 
 def _route(end: End, other: End) -> None:
     """The route is narrower than the veth's, and goes with the device. No ARP can be lost."""
-    tap = _TAPS[end]
+    tap = end.tap
     run(*end.enter, "ip", "link", "set", tap, "address", _HARDWARE[end], "mtu", str(MTU),
         "txqueuelen", "20000", "up")
     run(*end.enter, "ip", "neighbour", "add", other.address, "lladdr", _HARDWARE[other], "dev", tap)
@@ -78,10 +77,10 @@ def emulated(options: Options, shape: Shape) -> Iterator[Emulator]:
     command = [
         str(program(options, PROGRAM)), f"--rate={shape.rate}", f"--round-trip={shape.round_trip}",
         f"--queue={shape.round_trip * shape.queue_round_trips}", f"--loss={shape.loss}",
-        f"--seconds={_DAY}", *_TAPS.values()]
+        f"--seconds={_DAY}", SOURCE.tap, TARGET.tap]
     with Background(command) as process, _large_buffers(SOURCE), _large_buffers(TARGET):
         process.wait_until(lambda: "ready" in process.output(), "the emulator to start")
-        run("ip", "link", "set", _TAPS[TARGET], "netns", "target")
+        run("ip", "link", "set", TARGET.tap, "netns", "target")
         _route(SOURCE, TARGET)
         _route(TARGET, SOURCE)
         yield Emulator(process)

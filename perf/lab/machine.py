@@ -1,6 +1,7 @@
 """The hardware, versions and date of a run."""
 
 import datetime
+import functools
 import os
 import platform
 import re
@@ -33,6 +34,15 @@ def _hardware(options: Options) -> str:
         "virtual" if "hypervisor" in flags else "bare metal",
         f"{proc_number('meminfo', 'MemTotal') / (1 << 20):.0f} GiB",
         f"images on {' at '.join(disk.split())}"])
+
+
+@functools.cache
+def clock_hertz() -> float:
+    """As the kernel gives it. A core that boosts runs faster."""
+    match = re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())
+    if not match:
+        raise LabError("/proc/cpuinfo gives no clock rate")
+    return float(match[1]) * 1e6
 
 
 def _version_flag(tool: str) -> str:

@@ -3,17 +3,20 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection, Iterable
 
-from . import (arrivals, cascades, copies, creates, distance, emulator, idle, latency, machine,
-               overwrites, page, ports, rename, replay, rescan, sandbox, scale, seeded, tables,
-               twoway, versions)
+from . import (arrivals, calibration, cascades, compression, copies, creates, cycles, delta,
+               distance, emulator, failures, far, idle, iperf, latency, machine, overwrites, page,
+               ports, rename, replay, rescan, resume, sandbox, scale, seeded, tables, twoway,
+               versions)
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
+from .race import progress
 from .results import Record, Section
 from .spate import program
 
-WORKS: dict[str, Callable[[Options], list[Section]]] = {
+WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "large": copies.large,
     "fanout": copies.fanout,
     "small": copies.small,
@@ -31,27 +34,41 @@ WORKS: dict[str, Callable[[Options], list[Section]]] = {
     "twoway": twoway.twoway,
     "verify": seeded.verify,
     "adopt": seeded.adopt,
+    "emulator": calibration.emulator,
     "fill": distance.fill,
-    "far": distance.far,
+    "far": far.far,
     "neighbour": distance.neighbour,
     "queue": distance.queue,
+    "limit": distance.limit,
+    "delta": delta.delta,
+    "resume": resume.resume,
+    "text": compression.text,
+    "random": compression.random,
     "ports": ports.ports,
+    "cycles": cycles.cycles,
     "scale": scale.scale,
     "idle": idle.idle,
 }
+CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
+    "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
+    "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
+    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS}
+_RECORDS = [name for work, cells in CELLS.items()
+            for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
                 "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM,
-                **dict.fromkeys(("fill", "far", "neighbour", "queue"), emulator.PROGRAM)}
+                **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
+                                 "text"), emulator.PROGRAM)}
 _PEERS_WORKS = {
     "tar": {"large", "fanout", "small", "far"},
     "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
-              "adopt", "far"},
+              "adopt", "far", "delta", "text"},
     "rclone": {"large", "fanout", "far"},
     "lsyncd": {"latency", "creates"},
     "syncthing": {"latency", "twoway"},
     "unison": {"twoway"},
-    "iperf3": {"fill", "neighbour"},
+    "iperf3": {"emulator", "fill", "neighbour"},
 }
 
 
@@ -59,8 +76,9 @@ def _require_programs(options: Options) -> None:
     packages = {"ip": "iproute2", "mkfs.ext4": "e2fsprogs", "unshare": "util-linux"}
     peers = {options.command(tool): tool for tool, works in _PEERS_WORKS.items()
              if tool in options.tools and works.intersection(options.works)}
-    if peers:
-        packages |= peers | {"ssh": "openssh-client", "sshd": "openssh-server"}
+    packages |= peers
+    if peers.keys() - {iperf.TOOL}:
+        packages |= {"ssh": "openssh-client", "sshd": "openssh-server"}
     if options.profile:
         packages["perf"] = "linux-perf"
     if missing := [package for name, package in packages.items() if not shutil.which(name)]:
@@ -72,33 +90,48 @@ def _require_programs(options: Options) -> None:
         program(options, _INSTRUMENTS[work])
 
 
+def _run_work(options: Options, work: str) -> tuple[dict[str, Record], bool]:
+    """Returns all that it measured, and whether nothing failed."""
+    records: dict[str, Record] = {}
+    conditions = machine.conditions(options) if options.write else ""
+    failed = []
+    with failures.attempt(work):
+        for section in WORKS[work](options):
+            failed += (missed := failures.take())
+            section["goals"] += missed
+            if section["rows"] or section["goals"]:
+                name = f"{work}:{section['cell']}" if "cell" in section else work
+                record = records.setdefault(name, Record(conditions=conditions, sections=[]))
+                record["sections"].append(section)
+    return records, not failures.take() and not failed
+
+
 def _measure(options: Options) -> int:
     """A work that fails does not stop the others. A missed goal is a result, not a failure."""
     sandbox.furnish()
-    records: dict[str, Record] = {}
+    everything: dict[str, Record] = {}
     failed = []
     for work in options.works:
-        try:
-            sections = [section for section in WORKS[work](options) if section["rows"]]
-        except (LabError, OSError) as error:
-            print(f"perf/run: {error}", file=sys.stderr)
-            failed.append(work)
-            continue
-        if sections:
-            conditions = machine.conditions(options) if options.write else ""
-            records[work] = Record(conditions=conditions, sections=sections)
-            print(f"\n{tables.figures({work: records[work]})}\n", flush=True)
-    print(tables.goals(records))
-    if options.write and records:
-        page.update(REPOSITORY / "docs/performance.md", records, WORKS)
-        print("Wrote docs/performance.md", file=sys.stderr)
+        start = time.monotonic()
+        records, is_sound = _run_work(options, work)
+        failed += [] if is_sound else [work]
+        everything |= records
+        for block in filter(None, (tables.figures(records), tables.goals(records))):
+            print(f"\n{block}\n", flush=True)
+        is_written = options.write and records
+        if is_written:
+            page.update(REPOSITORY / "docs/performance.md", records, _RECORDS)
+        progress(work, f"took {time.monotonic() - start:.0f} s"
+                 + ("; wrote docs/performance.md" if is_written else ""))
+    if len(options.works) > 1:
+        print(tables.goals(everything))
     if failed:
-        raise LabError(f"no new figures for {', '.join(failed)}; see the errors above")
+        raise LabError(f"runs failed in {', '.join(failed)}; see the errors above")
     return 0
 
 
 def main() -> int:
-    options = parse(WORKS)
+    options = parse(CELLS)
     try:
         if sandbox.is_inside():
             return _measure(options)

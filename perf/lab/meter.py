@@ -5,7 +5,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,6 +18,7 @@ class Sample:
     seconds: float = 0
     cpu_seconds: float = 0
     counters: dict[str, float] = field(default_factory=dict)
+    projection: str = ""  # If the run was stopped early, where `seconds` comes from.
 
 
 def machine_cpu_seconds() -> float:
@@ -29,6 +30,16 @@ def machine_cpu_seconds() -> float:
 def process_cpu_seconds(pid: int) -> float:
     """All threads, to the nanosecond: the clock that clock_getcpuclockid(3) names."""
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def thread_cpu_seconds(pid: int, name: str) -> float:
+    """Of the process's threads with that name."""
+    nanoseconds = 0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):  # Workers come and go.
+            if (thread / "comm").read_text().startswith(name):
+                nanoseconds += int((thread / "schedstat").read_text().split()[0])
+    return nanoseconds / 1e9
 
 
 def proc_number(path: str, name: str) -> int:

@@ -1,7 +1,7 @@
 """The command line."""
 
 import argparse
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,7 @@ PORTS = ("udp", "xdp", "memif", "udp-xdp")
 @dataclass(frozen=True)
 class Options:
     works: list[str]
+    cells: dict[str, list[str]]  # Those chosen of each work, in the work's own order.
     rounds: int | None
     scale: float
     tools: list[str]
@@ -32,16 +33,17 @@ class Options:
         return max(least, round(amount * self.scale))
 
 
-def _parser(works: Collection[str]) -> argparse.ArgumentParser:
+def _parser(works: Mapping[str, Collection[str]]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="perf/run",
         description="Measure Spate and its peers between two network namespaces. Needs root. "
         "A full run (every work, contender and port, at full size) updates docs/performance.md.")
     add = parser.add_argument
-    add("works", nargs="*", metavar="WORK", help=f"{', '.join(works)} (default: all)")
+    listed = (f"{work}[:{','.join(cells)}]" if cells else work for work, cells in works.items())
+    add("works", nargs="*", metavar="WORK[:CELL,...]", help=f"{', '.join(listed)} (default: all)")
     add("--rounds", type=int, metavar="N",
-        help="default: 5; 3 for rescan, twoway, far, verify, adopt, ports and idle; "
-        "1 for scale and replay")
+        help="default: 5; 12 for random; 3 for rescan, twoway, verify, adopt, ports, cycles and "
+        "idle; 1 for far, text, scale and replay")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")
@@ -61,15 +63,21 @@ def _parser(works: Collection[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def parse(works: Collection[str]) -> Options:
+def parse(works: Mapping[str, Collection[str]]) -> Options:
+    """`works` gives the cells of each."""
     parser = _parser(works)
     given = parser.parse_intermixed_args()
     tools, ports = given.only.split(","), given.ports.split(",")
+    chosen: dict[str, list[str]] = {}
+    for work, _, cells in (each.partition(":") for each in given.works or works):
+        chosen.setdefault(work, []).extend(cells.split(",") if cells else works.get(work, ()))
     for kind, names, known in (
-            ("work", given.works, works), ("contender", tools, TOOLS), ("port", ports, PORTS)):
+            ("work", list(chosen), works), ("contender", tools, TOOLS), ("port", ports, PORTS),
+            *((f"cell of {work}", cells, works.get(work, ())) for work, cells in chosen.items())):
         for name in names:
             if name not in known:
-                parser.error(f"no {kind} is called {name!r}; choose from {', '.join(known)}")
+                choices = f"choose from {', '.join(known)}" if known else "it has none"
+                parser.error(f"no {kind} is called {name!r}; {choices}")
     if not 0 < given.scale <= 100:
         parser.error("--scale must be above 0, and at most 100")
     if given.timeout < 1 or (given.rounds is not None and given.rounds < 1):
@@ -81,7 +89,8 @@ def parse(works: Collection[str]) -> Options:
     if given.write and not fair:
         parser.error("--write needs whole, undisturbed works; drop --only, --ports and --profile")
     return Options(
-        works=[work for work in works if work in given.works or not given.works],
+        works=list(chosen),
+        cells={work: [cell for cell in works[work] if cell in chosen[work]] for work in chosen},
         rounds=given.rounds, scale=given.scale, tools=tools, ports=ports,
         build=given.build.resolve(), tree=given.tree.resolve(), disk=given.disk.resolve(),
         profile=given.profile.resolve() if given.profile else None, timeout=given.timeout,

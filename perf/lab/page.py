@@ -26,17 +26,17 @@ def _load(path: Path) -> dict[str, Record]:
 
 
 def update(page: Path, measured: dict[str, Record], order: Iterable[str]) -> None:
-    """Replaces the measured works' rows, and keeps the others and all text outside the markers."""
+    """Replaces the measured records, and keeps the others and all text outside the markers."""
     head, _, rest = page.read_text().partition(BEGIN)
     _, end, tail = rest.partition(END)
     if not end:
         raise LabError(f"{page} lacks the lines {BEGIN} and {END}; put them back")
     store, picture = page.with_suffix(".json"), page.with_suffix(".svg")
     merged = _load(store) | measured
-    records = {work: merged[work] for work in order if work in merged}
+    records = {name: merged[name] for name in order if name in merged}
     store.write_text(json.dumps({"format": _FORMAT, "works": records}, indent=1) + "\n")
     races = [section for record in records.values() for section in record["sections"]
-             if section["is_race"]]
+             if section["is_race"] and section["rows"]]
     blocks = [tables.goals(records), tables.conditions(records), tables.figures(records)]
     if races:
         picture.write_text(chart.draw(races))

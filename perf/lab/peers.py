@@ -3,6 +3,7 @@
 import os
 import shlex
 import tempfile
+import time
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +12,9 @@ from pathlib import Path
 from . import ssh
 from .contender import Contender, Job, Ready
 from .meter import Sample, timed
-from .processes import Command, run, run_together
+from .processes import Background, Command, run, run_together
 from .sandbox import TARGET
+from .trace import used_bytes
 
 
 class _OverSsh(Contender):
@@ -63,14 +65,23 @@ class Tar(_OverSsh):
 
 class Rsync(_OverSsh):
     tool = "rsync"
+    _TUNING: tuple[str, ...] = ("-aW", "--inplace")
 
     def __init__(self, streams: int = 1, flag: str = "-a", then_sync: bool = False) -> None:
         super().__init__("rsync" if flag == "-a" else f"rsync {flag}", streams, then_sync)
         self._flag = flag
 
     def _command(self, shell: list[str], names: list[str], target: Path) -> Command:
-        return ["rsync", "-aW", "--inplace", "--numeric-ids", self._flag, "-e", shlex.join(shell),
-                *names, f"{TARGET.address}:{target}/"]
+        return ["rsync", *self._TUNING, "--numeric-ids", *self._flag.split(),
+                "-e", shlex.join(shell), *names, f"{TARGET.address}:{target}/"]
+
+
+class RsyncDelta(Rsync):
+    # An edit within a second of the copy would pass rsync's quick check.
+    _TUNING = ("-a", "--no-whole-file", "--ignore-times")
+
+    def __init__(self, flag: str = "-a") -> None:
+        super().__init__(flag=flag)
 
 
 class Rclone(Contender):
@@ -84,15 +95,18 @@ class Rclone(Contender):
         self.name += f", {transfers} transfers" if transfers != self._USUAL_TRANSFERS else ""
         self._transfers = transfers
 
-    def _copy(self, source: Path, targets: list[Path]) -> None:
+    def _command(self, source: Path, target: Path) -> Command:
         # 255 KiB is the largest write that OpenSSH's server takes.
-        run_together([[
+        return [
             "rclone", "copy", "--config=", f"--transfers={self._transfers}", "--no-check-dest",
             "--ignore-checksum", "--retries=1", "--buffer-size=0", "--sftp-chunk-size=255k",
             "--sftp-concurrency=16", "--sftp-disable-hashcheck", "--sftp-shell-type=unix",
             f"--sftp-host={TARGET.address}", "--sftp-user=root",
             f"--sftp-key-file={ssh.CLIENT_KEY}", f"--sftp-known-hosts-file={ssh.KNOWN_HOSTS}",
-            source, f":sftp:{target}"] for target in targets])
+            source, f":sftp:{target}"]
+
+    def _copy(self, source: Path, targets: list[Path]) -> None:
+        run_together([self._command(source, target) for target in targets])
 
     def _login(self, target_count: int) -> Sample:
         with tempfile.TemporaryDirectory() as scratch:
@@ -112,3 +126,21 @@ class Rclone(Contender):
             login = min((self._login(len(job.targets)) for _ in range(2)),
                         key=lambda sample: sample.seconds)
             yield Ready(lambda: self._copy(job.source, job.targets), login=login)
+
+
+class FarRclone(Rclone):
+    """On a long link its logins overlap with its copying, so it is timed from its first byte."""
+
+    @contextmanager
+    def prepare(self, job: Job) -> Iterator[Ready]:
+        [target], login = job.targets, Sample()
+
+        def copy() -> None:
+            start, before = time.perf_counter(), used_bytes(target)
+            with Background(self._command(job.source, target)) as rclone:
+                rclone.wait_until(lambda: used_bytes(target) > before, "rclone's first byte")
+                login.seconds = time.perf_counter() - start
+                rclone.finish()
+
+        with ssh.server():
+            yield Ready(copy, login=login)

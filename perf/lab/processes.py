@@ -58,6 +58,9 @@ class Background:
             self._process.wait()
         self._log.close()
 
+    def kill(self) -> None:
+        os.killpg(self.pid, signal.SIGKILL)
+
     def output(self) -> str:
         return Path(self._log.name).read_text(errors="replace")
 

@@ -2,18 +2,22 @@
 
 import re
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import data, link
-from .check import require_equal
-from .contender import Contender, Job
+from .check import require_equal, require_part
+from .contender import Contender, Job, Ready
+from .failures import attempt
 from .filesystems import Kind, Room, flush, fresh
 from .meter import Sample, timed, touch_memory
 from .options import Options
-from .processes import LabError, deadline, run
+from .processes import deadline, run
+from .results import number
+from .trace import Forecast, Stopped, stopped_when, used_bytes
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Course:
     target_count: int = 1
     rounds: int = 5
     is_seeded: bool = False  # Whether the targets start as copies of the source.
+    hopeless: float = 0  # If set, a peer is stopped that will take so many times the first's time.
 
 
 @contextmanager
@@ -37,7 +42,7 @@ def new_source(options: Options, kind: Kind, room: Room = Room()) -> Iterator[Pa
 def new_job(options: Options, course: Course, room: Room) -> Iterator[Job]:
     count = course.target_count
     with fresh(course.kind, Room(room.size * count, room.entries * count), options.disk) as root:
-        targets = [root / f"copy{number}" for number in range(count)]
+        targets = [root / f"copy{index}" for index in range(count)]
         for target in targets:
             target.mkdir()
             if course.is_seeded:
@@ -62,18 +67,51 @@ def progress(label: str, text: str) -> None:
     print(f"{label}: {text}", file=sys.stderr, flush=True)
 
 
-def _run_once(options: Options, course: Course, contender: Contender, job: Job,
-              label: str) -> Sample:
+def report(label: str, sample: Sample) -> Sample:
+    progress(label, f"{sample.seconds:.3f} s, "
+             + (sample.projection or f"{sample.cpu_seconds:.2f} CPU-s"))
+    return sample
+
+
+def _copy_unless_hopeless(ready: Ready, job: Job, hopeless: float) -> Forecast | None:
+    """Stops a copy between two tmpfs that will take over `hopeless` s, and returns why."""
+    forecast = Forecast(used_bytes(job.source))
+    start, before = time.monotonic(), used_bytes(job.targets[0])
+
+    def is_hopeless() -> bool:
+        done = used_bytes(job.targets[0]) - before
+        return forecast.update(time.monotonic() - start, done) > hopeless + ready.login.seconds
+
+    try:
+        with stopped_when(is_hopeless, "it is hopeless"):
+            ready.copy()
+    except Stopped:
+        return forecast
+    return None
+
+
+def run_once(options: Options, contender: Contender, job: Job, label: str,
+             hopeless: float = 0) -> Sample:
+    forecast = None
     with deadline(options.timeout), contender.prepare(job) as ready:
         flush(job.targets[0])
-        touch_memory(job.room.footprint * course.target_count)
+        touch_memory(job.room.footprint * len(job.targets))
         before = link.bytes_both_ways()
         with timed(profile_path(options, label)) as sample:
-            ready.copy()
+            if hopeless:
+                forecast = _copy_unless_hopeless(ready, job, hopeless)
+            else:
+                ready.copy()
         sample.counters = {"wire": link.bytes_both_ways() - before} | ready.counters()
     # Only once the contender has stopped, so that it cannot catch up while the check runs.
-    for target in job.targets:
-        require_equal(job.source, target, contender.is_exact)
+    if forecast:
+        require_part(job.source, job.targets[0], whole_files=False)
+        sample.projection = (f"projected from {number(forecast.rate / 1e6)} MB/s, "
+                             f"and stopped after {number(sample.seconds)} s")
+        sample.seconds = forecast.seconds
+    else:
+        for target in job.targets:
+            require_equal(job.source, target, contender.is_exact)
     # At a tiny --scale the login's own spread can exceed the copy; then it stays charged.
     if ready.login.seconds < sample.seconds:
         sample.seconds -= ready.login.seconds
@@ -82,20 +120,22 @@ def _run_once(options: Options, course: Course, contender: Contender, job: Job,
 
 
 def take_turns(options: Options, name: str, rounds: int, contenders: Sequence[Contender],
-               run_once: Callable[[Contender, str], Sample]) -> dict[str, list[Sample]]:
-    """Returns the samples of each chosen contender by its name. `run_once` is given a label."""
+               one_run: Callable[[Contender, str], Sample]) -> dict[str, list[Sample]]:
+    """Returns the samples of each chosen contender that never failed, by its name.
+
+    `one_run` is given a label.
+    """
     order = [contender for contender in contenders if contender.tool in options.tools]
     samples: dict[str, list[Sample]] = {contender.name: [] for contender in order}
-    for number in range(options.rounds or rounds):
+    for index in range(options.rounds or rounds):
         for contender in order:
-            label = f"{name}, {contender.name}, round {number + 1}"
-            try:
-                sample = run_once(contender, label)
-            except LabError as error:
-                raise LabError(f"{label}: {error}") from error
-            progress(label, f"{sample.seconds:.3f} s, {sample.cpu_seconds:.2f} CPU-s")
-            samples[contender.name].append(sample)
-        order = [contender for contender in order[1:] + order[:1] if not contender.is_slow]
+            label = f"{name}, {contender.name}, round {index + 1}"
+            with attempt(label):
+                samples[contender.name].append(report(label, one_run(contender, label)))
+            if len(samples[contender.name]) <= index:
+                del samples[contender.name]
+        order = [contender for contender in order[1:] + order[:1]
+                 if contender.name in samples and not contender.is_slow]
     return samples
 
 
@@ -104,9 +144,15 @@ def race(options: Options, course: Course,
     """Returns the data's extent, and the samples."""
     room = data.warm(course.source)
     flush(course.source)
+    hopeless = 0.0
 
-    def run_once(contender: Contender, label: str) -> Sample:
+    def one_run(contender: Contender, label: str) -> Sample:
+        nonlocal hopeless
+        is_first = contender is contenders[0]
         with new_job(options, course, room) as job:
-            return _run_once(options, course, contender, job, label)
+            sample = run_once(options, contender, job, label, 0 if is_first else hopeless)
+        if is_first:
+            hopeless = course.hopeless * sample.seconds
+        return sample
 
-    return room, take_turns(options, course.name, course.rounds, contenders, run_once)
+    return room, take_turns(options, course.name, course.rounds, contenders, one_run)

@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 
 class Spread(TypedDict):
@@ -32,13 +32,33 @@ class Section(TypedDict):
     rows: list[Row]
     goals: list[Goal]  # Only those for which every contender ran.
     is_race: bool  # Its rows have one unit, of which less is better, and are charted.
+    cell: NotRequired[str]  # The part of its work that it is, if that can be run alone.
 
 
 class Record(TypedDict):
-    """One run of one work."""
+    """One run of one work, or of one cell. Its name is WORK or WORK:CELL."""
 
     conditions: str
     sections: list[Section]
+
+
+def new_section(title: str, cell: str = "") -> Section:
+    """For one round that is no race. Cells with one title share a table."""
+    return in_cell(cell, Section(title=title, rounds=1, rows=[], goals=[], is_race=False))
+
+
+def in_cell(cell: str, section: Section) -> Section:
+    if cell:
+        section["cell"] = cell
+    return section
+
+
+def work_of(name: str) -> str:
+    return name.partition(":")[0]
+
+
+def plain_row(subject: str, value: float, unit: str, note: str) -> Row:
+    return Row(subject=subject, figure=spread([value]), unit=unit, cpu="", note=note)
 
 
 def add_note(row: Row, text: str) -> None:

@@ -24,13 +24,14 @@ _MARK = "SPATE_LAB_SANDBOX"
 @dataclass(frozen=True)
 class End:
     interface: str
+    tap: str  # Its device while a long link is emulated.
     address: str
     enter: tuple[str, ...]  # Put before a command to run it at this end.
 
 
-SOURCE = End("veth-source", "192.0.2.1", ())
+SOURCE = End("veth-source", "wan-source", "192.0.2.1", ())
 # Not `ip netns exec`, whose copy of the mounts would miss later file systems.
-TARGET = End("veth-target", "192.0.2.2", ("nsenter", "--net=/run/netns/target"))
+TARGET = End("veth-target", "wan-target", "192.0.2.2", ("nsenter", "--net=/run/netns/target"))
 
 
 def is_inside() -> bool:

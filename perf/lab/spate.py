@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 from .check import require_equal
 from .contender import Contender, Follower, Job, Ready
 from .filesystems import Room, fresh
-from .meter import proc_number
+from .meter import proc_number, process_cpu_seconds, thread_cpu_seconds
 from .options import Options
 from .processes import Background, LabError, run
 from .sandbox import SCRATCH, SOURCE, TARGET, End
@@ -66,19 +66,30 @@ class Site:
     def bytes_read(self) -> int:
         return proc_number(f"{self.daemon.pid}/io", "rchar")
 
+    def cpu_seconds(self) -> tuple[float, float]:
+        """Of the poll-mode cores, and of all other threads."""
+        polling = thread_cpu_seconds(self.daemon.pid, "spate-poll")
+        return polling, process_cpu_seconds(self.daemon.pid) - polling
+
 
 class Replication:
     """A linked source and its targets."""
 
     def __init__(self, job: Job, source: Site, targets: list[Site], feed: str | None,
-                 workers: int | None) -> None:
+                 task_options: Sequence[str]) -> None:
         self.source = source
         self.targets = targets
         self._job = job
         self._store_options = ["--feed", feed] if feed else []
-        self._task_options = ["--workers", str(workers)] if workers else []
-        self._has_task = False
+        self._task_options = task_options
+        self._has_task = bool(source.status()["tasks"])
         self._read_before = source.bytes_read()
+        self._cpu_before = self._cpu_seconds()
+
+    def _cpu_seconds(self) -> dict[str, float]:
+        return {f"{end}_{part}": seconds
+                for end, site in (("source", self.source), ("target", self.targets[0]))
+                for part, seconds in zip(("poll", "rest"), site.cpu_seconds())}
 
     def copy(self) -> None:
         if not self._has_task:
@@ -94,9 +105,13 @@ class Replication:
         self._has_task = True
 
     def counters(self) -> dict[str, float]:
-        return {
+        cpu = {part: now - self._cpu_before[part] for part, now in self._cpu_seconds().items()}
+        status = self.source.status()
+        return cpu | {
+            "daemons_cpu": sum(cpu.values()),
+            "packet_size": status["peers"][0]["packet_size"],
             "kernel_read": self.source.bytes_read() - self._read_before,
-            "status_read": self.source.status()["stores"][0]["read_bytes"],
+            "status_read": status["stores"][0]["read_bytes"],
             "source_peak": self.source.peak_resident_bytes(),
             "target_peak": max(site.peak_resident_bytes() for site in self.targets),
         }
@@ -123,7 +138,11 @@ def link_sites(source: Site, targets: list[Site]) -> None:
     for target in targets:
         target.ask("peer", "add", source.name, source.ask("id"))
         source.ask("peer", "add", target.name, target.ask("id"), target.address)
-    for site in (source, *targets):
+    _await_links([source, *targets])
+
+
+def _await_links(sites: list[Site]) -> None:
+    for site in sites:
         site.daemon.wait_until(site.is_linked, f"{site.name} to link")
 
 
@@ -134,19 +153,25 @@ class Spate(Contender, Follower):
 
     def __init__(self, options: Options, port: str = "udp", *, name: str = "Spate",
                  feed: str | None = None, workers: int | None = None,
-                 memory: str | None = None) -> None:
+                 memory: str | None = None, task: Sequence[str] = ()) -> None:
         self.name = name
         self._memory = memory
         self._feed = feed
-        self._workers = workers
+        self._task_options = [*task, *(["--workers", str(workers)] if workers else [])]
         self._options = options
         self._port = port
 
     @contextmanager
     def linked(self, job: Job) -> Iterator[Replication]:
+        catalog = Room(size=job.room.entries * 1024)
+        with (fresh(job.kind, catalog, self._options.disk) as parent,
+              self.running(job, parent) as replication):
+            yield replication
+
+    @contextmanager
+    def running(self, job: Job, parent: Path) -> Iterator[Replication]:
+        """The source's home is in `parent`. Given the same again, the sites go on as they were."""
         with ExitStack() as stack:
-            catalog = Room(size=job.room.entries * 1024)
-            parent = stack.enter_context(fresh(job.kind, catalog, self._options.disk))
             source = stack.enter_context(
                 running_site(self._options, "source", SOURCE, 0, parent, self._port, self._memory))
             targets = [
@@ -154,8 +179,11 @@ class Spate(Contender, Follower):
                     self._options, f"target{number}", TARGET, number, root.parent, self._port,
                     self._memory))
                 for number, root in enumerate(job.targets)]
-            link_sites(source, targets)
-            yield Replication(job, source, targets, self._feed, self._workers)
+            if source.status()["peers"]:
+                _await_links([source, *targets])
+            else:
+                link_sites(source, targets)
+            yield Replication(job, source, targets, self._feed, self._task_options)
 
     @contextmanager
     def prepare(self, job: Job) -> Iterator[Ready]:

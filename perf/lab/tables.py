@@ -1,6 +1,6 @@
 """Results as Markdown, padded so that they read in a terminal too."""
 
-from .results import Record, Row, Section, number
+from .results import Record, Row, Section, number, work_of
 
 
 def _table(header: list[str], lines: list[list[str]]) -> str:
@@ -20,15 +20,21 @@ def _cells(row: Row) -> list[str]:
             "" if low == high else f"{low} to {high}", row["cpu"], row["note"]]
 
 
-def _section(work: str, section: Section) -> str:
-    rounds = f"{section['rounds']} round{'' if section['rounds'] == 1 else 's'}"
-    table = _table(["Run", "Median", "Range", "CPU", "Note"], list(map(_cells, section["rows"])))
-    return f"### {section['title']}\n\n`perf/run {work}`, {rounds}.\n\n{table}"
+def _section(work: str, parts: list[Section]) -> str:
+    count = min(part["rounds"] for part in parts)
+    table = _table(["Run", "Median", "Range", "CPU", "Note"],
+                   [_cells(row) for part in parts for row in part["rows"]])
+    return (f"### {parts[0]['title']}\n\n"
+            f"`perf/run {work}`, {count} round{'' if count == 1 else 's'}.\n\n{table}")
 
 
 def figures(records: dict[str, Record]) -> str:
-    return "\n\n".join(_section(work, section) for work, record in records.items()
-                       for section in record["sections"])
+    parts: dict[tuple[str, str], list[Section]] = {}
+    for name, record in records.items():
+        for section in record["sections"]:
+            if section["rows"]:
+                parts.setdefault((work_of(name), section["title"]), []).append(section)
+    return "\n\n".join(_section(work, sections) for (work, _), sections in parts.items())
 
 
 def goals(records: dict[str, Record]) -> str:
@@ -40,7 +46,11 @@ def goals(records: dict[str, Record]) -> str:
 
 
 def conditions(records: dict[str, Record]) -> str:
-    works: dict[str, list[str]] = {}
-    for work, record in records.items():
-        works.setdefault(record["conditions"], []).append(f"`{work}`")
+    """Names cells only where those of one work were measured apart."""
+    works: dict[str, dict[str, None]] = {}
+    for name, record in records.items():
+        is_alike = all(other["conditions"] == record["conditions"]
+                       for key, other in records.items() if work_of(key) == work_of(name))
+        shown = work_of(name) if is_alike else name
+        works.setdefault(record["conditions"], {})[f"`{shown}`"] = None
     return "\n".join(f"- {', '.join(names)}: {text}" for text, names in works.items())
