@@ -38,6 +38,11 @@ bool host_is_wildcard(const struct in6_addr *host)
     return memcmp(host_bytes(host), &in6addr_any, host_size(host)) == 0;
 }
 
+bool host_equal(const struct in6_addr *first, const struct in6_addr *second)
+{
+    return IN6_ARE_ADDR_EQUAL(first, second);
+}
+
 /* Addresses are copied as bytes, never cast: the structures may not alias. */
 static struct sockaddr_in6 as_ipv6(const struct sockaddr_storage *address)
 {

@@ -20,6 +20,7 @@ int host_family(const struct in6_addr *host);
 const void *host_bytes(const struct in6_addr *host);
 size_t host_size(const struct in6_addr *host);
 bool host_is_wildcard(const struct in6_addr *host);
+bool host_equal(const struct in6_addr *first, const struct in6_addr *second);
 
 /* `port` is in network order. `scope` is kept only for a link-local host. */
 void address_make(struct sockaddr_storage *address, const struct in6_addr *host, in_port_t port,

@@ -1,84 +1,66 @@
-/* A DPDK Ethernet device that carries datagrams: its buffer pools, and bursts of frames each way.
+/*
+ * A DPDK Ethernet device that carries datagrams, and what the cores that use it share. Each works
+ * it through a station. Station i receives from the queues q for which q % stations is i, and sends
+ * on queue i % queues.
  */
 #pragma once
 
-#include "nic/driver.h"
-#include "nic/frame.h"
+#include "nic/handover.h"
+#include "nic/pool.h"
+
+#include <pthread.h>
 
 enum {
     DEVICE_QUEUES_MAX = 16,
     DEVICE_SEND_FRAMES = 2 * PORT_BURST_MAX,
-    /* What receiving can hold of a pool at once, beyond the driver's own share. */
+    /* What a station can hold of a pool at once, as fetched frames and again as lent ones. */
     DEVICE_RECEIVE_FRAMES = PORT_BURST_MAX,
-    /* The pool's header, the mbuf and its headroom, in front of each frame. */
-    DEVICE_BUFFER_OVERHEAD = 320,
 };
+
+enum device_checksums {
+    DEVICE_CHECKSUMS_NONE,
+    DEVICE_CHECKSUMS_COMPUTED,
+    DEVICE_CHECKSUMS_OFFLOADED,
+};
+
+struct rte_eth_conf;
 
 struct device_config {
-    const char *driver;
-    const char *arguments;
-    unsigned queues;         /* all receive; the first also sends */
+    const struct rte_eth_conf *settings; /* NULL for the defaults */
+    const struct port *port;             /* of the first station; the others follow it */
+    unsigned stations;
+    unsigned queues;
     unsigned ring_size;      /* in frames */
     unsigned driver_buffers; /* those that the driver keeps posted on each queue */
-    unsigned send_buffers;   /* those that may be on their way out */
-    size_t buffer_size;      /* with its overhead; a multiple of 64 */
-    bool checksums;
-    bool promiscuous; /* starting the device sets the interface's flag to this */
-    uint32_t scope;   /* for link-local senders */
+    unsigned send_buffers;   /* those that may be on their way out, for each station */
+    uint32_t scope;          /* for link-local senders */
+    enum device_checksums checksums;
+    size_t buffer_size; /* as in pool.h */
+    bool promiscuous;   /* starting the device sets the interface's flag to this */
 };
 
-struct device_pool {
-    struct rte_mempool *buffers;
-    void *memory;
-    size_t size;
-};
-
-/* Starts zeroed. It belongs to the port's thread. */
+/* Starts zeroed. One thread opens and closes it, while no station is in use. */
 struct device {
     char name[32];
     uint16_t id;
-    bool checksums;
+    bool hardware;
+    unsigned stations, queues;
+    uint16_t first_port; /* station 0's UDP port, in host order */
+    enum device_checksums checksums;
     uint32_t scope;
-    struct port_counters *counters;
-    struct device_pool pools[DEVICE_QUEUES_MAX];
-
-    /* `unsent` frames, then `reserved` ones of `reserved_size` bytes for `path`. */
-    struct rte_mbuf *outgoing[DEVICE_SEND_FRAMES];
-    unsigned unsent, reserved;
-    size_t reserved_size;
-    struct frame_path path;
-
-    /* The frames that the caller of port_receive has. */
-    struct rte_mbuf *lent[PORT_BURST_MAX];
-    struct sockaddr_storage sources[PORT_BURST_MAX];
-    struct in6_addr locals[PORT_BURST_MAX];
-    unsigned lent_count;
-
-    /* Frames taken from the driver and not yet lent. */
-    struct rte_mbuf *fetched[PORT_BURST_MAX];
-    unsigned fetched_count;
+    struct pool pools[DEVICE_QUEUES_MAX];
+    pthread_mutex_t send_locks[DEVICE_QUEUES_MAX]; /* used if there are more stations than queues */
+    struct handover handovers[PORT_GROUP_MAX];     /* used if there are several stations */
 };
 
-/* Creates the device, stopped. On failure runtime_take_error has DPDK's reason. */
-int device_open(struct device *device, const struct device_config *config,
-                struct port_counters *counters);
+/* On failure of the calls that return a number, runtime_take_error has DPDK's reason. */
+int device_create_virtual(struct device *device, const char *driver, const char *arguments);
+/* Takes the NIC that DPDK found at its start. */
+int device_find_hardware(struct device *device, const char *name);
+/* Leaves it stopped. It may be repeated with other settings. -ENOMEM if there are no buffers. */
+int device_configure(struct device *device, const struct device_config *config);
 int device_start(struct device *device);
 void device_stop(struct device *device);
 /* Also takes a device that failed to open, or was never opened. */
 void device_close(struct device *device);
 bool device_link_is_up(const struct device *device);
-
-/* As port_reserve and port_commit, but they never transmit. */
-unsigned device_reserve(struct device *device, const struct frame_path *path, size_t size,
-                        unsigned count, uint8_t **buffers);
-void device_commit(struct device *device, unsigned count, size_t last_length);
-/* Offers the unsent frames to the driver, and returns how many it took. */
-unsigned device_transmit(struct device *device);
-void device_drop_unsent(struct device *device, enum port_drop reason);
-
-/* Takes back the frames that were lent. */
-void device_release(struct device *device);
-/* Takes frames from one of the driver's queues, until `wanted` are fetched. */
-void device_fetch(struct device *device, unsigned queue, unsigned wanted);
-/* Lends fetched frames as datagrams, once after each release. */
-unsigned device_lend(struct device *device, struct port_datagram *datagrams, unsigned capacity);

@@ -68,5 +68,8 @@ int port_fail(struct port_error error, int number, const char *format, ...)
 void port_sleep_watch(struct port_sleep *sleep, int descriptor, short events);
 void port_sleep_at_most(struct port_sleep *sleep, int64_t microseconds);
 
+/* Whether this thread has the capability, such as CAP_BPF. */
+bool port_is_capable(unsigned capability);
+
 /* Monotonic, good to a few milliseconds, and cheap enough for every burst. */
 uint64_t port_milliseconds(void);

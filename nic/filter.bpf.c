@@ -1,6 +1,6 @@
 /*
- * Steers whole UDP datagrams for Spate's address and port to its AF_XDP sockets. Everything else is
- * the kernel's, and what of that is Spate's (a VLAN tag, IP options, a queue with no socket)
+ * Steers whole UDP datagrams for Spate's address and ports to its AF_XDP sockets. Everything else
+ * is the kernel's, and what of that is Spate's (a VLAN tag, IP options, a queue with no socket)
  * reaches its kernel socket.
  */
 #include "nic/filter.h"
@@ -31,7 +31,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, FILTER_ENDPOINTS_MAX);
     __uint(key_size, sizeof(struct filter_endpoint));
-    __uint(value_size, sizeof(__u8));
+    __uint(value_size, sizeof(struct filter_ports));
 } endpoints SEC(".maps");
 
 /* Fills the destination host, and returns where the UDP header should be, or NULL. */
@@ -68,8 +68,9 @@ int spate_filter(struct xdp_md *context)
     const struct udphdr *udp = find_udp(frame, end, &endpoint);
     if (!udp || (const void *)(udp + 1) > end || frame + FILTER_FRAME_MAX < end)
         return XDP_PASS;
-    endpoint.port = udp->dest;
-    if (!bpf_map_lookup_elem(&endpoints, &endpoint))
+    __u32 port = bpf_ntohs(udp->dest);
+    const struct filter_ports *ports = bpf_map_lookup_elem(&endpoints, &endpoint);
+    if (!ports || port - ports->first >= ports->count)
         return XDP_PASS;
     return (int)bpf_redirect_map(&xsks_map, context->rx_queue_index, XDP_PASS);
 }

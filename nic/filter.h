@@ -10,8 +10,11 @@ enum {
     FILTER_FRAME_MAX = 3520,
 };
 
-/* A key of the map "endpoints": where datagrams are taken. IPv4 is in its IPv6-mapped form. */
+/* The map "endpoints" says where datagrams are taken. In its keys IPv4 is IPv6-mapped. */
 struct filter_endpoint {
     __be32 host[4];
-    __u32 port; /* the header's 16 bits, not swapped */
+};
+
+struct filter_ports {
+    __u32 first, count;
 };

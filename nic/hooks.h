@@ -26,6 +26,7 @@ int hook_xsk_socket__create(struct xsk_socket **socket, const char *interface, _
                             struct xsk_ring_prod *transmit, const struct xsk_socket_config *config);
 void hook_xsk_socket__delete(struct xsk_socket *socket);
 int hook_xsk_umem__delete(struct xsk_umem *memory);
+int hook_ioctl(int socket, unsigned long command, ...);
 
 /* The memif driver, in memif_control.c. */
 int hook_rte_intr_callback_register(const struct rte_intr_handle *handle,

@@ -1,8 +1,12 @@
-/* The shared-memory port: DPDK's memif driver between two daemons, which wake each other. */
-#include "nic/device.h"
+/*
+ * The shared-memory port: DPDK's memif driver between two daemons, which wake each other. Each core
+ * has a device of its own, joined to the same core of the partner: a dead partner's rings can then
+ * be unmapped without stopping other cores.
+ */
 #include "nic/memif_control.h"
 #include "nic/memif_seat.h"
 #include "nic/runtime.h"
+#include "nic/station.h"
 #include "nic/udp.h"
 
 #include <errno.h>
@@ -26,6 +30,7 @@ struct memif_port {
     struct memif_seat seat;
     struct memif_control control;
     struct device device;
+    struct station station;
     bool connected;
     uint64_t served_at, dialled_at; /* in port_milliseconds */
 };
@@ -49,34 +54,41 @@ static int open_driver(struct memif_port *memif, const char *path)
     snprintf(arguments, sizeof arguments, "role=%s,socket=%s,socket-abstract=no,bsize=%d,rsize=%d",
              memif->seat.serves ? "server" : "client", path, FRAME_SIZE, RING_ORDER);
     struct device_config config = {
-        .driver = "net_memif",
-        .arguments = arguments,
+        .port = &memif->port,
+        .stations = 1,
         .queues = 1,
         .ring_size = RING_FRAMES,
         .send_buffers = DEVICE_SEND_FRAMES,
-        .buffer_size = DEVICE_BUFFER_OVERHEAD + FRAME_SIZE,
+        .buffer_size = POOL_BUFFER_OVERHEAD + FRAME_SIZE,
     };
     memif_control_select(&memif->control);
-    int result = device_open(&memif->device, &config, &memif->port.counters);
-    if (result < 0 || !memif->seat.serves)
-        return result;
+    if (device_create_virtual(&memif->device, "net_memif", arguments) < 0 ||
+        device_configure(&memif->device, &config) < 0)
+        return -EIO;
+    station_open(&memif->station, &memif->device, &memif->port);
+    if (!memif->seat.serves)
+        return 0;
     /* Another user who connects before this is turned away by memif_control. */
     return chmod(path, 0600) < 0 ? -errno : device_start(&memif->device);
 }
 
-static int memif_open(struct port *port, const char *path, struct port_error error)
+static int memif_open(struct port *port, const char *argument, struct port_error error)
 {
     struct memif_port *memif = (struct memif_port *)port;
     memif->placeholder = udp_bind(&port->address, error);
     if (memif->placeholder < 0)
         return memif->placeholder;
     size_t longest = sizeof(struct sockaddr_un) - offsetof(struct sockaddr_un, sun_path) - 1;
-    if (strlen(path) > longest || strpbrk(path, ",=[]"))
+    if (port->group_size > 1)
+        longest -= strlen(".15");
+    if (strlen(argument) > longest || strpbrk(argument, ",=[]"))
         return port_fail(error, EINVAL,
                          "a memif path has at most %zu bytes, and none of , = [ ]: choose another",
                          longest);
     if (!runtime_is_running())
         return port_fail(error, ENODEV, "the memif port needs DPDK, which is not running");
+    char path[sizeof(struct sockaddr_un)];
+    snprintf(path, sizeof path, port->index ? "%s.%u" : "%s", argument, port->index);
     int result = memif_seat_take(&memif->seat, path, error);
     if (result < 0)
         return result;
@@ -107,11 +119,11 @@ static void grant(struct memif_port *memif, enum memif_wish wish)
 static void memif_flush(struct port *port)
 {
     struct memif_port *memif = (struct memif_port *)port;
-    if (memif->device.unsent == 0)
+    if (memif->station.unsent == 0)
         return;
     if (!memif->connected)
-        device_drop_unsent(&memif->device, PORT_DROP_NO_ROUTE);
-    else if (device_transmit(&memif->device) > 0)
+        station_drop_unsent(&memif->station, PORT_DROP_NO_ROUTE);
+    else if (station_transmit(&memif->station) > 0)
         grant(memif, MEMIF_WISH_FRAMES);
 }
 
@@ -128,16 +140,16 @@ static unsigned memif_reserve(struct port *port, const struct sockaddr_storage *
     /* The partner is on this machine, so its address is one that a wildcard listens on too. */
     if (host_is_wildcard(&path.source) || port->address.ss_family != destination->ss_family)
         path.source = path.destination;
-    if (memif->device.unsent == DEVICE_SEND_FRAMES)
+    if (memif->station.unsent == DEVICE_SEND_FRAMES)
         memif_flush(port);
-    return device_reserve(&memif->device, &path, size, count < BURST ? count : BURST, buffers);
+    return station_reserve(&memif->station, &path, size, count < BURST ? count : BURST, buffers);
 }
 
 static void memif_commit(struct port *port, unsigned count, size_t last_length)
 {
     struct memif_port *memif = (struct memif_port *)port;
-    device_commit(&memif->device, count, last_length);
-    if (memif->device.unsent >= BURST)
+    station_commit(&memif->station, count, last_length);
+    if (memif->station.unsent >= BURST)
         memif_flush(port);
 }
 
@@ -145,7 +157,7 @@ static void fetch(struct memif_port *memif)
 {
     if (!memif->connected)
         return;
-    device_fetch(&memif->device, 0, BURST);
+    station_fetch(&memif->station, 0, BURST);
     /* Even with no frames: a client's first look at its ring is what gives the server room. */
     grant(memif, MEMIF_WISH_ROOM);
 }
@@ -155,19 +167,19 @@ static unsigned memif_receive(struct port *port, struct port_datagram *datagrams
     struct memif_port *memif = (struct memif_port *)port;
     if (port_milliseconds() != memif->served_at)
         serve_control(memif);
-    device_release(&memif->device);
+    station_begin_receiving(&memif->station, capacity);
     fetch(memif);
-    return device_lend(&memif->device, datagrams, capacity);
+    return station_lend(&memif->station, datagrams, capacity);
 }
 
 static void memif_before_sleep(struct port *port, struct port_sleep *sleep)
 {
     struct memif_port *memif = (struct memif_port *)port;
-    struct device *device = &memif->device;
-    memif_seat_wish(&memif->seat, MEMIF_WISH_FRAMES | (device->unsent ? MEMIF_WISH_ROOM : 0));
+    struct station *station = &memif->station;
+    memif_seat_wish(&memif->seat, MEMIF_WISH_FRAMES | (station->unsent ? MEMIF_WISH_ROOM : 0));
     memif_flush(port);
     fetch(memif);
-    if (device->fetched_count > 0 || (port->blocked && device->unsent < DEVICE_SEND_FRAMES))
+    if (station->fetched_count > 0 || (port->blocked && station->unsent < DEVICE_SEND_FRAMES))
         port_sleep_at_most(sleep, 0);
     if (!memif->seat.serves && !memif_control_has_partner(&memif->control))
         port_sleep_at_most(sleep, REDIAL_MILLISECONDS * 1000);

@@ -6,11 +6,14 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <linux/capability.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     PICK_ATTEMPTS = 32
@@ -226,6 +229,14 @@ const char *port_drop_name(enum port_drop reason)
         [PORT_DROP_MALFORMED] = "malformed",
     };
     return names[reason];
+}
+
+bool port_is_capable(unsigned capability)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, sets);
+    return sets[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability);
 }
 
 uint64_t port_milliseconds(void)

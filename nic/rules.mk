@@ -19,7 +19,7 @@ DPDK_PARTS := eal kvargs telemetry ring rcu stack hash mempool mbuf net meter et
 	bus_vdev mempool_ring mempool_stack net_af_xdp net_memif
 DPDK_HOOKS_eal := mkdir nanosleep
 DPDK_HOOKS_net_af_xdp := bpf_object__open_file bpf_object__load bpf_xdp_attach bpf_xdp_detach \
-	xsk_socket__create xsk_socket__delete xsk_umem__delete
+	xsk_socket__create xsk_socket__delete xsk_umem__delete ioctl
 DPDK_HOOKS_net_memif := rte_intr_callback_register rte_intr_callback_unregister \
 	rte_intr_callback_unregister_pending
 DPDK_DIRECTORY := $(shell pkg-config --variable=libdir libdpdk)

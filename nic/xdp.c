@@ -5,6 +5,7 @@
 #include "nic/filter.h"
 #include "nic/route.h"
 #include "nic/runtime.h"
+#include "nic/station.h"
 #include "nic/udp.h"
 #include "nic/xdp_attach.h"
 
@@ -21,8 +22,12 @@ enum {
 
 struct xdp_port {
     struct udp_port udp;
+    /* The first port of a group has these two for all. */
     struct xdp_attachment attachment;
     struct device device;
+    struct station station;
+    int sockets[DEVICE_QUEUES_MAX]; /* of the station's queues */
+    unsigned queues;
     struct route_table routes;
     bool reserved_direct;
     bool device_blocked;
@@ -37,14 +42,20 @@ static int xdp_open(struct port *port, const char *interface, struct port_error 
         return result;
     if (!runtime_is_running())
         return port_fail(error, ENODEV, "the xdp port needs DPDK, which is not running");
-    result = xdp_attach(&xdp->attachment, &xdp->device, port, interface, error);
+    struct xdp_port *first = (struct xdp_port *)port->first;
+    if (xdp == first)
+        result = xdp_attach(&xdp->attachment, &xdp->device, port, interface, error);
     if (result < 0)
         return result;
-    result =
-        route_table_open(&xdp->routes, xdp->attachment.interface, address_port(&port->address));
+    const struct xdp_attachment *attachment = &first->attachment;
+    station_open(&xdp->station, &first->device, port);
+    for (unsigned queue = port->index; queue < attachment->queues; queue += port->group_size)
+        xdp->sockets[xdp->queues++] = attachment->sockets[queue].descriptor;
+    result = route_table_open(&xdp->routes, attachment->interface, address_port(&port->address));
     if (result < 0)
         return port_fail(error, -result, "cannot read the kernel's routes: %s", strerror(-result));
-    port->receive_capacity = (size_t)XDP_RING_FRAMES * (xdp->attachment.mtu - FRAME_HEADERS_MAX);
+    size_t frames = port->group_size > 1 ? HANDOVER_FRAMES : XDP_RING_FRAMES;
+    port->receive_capacity = frames * (attachment->mtu - FRAME_HEADERS_MAX);
     return 0;
 }
 
@@ -82,10 +93,10 @@ static unsigned xdp_reserve(struct port *port, const struct sockaddr_storage *de
 
     /* What went to the kernel while the neighbour was unknown should not be overtaken. */
     udp_flush(port);
-    unsigned given = device_reserve(&xdp->device, path, size, count, buffers);
+    unsigned given = station_reserve(&xdp->station, path, size, count, buffers);
     if (given == 0) {
-        device_transmit(&xdp->device); /* which also collects the buffers that have been sent */
-        given = device_reserve(&xdp->device, path, size, count, buffers);
+        station_transmit(&xdp->station); /* which also collects the buffers that have been sent */
+        given = station_reserve(&xdp->station, path, size, count, buffers);
     }
     xdp->device_blocked = given == 0;
     return given;
@@ -98,23 +109,23 @@ static void xdp_commit(struct port *port, unsigned count, size_t last_length)
         udp_commit(port, count, last_length);
         return;
     }
-    device_commit(&xdp->device, count, last_length);
-    if (xdp->device.unsent >= SEND_BATCH)
-        device_transmit(&xdp->device);
+    station_commit(&xdp->station, count, last_length);
+    if (xdp->station.unsent >= SEND_BATCH)
+        station_transmit(&xdp->station);
 }
 
 static void xdp_flush(struct port *port)
 {
     struct xdp_port *xdp = (struct xdp_port *)port;
-    if (xdp->device.unsent > 0)
-        device_transmit(&xdp->device);
+    if (xdp->station.unsent > 0)
+        station_transmit(&xdp->station);
     udp_flush(port);
 }
 
 static void watch_queues(const struct xdp_port *xdp, struct port_sleep *sleep)
 {
-    for (unsigned queue = 0; queue < xdp->attachment.queues; queue++)
-        port_sleep_watch(sleep, xdp->attachment.sockets[queue].descriptor, POLLIN);
+    for (unsigned queue = 0; queue < xdp->queues; queue++)
+        port_sleep_watch(sleep, xdp->sockets[queue], POLLIN);
 }
 
 /*
@@ -124,8 +135,8 @@ static void watch_queues(const struct xdp_port *xdp, struct port_sleep *sleep)
 static unsigned xdp_receive(struct port *port, struct port_datagram *datagrams, unsigned capacity)
 {
     struct xdp_port *xdp = (struct xdp_port *)port;
-    unsigned queues = xdp->attachment.queues;
-    device_release(&xdp->device);
+    unsigned queues = xdp->queues;
+    station_begin_receiving(&xdp->station, capacity);
     struct port_sleep ready = {0};
     watch_queues(xdp, &ready);
     port_sleep_watch(&ready, xdp->udp.socket, POLLIN);
@@ -141,9 +152,9 @@ static unsigned xdp_receive(struct port *port, struct port_datagram *datagrams, 
     for (unsigned i = 0; i < queues; i++) {
         unsigned queue = (xdp->turn + i) % queues;
         if (ready.descriptors[queue].revents & POLLIN)
-            device_fetch(&xdp->device, queue, capacity);
+            station_fetch(&xdp->station, port->index + queue * port->group_size, capacity);
     }
-    unsigned count = device_lend(&xdp->device, datagrams, capacity);
+    unsigned count = station_lend(&xdp->station, datagrams, capacity);
     return count == 0 && kernel_ready ? udp_receive(port, datagrams, capacity) : count;
 }
 
@@ -151,22 +162,27 @@ static void xdp_before_sleep(struct port *port, struct port_sleep *sleep)
 {
     struct xdp_port *xdp = (struct xdp_port *)port;
     watch_queues(xdp, sleep);
-    if (xdp->device_blocked || xdp->device.unsent > 0) {
+    if (xdp->device_blocked || xdp->station.unsent > 0) {
         port_sleep_at_most(sleep, BLOCKED_NAP_MICROSECONDS);
         port->blocked = xdp->device_blocked = false;
     }
+    station_before_sleep(&xdp->station, sleep);
     udp_driver.before_sleep(port, sleep);
+}
+
+static void xdp_after_sleep(struct port *port, const struct port_sleep *sleep)
+{
+    station_after_sleep(&((struct xdp_port *)port)->station, sleep);
 }
 
 static uint64_t xdp_overflows(struct port *port)
 {
     struct xdp_port *xdp = (struct xdp_port *)port;
-    uint64_t total = udp_driver.overflows(port);
-    for (unsigned queue = 0; queue < xdp->attachment.queues; queue++) {
+    uint64_t total = udp_driver.overflows(port) + station_overflows(&xdp->station);
+    for (unsigned queue = 0; queue < xdp->queues; queue++) {
         struct xdp_statistics statistics = {0};
         socklen_t size = sizeof statistics;
-        getsockopt(xdp->attachment.sockets[queue].descriptor, SOL_XDP, XDP_STATISTICS, &statistics,
-                   &size);
+        getsockopt(xdp->sockets[queue], SOL_XDP, XDP_STATISTICS, &statistics, &size);
         total += statistics.rx_dropped + statistics.rx_ring_full;
     }
     return total;
@@ -184,6 +200,7 @@ const struct port_driver xdp_driver = {
     .receive = xdp_receive,
     .vouch = udp_vouch,
     .before_sleep = xdp_before_sleep,
+    .after_sleep = xdp_after_sleep,
     .datagram_limit = udp_datagram_limit,
     .overflows = xdp_overflows,
 };

@@ -5,6 +5,7 @@
  */
 #include "nic/xdp_attach.h"
 
+#include "nic/address.h"
 #include "nic/filter.h"
 #include "nic/hooks.h"
 #include "nic/runtime.h"
@@ -18,11 +19,11 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <xdp/libxdp.h>
 
@@ -35,7 +36,7 @@ enum {
     BUSY_PAUSE_MICROSECONDS = 10000,
 };
 
-_Static_assert(FILTER_FRAME_MAX == BUFFER_SIZE - DEVICE_BUFFER_OVERHEAD - XDP_PACKET_HEADROOM,
+_Static_assert(FILTER_FRAME_MAX == BUFFER_SIZE - POOL_BUFFER_OVERHEAD - XDP_PACKET_HEADROOM,
                "the filter must pass on what no buffer holds");
 _Static_assert((int)FILTER_QUEUES_MAX == (int)DEVICE_QUEUES_MAX, "one map entry for each queue");
 
@@ -115,17 +116,28 @@ int hook_xsk_umem__delete(struct xsk_umem *memory)
     return attaching.attachment ? xsk_umem__delete(memory) : 0;
 }
 
+/* The driver opens only combined channels. A receive and a send queue, as on a veth, do as well. */
+int hook_ioctl(int socket, unsigned long command, ...)
+{
+    va_list arguments;
+    va_start(arguments, command);
+    struct ifreq *request = va_arg(arguments, struct ifreq *);
+    va_end(arguments);
+    int result = ioctl(socket, command, request);
+    if (result < 0 || command != SIOCETHTOOL)
+        return result;
+    struct ethtool_channels *channels = (struct ethtool_channels *)request->ifr_data;
+    if (channels->cmd == ETHTOOL_GCHANNELS && channels->combined_count == 0)
+        channels->max_combined = channels->combined_count =
+            MIN(channels->rx_count, channels->tx_count);
+    return result;
+}
+
 static int check_capabilities(const char *interface, struct port_error error)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    syscall(SYS_capget, &header, sets);
-    uint64_t held = sets[0].effective | (uint64_t)sets[1].effective << 32;
-    if (held & 1ULL << CAP_SYS_ADMIN)
-        held |= 1ULL << CAP_BPF;
-    uint64_t needed =
-        1ULL << CAP_NET_RAW | 1ULL << CAP_NET_ADMIN | 1ULL << CAP_BPF | 1ULL << CAP_IPC_LOCK;
-    if ((held & needed) == needed)
+    if (port_is_capable(CAP_NET_RAW) && port_is_capable(CAP_NET_ADMIN) &&
+        port_is_capable(CAP_IPC_LOCK) &&
+        (port_is_capable(CAP_BPF) || port_is_capable(CAP_SYS_ADMIN)))
         return 0;
     return port_fail(error, EPERM,
                      "xdp:%s needs CAP_NET_RAW, CAP_NET_ADMIN, CAP_BPF and CAP_IPC_LOCK: grant "
@@ -156,10 +168,9 @@ static int inspect_interface(struct xdp_attachment *attachment, int socket, cons
                          name, request.ifr_mtu, MTU_MAX);
     attachment->mtu = (unsigned)request.ifr_mtu;
 
-    /* The driver opens only combined channels, or else the first queue. */
     struct ethtool_channels channels = {.cmd = ETHTOOL_GCHANNELS};
     request.ifr_data = (char *)&channels;
-    ioctl(socket, SIOCETHTOOL, &request);
+    hook_ioctl(socket, SIOCETHTOOL, &request);
     attachment->queues = MAX(1, MIN(channels.combined_count, DEVICE_QUEUES_MAX));
     return 0;
 }
@@ -185,25 +196,24 @@ static int explain_failure(const char *name, struct port_error error)
                      number ? strerror(number) : runtime_take_error());
 }
 
-static void take_endpoint(int map, const struct sockaddr_storage *address, in_port_t port)
+static void take_endpoint(int map, const struct sockaddr_storage *address, const struct port *port)
 {
     struct in6_addr host = address_host(address);
-    struct filter_endpoint endpoint = {.port = port};
-    memcpy(endpoint.host, &host, sizeof endpoint.host);
-    uint8_t present = 1;
-    bpf_map_update_elem(map, &endpoint, &present, BPF_ANY);
+    struct filter_ports ports = {ntohs(address_port(&port->address)), port->group_size};
+    bpf_map_update_elem(map, &host, &ports, BPF_ANY);
 }
 
 /*
  * A wildcard takes this machine's own addresses, and not traffic that it forwards. An address that
  * is missed here, or added later, is served by the kernel socket.
  */
-static void take_endpoints(struct bpf_object *filter, const struct sockaddr_storage *listen)
+static void take_endpoints(struct bpf_object *filter, const struct port *port)
 {
+    const struct sockaddr_storage *listen = &port->address;
     int map = bpf_object__find_map_fd_by_name(filter, "endpoints");
     struct in6_addr host = address_host(listen);
     if (!host_is_wildcard(&host)) {
-        take_endpoint(map, listen, address_port(listen));
+        take_endpoint(map, listen, port);
         return;
     }
     struct ifaddrs *all;
@@ -215,7 +225,7 @@ static void take_endpoints(struct bpf_object *filter, const struct sockaddr_stor
             struct sockaddr_storage address = {0};
             memcpy(&address, entry->ifa_addr,
                    family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6));
-            take_endpoint(map, &address, address_port(listen));
+            take_endpoint(map, &address, port);
         }
     }
     freeifaddrs(all);
@@ -229,14 +239,14 @@ static int open_driver(struct xdp_attachment *attachment, struct device *device,
     snprintf(arguments, sizeof arguments, "iface=%s,queue_count=%u,busy_budget=0,xdp_prog=/",
              interface, attachment->queues);
     struct device_config config = {
-        .driver = "net_af_xdp",
-        .arguments = arguments,
+        .port = port,
+        .stations = port->group_size,
         .queues = attachment->queues,
         .ring_size = XDP_RING_FRAMES,
         .driver_buffers = XDP_RING_FRAMES,
         .send_buffers = SEND_BUFFERS,
         .buffer_size = BUFFER_SIZE,
-        .checksums = true,
+        .checksums = DEVICE_CHECKSUMS_COMPUTED,
         .promiscuous = attachment->promiscuous,
         .scope = attachment->interface,
     };
@@ -245,7 +255,9 @@ static int open_driver(struct xdp_attachment *attachment, struct device *device,
     memset(&attaching, 0, sizeof attaching);
     attaching.attachment = attachment;
     errno = 0; /* the driver reads it after a call that succeeded */
-    int result = device_open(device, &config, &port->counters);
+    int result = device_create_virtual(device, "net_af_xdp", arguments);
+    if (result == 0)
+        result = device_configure(device, &config);
     attaching.attachment = NULL;
     return result < 0 ? result : device_start(device);
 }
@@ -264,7 +276,7 @@ int xdp_attach(struct xdp_attachment *attachment, struct device *device, struct 
         return result;
     if (open_driver(attachment, device, port, interface) < 0)
         return explain_failure(interface, error);
-    take_endpoints(attachment->filter, &port->address);
+    take_endpoints(attachment->filter, port);
     return 0;
 }
 

@@ -26,7 +26,7 @@ struct xdp_attachment {
     bool linked;
 };
 
-/* Opens and starts `device`, to take the datagrams for the port's address. */
+/* Opens and starts `device`, to take the datagrams for the addresses of the port's group. */
 int xdp_attach(struct xdp_attachment *attachment, struct device *device, struct port *port,
                const char *interface, struct port_error error);
 
