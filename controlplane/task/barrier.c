@@ -7,7 +7,7 @@
 #include "controlplane/task/cascade_probe.h"
 #include "controlplane/task/trouble.h"
 
-/* How long a file that keeps changing is tried, and how often. */
+/* How long keys are tried without progress, if the cause is one that passes; and how often. */
 #define CHANGE_PATIENCE SECONDS(5)
 #define CHANGE_PAUSE MILLISECONDS(100)
 
@@ -41,7 +41,8 @@ struct goal {
     uint64_t vanished;
     uint64_t parked_before_try;
     uint64_t parked_before_confirming;
-    int64_t first_try;
+    uint64_t upsets_before_try;
+    int64_t patient_since;
     int64_t next_try;
     struct probe *probe; /* GOAL_BEYOND */
 };
@@ -84,21 +85,25 @@ static bool is_being_mended(const struct steward *steward)
            !inflow_is_idle(steward->inflow);
 }
 
-/* Another try is worth it while tries help, and for a while if a file keeps changing. */
+static bool may_settle(const struct goal *goal)
+{
+    return goal->target->retry.upsets != goal->upsets_before_try &&
+           loop_now() - goal->patient_since < CHANGE_PATIENCE;
+}
+
+/* Another try is worth it while tries help, and for a while if the cause is one that passes. */
 static void after_draining(struct goal *goal)
 {
     struct target *target = goal->target;
     int64_t now = loop_now();
     bool helped = target->parked.count < goal->parked_before_try;
-    bool may_settle = target->retry.met_change && now - goal->first_try < CHANGE_PATIENCE;
 
-    if (goal->first_try != 0 && is_being_mended(target->steward))
-        goal->first_try = now;
+    if (helped || is_being_mended(target->steward))
+        goal->patient_since = now;
     if (target->parked.count > 0 && !helped && target->retry.running) {
-        /* What the last pass met is forgotten once another has begun. */
         goal->phase = GOAL_RETRYING;
         goal->ticket = target->retry.passes.begun;
-    } else if (target->parked.count == 0 || (!helped && !may_settle)) {
+    } else if (target->parked.count == 0 || (!helped && !may_settle(goal))) {
         goal->phase = GOAL_CONFIRMING;
         goal->parked_before_confirming = target->parked.count;
         for (size_t kind = 0; kind < LANES; kind++)
@@ -107,9 +112,9 @@ static void after_draining(struct goal *goal)
         timer_start(&target->steward->outflow->barrier_timer, goal->next_try - now);
     } else {
         goal->phase = GOAL_RETRYING;
+        goal->upsets_before_try = target->retry.upsets;
         goal->ticket = retry_request(target);
         goal->parked_before_try = target->parked.count;
-        goal->first_try = goal->first_try ? goal->first_try : now;
         goal->next_try = now + CHANGE_PAUSE;
     }
 }
@@ -147,8 +152,9 @@ static bool after_confirming(struct barrier *barrier, struct goal *goal)
     struct target *target = goal->target;
 
     /* Before it confirms, a replica asks for what it needs mended. */
-    if (target->parked.count > goal->parked_before_confirming ||
-        target_cursor(target) < goal->number) {
+    bool has_moved = target->parked.count != goal->parked_before_confirming || may_settle(goal);
+
+    if ((target->parked.count > 0 && has_moved) || target_cursor(target) < goal->number) {
         goal->phase = GOAL_DRAINING;
         goal->parked_before_try = UINT64_MAX;
         barriers_wake(barrier->outflow);

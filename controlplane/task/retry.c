@@ -28,7 +28,7 @@ static void begin_pass(void *context)
     timer_stop(&retry->timer);
     retry->running = true;
     retry->listed = retry->passed_over = retry->unparked = false;
-    retry->met_change = false;
+
     retry->began = loop_now();
     retry->passes.begun++;
     lane_wake(&target->lanes[LANE_HISTORY]);
@@ -78,6 +78,12 @@ static char *parked_above(struct target *target, const char *key)
     return NULL;
 }
 
+static bool is_due_anyway(struct target *target, const struct record *record)
+{
+    return target_has_flight(target, record->number) ||
+           record->number >= target->lanes[target_lane_for(target, record)].subtask.next;
+}
+
 /* A key that the oplog has yet to bring, or that is on its way, stays parked until it lands. */
 static void take_up(struct target *target, const char *key)
 {
@@ -87,9 +93,11 @@ static void take_up(struct target *target, const char *key)
     target->retry.passed_over |= above != NULL;
     if (!task_selects(target->task, key, &record))
         retry_unpark_vanished(target, key);
-    else if (!above && key_set_has(&target->parked, key) &&
-             !target_has_flight(target, record.number) &&
-             record.number < target->lanes[target_lane_for(target, &record)].subtask.next)
+    else if (above || !key_set_has(&target->parked, key))
+        return;
+    else if (is_due_anyway(target, &record))
+        target->retry.upsets++;
+    else
         flight_add(&target->lanes[LANE_HISTORY], key, &record, true);
 }
 
@@ -199,7 +207,9 @@ void retry_park(struct target *target, const char *key, const struct record *rec
         retry->pause = 0;
         timer_stop(&retry->timer);
     }
+
     if (key_set_add(&target->parked, &member)) {
+        retry->upsets++;
         event_emit(target->steward, &(struct event_fields){"parked", key, target->task->name,
                                                            target->name, .reason = reason});
         if (!routine)
@@ -213,6 +223,7 @@ void retry_offer_again(struct target *target, const char *key, const char *reaso
 {
     struct record record = catalog_get(target->steward->catalog, key);
 
+    target->retry.upsets++;
     retry_park(target, key, &record, reason, true);
     retry_soon(target);
 }

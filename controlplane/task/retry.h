@@ -21,7 +21,7 @@ struct retry {
     int64_t began;
     int64_t pause;
     struct timer timer;
-    bool met_change;   /* since the last pass began, a file changed while it was read */
+    uint64_t upsets;   /* times that a key was left parked for a cause that may well pass */
     uint64_t vanished; /* parked keys that turned out to be gone */
     int64_t logged;
 };

@@ -29,11 +29,16 @@ static bool is_changed_or_gone(int error)
     return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
-/* What is in the key's path at the target may be on its way here, to displace the directory. */
-static bool may_meet_clash(const struct flight *flight, const char *target_says)
+/*
+ * A user of the target has got in the way. What is in the key's path there may be on its way here,
+ * to displace the directory.
+ */
+static bool has_met_user(const struct flight *flight, const char *target_says)
 {
-    return flight->lane->steward->inflow && (g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
-                                             g_strcmp0(target_says, store_strerror(ELOOP)) == 0);
+    return g_strcmp0(target_says, store_strerror(ESTALE)) == 0 ||
+           (flight->lane->steward->inflow &&
+            (g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
+             g_strcmp0(target_says, store_strerror(ELOOP)) == 0));
 }
 
 /* A flight that is no longer current needs no parking: its successor is in the oplog. */
@@ -47,16 +52,16 @@ void settle_failed(struct flight *flight, const char *target_says)
 
     if (current == flight->record.number) {
         bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
+        bool is_passing = flight->error == -ESTALE || target_says == NOT_EMPTY_YET;
 
-        target->retry.met_change |=
-            flight->error == -ESTALE || needs_mending || may_meet_clash(flight, target_says);
-
+        target->retry.upsets +=
+            is_passing || needs_mending || !flight->is_retry || has_met_user(flight, target_says);
         retry_park(target, flight->key, &flight->record, reason,
-                   flight->error == -ESTALE || flight->record.item.type == ITEM_ABSENT ||
-                       target_says == NOT_EMPTY_YET);
+                   is_passing || flight->record.item.type == ITEM_ABSENT);
         if (needs_mending)
             mend_found_foreign(target->steward, flight->key, false);
     } else {
+        target->retry.upsets += flight->is_retry;
         barriers_follow(target, flight->record.number, current);
     }
     flight->lane->has_settled = true;
@@ -86,8 +91,10 @@ static void unpark(const struct flight *flight, bool landed)
     struct record current = current_record(flight);
     struct record again = current;
 
-    if (current.number != flight->record.number)
+    if (current.number != flight->record.number) {
+        target->retry.upsets++;
         return;
+    }
     retry_unpark(target, flight->key);
     if (flight->is_retry && landed) {
         catalog_log(target->steward->catalog, flight->key, &current, &again, NULL);

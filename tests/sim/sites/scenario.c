@@ -89,7 +89,10 @@ static void settle(void)
 
     trace("", "ALL IS CALM");
     sites.calm = true;
+    if (plan_has(WITH_WAITS))
+        waits_begin_in_calm();
     run_until_quiet();
+    waits_check_complaints();
     for (struct site *site = sites.at; site < sites.at + plan.sites && !world.failure; site++) {
         if (!site_steward(site)) {
             world_fail("stuck: %s does not stop", site->name);

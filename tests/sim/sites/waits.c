@@ -1,6 +1,13 @@
 #include "tests/sim/sites/waits.h"
 
+#include "controlplane/task/target.h"
 #include "tests/sim/sites/ledger.h"
+
+/* What the manual promises for a cause that passes. */
+#define PATIENCE SECONDS(5)
+
+static int64_t calm_since;
+static char *complaints[SITES_MAX]; /* of the waits that began then */
 
 /* A wait is named by the time at which it began. */
 void waits_begin(struct site *site)
@@ -9,6 +16,35 @@ void waits_begin(struct site *site)
         return;
     trace(site->name, "WAIT begins");
     steward_begin_wait(site_steward(site), (uint64_t)++world.now, NULL);
+}
+
+void waits_begin_in_calm(void)
+{
+    calm_since = world.now;
+    for (int site = 0; site < plan.sites; site++) {
+        g_clear_pointer(&complaints[site], g_free);
+        waits_begin(&sites.at[site]);
+    }
+}
+
+static bool has_parked_keys(const struct steward *steward)
+{
+    for (guint i = 0; i < steward->outflow->targets->len; i++) {
+        if (((const struct target *)steward->outflow->targets->pdata[i])->parked.count > 0)
+            return true;
+    }
+    return false;
+}
+
+void waits_check_complaints(void)
+{
+    for (int site = 0; site < plan.sites; site++) {
+        const struct steward *steward = site_steward(&sites.at[site]);
+
+        if (complaints[site] && steward && !has_parked_keys(steward))
+            world_fail("hasty wait: at %s, %s", sites.at[site].name, complaints[site]);
+        g_clear_pointer(&complaints[site], g_free);
+    }
 }
 
 static bool changed_since(int slot, int64_t time)
@@ -50,6 +86,10 @@ void waits_ended(void *daemon, uint64_t wait, const char *failure)
     if (master->daemon != daemon)
         return;
     trace(master->name, "WAIT ends: %s", failure ? failure : "success");
+    if (failure && sites.calm && (int64_t)wait > calm_since &&
+        world.now - (int64_t)wait < PATIENCE && strstr(failure, " parked") &&
+        !complaints[master->number])
+        complaints[master->number] = g_strdup(failure);
     if (failure || !is_in_charge || ledger.lost_state != 0)
         return;
     for (int slave = 0; slave < plan.sites; slave++) {
