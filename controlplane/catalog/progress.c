@@ -1,5 +1,7 @@
 #include "controlplane/catalog/progress.h"
 
+#include "controlplane/store/key.h"
+
 static void route_row(struct row *row, const struct catalog *catalog, enum table table,
                       uint64_t route, const char *text)
 {
@@ -272,4 +274,26 @@ void key_set_visit(const struct key_set *set, const char *after, member_visitor_
 
     row_add_text(&row, after ? after : "");
     catalog_visit_rows(set->catalog, &row, prefix_length, visit_member_row, &set_visit);
+}
+
+struct search {
+    const char *directory;
+    bool found;
+};
+
+static bool check_first(void *context, const struct key_set_member *member)
+{
+    struct search *search = context;
+
+    search->found = key_is_beneath(member->key, search->directory);
+    return false;
+}
+
+bool key_set_has_beneath(const struct key_set *set, const char *directory)
+{
+    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
+    struct search search = {directory, false};
+
+    key_set_visit(set, prefix, check_first, &search);
+    return search.found;
 }

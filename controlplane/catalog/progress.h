@@ -60,6 +60,7 @@ void key_set_open(struct key_set *set, struct catalog *catalog, enum table table
 bool key_set_add(struct key_set *set, const struct key_set_member *member);
 void key_set_remove(struct key_set *set, const char *key);
 bool key_set_has(const struct key_set *set, const char *key);
+bool key_set_has_beneath(const struct key_set *set, const char *directory);
 /* NULL if it is no member; else for the caller to g_free(). */
 char *key_set_reason(const struct key_set *set, const char *key);
 void key_set_empty(struct key_set *set);

@@ -222,7 +222,7 @@ bool claims_any_beneath(const struct arrival *arrival)
     g_autoptr(GPtrArray) landed = catalog_list(inflow->steward->catalog, prefix, NULL, 1);
 
     /* A placeholder under a tombstone is in no list but that of the keys asked for. */
-    return landed->len > 0 || mend_wants_any_beneath(&inflow->mending, arrival->offer.key) ||
+    return landed->len > 0 || key_set_has_beneath(&inflow->mending.wanted, arrival->offer.key) ||
            g_hash_table_find(inflow->key_holders, is_beneath, (char *)arrival->offer.key);
 }
 

@@ -88,28 +88,6 @@ void mend_ask_for_everything(struct steward *steward)
     timer_start(&mending->gathering, 0);
 }
 
-struct search {
-    const char *directory;
-    bool found;
-};
-
-static bool check_first(void *context, const struct key_set_member *member)
-{
-    struct search *search = context;
-
-    search->found = key_is_beneath(member->key, search->directory);
-    return false;
-}
-
-bool mend_wants_any_beneath(const struct mending *mending, const char *directory)
-{
-    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
-    struct search search = {directory, false};
-
-    key_set_visit(&mending->wanted, prefix, check_first, &search);
-    return search.found;
-}
-
 void mend_stop_asking(struct steward *steward, const char *key)
 {
     key_set_remove(&steward->inflow->mending.wanted, key);

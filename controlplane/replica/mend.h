@@ -30,7 +30,6 @@ void mend_ask(struct steward *steward, const char *key);
 /* A replica's key is not as the catalog says. Masters that were asked are asked `again` or not. */
 void mend_found_foreign(struct steward *steward, const char *key, bool again);
 void mend_ask_for_everything(struct steward *steward);
-bool mend_wants_any_beneath(const struct mending *mending, const char *directory);
 void mend_stop_asking(struct steward *steward, const char *key);
 /* What the key holds counts as foreign for the next offer, even one of the same version. */
 void mend_suspect(struct steward *steward, const char *key);

@@ -237,26 +237,9 @@ bool retry_park_beneath(struct target *target, const char *key, const struct rec
     return above != NULL;
 }
 
-struct search {
-    const char *prefix;
-    bool found;
-};
-
-static bool match_first(void *context, const struct key_set_member *member)
-{
-    struct search *search = context;
-
-    search->found = g_str_has_prefix(member->key, search->prefix);
-    return false;
-}
-
 bool retry_has_parked_beneath(const struct target *target, const char *directory)
 {
-    g_autofree char *prefix = g_strconcat(directory, "/", NULL);
-    struct search search = {prefix, false};
-
-    key_set_visit(&target->parked, prefix, match_first, &search);
-    return search.found;
+    return key_set_has_beneath(&target->parked, directory);
 }
 
 void retry_unpark(struct target *target, const char *key)
