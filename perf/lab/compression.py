@@ -42,7 +42,7 @@ def _write_text(options: Options, cell: str, source: Path) -> str:
 
 def text(options: Options) -> Iterator[Section]:
     usual = Rsync(flag="-z")
-    rsyncs = [usual, Rsync(flag="-z --zl=6"), Rsync(2, "-z --zl=9")]
+    rsyncs = [usual, Rsync(2, "-z --zl=6"), Rsync(2, "-z --zl=9")]
     for cell in options.cells["text"]:
         with new_source(options, "tmpfs") as source, emulated(options, SHAPE):
             what = _write_text(options, cell, source)

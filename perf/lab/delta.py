@@ -79,6 +79,8 @@ class _PausedSpate(Spate):
 
     def seed(self, job: Job) -> None:
         with self.running(job, self._homes) as replication:
+            if replication.has_task:
+                replication.source.ask("task", "resume", "copy")
             replication.copy()
             replication.source.ask("task", "pause", "copy")
 

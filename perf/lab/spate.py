@@ -82,7 +82,7 @@ class Replication:
         self._job = job
         self._store_options = ["--feed", feed] if feed else []
         self._task_options = task_options
-        self._has_task = bool(source.status()["tasks"])
+        self.has_task = bool(source.status()["tasks"])
         self._read_before = source.bytes_read()
         self._cpu_before = self._cpu_seconds()
 
@@ -92,7 +92,7 @@ class Replication:
                 for part, seconds in zip(("poll", "rest"), site.cpu_seconds())}
 
     def copy(self) -> None:
-        if not self._has_task:
+        if not self.has_task:
             self.add_task()
         self.source.ask("wait", "copy")
 
@@ -102,7 +102,7 @@ class Replication:
         self.source.ask("store", "add", "data", self._job.source, *self._store_options)
         self.source.ask("task", "add", "copy", "data",
                         *(f"{site.name}:data" for site in self.targets), *self._task_options)
-        self._has_task = True
+        self.has_task = True
 
     def counters(self) -> dict[str, float]:
         cpu = {part: now - self._cpu_before[part] for part, now in self._cpu_seconds().items()}
