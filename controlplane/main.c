@@ -88,6 +88,25 @@ static void prepare_process(void)
     umask(0077);
 }
 
+/* Comes before any thread, so that all but the cores inherit the CPUs that remain, if any do. */
+static bool dedicate_cpus(const struct daemon_options *options, GError **error)
+{
+    char fault[ERROR_SIZE];
+    cpu_set_t others;
+
+    if (options->cpu_count == 0)
+        return true;
+    if (runtime_pin(options->cpus, options->cpu_count, fault, sizeof fault) < 0)
+        return error_set(error, "%s", fault);
+    if (sched_getaffinity(0, sizeof others, &others) != 0)
+        return true;
+    for (unsigned i = 0; i < options->cpu_count; i++)
+        CPU_CLR(options->cpus[i], &others);
+    if (CPU_COUNT(&others) > 0)
+        sched_setaffinity(0, sizeof others, &others);
+    return true;
+}
+
 static void on_stop_signal(evutil_socket_t signals, short events, void *base)
 {
     (void)signals;
@@ -161,6 +180,8 @@ static bool start_engine(struct site *site, const struct daemon_options *options
         .receive_budget = options->memory / 4,
         .on_stream = engine_on_stream,
         .context = site->engine,
+        .cores = options->cpu_count,
+        .is_pinned = options->cpu_count > 0,
     };
     site->dataplane = dataplane_new(&dataplane, fault, sizeof fault);
     if (!site->dataplane)
@@ -202,8 +223,9 @@ static bool start_peers(struct site *site, const struct daemon_options *options,
 static bool start(struct site *site, const struct daemon_options *options, GError **error)
 {
     site->events = events_new(on_events_wanted, site);
-    if (!start_loop(site, error) || !open_home(site, options, error) ||
-        !start_engine(site, options, error) || !start_peers(site, options, error))
+    if (!dedicate_cpus(options, error) || !start_loop(site, error) ||
+        !open_home(site, options, error) || !start_engine(site, options, error) ||
+        !start_peers(site, options, error))
         return false;
 
     /* Stores create files with the very modes that the source had. */

@@ -1,6 +1,7 @@
 #include "dataplane/chunk.h"
 
 #include "dataplane/memory.h"
+#include "dataplane/slabs.h"
 
 #include <assert.h>
 #include <pthread.h>
@@ -18,15 +19,21 @@ struct chunk_pool {
     size_t free_count;
     size_t fewest_free; /* since the last trim: so many at the bottom of the stack lay unused */
     size_t total_count;
+    struct slabs *slabs; /* of a resident pool */
 };
 
 /* Mapped one by one, so that each can go back to the system whatever its neighbours do. */
-static struct chunk *map_chunk(struct chunk_pool *pool)
+static void *map_buffer(void)
 {
     void *data = mmap(NULL, CHUNK_CAPACITY, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    return memory_checked(data == MAP_FAILED ? NULL : data);
+}
+
+static struct chunk *map_chunk(struct chunk_pool *pool)
+{
     struct chunk *chunk = memory_zeroed(sizeof(*chunk));
-    chunk->data = memory_checked(data == MAP_FAILED ? NULL : data);
+    chunk->data = pool->slabs != NULL ? slabs_cut(pool->slabs, CHUNK_CAPACITY) : map_buffer();
     chunk->pool = pool;
     return chunk;
 }
@@ -36,7 +43,8 @@ static void unmap_chunks(struct chunk *chunk)
     while (chunk != NULL) {
         struct chunk *next = chunk->next_free;
         ASAN_UNPOISON_MEMORY_REGION(chunk->data, CHUNK_CAPACITY);
-        munmap(chunk->data, CHUNK_CAPACITY);
+        if (chunk->pool->slabs == NULL)
+            munmap(chunk->data, CHUNK_CAPACITY);
         free(chunk);
         chunk = next;
     }
@@ -49,10 +57,18 @@ struct chunk_pool *chunk_pool_new(void)
     return pool;
 }
 
+struct chunk_pool *chunk_pool_new_resident(int node)
+{
+    struct chunk_pool *pool = chunk_pool_new();
+    pool->slabs = slabs_new(node);
+    return pool;
+}
+
 void chunk_pool_free(struct chunk_pool *pool)
 {
     assert(pool->free_count == pool->total_count);
     unmap_chunks(pool->free);
+    slabs_free(pool->slabs);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
@@ -60,6 +76,8 @@ void chunk_pool_free(struct chunk_pool *pool)
 /* Not done as chunks come back: faulting a buffer in again costs more than sealing it. */
 void chunk_pool_trim(struct chunk_pool *pool)
 {
+    if (pool->slabs != NULL)
+        return;
     pthread_mutex_lock(&pool->lock);
     size_t surplus = pool->fewest_free > ALWAYS_KEPT ? pool->fewest_free - ALWAYS_KEPT : 0;
     pool->free_count -= surplus;

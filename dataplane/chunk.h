@@ -28,6 +28,11 @@ struct chunk {
  * not refuse: the streams' windows bound what is out at once. All calls are safe on any thread.
  */
 struct chunk_pool *chunk_pool_new(void);
+/*
+ * The same for dedicated cores: its buffers lie in huge pages if there are any, on the NUMA `node`
+ * if that is not -1, and are never trimmed.
+ */
+struct chunk_pool *chunk_pool_new_resident(int node);
 /* Every chunk must be back. */
 void chunk_pool_free(struct chunk_pool *pool);
 /* Gives back to the system all but a few of the buffers that lay unused since the last call. */

@@ -18,13 +18,15 @@ enum {
     SEND_ROUNDS = 4,    /* in a turn: looking for datagrams after each burst finds mostly none */
     /* While messages arrive the core sleeps no longer, so their credit need not wake it. */
     NAP = CLOCK_MILLISECOND,
+    /* A core that may spin does so for this long after a message. Keep-alives do not count. */
+    SPIN = 10 * CLOCK_MILLISECOND,
     TIDY_INTERVAL = 2 * CLOCK_SECOND,
 };
 
 void core_open_stream(struct core *core, struct stream *stream,
                       const struct stream_opening *opening)
 {
-    if (core->stopping) {
+    if (core->shared->stopping) {
         stream_end(stream, STREAM_LOST, CORE_STOPPED);
         return;
     }
@@ -33,7 +35,7 @@ void core_open_stream(struct core *core, struct stream *stream,
         return;
     }
     struct link *link = link_to_peer(core, opening->peer);
-    if (link == NULL)
+    if (link == NULL || link->id != opening->link_id)
         stream_end(stream, STREAM_LOST, "there is no link to the peer");
     else
         link_open_stream(link, stream, opening);
@@ -45,6 +47,12 @@ static bool was_offered(const struct core *core, uint32_t id)
         if (core->offered_ids[i] == id)
             return true;
     return false;
+}
+
+void core_forget_offer(struct core *core, uint32_t id)
+{
+    for (size_t i = 0; i < CORE_OFFERS; i++)
+        atomic_compare_exchange_strong(&core->offered_ids[i], &(uint32_t){id}, 0);
 }
 
 static void dispatch(struct core *core, const struct port_datagram *datagram)
@@ -102,6 +110,8 @@ static uint64_t serve_links(struct core *core)
 static void tidy(struct core *core)
 {
     core->next_tidy = core->now + TIDY_INTERVAL;
+    if (core->index > 0)
+        return;
     same_site_tidy(core);
     chunk_pool_trim(core->shared->send_pool);
     chunk_pool_trim(core->shared->receive_pool);
@@ -115,7 +125,8 @@ static void sleep_until(struct core *core, uint64_t deadline)
     bool napping = now - core->last_message < NAP;
     uint64_t timeout = napping ? MIN(deadline - now, (uint64_t)NAP) : deadline - now;
     bool rung = false;
-    if (inbox_may_sleep(core->inbox, napping ? INBOX_NAPPING : INBOX_ASLEEP) && !core->stopping)
+    if (inbox_may_sleep(core->inbox, napping ? INBOX_NAPPING : INBOX_ASLEEP) &&
+        !core->shared->stopping)
         rung = port_wait(core->port, inbox_doorbell(core->inbox),
                          (int64_t)howmany(timeout, CLOCK_MICROSECOND)) == 1;
     inbox_woke(core->inbox, rung);
@@ -137,7 +148,7 @@ static void take_turn(struct core *core)
         deadline = serve_links(core);
     }
     port_flush(core->port);
-    if (!more)
+    if (!more && !(core->may_spin && core->now - core->last_traffic < SPIN))
         sleep_until(core, MIN(deadline, MIN(core->next_tidy, core->same_site_deadline)));
 }
 
@@ -153,7 +164,7 @@ static void end_everything(struct core *core)
 int core_run(void *argument)
 {
     struct core *core = argument;
-    while (!core->stopping)
+    while (!core->shared->stopping)
         take_turn(core);
     end_everything(core);
     return 0;

@@ -1,6 +1,6 @@
 /*
- * A poll-mode core: one thread with its port, its links and their streams. Cores share only the
- * pools, the ledger and the listeners, so a data plane could have several.
+ * A poll-mode core: one thread with its port, its connection of each link, and their streams. Cores
+ * share no state of packets; what they do share, they touch for a message or a burst at most.
  */
 #pragma once
 
@@ -16,12 +16,17 @@ enum {
 
 /* The data plane's. It outlives the cores. */
 struct core_shared {
+    struct core *cores;
+    atomic_bool stopping;
+    struct link_budgets budgets;
+    _Atomic uint64_t braids_opened;
     struct chunk_pool *send_pool;
     struct chunk_pool *receive_pool;
     struct ledger *ledger;
     stream_arrival_fn *on_stream;
     void *context;
-    pthread_mutex_t listener_lock; /* held while the link listener runs */
+    pthread_mutex_t bond_lock; /* of the rest; held while the link listener runs */
+    LIST_HEAD(, bond) bonds;   /* that have not ended */
     struct link_listener listener;
 };
 
@@ -31,25 +36,29 @@ struct core {
     /* For any thread. */
     struct core_shared *shared;
     struct inbox *inbox;
-    atomic_bool stopping;
+    unsigned index;
+    bool may_spin; /* it has a CPU to itself */
     /* Ids in handshakes. The end that finishes first sends at once, and that is no offence. */
     _Atomic uint32_t offered_ids[CORE_OFFERS];
 
     /* The core's own while it runs. */
     struct port *port;
-    struct link_budgets budgets;
     struct link_list links; /* the one whose turn to send is next comes first */
     struct stream_list same_site_streams;
     uint64_t same_site_deadline; /* when a limit lets one of those go on */
     struct rates *rates;         /* NULL until there are any */
     uint64_t now;
     uint64_t last_message; /* when one was last handed to a stream */
+    uint64_t last_traffic; /* when one was last queued, acknowledged or handed on */
     uint64_t last_sample;  /* of hindrances */
     uint64_t next_tidy;
 };
 
 /* The loop. Returns 0 once `stopping` is set and the inbox rung, with every stream ended. */
 int core_run(void *argument);
+
+/* The id is of a link now, and no longer of an offer. */
+void core_forget_offer(struct core *core, uint32_t id);
 
 /* Gives a new stream its carrier, or ends it. */
 void core_open_stream(struct core *core, struct stream *stream,

@@ -1,35 +1,28 @@
 #include "dataplane/dataplane.h"
 
+#include "dataplane/bond.h"
+#include "dataplane/braid.h"
 #include "dataplane/memory.h"
-#include "dataplane/peer_link.h"
 #include "dataplane/rates.h"
+#include "nic/address.h"
 #include "nic/runtime.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <netinet/in.h>
 #include <string.h>
 #include <sys/param.h>
 
+static_assert((int)DATAPLANE_CORES_MAX <= (int)PORT_GROUP_MAX, "each core needs a port");
+
 struct dataplane {
     struct core_shared shared;
-    struct core core;
-    enum {
-        CORE_AT_REST,
-        CORE_ON_LCORE,
-        CORE_ON_THREAD
-    } running;
-    pthread_t thread;
+    unsigned core_count;
+    struct core cores[DATAPLANE_CORES_MAX];
+    bool has_lcores;
+    unsigned thread_count;
+    pthread_t threads[DATAPLANE_CORES_MAX];
     struct link_offer offer; /* but for its id */
     unsigned offers_made;
-};
-
-/* Connects if there is no `reason`. */
-struct link_command {
-    struct command command;
-    struct core *core;
-    char *peer;
-    char *reason;
-    struct link_setup setup;
 };
 
 static void *run_on_thread(void *core)
@@ -38,69 +31,95 @@ static void *run_on_thread(void *core)
     return NULL;
 }
 
-/* DPDK has one lcore for the process. A further data plane, as tests make, gets a plain thread. */
-static int start_core(struct dataplane *dataplane)
+/* DPDK's lcores are the process's. A further data plane, as tests make, gets plain threads. */
+static int start_core(struct dataplane *dataplane, struct core *core)
 {
-    int result = runtime_launch(core_run, &dataplane->core);
+    int result = runtime_launch(core_run, core);
     if (result == 0)
-        dataplane->running = CORE_ON_LCORE;
+        dataplane->has_lcores = true;
     if (result != -EBUSY)
         return result;
-    result = -pthread_create(&dataplane->thread, NULL, run_on_thread, &dataplane->core);
+    result =
+        -pthread_create(&dataplane->threads[dataplane->thread_count], NULL, run_on_thread, core);
     if (result == 0)
-        dataplane->running = CORE_ON_THREAD;
+        dataplane->thread_count++;
     return result;
 }
 
-static struct link_offer offer_of(const struct port *port)
+static int start_cores(struct dataplane *dataplane)
 {
-    const struct sockaddr_storage *address = port_address(port);
-    in_port_t udp_port = address->ss_family == AF_INET6
-                             ? ((const struct sockaddr_in6 *)address)->sin6_port
-                             : ((const struct sockaddr_in *)address)->sin_port;
+    for (unsigned i = 0; i < dataplane->core_count; i++) {
+        dataplane->cores[i].inbox = inbox_new();
+        if (dataplane->cores[i].inbox == NULL)
+            return -errno;
+    }
+    int result = 0;
+    for (unsigned i = 0; i < dataplane->core_count && result == 0; i++)
+        result = start_core(dataplane, &dataplane->cores[i]);
+    return result;
+}
+
+static struct link_offer offer_of(const struct port *first, unsigned cores)
+{
+    const struct sockaddr_storage *address = port_address(first);
     return (struct link_offer){
-        .udp_port = ntohs(udp_port),
+        .udp_port = ntohs(address_port(address)),
         .largest_datagram = PORT_DATAGRAM_MAX,
-        .receive_buffer = (uint32_t)MIN(port_receive_capacity(port), (size_t)UINT32_MAX),
+        .receive_buffer = (uint32_t)MIN(port_receive_capacity(first), (size_t)UINT32_MAX),
+        .cores = cores,
+        .host = port_has_own_host(first) ? address_host(address) : in6addr_any,
     };
 }
 
-static struct dataplane *allocate(const struct dataplane_options *options)
+static struct chunk_pool *make_pool(const struct dataplane_options *options)
+{
+    return options->is_pinned ? chunk_pool_new_resident(runtime_node(0)) : chunk_pool_new();
+}
+
+static struct dataplane *allocate(const struct dataplane_options *options,
+                                  struct port *const *ports, unsigned count)
 {
     struct dataplane *dataplane = memory_zeroed(sizeof(*dataplane));
     struct core_shared *shared = &dataplane->shared;
-    shared->send_pool = chunk_pool_new();
-    shared->receive_pool = chunk_pool_new();
+    shared->cores = dataplane->cores;
+    shared->budgets.send.limit = options->send_budget;
+    shared->budgets.receive.limit = options->receive_budget;
+    shared->send_pool = make_pool(options);
+    shared->receive_pool = make_pool(options);
     shared->ledger = ledger_new();
     shared->on_stream = options->on_stream;
     shared->context = options->context;
-    pthread_mutex_init(&shared->listener_lock, NULL);
+    pthread_mutex_init(&shared->bond_lock, NULL);
 
-    struct core *core = &dataplane->core;
-    core->shared = shared;
-    core->budgets.send.limit = options->send_budget;
-    core->budgets.receive.limit = options->receive_budget;
-    TAILQ_INIT(&core->links);
+    dataplane->core_count = count;
+    dataplane->offer = offer_of(ports[0], count);
+    for (unsigned i = 0; i < count; i++) {
+        struct core *core = &dataplane->cores[i];
+        core->shared = shared;
+        core->index = i;
+        core->may_spin = options->is_pinned;
+        core->port = ports[i];
+        TAILQ_INIT(&core->links);
+    }
     return dataplane;
 }
 
 struct dataplane *dataplane_new(const struct dataplane_options *options, char *error,
                                 size_t error_size)
 {
+    assert(options->cores <= DATAPLANE_CORES_MAX);
     if (seal_unsupported() != NULL) {
         (void)snprintf(error, error_size, "%s", seal_unsupported());
         return NULL;
     }
-    struct port *port;
+    unsigned count = MAX(options->cores, 1);
+    struct port *ports[DATAPLANE_CORES_MAX];
     if (runtime_start(options->nic, error, error_size) < 0 ||
-        port_open(options->nic, &options->listen, &port, error, error_size) < 0)
+        port_open_group(options->nic, &options->listen, count, ports, error, error_size) < 0)
         return NULL;
 
-    struct dataplane *dataplane = allocate(options);
-    dataplane->offer = offer_of(port);
-    dataplane->core.port = port;
-    dataplane->core.inbox = inbox_new();
-    int result = dataplane->core.inbox == NULL ? -errno : start_core(dataplane);
+    struct dataplane *dataplane = allocate(options, ports, count);
+    int result = start_cores(dataplane);
     if (result < 0) {
         (void)snprintf(error, error_size, "cannot start the data plane: %s", strerror(-result));
         dataplane_free(dataplane);
@@ -111,15 +130,14 @@ struct dataplane *dataplane_new(const struct dataplane_options *options, char *e
 
 void dataplane_stop(struct dataplane *dataplane)
 {
-    if (dataplane->running == CORE_AT_REST)
-        return;
-    dataplane->core.stopping = true;
-    inbox_ring(dataplane->core.inbox, true);
-    if (dataplane->running == CORE_ON_LCORE)
+    dataplane->shared.stopping = true;
+    for (unsigned i = 0; i < dataplane->core_count && dataplane->cores[i].inbox != NULL; i++)
+        inbox_ring(dataplane->cores[i].inbox, true);
+    if (dataplane->has_lcores)
         runtime_join();
-    else
-        pthread_join(dataplane->thread, NULL);
-    dataplane->running = CORE_AT_REST;
+    dataplane->has_lcores = false;
+    while (dataplane->thread_count > 0)
+        pthread_join(dataplane->threads[--dataplane->thread_count], NULL);
 }
 
 void dataplane_free(struct dataplane *dataplane)
@@ -127,85 +145,57 @@ void dataplane_free(struct dataplane *dataplane)
     if (dataplane == NULL)
         return;
     dataplane_stop(dataplane);
-    /* Streams that were closed since the stop are freed here. */
-    if (dataplane->core.inbox != NULL)
-        inbox_drain(dataplane->core.inbox);
-    inbox_free(dataplane->core.inbox);
-    rates_free(dataplane->core.rates);
-    port_close(dataplane->core.port);
+    bond_drop(&dataplane->shared, NULL, CORE_STOPPED);
+    for (unsigned i = 0; i < dataplane->core_count; i++) {
+        struct core *core = &dataplane->cores[i];
+        /* The bonds, and streams that were closed since the stop, are freed here. */
+        if (core->inbox != NULL)
+            inbox_drain(core->inbox);
+        inbox_free(core->inbox);
+        rates_free(core->rates);
+        port_close(core->port);
+    }
     chunk_pool_free(dataplane->shared.send_pool);
     chunk_pool_free(dataplane->shared.receive_pool);
     ledger_free(dataplane->shared.ledger);
-    pthread_mutex_destroy(&dataplane->shared.listener_lock);
+    pthread_mutex_destroy(&dataplane->shared.bond_lock);
     free(dataplane);
 }
 
 struct link_offer dataplane_offer(struct dataplane *dataplane)
 {
     uint32_t id = 1 + arc4random_uniform(UINT32_MAX);
-    dataplane->core.offered_ids[dataplane->offers_made++ % CORE_OFFERS] = id;
+    unsigned slot = dataplane->offers_made++ % CORE_OFFERS;
+    for (unsigned i = 0; i < dataplane->core_count; i++)
+        dataplane->cores[i].offered_ids[slot] = id;
     struct link_offer offer = dataplane->offer;
     offer.connection_id = id;
     return offer;
 }
 
-static void run_link_command(struct command *command)
-{
-    struct link_command *request = (struct link_command *)command;
-    struct core *core = request->core;
-    if (request->reason != NULL) {
-        struct link *link = link_to_peer(core, request->peer);
-        if (link != NULL)
-            link_close(link, request->reason);
-    } else if (!core->stopping) {
-        link_start(core, request->peer, &request->setup);
-        rates_apply_to_link(link_to_peer(core, request->peer));
-        for (size_t i = 0; i < CORE_OFFERS; i++) {
-            uint32_t id = (uint32_t)request->setup.ours.connection_id;
-            atomic_compare_exchange_strong(&core->offered_ids[i], &id, 0);
-        }
-    }
-    free(request->peer);
-    free(request->reason);
-    explicit_bzero(request, sizeof(*request));
-    free(request);
-}
-
-static void post_link_command(struct core *core, struct link_command *request, const char *peer)
-{
-    request->command.run = run_link_command;
-    request->core = core;
-    request->peer = memory_checked(strdup(peer));
-    inbox_post(core->inbox, &request->command);
-    inbox_ring(core->inbox, true);
-}
-
 void dataplane_connect(struct dataplane *dataplane, const char *peer,
-                       const struct link_setup *setup)
+                       const struct link_setup *setups)
 {
-    struct link_command *request = memory_zeroed(sizeof(*request));
-    request->setup = *setup;
-    post_link_command(&dataplane->core, request, peer);
+    bond_start(&dataplane->shared, peer, setups);
 }
 
 void dataplane_disconnect(struct dataplane *dataplane, const char *peer, const char *reason)
 {
-    struct link_command *request = memory_zeroed(sizeof(*request));
-    request->reason = memory_checked(strndup(reason, STREAM_REASON_MAX - 1));
-    post_link_command(&dataplane->core, request, peer);
+    bond_drop(&dataplane->shared, peer, reason);
 }
 
 void dataplane_set_link_listener(struct dataplane *dataplane, struct link_listener listener)
 {
-    pthread_mutex_lock(&dataplane->shared.listener_lock);
+    pthread_mutex_lock(&dataplane->shared.bond_lock);
     dataplane->shared.listener = listener;
-    pthread_mutex_unlock(&dataplane->shared.listener_lock);
+    pthread_mutex_unlock(&dataplane->shared.bond_lock);
 }
 
 void dataplane_set_limits(struct dataplane *dataplane, const struct rate_limit *limits,
                           size_t count)
 {
-    rates_post(&dataplane->core, limits, count);
+    for (unsigned i = 0; i < dataplane->core_count; i++)
+        rates_post(&dataplane->cores[i], limits, count);
 }
 
 struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, const char *peer)
@@ -227,5 +217,14 @@ struct stream *stream_open(struct dataplane *dataplane, const char *peer,
                            enum stream_priority priority, const void *greeting,
                            size_t greeting_length, struct stream_listener listener)
 {
-    return stream_start(&dataplane->core, peer, priority, greeting, greeting_length, listener);
+    assert(greeting_length <= STREAM_GREETING_MAX && priority < STREAM_PRIORITIES);
+    struct stream_opening opening = {
+        .peer = peer, .priority = priority, .greeting_length = greeting_length};
+    if (greeting_length > 0)
+        memcpy(opening.greeting, greeting, greeting_length);
+    /* Within a site no byte is touched, so the first core is enough for all such streams. */
+    unsigned connections = peer == NULL ? 1 : bond_find(&dataplane->shared, peer, &opening.link_id);
+    if (connections > 1)
+        return braid_open(dataplane->cores, connections, &opening, listener);
+    return stream_start(&dataplane->cores[0], &opening, listener);
 }

@@ -1,14 +1,19 @@
 /*
- * The data plane: a port, a poll-mode core, and a link to each peer that the handshake has given
- * keys for. stream.h has what travels on the links. One thread, the control thread, makes the calls
- * below. None waits for the network, and none may be made from a callback.
+ * The data plane: poll-mode cores, a port for each, and a link to each peer that the handshake has
+ * given keys for. stream.h has what travels on the links. One thread, the control thread, makes the
+ * calls below. None waits for the network, and none may be made from a callback.
  */
 #pragma once
 
 #include "crypto/seal.h"
 #include "dataplane/stream.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
+
+enum {
+    DATAPLANE_CORES_MAX = 16
+};
 
 struct dataplane_options {
     const char *nic;                /* as for port_open() */
@@ -17,18 +22,20 @@ struct dataplane_options {
     size_t receive_budget;          /* bytes that all streams' credit shares */
     stream_arrival_fn *on_stream;
     void *context;
+    unsigned cores; /* 0 for one */
+    bool is_pinned; /* by runtime_pin(), so that the cores may spin */
 };
 
 /*
- * Starts DPDK if need be, opens the port and starts the core. On failure returns NULL, with a
+ * Starts DPDK if need be, opens the ports and starts the cores. On failure returns NULL, with a
  * sentence for the user in `error`. A process may have several data planes with "udp" ports.
  */
 struct dataplane *dataplane_new(const struct dataplane_options *options, char *error,
                                 size_t error_size);
 
 /*
- * Tells the peers, loses every stream and stops the core. No callback runs afterwards. Streams that
- * are still open take calls, and must be closed before dataplane_free().
+ * Tells the peers, loses every stream and stops the cores. No callback runs afterwards. Streams
+ * that are still open take calls, and must be closed before dataplane_free().
  */
 void dataplane_stop(struct dataplane *dataplane);
 
@@ -38,14 +45,24 @@ void dataplane_free(struct dataplane *dataplane);
 /* What each side of a handshake tells the other. */
 struct link_offer {
     uint64_t connection_id;    /* by which the offering side knows the connection; never 0 */
-    uint16_t udp_port;         /* in host order */
+    uint16_t udp_port;         /* of its first core, in host order; the others' follow */
     uint32_t largest_datagram; /* that its port receives */
     uint32_t receive_buffer;   /* bytes that can wait in its port */
+    unsigned cores;            /* at least 1 */
+    struct in6_addr host;      /* of a port that has its own address; else zeroes */
 };
+
+/* A link joins core i of one site to core i of the other, for as many as both have. */
+static inline unsigned link_connections(const struct link_offer *ours,
+                                        const struct link_offer *theirs)
+{
+    return ours->cores < theirs->cores ? ours->cores : theirs->cores;
+}
 
 /* An offer with a new random id. It reserves nothing, so a handshake may drop it. */
 struct link_offer dataplane_offer(struct dataplane *dataplane);
 
+/* Of one connection. Those of a link differ in `theirs.udp_port` and, always, in their secrets. */
 struct link_setup {
     struct link_offer ours;
     struct link_offer theirs;        /* untrusted; values out of range are clamped */
@@ -55,11 +72,12 @@ struct link_setup {
 };
 
 /*
- * Starts a link to `peer`. An older link of that name ends without a callback, and its streams are
- * lost. Streams may be opened at once. Keeps no pointer; the caller wipes its own secrets.
+ * Starts a link to `peer`, with link_connections() setups. An older link of that name ends without
+ * a callback, and its streams are lost. Streams may be opened at once. Keeps no pointer; the caller
+ * wipes its own secrets.
  */
 void dataplane_connect(struct dataplane *dataplane, const char *peer,
-                       const struct link_setup *setup);
+                       const struct link_setup *setups);
 
 /*
  * Ends the link to `peer`, if there is one, without a callback. Its streams are lost for `reason`,
@@ -68,11 +86,11 @@ void dataplane_connect(struct dataplane *dataplane, const char *peer,
 void dataplane_disconnect(struct dataplane *dataplane, const char *peer, const char *reason);
 
 /*
- * Both run on the core and must not block; strings are valid during the call. `connection_id` is
+ * Both run on a core and must not block; strings are valid during the call. `connection_id` is
  * that of `ours`: an event may cross a newer dataplane_connect(), so compare it.
  */
 struct link_listener {
-    /* Datagrams have passed both ways. */
+    /* Datagrams have passed both ways, on every connection. */
     void (*confirmed)(void *context, const char *peer, uint64_t connection_id);
     /* The link is gone, confirmed or not, and its streams are lost. `reason` is untrusted text. */
     void (*down)(void *context, const char *peer, uint64_t connection_id, const char *reason);
@@ -93,6 +111,13 @@ struct rate_limit {
 void dataplane_set_limits(struct dataplane *dataplane, const struct rate_limit *limits,
                           size_t count);
 
+struct link_connection {
+    struct sockaddr_storage address; /* where its datagrams go */
+    uint64_t sent_bytes;
+    uint64_t received_bytes;
+    bool is_confirmed;
+};
+
 struct link_statistics {
     /* Over all links to the peer since the start. Bytes are whole datagrams (UDP payload). */
     uint64_t sent_bytes;
@@ -102,10 +127,11 @@ struct link_statistics {
     uint64_t resent_bytes; /* of messages */
     uint64_t moves;        /* times that the peer was followed to another address */
     double loss;           /* lost_packets / sent_packets */
-    /* Of the current link, or 0. */
+    /* Of the current link, or 0. The longest round trip and the least size of its connections. */
     uint64_t rtt_microseconds;
     uint32_t packet_size;
-    struct sockaddr_storage address; /* where its datagrams go */
+    unsigned connection_count;
+    struct link_connection connections[DATAPLANE_CORES_MAX];
 };
 
 /* All zero for a peer that never had a link. */

@@ -25,6 +25,7 @@ static void sample(struct stream *stream, double kept)
             greatest = cause;
     }
     stream->hindrance = greatest;
+    stream->hindrance_now = now;
 }
 
 static void sample_all(const struct stream_list *streams, double kept)

@@ -10,10 +10,10 @@ struct ledger_page;
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
 
-/* A peer's page, which lasts as long as the ledger. */
-struct ledger_page *ledger_page(struct ledger *ledger, const char *peer);
+/* The page of one core's connections to a peer. It lasts as long as the ledger. */
+struct ledger_page *ledger_page(struct ledger *ledger, const char *peer, unsigned core);
 
-/* Enters the running totals of the peer's current connection. */
+/* Enters the running totals of the current connection. */
 void ledger_enter(struct ledger_page *page, const struct connection_statistics *totals);
 /* That connection is over: the next one's totals add to it. */
 void ledger_carry_forward(struct ledger_page *page);

@@ -1,7 +1,9 @@
 #include "dataplane/peer_link.h"
 
 #include "dataplane/clock.h"
+#include "dataplane/gathering.h"
 #include "dataplane/memory.h"
+#include "dataplane/rates.h"
 #include "nic/address.h"
 
 #include <string.h>
@@ -14,7 +16,7 @@ enum {
 struct link *link_to_peer(const struct core *core, const char *peer)
 {
     struct link *link = TAILQ_FIRST(&core->links);
-    while (link != NULL && strcmp(link->peer, peer) != 0)
+    while (link != NULL && strcmp(link->bond->peer, peer) != 0)
         link = TAILQ_NEXT(link, in_core);
     return link;
 }
@@ -53,15 +55,21 @@ static void enter_totals(const struct link *link)
     ledger_enter(link->page, &totals);
 }
 
-static void link_free(struct link *link, const char *reason)
+static void end_stream(struct stream *stream, enum stream_event_kind kind, const char *reason)
+{
+    stream_end(stream, kind, reason);
+    if (stream->is_strand)
+        gathering_withdraw(stream->link->bond, stream);
+}
+
+void link_free(struct link *link, const char *reason)
 {
     enter_totals(link);
     ledger_carry_forward(link->page);
     while (!LIST_EMPTY(&link->streams))
-        stream_end(LIST_FIRST(&link->streams), STREAM_LOST, reason);
+        end_stream(LIST_FIRST(&link->streams), STREAM_LOST, reason);
     TAILQ_REMOVE(&link->core->links, link, in_core);
     connection_free(link->connection);
-    free(link->peer);
     free(link);
 }
 
@@ -96,40 +104,38 @@ static struct connection *connect_to(struct link *link, const struct link_setup 
         .local_id = link->id,
         .remote_id = (uint32_t)setup->theirs.connection_id,
         .address = address,
+        .address_is_claimed = !IN6_IS_ADDR_UNSPECIFIED(&setup->theirs.host),
         .send_secret = setup->send_secret,
         .receive_secret = setup->receive_secret,
         .datagram_limit = look_at_route(link, &address),
         .peer_receive_capacity = setup->theirs.receive_buffer,
         .receive_pool = core->shared->receive_pool,
-        .budgets = &core->budgets,
+        .budgets = &core->shared->budgets,
     };
     struct connection *connection = connection_new(&settings, core->now);
     explicit_bzero(&settings, sizeof(settings));
     return memory_checked(connection);
 }
 
-void link_start(struct core *core, const char *peer, const struct link_setup *setup)
+void link_start(struct core *core, struct bond *bond, const struct link_setup *setup)
 {
-    /* The peer is not told: it has shaken hands too, and would take a farewell for a failure. */
-    struct link *older = link_to_peer(core, peer);
-    if (older != NULL)
-        link_free(older, "the peer connected anew");
-
     struct link *link = memory_zeroed(sizeof(*link));
     link->core = core;
-    link->peer = memory_checked(strdup(peer));
-    link->id = (uint32_t)setup->ours.connection_id;
+    link->bond = bond;
+    link->id = bond->id;
     link->their_datagram_limit = MAX(setup->theirs.largest_datagram, (uint32_t)WIRE_DATAGRAM_MIN);
-    link->page = ledger_page(core->shared->ledger, peer);
+    link->page = ledger_page(core->shared->ledger, bond->peer, core->index);
     link->connection = connect_to(link, setup);
     TAILQ_INSERT_TAIL(&core->links, link, in_core);
+    rates_apply_to_link(link);
+    core_forget_offer(core, link->id);
 }
 
 void link_close(struct link *link, const char *reason)
 {
     /* `reason` is worded for this end, and may tell of its configuration. */
-    connection_close(link->connection,
-                     link->core->stopping ? "its daemon is stopping" : "it dropped the link");
+    connection_close(link->connection, link->core->shared->stopping ? "its daemon is stopping"
+                                                                    : "it dropped the link");
     send_burst(link);
     link_free(link, reason);
 }
@@ -137,6 +143,8 @@ void link_close(struct link *link, const char *reason)
 static void carry(struct stream *stream, size_t consumed)
 {
     struct channel *channel = stream->channel;
+    if (stream->outgoing.count > 0)
+        stream->core->last_traffic = stream->core->now;
     while (stream->outgoing.count > 0)
         channel_send(channel, chunk_queue_pop(&stream->outgoing));
     if (consumed > 0)
@@ -175,21 +183,20 @@ static void announce_stream(struct link *link, const struct link_event *event)
     struct stream *stream = stream_new(link->core);
     channel_set_owner(event->channel, stream);
     attach(link, stream, event->channel);
-    shared->on_stream(shared->context, stream, link->peer, event->greeting, event->greeting_length);
+    if (link->bond->size > 1)
+        gathering_add(link->bond, stream);
+    else
+        shared->on_stream(shared->context, stream, link->bond->peer, event->greeting,
+                          event->greeting_length);
 }
 
-/* `down_reason` is NULL for a link that is confirmed. */
-static void tell_listener(const struct link *link, const char *down_reason)
+static void hand_on(struct link *link, struct stream *stream, struct chunk *message)
 {
-    struct core_shared *shared = link->core->shared;
-    const struct link_listener *listener = &shared->listener;
-    enter_totals(link);
-    pthread_mutex_lock(&shared->listener_lock);
-    if (down_reason == NULL && listener->confirmed != NULL)
-        listener->confirmed(listener->context, link->peer, link->id);
-    else if (down_reason != NULL && listener->down != NULL)
-        listener->down(listener->context, link->peer, link->id, down_reason);
-    pthread_mutex_unlock(&shared->listener_lock);
+    link->core->last_message = link->core->last_traffic = link->core->now;
+    if (stream->awaits_head)
+        gathering_hear_head(link->bond, stream, message);
+    else
+        outlet_message(&stream->outlet, message);
 }
 
 static void go_down(struct link *link, const struct link_event *event)
@@ -199,8 +206,8 @@ static void go_down(struct link *link, const struct link_event *event)
                    event->end == CONNECTION_CLOSED_BY_PEER ? "closed by the peer: " : "",
                    event->reason);
     send_burst(link);
-    tell_listener(link, reason);
-    link_free(link, reason);
+    enter_totals(link);
+    link_free(link, bond_lose_one(link->bond, reason));
 }
 
 /* False if the link is gone. */
@@ -210,20 +217,20 @@ static bool pass_on_events(struct link *link)
     while (connection_next_event(link->connection, &event)) {
         switch (event.kind) {
         case LINK_CONFIRMED:
-            tell_listener(link, NULL);
+            enter_totals(link);
+            bond_confirm_one(link->bond);
             break;
         case LINK_CHANNEL_OPENED:
             announce_stream(link, &event);
             break;
         case LINK_CHANNEL_MESSAGE:
-            link->core->last_message = link->core->now;
-            outlet_message(&((struct stream *)event.owner)->outlet, event.message);
+            hand_on(link, event.owner, event.message);
             break;
         case LINK_CHANNEL_ROOM:
             stream_release(event.owner, event.released, event.window);
             break;
         case LINK_CHANNEL_CLOSED:
-            stream_end(event.owner, STREAM_REFUSED, event.reason);
+            end_stream(event.owner, STREAM_REFUSED, event.reason);
             close_channel(event.owner, NULL);
             break;
         case LINK_ENDED:

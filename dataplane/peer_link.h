@@ -1,13 +1,13 @@
-/* A core's link to one peer: it joins a connection to the port, and its channels to streams. */
+/* A core's part of a link: it joins a connection to the port, and its channels to streams. */
 #pragma once
 
-#include "dataplane/core.h"
+#include "dataplane/bond.h"
 
 /* The connection's channels are the transmit queue of this target. */
 struct link {
     TAILQ_ENTRY(link) in_core;
     struct core *core;
-    char *peer;
+    struct bond *bond;
     uint32_t id;
     size_t their_datagram_limit;
     uint64_t next_route_look;
@@ -25,11 +25,12 @@ enum link_turn {
     LINK_IS_GONE, /* and freed */
 };
 
-/* Replaces an older link to the same peer. */
-void link_start(struct core *core, const char *peer, const struct link_setup *setup);
+/* The core has no other link to that peer. */
+void link_start(struct core *core, struct bond *bond, const struct link_setup *setup);
 
-/* Tells the peer, loses the streams and frees the link. */
+/* Both lose the streams and free the link. The first tells the peer. */
 void link_close(struct link *link, const char *reason);
+void link_free(struct link *link, const char *reason);
 
 /* NULL if there is none. */
 struct link *link_to_peer(const struct core *core, const char *peer);

@@ -51,14 +51,19 @@ static void apply_to_channel(struct stream *stream)
 {
     const struct rate_entry *entry = entry_of_task(stream->core->rates, stream->task);
     uint64_t rate = entry == NULL ? 0 : entry->rate;
+    struct bond *bond = stream->link->bond;
+    if (rate > 0 && bond->size > 1)
+        channel_share_task_limit(stream->channel, bond_clock(bond, stream->task));
     channel_set_task_limit(stream->channel, stream->core->now, rate);
-    stream->is_limited = rate > 0 || rate_of_peer(stream->core->rates, stream->link->peer) > 0;
+    stream->is_limited = rate > 0 || rate_of_peer(stream->core->rates, bond->peer) > 0;
 }
 
 void rates_apply_to_link(struct link *link)
 {
+    if (link->bond->size > 1)
+        connection_share_limit(link->connection, bond_clock(link->bond, 0));
     connection_set_limit(link->connection, link->core->now,
-                         rate_of_peer(link->core->rates, link->peer),
+                         rate_of_peer(link->core->rates, link->bond->peer),
                          header_size_to(connection_address(link->connection)));
     for (struct stream *stream = LIST_FIRST(&link->streams); stream != NULL;
          stream = LIST_NEXT(stream, siblings))

@@ -18,14 +18,14 @@ static size_t free_credit(const struct stream *sender)
 
 static void widen_credit(struct stream *sender)
 {
-    struct budget *budget = &sender->core->budgets.receive;
+    struct budget *budget = &sender->core->shared->budgets.receive;
     size_t allowed = budget_allows(budget, sender->credit, CREDIT_MAX);
     budget_hold(budget, &sender->credit, MIN(allowed, (size_t)CREDIT_MAX));
 }
 
 static void return_credit(struct stream *sender)
 {
-    budget_hold(&sender->core->budgets.receive, &sender->credit, WIRE_INITIAL_CREDIT);
+    budget_hold(&sender->core->shared->budgets.receive, &sender->credit, WIRE_INITIAL_CREDIT);
 }
 
 /* A message goes whole, and its task then waits until the limit has earned it. */

@@ -2,6 +2,7 @@
  * Where a stream's owner and its core meet. The owner leaves requests in the stream and posts the
  * stream itself, once however many there are; the core answers through the outlet.
  */
+#include "dataplane/braid.h"
 #include "dataplane/core.h"
 #include "dataplane/memory.h"
 #include "dataplane/rates.h"
@@ -15,10 +16,19 @@ enum {
     URGENT_CREDIT = 2 * CHUNK_CAPACITY
 };
 
+/* In one piece with the peer's name. */
+static struct stream_opening *copy_opening(const struct stream_opening *opening)
+{
+    size_t name_size = opening->peer == NULL ? 0 : strlen(opening->peer) + 1;
+    struct stream_opening *copy = memory_zeroed(sizeof(*copy) + name_size);
+    *copy = *opening;
+    if (opening->peer != NULL)
+        copy->peer = memcpy(copy + 1, opening->peer, name_size);
+    return copy;
+}
+
 static void forget_opening(struct stream *stream)
 {
-    if (stream->opening != NULL)
-        free(stream->opening->peer);
     free(stream->opening);
     stream->opening = NULL;
 }
@@ -97,39 +107,55 @@ struct stream *stream_new(struct core *core)
     return stream;
 }
 
-struct stream *stream_start(struct core *core, const char *peer, enum stream_priority priority,
-                            const void *greeting, size_t greeting_length,
+struct stream *stream_start(struct core *core, const struct stream_opening *opening,
                             struct stream_listener listener)
 {
-    assert(greeting_length <= STREAM_GREETING_MAX && priority < STREAM_PRIORITIES);
-    struct stream_opening *opening = memory_zeroed(sizeof(*opening));
-    opening->peer = peer == NULL ? NULL : memory_checked(strdup(peer));
-    opening->priority = priority;
-    opening->greeting_length = greeting_length;
-    if (greeting_length > 0)
-        memcpy(opening->greeting, greeting, greeting_length);
-
     struct stream *stream = stream_new(core);
-    stream->opening = opening;
+    stream->opening = copy_opening(opening);
+    stream->is_strand = opening->is_strand;
     outlet_listen(&stream->outlet, listener);
     pthread_mutex_lock(&stream->requests.lock);
     submit_and_unlock(stream, true);
     /* Looked at after posting: a core that is not stopping yet will still see the stream. */
-    if (core->stopping)
+    if (core->shared->stopping)
         outlet_end(&stream->outlet, STREAM_LOST, CORE_STOPPED);
     return stream;
 }
 
 void stream_join_task(struct stream *stream, uint64_t task)
 {
+    if (stream->braid != NULL) {
+        braid_join_task(stream->braid, task);
+        return;
+    }
     pthread_mutex_lock(&stream->requests.lock);
     stream->requests.task = task;
     submit_and_unlock(stream, false);
 }
 
+struct stream_load stream_load(const struct stream *stream)
+{
+    if (stream->braid != NULL)
+        return braid_load(stream->braid);
+    return (struct stream_load){stream->queued, stream->window, stream->hindrance,
+                                stream->hindrance_now, stream->is_limited};
+}
+
 enum hindrance stream_hindrance(const struct stream *stream)
 {
-    return stream->queued > 0 ? stream->hindrance : HINDRANCE_NONE;
+    struct stream_load load = stream_load(stream);
+    return load.queued > 0 ? load.hindrance : HINDRANCE_NONE;
+}
+
+enum hindrance stream_hindrance_now(const struct stream *stream)
+{
+    struct stream_load load = stream_load(stream);
+    return load.queued > 0 ? load.hindrance_now : HINDRANCE_NONE;
+}
+
+size_t stream_backlog(const struct stream *stream)
+{
+    return stream_load(stream).queued;
 }
 
 void stream_accept(struct stream *stream, struct stream_listener listener)
@@ -140,6 +166,10 @@ void stream_accept(struct stream *stream, struct stream_listener listener)
 void stream_send(struct stream *stream, struct chunk *message)
 {
     assert(message->length > 0 && message->length <= CHUNK_CAPACITY);
+    if (stream->braid != NULL) {
+        braid_send(stream->braid, message);
+        return;
+    }
     stream->queued += chunk_cost(message->length);
     if (stream->outlet.over) {
         chunk_unref(message);
@@ -152,21 +182,27 @@ void stream_send(struct stream *stream, struct chunk *message)
     submit_and_unlock(stream, true);
 }
 
+static size_t room_of(struct stream_load load)
+{
+    return load.window > load.queued ? load.window - load.queued : 0;
+}
+
 size_t stream_room(const struct stream *stream)
 {
-    size_t queued = stream->queued;
-    size_t window = stream->window;
-    return window > queued ? window - queued : 0;
+    return room_of(stream_load(stream));
 }
 
 /* The owner and the core both call this after their change, so at least one sees both. */
-static void report_room(struct stream *stream)
+void stream_report_room(struct stream *stream)
 {
     size_t wanted = stream->room_wanted;
+    if (wanted == 0)
+        return;
+    struct stream_load load = stream_load(stream);
     size_t enough = wanted;
-    if (stream->is_limited)
-        enough = MIN(wanted, MAX(stream->window / 4, (size_t)CHUNK_CAPACITY));
-    if (wanted == 0 || (stream_room(stream) < enough && stream->queued > 0))
+    if (load.is_limited)
+        enough = MIN(wanted, MAX(load.window / 4, (size_t)CHUNK_CAPACITY));
+    if (room_of(load) < enough && load.queued > 0)
         return;
     if (atomic_compare_exchange_strong(&stream->room_wanted, &wanted, 0))
         outlet_room(&stream->outlet);
@@ -178,13 +214,17 @@ void stream_want_room(struct stream *stream, size_t cost)
     if (cost == 0)
         outlet_room(&stream->outlet);
     else
-        report_room(stream);
+        stream_report_room(stream);
 }
 
 void stream_consumed(struct stream *stream, size_t cost)
 {
     if (cost == 0)
         return;
+    if (stream->braid != NULL) {
+        braid_consumed(stream->braid, cost);
+        return;
+    }
     pthread_mutex_lock(&stream->requests.lock);
     stream->requests.consumed += cost;
     submit_and_unlock(stream, stream->requests.consumed >= URGENT_CREDIT);
@@ -193,6 +233,10 @@ void stream_consumed(struct stream *stream, size_t cost)
 void stream_close(struct stream *stream, const char *reason)
 {
     outlet_shut(&stream->outlet);
+    if (stream->braid != NULL) {
+        braid_close(stream->braid, reason);
+        return;
+    }
     char *copy = memory_checked(strndup(reason == NULL ? "" : reason, STREAM_REASON_MAX - 1));
     pthread_mutex_lock(&stream->requests.lock);
     stream->requests.close_reason = copy;
@@ -209,7 +253,12 @@ void stream_release(struct stream *stream, size_t cost, size_t window)
 {
     stream->window = window;
     stream->queued -= cost;
-    report_room(stream);
+    if (cost > 0)
+        stream->core->last_traffic = stream->core->now;
+    if (stream->is_strand)
+        outlet_room(&stream->outlet);
+    else
+        stream_report_room(stream);
 }
 
 void stream_end(struct stream *stream, enum stream_event_kind kind, const char *reason)

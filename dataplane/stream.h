@@ -70,6 +70,11 @@ void stream_join_task(struct stream *stream, uint64_t task);
 
 /* Of a stream that has joined a task: what held it back for most of the last second or so. */
 enum hindrance stream_hindrance(const struct stream *stream);
+/* The same at the latest look, some 50 ms ago at most. It is quick, and it flickers. */
+enum hindrance stream_hindrance_now(const struct stream *stream);
+
+/* What is queued or unacknowledged, in chunk_cost() units. */
+size_t stream_backlog(const struct stream *stream);
 
 /* Takes an incoming stream. Its events, a last one included, are held until this call. */
 void stream_accept(struct stream *stream, struct stream_listener listener);

@@ -1,4 +1,4 @@
-/* A stream as its core sees it. Only that core makes these calls, but for stream_start(). */
+/* A stream as its core sees it. Only that core makes these calls, unless they say otherwise. */
 #pragma once
 
 #include "dataplane/inbox.h"
@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+struct braid;
 struct core;
 
 /* What takes a stream's messages to the other end: a link, or the same site. */
@@ -17,7 +18,9 @@ struct carrier {
 };
 
 struct stream_opening {
-    char *peer; /* NULL for this site */
+    const char *peer; /* NULL for this site */
+    uint32_t link_id; /* it is lost if that link has been replaced meanwhile */
+    bool is_strand;
     enum stream_priority priority;
     size_t greeting_length;
     uint8_t greeting[STREAM_GREETING_MAX];
@@ -33,9 +36,19 @@ struct stream_requests {
     char *close_reason; /* not NULL once closed */
 };
 
+/* An incoming strand on the way to its braid. Under its bond's lock. */
+struct loose_strand {
+    LIST_ENTRY(stream) in_bond;
+    uint64_t id;
+    bool has_id;
+    bool is_listed;
+};
+
 /* The core frees it, once the owner has closed it. */
 struct stream {
     struct command attend;
+    struct braid
+        *braid; /* if not NULL, it has no core, and only `outlet` and `room_wanted` count */
     struct core *core;
     struct stream_requests requests;
     struct outlet outlet;
@@ -43,7 +56,10 @@ struct stream {
     atomic_size_t window;
     atomic_size_t room_wanted; /* 0 for none */
     atomic_bool is_limited;
+    bool is_strand; /* of a braid, which hears of every change in its room */
     _Atomic enum hindrance hindrance;
+    _Atomic enum hindrance hindrance_now;
+    struct loose_strand loose;
 
     /* The rest is the core's alone. */
     struct stream_opening *opening; /* until the core has opened it */
@@ -54,6 +70,7 @@ struct stream {
     double hindrance_shares[HINDRANCES]; /* of the recent time */
     struct link *link;                   /* if a link carries it */
     struct channel *channel;
+    bool awaits_head;         /* an incoming strand's first message */
     struct stream *other_end; /* if it stays on this site */
     size_t held;              /* by the other end, and not yet consumed */
     size_t credit;            /* the most that it may hold; from the receive budget */
@@ -62,10 +79,23 @@ struct stream {
 
 LIST_HEAD(stream_list, stream);
 
-/* stream_open(), once a core is chosen. Any thread. */
-struct stream *stream_start(struct core *core, const char *peer, enum stream_priority priority,
-                            const void *greeting, size_t greeting_length,
+struct stream_load {
+    size_t queued;
+    size_t window;
+    enum hindrance hindrance;
+    enum hindrance hindrance_now;
+    bool is_limited;
+};
+
+/* stream_open(), once a core is chosen. Keeps no pointer into `opening`. Any thread. */
+struct stream *stream_start(struct core *core, const struct stream_opening *opening,
                             struct stream_listener listener);
+
+/* Any thread. */
+struct stream_load stream_load(const struct stream *stream);
+
+/* Gives STREAM_ROOM if it is wanted and due. Any thread. */
+void stream_report_room(struct stream *stream);
 
 /* The far end of a stream that was opened elsewhere. Attach it, and then announce it. */
 struct stream *stream_new(struct core *core);

@@ -23,6 +23,8 @@ const char daemon_help[] =
     "  --site NAME         This site's name, which is remembered. Default: the host name\n"
     "  --listen HOST:PORT  TCP for handshakes and UDP for data. Default: all addresses, 7440\n"
     "  --nic SPEC          udp, xdp:IFACE or memif:PATH. Default: udp\n"
+    "  --cores LIST        CPUs to dedicate to the network, such as 2,3 or 2-5. Each takes a\n"
+    "                      UDP port, from that of --listen up. Default: one unpinned thread\n"
     "  --memory SIZE       Buffers and caches in all, at least 32M. Default: 256M\n"
     "  --version           Print the version\n"
     "  --help              Print this help\n";
@@ -40,16 +42,58 @@ static bool parse_memory(const char *text, size_t *memory, GError **error)
     return true;
 }
 
+static bool parse_cpu(const char *text, guint64 least, guint64 *cpu)
+{
+    return g_ascii_string_to_unsigned(text, 10, least, INT_MAX, cpu, NULL);
+}
+
+static bool add_cpu(struct daemon_options *options, unsigned cpu, GError **error)
+{
+    for (unsigned i = 0; i < options->cpu_count; i++)
+        if (options->cpus[i] == cpu)
+            return error_set(error, "--cores names CPU %u twice", cpu);
+    if (options->cpu_count == DATAPLANE_CORES_MAX)
+        return error_set(error, "--cores names more than %d CPUs", DATAPLANE_CORES_MAX);
+    options->cpus[options->cpu_count++] = cpu;
+    return true;
+}
+
+static bool refuse_cores(const char *text, GError **error)
+{
+    return error_set(error, "--cores takes CPU numbers, such as 2,3 or 2-5, not \"%s\"", text);
+}
+
+static bool parse_cores(const char *text, struct daemon_options *options, GError **error)
+{
+    g_auto(GStrv) ranges = g_strsplit(text, ",", -1);
+
+    for (char **range = ranges; *range; range++) {
+        char *dash = strchr(*range, '-');
+        guint64 first, last;
+
+        if (dash)
+            *dash = '\0';
+        if (!parse_cpu(*range, 0, &first) || !parse_cpu(dash ? dash + 1 : *range, first, &last))
+            return refuse_cores(text, error);
+        for (guint64 cpu = first; cpu <= last; cpu++)
+            if (!add_cpu(options, (unsigned)cpu, error))
+                return false;
+    }
+    return options->cpu_count > 0 || refuse_cores(text, error);
+}
+
 bool daemon_options_parse(struct daemon_options *options, int argc, char **argv, GError **error)
 {
     g_autofree char *listen = NULL;
     g_autofree char *memory = NULL;
+    g_autofree char *cores = NULL;
     /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
     const GOptionEntry entries[] = {
         {.long_name = "home", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->home},
         {.long_name = "site", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->site},
         {.long_name = "listen", .arg = G_OPTION_ARG_FILENAME, .arg_data = &listen},
         {.long_name = "nic", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->nic},
+        {.long_name = "cores", .arg = G_OPTION_ARG_FILENAME, .arg_data = &cores},
         {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
         {.long_name = "version", .arg_data = &options->version},
         {.long_name = "help", .short_name = 'h', .arg_data = &options->help},
@@ -75,6 +119,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
     options->nic = options->nic ? options->nic : g_strdup("udp");
     return (!options->site || config_check_name("site", options->site, error)) &&
            parse_memory(memory ? memory : "256M", &options->memory, error) &&
+           (!cores || parse_cores(cores, options, error)) &&
            config_listen_address(listen, &options->listen, error);
 }
 

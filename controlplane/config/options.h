@@ -1,6 +1,8 @@
 /* spated's command line. */
 #pragma once
 
+#include "dataplane/dataplane.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <sys/socket.h>
@@ -11,6 +13,8 @@ struct daemon_options {
     char *nic;
     struct sockaddr_storage listen;
     size_t memory;
+    unsigned cpus[DATAPLANE_CORES_MAX]; /* of --cores */
+    unsigned cpu_count;
     gboolean help;
     gboolean version;
 };

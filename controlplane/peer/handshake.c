@@ -1,6 +1,7 @@
 #include "controlplane/peer/handshake.h"
 
 #include "controlplane/peer/endpoint.h"
+#include "nic/address.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
@@ -309,28 +310,43 @@ const struct handshake_facts *handshake_facts(const struct handshake *handshake)
 struct sockaddr_storage handshake_data_address(const struct handshake *handshake)
 {
     const struct handshake_facts *facts = &handshake->facts;
+    const struct link_offer *offer = &facts->theirs.offer;
     struct sockaddr_storage address = facts->address;
 
+    if (!IN6_IS_ADDR_UNSPECIFIED(&offer->host))
+        address_make(&address, &offer->host, htons(offer->udp_port),
+                     address_scope(&facts->address));
     /* A router that forwards another port to the peer's does so for TCP and UDP alike. */
-    if (!facts->dialled || facts->theirs.offer.udp_port != facts->theirs.tcp_port)
-        endpoint_set_port(&address, facts->theirs.offer.udp_port);
+    else if (!facts->dialled || offer->udp_port != facts->theirs.tcp_port)
+        endpoint_set_port(&address, offer->udp_port);
     return address;
 }
 
-static bool connect_dataplane(struct handshake *handshake, const char *peer)
+static int set_up_connection(const struct handshake *handshake, unsigned index,
+                             struct link_setup *setup)
 {
-    struct link_setup setup = {
+    *setup = (struct link_setup){
         .ours = handshake->facts.ours.offer,
         .theirs = handshake->facts.theirs.offer,
         .address = handshake_data_address(handshake),
     };
-    int result = tls_export_secrets(bufferevent_openssl_get_ssl(handshake->tls), 0,
-                                    &setup.send_secret, &setup.receive_secret);
+    setup->theirs.udp_port = endpoint_port(&setup->address) + index;
+    return tls_export_secrets(bufferevent_openssl_get_ssl(handshake->tls), index,
+                              &setup->send_secret, &setup->receive_secret);
+}
 
-    setup.theirs.udp_port = endpoint_port(&setup.address);
+static bool connect_dataplane(struct handshake *handshake, const char *peer)
+{
+    const struct handshake_facts *facts = &handshake->facts;
+    unsigned count = link_connections(&facts->ours.offer, &facts->theirs.offer);
+    struct link_setup setups[DATAPLANE_CORES_MAX];
+    int result = 0;
+
+    for (unsigned i = 0; i < count && result == 0; i++)
+        result = set_up_connection(handshake, i, &setups[i]);
     if (result == 0)
-        dataplane_connect(handshake->site->options.dataplane, peer, &setup);
-    OPENSSL_cleanse(&setup, sizeof(setup));
+        dataplane_connect(handshake->site->options.dataplane, peer, setups);
+    OPENSSL_cleanse(setups, sizeof(setups));
     return result == 0;
 }
 

@@ -67,5 +67,5 @@ bool handshake_start_link(struct handshake *handshake, const char *peer,
  */
 void handshake_linger(struct handshake *handshake);
 
-/* Where the other end takes datagrams, once it has greeted. */
+/* Where the other end's first core takes datagrams, once it has greeted. */
 struct sockaddr_storage handshake_data_address(const struct handshake *handshake);

@@ -23,6 +23,8 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_SIZE_MAX])
     encode_number(&out, hello->offer.udp_port);
     encode_number(&out, hello->offer.largest_datagram);
     encode_number(&out, hello->offer.receive_buffer);
+    encode_number(&out, hello->offer.cores);
+    encode_raw(&out, &hello->offer.host, sizeof(hello->offer.host));
     bytes[BODY_SIZE_AT] = (uint8_t)(encoded_length(&out) - HELLO_HEAD_SIZE);
     return encoded_length(&out);
 }
@@ -36,7 +38,10 @@ static bool decode_body(struct decoder in, struct hello *hello)
     hello->offer.udp_port = decode_at_most(&in, UINT16_MAX);
     hello->offer.largest_datagram = decode_at_most(&in, UINT32_MAX);
     hello->offer.receive_buffer = decode_at_most(&in, UINT32_MAX);
-    return !in.failed && hello->offer.connection_id != 0 && hello->offer.udp_port != 0;
+    hello->offer.cores = decode_at_most(&in, UINT16_MAX + 1 - hello->offer.udp_port);
+    decode_raw(&in, &hello->offer.host, sizeof(hello->offer.host));
+    return !in.failed && hello->offer.connection_id != 0 && hello->offer.udp_port != 0 &&
+           hello->offer.cores != 0;
 }
 
 int hello_decode(const uint8_t *bytes, size_t size, struct hello *hello)

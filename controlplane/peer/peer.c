@@ -76,8 +76,9 @@ static void lose_link(struct peer *peer, const char *reason)
 static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
 {
     struct peer *peer = argument;
-    struct sockaddr_storage theirs = handshake_data_address(peer->link);
-    g_autofree char *reason = reason_for_no_udp(handshake_facts(peer->link), &theirs);
+    struct link_statistics link =
+        dataplane_link_statistics(peer->site->options.dataplane, peer->name);
+    g_autofree char *reason = reason_for_no_udp(peer->link, &link);
 
     (void)unused, (void)what;
     report(peer, reason);
@@ -242,19 +243,39 @@ bool peer_matches(const struct peer *peer, const struct peer_config *config)
     return strcmp(peer->name, config->name) == 0 && strcmp(peer->word, config->key) == 0;
 }
 
+static json_t *connections_status(const struct link_statistics *link)
+{
+    json_t *list = json_array();
+
+    for (unsigned i = 0; i < link->connection_count; i++) {
+        const struct link_connection *connection = &link->connections[i];
+        g_autofree char *address = endpoint_text(&connection->address);
+
+        json_array_append_new(list, json_pack("{ss sI sI}", "udp_address", address, "sent_bytes",
+                                              (json_int_t)connection->sent_bytes, "received_bytes",
+                                              (json_int_t)connection->received_bytes));
+    }
+    return list;
+}
+
 json_t *peer_status(const struct peer *peer)
 {
     struct link_statistics link =
         dataplane_link_statistics(peer->site->options.dataplane, peer->name);
-    g_autofree char *udp_address = peer->confirmed && link.address.ss_family != AF_UNSPEC
-                                       ? endpoint_text(&link.address)
-                                       : NULL;
 
-    return json_pack("{ss ss ss? ss? ss ss? sI sf sf sI sI sI}", "name", peer->name, "state",
+    /* Some cores may have let go of a link that has just ended. */
+    for (unsigned i = 0; i < link.connection_count; i++)
+        if (!peer->confirmed || !link.connections[i].is_confirmed)
+            link.connection_count = 0;
+
+    g_autofree char *udp_address =
+        link.connection_count > 0 ? endpoint_text(&link.connections[0].address) : NULL;
+
+    return json_pack("{ss ss ss? ss? ss ss? sI sf sf sI sI sI so}", "name", peer->name, "state",
                      peer->reason ? "down" : "up", "reason", peer->reason, "address", peer->address,
                      "key", peer->word, "udp_address", udp_address, "moves", (json_int_t)link.moves,
                      "rtt_ms", (double)link.rtt_microseconds / 1000, "loss", link.loss,
                      "packet_size", (json_int_t)link.packet_size, "sent_bytes",
-                     (json_int_t)link.sent_bytes, "received_bytes",
-                     (json_int_t)link.received_bytes);
+                     (json_int_t)link.sent_bytes, "received_bytes", (json_int_t)link.received_bytes,
+                     "connections", connections_status(&link));
 }

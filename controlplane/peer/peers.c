@@ -72,7 +72,7 @@ static void on_stranger_refused(void *context, const char *reason)
         peer_stranger_refused(peers->all->pdata[i], reason);
 }
 
-/* Runs on the core. */
+/* Runs on a core. */
 static void queue_link_event(void *context, const char *peer, uint64_t connection_id,
                              const char *reason)
 {

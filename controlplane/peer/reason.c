@@ -6,6 +6,7 @@
 #include <netdb.h>
 
 #define NO_UDP "TCP connects but UDP does not; let UDP "
+#define AND_BACK ", and its replies, through every firewall"
 #define COMPARE_KEYS "compare `spate id` there with `spate peer list` here"
 #define GIVE_OUR_KEY \
     "give it what `spate id` prints here, with `spate peer add` or `peer set --key`"
@@ -93,15 +94,33 @@ char *reason_for_lookup(const char *address, int error)
                            address, gai_strerror(error));
 }
 
-char *reason_for_no_udp(const struct handshake_facts *facts, const struct sockaddr_storage *theirs)
+/* Such as "7440,7442". If the last was confirmed just now, they are all named. */
+static char *silent_ports(const struct link_statistics *link, unsigned count, unsigned first_port)
 {
-    /* A caller may be behind NAT, so nothing is known of its port. */
-    g_autofree char *place = facts->dialled ? endpoint_text(theirs) : endpoint_host(theirs);
+    GString *ports = g_string_new(NULL);
+    bool any_is_silent = false;
+
+    for (unsigned i = 0; i < count; i++)
+        any_is_silent |= !link->connections[i].is_confirmed;
+    for (unsigned i = 0; i < count; i++)
+        if (!link->connections[i].is_confirmed || !any_is_silent)
+            g_string_append_printf(ports, "%s%u", ports->len > 0 ? "," : "", first_port + i);
+    return g_string_free(ports, FALSE);
+}
+
+char *reason_for_no_udp(const struct handshake *handshake, const struct link_statistics *link)
+{
+    const struct handshake_facts *facts = handshake_facts(handshake);
+    struct sockaddr_storage theirs = handshake_data_address(handshake);
+    g_autofree char *host = endpoint_host(&theirs);
+    bool is_ipv6 = theirs.ss_family == AF_INET6;
+    /* A caller may be behind NAT, so nothing is known of its ports. */
+    g_autofree char *ports =
+        silent_ports(link, link_connections(&facts->ours.offer, &facts->theirs.offer),
+                     facts->dialled ? endpoint_port(&theirs) : facts->ours.offer.udp_port);
 
     if (facts->dialled)
-        return g_strdup_printf(NO_UDP "from here to %s, and its replies, through every firewall",
-                               place);
-    return g_strdup_printf(NO_UDP
-                           "from %s to port %u here, and its replies, through every firewall",
-                           place, facts->ours.offer.udp_port);
+        return g_strdup_printf(NO_UDP "from here to %s%s%s:%s" AND_BACK, is_ipv6 ? "[" : "", host,
+                               is_ipv6 ? "]" : "", ports);
+    return g_strdup_printf(NO_UDP "from %s to port %s here" AND_BACK, host, ports);
 }

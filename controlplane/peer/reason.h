@@ -12,4 +12,5 @@ char *reason_for_stranger(const struct handshake_facts *facts, enum handshake_en
 /* `error` is of getaddrinfo(). */
 char *reason_for_lookup(const char *address, int error);
 
-char *reason_for_no_udp(const struct handshake_facts *facts, const struct sockaddr_storage *theirs);
+/* Names the ports of the link's connections that are not confirmed. */
+char *reason_for_no_udp(const struct handshake *handshake, const struct link_statistics *link);

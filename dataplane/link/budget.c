@@ -29,6 +29,14 @@ size_t budget_allows(const struct budget *budget, size_t held, size_t floor)
 
 void budget_hold(struct budget *budget, size_t *held, size_t new_held)
 {
-    budget->reserved = budget->reserved - charge_for(*held) + charge_for(new_held);
-    *held = new_held;
+    size_t old_charge = charge_for(*held);
+    size_t reserved = budget->reserved;
+    size_t others;
+    do {
+        others = reserved - old_charge;
+        *held = lesser(new_held,
+                       WIRE_INITIAL_CREDIT + greater(old_charge, excess(budget->limit, others)));
+    } while (
+        charge_for(*held) != old_charge &&
+        !atomic_compare_exchange_weak(&budget->reserved, &reserved, others + charge_for(*held)));
 }

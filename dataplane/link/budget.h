@@ -10,5 +10,5 @@ size_t budget_share(const struct budget *budget, size_t held, size_t floor, size
 /* The same for one that has no path, and cannot give back. Never less than `held`. */
 size_t budget_allows(const struct budget *budget, size_t held, size_t floor);
 
-/* Changes a channel's holding. */
+/* Changes a channel's holding; to less than asked if another thread has just taken the rest. */
 void budget_hold(struct budget *budget, size_t *held, size_t new_held);

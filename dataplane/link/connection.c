@@ -34,6 +34,8 @@ struct connection *connection_new(const struct connection_settings *settings, ui
     connection->sweep_at = NEVER;
     connection->roaming.address = settings->address;
     connection->roaming.move_at = NEVER;
+    if (settings->address_is_claimed)
+        roaming_doubt(&connection->roaming);
     congestion_init(&connection->congestion, settings->peer_receive_capacity);
     recovery_init(&connection->recovery, &connection->congestion, settle, connection);
     connection->recovery.acknowledged_at = now;

@@ -1,7 +1,7 @@
 /*
  * The transport, as a state machine: given datagrams and the time, it returns datagrams, events and
  * a deadline. It has no socket, thread or clock, calls nobody back and never blocks. One thread
- * makes all calls on a connection, its channels and its budget. Times are nanoseconds on any clock
+ * makes all calls on a connection and its channels. Times are nanoseconds on any clock
  * that never steps back.
  *
  * One turn of a loop is:
@@ -29,11 +29,11 @@ struct channel;
 /* In chunk_cost() units. Set `limit` and zero the rest; `reserved` is for reading. */
 struct budget {
     size_t limit;
-    size_t reserved;
+    atomic_size_t reserved;
 };
 
 /*
- * Shared by all connections of a loop, which it outlives. Each channel can always hold one full
+ * Shared by connections on any threads, which it outlives. Each channel can always hold one full
  * chunk each way, so that none can starve another; the budgets bound all that is held beyond that.
  */
 struct link_budgets {
@@ -45,6 +45,7 @@ struct connection_settings {
     uint32_t local_id;  /* what the peer writes in its packets; unique among the loop's */
     uint32_t remote_id; /* the peer's local_id */
     struct sockaddr_storage address; /* where the peer is thought to be; plain (nic/address.h) */
+    bool address_is_claimed;         /* by the peer alone: it must answer a challenge first */
     struct seal_secret send_secret;
     struct seal_secret receive_secret;
     struct seal_limits seal_limits; /* zero but in tests */

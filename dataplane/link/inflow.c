@@ -215,7 +215,8 @@ bool inflow_grant(struct inflow *inflow)
     bool sender_waits = inflow->wanted > inflow->limit;
     if (increase == 0 || (!sender_waits && increase < step))
         return false;
-    inflow->limit += increase;
+    size_t before = inflow->held;
     budget_hold(inflow->budget, &inflow->held, target);
+    inflow->limit += inflow->held - before;
     return true;
 }

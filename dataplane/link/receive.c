@@ -94,6 +94,8 @@ static int store_fragment(struct connection *connection, struct channel *channel
 
 static int hear_ack(struct connection *connection, const struct ack *ack)
 {
+    if (connection->roaming.is_claimed)
+        return 0;
     int result = recovery_acknowledge(&connection->recovery, connection->now, ack);
     if (result < 0)
         return result;

@@ -13,6 +13,18 @@ static const uint64_t PATIENCE_MAX = 2 * SECOND;
 /* Some peers always send from another address than the one at which they are reached. */
 static const uint64_t CHECK_PAUSE = 500 * MILLISECOND;
 
+void roaming_doubt(struct roaming *roaming)
+{
+    roaming->is_claimed = true;
+    arc4random_buf(&roaming->claim_token, sizeof(roaming->claim_token));
+}
+
+void roaming_write_doubt(const struct roaming *roaming, struct cursor *cursor)
+{
+    if (roaming->is_claimed)
+        frames_write(cursor, &(struct frame){WIRE_CHALLENGE, .token = {roaming->claim_token}});
+}
+
 /* Copies from ever new addresses must not crowd out the one that most packets come from. */
 static struct candidate *place_for_candidate(struct roaming *roaming)
 {
@@ -65,6 +77,10 @@ void roaming_hear_challenge(struct roaming *roaming, uint64_t token)
 void roaming_hear_answer(struct connection *connection, uint64_t token)
 {
     struct roaming *roaming = &connection->roaming;
+    if (roaming->is_claimed && token == roaming->claim_token) {
+        roaming->is_claimed = false;
+        connection->ping_due = true;
+    }
     for (unsigned i = 0; i < roaming->candidate_count && roaming->proven == NULL; i++) {
         const struct candidate *candidate = &roaming->candidates[i];
         if (candidate->token != token)
@@ -90,6 +106,7 @@ static void move(struct connection *connection)
     struct roaming *roaming = &connection->roaming;
     roaming->address = roaming->proven->address;
     roaming->moves++;
+    roaming->is_claimed = false;
     end_check(roaming);
     /* Its acknowledgement shows what was lost on the way to the old address. */
     connection->ping_due = true;

@@ -29,6 +29,9 @@ struct candidate {
 struct roaming {
     struct sockaddr_storage address;
     uint64_t moves;
+    /* Until the address answers this token, acknowledgements prove nothing: they can be guessed. */
+    bool is_claimed;
+    uint64_t claim_token;
 
     unsigned candidate_count; /* 0 outside a check */
     uint64_t first_number;    /* of the packets that were sent since the check began */
@@ -43,6 +46,10 @@ struct roaming {
 };
 
 struct connection;
+
+/* For a first address that only the peer's word stands for. Pings then carry a challenge. */
+void roaming_doubt(struct roaming *roaming);
+void roaming_write_doubt(const struct roaming *roaming, struct cursor *cursor);
 
 /* `bytes` of authentic, fresh packets came from `source`, which is not the present address. */
 void roaming_hear_from(struct connection *connection, const struct sockaddr_storage *source,

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,12 +14,25 @@ enum {
     THROTTLE_BURST_MIN = 1500
 };
 
+/*
+ * Lets throttles on several threads keep to one rate together. Each books its next burst here when
+ * it has used up the last, so they are served in turn, and one alone gets the whole rate.
+ */
+struct throttle_clock {
+    _Atomic uint64_t booked_until;
+    _Atomic uint64_t rate;
+    unsigned sharers;
+};
+
 /* Zeroed, it limits nothing. */
 struct throttle {
     uint64_t rate; /* in bytes a second; 0 for none */
     double tokens; /* bytes that may go at `tokens_at`; negative for a debt */
     uint64_t tokens_at;
     bool is_shut; /* from when the tokens run out until there is a burst's worth again */
+    struct throttle_clock *clock; /* NULL if the rate is its own; set before the rate */
+    double booked;                /* while it is shut: the tokens that it gets at `booked_for` */
+    uint64_t booked_for;
 };
 
 void throttle_set_rate(struct throttle *throttle, uint64_t now, uint64_t rate);

@@ -162,6 +162,8 @@ static void write_frames(struct burst_writer *writer)
         frames_write(&cursor, &frame);
     }
     roaming_write_answers(&connection->roaming, &cursor);
+    if (connection->ping_due)
+        roaming_write_doubt(&connection->roaming, &cursor);
     bool news = has_news(connection) && channels_write_news(&connection->channels, &cursor,
                                                             connection->recovery.next_number);
     size_t length = cursor.next - frames_start(writer);

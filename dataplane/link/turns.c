@@ -198,7 +198,19 @@ void connection_set_limit(struct connection *connection, uint64_t now, uint64_t 
     connection->now = greater(connection->now, now);
     turns->header_size = header_size;
     throttle_set_rate(&turns->link, now, rate);
-    throttle_set_rate(&turns->frames, now, rate / 2);
+    unsigned sharers = turns->link.clock != NULL ? turns->link.clock->sharers : 1;
+    throttle_set_rate(&turns->frames, now, rate / 2 / sharers);
+}
+
+void connection_share_limit(struct connection *connection, struct throttle_clock *clock)
+{
+    connection->channels.turns->link.clock = clock;
+}
+
+void channel_share_task_limit(struct channel *channel, struct throttle_clock *clock)
+{
+    if (channel->turn.tenant != NULL)
+        channel->turn.tenant->throttle.clock = clock;
 }
 
 void turns_advance(struct connection *connection)

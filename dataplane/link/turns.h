@@ -16,6 +16,7 @@ struct channels;
 struct connection;
 struct flight;
 struct tenant;
+struct throttle_clock;
 struct turns;
 
 /* For the connection's owner, who plans again afterwards. */
@@ -29,6 +30,10 @@ void channel_join_task(struct channel *channel, uint64_t task);
 
 /* Limits the task that the channel has joined, for as long as any of its channels is open. */
 void channel_set_task_limit(struct channel *channel, uint64_t now, uint64_t rate);
+
+/* Before the limit is set: it then holds for all connections with this clock together. */
+void connection_share_limit(struct connection *connection, struct throttle_clock *clock);
+void channel_share_task_limit(struct channel *channel, struct throttle_clock *clock);
 
 /* The rest is for the transport. */
 

@@ -28,9 +28,9 @@ static int make_sites(void **state)
 {
     static const char *const names[TARGETS] = {"one", "two", "three"};
     struct sites *sites = memory_zeroed(sizeof(*sites));
-    sites->source = test_site_new("source");
+    sites->source = test_site_new("source", 1);
     for (int i = 0; i < TARGETS; i++)
-        sites->targets[i] = test_site_new(names[i]);
+        sites->targets[i] = test_site_new(names[i], 1);
 
     struct sockaddr_storage address = test_loopback(0);
     struct sockaddr_in bound = {0};

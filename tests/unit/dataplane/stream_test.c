@@ -1,4 +1,4 @@
-/* What stream.h promises. Each test runs over a link, and again on one site. */
+/* What stream.h promises. Each test runs over a link, over several cores, and on one site. */
 #include "dataplane/memory.h"
 #include "nic/runtime.h"
 #include "tests/unit/dataplane/test_site.h"
@@ -13,6 +13,7 @@ struct way {
     struct test_site *near;
     struct test_site *far;
     const char *peer;
+    unsigned strands; /* each of which may hold a chunk beyond the budget */
     struct test_end *opener;
     struct test_end *taker;
 };
@@ -23,11 +24,12 @@ static void open_pair(const struct way *way, struct test_end **opener, struct te
     *taker = test_accept(test_arrival(way->far));
 }
 
-static int make_way(void **state, bool linked)
+static int make_way(void **state, bool linked, unsigned cores)
 {
     struct way *way = memory_zeroed(sizeof(*way));
-    way->near = test_site_new("near");
-    way->far = linked ? test_site_new("far") : way->near;
+    way->near = test_site_new("near", cores);
+    way->strands = cores;
+    way->far = linked ? test_site_new("far", cores > 1 ? cores + 1 : 1) : way->near;
     if (linked) {
         way->peer = "far";
         test_link(way->near, way->far);
@@ -39,12 +41,17 @@ static int make_way(void **state, bool linked)
 
 static int over_a_link(void **state)
 {
-    return make_way(state, true);
+    return make_way(state, true, 1);
+}
+
+static int over_several_cores(void **state)
+{
+    return make_way(state, true, 3);
 }
 
 static int on_one_site(void **state)
 {
-    return make_way(state, false);
+    return make_way(state, false, 1);
 }
 
 static int free_way(void **state)
@@ -86,7 +93,7 @@ static void a_stalled_stream_is_bounded_and_holds_up_no_other(void **state)
     stream_want_room(sender->stream, CHUNK_CAPACITY);
 
     test_transfer(way->near, way->opener, way->taker, 600);
-    assert_in_range(stalled->heard, 1, 1 + TEST_BUDGET / CHUNK_CAPACITY);
+    assert_in_range(stalled->heard, 1, way->strands + TEST_BUDGET / CHUNK_CAPACITY);
     assert_int_equal(stream_room(sender->stream), 0);
     assert_int_equal(sender->rooms, 0);
 
@@ -123,7 +130,7 @@ static void streams_move_when_stalled_ones_hold_the_budget(void **state)
         test_close(senders[i], "");
         test_close(stalled[i], "");
     }
-    assert_in_range(held, STALLED, STALLED + TEST_BUDGET / CHUNK_CAPACITY);
+    assert_in_range(held, STALLED, STALLED * way->strands + TEST_BUDGET / CHUNK_CAPACITY);
 }
 
 static void short_messages_do_not_keep_full_buffers(void **state)
@@ -229,11 +236,12 @@ static void stopping_loses_streams_which_still_take_calls(void **state)
     test_close(late, "");
 }
 
-#define BOTH_WAYS(test)                                         \
-    {#test " over a link", test, over_a_link, free_way, NULL},  \
-    {                                                           \
-#test " on one site", test, on_one_site, free_way, NULL \
+#define ONE_WAY(test, way)                        \
+    {                                             \
+#test " " #way, test, way, free_way, NULL \
     }
+#define ALL_WAYS(test) \
+    ONE_WAY(test, over_a_link), ONE_WAY(test, over_several_cores), ONE_WAY(test, on_one_site)
 
 static void a_message_to_this_site_is_not_copied(void **state)
 {
@@ -247,16 +255,16 @@ static void a_message_to_this_site_is_not_copied(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        BOTH_WAYS(messages_arrive_whole_and_in_order_both_ways),
-        BOTH_WAYS(a_stalled_stream_is_bounded_and_holds_up_no_other),
-        BOTH_WAYS(streams_move_when_stalled_ones_hold_the_budget),
-        BOTH_WAYS(short_messages_do_not_keep_full_buffers),
-        BOTH_WAYS(room_comes_when_all_is_sent_however_much_was_wanted),
-        BOTH_WAYS(events_wait_for_the_accept),
-        BOTH_WAYS(a_stream_can_be_refused_as_it_is_announced),
-        BOTH_WAYS(the_longest_greeting_passes_and_a_long_reason_is_cut),
-        BOTH_WAYS(closing_races_with_delivery),
-        BOTH_WAYS(stopping_loses_streams_which_still_take_calls),
+        ALL_WAYS(messages_arrive_whole_and_in_order_both_ways),
+        ALL_WAYS(a_stalled_stream_is_bounded_and_holds_up_no_other),
+        ALL_WAYS(streams_move_when_stalled_ones_hold_the_budget),
+        ALL_WAYS(short_messages_do_not_keep_full_buffers),
+        ALL_WAYS(room_comes_when_all_is_sent_however_much_was_wanted),
+        ALL_WAYS(events_wait_for_the_accept),
+        ALL_WAYS(a_stream_can_be_refused_as_it_is_announced),
+        ALL_WAYS(the_longest_greeting_passes_and_a_long_reason_is_cut),
+        ALL_WAYS(closing_races_with_delivery),
+        ALL_WAYS(stopping_loses_streams_which_still_take_calls),
         cmocka_unit_test_setup_teardown(a_message_to_this_site_is_not_copied, on_one_site,
                                         free_way),
     };

@@ -100,7 +100,7 @@ struct sockaddr_storage test_loopback(uint16_t port)
     return address;
 }
 
-struct test_site *test_site_new(const char *name)
+struct test_site *test_site_new(const char *name, unsigned cores)
 {
     struct test_site *site = memory_zeroed(sizeof(*site));
     struct dataplane_options options = {
@@ -110,6 +110,7 @@ struct test_site *test_site_new(const char *name)
         .receive_budget = TEST_BUDGET,
         .on_stream = record_arrival,
         .context = site,
+        .cores = cores,
     };
     char error[256] = "";
     site->name = name;
@@ -142,12 +143,29 @@ void test_agree(struct test_site *one, struct test_site *other, struct link_setu
     }
 }
 
+unsigned test_agree_all(struct test_site *one, struct test_site *other,
+                        struct link_setup setups[2][DATAPLANE_CORES_MAX])
+{
+    struct link_setup first[2];
+    test_agree(one, other, first);
+    unsigned count = link_connections(&first->ours, &first->theirs);
+    for (unsigned i = 0; i < count; i++) {
+        for (int side = 0; side < 2; side++) {
+            setups[side][i] = first[side];
+            setups[side][i].theirs.udp_port += i;
+            *(uint8_t *)&setups[side][i].send_secret ^= i;
+            *(uint8_t *)&setups[side][i].receive_secret ^= i;
+        }
+    }
+    return count;
+}
+
 void test_link(struct test_site *one, struct test_site *other)
 {
-    struct link_setup setups[2];
-    test_agree(one, other, setups);
-    dataplane_connect(one->dataplane, other->name, &setups[0]);
-    dataplane_connect(other->dataplane, one->name, &setups[1]);
+    struct link_setup setups[2][DATAPLANE_CORES_MAX];
+    test_agree_all(one, other, setups);
+    dataplane_connect(one->dataplane, other->name, setups[0]);
+    dataplane_connect(other->dataplane, one->name, setups[1]);
 }
 
 struct test_end *test_open(struct test_site *site, const char *peer, const char *greeting)

@@ -36,13 +36,17 @@ struct test_site {
     char down_reason[STREAM_REASON_MAX];
 };
 
-struct test_site *test_site_new(const char *name);
+/* Its cores are plain threads, which do not spin. */
+struct test_site *test_site_new(const char *name, unsigned cores);
 /* Closes the streams that were never taken. */
 void test_site_free(struct test_site *site);
 
 struct sockaddr_storage test_loopback(uint16_t port);
-/* What a handshake between the two would agree on. */
+/* What a handshake between the two would agree on, for the first connection. */
 void test_agree(struct test_site *one, struct test_site *other, struct link_setup setups[2]);
+/* The same for all connections, of which it returns the number. */
+unsigned test_agree_all(struct test_site *one, struct test_site *other,
+                        struct link_setup setups[2][DATAPLANE_CORES_MAX]);
 /* Both connect, without waiting for confirmation. */
 void test_link(struct test_site *one, struct test_site *other);
 

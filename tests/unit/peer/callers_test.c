@@ -118,7 +118,7 @@ static SSL *call(const struct scene *scene)
 static size_t hello_of(const struct scene *scene, uint8_t version, uint64_t serial, uint8_t *bytes)
 {
     const struct hello hello = {
-        version, 1, serial, scene->tcp_port, {serial, scene->udp_port, 1400, 1 << 20}};
+        version, 1, serial, scene->tcp_port, {serial, scene->udp_port, 1400, 1 << 20, .cores = 1}};
 
     return hello_encode(&hello, bytes);
 }

@@ -4,12 +4,14 @@
 
 #include <errno.h>
 
-static const struct hello SAMPLE = {PROTOCOL_VERSION, 0x0102, 3, 7440, {0x0405, 7441, 127, 128}};
-static const uint8_t SAMPLE_BYTES[] = "spate\x01\x18"
+static const struct hello SAMPLE = {
+    PROTOCOL_VERSION, 0x0102, 3, 7440, {0x0405, 7441, 127, 128, 2, {.s6_addr = {0xfd, [15] = 7}}}};
+static const uint8_t SAMPLE_BYTES[] = "spate\x01\x29"
                                       "\x02\x01\0\0\0\0\0\0"
                                       "\x03\x90\x3a"
                                       "\x05\x04\0\0\0\0\0\0"
-                                      "\x91\x3a\x7f\x80\x01";
+                                      "\x91\x3a\x7f\x80\x01\x02"
+                                      "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x07";
 enum {
     SAMPLE_SIZE = sizeof(SAMPLE_BYTES) - 1
 };
@@ -52,11 +54,16 @@ static int decode_as(struct hello hello)
 static void refuses_what_it_cannot_use(void **state)
 {
     struct hello no_id = SAMPLE, no_port = SAMPLE, newer = SAMPLE;
+    struct hello no_cores = SAMPLE, ports_run_out = SAMPLE;
 
     (void)state;
     no_id.offer.connection_id = 0;
     no_port.offer.udp_port = 0;
     newer.version++;
+    no_cores.offer.cores = 0;
+    ports_run_out.offer.udp_port = UINT16_MAX;
+    assert_int_equal(decode_as(no_cores), -EBADMSG);
+    assert_int_equal(decode_as(ports_run_out), -EBADMSG);
     assert_int_equal(decode_as(no_id), -EBADMSG);
     assert_int_equal(decode_as(no_port), -EBADMSG);
     assert_int_equal(decode_as(newer), -EPROTONOSUPPORT);
