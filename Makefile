@@ -13,7 +13,7 @@ HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 endif
 
 CLI_PACKAGES := glib-2.0 jansson
-PACKAGES := $(CLI_PACKAGES) libdpdk libbpf libxdp liburing libisal openssl rocksdb \
+PACKAGES := $(CLI_PACKAGES) libdpdk libbpf libxdp liburing libisal libzstd openssl rocksdb \
 	libevent libevent_openssl libevent_pthreads
 
 # Libraries' headers are system headers: their warnings are not ours to mend.

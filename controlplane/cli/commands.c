@@ -92,6 +92,11 @@ static const struct command_option only = {
     .argument = {"history|live|all", "only", VALUE_CHOICE},
     .help = "Only what was there already, or only changes from now on",
 };
+static const struct command_option compress = {
+    .name = "compress",
+    .argument = {"auto|on|off", "compress", VALUE_CHOICE},
+    .help = "Compress what shrinks. Default: auto, while the link is the limit",
+};
 static const struct command_option deletes = {
     .name = "deletes",
     .argument = {NULL, "deletes", VALUE_CONSTANT},
@@ -323,7 +328,7 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
-        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit},
+        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit, &compress},
     },
     {
         .name = "task list",
@@ -338,7 +343,7 @@ const struct command commands[] = {
             "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&target, &prefix, &no_prefix, &include, &no_include, &exclude, &no_exclude,
-                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit},
+                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit, &compress},
     },
     {
         .name = "task remove",

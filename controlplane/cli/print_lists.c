@@ -111,6 +111,7 @@ void print_tasks(const json_t *tasks)
             table_note(table, "workers: %.0f", number_of(task, "workers"));
         note_choice(table, task, "limit", "");
         note_choice(table, task, "only", "all");
+        note_choice(table, task, "compress", "auto");
         if (flag_of(task, "deletes"))
             table_note(table, "deletes");
         if (flag_of(task, "paused"))

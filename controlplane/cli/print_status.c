@@ -152,6 +152,10 @@ static void add_task(struct table *table, const json_t *task)
                   *limited_by ? limited_by : "-");
         note_reason(table, target);
         note_limit(table, task);
+        if (number_of(target, "saved_bytes") > 0)
+            table_note(table, "%s; %s saved",
+                       flag_of(target, "compressing") ? "compressing" : "not compressing now",
+                       size_of(target, "saved_bytes").text);
         if (*text_of(target, "beyond"))
             table_note(table, "lagging beyond it: %s", text_of(target, "beyond"));
         note_holds(table, task, target);

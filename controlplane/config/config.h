@@ -33,6 +33,12 @@ enum task_scope {
     SCOPE_LIVE,
 };
 
+enum compress_choice {
+    COMPRESS_AUTO, /* while the link is the limit */
+    COMPRESS_ON,
+    COMPRESS_OFF,
+};
+
 struct peer_config {
     char *name;
     char *key;     /* as `spate id` prints it */
@@ -71,6 +77,7 @@ struct task_config {
     char *limit;      /* as a peer's */
     unsigned workers; /* 0: the default */
     enum task_scope only;
+    enum compress_choice compress;
     bool deletes;
     bool paused;
 };

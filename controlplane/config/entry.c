@@ -16,6 +16,7 @@ enum field_type {
     FIELD_ID,
     FIELD_FEED,
     FIELD_SCOPE,
+    FIELD_COMPRESS,
 };
 
 static const char *const type_descriptions[] = {
@@ -28,6 +29,7 @@ static const char *const type_descriptions[] = {
     [FIELD_SECONDS] = "a whole number, 0 or more",
     [FIELD_FEED] = "auto, fanotify, inotify or none",
     [FIELD_SCOPE] = "all, history or live",
+    [FIELD_COMPRESS] = "auto, on or off",
 };
 
 static const char *const feed_words[] = {
@@ -45,6 +47,14 @@ static const char *const scope_words[] = {
     NULL,
 };
 
+static const char *const compress_words[] = {
+    [COMPRESS_AUTO] = "auto",
+    [COMPRESS_ON] = "on",
+    [COMPRESS_OFF] = "off",
+    NULL,
+};
+
+G_STATIC_ASSERT(sizeof(enum compress_choice) == sizeof(unsigned));
 G_STATIC_ASSERT(sizeof(enum feed_choice) == sizeof(unsigned));
 G_STATIC_ASSERT(sizeof(enum task_scope) == sizeof(unsigned));
 
@@ -103,6 +113,7 @@ static const struct entry_field task_fields[] = {
     {"workers", offsetof(struct task_config, workers), FIELD_COUNT, EVERYWHERE, ENTRY_STORED},
     {"limit", offsetof(struct task_config, limit), FIELD_TEXT_OR_NULL, EVERYWHERE, NOWHERE},
     {"only", offsetof(struct task_config, only), FIELD_SCOPE, EVERYWHERE, NOWHERE},
+    {"compress", offsetof(struct task_config, compress), FIELD_COMPRESS, EVERYWHERE, NOWHERE},
     {"deletes", offsetof(struct task_config, deletes), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"paused", offsetof(struct task_config, paused), FIELD_FLAG, ENTRY_SHOWN | ENTRY_STORED,
      NOWHERE},
@@ -255,6 +266,8 @@ static json_t *field_to_json(enum field_type type, const void *member)
         return json_string(feed_words[*(const unsigned *)member]);
     case FIELD_SCOPE:
         return json_string(scope_words[*(const unsigned *)member]);
+    case FIELD_COMPRESS:
+        return json_string(compress_words[*(const unsigned *)member]);
     case FIELD_ID:
         return json_sprintf("%016" PRIx64, *(const uint64_t *)member);
     default:
@@ -332,6 +345,8 @@ static bool read_field(enum field_type type, const json_t *value, void *member)
         return read_word(value, feed_words, member);
     case FIELD_SCOPE:
         return read_word(value, scope_words, member);
+    case FIELD_COMPRESS:
+        return read_word(value, compress_words, member);
     case FIELD_ID:
         return json_string_length(value) == 16 &&
                g_ascii_string_to_unsigned(json_string_value(value), 16, 1, G_MAXUINT64, member,

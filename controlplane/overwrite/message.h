@@ -47,6 +47,7 @@ enum message_kind {
     MESSAGE_OFFERS = 2,
     MESSAGE_PIECE = 3,
     MESSAGE_SIDELINE = 4, /* on a stream of another purpose, which says what it holds */
+    MESSAGE_SLICE = 6,    /* a part of another message, compressed; see packed.h */
 };
 
 struct message {

@@ -229,5 +229,6 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     positions_load(steward->catalog, sender, slave->route, &slave->positions);
     g_queue_push_tail(&inflow->slaves, slave);
     exchange_init(&slave->exchange, steward, &handlers);
+    slave->exchange.unpacks = true;
     exchange_accept(&slave->exchange, stream);
 }

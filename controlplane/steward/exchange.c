@@ -1,6 +1,8 @@
 #include "controlplane/steward/exchange.h"
 
 #include "controlplane/base/text.h"
+#include "controlplane/overwrite/packed.h"
+#include "controlplane/steward/unpacker.h"
 
 /* Small enough that notes never cost a whole chunk of credit. */
 enum {
@@ -8,6 +10,8 @@ enum {
 };
 
 static const char NONSENSE[] = "a message was malformed or damaged";
+static const char BAD_PACKING[] =
+    "a compressed message was damaged, cut short, or larger than it said";
 
 struct delivery {
     struct errand errand;
@@ -59,9 +63,10 @@ void exchange_send(struct exchange *exchange, struct chunk *chunk)
 void exchange_consumed(struct exchange *exchange, struct chunk *chunk)
 {
     size_t cost = chunk_cost(chunk->length);
+    bool was_packed = exchange->unpacker && unpacker_consumed(exchange->unpacker, chunk);
 
     chunk_unref(chunk);
-    if (exchange->stream)
+    if (exchange->stream && !was_packed)
         stream_consumed(exchange->stream, cost);
 }
 
@@ -90,6 +95,37 @@ static bool receive(struct exchange *exchange, struct chunk *chunk)
     return sound;
 }
 
+static void receive_or_refuse(void *context, struct chunk *plain)
+{
+    struct exchange *exchange = context;
+    const char *refusal = plain ? NONSENSE : BAD_PACKING;
+
+    if (plain && receive(exchange, plain))
+        return;
+    exchange->steward->refused.message++;
+    exchange_close(exchange, refusal);
+    exchange->handlers->ended(exchange, true, refusal);
+}
+
+static void return_credit(void *exchange, size_t cost)
+{
+    stream_consumed(((struct exchange *)exchange)->stream, cost);
+}
+
+static void take_message(struct exchange *exchange, struct chunk *chunk)
+{
+    struct steward *steward = exchange->steward;
+
+    if (!exchange->unpacker && exchange->unpacks && packed_is_slice(chunk))
+        exchange->unpacker =
+            unpacker_new(steward->loop, dataplane_send_pool(steward->host.dataplane),
+                         (struct unpacker_owner){receive_or_refuse, return_credit, exchange});
+    if (exchange->unpacker)
+        unpacker_add(exchange->unpacker, chunk);
+    else
+        receive_or_refuse(exchange, chunk);
+}
+
 static void dispatch(struct exchange *exchange, const struct delivery *delivery)
 {
     if (delivery->kind == STREAM_ROOM) {
@@ -100,10 +136,8 @@ static void dispatch(struct exchange *exchange, const struct delivery *delivery)
         exchange_close(exchange, NULL);
         exchange->handlers->ended(exchange, delivery->kind == STREAM_REFUSED && has_reason,
                                   has_reason ? delivery->reason : "the store is closed for now");
-    } else if (!receive(exchange, delivery->message)) {
-        exchange->steward->refused.message++;
-        exchange_close(exchange, NONSENSE);
-        exchange->handlers->ended(exchange, true, NONSENSE);
+    } else {
+        take_message(exchange, delivery->message);
     }
 }
 
@@ -176,6 +210,7 @@ void exchange_close(struct exchange *exchange, const char *refusal)
 {
     if (!exchange->stream)
         return;
+    g_clear_pointer(&exchange->unpacker, unpacker_free);
     exchange_turn_away(g_steal_pointer(&exchange->stream), refusal);
     timer_stop(&exchange->flush);
     g_clear_pointer(&exchange->notes, g_byte_array_unref);

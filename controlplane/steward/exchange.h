@@ -19,8 +19,10 @@ struct exchange_handlers {
 struct exchange {
     struct steward *steward;
     const struct exchange_handlers *handlers;
-    struct stream *stream; /* NULL while closed */
-    uint64_t tag;          /* new with each stream */
+    struct stream *stream;     /* NULL while closed */
+    uint64_t tag;              /* new with each stream */
+    struct unpacker *unpacker; /* NULL until a slice has come */
+    bool unpacks;              /* its owner takes compressed messages, which reach it plain */
     GByteArray *notes;
     struct timer flush;
 };

@@ -72,6 +72,8 @@ json_t *status_of_idle_target(const char *name, const char *reason)
     field_text(status, "beyond", NULL);
     field_number(status, "offers", 0);
     field_number(status, "queries", 0);
+    json_object_set_new(status, "compressing", json_false());
+    field_number(status, "saved_bytes", 0);
     set_state(status, reason ? "blocked" : "syncing", reason);
     return status;
 }
@@ -163,6 +165,8 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
     field_number(status, "queries", target->queries);
     field_number(status, "done_keys", target->done_keys);
     field_number(status, "done_bytes", target->done_bytes);
+    json_object_set_new(status, "compressing", json_boolean(packer_is_saving(&target->packer)));
+    field_number(status, "saved_bytes", target->packer.saved_bytes);
     field_number(status, "parked", trouble_count(target));
     trouble_visit(target, LISTED_MAX, list_member, json_object_get(status, "parked_keys"));
     field_number(status, "superseded", target->superseded.count);

@@ -99,12 +99,20 @@ static uint64_t selection_of(const struct task_config *config)
                      config->exclude);
 }
 
+/* They wait for nothing, so more than there are processors would only take memory. */
+static unsigned packer_count(unsigned workers)
+{
+    return MIN(workers, g_get_num_processors());
+}
+
 static void task_free(void *data)
 {
     struct task *task = data;
 
-    for (size_t kind = 0; kind < LANES; kind++)
+    for (size_t kind = 0; kind < LANES; kind++) {
         workers_free(task->workers[kind]);
+        workers_free(task->packers[kind]);
+    }
     filter_free(task->filter);
     g_free(task->name);
     g_free(task);
@@ -131,8 +139,10 @@ static struct task *claim_task(struct outflow *outflow, const struct task_config
     task->only = config->only;
     task->deletes = config->deletes;
     task->paused = config->paused;
-    for (size_t kind = 0; kind < LANES; kind++)
+    for (size_t kind = 0; kind < LANES; kind++) {
         task->workers[kind] = workers_new(outflow->steward->loop, workers_default());
+        task->packers[kind] = workers_new(outflow->steward->loop, packer_count(workers_default()));
+    }
     return task;
 }
 
@@ -154,16 +164,22 @@ static void adjust_task(struct task *task, const GPtrArray *targets,
                         const struct task_config *wanted)
 {
     bool changed = wanted->workers != task->worker_count || wanted->paused != task->paused;
+    unsigned workers = wanted->workers > 0 ? wanted->workers : workers_default();
 
+    task->compress = wanted->compress;
     task->worker_count = wanted->workers;
     task->paused = wanted->paused;
-    for (size_t kind = 0; changed && kind < LANES; kind++)
-        workers_resize(task->workers[kind],
-                       wanted->workers > 0 ? wanted->workers : workers_default());
-    for (guint i = 0; changed && i < targets->len; i++) {
+    for (size_t kind = 0; changed && kind < LANES; kind++) {
+        workers_resize(task->workers[kind], workers);
+        workers_resize(task->packers[kind], packer_count(workers));
+    }
+    for (guint i = 0; i < targets->len; i++) {
         struct target *target = targets->pdata[i];
 
-        if (target->task == task)
+        if (target->task != task)
+            continue;
+        packer_configure(target);
+        if (changed)
             target_reopen(target);
     }
 }

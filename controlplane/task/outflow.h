@@ -17,6 +17,8 @@ struct task {
     struct filter *filter;
     unsigned worker_count;
     struct workers *workers[LANES];
+    struct workers *packers[LANES]; /* which no read queues behind */
+    enum compress_choice compress;
     enum task_scope only;
     bool deletes;
     bool paused;

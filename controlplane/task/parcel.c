@@ -345,6 +345,7 @@ void parcel_unref(struct parcel *parcel)
 {
     if (--parcel->references > 0)
         return;
+    packing_free(parcel->packing);
     for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
         chunk_unref(parcel->chunks[i]);
     for (size_t i = 0; i < parcel->entry_count; i++) {

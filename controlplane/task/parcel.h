@@ -45,6 +45,8 @@ struct parcel {
     size_t cost; /* what its messages can cost at most */
     bool ready;
     GList in_share;
+    size_t share_cost;       /* what the share counts for it */
+    struct packing *packing; /* its messages compressed, once a target wants them so */
 
     size_t chunk_count;
     struct chunk *chunks[PARCEL_PIECES_MAX];

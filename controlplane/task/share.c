@@ -74,7 +74,7 @@ static void drop(struct share *share, struct parcel *parcel)
 {
     g_hash_table_remove(share->by_address, &parcel->address);
     g_queue_unlink(&share->by_age, &parcel->in_share);
-    share->bytes -= parcel->cost;
+    share->bytes -= parcel->share_cost;
     parcel_unref(parcel);
 }
 
@@ -174,8 +174,16 @@ bool share_offer(struct share *share, struct parcel *parcel, const struct lane *
         timer_start(&share->timer, SWEEP_PAUSE);
     g_hash_table_insert(share->by_address, &parcel->address, parcel_ref(parcel));
     g_queue_push_tail_link(&share->by_age, &parcel->in_share);
-    share->bytes += parcel->cost;
+    share_grew(share, parcel, parcel->cost);
     return true;
+}
+
+void share_grew(struct share *share, struct parcel *parcel, size_t cost)
+{
+    if (g_hash_table_lookup(share->by_address, &parcel->address) != parcel)
+        return;
+    parcel->share_cost += cost;
+    share->bytes += cost;
 }
 
 struct parcel *share_find(const struct share *share, uint64_t number, uint64_t offset)

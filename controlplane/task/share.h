@@ -23,5 +23,8 @@ struct parcel *share_find(const struct share *share, uint64_t number, uint64_t o
  */
 bool share_offer(struct share *share, struct parcel *parcel, const struct lane *maker);
 
+/* A parcel, which the cache may or may not hold, takes so much more memory from now on. */
+void share_grew(struct share *share, struct parcel *parcel, size_t cost);
+
 /* A target has queued the parcel, and its flights say so. */
 void share_taken(struct share *share, struct parcel *parcel);

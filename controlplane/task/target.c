@@ -277,6 +277,7 @@ struct target *target_new(struct steward *steward, struct task *task, const char
     key_set_open(&target->held, steward->catalog, TABLE_HELD, target->route);
     key_set_open(&target->superseded, steward->catalog, TABLE_SUPERSEDED, target->route);
     retry_init(target);
+    packer_init(target);
     for (size_t kind = 0; kind < LANES; kind++)
         lane_init(&target->lanes[kind], target, kind);
     return target;
@@ -296,6 +297,7 @@ void target_free(void *data)
 
     for (size_t kind = 0; kind < LANES; kind++)
         lane_clear(&target->lanes[kind]);
+    packer_clear(&target->packer);
     g_hash_table_unref(target->introduced);
     g_free(target->reason);
     g_free(target->peer);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "controlplane/task/lane.h"
+#include "controlplane/task/packing.h"
 #include "controlplane/task/retry.h"
 
 struct target {
@@ -17,6 +18,7 @@ struct target {
     uint64_t route; /* new with each filter: names its cursors and sets */
     struct bounds bounds;
 
+    struct packer packer;
     struct lane lanes[LANES];
     char *reason;      /* why a lane last closed; NULL once both are open */
     bool refused;      /* that was the slave's word, and no outage */

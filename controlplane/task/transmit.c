@@ -16,17 +16,11 @@ static struct share *share_of(const struct lane *lane)
     return lane->steward->outflow->share;
 }
 
-static void send_chunks(struct lane *lane, const struct parcel *parcel)
-{
-    for (size_t i = 0; i < parcel->chunk_count; i++)
-        exchange_send(&lane->exchange, parcel->chunks[i]);
-}
-
 /* Backward, so that what did not fit goes back in line in order. */
 static void send_offers(struct lane *lane, const struct parcel *parcel)
 {
     lane->offer_parcels--;
-    send_chunks(lane, parcel);
+    packing_send(lane, parcel);
     for (size_t i = parcel->entry_count; i-- > 0;) {
         const struct parcel_entry *entry = &parcel->entries[i];
         struct flight *flight = flights_find(&lane->flights, entry->record.number);
@@ -65,7 +59,7 @@ static void send_content(struct lane *lane, struct parcel *parcel)
     }
     if (recheck_holds_back(flight, parcel))
         return;
-    send_chunks(lane, parcel);
+    packing_send(lane, parcel);
     flight_sent_to(flight, parcel->end);
     if (flight->end_unknown) {
         flight->end_unknown = false;
@@ -77,7 +71,9 @@ static void send_ready(struct lane *lane)
 {
     struct parcel *parcel;
 
-    while ((parcel = g_queue_peek_head(&lane->parcels)) && parcel->ready) {
+    packing_begin(lane);
+    while ((parcel = g_queue_peek_head(&lane->parcels)) && parcel->ready &&
+           !packing_holds_back(lane, parcel)) {
         g_queue_pop_head(&lane->parcels);
         lane->parcel_cost -= parcel->cost;
         if (parcel->address.offset == PARCEL_OF_OFFERS)
@@ -250,9 +246,9 @@ static void refill(struct lane *lane)
 }
 
 /* A job for each piece would cost more in wake-ups than a fuller window gains. */
-static size_t usable_room(const struct lane *lane)
+static size_t usable_room(struct lane *lane)
 {
-    size_t room = stream_room(lane->exchange.stream);
+    size_t room = packing_room(lane);
     size_t least = (size_t)CHUNK_CAPACITY * (lane->parcel_cost > 0 ? PARCEL_PIECES_MAX : 1);
 
     return room >= lane->parcel_cost + least ? room - lane->parcel_cost : 0;
@@ -274,7 +270,7 @@ void transmit(struct lane *lane)
     }
     /* A parcel that is being filled wakes the target by itself. */
     if (lane->parcel_cost == 0 && (can_offer(lane) || next_to_read(lane)))
-        stream_want_room(lane->exchange.stream, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
+        packing_want_room(lane, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
 }
 
 void transmit_cancel(struct lane *lane)

@@ -206,7 +206,8 @@ def test_of_clashing_stores_added_at_once_one_wins(lab, site, names, locations):
 def test_tasks(stocked):
     task = {"name": "dr", "source": "src", "targets": ["one", "two"], "prefix": "a/b",
             "include": ["*.c", "\\\\*\\xff"], "exclude": ["-old/"], "workers": 3,
-            "limit": None, "only": "all", "deletes": False, "paused": False}
+            "limit": None, "only": "all", "compress": "auto", "deletes": False,
+            "paused": False}
     assert result_of(stocked, "task", "add", "dr", "src", "one", "--prefix", "./a//b/", "two",
                      "--include", "*.c", "--include", b"\\*\xff", "--exclude", "-old/",
                      "--workers", "3") == task

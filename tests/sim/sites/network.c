@@ -1,6 +1,7 @@
 #include "tests/sim/sites/network.h"
 
 #include "controlplane/steward/exchange.h"
+#include "dataplane/dataplane.h"
 #include "tests/sim/sites/wiretap.h"
 
 struct stream {
@@ -269,6 +270,16 @@ enum hindrance stream_hindrance(const struct stream *stream)
     return stream->queued > 0 ? HINDRANCE_LINK : HINDRANCE_NONE;
 }
 
+enum hindrance stream_hindrance_now(const struct stream *stream)
+{
+    return stream_hindrance(stream);
+}
+
+size_t stream_backlog(const struct stream *stream)
+{
+    return stream->queued;
+}
+
 void stream_want_room(struct stream *stream, size_t cost)
 {
     stream->wanted_room = MAX(cost, 1);
@@ -288,6 +299,13 @@ void stream_close(struct stream *stream, const char *reason)
     stream->is_over = true;
     stream_accept(stream, stream->listener);
     send_in_order(stream, arrive, post_new(stream->other, refused));
+}
+
+struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, const char *peer)
+{
+    (void)dataplane;
+    (void)peer;
+    return (struct link_statistics){0};
 }
 
 struct chunk_pool *dataplane_send_pool(struct dataplane *dataplane)

@@ -1,0 +1,153 @@
+#include "controlplane/task/governor.h"
+
+#include "controlplane/steward/loop.h"
+
+#define LINK_STREAK_TO_START MILLISECONDS(100)
+#define PACE_MEMORY SECONDS(1)
+#define OTHER_TIME_TO_STOP SECONDS(1)
+#define LOSING_TIME_TO_STOP MILLISECONDS(300)
+#define PATIENCE_LEAST SECONDS(1)
+#define PATIENCE_MOST SECONDS(32)
+#define TRIAL_TIME MILLISECONDS(200)
+
+#define RATIO_OF_TEXT 4.0
+
+enum {
+    TRIAL_BACKLOG = 4 * CHUNK_CAPACITY,
+    /* A sample cannot see what repeats only at a distance. */
+    FAILURES_PER_WHOLE_TRY = 32,
+};
+
+static void pace_add(struct pace *pace, double bytes, int64_t time)
+{
+    if (pace->time > PACE_MEMORY)
+        *pace = (struct pace){pace->bytes / 2, pace->time / 2};
+    pace->bytes += bytes;
+    pace->time += time;
+}
+
+static double per_second(const struct pace *pace)
+{
+    return pace->bytes * SECONDS(1) / (double)MAX(pace->time, 1);
+}
+
+static void begin_trial(struct governor *governor)
+{
+    governor->trial_left = TRIAL_TIME;
+    governor->trial_delivered = 0;
+}
+
+void governor_init(struct governor *governor, enum compress_choice choice, unsigned cores)
+{
+    *governor = (struct governor){choice, cores, .is_on = choice == COMPRESS_ON,
+                                  .patience = PATIENCE_LEAST, .ratio = RATIO_OF_TEXT};
+    if (choice != COMPRESS_OFF)
+        begin_trial(governor);
+}
+
+static void count_period(struct governor *governor, const struct period *period)
+{
+    int64_t length = period->length;
+
+    if (period->bottleneck == BOTTLENECK_LINK) {
+        if (!governor->is_on && governor->link_streak == 0)
+            governor->link = (struct pace){0};
+        pace_add(&governor->link, (double)period->delivered, length);
+        governor->link_streak += length;
+        governor->compression_time = MAX(governor->compression_time - length, 0);
+        governor->other_time = MAX(governor->other_time - 2 * length, 0);
+        return;
+    }
+    governor->link_streak = 0;
+    if (period->bottleneck == BOTTLENECK_COMPRESSION) {
+        pace_add(&governor->compression, (double)period->delivered * governor->ratio, length);
+        governor->compression_time = MIN(governor->compression_time + length, PATIENCE_MOST);
+    } else {
+        governor->other_time += length;
+    }
+}
+
+static void consider_starting(struct governor *governor)
+{
+    if (governor->rest > 0 || governor->link_streak < LINK_STREAK_TO_START ||
+        per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2)
+        return;
+    governor->is_on = true;
+    governor->compression = (struct pace){0};
+    governor->compression_time = governor->other_time = 0;
+}
+
+/*
+ * Compression that is the bottleneck goes on while it beats the link's last known pace. But the
+ * link may have become faster, and only plain messages can show that: so it pauses, ever more
+ * rarely.
+ */
+static void consider_stopping(struct governor *governor)
+{
+    bool loses = per_second(&governor->compression) < per_second(&governor->link);
+
+    if (governor->link_streak >= PATIENCE_LEAST)
+        governor->patience = PATIENCE_LEAST;
+    if (governor->other_time >= OTHER_TIME_TO_STOP) {
+        governor->is_on = false;
+        begin_trial(governor);
+    } else if (governor->compression_time >= (loses ? LOSING_TIME_TO_STOP : governor->patience)) {
+        governor->is_on = false;
+        governor->patience = MIN(2 * governor->patience, PATIENCE_MOST);
+        governor->rest = loses ? governor->patience : 0;
+    }
+}
+
+void governor_observe(struct governor *governor, const struct period *period)
+{
+    count_period(governor, period);
+    governor->round_trip = period->round_trip;
+    governor->rest = MAX(governor->rest - period->length, 0);
+    governor->trial_delivered += period->delivered;
+    if (period->was_curbed)
+        governor->trial_left = MAX(governor->trial_left - period->length, 0);
+    if (governor->link_streak >= LINK_STREAK_TO_START)
+        governor->trial_left = 0;
+    if (governor->choice != COMPRESS_AUTO)
+        return;
+    if (governor->is_on)
+        consider_stopping(governor);
+    else
+        consider_starting(governor);
+}
+
+void governor_learn(struct governor *governor, size_t plain, size_t packed)
+{
+    /* By the share that is sent, or one parcel of zeros would count for a thousand. */
+    double weight = MIN((double)plain / (16 * CHUNK_PAYLOAD), 1);
+    double share = (1 - weight) / governor->ratio + weight * (double)packed / (double)plain;
+
+    governor->ratio = 1 / share;
+    if (packed < plain)
+        governor->failures = 0;
+    else if (plain > CHUNK_SMALL)
+        governor->failures++;
+}
+
+enum compression_effort governor_effort(const struct governor *governor, size_t backlog,
+                                        size_t waiting)
+{
+    if (governor->failures > 0)
+        return governor->failures % FAILURES_PER_WHOLE_TRY == 0 ? EFFORT_FAST : EFFORT_SAMPLE;
+    if (governor->link.time < LINK_STREAK_TO_START || governor->compression_time > 0)
+        return EFFORT_FAST;
+
+    double queue_seconds = (double)backlog / MAX(per_second(&governor->link), 1);
+    double seconds = (queue_seconds - (double)governor->round_trip / SECONDS(1)) / 2;
+    enum compression_effort effort = EFFORT_BEST;
+
+    while (effort > EFFORT_FAST &&
+           compression_pace(effort) * governor->cores * seconds < (double)waiting)
+        effort--;
+    return effort;
+}
+
+size_t governor_backlog_max(const struct governor *governor)
+{
+    return governor->trial_left > 0 ? MAX(TRIAL_BACKLOG, governor->trial_delivered / 2) : SIZE_MAX;
+}

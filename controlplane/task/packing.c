@@ -1,0 +1,260 @@
+#include "controlplane/task/packing.h"
+
+#include "controlplane/overwrite/packed.h"
+#include "controlplane/task/share.h"
+#include "controlplane/task/target.h"
+#include "dataplane/dataplane.h"
+
+#define WATCH_PERIOD MILLISECONDS(20)
+#define CURB_PAUSE MILLISECONDS(1)
+#define SAVING_SHOWN SECONDS(3)
+
+enum {
+    /* Less than this is a trickle, whatever the link was doing when it was last looked at. */
+    BACKLOG_LEAST = 64 * 1024
+};
+
+/* The worker's until it is done. */
+struct packing {
+    struct job job;
+    struct parcel *parcel;
+    enum compression_effort effort;
+    bool is_done;
+    struct packed messages[PARCEL_PIECES_MAX];
+};
+
+static bool is_on(const struct lane *lane)
+{
+    return lane->target->packer.governor.is_on;
+}
+
+/*
+ * A window that is all that memory allows counts as the link: compressed, it holds more. So does a
+ * curbed backlog that stays unacknowledged, though the stream would take more.
+ */
+static enum bottleneck bottleneck_of(const struct lane *lane)
+{
+    const struct packer *packer = &lane->target->packer;
+    const struct parcel *next = lane->parcels.head ? lane->parcels.head->data : NULL;
+    enum hindrance hindrance = stream_hindrance_now(lane->exchange.stream);
+    size_t backlog = stream_backlog(lane->exchange.stream);
+
+    if (hindrance == HINDRANCE_RECEIVER)
+        return BOTTLENECK_OTHER;
+    if ((hindrance != HINDRANCE_NONE && backlog >= BACKLOG_LEAST) ||
+        (packer->was_curbed && backlog >= governor_backlog_max(&packer->governor) / 2))
+        return BOTTLENECK_LINK;
+    return next && packing_holds_back(lane, next) ? BOTTLENECK_COMPRESSION : BOTTLENECK_OTHER;
+}
+
+/* A backlog is known by its cost, of which a short message has more than its share. */
+static uint64_t take_delivered(struct packer *packer, size_t backlog)
+{
+    double left = backlog < packer->queued_cost ? (double)backlog / (double)packer->queued_cost : 1;
+    double delivered = packer->queued_bytes * (1 - left);
+
+    packer->queued_bytes -= delivered;
+    packer->queued_cost = MIN(packer->queued_cost, backlog);
+    return (uint64_t)delivered;
+}
+
+static void look(void *context)
+{
+    struct target *target = context;
+    struct packer *packer = &target->packer;
+    struct period period = {loop_now() - packer->watched_since, .bottleneck = BOTTLENECK_OTHER,
+                            .was_curbed = packer->was_curbed};
+    size_t backlog = 0;
+    bool was_on = packer->governor.is_on;
+    bool is_reading = false;
+
+    for (size_t kind = 0; kind < LANES; kind++) {
+        const struct lane *lane = &target->lanes[kind];
+
+        if (lane->state != LANE_OPEN)
+            continue;
+        backlog += stream_backlog(lane->exchange.stream);
+        is_reading |= lane->parcels.length > 0;
+        period.bottleneck = MIN(period.bottleneck, bottleneck_of(lane));
+    }
+    period.round_trip =
+        (int64_t)dataplane_link_statistics(target->steward->host.dataplane, target->peer)
+            .rtt_microseconds;
+    period.delivered = take_delivered(packer, backlog);
+    governor_observe(&packer->governor, &period);
+    packer->watched_since += period.length;
+    packer->was_curbed = false;
+    if (backlog > 0 || is_reading)
+        timer_start(&packer->watch, WATCH_PERIOD);
+    if (packer->governor.is_on != was_on)
+        outflow_wake(target->steward->outflow);
+}
+
+void packer_configure(struct target *target)
+{
+    struct governor *governor = &target->packer.governor;
+    enum compress_choice choice = target->peer ? target->task->compress : COMPRESS_OFF;
+    unsigned workers = target->task->worker_count ? target->task->worker_count : workers_default();
+    unsigned cores = CLAMP(g_get_num_processors() / 2, 1, workers);
+
+    if (choice != governor->choice || cores != governor->cores)
+        governor_init(governor, choice, cores);
+}
+
+void packer_init(struct target *target)
+{
+    timer_init(&target->packer.watch, target->steward->loop, look, target);
+    packer_configure(target);
+}
+
+void packer_clear(struct packer *packer)
+{
+    timer_stop(&packer->watch);
+}
+
+bool packer_is_saving(const struct packer *packer)
+{
+    return packer->governor.choice != COMPRESS_OFF && packer->saved_bytes > 0 &&
+           loop_now() - packer->last_saving < SAVING_SHOWN;
+}
+
+/* A fast link shows its pace sooner than the governor is told of it. */
+static bool is_curbed(const struct lane *lane)
+{
+    const struct packer *packer = &lane->target->packer;
+    size_t backlog = stream_backlog(lane->exchange.stream);
+    size_t delivered = packer->queued_cost - MIN(packer->queued_cost, backlog);
+    size_t most = governor_backlog_max(&packer->governor);
+
+    return backlog + lane->parcel_cost >= MAX(most, delivered / 2);
+}
+
+/* A window grows only by use, which short messages would not make if each waited for a full room.
+ */
+size_t packing_room(struct lane *lane)
+{
+    size_t room = stream_room(lane->exchange.stream);
+
+    if (is_curbed(lane)) {
+        lane->target->packer.was_curbed = true;
+        return 0;
+    }
+    if (!is_on(lane) || room < CHUNK_CAPACITY / 2)
+        return room;
+    return MAX(room, CHUNK_CAPACITY);
+}
+
+/* The stream has room for a lane that is curbed, and would say so at once. */
+void packing_want_room(struct lane *lane, size_t cost)
+{
+    if (lane->target->packer.was_curbed)
+        timer_start(&lane->pump, CURB_PAUSE);
+    else
+        stream_want_room(lane->exchange.stream, cost);
+}
+
+static void pack(struct job *job)
+{
+    struct packing *packing = CONTAINER_OF(job, struct packing, job);
+    const struct parcel *parcel = packing->parcel;
+    struct chunk_pool *pool = dataplane_send_pool(parcel->steward->host.dataplane);
+
+    for (size_t i = 0; i < parcel->chunk_count; i++)
+        packed_make(&packing->messages[i], pool, parcel->chunks[i], packing->effort);
+}
+
+static void was_packed(struct job *job)
+{
+    struct packing *packing = CONTAINER_OF(job, struct packing, job);
+    struct parcel *parcel = packing->parcel;
+    size_t cost = 0;
+
+    for (size_t i = 0; i < parcel->chunk_count; i++)
+        cost += packing->messages[i].cost;
+    packing->is_done = true;
+    share_grew(parcel->steward->outflow->share, parcel, cost);
+    outflow_wake(parcel->steward->outflow);
+    parcel_unref(parcel);
+}
+
+static void begin(struct lane *lane, struct parcel *parcel, size_t waiting)
+{
+    const struct packer *packer = &lane->target->packer;
+    size_t backlog = MIN(stream_backlog(lane->exchange.stream), (size_t)packer->queued_bytes);
+
+    parcel->packing = g_new0(struct packing, 1);
+    parcel->packing->parcel = parcel_ref(parcel);
+    parcel->packing->effort = governor_effort(&packer->governor, backlog, waiting);
+    workers_submit(lane->target->task->packers[lane->kind], &parcel->packing->job, pack,
+                   was_packed);
+}
+
+void packing_begin(struct lane *lane)
+{
+    size_t waiting = 0;
+
+    for (GList *link = lane->parcels.head; link && is_on(lane); link = link->next) {
+        struct parcel *parcel = link->data;
+
+        if (!parcel->ready || (parcel->packing && parcel->packing->is_done))
+            continue;
+        for (size_t i = 0; i < parcel->chunk_count; i++)
+            waiting += parcel->chunks[i]->length;
+        if (!parcel->packing && parcel->chunk_count > 0)
+            begin(lane, parcel, waiting);
+    }
+}
+
+bool packing_holds_back(const struct lane *lane, const struct parcel *parcel)
+{
+    return is_on(lane) && parcel->packing && !parcel->packing->is_done;
+}
+
+static size_t send_chunks(struct lane *lane, struct chunk *const *chunks, size_t count)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        length += chunks[i]->length;
+        lane->target->packer.queued_cost += chunk_cost(chunks[i]->length);
+        exchange_send(&lane->exchange, chunks[i]);
+    }
+    return length;
+}
+
+static void count_sent(struct packer *packer, size_t plain, size_t sent)
+{
+    packer->queued_bytes += (double)sent;
+    packer->saved_bytes += plain - sent;
+    if (sent < plain)
+        packer->last_saving = loop_now();
+    if (packer->watch.place || packer->governor.choice == COMPRESS_OFF)
+        return;
+    packer->watched_since = loop_now();
+    timer_start(&packer->watch, WATCH_PERIOD);
+}
+
+void packing_send(struct lane *lane, const struct parcel *parcel)
+{
+    bool uses_packing = is_on(lane) && parcel->packing && parcel->packing->is_done;
+    size_t plain = 0;
+    size_t sent = 0;
+
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        const struct packed *packed = uses_packing ? &parcel->packing->messages[i] : NULL;
+
+        plain += parcel->chunks[i]->length;
+        sent += packed && packed->count > 0 ? send_chunks(lane, packed->slices, packed->count)
+                                            : send_chunks(lane, &parcel->chunks[i], 1);
+    }
+    if (uses_packing)
+        governor_learn(&lane->target->packer.governor, plain, sent);
+    count_sent(&lane->target->packer, plain, sent);
+}
+
+void packing_free(struct packing *packing)
+{
+    for (size_t i = 0; packing && i < PARCEL_PIECES_MAX; i++)
+        packed_clear(&packing->messages[i]);
+    g_free(packing);
+}
