@@ -60,6 +60,7 @@ static void note_limit(struct table *table, const json_t *object)
 static void add_peer(struct table *table, const json_t *peer)
 {
     bool is_up = strcmp(text_of(peer, "state"), "up") == 0;
+    size_t connections = json_array_size(json_object_get(peer, "connections"));
     g_autofree char *round_trip =
         is_up ? g_strdup_printf("%.1f ms", number_of(peer, "rtt_ms")) : g_strdup("-");
     g_autofree char *packet_size =
@@ -69,6 +70,8 @@ static void add_peer(struct table *table, const json_t *peer)
               text_of(peer, "state"), round_trip, 100 * number_of(peer, "loss"), packet_size,
               size_of(peer, "sent_bytes").text, size_of(peer, "received_bytes").text);
     note_reason(table, peer);
+    if (connections > 1)
+        table_note(table, "%zu connections, one for each core", connections);
     note_limit(table, peer);
 }
 

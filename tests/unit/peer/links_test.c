@@ -45,23 +45,26 @@ static void one_address_is_enough(void **state)
 static void status_describes_the_link(void **state)
 {
     struct peer_site *berlin = peer_site_new(), *tokyo = peer_site_new();
-    const char *name, *link_state, *key, *udp_address;
+    const char *name, *link_state, *key, *udp_address, *only_address;
     double round_trip, loss;
     json_int_t packet_size, sent, received, moves, count;
 
     (void)state;
     link_up(berlin, tokyo);
     json_auto_t *status = peer_site_status(tokyo);
-    assert_int_equal(json_unpack(status, "{s[{ss ss sn sn ss ss sI sf sf sI sI sI !}!]}", "peers",
-                                 "name", &name, "state", &link_state, "reason", "address", "key",
-                                 &key, "udp_address", &udp_address, "moves", &moves, "rtt_ms",
-                                 &round_trip, "loss", &loss, "packet_size", &packet_size,
-                                 "sent_bytes", &sent, "received_bytes", &received),
-                     0);
+    assert_int_equal(
+        json_unpack(status, "{s[{ss ss sn sn ss ss sI sf sf sI sI sI s[{ss sI sI !}!] !}!]}",
+                    "peers", "name", &name, "state", &link_state, "reason", "address", "key", &key,
+                    "udp_address", &udp_address, "moves", &moves, "rtt_ms", &round_trip, "loss",
+                    &loss, "packet_size", &packet_size, "sent_bytes", &sent, "received_bytes",
+                    &received, "connections", "udp_address", &only_address, "sent_bytes", &count,
+                    "received_bytes", &count),
+        0);
     assert_string_equal(name, "other");
     assert_string_equal(link_state, "up");
     assert_string_equal(key, site_key_word(berlin->options.key));
     assert_true(g_str_has_prefix(udp_address, LOOPBACK ":") && moves == 0);
+    assert_string_equal(only_address, udp_address);
     assert_true(round_trip > 0 && packet_size >= 1200 && sent > 0 && received > 0);
     assert_int_equal(json_unpack(status, "{s{sI sI sI sI sI}}", "refused", "damaged_packet", &count,
                                  "replayed_packet", &count, "truncated_packet", &count,
