@@ -89,6 +89,31 @@ static void a_queue_keeps_order_as_it_wraps_and_grows(void **state)
     assert_null(chunk_queue_pop(&queue));
 }
 
+static void a_resident_pool_cuts_buffers_from_huge_pages_and_keeps_them(void **state)
+{
+    enum {
+        COUNT = 40,
+        HUGE_PAGE = 2 << 20,
+    };
+    (void)state;
+    struct chunk_pool *pool = chunk_pool_new_resident(0);
+    struct chunk *chunks[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        chunks[i] = chunk_take(pool, CHUNK_CAPACITY);
+        memset(chunks[i]->data, i, CHUNK_CAPACITY);
+    }
+    assert_int_equal((uintptr_t)chunks[0]->data % HUGE_PAGE, 0);
+    for (int i = 0; i < COUNT; i++) {
+        assert_int_equal((uintptr_t)chunks[i]->data % 4096, 0);
+        assert_true(chunks[i]->data[0] == i && chunks[i]->data[CHUNK_CAPACITY - 1] == i);
+        chunk_unref(chunks[i]);
+    }
+    chunk_pool_trim(pool);
+    chunk_pool_trim(pool);
+    assert_int_equal(chunk_pool_bytes(pool), COUNT * CHUNK_CAPACITY);
+    chunk_pool_free(pool);
+}
+
 #define POOL_TEST(test) cmocka_unit_test_setup_teardown(test, make_pool, free_pool)
 
 int main(void)
@@ -98,6 +123,7 @@ int main(void)
         POOL_TEST(a_shared_chunk_is_not_handed_out),
         POOL_TEST(a_small_chunk_takes_no_buffer),
         POOL_TEST(trimming_frees_only_what_lay_unused),
+        cmocka_unit_test(a_resident_pool_cuts_buffers_from_huge_pages_and_keeps_them),
         POOL_TEST(a_queue_keeps_order_as_it_wraps_and_grows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

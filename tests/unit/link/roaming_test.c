@@ -253,6 +253,20 @@ static void expect_no_amplification(const struct network *network, unsigned plac
     assert_in_range(network->sent_to[place].bytes, 0, network->heard_from[place].bytes);
 }
 
+static struct connection *make_end(struct network *network, unsigned end, bool address_is_claimed)
+{
+    return connection_new(
+        &(struct connection_settings){
+            .address = address_of(end == SETTLED ? FIRST : HOME),
+            .address_is_claimed = address_is_claimed,
+            .send_secret = {{end}},
+            .receive_secret = {{!end}},
+            .receive_pool = network->pool,
+            .budgets = &network->budgets,
+        },
+        0);
+}
+
 /* Nothing has been sent yet. The settled end takes the roamer to be at FIRST. */
 static int set_up(void **state)
 {
@@ -263,15 +277,7 @@ static int set_up(void **state)
     network->mapped = FIRST;
     network->longest = WIRE_DATAGRAM_MAX;
     for (unsigned end = SETTLED; end <= ROAMER; end++)
-        network->ends[end] = connection_new(
-            &(struct connection_settings){
-                .address = address_of(end == SETTLED ? FIRST : HOME),
-                .send_secret = {{end}},
-                .receive_secret = {{!end}},
-                .receive_pool = network->pool,
-                .budgets = &network->budgets,
-            },
-            0);
+        network->ends[end] = make_end(network, end, false);
     return 0;
 }
 
@@ -296,6 +302,45 @@ static void a_caller_is_found_at_the_port_that_its_nat_chose(void **state)
     run_for(network, SECOND);
     assert_int_equal(network->confirmations, 2);
     expect_roamer_at(network, OTHER, 1);
+}
+
+static void doubt_the_first_place(struct network *network)
+{
+    connection_free(network->ends[SETTLED]);
+    network->ends[SETTLED] = make_end(network, SETTLED, true);
+}
+
+static void a_claimed_address_gets_data_once_it_has_answered(void **state)
+{
+    doubt_the_first_place(*state);
+    start_transfer(*state, SETTLED);
+    finish_transfer(*state);
+    expect_roamer_at(*state, FIRST, 0);
+}
+
+static void a_claimed_address_gives_way_to_the_one_that_a_nat_chose(void **state)
+{
+    struct network *network = *state;
+    doubt_the_first_place(network);
+    network->mapped = OTHER;
+    start_transfer(network, SETTLED);
+    finish_transfer(network);
+    expect_roamer_at(network, OTHER, 1);
+}
+
+/* The roamer acknowledges the first ping of an earlier end, which looks like a guess to the next.
+ */
+static void an_acknowledgement_does_not_prove_a_claimed_address(void **state)
+{
+    struct network *network = *state;
+    run_for(network, TICK);
+    doubt_the_first_place(network);
+    network->longest = 0;
+    network->wake_at[SETTLED] = 0;
+    start_transfer(network, SETTLED);
+    assert_true(network->heard_from[FIRST].datagrams > 1);
+    assert_int_equal(network->confirmations, 0);
+    assert_in_range(network->sent_to[FIRST].bytes, 1, MESSAGE_SIZE);
 }
 
 static void carry_on_after_moves(struct network *network, unsigned sender)
@@ -432,6 +477,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         NETWORK_TEST(a_caller_is_found_at_the_port_that_its_nat_chose),
+        NETWORK_TEST(a_claimed_address_gets_data_once_it_has_answered),
+        NETWORK_TEST(a_claimed_address_gives_way_to_the_one_that_a_nat_chose),
+        NETWORK_TEST(an_acknowledgement_does_not_prove_a_claimed_address),
         NETWORK_TEST(a_transfer_carries_on_when_its_sender_moves),
         NETWORK_TEST(a_transfer_carries_on_when_its_receiver_moves),
         NETWORK_TEST(an_idle_link_holds_its_mapping_and_finds_a_new_one),
