@@ -11,7 +11,10 @@ enum {
     SHORT_PATH_LEAST_DATAGRAMS = 16,
     SHORT_PATH_WINDOW_MAX = 4 << 20,
 
+    /* Below this a start grows fourfold, since overshooting loses little. */
+    EARLY_WINDOW = 1 << 20,
     STARTUP_FLAT_ROUNDS = 3,
+    SMALL_PATH_BYTES = 96000,
     CYCLE_PHASES = 8,
     PHASE_UP = 0,
     PHASE_DOWN = 1,
@@ -20,8 +23,6 @@ enum {
     FRUITFUL_PROBES_TO_RESTART = 2,
     DIP_ROUNDS = 3,
 
-    VERDICT_PACKETS = 128, /* or so many lost: */
-    VERDICT_LOST = 8,
     OVERFLOW_RUN = 4, /* chance seldom takes so many packets in a row */
 };
 
@@ -40,16 +41,16 @@ static const uint64_t ROUND_TRIP_NOISE = 100 * MICROSECOND;
 
 static const double STARTUP_GAIN = 2.885;
 static const double PROBE_GAIN = 1.25;
+static const double SMALL_PATH_BONUS = 0.4;
 static const double LINGERING_GAIN = 0.6;
 static const double FRUITFUL_GROWTH = 1.15;
 static const double CUT = 0.7;
 static const double LOSS_WITH_QUEUE = 0.02;
 static const double LOSS_WITHOUT_QUEUE = 0.2;
 static const double LOSS_IN_CONTEST = 0.4;
-static const double CHANCE_LOSS_MAX = 0.08;
+static const double CHANCE_IN_CONTEST = 0.02;
 static const double LOSS_MADE_UP = 0.75;
-
-static const struct loss_evidence NO_EVIDENCE = {.least_round_trip = NEVER};
+static const double TRUCE_WINDOW = 0.7;
 
 void congestion_init(struct congestion *congestion, size_t peer_capacity)
 {
@@ -58,9 +59,18 @@ void congestion_init(struct congestion *congestion, size_t peer_capacity)
         .peer_capacity = peer_capacity == 0 ? SIZE_MAX : peer_capacity,
         .window = INITIAL_WINDOW,
         .ceiling = SIZE_MAX,
-        .evidence = NO_EVIDENCE,
         .tokens = INITIAL_WINDOW,
     };
+    losses_drop_evidence(&congestion->losses);
+}
+
+void congestion_start_over(struct congestion *congestion, uint64_t now)
+{
+    struct delivery delivery = congestion->delivery;
+    delivery_cap(&delivery, 0);
+    congestion_init(congestion, congestion->peer_capacity);
+    congestion->delivery = delivery;
+    congestion->cut_at = now;
 }
 
 static bool is_short(const struct congestion *congestion)
@@ -70,18 +80,18 @@ static bool is_short(const struct congestion *congestion)
 
 /*
  * Another flow keeps the queue full and ignores loss, as BBR does, so it takes all that is left to
- * it. Loss in every round ends this, or several links would overrun a queue that they share.
+ * it. Heavy loss in every round ends this, or several links would overrun a queue that they share.
  */
 static bool is_contested(const struct congestion *congestion)
 {
-    return congestion->queue_is_shared && congestion->chance_loss == 0 &&
+    return congestion->queue_is_shared && congestion->losses.chance <= CHANCE_IN_CONTEST &&
            courtesy_is_wasted(&congestion->courtesy);
 }
 
 /* Makes up for packets lost after the bottleneck. Not for all, or a policer's losses would grow. */
 static double sending_rate(const struct congestion *congestion)
 {
-    return congestion->delivery.bandwidth * (1 + LOSS_MADE_UP * congestion->chance_loss);
+    return congestion->delivery.bandwidth * (1 + LOSS_MADE_UP * congestion->losses.chance);
 }
 
 static size_t bytes_in(const struct congestion *congestion, uint64_t time)
@@ -103,7 +113,31 @@ size_t congestion_path_bytes(const struct congestion *congestion)
 /* Covers a long path's jitter, or each hold-up would lower the bandwidth and so the window. */
 static size_t stall_bytes(const struct congestion *congestion)
 {
-    return bytes_in(congestion, greater(LONG_PATH_STALL, congestion->hold_up));
+    uint64_t hold_up = congestion->hold_up;
+    /* What is longer than the round trip may meet a packet on its way out and again coming back. */
+    hold_up += excess(hold_up, congestion->least_round_trip);
+    return bytes_in(congestion, greater(LONG_PATH_STALL, hold_up));
+}
+
+/* By how many times the window may grow in a round. */
+static unsigned growth(const struct congestion *congestion)
+{
+    uint64_t least = congestion->least_round_trip;
+    bool is_early = congestion->mode == CONGESTION_STARTUP && !is_short(congestion) &&
+                    congestion->window < EARLY_WINDOW &&
+                    congestion->latest_round_trip < least + least / 8;
+    return is_early ? 4 : 2;
+}
+
+/* Links that share a queue probe in step, so only a bonus for the smaller evens out their shares.
+ */
+static double probe_gain(const struct congestion *congestion)
+{
+    if (!congestion->probes_in_company)
+        return PROBE_GAIN;
+    double smallness =
+        SMALL_PATH_BYTES / (double)(SMALL_PATH_BYTES + congestion_path_bytes(congestion));
+    return PROBE_GAIN + SMALL_PATH_BONUS * sqrt(smallness);
 }
 
 static double pacing_rate(const struct congestion *congestion)
@@ -111,12 +145,12 @@ static double pacing_rate(const struct congestion *congestion)
     double delay = (double)congestion->least_round_trip;
     double bandwidth = sending_rate(congestion);
     if (congestion->mode == CONGESTION_STARTUP)
-        return STARTUP_GAIN * fmax(bandwidth, INITIAL_WINDOW / delay);
+        return STARTUP_GAIN / 2 * growth(congestion) * fmax(bandwidth, INITIAL_WINDOW / delay);
     bandwidth = fmax(bandwidth, LEAST_DATAGRAMS * WIRE_DATAGRAM_MIN / delay / STARTUP_GAIN);
     if (congestion->mode == CONGESTION_DRAIN)
         return bandwidth / 2;
     if (congestion->phase == PHASE_UP)
-        return bandwidth * PROBE_GAIN;
+        return bandwidth * probe_gain(congestion);
     if (congestion->phase != PHASE_DOWN)
         return bandwidth;
     /* A queue that outlasts a round trip of this shows that jitter has inflated the bandwidth. */
@@ -194,7 +228,7 @@ void congestion_acknowledged(struct congestion *congestion, unsigned packets, si
     congestion->delivery.in_flight -= bytes;
     congestion->delivery.delivered += bytes;
     congestion->newly_acknowledged += bytes;
-    congestion->evidence.acknowledged += packets;
+    congestion->losses.evidence.acknowledged += packets;
 }
 
 static bool queue_stands(const struct congestion *congestion)
@@ -214,9 +248,11 @@ void congestion_lost(struct congestion *congestion, uint64_t now, const struct d
     if (packets > 0 && !is_short(congestion))
         courtesy_lost(&congestion->courtesy, now, mark,
                       congestion->mode == CONGESTION_CRUISE && queue_stands(congestion));
-    if (mark->sent_at < congestion->cut_at)
+    struct loss_evidence *evidence = &congestion->losses.evidence;
+    if (mark->sent_at < congestion->cut_at) {
+        evidence->answered += packets;
         return;
-    struct loss_evidence *evidence = &congestion->evidence;
+    }
     evidence->lost += packets;
     evidence->longest_loss = greater(evidence->longest_loss, packets);
     evidence->peak_in_flight = greater(evidence->peak_in_flight, mark->in_flight);
@@ -225,7 +261,7 @@ void congestion_lost(struct congestion *congestion, uint64_t now, const struct d
 void congestion_undo(struct congestion *congestion)
 {
     congestion->ceiling = greater(congestion->ceiling, congestion->ceiling_before_cut);
-    congestion->evidence = NO_EVIDENCE;
+    losses_drop_evidence(&congestion->losses);
 }
 
 static void enter(struct congestion *congestion, uint64_t now, enum congestion_mode mode,
@@ -234,13 +270,18 @@ static void enter(struct congestion *congestion, uint64_t now, enum congestion_m
     congestion->mode = mode;
     congestion->phase = phase;
     congestion->phase_start = now;
-    if (phase == PHASE_UP)
-        congestion->bandwidth_to_beat = congestion->delivery.bandwidth;
+    if (phase != PHASE_UP)
+        return;
+    congestion->bandwidth_to_beat = congestion->delivery.bandwidth;
+    congestion->probes_in_company =
+        bytes_in(congestion, congestion->standing_delay) >
+        congestion_path_bytes(congestion) / 8 + 2 * congestion->datagram_size;
 }
 
-static bool shows_full_queue(const struct congestion *congestion, double loss)
+static bool shows_full_queue(const struct congestion *congestion)
 {
-    const struct loss_evidence *evidence = &congestion->evidence;
+    double loss = losses_share(&congestion->losses);
+    const struct loss_evidence *evidence = &congestion->losses.evidence;
     uint64_t delay = congestion->least_round_trip;
     bool standing = evidence->least_round_trip >
                     delay + greater(delay / 16, MILLISECOND) + congestion->hold_up / 2;
@@ -250,41 +291,40 @@ static bool shows_full_queue(const struct congestion *congestion, double loss)
         return loss > LOSS_IN_CONTEST;
     if (!standing && !overflowed)
         return loss > LOSS_WITHOUT_QUEUE;
-    return loss > LOSS_WITH_QUEUE + 2 * congestion->chance_loss;
+    if (is_short(congestion))
+        return loss > LOSS_WITH_QUEUE;
+    return losses_clearly_exceed(&congestion->losses,
+                                 LOSS_WITH_QUEUE + 2 * congestion->losses.chance);
 }
 
 static void cut(struct congestion *congestion, uint64_t now)
 {
-    const struct loss_evidence *evidence = &congestion->evidence;
+    const struct loss_evidence *evidence = &congestion->losses.evidence;
     struct delivery *delivery = &congestion->delivery;
-    delivery_cap(delivery, fmax(evidence->peak_rate, CUT * delivery->bandwidth));
+    double floor =
+        is_short(congestion) ? 0 : contest_floor(&congestion->contest, delivery->bandwidth);
+    delivery_cap(delivery, fmax(fmax(evidence->peak_rate, CUT * delivery->bandwidth), floor));
+    double kept = fmax(CUT * (double)evidence->peak_in_flight,
+                       floor * (double)congestion_loaded_round_trip(congestion));
     congestion->ceiling_before_cut = congestion->ceiling;
-    congestion->ceiling =
-        greater((size_t)(CUT * (double)evidence->peak_in_flight), unqueued_bytes(congestion));
+    congestion->ceiling = greater((size_t)kept, unqueued_bytes(congestion));
     congestion->cut_at = now;
     congestion->fruitful_probes = 0;
     if (congestion->mode == CONGESTION_STARTUP)
         enter(congestion, now, CONGESTION_DRAIN, 0);
 }
 
-static void learn_chance_loss(struct congestion *congestion, double loss)
-{
-    congestion->losses[congestion->verdicts++ % VERDICTS_KEPT] = loss;
-    congestion->chance_loss = is_short(congestion) ? 0 : CHANCE_LOSS_MAX;
-    for (unsigned i = 0; i < VERDICTS_KEPT; i++)
-        congestion->chance_loss = fmin(congestion->chance_loss, congestion->losses[i]);
-}
-
 static void judge_loss(struct congestion *congestion, uint64_t now)
 {
-    const struct loss_evidence *evidence = &congestion->evidence;
-    if (evidence->lost < VERDICT_LOST && evidence->lost + evidence->acknowledged < VERDICT_PACKETS)
+    if (!losses_await_verdict(&congestion->losses))
         return;
-    double loss = (double)evidence->lost / (double)(evidence->lost + evidence->acknowledged);
-    if (shows_full_queue(congestion, loss))
+    if (shows_full_queue(congestion))
         cut(congestion, now);
-    learn_chance_loss(congestion, loss);
-    congestion->evidence = NO_EVIDENCE;
+    if (is_short(congestion))
+        losses_forget_chance(&congestion->losses);
+    else
+        losses_learn_chance(&congestion->losses);
+    losses_drop_evidence(&congestion->losses);
 }
 
 /* On a short path the ceiling is a socket's buffer, and each stall past it loses a whole burst. */
@@ -308,7 +348,8 @@ static void judge_probe(struct congestion *congestion, uint64_t now)
     if (congestion->delivery.bandwidth < FRUITFUL_GROWTH * congestion->bandwidth_to_beat) {
         congestion->fruitful_probes = 0;
         enter(congestion, now, CONGESTION_CRUISE, PHASE_JUDGE + 1);
-    } else if (++congestion->fruitful_probes < FRUITFUL_PROBES_TO_RESTART) {
+    } else if (queue_stands(congestion) ||
+               ++congestion->fruitful_probes < FRUITFUL_PROBES_TO_RESTART) {
         enter(congestion, now, CONGESTION_CRUISE, PHASE_UP);
     } else {
         congestion->ceiling = SIZE_MAX;
@@ -334,7 +375,11 @@ static void advance_cycle(struct congestion *congestion, uint64_t now)
 {
     bool drained = congestion->delivery.in_flight <= unqueued_bytes(congestion);
     bool elapsed = now - congestion->phase_start > phase_length(congestion);
-    if (congestion->mode == CONGESTION_DRAIN && drained)
+    /* What outlasts a drain is another's queue. */
+    bool gives_up =
+        !is_short(congestion) &&
+        now - congestion->phase_start > DOWN_ROUND_TRIPS_MAX * congestion->least_round_trip;
+    if (congestion->mode == CONGESTION_DRAIN && (drained || gives_up))
         enter(congestion, now, CONGESTION_CRUISE, PHASE_JUDGE + 1);
     if (congestion->mode != CONGESTION_CRUISE)
         return;
@@ -384,20 +429,32 @@ static size_t target_window(const struct congestion *congestion)
                        lesser(stall, lesser(congestion->peer_capacity, SHORT_PATH_WINDOW_MAX)));
     }
     if (congestion->mode == CONGESTION_STARTUP)
-        return 2 * path + stall_bytes(congestion) + INITIAL_WINDOW;
+        return growth(congestion) * path + stall_bytes(congestion) + INITIAL_WINDOW;
+    if (courtesy_makes_room(&congestion->courtesy))
+        return path + path / 2 + 2 * (stall_bytes(congestion) + congestion->datagram_size);
+    /* In a full queue it is the window that sets the pace. */
+    if (congestion->mode == CONGESTION_CRUISE && congestion->phase == PHASE_UP)
+        path = (size_t)((double)path * probe_gain(congestion));
     return 2 * path + stall_bytes(congestion) + 2 * congestion->datagram_size;
+}
+
+static void hold_back(struct congestion *congestion, size_t window)
+{
+    congestion->window = lesser(congestion->window, window);
+    delivery_starved(&congestion->delivery);
 }
 
 static void set_window(struct congestion *congestion, uint64_t now)
 {
     size_t most = lesser(target_window(congestion), congestion->ceiling);
     most = lesser(most, courtesy_limit(&congestion->courtesy, now));
-    congestion->window = lesser(congestion->window + congestion->newly_acknowledged, most);
+    size_t step = (growth(congestion) - 1) * congestion->newly_acknowledged;
+    congestion->window = lesser(congestion->window + step, most);
     congestion->newly_acknowledged = 0;
-    if (congestion->dip.rounds_left > 0) {
-        congestion->window = lesser(congestion->window, congestion->dip.window);
-        delivery_starved(&congestion->delivery);
-    }
+    if (congestion->dip.rounds_left > 0)
+        hold_back(congestion, congestion->dip.window);
+    if (congestion->contest.truce_rounds > 0)
+        hold_back(congestion, (size_t)(TRUCE_WINDOW * (double)congestion_path_bytes(congestion)));
 }
 
 /* A sender with nothing more to send has still filled the path if its data waits in a queue. */
@@ -426,9 +483,17 @@ static void judge_queue(struct congestion *congestion)
     uint64_t least = congestion->least_round_trip;
     uint64_t delay = is_short(congestion) ? 0 : excess(congestion->least_in_round, least);
     delay = excess(delay, excess(congestion->hold_up, LONG_PATH_STALL));
+    if (contest_end_round(&congestion->contest, congestion->least_in_round < least + least / 4)) {
+        courtesy_resume(&congestion->courtesy);
+        losses_forget_chance(&congestion->losses);
+    }
     congestion->hold_up -= congestion->hold_up / 8;
     congestion->standing_delay = delay;
+    congestion->least_in_last_round = congestion->least_in_round;
     congestion->least_in_round = NEVER;
+    if (congestion->mode == CONGESTION_CRUISE)
+        courtesy_watch_share(&congestion->courtesy, congestion->delivery.bandwidth,
+                             delay < least / 3);
     congestion->queue_is_shared &= queue_stands(congestion);
     courtesy_end_round(&congestion->courtesy,
                        delay > greater(least / 64, MILLISECOND) || congestion->dip.rounds_left > 0);
@@ -452,8 +517,9 @@ static void end_round(struct congestion *congestion, uint64_t now, double rate, 
 
 static void track_hold_up(struct congestion *congestion, uint64_t now, uint64_t sent_at)
 {
-    uint64_t due =
-        greater(congestion->delivery.delivered_at, sent_at + congestion->least_round_trip);
+    /* What the queue added to every packet of the last round is no hold-up. */
+    uint64_t usual = greater(congestion->least_round_trip, congestion->least_in_last_round);
+    uint64_t due = greater(congestion->delivery.delivered_at, sent_at + usual);
     uint64_t longest = greater(congestion->hold_up, excess(now, due));
     congestion->hold_up = is_short(congestion) ? 0 : lesser(longest, HOLD_UP_MAX);
 }
@@ -463,17 +529,20 @@ void congestion_update(struct congestion *congestion, uint64_t now,
 {
     uint64_t round_trip = greater(now - mark->sent_at, MICROSECOND);
     bool new_round = mark->delivered >= congestion->round_end;
+    congestion->latest_round_trip = round_trip;
     track_delay(congestion, now, round_trip, new_round);
     track_hold_up(congestion, now, mark->sent_at);
     double rate = delivery_sample(&congestion->delivery, now, mark, congestion->least_round_trip);
 
-    struct loss_evidence *evidence = &congestion->evidence;
+    struct loss_evidence *evidence = &congestion->losses.evidence;
     evidence->peak_rate = fmax(evidence->peak_rate, rate);
     evidence->least_round_trip = lesser(evidence->least_round_trip, round_trip);
     congestion->least_in_round = lesser(congestion->least_in_round, round_trip);
     congestion->overfilled |= shows_overfill(congestion, mark, round_trip);
     if (new_round)
         end_round(congestion, now, rate, filled_path(congestion, mark, round_trip));
+    if (queue_stands(congestion) && courtesy_is_wasted(&congestion->courtesy))
+        contest_offer_truce(&congestion->contest, now, congestion->least_seen_at, round_trip);
     advance_cycle(congestion, now);
     set_window(congestion, now);
 }

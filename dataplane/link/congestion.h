@@ -4,31 +4,19 @@
  * A long path is paced by its measured bandwidth, as in BBR. On a short one, delay and bandwidth
  * mostly measure the two ends' schedulers, so nothing is paced and the window covers a stall.
  * On both, loss counts only with signs of a full queue, and then lowers a ceiling on the window.
- * courtesy.h has the rule for sharing a long path with TCP.
+ * courtesy.h and contest.h have the rules for sharing a long path with TCP.
  */
 #pragma once
 
+#include "dataplane/link/contest.h"
 #include "dataplane/link/courtesy.h"
 #include "dataplane/link/delivery.h"
-
-enum {
-    VERDICTS_KEPT = 8
-};
+#include "dataplane/link/losses.h"
 
 enum congestion_mode {
     CONGESTION_STARTUP, /* doubles each round until the bandwidth stops growing */
     CONGESTION_DRAIN,   /* empties the queue which that built */
     CONGESTION_CRUISE,  /* tries a quarter more for one round in eight */
-};
-
-/* What has been seen since the last verdict on loss. */
-struct loss_evidence {
-    uint64_t acknowledged; /* packets */
-    uint64_t lost;
-    unsigned longest_loss; /* of packets in a row */
-    size_t peak_in_flight;
-    double peak_rate;
-    uint64_t least_round_trip;
 };
 
 /* Empties the queue now and then, to see the path's own delay. */
@@ -46,7 +34,9 @@ struct congestion {
     uint64_t least_round_trip; /* 0 until measured */
     uint64_t least_seen_at;
     struct dip dip;
+    uint64_t latest_round_trip;
     uint64_t least_in_round;
+    uint64_t least_in_last_round;
     bool overfilled;         /* in this round, more than the path holds has waited in a queue */
     uint64_t standing_delay; /* what a queue added to every packet of the last round */
     uint64_t hold_up;        /* the longest recent wait for an acknowledgement that was due */
@@ -59,23 +49,24 @@ struct congestion {
     uint64_t phase_start;
     double bandwidth_to_beat;
     unsigned fruitful_probes;
+    bool probes_in_company; /* a queue stood before the last probe began */
 
     size_t window;
     size_t newly_acknowledged;
     size_t ceiling;
     size_t ceiling_before_cut;
     uint64_t cut_at;
-    struct loss_evidence evidence;
-    double losses[VERDICTS_KEPT]; /* the share lost, at the last verdicts on a long path */
-    unsigned verdicts;
-    double chance_loss; /* the least of them, which sending less would not lower */
+    struct losses losses;
     struct courtesy courtesy;
+    struct contest contest;
 
     double tokens; /* bytes that the pacer would let go at `tokens_at` */
     uint64_t tokens_at;
 };
 
 void congestion_init(struct congestion *congestion, size_t peer_capacity);
+/* For another path: forgets all but what is in flight, whose loss will say nothing. */
+void congestion_start_over(struct congestion *congestion, uint64_t now);
 
 /* How many datagrams may go now, up to one burst. None rather than a needlessly small burst. */
 unsigned congestion_allowance(struct congestion *congestion, uint64_t now);

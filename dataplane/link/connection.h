@@ -69,7 +69,7 @@ enum connection_end {
     CONNECTION_ALIVE,
     CONNECTION_CLOSED_HERE,
     CONNECTION_CLOSED_BY_PEER,
-    CONNECTION_NO_UDP,    /* never confirmed: datagrams did not get through both ways */
+    CONNECTION_NO_UDP,    /* datagrams never got through both ways, or only very short ones do */
     CONNECTION_TIMED_OUT, /* the peer fell silent, or no longer hears us */
     CONNECTION_VIOLATION, /* the peer broke the protocol */
     CONNECTION_KEYS_SPENT,

@@ -7,6 +7,7 @@ enum {
     IPV6_EXTRA = 20,
     SEARCH_PRECISION = 16,
     PROBE_TRIES = 3,
+    LEAST_SIZE_TRIES = 16, /* failing ends the connection, which chance must never do */
     BLACK_HOLE_STRIKES = 3,
 };
 
@@ -84,6 +85,9 @@ static void observe_probe(struct path_size *path, uint64_t now, const struct fat
     if (fate->acknowledged) {
         path->size = path->probe;
         path->strikes = 0;
+    } else if (path->probe == WIRE_DATAGRAM_MIN) {
+        path->is_too_narrow = ++path->probe_losses >= LEAST_SIZE_TRIES;
+        return;
     } else if (++path->probe_losses == PROBE_TRIES) {
         path->too_long = path->probe;
     } else {
@@ -96,11 +100,15 @@ static void observe_probe(struct path_size *path, uint64_t now, const struct fat
 /* A false alarm costs little: the search that follows tries the limit first. */
 static void observe_loss(struct path_size *path, uint64_t now, const struct flight *flight)
 {
-    if (path->size == WIRE_DATAGRAM_MIN || flight->mark.sent_at < path->struck_at)
+    if (flight->mark.sent_at < path->struck_at)
         return;
     path->struck_at = now;
-    if (++path->strikes == BLACK_HOLE_STRIKES)
+    if (++path->strikes < BLACK_HOLE_STRIKES)
+        return;
+    if (path->size > WIRE_DATAGRAM_MIN)
         path_size_start_over(path);
+    else if (path->probe == 0)
+        path->probe = WIRE_DATAGRAM_MIN;
 }
 
 /* Only a packet that fills a datagram shows that datagrams of the present size get through. */

@@ -12,8 +12,9 @@ struct path_size {
     unsigned probe_losses;
     uint64_t search_ended_at;
 
-    unsigned strikes; /* rounds with loss, since a datagram above the least size got through */
+    unsigned strikes; /* rounds with loss, since a full datagram got through */
     uint64_t struck_at;
+    bool is_too_narrow; /* short datagrams get through, and those of the least size do not */
 };
 
 /* Starts a search. */

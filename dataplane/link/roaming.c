@@ -104,6 +104,11 @@ static void end_check(struct roaming *roaming)
 static void move(struct connection *connection)
 {
     struct roaming *roaming = &connection->roaming;
+    struct in6_addr old_host = address_host(&roaming->address);
+    struct in6_addr new_host = address_host(&roaming->proven->address);
+    /* Another port alone is a NAT's doing, on the same path. */
+    if (!host_equal(&old_host, &new_host))
+        congestion_start_over(&connection->congestion, connection->now);
     roaming->address = roaming->proven->address;
     roaming->moves++;
     roaming->is_claimed = false;

@@ -122,6 +122,12 @@ void timers_run(struct connection *connection)
         end_in_silence(connection);
         return;
     }
+    if (connection->path.is_too_narrow) {
+        connection_finish(
+            connection, CONNECTION_NO_UDP,
+            "the path drops UDP datagrams of 1200 bytes; raise its MTU to 1280 or more");
+        return;
+    }
     roaming_decide(connection);
     if (now >= connection->recovery.loss_time)
         recovery_detect_losses(&connection->recovery, now);

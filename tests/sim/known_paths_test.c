@@ -59,7 +59,7 @@ static void fills_a_gigabit_at_200_ms(void **state)
 {
     (void)state;
     struct sim_plan plan = sim_plan_for(1000, 200 * MILLISECOND);
-    expect_share(&plan, 5 * SECOND, 7 * SECOND, 92);
+    expect_share(&plan, 4 * SECOND, 6 * SECOND, 92);
 }
 
 static void fills_a_slow_link(void **state)
@@ -244,6 +244,24 @@ static void the_datagram_size_follows_the_path(void **state)
     sim_free(sim);
 }
 
+static void a_path_below_the_least_datagram_ends_the_connection(void **state)
+{
+    (void)state;
+    struct sim_plan plan = sim_plan_for(20, 40 * MILLISECOND);
+    plan.paths[0].longest = WIRE_DATAGRAM_MIN - 1;
+    struct sim *sim = sim_start(&plan);
+    sim_run_until(sim, 8 * SECOND);
+    assert_int_equal(sim->ends[0].end, CONNECTION_NO_UDP);
+    sim_free(sim);
+
+    plan.paths[0].longest = WIRE_DATAGRAM_MIN;
+    plan.paths[0].loss = 0.4;
+    sim = sim_start(&plan);
+    sim_run_until(sim, 30 * SECOND);
+    assert_true(sim->ends[0].end == CONNECTION_ALIVE && sim->reconnections == 0);
+    sim_free(sim);
+}
+
 static void keys_turn_over_without_loss(void **state)
 {
     (void)state;
@@ -319,6 +337,7 @@ int main(void)
         cmocka_unit_test(stuck_streams_slow_only_themselves),
         cmocka_unit_test(a_slow_consumer_gets_a_small_window),
         cmocka_unit_test(the_datagram_size_follows_the_path),
+        cmocka_unit_test(a_path_below_the_least_datagram_ends_the_connection),
         cmocka_unit_test(keys_turn_over_without_loss),
         cmocka_unit_test(an_idle_connection_lives_on_almost_nothing),
         cmocka_unit_test(a_short_outage_is_ridden_out_and_a_long_one_ends_it),

@@ -9,6 +9,7 @@ enum {
     /* As long on the wire as a UDP datagram of this length. */
     PACKET_LENGTH = 1472,
     INITIAL_WINDOW = 10,
+    HYSTART_WINDOW = 16,
     BBR_LEAST_WINDOW = 4,
     BBR_PHASES = 8,
     BBR_FLAT_ROUNDS = 3,
@@ -16,6 +17,7 @@ enum {
 
 static const double CUBIC_C = 0.4;
 static const double CUBIC_BETA = 0.7;
+static const double HYSTART_GROWTH = 0.05;
 static const double BBR_HIGH_GAIN = 2.885;
 static const double BBR_GAINS[BBR_PHASES] = {1.25, 0.75, 1, 1, 1, 1, 1, 1};
 static const uint64_t BBR_DELAY_LIFE = 10 * SECOND;
@@ -42,7 +44,7 @@ void sim_tcp_init(struct sim_tcp *tcp, enum sim_tcp_kind kind, uint64_t start, u
         .window = INITIAL_WINDOW,
         .delivered_at = start,
         .delivered_sent_at = start,
-        .cubic.threshold = INFINITY,
+        .cubic = {.threshold = INFINITY, .least_round_trip = NEVER},
         .bbr = {.delay = NEVER, .delay_seen_at = start},
     };
 }
@@ -71,13 +73,25 @@ static double cubic_curve(const struct sim_cubic *cubic, uint64_t time)
     return CUBIC_C * seconds * seconds * seconds + cubic->plateau;
 }
 
+/* As on Linux, rising delay ends the doubling, and growth until the first loss is then slow. */
+static void cubic_start(struct sim_tcp *tcp, uint64_t round_trip)
+{
+    struct sim_cubic *cubic = &tcp->cubic;
+    cubic->least_round_trip = lesser(cubic->least_round_trip, round_trip);
+    uint64_t margin =
+        greater(lesser(cubic->least_round_trip / 8, 16 * MILLISECOND), 4 * MILLISECOND);
+    bool delayed = round_trip > cubic->least_round_trip + margin;
+    cubic->met_queue |= delayed && tcp->window >= HYSTART_WINDOW;
+    tcp->window += cubic->met_queue ? HYSTART_GROWTH : 1;
+}
+
 static void cubic_acknowledged(struct sim_tcp *tcp, const struct packet *packet)
 {
     struct sim_cubic *cubic = &tcp->cubic;
     if (packet->sent_at < cubic->cut_at)
         return;
     if (tcp->window < cubic->threshold) {
-        tcp->window++;
+        cubic_start(tcp, tcp->now - packet->sent_at);
         return;
     }
     double alpha = 3 * (1 - CUBIC_BETA) / (1 + CUBIC_BETA);

@@ -27,6 +27,8 @@ struct sim_cubic {
     double reno_window;
     double seconds_to_plateau; /* K */
     uint64_t cut_at;
+    uint64_t least_round_trip;
+    bool met_queue;
 };
 
 struct sim_bbr {

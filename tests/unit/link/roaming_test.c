@@ -19,12 +19,13 @@ enum {
     ROAMER
 };
 
-/* A place is a port number. */
+/* A place is a port number, and all but one are on the same host. */
 enum {
     NOWHERE,
     HOME,
     FIRST,
     OTHER,
+    OTHER_HOST,
     COPIER,
     PLACES = 256,
 };
@@ -83,7 +84,9 @@ struct network {
 static struct sockaddr_storage address_of(unsigned place)
 {
     struct sockaddr_storage address;
-    address_make(&address, &in6addr_loopback, htons(place), 0);
+    struct in6_addr host = in6addr_loopback;
+    host.s6_addr[0] = place == OTHER_HOST ? 0xfd : 0;
+    address_make(&address, &host, htons(place), 0);
     return address;
 }
 
@@ -295,6 +298,26 @@ static int tear_down(void **state)
     return 0;
 }
 
+static uint64_t bandwidth_on_moving_to(struct network *network, unsigned place)
+{
+    uint64_t moves = statistics_of(network, SETTLED).moves;
+    network->mapped = place;
+    while (statistics_of(network, SETTLED).moves == moves)
+        run_for(network, TICK);
+    return statistics_of(network, SETTLED).bandwidth;
+}
+
+static void the_path_is_measured_anew_at_another_host_but_not_at_another_port(void **state)
+{
+    struct network *network = *state;
+    start_transfer(network, SETTLED);
+    assert_true(bandwidth_on_moving_to(network, OTHER) > 0);
+    run_for(network, SECOND);
+    assert_int_equal(bandwidth_on_moving_to(network, OTHER_HOST), 0);
+    finish_transfer(network);
+    assert_true(statistics_of(network, SETTLED).bandwidth > 0);
+}
+
 static void a_caller_is_found_at_the_port_that_its_nat_chose(void **state)
 {
     struct network *network = *state;
@@ -489,6 +512,7 @@ int main(void)
         NETWORK_TEST(a_silent_address_is_not_followed_even_if_the_path_is_dead),
         NETWORK_TEST(copies_from_many_addresses_do_not_crowd_out_the_real_one),
         NETWORK_TEST(a_new_path_is_probed_anew),
+        NETWORK_TEST(the_path_is_measured_anew_at_another_host_but_not_at_another_port),
         NETWORK_TEST(the_datagram_limit_only_rises),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
