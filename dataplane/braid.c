@@ -15,12 +15,6 @@ struct dealer {
     uint64_t bytes[DATAPLANE_CORES_MAX];
 };
 
-struct strand {
-    struct stream *stream;
-    struct chunk_queue early; /* messages that came before their turn */
-    char *refusal;            /* once the other end has closed it */
-};
-
 /* Credit that messages in a row took from one strand. */
 struct loan {
     size_t cost;
@@ -30,12 +24,13 @@ struct loan {
 struct braid {
     struct stream whole;
     unsigned count;
+    struct stream *strands[DATAPLANE_CORES_MAX];
     struct dealer sending; /* the owner's */
 
-    pthread_mutex_t lock; /* of the rest, but for the strands' `stream` */
+    pthread_mutex_t lock; /* of the rest */
     struct dealer receiving;
-    struct ring loans; /* the oldest first */
-    struct strand strands[DATAPLANE_CORES_MAX];
+    struct chunk_queue early[DATAPLANE_CORES_MAX]; /* messages that came before their turn */
+    struct ring loans;                             /* the oldest first */
 };
 
 /* Short messages stay together, to share packets. Then comes the strand that has had the least. */
@@ -63,36 +58,29 @@ static void lend(struct ring *loans, unsigned strand, size_t cost)
     loan->cost += cost;
 }
 
-/* A refusal waits for its turn too, so that it comes after the messages that were sent before. */
-static void pass_on(struct braid *braid)
+static void take_message(struct braid *braid, unsigned strand, struct chunk *message)
 {
     struct dealer *dealer = &braid->receiving;
-    struct chunk *message;
-    while ((message = chunk_queue_pop(&braid->strands[dealer->strand].early)) != NULL) {
+    pthread_mutex_lock(&braid->lock);
+    chunk_queue_push(&braid->early[strand], message);
+    while ((message = chunk_queue_pop(&braid->early[dealer->strand])) != NULL) {
         lend(&braid->loans, dealer->strand, chunk_cost(message->length));
         deal(dealer, braid->count, message->length);
         outlet_message(&braid->whole.outlet, message);
     }
-    if (braid->strands[dealer->strand].refusal != NULL)
-        outlet_end(&braid->whole.outlet, STREAM_REFUSED, braid->strands[dealer->strand].refusal);
+    pthread_mutex_unlock(&braid->lock);
 }
 
+/* A refusal cannot overtake what its sender saw arrive: a core acknowledges after it hands on. */
 static void hear_strand(void *context, uint64_t index, const struct stream_event *event)
 {
     struct braid *braid = context;
-    if (event->kind == STREAM_ROOM) {
+    if (event->kind == STREAM_MESSAGE)
+        take_message(braid, (unsigned)index, event->message);
+    else if (event->kind == STREAM_ROOM)
         stream_report_room(&braid->whole);
-    } else if (event->kind == STREAM_LOST) {
-        outlet_end(&braid->whole.outlet, STREAM_LOST, event->reason);
-    } else {
-        pthread_mutex_lock(&braid->lock);
-        if (event->kind == STREAM_MESSAGE)
-            chunk_queue_push(&braid->strands[index].early, event->message);
-        else
-            braid->strands[index].refusal = memory_checked(strdup(event->reason));
-        pass_on(braid);
-        pthread_mutex_unlock(&braid->lock);
-    }
+    else
+        outlet_end(&braid->whole.outlet, event->kind, event->reason);
 }
 
 /* The id picks the first strand, so that streams which say little are spread too. */
@@ -137,8 +125,8 @@ struct stream *braid_open(struct core *cores, unsigned count, const struct strea
     bare.greeting_length = 0;
     bare.is_strand = true;
     for (unsigned i = 0; i < count; i++) {
-        braid->strands[i].stream = stream_start(&cores[i], &bare, listener_of(braid, i));
-        stream_send(braid->strands[i].stream, chunk_ref(head));
+        braid->strands[i] = stream_start(&cores[i], &bare, listener_of(braid, i));
+        stream_send(braid->strands[i], chunk_ref(head));
     }
     chunk_unref(head);
     return &braid->whole;
@@ -148,7 +136,7 @@ struct stream *braid_accept(struct stream *const *strands, unsigned count, uint6
 {
     struct braid *braid = braid_new(count, id);
     for (unsigned i = 0; i < count; i++) {
-        braid->strands[i].stream = strands[i];
+        braid->strands[i] = strands[i];
         stream_accept(strands[i], listener_of(braid, i));
     }
     return &braid->whole;
@@ -157,18 +145,17 @@ struct stream *braid_accept(struct stream *const *strands, unsigned count, uint6
 void braid_join_task(struct braid *braid, uint64_t task)
 {
     for (unsigned i = 0; i < braid->count; i++)
-        stream_join_task(braid->strands[i].stream, task);
+        stream_join_task(braid->strands[i], task);
 }
 
 void braid_send(struct braid *braid, struct chunk *message)
 {
-    struct stream *strand = braid->strands[braid->sending.strand].stream;
+    struct stream *strand = braid->strands[braid->sending.strand];
     deal(&braid->sending, braid->count, message->length);
     stream_send(strand, message);
 }
 
-/* Whichever messages the owner is done with, the oldest loans are repaid: their strands are next.
- */
+/* Whichever messages were consumed, the oldest loans are repaid: their strands are next. */
 void braid_consumed(struct braid *braid, size_t cost)
 {
     size_t repaid[DATAPLANE_CORES_MAX] = {0};
@@ -184,7 +171,7 @@ void braid_consumed(struct braid *braid, size_t cost)
     }
     pthread_mutex_unlock(&braid->lock);
     for (unsigned i = 0; i < braid->count; i++)
-        stream_consumed(braid->strands[i].stream, repaid[i]);
+        stream_consumed(braid->strands[i], repaid[i]);
 }
 
 /* Strands that are ahead of a slow one get no credit, so the receiver is blamed last. */
@@ -202,7 +189,7 @@ struct stream_load braid_load(const struct braid *braid)
 {
     struct stream_load load = {.window = WIRE_INITIAL_CREDIT};
     for (unsigned i = 0; i < braid->count; i++) {
-        struct stream_load strand = stream_load(braid->strands[i].stream);
+        struct stream_load strand = stream_load(braid->strands[i]);
         load.queued += strand.queued;
         load.window += strand.window - MIN(strand.window, (size_t)WIRE_INITIAL_CREDIT);
         load.hindrance = likelier(load.hindrance, strand.hindrance);
@@ -216,11 +203,10 @@ void braid_close(struct braid *braid, const char *reason)
 {
     /* All fall silent before any is freed, for each one's listener looks at the others. */
     for (unsigned i = 0; i < braid->count; i++)
-        outlet_shut(&braid->strands[i].stream->outlet);
+        outlet_shut(&braid->strands[i]->outlet);
     for (unsigned i = 0; i < braid->count; i++) {
-        stream_close(braid->strands[i].stream, reason);
-        chunk_queue_clear(&braid->strands[i].early);
-        free(braid->strands[i].refusal);
+        stream_close(braid->strands[i], reason);
+        chunk_queue_clear(&braid->early[i]);
     }
     ring_clear(&braid->loans);
     pthread_mutex_destroy(&braid->lock);

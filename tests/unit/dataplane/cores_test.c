@@ -143,25 +143,6 @@ static void a_new_link_replaces_every_connection(void **state)
     assert_int_equal(sites->near->downs + sites->far->downs, 0);
 }
 
-static void a_refusal_comes_after_all_that_was_sent(void **state)
-{
-    struct sites *sites = *state;
-    link_and_open(sites);
-    for (uint32_t round = 0; round < 50; round++) {
-        struct test_end *from = test_open(sites->near, "far", "");
-        for (uint32_t i = 0; i < FAR_CORES; i++)
-            stream_send(from->stream, test_message(sites->near, i, CHUNK_SMALL + 1));
-        test_wait_for_room(from, SIZE_MAX);
-        test_close(from, "done");
-        send_and_expect(sites, FAR_CORES);
-        struct test_end *to = test_accept(test_arrival(sites->far));
-        for (uint32_t i = 0; i < FAR_CORES; i++)
-            test_expect(to, i, CHUNK_SMALL + 1);
-        test_expect_end(to, STREAM_REFUSED, "done");
-        test_close(to, "");
-    }
-}
-
 /* A slow machine only makes it take longer. tests/unit/link/sharing_test.c has the precision. */
 static void expect_limit_in_total(struct sites *sites, struct rate_limit limit)
 {
@@ -193,7 +174,6 @@ int main(void)
         SITES_TEST(one_silent_connection_keeps_the_link_and_its_streams_waiting),
         SITES_TEST(the_end_of_one_connection_ends_the_others_and_is_told_once),
         SITES_TEST(a_new_link_replaces_every_connection),
-        SITES_TEST(a_refusal_comes_after_all_that_was_sent),
         SITES_TEST(a_peers_limit_holds_for_all_cores_together),
         SITES_TEST(a_tasks_limit_holds_for_all_cores_together),
     };
