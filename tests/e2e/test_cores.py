@@ -115,9 +115,10 @@ def test_other_threads_keep_off_a_dedicated_cpu(lab):
 def test_a_limit_holds_in_total_and_can_be_lifted(lab):
     pair = two_by_two(lab)
     trees.write(pair.source / "large", 16 * MIB)
-    began = time.monotonic()
     pair.start("--limit", "1MB/s")
-    sent = until(lambda: (count := pair.sent_bytes()) > MIB and count, "some progress")
+    began = time.monotonic()
+    before = pair.sent_bytes()
+    sent = until(lambda: (more := pair.sent_bytes() - before) > MIB and more, "some progress")
     assert sent <= (time.monotonic() - began) * 1e6 * 1.03 + 128 * KIB
     until(lambda: pair.status()["limited_by"] == "limit", "status to blame the limit")
     assert all(each["sent_bytes"] > 128 * KIB for each in connections(pair.sender, pair.receiver))

@@ -29,7 +29,7 @@ def test_help_and_version():
 
 
 @pytest.mark.parametrize("options, words", [
-    ("--cores 1", "unknown option --cores"),
+    ("--turbo 1", "unknown option --turbo"),
     ("status", "unexpected argument"),
     ("--site a:b", "cannot name a site"),
     ("--listen 127.0.0.1:0", "from 1 to 65535"),
