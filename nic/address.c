@@ -38,6 +38,17 @@ bool host_is_wildcard(const struct in6_addr *host)
     return memcmp(host_bytes(host), &in6addr_any, host_size(host)) == 0;
 }
 
+bool host_is_unicast(const struct in6_addr *host)
+{
+    if (host_family(host) == AF_INET6)
+        return !host_is_wildcard(host) && !IN6_IS_ADDR_LOOPBACK(host) &&
+               !IN6_IS_ADDR_MULTICAST(host);
+    uint32_t number = ntohl(host->s6_addr32[3]);
+    uint32_t network = number >> IN_CLASSA_NSHIFT;
+    return network != 0 && network != IN_LOOPBACKNET && !IN_MULTICAST(number) &&
+           number != INADDR_BROADCAST;
+}
+
 bool host_equal(const struct in6_addr *first, const struct in6_addr *second)
 {
     return IN6_ARE_ADDR_EQUAL(first, second);

@@ -20,6 +20,8 @@ int host_family(const struct in6_addr *host);
 const void *host_bytes(const struct in6_addr *host);
 size_t host_size(const struct in6_addr *host);
 bool host_is_wildcard(const struct in6_addr *host);
+/* Whether another machine on a network could have it. */
+bool host_is_unicast(const struct in6_addr *host);
 bool host_equal(const struct in6_addr *first, const struct in6_addr *second);
 
 /* `port` is in network order. `scope` is kept only for a link-local host. */

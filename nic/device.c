@@ -123,3 +123,9 @@ bool device_link_is_up(const struct device *device)
     struct rte_eth_link link;
     return rte_eth_link_get_nowait(device->id, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
+
+uint64_t device_missed_frames(const struct device *device)
+{
+    struct rte_eth_stats statistics;
+    return rte_eth_stats_get(device->id, &statistics) == 0 ? statistics.imissed : 0;
+}

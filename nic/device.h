@@ -64,3 +64,5 @@ void device_stop(struct device *device);
 /* Also takes a device that failed to open, or was never opened. */
 void device_close(struct device *device);
 bool device_link_is_up(const struct device *device);
+/* Those that found no room in a receive queue. */
+uint64_t device_missed_frames(const struct device *device);

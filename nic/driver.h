@@ -7,7 +7,8 @@
 #include <stdbool.h>
 
 enum {
-    PORT_DESCRIPTORS_MAX = 24
+    PORT_DESCRIPTORS_MAX = 24,
+    PORT_DEVICE_NAME_MAX = 16,
 };
 
 /* A sleep being planned. Drivers add descriptors and may shorten the timeout. */
@@ -41,6 +42,9 @@ struct port_driver {
     bool takes_argument;
     bool has_own_host;
     size_t size;
+    /* Optional, before DPDK starts: checks the machine, and names the PCI device to be taken. */
+    int (*prepare)(const char *argument, unsigned cores, char device[PORT_DEVICE_NAME_MAX],
+                   struct port_error error);
     /* Gets zeroed memory with `address` and the group set. `close` follows even if it fails. */
     int (*open)(struct port *port, const char *argument, struct port_error error);
     void (*close)(struct port *port);
@@ -56,7 +60,7 @@ struct port_driver {
     uint64_t (*overflows)(struct port *port); /* optional */
 };
 
-extern const struct port_driver udp_driver, xdp_driver, memif_driver;
+extern const struct port_driver udp_driver, xdp_driver, pci_driver, memif_driver;
 
 /* The driver that `spec` names, or NULL with an error. */
 const struct port_driver *port_find_driver(const char *spec, struct port_error error);

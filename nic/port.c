@@ -30,7 +30,8 @@ int port_fail(struct port_error error, int number, const char *format, ...)
 
 const struct port_driver *port_find_driver(const char *spec, struct port_error error)
 {
-    static const struct port_driver *const drivers[] = {&udp_driver, &xdp_driver, &memif_driver};
+    static const struct port_driver *const drivers[] = {&udp_driver, &xdp_driver, &pci_driver,
+                                                        &memif_driver};
 
     for (size_t i = 0; i < sizeof drivers / sizeof drivers[0]; i++) {
         size_t length = strlen(drivers[i]->prefix);
@@ -38,7 +39,8 @@ const struct port_driver *port_find_driver(const char *spec, struct port_error e
             (spec[length] != '\0') == drivers[i]->takes_argument)
             return drivers[i];
     }
-    port_fail(error, EINVAL, "'%s' is not a port: use udp, xdp:IFACE or memif:PATH", spec);
+    port_fail(error, EINVAL,
+              "'%s' is not a port: use udp, xdp:IFACE, pci:ADDRESS,ip=CIDR or memif:PATH", spec);
     return NULL;
 }
 

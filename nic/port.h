@@ -1,6 +1,6 @@
 /*
- * A port moves UDP datagrams in bursts, whatever is behind it: a kernel socket, AF_XDP or shared
- * memory. One thread at a time may use a port. Only port_open, port_wait and port_close block.
+ * A port moves UDP datagrams in bursts, whatever is behind it: a kernel socket, AF_XDP, a NIC or
+ * shared memory. One thread at a time may use a port. Only opening, port_wait and port_close block.
  *
  * Addresses are AF_INET or AF_INET6. A port never reports an IPv4 address in its IPv6-mapped form,
  * and zeroes what it does not fill.
@@ -23,7 +23,7 @@ enum {
 };
 
 enum port_drop {
-    PORT_DROP_NO_ROUTE,    /* sending: no route, or no memif partner */
+    PORT_DROP_NO_ROUTE,    /* sending: no route, neighbour, link or memif partner */
     PORT_DROP_TOO_LONG,    /* sending: longer than the interface carries */
     PORT_DROP_SEND_FAILED, /* sending: refused by a firewall, a queue or the device */
     PORT_DROP_OVERFLOW,    /* receiving: the socket buffer or ring was full */
@@ -54,9 +54,10 @@ struct port_datagram {
 struct port;
 
 /*
- * Opens "udp", "xdp:IFACE" or "memif:PATH" at the listen address, where [::] takes IPv4 too and
- * port 0 picks a free port. The last two need runtime_start first. On failure, returns a negative
- * errno and writes a sentence for the user to `error`; -EINVAL means that `spec` is malformed.
+ * Opens "udp", "xdp:IFACE", "pci:ADDRESS,ip=CIDR[,gateway=IP]" or "memif:PATH" at the listen
+ * address, where [::] takes IPv4 too and port 0 picks a free port. All but the first need
+ * runtime_start first. On failure, returns a negative errno and writes a sentence for the user to
+ * `error`; -EINVAL means that `spec` is malformed.
  */
 int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
               char *error, size_t error_size);
@@ -73,7 +74,7 @@ int port_open_group(const char *spec, const struct sockaddr_storage *listen, uns
 /* Discards what is not yet sent. Takes NULL. No port of its group may be used afterwards. */
 void port_close(struct port *port);
 
-/* The listen address, with the port number that was picked. */
+/* The listen address, with the port number that was picked. The pci port has its own host. */
 const struct sockaddr_storage *port_address(const struct port *port);
 
 /* True if the host of port_address is the port's own and not the kernel's: peers must be told. */

@@ -16,7 +16,9 @@ $(NIC)/filter_image.o: nic/filter_image.S $(NIC)/filter.bpf.o
 # as one object, because nothing refers to a driver by name. Calls to the functions that hooks.h
 # replaces are renamed on the way.
 DPDK_PARTS := eal kvargs telemetry ring rcu stack hash mempool mbuf net meter ethdev \
-	bus_vdev mempool_ring mempool_stack net_af_xdp net_memif
+	bus_vdev mempool_ring mempool_stack net_af_xdp net_memif \
+	pci bus_pci timer security cryptodev common_iavf \
+	net_bnxt net_e1000 net_ena net_i40e net_iavf net_ice net_igc net_ixgbe net_virtio net_vmxnet3
 DPDK_HOOKS_eal := mkdir nanosleep
 DPDK_HOOKS_net_af_xdp := bpf_object__open_file bpf_object__load bpf_xdp_attach bpf_xdp_detach \
 	xsk_socket__create xsk_socket__delete xsk_umem__delete ioctl

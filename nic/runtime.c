@@ -38,7 +38,7 @@ static unsigned launched;
 static unsigned pinned_cpus[PORT_GROUP_MAX];
 static unsigned pinned;
 
-static __thread bool starting;
+static __thread bool hurrying;
 static __thread bool error_logged;
 static __thread char logged_error[200];
 
@@ -55,7 +55,7 @@ int hook_mkdir(const char *path, mode_t mode)
 int hook_nanosleep(const struct timespec *duration, struct timespec *remaining)
 {
     static const struct timespec brief = {.tv_nsec = CALIBRATION_NANOSECONDS};
-    return nanosleep(starting ? &brief : duration, remaining);
+    return nanosleep(hurrying ? &brief : duration, remaining);
 }
 
 static ssize_t keep_first_error(void *cookie, const char *text, size_t length)
@@ -142,20 +142,28 @@ static void write_lcores_option(char *option, size_t size)
                                    FIRST_POLL_LCORE + core, pinned_cpus[core]);
 }
 
-static int start_environment(void)
+/* With no `device` it needs nothing of the machine. */
+static int start_environment(char *device)
 {
     char lcores[32 + CPU_LIST_MAX + PORT_GROUP_MAX * sizeof ",16@1023"];
     write_lcores_option(lcores, sizeof lcores);
-    char *arguments[] = {
-        "spated",         "--no-huge", "-m64",           "--no-shconf",         "--no-pci",
-        "--no-telemetry", lcores,      "--iova-mode=va", "--log-level=*:error", NULL};
+    char *plain[] = {
+        "spated",      "--no-telemetry", "--log-level=*:error", lcores, "--no-huge", "-m64",
+        "--no-shconf", "--no-pci",       "--iova-mode=va",      NULL};
+    char *with_nic[] = {
+        "spated", "--no-telemetry", "--log-level=*:error", lcores, "--in-memory", "--allow", device,
+        NULL};
+    char **arguments = device ? with_nic : plain;
+    int count = 0;
+    while (arguments[count])
+        count++;
 
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    starting = true;
-    int result = rte_eal_init(sizeof arguments / sizeof arguments[0] - 1, arguments);
-    starting = false;
+    hurrying = !device; /* a NIC's driver needs true delays */
+    int result = rte_eal_init(count, arguments);
+    hurrying = false;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }
@@ -163,21 +171,29 @@ static int start_environment(void)
 int runtime_start(const char *spec, char *error, size_t error_size)
 {
     struct port_error report = {error, error_size};
-    if (!port_find_driver(spec, report))
+    const struct port_driver *driver = port_find_driver(spec, report);
+    if (!driver)
         return -EINVAL;
     if (state == RUNTIME_RUNNING)
         return 0;
     if (state == RUNTIME_ENDED)
         return port_fail(report, EALREADY, "DPDK cannot start twice in one process");
 
+    static char device[PORT_DEVICE_NAME_MAX];
+    if (driver->prepare) {
+        int result =
+            driver->prepare(spec + strlen(driver->prefix), pinned ? pinned : 1, device, report);
+        if (result < 0)
+            return result;
+    }
+
     state = RUNTIME_ENDED;
     FILE *log = fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_first_error});
     if (!log)
         return port_fail(report, ENOMEM, "no memory to start DPDK");
     rte_openlog_stream(log);
-    if (start_environment() < 0)
+    if (start_environment(driver->prepare ? device : NULL) < 0)
         return port_fail(report, EIO, "cannot start DPDK: %s", logged_error);
-    runtime_take_error();
     state = RUNTIME_RUNNING;
     return 0;
 }

@@ -15,8 +15,9 @@
 int runtime_pin(const unsigned *cpus, unsigned count, char *error, size_t error_size);
 
 /*
- * Checks the port `spec` (see port_open) and starts DPDK, with 64 MiB for its allocators. Its
- * threads block all signals. Its cycle counter is barely calibrated: take time from the kernel.
+ * Checks the port `spec` (see port_open) and starts DPDK, whose threads block all signals. For the
+ * pci port it takes the NIC and huge pages. For the others it has 64 MiB of plain memory, and its
+ * cycle counter is barely calibrated: take time from the kernel.
  * A second call starts nothing, and DPDK cannot start again after runtime_stop.
  * On failure, returns a negative errno and writes a sentence for the user to `error`.
  */

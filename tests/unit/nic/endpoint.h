@@ -20,7 +20,8 @@ struct endpoint_options {
     int network;       /* from network_create, or 0 for the test's own */
     bool unprivileged; /* runs as nobody, if the test is root */
     bool refuse_gso;
-    bool reopen; /* closes the port and opens it again */
+    bool reopen;     /* closes the port and opens it again */
+    unsigned echoes; /* further ports of its group, each on a thread that sends datagrams back */
 };
 
 struct endpoint_status {

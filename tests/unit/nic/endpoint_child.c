@@ -2,8 +2,11 @@
 #include "nic/runtime.h"
 #include "tests/unit/nic/endpoint.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/param.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -122,6 +125,42 @@ static int run(void *argument)
     }
 }
 
+static int stop_echoes;
+
+static void *echo(void *port)
+{
+    do {
+        struct port_datagram datagram;
+        while (port_receive(port, &datagram, 1) == 1) {
+            uint8_t *buffer;
+            while (port_reserve(port, datagram.source, datagram.length, 1, &buffer) == 0)
+                port_flush(port);
+            memcpy(buffer, datagram.data, datagram.length);
+            port_commit(port, 1, datagram.length);
+        }
+    } while (!port_wait(port, stop_echoes, PORT_WAIT_FOREVER));
+    return NULL;
+}
+
+static bool run_group(struct child *child, struct port **echoing, unsigned count)
+{
+    pthread_t threads[PORT_GROUP_MAX];
+    stop_echoes = eventfd(0, 0);
+    for (unsigned i = 0; i < count; i++)
+        pthread_create(&threads[i], NULL, echo, echoing[i]);
+    bool ended_well = runtime_launch(run, child) == 0 && runtime_join() == 0;
+    eventfd_write(stop_echoes, 1);
+    for (unsigned i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+    return ended_well;
+}
+
+static void close_group(struct port **ports)
+{
+    for (unsigned i = 0; i < PORT_GROUP_MAX; i++)
+        port_close(ports[i]);
+}
+
 /* The kernel refuses GSO on a socket that sends without checksums. */
 static void refuse_gso(void)
 {
@@ -144,11 +183,13 @@ int endpoint_serve(int channel, const struct endpoint_options *options)
     char *error = greeting.endpoint.error;
     struct sockaddr_storage listen = endpoint_address(options->host, options->port);
     greeting.result = runtime_start(options->spec, error, sizeof greeting.endpoint.error);
+    struct port *ports[PORT_GROUP_MAX] = {0};
     for (int round = 0; greeting.result == 0 && round <= options->reopen; round++) {
-        port_close(child.port);
-        greeting.result =
-            port_open(options->spec, &listen, &child.port, error, sizeof greeting.endpoint.error);
+        close_group(ports);
+        greeting.result = port_open_group(options->spec, &listen, 1 + options->echoes, ports, error,
+                                          sizeof greeting.endpoint.error);
     }
+    child.port = ports[0];
     if (child.port)
         greeting.endpoint.address = *port_address(child.port);
     if (options->refuse_gso)
@@ -156,8 +197,8 @@ int endpoint_serve(int channel, const struct endpoint_options *options)
 
     bool failed = write(channel, &greeting, sizeof greeting) != sizeof greeting;
     if (child.port)
-        failed |= runtime_launch(run, &child) < 0 || runtime_join() != 0;
-    port_close(child.port);
+        failed |= !run_group(&child, ports + 1, options->echoes);
+    close_group(ports);
     runtime_stop();
     return failed;
 }

@@ -14,6 +14,16 @@
 static cpu_set_t allowed;
 static char error[200];
 
+static void cores_that_cannot_be_had_are_refused(void **state)
+{
+    (void)state;
+    unsigned cpus[PORT_GROUP_MAX + 1] = {UINT32_MAX};
+    assert_int_equal(runtime_pin(cpus, 1, error, sizeof error), -ENODEV);
+    assert_mentions(error, "core 4294967295 does not exist");
+    assert_int_equal(runtime_pin(cpus, PORT_GROUP_MAX + 1, error, sizeof error), -EINVAL);
+    assert_mentions(error, "at most 16");
+}
+
 static void starting_prints_nothing_and_leaves_no_files(void **state)
 {
     (void)state;
@@ -89,6 +99,7 @@ static void it_does_not_start_again(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cores_that_cannot_be_had_are_refused),
         cmocka_unit_test(starting_prints_nothing_and_leaves_no_files),
         cmocka_unit_test(no_thread_is_pinned),
         cmocka_unit_test(loops_run_in_turn_on_a_thread_that_takes_no_signals),

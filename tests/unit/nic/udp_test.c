@@ -200,11 +200,11 @@ static void a_port_in_use_and_a_bad_spec_are_clear_errors(void **state)
     assert_mentions(error, "UDP 127.0.0.1:");
     assert_mentions(error, "already in use");
 
-    static const char *const specs[] = {"", "tcp", "udp:1", "xdp", "xdp:", "memif:", "pci:0"};
+    static const char *const specs[] = {"", "tcp", "udp:1", "xdp", "xdp:", "memif:", "pci:"};
     for (size_t i = 0; i < sizeof specs / sizeof specs[0]; i++) {
         assert_int_equal(port_open(specs[i], port_address(first), &second, error, sizeof error),
                          -EINVAL);
-        assert_mentions(error, "use udp, xdp:IFACE or memif:PATH");
+        assert_mentions(error, "use udp, xdp:IFACE, pci:ADDRESS,ip=CIDR or memif:PATH");
     }
     port_close(first);
 }
