@@ -245,9 +245,10 @@ void congestion_lost(struct congestion *congestion, uint64_t now, const struct d
                      unsigned packets, size_t bytes)
 {
     congestion->delivery.in_flight -= bytes;
+    bool was_cruising =
+        congestion->mode == CONGESTION_CRUISE && mark->sent_at >= congestion->mode_start;
     if (packets > 0 && !is_short(congestion))
-        courtesy_lost(&congestion->courtesy, now, mark,
-                      congestion->mode == CONGESTION_CRUISE && queue_stands(congestion));
+        courtesy_lost(&congestion->courtesy, now, mark, was_cruising && queue_stands(congestion));
     struct loss_evidence *evidence = &congestion->losses.evidence;
     if (mark->sent_at < congestion->cut_at) {
         evidence->answered += packets;
@@ -267,6 +268,8 @@ void congestion_undo(struct congestion *congestion)
 static void enter(struct congestion *congestion, uint64_t now, enum congestion_mode mode,
                   unsigned phase)
 {
+    if (mode != congestion->mode)
+        congestion->mode_start = now;
     congestion->mode = mode;
     congestion->phase = phase;
     congestion->phase_start = now;
@@ -431,7 +434,7 @@ static size_t target_window(const struct congestion *congestion)
     if (congestion->mode == CONGESTION_STARTUP)
         return growth(congestion) * path + stall_bytes(congestion) + INITIAL_WINDOW;
     if (courtesy_makes_room(&congestion->courtesy))
-        return path + path / 2 + 2 * (stall_bytes(congestion) + congestion->datagram_size);
+        return path + path * 2 / 5 + stall_bytes(congestion) + 2 * congestion->datagram_size;
     /* In a full queue it is the window that sets the pace. */
     if (congestion->mode == CONGESTION_CRUISE && congestion->phase == PHASE_UP)
         path = (size_t)((double)path * probe_gain(congestion));
@@ -493,7 +496,7 @@ static void judge_queue(struct congestion *congestion)
     congestion->least_in_round = NEVER;
     if (congestion->mode == CONGESTION_CRUISE)
         courtesy_watch_share(&congestion->courtesy, congestion->delivery.bandwidth,
-                             delay < least / 3);
+                             queue_stands(congestion));
     congestion->queue_is_shared &= queue_stands(congestion);
     courtesy_end_round(&congestion->courtesy,
                        delay > greater(least / 64, MILLISECOND) || congestion->dip.rounds_left > 0);

@@ -46,6 +46,7 @@ struct congestion {
     uint64_t period_start;
     enum congestion_mode mode;
     unsigned phase; /* STARTUP: rounds without growth. CRUISE: the place in the cycle */
+    uint64_t mode_start;
     uint64_t phase_start;
     double bandwidth_to_beat;
     unsigned fruitful_probes;

@@ -7,7 +7,9 @@
 enum {
     FREQUENT_LOSSY_ROUNDS = 7, /* of 32 */
     ROUNDS_TO_LIFT = 4,
-    CALM_ROUNDS_ALONE = 8,
+    /* A lone link empties the queue in each cycle of probing. */
+    QUEUED_ROUNDS_ALONE = 10,
+    CALM_ROUNDS_ALONE = 12,
     SEGMENT = 1448,
     /* A smaller window would meet too few losses to notice that they are frequent. */
     LIMIT_MIN = 16 * SEGMENT,
@@ -36,6 +38,7 @@ void courtesy_lost(struct courtesy *courtesy, uint64_t now, const struct deliver
         return;
     double window = (double)mark->in_flight;
     courtesy->yielded_at = now;
+    courtesy->sole_bandwidth = 0;
     courtesy->line = fmax(KEPT * window, LIMIT_MIN);
     courtesy->plateau = PLATEAU * window;
     courtesy->seconds_to_plateau = cbrt((PLATEAU - KEPT) * window / GROWTH);
@@ -50,9 +53,11 @@ void courtesy_end_round(struct courtesy *courtesy, bool any_queue)
     courtesy->line += SEGMENT;
 }
 
-void courtesy_watch_share(struct courtesy *courtesy, double bandwidth, bool calm)
+void courtesy_watch_share(struct courtesy *courtesy, double bandwidth, bool queue_stands)
 {
-    courtesy->calm_rounds = calm && courtesy->plateau == 0 ? courtesy->calm_rounds + 1 : 0;
+    courtesy->queued_rounds = queue_stands ? courtesy->queued_rounds + 1 : 0;
+    bool calm = courtesy->queued_rounds < QUEUED_ROUNDS_ALONE && courtesy->plateau == 0;
+    courtesy->calm_rounds = calm ? courtesy->calm_rounds + 1 : 0;
     if (courtesy->calm_rounds >= CALM_ROUNDS_ALONE)
         courtesy->sole_bandwidth = fmax(courtesy->sole_bandwidth, bandwidth);
     if (bandwidth < ABOUT_HALF * courtesy->sole_bandwidth)

@@ -16,6 +16,7 @@
 struct courtesy {
     uint32_t lossy_rounds; /* a bit for each, from the present one back */
     unsigned rounds_without_queue;
+    unsigned queued_rounds; /* in a row */
     unsigned calm_rounds;
     double sole_bandwidth; /* what it had when it seemed alone; 0 once half of that is gone */
     uint64_t yielded_at;
@@ -29,8 +30,8 @@ void courtesy_lost(struct courtesy *courtesy, uint64_t now, const struct deliver
 /* A few rounds without any queue show that the room is not being used, and lift the limit. */
 void courtesy_end_round(struct courtesy *courtesy, bool any_queue);
 
-/* For each round of a link that has started. In a calm one the queue is what a lone link makes. */
-void courtesy_watch_share(struct courtesy *courtesy, double bandwidth, bool calm);
+/* For each round of a link that has started. */
+void courtesy_watch_share(struct courtesy *courtesy, double bandwidth, bool queue_stands);
 /* Whether it should keep the queue short. */
 bool courtesy_makes_room(const struct courtesy *courtesy);
 

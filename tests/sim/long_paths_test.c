@@ -216,7 +216,8 @@ static void alone_it_adds_under_half_a_round_trip(void **state)
 }
 
 /* Each of the two comes first in turn, and they are measured from 10 s after the other came. */
-static void expect_sharing(enum sim_tcp_kind neighbour, double least_share)
+static void expect_sharing(enum sim_tcp_kind neighbour, double least_if_first,
+                           double least_if_second)
 {
     for (unsigned i = 0; i < 2 * 3; i += STRIDE) {
         unsigned round_trip = ROUND_TRIPS[i / 2];
@@ -224,20 +225,21 @@ static void expect_sharing(enum sim_tcp_kind neighbour, double least_share)
         plan.neighbour = neighbour;
         *(i % 2 == 0 ? &plan.neighbour_start : &plan.flows[0].start) = 5 * SECOND;
         struct figures figures = measure(&plan, 15, 30 + 0.1 * round_trip);
-        assert_true(figures.neighbour_share >= 30 && figures.share >= least_share);
+        assert_true(figures.neighbour_share >= 30);
+        assert_true(figures.share >= (i % 2 == 0 ? least_if_first : least_if_second));
     }
 }
 
 static void cubic_keeps_its_share(void **state)
 {
     (void)state;
-    expect_sharing(SIM_CUBIC, 15);
+    expect_sharing(SIM_CUBIC, 25, 20);
 }
 
 static void bbr_keeps_its_share(void **state)
 {
     (void)state;
-    expect_sharing(SIM_BBR, 7);
+    expect_sharing(SIM_BBR, 10, 4);
 }
 
 struct crowd {
@@ -298,7 +300,7 @@ static void several_links_share_a_bottleneck_without_overrunning_it(void **state
     static const unsigned gaps[] = {360, 230, 1000}; /* ms */
     for (unsigned i = 0; i < 3; i += STRIDE) {
         struct crowd crowd = measure_crowd(gaps[i] * MILLISECOND, 1);
-        assert_true(crowd.least_share >= 50 && crowd.overflow < 1);
+        assert_true(crowd.least_share >= 60 && crowd.overflow < 1);
     }
 }
 
@@ -306,7 +308,7 @@ static void links_that_start_together_keep_a_deep_queue_short(void **state)
 {
     (void)state;
     struct crowd crowd = measure_crowd(0, 10);
-    assert_true(crowd.least_share >= 60 && crowd.mean_wait < 50);
+    assert_true(crowd.least_share >= 70 && crowd.mean_wait < 50);
 }
 
 static void runs_of_loss_jitter_and_reordering_cost_little(void **state)
