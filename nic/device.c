@@ -43,7 +43,7 @@ static int create_pool(struct device *device, const struct device_config *config
         .buffer_size = config->buffer_size,
         .count = config->driver_buffers + config->stations * 2 * DEVICE_RECEIVE_FRAMES +
                  senders * config->send_buffers + (config->stations > 1 ? HANDOVER_FRAMES : 0),
-        .node = node >= 0 ? node : rte_eth_dev_socket_id(device->id),
+        .node = node < 0 && device->hardware ? rte_eth_dev_socket_id(device->id) : node,
         .hardware = device->hardware,
     };
     return pool_create(&device->pools[queue], &pool);

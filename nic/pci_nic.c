@@ -20,12 +20,18 @@ enum {
     FRAME_ROOM = 9216,
 };
 
+/*
+ * This driver offers two queues on every NIC, though most of its NICs never send from the second,
+ * and signals frames on the descriptor that DPDK's own thread reads.
+ */
+static bool is_basic(const struct rte_eth_dev_info *offers)
+{
+    return strcmp(offers->driver_name, "net_e1000_em") == 0;
+}
+
 static unsigned usable_queues(const struct rte_eth_dev_info *offers)
 {
-    /* This driver offers two on every NIC, though most of its NICs never send from the second. */
-    if (strcmp(offers->driver_name, "net_e1000_em") == 0)
-        return 1;
-    return MIN(offers->max_rx_queues, offers->max_tx_queues);
+    return is_basic(offers) ? 1 : MIN(offers->max_rx_queues, offers->max_tx_queues);
 }
 
 static struct rte_eth_conf best_settings(const struct rte_eth_dev_info *offers, unsigned queues)
@@ -33,7 +39,7 @@ static struct rte_eth_conf best_settings(const struct rte_eth_dev_info *offers, 
     struct rte_eth_conf settings = {
         .rxmode.mtu = MIN(JUMBO_MTU, offers->max_mtu),
         .txmode.offloads = offers->tx_offload_capa & RTE_ETH_TX_OFFLOAD_UDP_CKSUM,
-        .intr_conf.rxq = 1,
+        .intr_conf.rxq = !is_basic(offers),
     };
     /* Where steering is refused, this at least spreads the work of handing frames over. */
     uint64_t hashes = offers->flow_type_rss_offloads & RTE_ETH_RSS_UDP;
