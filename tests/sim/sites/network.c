@@ -127,7 +127,9 @@ static void arrive(void *context)
 
 static void send_in_order(struct stream *from, void (*run)(void *context), void *context)
 {
-    from->last_due = MAX(from->last_due, world.now + roll_delay(plan.slowest_message));
+    int64_t due = world.now + roll_delay(plan.slowest_message);
+
+    from->last_due = MAX(from->last_due, due);
     world_schedule(from->last_due - world.now, run, context);
 }
 
