@@ -159,6 +159,8 @@ static void add_task(struct table *table, const json_t *task)
             table_note(table, "%s; %s saved",
                        flag_of(target, "compressing") ? "compressing" : "not compressing now",
                        size_of(target, "saved_bytes").text);
+        if (number_of(target, "delta_saved_bytes") > 0)
+            table_note(table, "%s saved by deltas", size_of(target, "delta_saved_bytes").text);
         if (*text_of(target, "beyond"))
             table_note(table, "lagging beyond it: %s", text_of(target, "beyond"));
         note_holds(table, task, target);

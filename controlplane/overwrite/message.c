@@ -1,6 +1,7 @@
 #include "controlplane/overwrite/message.h"
 
 #include "controlplane/config/config.h"
+#include "controlplane/delta/block.h"
 #include "controlplane/store/content_sum.h"
 #include "dataplane/checksum.h"
 
@@ -245,9 +246,8 @@ size_t offer_weight(const struct offer *offer)
     return OFFER_OVERHEAD + strlen(offer->key) + from + offer->xattrs.length + link_target;
 }
 
-void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece)
+void layout_encode(struct encoder *table, const struct store_piece *piece)
 {
-    encode_number(table, number);
     encode_number(table, piece->offset);
     encode_number(table, piece->end);
     encode_number(table, piece->run_count);
@@ -257,15 +257,11 @@ void piece_encode(struct encoder *table, uint64_t number, const struct store_pie
     }
 }
 
-bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece)
+bool layout_decode(struct decoder *table, struct store_piece *piece)
 {
-    struct decoder *table = &message->table;
-
-    *number = decode_number(table);
     piece->offset = decode_at_most(table, INT64_MAX);
     piece->end = decode_at_most(table, INT64_MAX);
     piece->run_count = decode_at_most(table, STORE_RUNS_MAX);
-    piece->data = (uint8_t *)message->payload.data;
     piece->length = 0;
 
     uint64_t reached = piece->offset;
@@ -280,11 +276,23 @@ bool piece_decode(struct message *message, uint64_t *number, struct store_piece 
         reached = run->offset + run->length;
         piece->length += run->length;
     }
-    return !table->failed && piece->offset < piece->end && reached <= piece->end &&
-           piece->length == message->payload.length;
+    return !table->failed && piece->offset < piece->end && reached <= piece->end;
 }
 
-bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece, uint64_t *sum)
+void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece)
+{
+    encode_number(table, number);
+    layout_encode(table, piece);
+}
+
+bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece)
+{
+    *number = decode_number(&message->table);
+    piece->data = (uint8_t *)message->payload.data;
+    return layout_decode(&message->table, piece) && piece->length == message->payload.length;
+}
+
+uint64_t piece_sum(const struct store_piece *piece, uint64_t *sum)
 {
     const uint8_t *data = piece->data;
     uint64_t payload_sum = 0;
@@ -300,7 +308,12 @@ bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece,
         at = run->offset + run->length;
     }
     *sum = content_sum_skip(*sum, piece->end - at);
-    return rest_is_intact(chunk, piece->length, payload_sum);
+    return payload_sum;
+}
+
+bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece, uint64_t *sum)
+{
+    return rest_is_intact(chunk, piece->length, piece_sum(piece, sum));
 }
 
 void positions_encode(struct encoder *out, const struct positions *positions)
@@ -319,6 +332,47 @@ void positions_decode(struct decoder *in, struct positions *positions)
         positions->list[i].origin = origin_decode(in);
         positions->list[i].number = decode_number(in);
     }
+}
+
+static void want_encode(struct encoder *table, const struct note *note)
+{
+    encode_number(table, note->held.offset);
+    if (note->held.offset > 0) {
+        encode_word(table, note->held.sum);
+        encode_number(table, note->held.is_unproven);
+    }
+    encode_number(table, note->base.kept);
+    encode_number(table, note->base.size);
+    if (note->base.size > 0)
+        encode_number(table, note->base.is_unlike);
+}
+
+static void want_decode(struct decoder *table, struct note *note)
+{
+    note->held.offset = decode_at_most(table, INT64_MAX);
+    note->held.sum = note->held.offset > 0 ? decode_word(table) : 0;
+    note->held.is_unproven = note->held.offset > 0 && decode_at_most(table, 1);
+    note->base.kept = decode_at_most(table, note->held.offset);
+    note->base.size = decode_at_most(table, INT64_MAX);
+    note->base.is_unlike = note->base.size > 0 && decode_at_most(table, 1);
+}
+
+static void sums_encode(struct encoder *table, const struct sums *sums)
+{
+    encode_number(table, sums->round);
+    encode_number(table, sums->first);
+    encode_number(table, sums->count);
+    encode_raw(table, sums->words, sums->count * BLOCK_SUM_SIZE);
+}
+
+static struct sums sums_decode(struct decoder *table, uint8_t *words)
+{
+    struct sums sums = {.round = decode_number(table), .words = words};
+
+    sums.first = decode_at_most(table, INT64_MAX / DELTA_BLOCK);
+    sums.count = decode_at_most(table, SUMS_MAX);
+    decode_raw(table, words, sums.count * BLOCK_SUM_SIZE);
+    return sums;
 }
 
 void note_encode(struct encoder *table, const struct note *note)
@@ -358,11 +412,19 @@ void note_encode(struct encoder *table, const struct note *note)
         encode_number(table, note->is_whole);
         break;
     case NOTE_WANT_CONTENT:
-        encode_number(table, note->held.offset);
-        if (note->held.offset > 0) {
-            encode_word(table, note->held.sum);
-            encode_number(table, note->held.is_unproven);
-        }
+    case NOTE_WANT_AGAIN:
+        want_encode(table, note);
+        break;
+    case NOTE_WANT_SUMS:
+        encode_number(table, note->request.round);
+        encode_number(table, note->request.first);
+        encode_number(table, note->request.count);
+        break;
+    case NOTE_SUMS:
+        sums_encode(table, &note->sums);
+        break;
+    case NOTE_WANT_DIGEST:
+        encode_number(table, note->is_of_head);
         break;
     case NOTE_WITHDRAW:
         encode_number(table, note->is_outdated);
@@ -410,15 +472,25 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         note->is_whole = decode_at_most(table, 1);
         break;
     case NOTE_WANT_CONTENT:
-        note->held.offset = decode_at_most(table, INT64_MAX);
-        note->held.sum = note->held.offset > 0 ? decode_word(table) : 0;
-        note->held.is_unproven = note->held.offset > 0 && decode_at_most(table, 1);
+    case NOTE_WANT_AGAIN:
+        want_decode(table, note);
+        break;
+    case NOTE_WANT_SUMS:
+        note->request.round = decode_number(table);
+        note->request.first = decode_at_most(table, INT64_MAX / DELTA_BLOCK);
+        note->request.count = decode_number(table);
+        break;
+    case NOTE_SUMS:
+        note->sums = sums_decode(table, storage->sums);
+        break;
+    case NOTE_WANT_DIGEST:
+        note->is_of_head = decode_at_most(table, 1);
         break;
     case NOTE_WITHDRAW:
         note->is_outdated = decode_at_most(table, 1);
         break;
     case NOTE_QUERY:
-    case NOTE_WANT_DIGEST:
+    case NOTE_REWOUND:
     case NOTE_CONFIRM:
         break;
     default:

@@ -17,6 +17,7 @@ enum {
     NOTE_ENCODED_MAX = KEY_MAX + 32,
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
+    SUMS_MAX = 500,
     PUSH_MAX = 64 * 1024, /* content up to this size may ride along with its offer */
 
     /* A master keeps the offer_weight() of what is unacknowledged near this; a slave allows twice.
@@ -47,6 +48,7 @@ enum message_kind {
     MESSAGE_OFFERS = 2,
     MESSAGE_PIECE = 3,
     MESSAGE_SIDELINE = 4, /* on a stream of another purpose, which says what it holds */
+    MESSAGE_PATCH = 5,    /* see delta/patch.h */
     MESSAGE_SLICE = 6,    /* a part of another message, compressed; see packed.h */
 };
 
@@ -77,6 +79,28 @@ struct replica_report {
     uint64_t dropped[DROPPED_KINDS];
 };
 
+/* What a slave has under the key, of which a delta could keep parts. */
+struct base_hint {
+    uint64_t size;  /* 0 if there is none to use */
+    bool is_unlike; /* the file does not merely go on from it */
+    uint64_t kept;  /* the bytes that the slave has taken from it so far */
+};
+
+/* For the sums of a base's blocks, holes aside. A later one of a round only raises the count. */
+struct sums_request {
+    uint64_t round;
+    uint64_t first; /* block */
+    uint64_t count;
+};
+
+/* Of consecutive blocks. With none, it is the last of its round. */
+struct sums {
+    uint64_t round;
+    uint64_t first;
+    uint64_t count;
+    const uint8_t *words;
+};
+
 enum note_kind {
     /* From the slave. */
     NOTE_WELCOME = 1,
@@ -86,11 +110,15 @@ enum note_kind {
     NOTE_ACKNOWLEDGE = 5,
     NOTE_REPORT = 6,
     NOTE_WANT_OFFER = 12, /* of a key, once more */
+    NOTE_WANT_AGAIN = 14, /* as NOTE_WANT_CONTENT, since a patch was of no use */
+    NOTE_SUMS = 15,
     /* From the master. */
     NOTE_NO_OFFER = 13, /* of a key that was asked for */
     NOTE_LINEAGE = 7,
     NOTE_DIGEST = 8,
     NOTE_WITHDRAW = 9, /* overwritten, or unreadable */
+    NOTE_WANT_SUMS = 16,
+    NOTE_REWOUND = 17, /* the content that follows is what was wanted again */
     NOTE_CURSOR = 10,
     NOTE_CONFIRM = 11, /* is the store still there? Answered by a report with the same number */
 };
@@ -108,9 +136,15 @@ struct note {
         const struct lineage *lineage;
         const struct digest *digest;
         const char *key;
-        struct checkpoint held; /* NOTE_WANT_CONTENT: what the slave has of it already */
-        bool is_outdated;       /* NOTE_WITHDRAW: what has come of its content is of no use */
-        bool is_whole;          /* NOTE_CURSOR: the first copy is done */
+        struct {
+            struct checkpoint held; /* NOTE_WANT_CONTENT: what the slave has of it already */
+            struct base_hint base;
+        };
+        struct sums_request request;
+        struct sums sums;
+        bool is_of_head;  /* NOTE_WANT_DIGEST: see hashing.h */
+        bool is_outdated; /* NOTE_WITHDRAW: what has come of its content is of no use */
+        bool is_whole;    /* NOTE_CURSOR: the first copy is done */
     };
     struct origin origin; /* the master's in a cursor, the slave's in a welcome */
 };
@@ -121,6 +155,7 @@ union note_storage {
     struct replica_report report;
     struct lineage lineage;
     struct digest digest;
+    uint8_t sums[SUMS_MAX * sizeof(uint64_t)];
 };
 
 void greeting_encode(struct encoder *out, const struct greeting *greeting);
@@ -141,8 +176,14 @@ bool offer_decode(struct message *message, struct offer *offer);
 /* The memory that a slave holds for an offer until it is acknowledged. */
 size_t offer_weight(const struct offer *offer);
 
+/* Where a piece's data lies. Decoding leaves its `data` alone. */
+void layout_encode(struct encoder *table, const struct store_piece *piece);
+bool layout_decode(struct decoder *table, struct store_piece *piece);
+
 void piece_encode(struct encoder *table, uint64_t number, const struct store_piece *piece);
 bool piece_decode(struct message *message, uint64_t *number, struct store_piece *piece);
+/* Carries a checkpoint's `sum` over a piece. Returns the checksum of its data alone. */
+uint64_t piece_sum(const struct store_piece *piece, uint64_t *sum);
 /* message_is_intact() for a decoded piece. The same pass carries a checkpoint's `sum` over it. */
 bool piece_is_intact(const struct chunk *chunk, const struct store_piece *piece, uint64_t *sum);
 

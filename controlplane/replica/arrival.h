@@ -27,6 +27,7 @@ struct comparison {
     struct hashing *hashing;
     struct digest ours;
     struct digest theirs;
+    bool is_of_head; /* so far; if the heads are the same, the wholes are compared */
     bool unreadable;
     bool heard;
     enum likeness likeness;

@@ -12,6 +12,9 @@ enum {
     ARRIVALS_PER_JOB = 128
 };
 
+/* Below this, to hash a file takes less than another round trip may. */
+#define HEAD_FIRST_BYTES (UINT64_C(64) << 20)
+
 /* A message with content, consumed when the last job that needs it is back. */
 struct loan {
     struct slave *slave;
@@ -27,12 +30,14 @@ struct hearing {
     struct arrival *arrivals[];
 };
 
-static void ask(struct arrival *arrival, enum note_kind question, enum arrival_stage stage)
+static void ask_for_lineage(struct arrival *arrival)
 {
-    arrival->stage = stage;
+    arrival->stage = ARRIVAL_QUERYING;
     exchange_note(&arrival->slave->exchange,
-                  &(struct note){.kind = question, .number = arrival->offer.number});
+                  &(struct note){.kind = NOTE_QUERY, .number = arrival->offer.number});
 }
+
+static void ask_for_digests(struct arrival *arrival);
 
 static void compare_if_complete(struct arrival *arrival)
 {
@@ -47,7 +52,12 @@ static void compare_if_complete(struct arrival *arrival)
         comparison->likeness = LIKENESS_SAME_BUT_HOLES;
     else
         comparison->likeness = LIKENESS_SAME;
-    arrival_admit(arrival);
+    if (comparison->is_of_head && comparison->likeness != LIKENESS_DIFFERENT) {
+        *comparison = (struct comparison){.key = comparison->key, .subject = comparison->subject};
+        ask_for_digests(arrival);
+    } else {
+        arrival_admit(arrival);
+    }
 }
 
 static void learn_own_digest(void *context, const struct digest *digest, int error)
@@ -61,15 +71,30 @@ static void learn_own_digest(void *context, const struct digest *digest, int err
 }
 
 /* Both ends hash at the same time. */
+static void ask_for_digests(struct arrival *arrival)
+{
+    struct comparison *comparison = arrival->comparison;
+
+    comparison->hashing = (comparison->is_of_head ? hashing_start_head : hashing_start)(
+        arrival->slave->inflow->steward, comparison->key, &comparison->subject, learn_own_digest,
+        arrival);
+    arrival->stage = ARRIVAL_COMPARING;
+    exchange_note(&arrival->slave->exchange, &(struct note){NOTE_WANT_DIGEST, arrival->offer.number,
+                                                            .is_of_head = comparison->is_of_head});
+}
+
+/* A file with another time has probably been written to, and its head may show that. */
 static void begin_comparison(struct arrival *arrival)
 {
+    const struct attributes *offered = &arrival->offer.attributes;
     struct comparison *comparison = arrival->comparison = g_new0(struct comparison, 1);
 
     comparison->key = arrival->step == STEP_COMPARE ? arrival->offer.key : arrival->offer.move.from;
     comparison->subject = arrival->change.op.expected;
-    comparison->hashing = hashing_start(arrival->slave->inflow->steward, comparison->key,
-                                        &comparison->subject, learn_own_digest, arrival);
-    ask(arrival, NOTE_WANT_DIGEST, ARRIVAL_COMPARING);
+    comparison->is_of_head =
+        offered->size >= HEAD_FIRST_BYTES &&
+        comparison->subject.fingerprint.modified_ns != wrapped_ns(offered->modified);
+    ask_for_digests(arrival);
 }
 
 bool judge_learn_digest(struct arrival *arrival, const struct digest *digest)
@@ -134,7 +159,7 @@ static void take_step(struct arrival *arrival)
     } else if (arrival->step == STEP_MINT) {
         claims_wait_for_mint(arrival);
     } else if (arrival->step == STEP_QUERY) {
-        ask(arrival, NOTE_QUERY, ARRIVAL_QUERYING);
+        ask_for_lineage(arrival);
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
     } else if (displaces_directory_too_soon(arrival)) {

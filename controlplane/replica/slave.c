@@ -1,9 +1,11 @@
 #include "controlplane/replica/slave.h"
 
+#include "controlplane/delta/patch.h"
 #include "controlplane/replica/arrival.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/replica/patrol.h"
+#include "controlplane/replica/signer.h"
 #include "controlplane/steward/health.h"
 
 #include <unistd.h>
@@ -104,6 +106,11 @@ static void note_heard(const struct slave *slave, bool is_whole)
     catalog->totals.whole |= is_whole;
 }
 
+static bool takes_content(const struct arrival *arrival)
+{
+    return arrival && !arrival->withdrawn && arrival->stage != ARRIVAL_ENDING;
+}
+
 /* A note about an offer that has been answered since is no fault: the two crossed. */
 static bool receive_note(struct exchange *exchange, const struct note *note)
 {
@@ -136,6 +143,9 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         return !arrival || judge_learn_lineage(arrival, note->lineage);
     case NOTE_DIGEST:
         return !arrival || judge_learn_digest(arrival, note->digest);
+    case NOTE_WANT_SUMS:
+    case NOTE_REWOUND:
+        return !takes_content(arrival) || intake_hear(arrival, note);
     default:
         return false;
     }
@@ -157,15 +167,32 @@ static bool receive_offers(struct slave *slave, struct chunk *chunk, struct mess
     return sound;
 }
 
-static bool receive_piece(struct slave *slave, struct chunk *chunk, struct message *message)
+static bool decode_portion(struct message *message, uint64_t *number, struct portion *portion)
 {
     struct store_piece piece;
+    struct patch patch;
+    bool sound;
+
+    if (message->kind == MESSAGE_PATCH) {
+        sound = patch_open(message, &patch);
+        *number = patch.number;
+        *portion = (struct portion){patch.offset, patch.end, .is_patch = true};
+    } else {
+        sound = piece_decode(message, number, &piece);
+        *portion = (struct portion){piece.offset, piece.end, .is_patch = false};
+    }
+    return sound;
+}
+
+static bool receive_portion(struct slave *slave, struct chunk *chunk, struct message *message)
+{
+    struct portion portion;
     uint64_t number;
-    bool sound = piece_decode(message, &number, &piece);
+    bool sound = decode_portion(message, &number, &portion);
     struct arrival *arrival = g_hash_table_lookup(slave->arrivals, &number);
 
-    if (sound && arrival && !arrival->withdrawn && arrival->stage != ARRIVAL_ENDING) {
-        if (intake_add(arrival, chunk, &piece))
+    if (sound && takes_content(arrival)) {
+        if (intake_add(arrival, chunk, &portion))
             return true;
         sound = false;
     }
@@ -179,8 +206,8 @@ static bool receive_content(struct exchange *exchange, struct chunk *chunk, stru
 
     if (slave->welcomed && message->kind == MESSAGE_OFFERS)
         return receive_offers(slave, chunk, message);
-    if (slave->welcomed && message->kind == MESSAGE_PIECE)
-        return receive_piece(slave, chunk, message);
+    if (slave->welcomed && (message->kind == MESSAGE_PIECE || message->kind == MESSAGE_PATCH))
+        return receive_portion(slave, chunk, message);
     exchange_consumed(exchange, chunk);
     return false;
 }
@@ -195,6 +222,7 @@ static void ended(struct exchange *exchange, bool refused, const char *reason)
 static void has_room(struct exchange *exchange)
 {
     mend_go_on_asking(slave_of(exchange));
+    signers_go_on(slave_of(exchange));
 }
 
 static const struct exchange_handlers handlers = {

@@ -25,6 +25,12 @@ struct slave {
 
     GHashTable *arrivals; /* by number */
     size_t weight;
+
+    /* Of deltas: who waits for a turn, and how many turns are under way. */
+    GQueue signers;
+    GQueue remakers;
+    unsigned signers_out;
+    unsigned batches;
 };
 
 void slave_open(struct inflow *inflow, struct stream *stream, const char *sender,

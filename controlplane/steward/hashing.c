@@ -7,6 +7,7 @@
 
 enum {
     PIECES = 2, /* each read opens the file anew; more than these would leave the cache */
+    HEAD_DIVISOR = 64,
     BUNDLE_FILES = 64,
     BUNDLE_BYTES = 1024 * 1024,
 };
@@ -15,6 +16,7 @@ struct hashing {
     hashed_fn *done;
     void *context;
     atomic_bool cancelled;
+    bool is_of_head;
     struct digest digest;
     char key[];
 };
@@ -30,6 +32,19 @@ struct bundle {
     struct hashing *hashings[BUNDLE_FILES];
     struct store_description files[BUNDLE_FILES];
 };
+
+static void add_piece(struct digester *digester, const struct store_piece *piece, uint64_t end)
+{
+    const uint8_t *data = piece->data;
+
+    for (size_t i = 0; i < piece->run_count && piece->runs[i].offset < end; i++) {
+        const struct store_run *run = &piece->runs[i];
+
+        digester_add(digester, run->offset,
+                     (struct bytes){data, MIN(run->length, end - run->offset)});
+        data += run->length;
+    }
+}
 
 static int add_file(struct digester *digester, struct store *store,
                     const struct store_description *file, const atomic_bool *cancelled,
@@ -48,9 +63,7 @@ static int add_file(struct digester *digester, struct store *store,
         if (count <= 0)
             return count < 0 ? count : -ESTALE;
         for (const struct store_piece *piece = pieces; piece < pieces + count; piece++) {
-            for (size_t i = 0, at = 0; i < piece->run_count; at += piece->runs[i++].length)
-                digester_add(digester, piece->runs[i].offset,
-                             (struct bytes){piece->data + at, piece->runs[i].length});
+            add_piece(digester, piece, file->attributes.size);
             offset = piece->end;
         }
     }
@@ -104,6 +117,8 @@ static void hash(struct job *job)
             struct store_description *file = &bundle->files[i];
             struct hashing *hashing = bundle->hashings[i];
 
+            if (hashing->is_of_head && file->attributes.size > CHUNK_PAYLOAD)
+                file->attributes.size /= HEAD_DIVISOR;
             if (!file->error)
                 file->error =
                     hashing_digest(steward, file, false, &hashing->cancelled, &hashing->digest);
@@ -158,13 +173,14 @@ static struct bundle *gathering_bundle(struct steward *steward)
     return bundle;
 }
 
-struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
-                              hashed_fn *done, void *context)
+static struct hashing *start(struct steward *steward, const char *key, const struct item *item,
+                             bool is_of_head, hashed_fn *done, void *context)
 {
     size_t key_size = strlen(key) + 1;
     struct hashing *hashing = g_malloc0(sizeof(*hashing) + key_size);
     struct bundle *bundle = gathering_bundle(steward);
 
+    hashing->is_of_head = is_of_head;
     hashing->done = done;
     hashing->context = context;
     memcpy(hashing->key, key, key_size);
@@ -180,6 +196,18 @@ struct hashing *hashing_start(struct steward *steward, const char *key, const st
     if (bundle->count == BUNDLE_FILES || bundle->bytes >= BUNDLE_BYTES || steward->store->is_remote)
         submit(bundle);
     return hashing;
+}
+
+struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
+                              hashed_fn *done, void *context)
+{
+    return start(steward, key, item, false, done, context);
+}
+
+struct hashing *hashing_start_head(struct steward *steward, const char *key,
+                                   const struct item *item, hashed_fn *done, void *context)
+{
+    return start(steward, key, item, true, done, context);
 }
 
 void hashing_cancel(struct hashing *hashing)

@@ -10,6 +10,12 @@ typedef void hashed_fn(void *context, const struct digest *digest, int error);
 
 struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
                               hashed_fn *done, void *context);
+/*
+ * The same for its head alone, a small part that its size fixes. Files whose heads differ are known
+ * to differ at little cost.
+ */
+struct hashing *hashing_start_head(struct steward *steward, const char *key,
+                                   const struct item *item, hashed_fn *done, void *context);
 /* `done` will not run. */
 void hashing_cancel(struct hashing *hashing);
 

@@ -74,6 +74,7 @@ json_t *status_of_idle_target(const char *name, const char *reason)
     field_number(status, "queries", 0);
     json_object_set_new(status, "compressing", json_false());
     field_number(status, "saved_bytes", 0);
+    field_number(status, "delta_saved_bytes", 0);
     set_state(status, reason ? "blocked" : "syncing", reason);
     return status;
 }
@@ -163,6 +164,9 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
     field_number(status, "held_deletes", target->held.count);
     field_number(status, "offers", target->offers);
     field_number(status, "queries", target->queries);
+    field_number(status, "delta_saved_bytes",
+                 target->lanes[LANE_HISTORY].flights.saved_bytes +
+                     target->lanes[LANE_LIVE].flights.saved_bytes);
     field_number(status, "done_keys", target->done_keys);
     field_number(status, "done_bytes", target->done_bytes);
     json_object_set_new(status, "compressing", json_boolean(packer_is_saving(&target->packer)));

@@ -268,6 +268,8 @@ struct store {
     /* Each operation waits for a server, so every call is best spread thinly over the workers. */
     atomic_bool is_remote;
     uint64_t checkpoint_bytes; /* of data, from one `checkpoint` of an op to the next */
+    /* A file this large is worth reading as the base of a delta; 0 if none ever is. */
+    uint64_t base_bytes_min;
 };
 
 /*

@@ -1,6 +1,7 @@
 #include "controlplane/task/flight.h"
 
 #include "controlplane/catalog/names.h"
+#include "controlplane/task/patcher.h"
 #include "controlplane/task/recheck.h"
 #include "controlplane/task/target.h"
 
@@ -20,6 +21,7 @@ void flight_abandon(struct flight *flight)
 void flights_empty(struct flights *flights)
 {
     g_list_free_full(g_hash_table_get_values(flights->by_number), (GDestroyNotify)flight_abandon);
+    flights->tempo.fast_until = 0;
 }
 
 void flights_clear(struct flights *flights)
@@ -112,6 +114,8 @@ void flight_set_stage(struct flight *flight, enum flight_stage stage)
         g_queue_unlink(&flights->unoffered, &flight->in_stage);
     else if (flight->stage == FLIGHT_PULLED)
         g_queue_unlink(&flights->pulled, &flight->in_stage);
+    if (stage != FLIGHT_PULLED)
+        patcher_stop(flight);
     flight->stage = stage;
     if (stage == FLIGHT_UNOFFERED)
         g_queue_push_head_link(&flights->unoffered, &flight->in_stage);
@@ -119,10 +123,16 @@ void flight_set_stage(struct flight *flight, enum flight_stage stage)
         insert_by_number(&flights->pulled, flight);
 }
 
-bool flight_pull(struct flight *flight, const struct checkpoint *held)
+bool flight_pull(struct flight *flight, const struct note *want)
 {
+    const struct checkpoint *held = &want->held;
+
     if (held->offset >= item_bytes(&flight->record.item))
         return false;
+    g_clear_pointer(&flight->recheck, recheck_cancel);
+    patcher_stop(flight);
+    flight->base = want->base;
+    flight->end_unknown = false;
     flight->unread = held->offset;
     flight->sum = held->sum;
     flight->is_unproven = held->is_unproven;

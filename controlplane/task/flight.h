@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/steward/hashing.h"
+#include "controlplane/task/tempo.h"
 
 enum flight_stage {
     FLIGHT_UNOFFERED,
@@ -20,7 +21,7 @@ struct flight {
     bool is_retry;
     bool is_final; /* see struct offer */
     bool sparse;
-    bool end_unknown; /* of the part being read: holes can carry it any distance */
+    bool end_unknown; /* of the part being read: holes or a base can carry it any distance */
     uint64_t unread;  /* the offset of the next part to read */
     uint64_t sent;
     size_t weight;
@@ -29,6 +30,8 @@ struct flight {
     uint64_t sum;            /* the checksum of its data so far, from its start */
     bool is_unproven;        /* the slave says so of what it had already */
     struct recheck *recheck; /* which holds back the last piece of a file that grew */
+    struct base_hint base;   /* its `kept` follows what is sent */
+    struct patcher *patcher; /* while it goes as a delta */
     GList in_order;
     GList in_stage;
     char key[];
@@ -44,6 +47,13 @@ struct flights {
     /* Retries count among the parked keys instead. */
     uint64_t keys;
     uint64_t unsent_bytes;
+
+    /* Of deltas: */
+    struct tempo tempo;
+    size_t index_bytes;
+    uint64_t last_round;
+    uint64_t last_patched; /* the flight whose turn it was last, if it is a delta; or 0 */
+    uint64_t saved_bytes;  /* in the files that have landed */
 };
 
 void flights_init(struct flights *flights);
@@ -56,8 +66,8 @@ struct flight *flights_find(const struct flights *flights, uint64_t number);
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry);
 /* A flight that becomes unoffered again goes first in line. */
 void flight_set_stage(struct flight *flight, enum flight_stage stage);
-/* The slave asks for all after what it has `held`. False if that is nonsense. */
-bool flight_pull(struct flight *flight, const struct checkpoint *held);
+/* The slave asks for all after what it holds, perhaps again. False if that is nonsense. */
+bool flight_pull(struct flight *flight, const struct note *want);
 /* Of one that is being withdrawn: has its content changed, or could it only not be read just now?
  */
 bool flight_is_outdated(const struct flight *flight);

@@ -2,6 +2,7 @@
 
 #include "controlplane/steward/health.h"
 #include "controlplane/task/barrier.h"
+#include "controlplane/task/patcher.h"
 #include "controlplane/task/settle.h"
 #include "controlplane/task/transmit.h"
 
@@ -184,7 +185,7 @@ static bool receive_request(struct flight *flight, const struct note *note)
     if (flight->stage == FLIGHT_SENDING && flight->sent == item_bytes(&flight->record.item)) {
         flight_set_stage(flight, FLIGHT_OFFERED);
         flight_sent_to(flight, 0);
-        flight->unread = flight->sum = 0;
+        flight->unread = flight->sum = flight->base.kept = 0;
     }
     if (flight->stage != FLIGHT_OFFERED || flight->hashing)
         return false;
@@ -195,10 +196,10 @@ static bool receive_request(struct flight *flight, const struct note *note)
     if (item_bytes(&flight->record.item) == 0)
         return false;
     if (note->kind == NOTE_WANT_DIGEST) {
-        flight->hashing = hashing_start(flight->lane->steward, flight->key, &flight->record.item,
-                                        send_digest, flight);
+        flight->hashing = (note->is_of_head ? hashing_start_head : hashing_start)(
+            flight->lane->steward, flight->key, &flight->record.item, send_digest, flight);
     } else if (note->kind == NOTE_WANT_CONTENT) {
-        return flight_pull(flight, &note->held);
+        return flight_pull(flight, note);
     } else {
         return false;
     }
@@ -231,6 +232,10 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
 
     if (!flight || flight->stage < FLIGHT_OFFERED)
         return false;
+    if (note->kind == NOTE_SUMS)
+        return patcher_hear_sums(flight, note);
+    if (note->kind == NOTE_WANT_AGAIN)
+        return transmit_again(flight, note);
     if (note->kind != NOTE_ACKNOWLEDGE)
         return receive_request(flight, note);
     settle(flight, note);

@@ -2,6 +2,7 @@
 
 #include "controlplane/steward/sha256.h"
 #include "controlplane/store/content_sum.h"
+#include "controlplane/task/patcher.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -100,11 +101,21 @@ static bool may_grow(const struct record *record)
     return record->flags & RECORD_GROWING;
 }
 
+int parcel_read(struct parcel *parcel, struct store_piece *pieces, size_t count)
+{
+    const struct parcel_entry *file = &parcel->entries[0];
+    struct store *store = parcel->steward->store;
+    struct store_reading reading = {file->key, file->record.item.fingerprint, parcel->sparse,
+                                    .may_grow = may_grow(&file->record) && !parcel->sparse};
+    int read = store->calls->read(store, &reading, pieces, count);
+
+    parcel->grew |= reading.grew;
+    return read == 0 ? -ESTALE : read;
+}
+
 static void read_content(struct job *job)
 {
     struct parcel *parcel = CONTAINER_OF(job, struct parcel, job);
-    const struct parcel_entry *file = &parcel->entries[0];
-    struct store *store = parcel->steward->store;
     struct store_piece pieces[PARCEL_PIECES_MAX];
     size_t sizes[PARCEL_PIECES_MAX] = {0};
     size_t count = 0;
@@ -118,14 +129,10 @@ static void read_content(struct job *job)
         at += pieces[count].length;
     }
 
-    struct store_reading reading = {file->key, file->record.item.fingerprint, parcel->sparse,
-                                    .may_grow = may_grow(&file->record) && !parcel->sparse};
-    int read = store->calls->read(store, &reading, pieces, count);
+    int read = parcel_read(parcel, pieces, count);
 
-    parcel->grew = reading.grew;
-
-    if (read <= 0)
-        parcel->error = read < 0 ? read : -ESTALE;
+    if (read < 0)
+        parcel->error = read;
     parcel->chunk_count = read > 0 ? MIN((size_t)read, count) : 0;
     for (size_t i = 0; i < parcel->chunk_count; i++) {
         struct encoder table = message_table(parcel->chunks[i], sizes[i], pieces[i].length);
@@ -329,10 +336,11 @@ static void filled(struct job *job)
 
 void parcel_fill(struct parcel *parcel, struct workers *workers)
 {
-    bool has_offers = parcel->address.offset == PARCEL_OF_OFFERS;
+    void (*fill)(struct job * job) = parcel->patcher ? patcher_fill : read_content;
 
-    workers_submit(workers, &parcel_ref(parcel)->job, has_offers ? describe_offers : read_content,
-                   filled);
+    if (parcel->address.offset == PARCEL_OF_OFFERS)
+        fill = describe_offers;
+    workers_submit(workers, &parcel_ref(parcel)->job, fill, filled);
 }
 
 struct parcel *parcel_ref(struct parcel *parcel)
@@ -348,6 +356,7 @@ void parcel_unref(struct parcel *parcel)
     packing_free(parcel->packing);
     for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
         chunk_unref(parcel->chunks[i]);
+    patcher_unref(parcel->patcher);
     for (size_t i = 0; i < parcel->entry_count; i++) {
         g_free(parcel->entries[i].key);
         g_free((char *)parcel->entries[i].move.from);

@@ -60,6 +60,11 @@ struct parcel {
     bool grew;
     int error;
 
+    /* The same as patches, which are for one target only: */
+    struct patcher *patcher;
+    uint64_t saved_bytes;
+    bool needs_sum;
+
     /* Offers: */
     enum push push;
     size_t described; /* the entries after these did not fit */
@@ -76,6 +81,9 @@ size_t parcel_offer_size(const struct flight *flight, bool push);
 struct parcel *parcel_of_offers(const struct flight *first, size_t count, enum push push);
 /* Up to `pieces` messages of a file, from where it is unread. */
 struct parcel *parcel_of_content(const struct flight *flight, size_t pieces);
+
+/* For a worker: the store's `read` of a parcel's file. Gives at least one piece, or an error. */
+int parcel_read(struct parcel *parcel, struct store_piece *pieces, size_t count);
 
 /* Reads a file that has no holes once more, for its checksum. Blocks. */
 int parcel_sum_file(struct steward *steward, const struct parcel_entry *file,

@@ -39,8 +39,7 @@ static void conclude(const struct recheck *recheck)
         lane_fail_flight(flight, recheck->error);
         return;
     }
-    for (size_t i = 0; i < recheck->last->chunk_count; i++)
-        exchange_send(&flight->lane->exchange, recheck->last->chunks[i]);
+    packing_send(flight->lane, recheck->last);
     flight_sent_to(flight, recheck->last->end);
 }
 

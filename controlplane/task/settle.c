@@ -133,6 +133,8 @@ void settle(struct flight *flight, const struct note *acknowledgement)
     }
     unpark(flight, outcome <= OUTCOME_DUPLICATE);
     target->done_keys += key_tally(flight->key);
+    if (outcome == OUTCOME_LANDED)
+        lane->flights.saved_bytes += flight->base.kept;
     lane->open_pause = 0;
     lane->has_settled = true;
     flight_sent_to(flight, bytes);

@@ -55,7 +55,8 @@ static bool will_want(const struct share *share, const struct lane *lane,
         return false;
     if (has_offers)
         return flight->stage == FLIGHT_UNOFFERED;
-    return flight->stage <= FLIGHT_PULLED && flight->unread <= parcel->address.offset;
+    return flight->stage <= FLIGHT_PULLED && !flight->patcher &&
+           flight->unread <= parcel->address.offset;
 }
 
 static bool is_wanted(const struct share *share, const struct parcel *parcel,

@@ -1,5 +1,6 @@
 #include "controlplane/task/transmit.h"
 
+#include "controlplane/task/patcher.h"
 #include "controlplane/task/recheck.h"
 #include "controlplane/task/share.h"
 
@@ -57,9 +58,12 @@ static void send_content(struct lane *lane, struct parcel *parcel)
         lane_fail_flight(flight, parcel->error);
         return;
     }
+    flight->base.kept += parcel->saved_bytes;
     if (recheck_holds_back(flight, parcel))
         return;
     packing_send(lane, parcel);
+    tempo_note(&lane->flights.tempo, loop_now(), parcel->read_bytes - parcel->saved_bytes,
+               parcel->saved_bytes, stream_hindrance(lane->exchange.stream));
     flight_sent_to(flight, parcel->end);
     if (flight->end_unknown) {
         flight->end_unknown = false;
@@ -174,15 +178,32 @@ static struct parcel *next_offers(struct lane *lane)
     return parcel;
 }
 
+/* A delta takes turns with the files behind it, since it may leave the link nearly idle. */
 static struct flight *next_to_read(const struct lane *lane)
 {
+    struct flight *first = NULL;
+
     for (const GList *link = lane->flights.pulled.head; link; link = link->next) {
         struct flight *flight = link->data;
 
-        if (!flight->end_unknown)
+        if (flight->end_unknown || !patcher_prepare(flight))
+            continue;
+        if (flight->record.number > lane->flights.last_patched)
             return flight;
+        if (!first)
+            first = flight;
     }
-    return NULL;
+    return first;
+}
+
+static struct parcel *next_patches(struct flight *flight, size_t messages)
+{
+    struct lane *lane = flight->lane;
+    struct parcel *parcel = parcel_of_patches(flight, messages);
+
+    flight->end_unknown = true;
+    parcel_fill(parcel, lane->target->task->workers[lane->kind]);
+    return parcel;
 }
 
 static struct parcel *next_content(struct lane *lane, size_t room)
@@ -195,6 +216,9 @@ static struct parcel *next_content(struct lane *lane, size_t room)
     struct parcel *parcel = find_shared(flight, flight->unread);
     size_t pieces = MIN(room / CHUNK_CAPACITY, PARCEL_PIECES_MAX);
 
+    lane->flights.last_patched = flight->patcher ? flight->record.number : 0;
+    if (flight->patcher)
+        return next_patches(flight, pieces);
     if (parcel && parcel->sparse == flight->sparse)
         parcel = join_parcel(lane, parcel);
     else
@@ -271,6 +295,34 @@ void transmit(struct lane *lane)
     /* A parcel that is being filled wakes the target by itself. */
     if (lane->parcel_cost == 0 && (can_offer(lane) || next_to_read(lane)))
         packing_want_room(lane, (size_t)CHUNK_CAPACITY * PARCEL_PIECES_MAX);
+}
+
+static void drop_content_of(struct lane *lane, uint64_t number)
+{
+    GList *next;
+
+    for (GList *link = lane->parcels.head; link; link = next) {
+        struct parcel *parcel = link->data;
+
+        next = link->next;
+        if (parcel->address.number != number || parcel->address.offset == PARCEL_OF_OFFERS)
+            continue;
+        g_queue_delete_link(&lane->parcels, link);
+        lane->parcel_cost -= parcel->cost;
+        parcel_unref(parcel);
+    }
+}
+
+bool transmit_again(struct flight *flight, const struct note *want)
+{
+    if (flight->stage == FLIGHT_WITHDRAWN)
+        return true;
+    if (flight->stage < FLIGHT_PULLED || !flight_pull(flight, want))
+        return false;
+    drop_content_of(flight->lane, flight->record.number);
+    exchange_note(&flight->lane->exchange,
+                  &(struct note){.kind = NOTE_REWOUND, .number = flight->record.number});
+    return true;
 }
 
 void transmit_cancel(struct lane *lane)

@@ -14,6 +14,7 @@
 enum {
     KEEP_EVERY_DEFAULT = 60 * 60,
     /* A crash costs this, what is in flight, and what is written during a sync. */
+    BASE_BYTES_MIN = 1 << 20,
     CHECKPOINT_BYTES = 24 << 20,
 };
 
@@ -62,6 +63,7 @@ struct store *dir_open(const struct store_options *options)
     struct dir_store *dir = g_new0(struct dir_store, 1);
     dir->store.calls = &calls;
     dir->store.checkpoint_bytes = CHECKPOINT_BYTES;
+    dir->store.base_bytes_min = BASE_BYTES_MIN;
     dir->location = g_strdup(options->location);
     dir->identity = g_strdup(options->identity ? options->identity : "");
     dir->accepting = options->accepting;

@@ -36,8 +36,9 @@ struct content *ledger_write(const struct site *site, const struct content *star
     if (start)
         memcpy(data, start->bytes.data, kept);
     g_snprintf(mark, sizeof(mark), "%04x", content->number);
+    /* Large contents have stretches in common, for deltas to find. */
     for (size_t at = 0; at < length; at += 4)
-        memcpy(data + kept + at, mark, 4);
+        memcpy(data + kept + at, at / (PUSH_MAX / 8) % 2 ? "----" : mark, 4);
     g_ptr_array_add(ledger.contents, content);
     return content;
 }

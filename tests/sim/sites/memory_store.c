@@ -188,6 +188,7 @@ struct store *dir_open(const struct store_options *options)
     /* Then the calls of one landing are spread over workers, and overtake each other. */
     store->store.is_remote = roll_percent(20);
     store->store.checkpoint_bytes = CHUNK_PAYLOAD;
+    store->store.base_bytes_min = plan_has(WITH_LARGE_FILES) && roll_percent(80) ? PUSH_MAX : 0;
     store->disk = sites.running->disk;
     return &store->store;
 }

@@ -102,6 +102,14 @@ static void read_note(struct tap *tap, const char *way, const struct note *note)
         if (note->kind == NOTE_WANT_CONTENT && note->held.offset > 0)
             trace(way, "      from byte %" G_GUINT64_FORMAT " on", note->held.offset);
         break;
+    case NOTE_WANT_SUMS:
+        world.tallies[TALLY_SUMS]++;
+        trace(way, "want the sums of /%s", key);
+        break;
+    case NOTE_WANT_AGAIN:
+        world.tallies[TALLY_REWOUND]++;
+        trace(way, "want /%s again from byte %" G_GUINT64_FORMAT " on", key, note->held.offset);
+        break;
     case NOTE_WELCOME:
         for (size_t i = 0; i < note->positions->count; i++)
             trace(way, "welcome (%s): %" G_GUINT64_FORMAT "@%04x", tap->lane,
@@ -125,6 +133,7 @@ void wiretap_message(struct tap *tap, int from, int to, const struct chunk *chun
     world_absorb(chunk->data, chunk->length - MESSAGE_TRAILER);
     if (!message_open(chunk, &message))
         return;
+    world.tallies[TALLY_PATCH] += message.kind == MESSAGE_PATCH;
     while (message.kind == MESSAGE_OFFERS && decoder_has_more(&message.table) &&
            offer_decode(&message, &offer))
         read_offer(tap, way, &offer);
