@@ -56,6 +56,7 @@ static struct change *decode_change(struct decoder *in)
     change->flags = (unsigned)decode_number(in);
     change->dropped_before = (unsigned)decode_number(in);
     change->conflict = decode_at_most(in, CONFLICT_CAUSES - 1);
+    change->is_recovered = true;
     op->deletes_displaced = decode_at_most(in, 1);
     op->keep_displaced = change->conflict != CONFLICT_NONE;
     if (decode_at_most(in, 1)) {

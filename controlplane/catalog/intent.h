@@ -19,6 +19,7 @@ struct change {
     unsigned flags;               /* for its record */
     unsigned dropped_before;      /* on its way here */
     enum conflict_cause conflict;
+    bool is_recovered; /* so the store may not know any more where it kept something aside */
 };
 
 void intent_save(struct catalog *catalog, uint64_t landing, struct change *const *changes,

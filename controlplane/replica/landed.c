@@ -46,13 +46,15 @@ static void log_old_name(struct steward *steward, const struct change *change)
  * Keys that went with their directory are as if never heard of. In a writable store any others that
  * are gone were deleted by a user. Returns whether there were any.
  */
-static bool forget_displaced_keys(struct steward *steward, const struct store_op *op,
+static bool forget_displaced_keys(struct steward *steward, const struct change *change,
                                   const struct record *before)
 {
+    const struct store_op *op = &change->op;
     bool was_directory = before->item.type == ITEM_DIRECTORY || op->expected.type == ITEM_DIRECTORY;
+    bool was_kept = op->kept_as || (was_directory && change->is_recovered && op->keep_displaced);
     uint64_t keys = steward->catalog->totals.keys;
 
-    if (op->landed.type == ITEM_DIRECTORY || !(op->kept_as || (was_directory && !steward->mints)))
+    if (op->landed.type == ITEM_DIRECTORY || !(was_kept || (was_directory && !steward->mints)))
         return false;
     catalog_change_beneath(steward->catalog, op->key, forget_key, steward->catalog);
     steward->inflow->mending.has_forgotten |= steward->catalog->totals.keys < keys;
@@ -163,7 +165,7 @@ void landed_log(struct steward *steward, const struct change *change)
 
     catalog->totals.last_received = after.logged_at;
     after.file_mode = steward->mints ? landed_file_mode(catalog, change) : 0;
-    if (forget_displaced_keys(steward, op, &before))
+    if (forget_displaced_keys(steward, change, &before))
         after.flags |= RECORD_UPROOTED;
     if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {
         log_again(steward, op->key, &before, &after);

@@ -239,9 +239,27 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
         world_fail("chatter: %s keeps sending to %s", ends->master->name, ends->slave->name);
 }
 
+/*
+ * What Spate takes away itself must not pass for a user's delete. A renamed key that lands just as
+ * its directory is kept aside still can.
+ */
+static void check_onlooker(const struct site *site)
+{
+    if (plan.roles[site->number] != ROLE_WRITABLE || (ledger.writers >> site->number & 1) ||
+        ledger.lost_state != 0 || plan_has(WITH_RENAMES))
+        return;
+    for (int slot = 0; slot < TREE_SLOTS; slot++) {
+        struct record record = site_record(site, slot);
+
+        if (record_is_tombstone(&record) && (record.flags & RECORD_OWN))
+            world_fail("phantom delete: %s has minted one of /%s", site->name, slot_key(slot));
+    }
+}
+
 void verdict_check(int64_t quiet_since)
 {
     for (int master = 0; master < plan.sites; master++) {
+        check_onlooker(&sites.at[master]);
         for (int slave = 0; slave < plan.sites; slave++) {
             if (plan.sends[master][slave])
                 check_task(&(struct task_ends){&sites.at[master], &sites.at[slave]}, quiet_since);
