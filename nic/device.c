@@ -5,6 +5,7 @@
 
 #include <rte_config.h>
 
+#include <assert.h>
 #include <errno.h>
 #include <rte_bus_vdev.h>
 #include <rte_ethdev.h>
@@ -33,6 +34,7 @@ int device_find_hardware(struct device *device, const char *name)
 
 static int create_pool(struct device *device, const struct device_config *config, unsigned queue)
 {
+    assert(config->stations > 0);
     char name[RTE_MEMPOOL_NAMESIZE];
     snprintf(name, sizeof name, "port%u_%u", device->id, (uint8_t)queue);
     unsigned senders =

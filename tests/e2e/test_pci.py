@@ -40,13 +40,15 @@ class Bench:
         self.tokyo = self.lab.site("tokyo", namespace=self.guest.namespace, host=host,
                                    options=pinned(sorted(os.sched_getaffinity(0))[:cores]))
         self.berlin = GuestSite(self.guest, "berlin", self.lab.directory(f"berlin{name}"), 7400,
-                                host=own, options=["--nic", f"pci:{nic_options}", *pinned(range(cores))])
+                                host=own,
+                                options=["--nic", f"pci:{nic_options}", *pinned(range(cores))])
         self.berlin.start()
         link(self.berlin, self.tokyo)
         inner, outer = self.berlin.home.parent, self.lab.directory(f"trees{name}")
         self.guest.shell(f"mkdir {inner}/source {inner}/replica")
         run("mkdir", outer / "source", outer / "replica")
-        self.inward = Replication(self.tokyo, self.berlin, outer / "source", inner / "replica", "in")
+        self.inward = Replication(self.tokyo, self.berlin, outer / "source", inner / "replica",
+                                  "in")
         self.outward = Replication(self.berlin, self.tokyo, inner / "source", outer / "replica",
                                    "out")
         self.inward.start()

@@ -153,7 +153,7 @@ class Guest:
 
 
 class GuestSite(Site):
-    """A daemon in the guest. Its paths are the guest's, and it ends with the guest at the latest."""
+    """A daemon in the guest. Its paths are the guest's, and it ends with the guest."""
 
     def __init__(self, guest, name, folder, port, **options):
         super().__init__(name, folder, port, **options)
