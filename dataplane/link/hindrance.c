@@ -17,7 +17,7 @@ enum hindrance channel_hindrance(const struct channel *channel)
     bool can_send = outflow_can_send(outflow);
     if (can_send && turns_limit_holds(channel))
         return HINDRANCE_LIMIT;
-    if (in_flight > outflow->window / 2 && waiting < outflow->window / 4 &&
+    if (in_flight > outflow->window / 2 && waiting < outflow->window / 8 &&
         window_is_all_that_memory_allows(outflow))
         return HINDRANCE_MEMORY;
     if (can_send)
