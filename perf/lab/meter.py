@@ -51,7 +51,7 @@ def proc_number(path: str, name: str) -> int:
 
 def touch_memory(needed: int) -> None:
     """Fills and frees memory, since a virtual machine's first touch of a page is slow."""
-    size = min(4 * GIB, 2 * needed + 64 * MIB, proc_number("meminfo", "MemFree") * 1024 * 3 // 4)
+    size = min(6 * GIB, 2 * needed + 64 * MIB, proc_number("meminfo", "MemFree") * 1024 * 3 // 4)
     mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
