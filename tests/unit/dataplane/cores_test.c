@@ -1,4 +1,5 @@
 /* Links of several connections, between real data planes. stream_test.c has their streams. */
+#include "dataplane/braid.h"
 #include "dataplane/clock.h"
 #include "dataplane/memory.h"
 #include "nic/runtime.h"
@@ -129,6 +130,32 @@ static void the_end_of_one_connection_ends_the_others_and_is_told_once(void **st
     assert_string_equal(sites->near->down_reason, sites->from->reason);
 }
 
+/* The near site has heard of one core only, so its streams are plain and it writes their heads. */
+static void a_strand_with_a_bad_head_is_refused(void **state)
+{
+    static const uint32_t lengths[] = {BRAID_ID_SIZE - 1, BRAID_ID_SIZE + STREAM_GREETING_MAX + 1,
+                                       CHUNK_CAPACITY};
+    struct sites *sites = *state;
+    struct link_setup setups[2][DATAPLANE_CORES_MAX];
+    test_agree_all(sites->near, sites->far, setups);
+    setups[0][0].theirs.cores = 1;
+    dataplane_connect(sites->far->dataplane, "near", setups[1]);
+    dataplane_connect(sites->near->dataplane, "far", setups[0]);
+    /* This one is still loose when the link ends. */
+    sites->from = test_open(sites->near, "far", "");
+    stream_send(sites->from->stream, test_message(sites->near, 0, BRAID_ID_SIZE));
+    stream_send(sites->from->stream, test_message(sites->near, 1, CHUNK_PAYLOAD));
+
+    for (size_t i = 0; i < sizeof(lengths) / sizeof(lengths[0]); i++) {
+        struct test_end *end = test_open(sites->near, "far", "");
+        stream_send(end->stream, test_message(sites->near, 0, lengths[i]));
+        stream_send(end->stream, test_message(sites->near, 1, 100));
+        test_expect_end(end, STREAM_REFUSED, "without a greeting");
+        test_close(end, "");
+    }
+    assert_int_equal(sites->far->arrived, 0);
+}
+
 static void a_new_link_replaces_every_connection(void **state)
 {
     struct sites *sites = *state;
@@ -173,6 +200,7 @@ int main(void)
         SITES_TEST(one_stream_uses_every_core_that_both_sites_have),
         SITES_TEST(one_silent_connection_keeps_the_link_and_its_streams_waiting),
         SITES_TEST(the_end_of_one_connection_ends_the_others_and_is_told_once),
+        SITES_TEST(a_strand_with_a_bad_head_is_refused),
         SITES_TEST(a_new_link_replaces_every_connection),
         SITES_TEST(a_peers_limit_holds_for_all_cores_together),
         SITES_TEST(a_tasks_limit_holds_for_all_cores_together),

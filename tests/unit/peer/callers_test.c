@@ -3,6 +3,8 @@
 
 #include "controlplane/peer/endpoint.h"
 #include "controlplane/peer/reception.h"
+#include "dataplane/link/wire.h"
+#include "nic/port.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -78,13 +80,14 @@ struct scene {
     const struct site_key *key;
     int listening, datagrams;
     uint16_t tcp_port, udp_port;
+    unsigned cores;
 };
 
 static struct scene scene_new(const char *dialled_host, bool site_has_the_lower_key)
 {
     const struct site_key *one = sites_key(), *other = sites_key();
     bool one_is_lower = memcmp(site_key_public(one), site_key_public(other), PUBLIC_KEY_SIZE) < 0;
-    struct scene scene = {.key = one_is_lower == site_has_the_lower_key ? other : one};
+    struct scene scene = {.key = one_is_lower == site_has_the_lower_key ? other : one, .cores = 1};
 
     scene.site = peer_site_at(LOOPBACK, scene.key == one ? other : one);
     scene.listening = bound_socket(LOOPBACK, SOCK_STREAM, &scene.tcp_port);
@@ -117,8 +120,11 @@ static SSL *call(const struct scene *scene)
 
 static size_t hello_of(const struct scene *scene, uint8_t version, uint64_t serial, uint8_t *bytes)
 {
-    const struct hello hello = {
-        version, 1, serial, scene->tcp_port, {serial, scene->udp_port, 1400, 1 << 20, .cores = 1}};
+    const struct hello hello = {version,
+                                1,
+                                serial,
+                                scene->tcp_port,
+                                {serial, scene->udp_port, 1400, 1 << 20, .cores = scene->cores}};
 
     return hello_encode(&hello, bytes);
 }
@@ -240,6 +246,65 @@ static void the_end_of_tcp_alone_takes_the_link_down(void **state)
     scene_free(&scene);
 }
 
+/* Of the connection whose keys open the next datagram at `port`; `count` if there is none. */
+static unsigned index_of_sealer(struct port *port, SSL *session, unsigned count)
+{
+    struct port_datagram datagram;
+    struct wire_header wire;
+    uint8_t plain[WIRE_DATAGRAM_MAX];
+
+    while (port_receive(port, &datagram, 1) == 0)
+        sites_wait();
+    memcpy(&wire, datagram.data, sizeof(wire));
+
+    const struct seal_header header = {datagram.data, sizeof(wire), wire.number, 0};
+
+    for (unsigned index = 0; index < count; index++) {
+        struct seal_secret send, receive;
+
+        assert_int_equal(tls_export_secrets(session, index, &send, &receive), 0);
+
+        struct opener *opener = opener_new(&receive, NULL);
+        int result =
+            opener_open(opener, &header, datagram.data + sizeof(wire), wire.payload_length, plain);
+
+        opener_free(opener);
+        if (result == 0)
+            return index;
+    }
+    return count;
+}
+
+/* They all number their packets from the same start, so a shared key would repeat its nonces. */
+static void each_connection_has_its_own_port_and_keys(void **state)
+{
+    enum {
+        CORES = 3
+    };
+    struct scene scene = {.site = peer_site_with_cores(CORES), .key = sites_key()};
+    struct sockaddr_storage any_port = sites_address(LOOPBACK, 0);
+    struct port *ports[CORES];
+    char error[256];
+
+    (void)state;
+    assert_int_equal(port_open_group("udp", &any_port, CORES, ports, error, sizeof(error)), 0);
+    scene.udp_port = endpoint_port(port_address(ports[0]));
+    scene.cores = CORES;
+    peer_site_trust_key(scene.site, "other", scene.key, NULL, 0);
+
+    SSL *session = call(&scene);
+
+    greet(&scene, session, PROTOCOL_VERSION, 1);
+    expect_hello(session);
+    for (unsigned i = 0; i < CORES; i++)
+        assert_int_equal(index_of_sealer(ports[i], session, CORES), i);
+    hang_up(session);
+    peer_site_stop(scene.site);
+    dataplane_stop(scene.site->options.dataplane);
+    for (unsigned i = 0; i < CORES; i++)
+        port_close(ports[i]);
+}
+
 static void cross_calls(bool site_has_the_lower_key)
 {
     struct scene scene = scene_new(LOOPBACK, site_has_the_lower_key);
@@ -354,6 +419,7 @@ int main(void)
         sites_test(a_hello_may_come_byte_by_byte_and_nothing_may_follow),
         sites_test(a_peer_removed_during_its_handshake_gets_no_link),
         sites_test(the_end_of_tcp_alone_takes_the_link_down),
+        sites_test(each_connection_has_its_own_port_and_keys),
         sites_test(of_two_calls_that_cross_the_lower_keys_is_answered),
         sites_test(a_call_that_was_overtaken_does_not_replace_the_link),
         sites_test(a_foreign_caller_is_refused_but_a_port_check_is_not_counted),

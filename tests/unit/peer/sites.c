@@ -70,13 +70,14 @@ static void on_link_changed(void *context, const char *peer, const char *reason)
     site->ups += !reason;
 }
 
-struct peer_site *peer_site_at(const char *host, const struct site_key *key)
+static struct peer_site *make_site(const char *host, const struct site_key *key, unsigned cores)
 {
     struct peer_site *site = g_new0(struct peer_site, 1);
     const struct dataplane_options dataplane = {.nic = "udp",
                                                 .listen = sites_address(host, 0),
                                                 .send_budget = BUDGET,
-                                                .receive_budget = BUDGET};
+                                                .receive_budget = BUDGET,
+                                                .cores = cores};
     char error[512] = "";
 
     site->config = config_new("here");
@@ -94,9 +95,19 @@ struct peer_site *peer_site_at(const char *host, const struct site_key *key)
     return site;
 }
 
+struct peer_site *peer_site_at(const char *host, const struct site_key *key)
+{
+    return make_site(host, key, 1);
+}
+
+struct peer_site *peer_site_with_cores(unsigned cores)
+{
+    return make_site("127.0.0.1", sites_key(), cores);
+}
+
 struct peer_site *peer_site_new(void)
 {
-    return peer_site_at("127.0.0.1", sites_key());
+    return peer_site_with_cores(1);
 }
 
 void peer_site_stop(struct peer_site *site)

@@ -31,6 +31,7 @@ struct sockaddr_storage sites_address(const char *host, uint16_t port);
 
 /* On 127.0.0.1 with a new key. */
 struct peer_site *peer_site_new(void);
+struct peer_site *peer_site_with_cores(unsigned cores);
 struct peer_site *peer_site_at(const char *host, const struct site_key *key);
 
 /* Closes its TCP sockets; and listens again on the same port, with its `options` and `config`. */
