@@ -14,7 +14,7 @@ from .emulator import Shape, emulated
 from .failures import attempt
 from .filesystems import MIB, Room
 from .options import Options
-from .processes import LabError, deadline
+from .processes import deadline
 from .race import Course, new_job, new_source, progress
 from .results import Goal, Row, Section, new_section, number, plain_row, spread
 from .spate import Replication, Spate
@@ -81,7 +81,7 @@ class _Copy:
         if target["state"] == "in-sync":
             return "The data ran out, so this is too low"
         if target["state"] != "syncing":
-            raise LabError(f"the target is {target['state']}: {target['reason']}")
+            return f"The target is {target['state']}: {target['reason']}"
         return f"Limited by `{target['limited_by']}`"
 
 

@@ -23,15 +23,20 @@ def _flow(seconds: int, *arguments: str) -> tuple[Any, Any]:
         return sender, json.loads(receiver.finish())
 
 
+def _bytes_by(intervals: list[dict[str, float]], moment: float) -> float:
+    """Interpolated, since a receiver that waits for a CPU reports uneven intervals."""
+    return sum(part["bytes"] * min(1, (moment - part["start"]) / max(part["seconds"], 1e-6))
+               for part in intervals if part["start"] < moment)
+
+
 def tcp_rates(congestion: str, warm_up: int, seconds: int) -> list[float]:
     """The receiver's bytes a second, in each second after `warm_up`."""
     sender, receiver = _flow(warm_up + seconds, "--zerocopy", "--congestion", congestion)
     if sender["end"].get("sender_tcp_congestion") != congestion:
         raise LabError(f"iperf3 did not run on {congestion}")
-    steady = [interval["sum"] for interval in receiver["intervals"][warm_up:warm_up + seconds]]
-    if len(steady) < seconds:
-        raise LabError(f"iperf3 reported {len(steady)} of {seconds} seconds")
-    return [part["bytes"] / part["seconds"] for part in steady]
+    intervals = [interval["sum"] for interval in receiver["intervals"]]
+    return [_bytes_by(intervals, second + 1) - _bytes_by(intervals, second)
+            for second in range(warm_up, warm_up + seconds)]
 
 
 def tcp_rate(congestion: str, warm_up: int, seconds: int) -> float:
