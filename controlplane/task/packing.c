@@ -50,11 +50,11 @@ static enum bottleneck bottleneck_of(const struct lane *lane)
 /* A backlog is known by its cost, of which a short message has more than its share. */
 static uint64_t take_delivered(struct packer *packer, size_t backlog)
 {
-    double left = backlog < packer->queued_cost ? (double)backlog / (double)packer->queued_cost : 1;
-    double delivered = packer->queued_bytes * (1 - left);
+    double left = backlog < packer->queued.cost ? (double)backlog / (double)packer->queued.cost : 1;
+    double delivered = packer->queued.bytes * (1 - left);
 
-    packer->queued_bytes -= delivered;
-    packer->queued_cost = MIN(packer->queued_cost, backlog);
+    packer->queued.bytes -= delivered;
+    packer->queued.cost = MIN(packer->queued.cost, backlog);
     return (uint64_t)delivered;
 }
 
@@ -123,7 +123,7 @@ static bool is_curbed(const struct lane *lane)
 {
     const struct packer *packer = &lane->target->packer;
     size_t backlog = stream_backlog(lane->exchange.stream);
-    size_t delivered = packer->queued_cost - MIN(packer->queued_cost, backlog);
+    size_t delivered = packer->queued.cost - MIN(packer->queued.cost, backlog);
     size_t most = governor_backlog_max(&packer->governor);
 
     return backlog + lane->parcel_cost >= MAX(most, delivered / 2);
@@ -180,7 +180,7 @@ static void was_packed(struct job *job)
 static void begin(struct lane *lane, struct parcel *parcel, size_t waiting)
 {
     const struct packer *packer = &lane->target->packer;
-    size_t backlog = MIN(stream_backlog(lane->exchange.stream), (size_t)packer->queued_bytes);
+    size_t backlog = MIN(stream_backlog(lane->exchange.stream), (size_t)packer->queued.bytes);
 
     parcel->packing = g_new0(struct packing, 1);
     parcel->packing->parcel = parcel_ref(parcel);
@@ -216,7 +216,7 @@ static size_t send_chunks(struct lane *lane, struct chunk *const *chunks, size_t
 
     for (size_t i = 0; i < count; i++) {
         length += chunks[i]->length;
-        lane->target->packer.queued_cost += chunk_cost(chunks[i]->length);
+        lane->target->packer.queued.cost += chunk_cost(chunks[i]->length);
         exchange_send(&lane->exchange, chunks[i]);
     }
     return length;
@@ -224,7 +224,7 @@ static size_t send_chunks(struct lane *lane, struct chunk *const *chunks, size_t
 
 static void count_sent(struct packer *packer, size_t plain, size_t sent)
 {
-    packer->queued_bytes += (double)sent;
+    packer->queued.bytes += (double)sent;
     packer->saved_bytes += plain - sent;
     if (sent < plain)
         packer->last_saving = loop_now();

@@ -17,9 +17,12 @@ struct packer {
     struct governor governor;
     struct timer watch; /* runs while there is something to send */
     int64_t watched_since;
-    size_t queued_cost;
-    double queued_bytes;
-    bool was_curbed;
+    struct {
+        size_t cost;
+        double bytes;
+    } queued;        /* sent, and not yet seen delivered */
+    bool was_curbed; /* in this period */
+
     int64_t last_saving;
     uint64_t saved_bytes;
 };
