@@ -46,11 +46,12 @@ def test_keys_that_leave_the_root_are_refused_and_counted(lab, pair, misbehave):
     assert pair.replica_status()["refused"]["key"] == len(hostile)
 
 
-@pytest.mark.parametrize("misdeed", ["damage", "truncate", "overrun", "corrupt"])
+@pytest.mark.parametrize("misdeed", ["damage", "truncate", "overrun", "corrupt", "bomb",
+                                     "packed-damage"])
 def test_a_bad_message_lands_nothing_and_is_counted(lab, pair, misbehave, misdeed):
     (answer,) = misbehave(misdeed, "file")
 
-    assert "malformed" in answer
+    assert ("larger than it said" if misdeed == "bomb" else "malformed") in answer
     assert written(lab, pair) == []
     assert pair.replica_status()["refused"]["message"] == 1
     pair.until_no_litter()

@@ -6,10 +6,11 @@
  *
  * MISDEED is `keys` (offers a file under each KEY), `damage` (a wrong checksum), `truncate` (a
  * table that ends early), `overrun` (content past the file's end) or `corrupt` (content with a
- * wrong checksum).
+ * wrong checksum). `bomb` and `packed-damage` send the offers compressed: followed by more than the
+ * stated length, or with a wrong checksum inside.
  */
 #include "controlplane/config/address.h"
-#include "controlplane/overwrite/message.h"
+#include "controlplane/overwrite/packed.h"
 #include "controlplane/peer/peers.h"
 #include "crypto/site_key.h"
 #include "dataplane/dataplane.h"
@@ -58,6 +59,27 @@ static struct chunk *begin_message(const struct rogue *rogue, struct encoder *ta
     return chunk;
 }
 
+static void send_packed(const struct rogue *rogue, struct chunk *plain)
+{
+    struct chunk_pool *pool = dataplane_send_pool(rogue->dataplane);
+    uint32_t stated = plain->length;
+
+    if (commits(rogue, "bomb")) {
+        memset(plain->data + stated, 0, CHUNK_CAPACITY - stated);
+        plain->length = CHUNK_CAPACITY;
+    }
+
+    struct chunk *slice = compression_shrink(pool, plain, CHUNK_PAYLOAD, EFFORT_GOOD);
+    struct encoder table = message_table(slice, CHUNK_PAYLOAD, slice->length);
+
+    encode_number(&table, FORMAT_ZSTD);
+    encode_number(&table, stated);
+    encode_number(&table, true);
+    message_finish(slice, MESSAGE_SLICE, &table);
+    stream_send(rogue->stream, slice);
+    chunk_unref(plain);
+}
+
 static void send_offers(struct rogue *rogue)
 {
     struct encoder table;
@@ -77,8 +99,11 @@ static void send_offers(struct rogue *rogue)
     }
     table.at -= commits(rogue, "truncate");
     message_finish(chunk, MESSAGE_OFFERS, &table);
-    chunk->data[0] ^= commits(rogue, "damage");
-    stream_send(rogue->stream, chunk);
+    chunk->data[0] ^= commits(rogue, "damage") || commits(rogue, "packed-damage");
+    if (commits(rogue, "bomb") || commits(rogue, "packed-damage"))
+        send_packed(rogue, chunk);
+    else
+        stream_send(rogue->stream, chunk);
 }
 
 static void send_content(struct rogue *rogue, uint64_t number)
