@@ -1,7 +1,7 @@
 #include "controlplane/overwrite/packed.h"
 
 enum {
-    SLICE_OVERHEAD = CODEC_NUMBER_MAX + 2 + MESSAGE_TRAILER,
+    SLICE_OVERHEAD = CODEC_NUMBER_MAX + 4 + MESSAGE_TRAILER,
     SLICE_PAYLOAD = CHUNK_SMALL - SLICE_OVERHEAD,
     PLAIN_LEAST = 256,
 };
@@ -21,6 +21,8 @@ static void cut_slice(struct packed *packed, struct chunk_pool *pool, struct byt
 
     memcpy(slice->data, payload.data, payload.length);
     encode_number(&table, packed->format);
+    encode_number(&table, packed->reference.series);
+    encode_number(&table, packed->reference.depth);
     encode_number(&table, packed->plain_length);
     encode_number(&table, packed->is_whole);
     message_finish(slice, MESSAGE_SLICE, &table);
@@ -28,17 +30,24 @@ static void cut_slice(struct packed *packed, struct chunk_pool *pool, struct byt
 }
 
 void packed_make(struct packed *packed, struct chunk_pool *pool, const struct chunk *plain,
-                 enum compression_effort effort)
+                 enum compression_effort effort, const struct precedents *precedents)
 {
     if (plain->length < PLAIN_LEAST)
         return;
 
     size_t most = plain->length - plain->length / 32 - SLICE_OVERHEAD;
-    struct chunk *shrunk = compression_shrink(pool, plain, most, effort);
+    /* Going through the precedents takes as long for a short message as for a long one. */
+    bool refers = compression_format_of(effort) == FORMAT_ZSTD && plain->length > CHUNK_SMALL;
+    struct reference reference = refers ? precedents_for(precedents, plain) : (struct reference){0};
+    size_t length;
+    g_autofree uint8_t *prefix = precedents_join(precedents, reference, &length);
+    struct chunk *shrunk =
+        compression_shrink(pool, plain, most, effort, (struct compression_prefix){prefix, length});
 
     if (!shrunk)
         return;
     packed->format = compression_format_of(effort);
+    packed->reference = reference;
     packed->plain_length = plain->length;
     for (size_t at = 0; at < shrunk->length; at += SLICE_PAYLOAD) {
         size_t left = shrunk->length - at;
@@ -53,7 +62,8 @@ bool packed_is_slice(const struct chunk *chunk)
 {
     struct message message;
 
-    return message_open(chunk, &message) && message.kind == MESSAGE_SLICE;
+    return message_open(chunk, &message) && message.kind == MESSAGE_SLICE &&
+           message.payload.length > 0;
 }
 
 bool packed_add(struct packed *packed, struct chunk *slice)
@@ -66,21 +76,27 @@ bool packed_add(struct packed *packed, struct chunk *slice)
         return false;
 
     enum compression_format format = decode_at_most(&message.table, FORMATS - 1);
+    enum series series = decode_at_most(&message.table, SERIES_NONE - 1);
+    unsigned depth = (unsigned)decode_at_most(&message.table, PRECEDENTS_MAX);
     size_t plain_length = decode_at_most(&message.table, CHUNK_CAPACITY);
     bool is_last = decode_at_most(&message.table, 1);
 
     if (message.table.failed || plain_length < MESSAGE_TRAILER ||
-        (packed->count > 0 && (format != packed->format || plain_length != packed->plain_length)))
+        (packed->count > 0 && plain_length != packed->plain_length))
         return false;
     packed->format = format;
+    packed->reference = (struct reference){series, depth};
     packed->plain_length = plain_length;
     packed->is_whole = is_last;
     append(packed, slice);
     return true;
 }
 
-struct chunk *packed_open(const struct packed *packed, struct chunk_pool *pool)
+struct chunk *packed_open(const struct packed *packed, struct chunk_pool *pool,
+                          const struct precedents *precedents)
 {
+    size_t length;
+    g_autofree uint8_t *prefix = precedents_join(precedents, packed->reference, &length);
     struct chunk *shrunk = chunk_take(pool, packed->length);
     struct chunk *plain = chunk_take(pool, packed->plain_length);
 
@@ -93,7 +109,8 @@ struct chunk *packed_open(const struct packed *packed, struct chunk_pool *pool)
         shrunk->length += message.payload.length;
     }
     plain->length = (uint32_t)packed->plain_length;
-    if (!compression_inflate(packed->format, shrunk, plain))
+    if (!compression_inflate(packed->format, shrunk, plain,
+                             (struct compression_prefix){prefix, length}))
         g_clear_pointer(&plain, chunk_unref);
     chunk_unref(shrunk);
     return plain;

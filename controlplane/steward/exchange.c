@@ -1,13 +1,18 @@
 #include "controlplane/steward/exchange.h"
 
 #include "controlplane/base/text.h"
-#include "controlplane/overwrite/packed.h"
 #include "controlplane/steward/unpacker.h"
 
-/* Small enough that notes never cost a whole chunk of credit. */
 enum {
-    NOTES_MAX = CHUNK_SMALL - MESSAGE_TRAILER
+    /* Small enough that notes never cost a whole chunk of credit. */
+    NOTES_MAX = CHUNK_SMALL - MESSAGE_TRAILER,
+    /* Precedents lie outside windows and credit, so only so many streams of a site keep them. */
+    SEATS = 4,
+    /* A trickle of short slices would gain nothing by them. */
+    INVITING_LENGTH = CHUNK_SMALL / 2,
 };
+
+static atomic_uint seats_taken;
 
 static const char NONSENSE[] = "a message was malformed or damaged";
 static const char BAD_PACKING[] =
@@ -58,6 +63,63 @@ void exchange_send(struct exchange *exchange, struct chunk *chunk)
 {
     flush_notes(exchange);
     stream_send(exchange->stream, chunk_ref(chunk));
+    if (!exchange->unpacks)
+        precedents_add(&exchange->precedents, chunk);
+}
+
+void exchange_send_packed(struct exchange *exchange, const struct packed *packed,
+                          struct chunk *plain)
+{
+    flush_notes(exchange);
+    for (size_t i = 0; i < packed->count; i++)
+        stream_send(exchange->stream, chunk_ref(packed->slices[i]));
+    precedents_add(&exchange->precedents, plain);
+}
+
+static bool take_seat(struct exchange *exchange)
+{
+    unsigned taken = seats_taken;
+
+    while (!exchange->has_seat && taken < SEATS)
+        exchange->has_seat = atomic_compare_exchange_weak(&seats_taken, &taken, taken + 1);
+    return exchange->has_seat;
+}
+
+static void leave_seat(struct exchange *exchange)
+{
+    precedents_clear(&exchange->precedents);
+    if (exchange->has_seat)
+        seats_taken--;
+    exchange->has_seat = false;
+}
+
+static void send_signal(struct exchange *exchange, bool keep)
+{
+    struct chunk_pool *pool = dataplane_send_pool(exchange->steward->host.dataplane);
+
+    stream_send(exchange->stream, precedents_signal(pool, keep));
+}
+
+void exchange_drop_precedents(struct exchange *exchange)
+{
+    if (exchange->has_seat)
+        send_signal(exchange, false);
+    leave_seat(exchange);
+}
+
+/* A master answers an invitation, and a slave does as its master says. */
+static bool receive_signal(struct exchange *exchange, bool keep)
+{
+    if (!exchange->unpacks) {
+        exchange->precedents.are_kept = take_seat(exchange);
+        send_signal(exchange, exchange->has_seat);
+        exchange->handlers->room(exchange);
+        return true;
+    }
+    if (!keep)
+        leave_seat(exchange);
+    exchange->precedents.are_kept = exchange->has_seat;
+    return keep == exchange->has_seat;
 }
 
 void exchange_consumed(struct exchange *exchange, struct chunk *chunk)
@@ -85,6 +147,15 @@ static bool receive_notes(struct exchange *exchange, struct decoder *table)
 static bool receive(struct exchange *exchange, struct chunk *chunk)
 {
     struct message message;
+    bool keep;
+
+    if (precedents_read_signal(chunk, &keep)) {
+        exchange_consumed(exchange, chunk);
+        return receive_signal(exchange, keep);
+    }
+    if (exchange->unpacks)
+        precedents_add(&exchange->precedents, chunk);
+
     bool sound = message_open(chunk, &message) &&
                  (message.kind == MESSAGE_PIECE || message_is_intact(chunk));
 
@@ -115,11 +186,15 @@ static void return_credit(void *exchange, size_t cost)
 static void take_message(struct exchange *exchange, struct chunk *chunk)
 {
     struct steward *steward = exchange->steward;
+    bool is_packed = exchange->unpacks && packed_is_slice(chunk);
 
-    if (!exchange->unpacker && exchange->unpacks && packed_is_slice(chunk))
+    if (is_packed && chunk->length >= INVITING_LENGTH && !exchange->has_seat && take_seat(exchange))
+        send_signal(exchange, true);
+    if (is_packed && !exchange->unpacker)
         exchange->unpacker =
             unpacker_new(steward->loop, dataplane_send_pool(steward->host.dataplane),
-                         (struct unpacker_owner){receive_or_refuse, return_credit, exchange});
+                         (struct unpacker_owner){receive_or_refuse, return_credit, exchange,
+                                                 &exchange->precedents});
     if (exchange->unpacker)
         unpacker_add(exchange->unpacker, chunk);
     else
@@ -211,6 +286,7 @@ void exchange_close(struct exchange *exchange, const char *refusal)
     if (!exchange->stream)
         return;
     g_clear_pointer(&exchange->unpacker, unpacker_free);
+    leave_seat(exchange);
     exchange_turn_away(g_steal_pointer(&exchange->stream), refusal);
     timer_stop(&exchange->flush);
     g_clear_pointer(&exchange->notes, g_byte_array_unref);

@@ -1,6 +1,7 @@
 /* One end of a stream that carries the overwrite protocol, on its steward's thread. */
 #pragma once
 
+#include "controlplane/overwrite/packed.h"
 #include "controlplane/steward/state.h"
 
 struct exchange;
@@ -19,10 +20,12 @@ struct exchange_handlers {
 struct exchange {
     struct steward *steward;
     const struct exchange_handlers *handlers;
-    struct stream *stream;     /* NULL while closed */
-    uint64_t tag;              /* new with each stream */
-    struct unpacker *unpacker; /* NULL until a slice has come */
-    bool unpacks;              /* its owner takes compressed messages, which reach it plain */
+    struct stream *stream;        /* NULL while closed */
+    uint64_t tag;                 /* new with each stream */
+    struct unpacker *unpacker;    /* NULL until a slice has come */
+    bool unpacks;                 /* its owner takes compressed messages, which reach it plain */
+    bool has_seat;                /* among the few that may keep precedents */
+    struct precedents precedents; /* of what a master has sent, or a slave received */
     GByteArray *notes;
     struct timer flush;
 };
@@ -42,5 +45,10 @@ void exchange_turn_away(struct stream *stream, const char *refusal);
 void exchange_note(struct exchange *exchange, const struct note *note);
 /* Sends offers or a piece, after the notes so far. Takes a reference of its own. */
 void exchange_send(struct exchange *exchange, struct chunk *chunk);
+/* The same for the slices of `plain`. The precedents that they refer to must be the exchange's. */
+void exchange_send_packed(struct exchange *exchange, const struct packed *packed,
+                          struct chunk *plain);
+/* A master's: both ends let go of their precedents, if they keep any. */
+void exchange_drop_precedents(struct exchange *exchange);
 /* Drops a received chunk and returns its credit. */
 void exchange_consumed(struct exchange *exchange, struct chunk *chunk);

@@ -12,6 +12,7 @@ struct place {
     struct unpacker *unpacker; /* NULL if that was freed while the job was out */
     struct chunk_pool *pool;
     struct packed packed;
+    struct precedents precedents;
     struct chunk *plain;
     bool is_out;
 };
@@ -23,7 +24,7 @@ struct unpacker {
 
     struct packed gathered; /* the slices so far */
     GQueue line;            /* struct place, not yet handed on */
-    GQueue unopened;        /* those of them that wait for memory */
+    GQueue unopened;        /* those of them that wait for memory, or for a precedent */
     GHashTable *inflated;   /* the chunks that are not yet consumed */
     size_t inflated_cost;   /* of those, and of what is being inflated */
     size_t kept_credit;
@@ -45,7 +46,8 @@ static void inflate_message(struct job *job)
 {
     struct place *place = CONTAINER_OF(job, struct place, job);
 
-    place->plain = packed_open(&place->packed, place->pool);
+    place->plain = packed_open(&place->packed, place->pool, &place->precedents);
+    precedents_clear(&place->precedents);
 }
 
 static void was_inflated(struct job *job);
@@ -59,6 +61,11 @@ static void go_on(struct unpacker *unpacker)
 
         if (cost > unpacker->kept_credit + CHUNK_CAPACITY)
             break;
+        if (place->packed.reference.depth > 0) {
+            if (place != g_queue_peek_head(&unpacker->line))
+                break;
+            place->precedents = precedents_copy(unpacker->owner.precedents);
+        }
         g_queue_pop_head(&unpacker->unopened);
         unpacker->inflated_cost = cost;
         place->is_out = true;

@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "controlplane/overwrite/precedent.h"
 #include "controlplane/steward/loop.h"
-#include "dataplane/chunk.h"
 
 struct unpacker;
 
@@ -18,6 +18,7 @@ struct unpacker_owner {
     void (*hand_on)(void *context, struct chunk *message);
     void (*return_credit)(void *context, size_t cost);
     void *context;
+    const struct precedents *precedents; /* which it keeps of what is handed on */
 };
 
 struct unpacker *unpacker_new(struct loop *loop, struct chunk_pool *pool,

@@ -8,9 +8,12 @@
 #define LOSING_TIME_TO_STOP MILLISECONDS(300)
 #define PATIENCE_LEAST SECONDS(1)
 #define PATIENCE_MOST SECONDS(32)
+#define LAG_TOLERATED MILLISECONDS(30)
 #define TRIAL_TIME MILLISECONDS(200)
 
-#define RATIO_OF_TEXT 4.0
+#define RATIO_OF_TEXT 6.0
+#define PACE_MARGIN 1.25
+#define TIME_MARGIN 4
 
 enum {
     TRIAL_BACKLOG = 4 * CHUNK_CAPACITY,
@@ -67,10 +70,15 @@ static void count_period(struct governor *governor, const struct period *period)
     }
 }
 
+static bool link_is_fast(const struct governor *governor)
+{
+    return per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2;
+}
+
 static void consider_starting(struct governor *governor)
 {
     if (governor->rest > 0 || governor->link_streak < LINK_STREAK_TO_START ||
-        per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2)
+        link_is_fast(governor))
         return;
     governor->is_on = true;
     governor->compression = (struct pace){0};
@@ -91,6 +99,8 @@ static void consider_stopping(struct governor *governor)
     if (governor->other_time >= OTHER_TIME_TO_STOP) {
         governor->is_on = false;
         begin_trial(governor);
+    } else if (governor->failures > 0 && link_is_fast(governor)) {
+        governor->is_on = false;
     } else if (governor->compression_time >= (loses ? LOSING_TIME_TO_STOP : governor->patience)) {
         governor->is_on = false;
         governor->patience = MIN(2 * governor->patience, PATIENCE_MOST);
@@ -129,20 +139,29 @@ void governor_learn(struct governor *governor, size_t plain, size_t packed)
         governor->failures++;
 }
 
+static bool has_time_for(const struct governor *governor, enum compression_effort effort,
+                         size_t backlog, size_t waiting)
+{
+    double pace = compression_pace(effort) * governor->cores;
+    double link_pace = MAX(per_second(&governor->link), 1);
+    double seconds_left = (double)backlog / link_pace - (double)governor->round_trip / SECONDS(1);
+    bool keeps_up = pace > PACE_MARGIN * link_pace * governor->ratio &&
+                    governor->compression_time < LAG_TOLERATED;
+
+    return keeps_up || TIME_MARGIN * (double)waiting / pace < seconds_left;
+}
+
 enum compression_effort governor_effort(const struct governor *governor, size_t backlog,
                                         size_t waiting)
 {
     if (governor->failures > 0)
         return governor->failures % FAILURES_PER_WHOLE_TRY == 0 ? EFFORT_FAST : EFFORT_SAMPLE;
-    if (governor->link.time < LINK_STREAK_TO_START || governor->compression_time > 0)
+    if (governor->link.time < LINK_STREAK_TO_START)
         return EFFORT_FAST;
 
-    double queue_seconds = (double)backlog / MAX(per_second(&governor->link), 1);
-    double seconds = (queue_seconds - (double)governor->round_trip / SECONDS(1)) / 2;
     enum compression_effort effort = EFFORT_BEST;
 
-    while (effort > EFFORT_FAST &&
-           compression_pace(effort) * governor->cores * seconds < (double)waiting)
+    while (effort > EFFORT_FAST && !has_time_for(governor, effort, backlog, waiting))
         effort--;
     return effort;
 }

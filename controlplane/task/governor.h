@@ -56,9 +56,8 @@ void governor_observe(struct governor *governor, const struct period *period);
 void governor_learn(struct governor *governor, size_t plain, size_t packed);
 
 /*
- * The greatest effort at which the `waiting` plain bytes are done well before the link has sent its
- * `backlog`, a round trip of which is on its way already. So a processor that falls behind lowers
- * the effort before the link runs dry.
+ * The greatest effort that keeps up with the link; or at which the `waiting` plain bytes are done
+ * well before the link has sent its `backlog`, a round trip of which is on its way already.
  */
 enum compression_effort governor_effort(const struct governor *governor, size_t backlog,
                                         size_t waiting);

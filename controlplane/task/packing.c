@@ -1,6 +1,5 @@
 #include "controlplane/task/packing.h"
 
-#include "controlplane/overwrite/packed.h"
 #include "controlplane/task/share.h"
 #include "controlplane/task/target.h"
 #include "dataplane/dataplane.h"
@@ -18,6 +17,7 @@ enum {
 struct packing {
     struct job job;
     struct parcel *parcel;
+    struct precedents expected; /* before its first message */
     enum compression_effort effort;
     bool is_done;
     struct packed messages[PARCEL_PIECES_MAX];
@@ -58,6 +58,12 @@ static uint64_t take_delivered(struct packer *packer, size_t backlog)
     return (uint64_t)delivered;
 }
 
+static void drop_idle_precedents(struct lane *lane)
+{
+    if (!is_on(lane) || (!lane->target->packer.watch.place && lane->parcels.length == 0))
+        exchange_drop_precedents(&lane->exchange);
+}
+
 static void look(void *context)
 {
     struct target *target = context;
@@ -86,8 +92,13 @@ static void look(void *context)
     packer->was_curbed = false;
     if (backlog > 0 || is_reading)
         timer_start(&packer->watch, WATCH_PERIOD);
-    if (packer->governor.is_on != was_on)
-        outflow_wake(target->steward->outflow);
+    for (size_t kind = 0; kind < LANES; kind++) {
+        struct lane *lane = &target->lanes[kind];
+
+        drop_idle_precedents(lane);
+        if (packer->governor.is_on != was_on)
+            lane_wake(lane);
+    }
 }
 
 void packer_configure(struct target *target)
@@ -158,9 +169,13 @@ static void pack(struct job *job)
     struct packing *packing = CONTAINER_OF(job, struct packing, job);
     const struct parcel *parcel = packing->parcel;
     struct chunk_pool *pool = dataplane_send_pool(parcel->steward->host.dataplane);
+    struct precedents expected = precedents_copy(&packing->expected);
 
-    for (size_t i = 0; i < parcel->chunk_count; i++)
-        packed_make(&packing->messages[i], pool, parcel->chunks[i], packing->effort);
+    for (size_t i = 0; i < parcel->chunk_count; i++) {
+        packed_make(&packing->messages[i], pool, parcel->chunks[i], packing->effort, &expected);
+        precedents_add(&expected, parcel->chunks[i]);
+    }
+    precedents_clear(&expected);
 }
 
 static void was_packed(struct job *job)
@@ -177,32 +192,52 @@ static void was_packed(struct job *job)
     parcel_unref(parcel);
 }
 
-static void begin(struct lane *lane, struct parcel *parcel, size_t waiting)
+static size_t length_of(const struct parcel *parcel)
+{
+    size_t length = 0;
+
+    for (size_t i = 0; i < parcel->chunk_count; i++)
+        length += parcel->chunks[i]->length;
+    return length;
+}
+
+/* Other targets send other things before a parcel that they share, so it refers to none. */
+static void begin(struct lane *lane, struct parcel *parcel, size_t waiting,
+                  const struct precedents *expected)
 {
     const struct packer *packer = &lane->target->packer;
     size_t backlog = MIN(stream_backlog(lane->exchange.stream), (size_t)packer->queued.bytes);
+    struct packing *packing = parcel->packing = g_new0(struct packing, 1);
 
-    parcel->packing = g_new0(struct packing, 1);
-    parcel->packing->parcel = parcel_ref(parcel);
-    parcel->packing->effort = governor_effort(&packer->governor, backlog, waiting);
-    workers_submit(lane->target->task->packers[lane->kind], &parcel->packing->job, pack,
-                   was_packed);
+    packing->effort = governor_effort(&packer->governor, backlog, waiting);
+    if (parcel->references == 1)
+        packing->expected = precedents_copy(expected);
+    packing->parcel = parcel_ref(parcel);
+    workers_submit(lane->target->task->packers[lane->kind], &packing->job, pack, was_packed);
 }
 
 void packing_begin(struct lane *lane)
 {
+    drop_idle_precedents(lane);
+    if (!is_on(lane))
+        return;
+
+    struct precedents expected = precedents_copy(&lane->exchange.precedents);
     size_t waiting = 0;
 
-    for (GList *link = lane->parcels.head; link && is_on(lane); link = link->next) {
+    for (GList *link = lane->parcels.head; link; link = link->next) {
         struct parcel *parcel = link->data;
 
-        if (!parcel->ready || (parcel->packing && parcel->packing->is_done))
-            continue;
-        for (size_t i = 0; i < parcel->chunk_count; i++)
-            waiting += parcel->chunks[i]->length;
+        if (!parcel->ready)
+            break;
+        if (!parcel->packing || !parcel->packing->is_done)
+            waiting += length_of(parcel);
         if (!parcel->packing && parcel->chunk_count > 0)
-            begin(lane, parcel, waiting);
+            begin(lane, parcel, waiting, &expected);
+        for (size_t i = 0; i < parcel->chunk_count; i++)
+            precedents_add(&expected, parcel->chunks[i]);
     }
+    precedents_clear(&expected);
 }
 
 bool packing_holds_back(const struct lane *lane, const struct parcel *parcel)
@@ -210,16 +245,37 @@ bool packing_holds_back(const struct lane *lane, const struct parcel *parcel)
     return is_on(lane) && parcel->packing && !parcel->packing->is_done;
 }
 
-static size_t send_chunks(struct lane *lane, struct chunk *const *chunks, size_t count)
+/* These two return the bytes that they sent. */
+static size_t send_plain(struct lane *lane, struct chunk *plain)
 {
-    size_t length = 0;
+    lane->target->packer.queued.cost += chunk_cost(plain->length);
+    exchange_send(&lane->exchange, plain);
+    return plain->length;
+}
 
-    for (size_t i = 0; i < count; i++) {
-        length += chunks[i]->length;
-        lane->target->packer.queued.cost += chunk_cost(chunks[i]->length);
-        exchange_send(&lane->exchange, chunks[i]);
+/* A message goes plain if one that it refers to was not sent after all. */
+static size_t send_packing(struct lane *lane, const struct packing *packing)
+{
+    struct exchange *exchange = &lane->exchange;
+    struct precedents expected = precedents_copy(&packing->expected);
+    size_t sent = 0;
+
+    for (size_t i = 0; i < packing->parcel->chunk_count; i++) {
+        const struct packed *packed = &packing->messages[i];
+        struct chunk *plain = packing->parcel->chunks[i];
+
+        if (packed->count > 0 &&
+            precedents_agree(&expected, &exchange->precedents, packed->reference)) {
+            exchange_send_packed(exchange, packed, plain);
+            lane->target->packer.queued.cost += packed->cost;
+            sent += packed->length;
+        } else {
+            sent += send_plain(lane, plain);
+        }
+        precedents_add(&expected, plain);
     }
-    return length;
+    precedents_clear(&expected);
+    return sent;
 }
 
 static void count_sent(struct packer *packer, size_t plain, size_t sent)
@@ -236,25 +292,24 @@ static void count_sent(struct packer *packer, size_t plain, size_t sent)
 
 void packing_send(struct lane *lane, const struct parcel *parcel)
 {
-    bool uses_packing = is_on(lane) && parcel->packing && parcel->packing->is_done;
-    size_t plain = 0;
     size_t sent = 0;
 
-    for (size_t i = 0; i < parcel->chunk_count; i++) {
-        const struct packed *packed = uses_packing ? &parcel->packing->messages[i] : NULL;
-
-        plain += parcel->chunks[i]->length;
-        sent += packed && packed->count > 0 ? send_chunks(lane, packed->slices, packed->count)
-                                            : send_chunks(lane, &parcel->chunks[i], 1);
+    if (is_on(lane) && parcel->packing && parcel->packing->is_done) {
+        sent = send_packing(lane, parcel->packing);
+        governor_learn(&lane->target->packer.governor, length_of(parcel), sent);
+    } else {
+        for (size_t i = 0; i < parcel->chunk_count; i++)
+            sent += send_plain(lane, parcel->chunks[i]);
     }
-    if (uses_packing)
-        governor_learn(&lane->target->packer.governor, plain, sent);
-    count_sent(&lane->target->packer, plain, sent);
+    count_sent(&lane->target->packer, length_of(parcel), sent);
 }
 
 void packing_free(struct packing *packing)
 {
-    for (size_t i = 0; packing && i < PARCEL_PIECES_MAX; i++)
+    if (!packing)
+        return;
+    for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
         packed_clear(&packing->messages[i]);
+    precedents_clear(&packing->expected);
     g_free(packing);
 }

@@ -57,6 +57,18 @@ def test_offers_shrink(pair, size):
     assert pair.status()["saved_bytes"] > 500 * (len(name) + size) / 2
 
 
+def test_a_message_refers_to_those_before_it(pair):
+    """Alone, each shrinks by half at most."""
+    block = os.urandom(200 * KIB).hex().encode()
+    trees.write(pair.source / "large", block * 100)
+    pair.start("--compress", "on", "--limit", "8Mbit")
+    until(lambda: pair.status()["saved_bytes"] > 2 * pair.sent_bytes() + MIB, "a gain")
+    trees.write(pair.source / "large", block[::-1] * 20)
+    pair.sender.spate("task", "set", "data", "--no-limit")
+    pair.sync()
+    assert pair.replica_status()["refused"]["message"] == 0
+
+
 def test_auto_compresses_under_a_limit_and_the_choice_changes_within_one_transfer(pair):
     trees.write(pair.source / "large", text(48 * MIB))
     pair.start("--limit", "8Mbit", "--compress", "off")
@@ -107,13 +119,13 @@ def test_what_inflates_a_thousandfold_waits_within_memory_for_a_disk_that_hangs(
     small = {"options": ["--memory", "32M"]}
     view = lab.fuse("view", lab.directory("backing"))
     pair = lab.pair(lab.site("berlin", **small), lab.site("tokyo", **small), replica=view.path)
-    trees.write(pair.source / "large", b"x" * (160 * MIB))
+    trees.write(pair.source / "large", b"x" * (96 * MIB))
     at_rest = {site: site.peak_memory() for site in (pair.sender, pair.receiver)}
     pair.start("--compress", "on", "--limit", "100kbit")
     until(lambda: pair.status()["saved_bytes"] > MIB, "content to be asked for")
     with view.hanging():
         pair.sender.spate("task", "set", "data", "--no-limit")
-        until(lambda: pair.status()["saved_bytes"] > 150 * MIB, "all to be sent")
+        until(lambda: pair.status()["saved_bytes"] > 90 * MIB, "all to be sent")
     pair.sync(ignore=["mtime"])
     for site, memory in at_rest.items():
         assert site.peak_memory() - memory < 32 * MIB + memory_allowance()

@@ -69,10 +69,13 @@ static void send_packed(const struct rogue *rogue, struct chunk *plain)
         plain->length = CHUNK_CAPACITY;
     }
 
-    struct chunk *slice = compression_shrink(pool, plain, CHUNK_PAYLOAD, EFFORT_GOOD);
+    struct chunk *slice =
+        compression_shrink(pool, plain, CHUNK_PAYLOAD, EFFORT_GOOD, (struct compression_prefix){0});
     struct encoder table = message_table(slice, CHUNK_PAYLOAD, slice->length);
 
     encode_number(&table, FORMAT_ZSTD);
+    encode_number(&table, SERIES_OFFERS);
+    encode_number(&table, 0);
     encode_number(&table, stated);
     encode_number(&table, true);
     message_finish(slice, MESSAGE_SLICE, &table);

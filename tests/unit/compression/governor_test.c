@@ -76,12 +76,14 @@ static void the_effort_is_what_the_link_leaves_time_for(void **state)
     assert_int_equal(governor_effort(&governor, 4 * MIB, MIB), EFFORT_FAST);
     live_in(&governor, SLOW_LINK, SECONDS(1));
     assert_int_equal(governor_effort(&governor, 4 * MIB, MIB), EFFORT_BEST);
-    assert_int_equal(governor_effort(&governor, MIB, 4 * MIB), EFFORT_GOOD);
-    assert_int_equal(governor_effort(&governor, 0, MIB), EFFORT_FAST);
+    assert_int_equal(governor_effort(&governor, 0, MIB), EFFORT_GOOD);
     governor_observe(&governor, &(struct period){.round_trip = MILLISECONDS(350)});
-    assert_int_equal(governor_effort(&governor, 4 * MIB, MIB), EFFORT_FAST);
+    assert_int_equal(governor_effort(&governor, 4 * MIB, MIB), EFFORT_GOOD);
+    live_in(&governor, (struct world){12e6, 20e6, 5e9}, MILLISECONDS(100));
+    assert_int_equal(governor_effort(&governor, 0, MIB), EFFORT_FAST);
     live_in(&governor, (struct world){100e6, 500e6, 5e9}, SECONDS(5));
-    assert_int_equal(governor_effort(&governor, 4 * MIB, 2 * MIB), EFFORT_GOOD);
+    assert_int_equal(governor_effort(&governor, 4 * MIB, MIB), EFFORT_GOOD);
+    assert_int_equal(governor_effort(&governor, 4 * MIB, 4 * MIB), EFFORT_FAST);
 }
 
 static void a_fast_link_or_a_slow_source_leaves_it_off(void **state)
@@ -150,6 +152,16 @@ static void what_does_not_shrink_is_only_sampled(void **state)
     assert_int_equal(governor_effort(&governor, 0, MIB), EFFORT_FAST);
 }
 
+static void on_a_fast_link_it_is_not_even_sampled(void **state)
+{
+    struct governor governor = begin(COMPRESS_AUTO);
+
+    (void)state;
+    live_in(&governor, SLOW_LINK, MILLISECONDS(100));
+    governor_learn(&governor, CHUNK_PAYLOAD, CHUNK_PAYLOAD);
+    assert_int_equal(live_in(&governor, (struct world){1e9, 5e9, 5e9}, SECONDS(1)).switches, 1);
+}
+
 static void the_backlog_is_curbed_only_briefly(void **state)
 {
     struct governor governor = begin(COMPRESS_AUTO);
@@ -171,6 +183,7 @@ int main(void)
         cmocka_unit_test(it_does_not_flap_when_compression_becomes_the_limit),
         cmocka_unit_test(on_and_off_stay_so),
         cmocka_unit_test(what_does_not_shrink_is_only_sampled),
+        cmocka_unit_test(on_a_fast_link_it_is_not_even_sampled),
         cmocka_unit_test(the_backlog_is_curbed_only_briefly),
     };
 

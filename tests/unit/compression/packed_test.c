@@ -15,6 +15,8 @@ enum {
 
 static struct chunk_pool *pool;
 static GRand *dice;
+static const struct precedents NONE;
+static const struct compression_prefix NO_PREFIX;
 
 /* Random bytes of so many different values. */
 static struct chunk *plain_of(size_t length, int values)
@@ -27,6 +29,16 @@ static struct chunk *plain_of(size_t length, int values)
     return plain;
 }
 
+/* A whole message, whose first byte is `number`. */
+static struct chunk *numbered(struct chunk *plain, uint8_t number, enum message_kind kind)
+{
+    struct encoder table = message_table(plain, plain->length, plain->length - MESSAGE_TRAILER);
+
+    plain->data[0] = number;
+    message_finish(plain, kind, &table);
+    return plain;
+}
+
 static struct chunk *slice_of(struct bytes payload, size_t plain_length, bool is_last)
 {
     struct chunk *slice = chunk_take(pool, CHUNK_CAPACITY);
@@ -34,6 +46,8 @@ static struct chunk *slice_of(struct bytes payload, size_t plain_length, bool is
 
     memcpy(slice->data, payload.data, payload.length);
     encode_number(&table, FORMAT_DEFLATE);
+    encode_number(&table, SERIES_OFFERS);
+    encode_number(&table, 0);
     encode_number(&table, plain_length);
     encode_number(&table, is_last);
     message_finish(slice, MESSAGE_SLICE, &table);
@@ -46,14 +60,14 @@ static bool comes_back(size_t length, int values, enum compression_effort effort
     struct packed sent = {0};
     struct packed received = {0};
 
-    packed_make(&sent, pool, plain, effort);
+    packed_make(&sent, pool, plain, effort, &NONE);
     for (size_t i = 0; i < sent.count; i++)
         assert_true(packed_add(&received, chunk_ref(sent.slices[i])));
 
     bool is_whole = received.is_whole;
 
     if (is_whole) {
-        struct chunk *opened = packed_open(&received, pool);
+        struct chunk *opened = packed_open(&received, pool, &NONE);
 
         assert_non_null(opened);
         assert_int_equal(opened->length, length);
@@ -86,7 +100,7 @@ static void what_shrinks_comes_back_and_the_rest_stays_plain(void **state)
 static struct chunk *shrunk_of(size_t length, int values, enum compression_effort effort)
 {
     struct chunk *plain = plain_of(length, values);
-    struct chunk *shrunk = compression_shrink(pool, plain, length, effort);
+    struct chunk *shrunk = compression_shrink(pool, plain, length, effort, NO_PREFIX);
 
     chunk_unref(plain);
     return shrunk;
@@ -105,7 +119,7 @@ static bool inflates(enum compression_effort effort, const uint8_t *data, size_t
     assert_int_equal(mprotect(memory + half, CHUNK_CAPACITY, PROT_READ | PROT_WRITE), 0);
     memcpy(shrunk.data, data, size);
 
-    bool result = compression_inflate(compression_format_of(effort), &shrunk, &plain);
+    bool result = compression_inflate(compression_format_of(effort), &shrunk, &plain, NO_PREFIX);
 
     munmap(memory, 2 * half);
     return result;
@@ -185,6 +199,27 @@ static void slices_cannot_pile_up_or_promise_more_than_a_chunk(void **state)
     packed_clear(&packed);
 }
 
+static void precedents_disagree_until_a_dropped_message_is_out_of_reach(void **state)
+{
+    struct precedents planned = {.are_kept = true};
+    struct precedents sent = {.are_kept = true};
+
+    (void)state;
+    for (uint8_t i = 0; i < 3 * PRECEDENTS_MAX; i++) {
+        struct chunk *message = numbered(plain_of(100, 1), i, MESSAGE_PIECE);
+        bool misses_one = i > PRECEDENTS_MAX && i <= 2 * PRECEDENTS_MAX;
+
+        assert_int_equal(precedents_agree(&planned, &sent, precedents_for(&planned, message)),
+                         !misses_one);
+        precedents_add(&planned, message);
+        if (i != PRECEDENTS_MAX)
+            precedents_add(&sent, message);
+        chunk_unref(message);
+    }
+    precedents_clear(&planned);
+    precedents_clear(&sent);
+}
+
 /* The owner of an unpacker. Its functions run on the loop. */
 static struct {
     struct loop *loop;
@@ -194,6 +229,8 @@ static struct {
     size_t memory_held; /* in messages that were handed on */
     size_t worst_excess;
     size_t most_held;
+    struct precedents received;
+    struct precedents sent; /* the test's own */
 } owner;
 
 static struct chunk DAMAGED;
@@ -208,10 +245,12 @@ static void check_memory(void)
 static void hand_on(void *context, struct chunk *message)
 {
     (void)context;
-    if (message)
+    if (message) {
         owner.memory_held += chunk_cost(message->length);
-    else
+        precedents_add(&owner.received, message);
+    } else {
         g_clear_pointer(&owner.unpacker, unpacker_free);
+    }
     check_memory();
     g_async_queue_push(owner.handed_on, message ? message : &DAMAGED);
 }
@@ -260,8 +299,8 @@ static int start_owner(void **state)
     memset(&owner, 0, sizeof(owner));
     owner.handed_on = g_async_queue_new();
     owner.loop = loop_start(nothing, nothing, NULL);
-    owner.unpacker =
-        unpacker_new(owner.loop, pool, (struct unpacker_owner){hand_on, return_credit, NULL});
+    owner.unpacker = unpacker_new(
+        owner.loop, pool, (struct unpacker_owner){hand_on, return_credit, NULL, &owner.received});
     return 0;
 }
 
@@ -269,31 +308,35 @@ static int stop_owner(void **state)
 {
     (void)state;
     loop_call(owner.loop, stop, NULL);
+    precedents_clear(&owner.sent);
     loop_free(owner.loop);
+    precedents_clear(&owner.received);
     g_async_queue_unref(owner.handed_on);
     return 0;
+}
+
+static void send_slices(struct chunk *plain, enum compression_effort effort, size_t left_out)
+{
+    struct packed packed = {0};
+
+    packed_make(&packed, pool, plain, effort, &owner.sent);
+    assert_true(packed.count > 0);
+    for (size_t i = 0; i + left_out < packed.count; i++)
+        loop_call(owner.loop, add, chunk_ref(packed.slices[i]));
+    packed_clear(&packed);
+    precedents_add(&owner.sent, plain);
+    chunk_unref(plain);
 }
 
 /* Its first byte is `number`. The last `left_out` slices are not sent. */
 static void send_packed(uint8_t number, size_t left_out)
 {
-    struct chunk *plain = plain_of(CHUNK_PAYLOAD, 4);
-    struct packed packed = {0};
-
-    plain->data[0] = number;
-    packed_make(&packed, pool, plain, EFFORT_FAST);
-    for (size_t i = 0; i + left_out < packed.count; i++)
-        loop_call(owner.loop, add, chunk_ref(packed.slices[i]));
-    packed_clear(&packed);
-    chunk_unref(plain);
+    send_slices(numbered(plain_of(CHUNK_PAYLOAD, 4), number, MESSAGE_PIECE), EFFORT_FAST, left_out);
 }
 
 static void send_plain(uint8_t number)
 {
-    struct chunk *plain = plain_of(100, 1);
-
-    plain->data[0] = number;
-    loop_call(owner.loop, add, plain);
+    loop_call(owner.loop, add, numbered(plain_of(100, 1), number, MESSAGE_NOTES));
 }
 
 static void expect(uint8_t number)
@@ -332,6 +375,44 @@ static void a_message_that_is_cut_short_is_reported_in_its_turn(void **state)
     assert_int_equal(g_async_queue_length(owner.handed_on), 0);
 }
 
+/* Random bytes shrink only by referring to a precedent. */
+static void send_again(const struct chunk *random, uint8_t number)
+{
+    struct chunk *again = plain_of(random->length, 1);
+
+    memcpy(again->data, random->data, random->length);
+    send_slices(numbered(again, number, MESSAGE_PIECE), EFFORT_GOOD, 0);
+}
+
+static void a_message_refers_to_precedents_only_while_they_are_kept(void **state)
+{
+    struct chunk *random = numbered(plain_of(CHUNK_PAYLOAD, ANY_BYTE), 0, MESSAGE_PIECE);
+
+    (void)state;
+    owner.sent.are_kept = owner.received.are_kept = true;
+    precedents_add(&owner.sent, random);
+    loop_call(owner.loop, add, chunk_ref(random));
+    for (uint8_t i = 1; i < 10; i += PRECEDENTS_MAX) {
+        for (uint8_t j = 0; j < PRECEDENTS_MAX - 1; j++)
+            send_packed(i + j, 0);
+        send_slices(numbered(plain_of(CHUNK_PAYLOAD, 4), UINT8_MAX, MESSAGE_OFFERS), EFFORT_GOOD,
+                    0);
+        send_again(random, i + PRECEDENTS_MAX - 1);
+    }
+    for (uint8_t i = 0; i < 10; i++) {
+        if (i > 0 && i % PRECEDENTS_MAX == 0)
+            expect(UINT8_MAX);
+        expect(i);
+    }
+    assert_int_equal(owner.credit_held, 0);
+    assert_int_equal(random->references, 1);
+
+    precedents_clear(&owner.received);
+    send_again(random, 10);
+    assert_ptr_equal(g_async_queue_timeout_pop(owner.handed_on, SECONDS(60)), &DAMAGED);
+    chunk_unref(random);
+}
+
 static void add_and_close(void *message)
 {
     add(message);
@@ -355,10 +436,13 @@ int main(void)
         cmocka_unit_test(what_shrinks_comes_back_and_the_rest_stays_plain),
         cmocka_unit_test(only_a_whole_stream_of_the_stated_length_inflates),
         cmocka_unit_test(damage_never_leads_outside_the_chunk),
+        cmocka_unit_test(precedents_disagree_until_a_dropped_message_is_out_of_reach),
         cmocka_unit_test(slices_cannot_pile_up_or_promise_more_than_a_chunk),
         cmocka_unit_test_setup_teardown(messages_keep_their_order_and_inflate_within_their_credit,
                                         start_owner, stop_owner),
         cmocka_unit_test_setup_teardown(a_message_that_is_cut_short_is_reported_in_its_turn,
+                                        start_owner, stop_owner),
+        cmocka_unit_test_setup_teardown(a_message_refers_to_precedents_only_while_they_are_kept,
                                         start_owner, stop_owner),
         cmocka_unit_test_setup_teardown(it_may_be_freed_while_a_worker_inflates, start_owner,
                                         stop_owner),
