@@ -344,7 +344,7 @@ static void want_encode(struct encoder *table, const struct note *note)
     encode_number(table, note->base.kept);
     encode_number(table, note->base.size);
     if (note->base.size > 0)
-        encode_number(table, note->base.is_unlike);
+        encode_number(table, note->base.is_unlike | (unsigned)note->base.is_remote << 1);
 }
 
 static void want_decode(struct decoder *table, struct note *note)
@@ -354,7 +354,11 @@ static void want_decode(struct decoder *table, struct note *note)
     note->held.is_unproven = note->held.offset > 0 && decode_at_most(table, 1);
     note->base.kept = decode_at_most(table, note->held.offset);
     note->base.size = decode_at_most(table, INT64_MAX);
-    note->base.is_unlike = note->base.size > 0 && decode_at_most(table, 1);
+
+    uint64_t flags = note->base.size > 0 ? decode_at_most(table, 3) : 0;
+
+    note->base.is_unlike = flags & 1;
+    note->base.is_remote = flags >> 1;
 }
 
 static void sums_encode(struct encoder *table, const struct sums *sums)

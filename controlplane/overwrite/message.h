@@ -83,6 +83,7 @@ struct replica_report {
 struct base_hint {
     uint64_t size;  /* 0 if there is none to use */
     bool is_unlike; /* the file does not merely go on from it */
+    bool is_remote; /* as its store is */
     uint64_t kept;  /* the bytes that the slave has taken from it so far */
 };
 

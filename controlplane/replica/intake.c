@@ -349,6 +349,7 @@ void intake_begin(struct arrival *arrival)
     intake->arrival = arrival;
     intake->store = steward->store;
     intake->base.size = usable_base_size(intake->store, &arrival->change.op);
+    intake->base.is_remote = intake->store->is_remote;
     intake->is_resuming = arrival->change.op.progress.offset > 0;
     if (intake->is_resuming)
         workers_submit(steward->hashers, &intake->job, check_partial, partial_checked);

@@ -120,12 +120,19 @@ static bool has_enough_sums(struct flight *flight)
     return index->count >= here + LOOK_AHEAD_ENTRIES;
 }
 
+static enum setting setting_of(const struct flight *flight)
+{
+    if (flight->base.is_remote || flight->lane->steward->store->is_remote)
+        return SETTING_REMOTE_STORAGE;
+    return flight->lane->target->peer ? SETTING_LINK : SETTING_SAME_SITE;
+}
+
 bool patcher_prepare(struct flight *flight)
 {
     const struct lane *lane = flight->lane;
 
     if (flight->base.size == 0 ||
-        tempo_favours_whole(&lane->flights.tempo, loop_now(), lane->target->peer == NULL)) {
+        tempo_favours_whole(&lane->flights.tempo, loop_now(), setting_of(flight))) {
         patcher_stop(flight);
         return true;
     }

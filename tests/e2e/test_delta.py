@@ -56,6 +56,10 @@ def saving_of(pair, change, **expectations):
     return saved(pair) - before
 
 
+def until_begun(pair):
+    until(lambda: any(pair.replica.glob(".spate/partial/*")), "the delta to begin")
+
+
 @pytest.fixture
 def file(pair):
     """At the source. Changes are seen only by a wait or a scan, so each is one version."""
@@ -95,6 +99,20 @@ def test_other_content_and_small_files_go_whole(pair, file):
     pair.copy("--limit", SLOW)
     assert saving_of(pair, lambda: trees.write(file, SIZE - 5)) == 0
     assert saving_of(pair, lambda: append(small, 10)) == 0
+
+
+def test_a_file_that_grows_meanwhile_lands_as_it_was(pair, file):
+    pair.copy("--limit", SLOW)
+    pair.sender.spate("task", "set", pair.name, "--limit", "8mbit")
+    append(file, 3 * SIZE)
+    seen = file.read_bytes()
+    pair.rescan()
+    until_begun(pair)
+    append(file, 10)
+    pair.sender.spate("task", "set", pair.name, "--limit", SLOW)
+    until(lambda: saved(pair) >= SIZE, "the delta to land")
+    assert (pair.replica / "file").read_bytes() == seen
+    pair.sync()
 
 
 def test_holes_survive(pair, file):
@@ -148,8 +166,7 @@ def halfway(pair, file):
     pair.sender.spate("task", "set", pair.name, "--limit", "8mbit")
     splice(file, SIZE // 4, 0, 3 * SIZE)
     pair.rescan()
-    until(lambda: any(path.stat().st_size > 0 for path in pair.replica.glob(".spate/partial/*")),
-          "the delta to begin")
+    until_begun(pair)
     yield
     pair.sender.spate("task", "set", pair.name, "--limit", SLOW)
 

@@ -22,12 +22,12 @@ static void a_link_is_slow_unless_it_has_just_been_fast(void **state)
     struct tempo tempo = {0};
 
     (void)state;
-    assert_false(tempo_favours_whole(&tempo, now, false));
+    assert_false(tempo_favours_whole(&tempo, now, SETTING_LINK));
     flow(&tempo, 1000, 0, HINDRANCE_LINK);
-    assert_true(tempo_favours_whole(&tempo, now, false));
-    assert_false(tempo_favours_whole(&tempo, now + SECONDS(3), false));
+    assert_true(tempo_favours_whole(&tempo, now, SETTING_LINK));
+    assert_false(tempo_favours_whole(&tempo, now + SECONDS(3), SETTING_LINK));
     flow(&tempo, 25, 0, HINDRANCE_LINK);
-    assert_false(tempo_favours_whole(&tempo, now, false));
+    assert_false(tempo_favours_whole(&tempo, now, SETTING_LINK));
 }
 
 static void a_delta_is_given_up_if_it_saves_little_and_the_link_has_room(void **state)
@@ -36,11 +36,11 @@ static void a_delta_is_given_up_if_it_saves_little_and_the_link_has_room(void **
 
     (void)state;
     flow(&tempo, 200, 800, HINDRANCE_NONE);
-    assert_false(tempo_favours_whole(&tempo, now, false));
+    assert_false(tempo_favours_whole(&tempo, now, SETTING_LINK));
     flow(&tempo, 300, 0, HINDRANCE_LIMIT);
-    assert_false(tempo_favours_whole(&tempo, now, false));
+    assert_false(tempo_favours_whole(&tempo, now, SETTING_LINK));
     flow(&tempo, 300, 0, HINDRANCE_RECEIVER);
-    assert_true(tempo_favours_whole(&tempo, now, false));
+    assert_true(tempo_favours_whole(&tempo, now, SETTING_LINK));
 }
 
 static void a_site_is_fast_unless_it_was_last_held_back(void **state)
@@ -48,11 +48,22 @@ static void a_site_is_fast_unless_it_was_last_held_back(void **state)
     struct tempo tempo = {0};
 
     (void)state;
-    assert_true(tempo_favours_whole(&tempo, now, true));
+    assert_true(tempo_favours_whole(&tempo, now, SETTING_SAME_SITE));
     flow(&tempo, 10, 0, HINDRANCE_LIMIT);
-    assert_false(tempo_favours_whole(&tempo, now + SECONDS(60), true));
+    assert_false(tempo_favours_whole(&tempo, now + SECONDS(60), SETTING_SAME_SITE));
     flow(&tempo, 1000, 0, HINDRANCE_NONE);
-    assert_true(tempo_favours_whole(&tempo, now + SECONDS(60), true));
+    assert_true(tempo_favours_whole(&tempo, now + SECONDS(60), SETTING_SAME_SITE));
+}
+
+static void on_remote_storage_only_a_very_slow_link_is_worth_a_delta(void **state)
+{
+    struct tempo tempo = {0};
+
+    (void)state;
+    flow(&tempo, 110, 0, HINDRANCE_LINK);
+    assert_true(tempo_favours_whole(&tempo, now, SETTING_REMOTE_STORAGE));
+    flow(&tempo, 25, 0, HINDRANCE_LINK);
+    assert_false(tempo_favours_whole(&tempo, now, SETTING_REMOTE_STORAGE));
 }
 
 int main(void)
@@ -61,6 +72,7 @@ int main(void)
         cmocka_unit_test(a_link_is_slow_unless_it_has_just_been_fast),
         cmocka_unit_test(a_delta_is_given_up_if_it_saves_little_and_the_link_has_room),
         cmocka_unit_test(a_site_is_fast_unless_it_was_last_held_back),
+        cmocka_unit_test(on_remote_storage_only_a_very_slow_link_is_worth_a_delta),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -194,6 +194,26 @@ static void the_largest_notes_fit_and_a_long_reason_is_cut(void **state)
     assert_false(note_decode(&in, &note, &storage));
 }
 
+static void the_most_sums_fit_in_a_note_and_one_more_is_refused(void **state)
+{
+    uint8_t words[sizeof(union note_storage) + 8] = {[SUMS_MAX * 8 - 1] = 7};
+    uint8_t buffer[NOTE_ENCODED_MAX];
+
+    (void)state;
+    for (uint64_t count = SUMS_MAX; count <= SUMS_MAX + 1; count++) {
+        struct encoder out = encoder_over(buffer, sizeof(buffer));
+        struct note note = {NOTE_SUMS, UINT64_MAX, .sums = {UINT64_MAX, 1, count, words}};
+        union note_storage storage;
+
+        note_encode(&out, &note);
+
+        struct decoder in = decoder_over(buffer, encoded_length(&out));
+
+        assert_int_equal(note_decode(&in, &note, &storage), count == SUMS_MAX);
+        assert_memory_equal(note.sums.words, words, note.sums.count * 8);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +222,7 @@ int main(void)
         cmocka_unit_test(no_mutation_makes_an_offer_point_outside_its_message),
         cmocka_unit_test(runs_must_be_in_order_inside_their_span_and_fill_the_payload),
         cmocka_unit_test(a_checkpoints_sum_is_the_checksum_with_holes_as_zeros),
+        cmocka_unit_test(the_most_sums_fit_in_a_note_and_one_more_is_refused),
         cmocka_unit_test(the_largest_notes_fit_and_a_long_reason_is_cut),
     };
 
