@@ -7,7 +7,6 @@
 
 enum {
     PIECES = 2, /* each read opens the file anew; more than these would leave the cache */
-    HEAD_DIVISOR = 64,
     BUNDLE_FILES = 64,
     BUNDLE_BYTES = 1024 * 1024,
 };

@@ -3,6 +3,10 @@
 
 #include "controlplane/steward/state.h"
 
+enum {
+    HEAD_DIVISOR = 64 /* of a file's size */
+};
+
 struct hashing;
 
 /* `error` is 0 or the store's. */
@@ -11,7 +15,7 @@ typedef void hashed_fn(void *context, const struct digest *digest, int error);
 struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
                               hashed_fn *done, void *context);
 /*
- * The same for its head alone, a small part that its size fixes. Files whose heads differ are known
+ * The same for its head alone. Files whose heads differ are known
  * to differ at little cost.
  */
 struct hashing *hashing_start_head(struct steward *steward, const char *key,

@@ -21,6 +21,7 @@ struct flight {
     bool is_retry;
     bool is_final; /* see struct offer */
     bool sparse;
+    bool hashes_head;
     bool end_unknown; /* of the part being read: holes or a base can carry it any distance */
     uint64_t unread;  /* the offset of the next part to read */
     uint64_t sent;

@@ -173,7 +173,8 @@ static void send_digest(void *context, const struct digest *digest, int error)
         lane_fail_flight(flight, error);
         return;
     }
-    flight->lane->steward->read_bytes += item_bytes(&flight->record.item);
+    flight->lane->steward->read_bytes +=
+        item_bytes(&flight->record.item) / (flight->hashes_head ? HEAD_DIVISOR : 1);
     exchange_note(&flight->lane->exchange,
                   &(struct note){NOTE_DIGEST, flight->record.number, .digest = digest});
 }
@@ -196,6 +197,7 @@ static bool receive_request(struct flight *flight, const struct note *note)
     if (item_bytes(&flight->record.item) == 0)
         return false;
     if (note->kind == NOTE_WANT_DIGEST) {
+        flight->hashes_head = note->is_of_head;
         flight->hashing = (note->is_of_head ? hashing_start_head : hashing_start)(
             flight->lane->steward, flight->key, &flight->record.item, send_digest, flight);
     } else if (note->kind == NOTE_WANT_CONTENT) {

@@ -115,6 +115,21 @@ def test_a_file_that_grows_meanwhile_lands_as_it_was(pair, file):
     pair.sync()
 
 
+def test_the_head_is_compared_first_and_never_passes_for_the_whole(pair, file):
+    def reads_for(change):
+        before = pair.source_status()["read_bytes"]
+        saving_of(pair, change)
+        return pair.source_status()["read_bytes"] - before
+
+    os.truncate(file, 64 * MIB)
+    pair.copy("--limit", SLOW)
+    inode = (pair.replica / "file").stat().st_ino
+    assert reads_for(file.touch) > 64 * MIB
+    assert (pair.replica / "file").stat().st_ino == inode
+    assert reads_for(lambda: overwrite(file, MIB - 10, 10)) < 2 * SIZE
+    assert reads_for(lambda: overwrite(file, MIB, 10)) > 64 * MIB
+
+
 def test_holes_survive(pair, file):
     def fill_a_hole_and_change_data():
         overwrite(file, 2**39, 8 * KIB)

@@ -28,6 +28,7 @@ struct content *ledger_write(const struct site *site, const struct content *star
     struct content *content = world_allocate(sizeof(*content));
     size_t kept = start ? start->bytes.length : 0;
     uint8_t *data = world_allocate(kept + length);
+    const char common[] = {'-', '-', '-', '-'};
     char mark[8];
 
     content->number = ledger.contents->len + 1;
@@ -38,7 +39,7 @@ struct content *ledger_write(const struct site *site, const struct content *star
     g_snprintf(mark, sizeof(mark), "%04x", content->number);
     /* Large contents have stretches in common, for deltas to find. */
     for (size_t at = 0; at < length; at += 4)
-        memcpy(data + kept + at, at / (PUSH_MAX / 8) % 2 ? "----" : mark, 4);
+        memcpy(data + kept + at, at / (PUSH_MAX / 8) % 2 ? common : mark, 4);
     g_ptr_array_add(ledger.contents, content);
     return content;
 }
