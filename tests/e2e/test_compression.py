@@ -119,13 +119,13 @@ def test_what_inflates_a_thousandfold_waits_within_memory_for_a_disk_that_hangs(
     small = {"options": ["--memory", "32M"]}
     view = lab.fuse("view", lab.directory("backing"))
     pair = lab.pair(lab.site("berlin", **small), lab.site("tokyo", **small), replica=view.path)
-    trees.write(pair.source / "large", b"x" * (96 * MIB))
+    trees.write(pair.source / "large", b"x" * (128 * MIB))
     at_rest = {site: site.peak_memory() for site in (pair.sender, pair.receiver)}
     pair.start("--compress", "on", "--limit", "100kbit")
     until(lambda: pair.status()["saved_bytes"] > MIB, "content to be asked for")
     with view.hanging():
         pair.sender.spate("task", "set", "data", "--no-limit")
-        until(lambda: pair.status()["saved_bytes"] > 90 * MIB, "all to be sent")
+        until(lambda: pair.status()["saved_bytes"] > 120 * MIB, "all to be sent")
     pair.sync(ignore=["mtime"])
     for site, memory in at_rest.items():
         assert site.peak_memory() - memory < 32 * MIB + memory_allowance()

@@ -72,10 +72,9 @@ static void send_packed(const struct rogue *rogue, struct chunk *plain)
     struct chunk *slice =
         compression_shrink(pool, plain, CHUNK_PAYLOAD, EFFORT_GOOD, (struct compression_prefix){0});
     struct encoder table = message_table(slice, CHUNK_PAYLOAD, slice->length);
+    const uint8_t without_precedents[] = {FORMAT_ZSTD, SERIES_OFFERS, 0};
 
-    encode_number(&table, FORMAT_ZSTD);
-    encode_number(&table, SERIES_OFFERS);
-    encode_number(&table, 0);
+    encode_raw(&table, without_precedents, sizeof(without_precedents));
     encode_number(&table, stated);
     encode_number(&table, true);
     message_finish(slice, MESSAGE_SLICE, &table);

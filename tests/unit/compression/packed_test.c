@@ -205,7 +205,7 @@ static void precedents_disagree_until_a_dropped_message_is_out_of_reach(void **s
     struct precedents sent = {.are_kept = true};
 
     (void)state;
-    for (uint8_t i = 0; i < 3 * PRECEDENTS_MAX; i++) {
+    for (int i = 0; i < 3 * PRECEDENTS_MAX; i++) {
         struct chunk *message = numbered(plain_of(100, 1), i, MESSAGE_PIECE);
         bool misses_one = i > PRECEDENTS_MAX && i <= 2 * PRECEDENTS_MAX;
 
@@ -393,7 +393,7 @@ static void a_message_refers_to_precedents_only_while_they_are_kept(void **state
     precedents_add(&owner.sent, random);
     loop_call(owner.loop, add, chunk_ref(random));
     for (uint8_t i = 1; i < 10; i += PRECEDENTS_MAX) {
-        for (uint8_t j = 0; j < PRECEDENTS_MAX - 1; j++)
+        for (int j = 0; j < PRECEDENTS_MAX - 1; j++)
             send_packed(i + j, 0);
         send_slices(numbered(plain_of(CHUNK_PAYLOAD, 4), UINT8_MAX, MESSAGE_OFFERS), EFFORT_GOOD,
                     0);
