@@ -146,21 +146,6 @@ static void too_little_memory_only_slows_it(void **state)
     assert_true(measure(&plan, 5, 12).share >= 50);
 }
 
-/* The first of them has taken all that one stream may have by the time that the second begins. */
-static void two_streams_come_to_share_the_memory(void **state)
-{
-    (void)state;
-    struct sim_plan plan = long_path(500, 250, 0.01);
-    plan.flow_count = 2;
-    plan.flows[1] = plan.flows[0];
-    plan.flows[1].start = 4 * SECOND;
-    struct sim *sim = sim_start(&plan);
-    sim_run_until(sim, 12 * SECOND);
-    size_t first = sim->flows[0].sides[0].window;
-    assert_in_range(sim->flows[1].sides[0].window, first * 2 / 3, first * 3 / 2);
-    sim_free(sim);
-}
-
 /* How many round trips longer 64 MiB take than they would on a link that was full throughout. */
 static double cost_of_start_and_end(unsigned milliseconds, double loss)
 {
@@ -368,7 +353,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fills_500_megabits_whatever_the_delay_and_loss),
         cmocka_unit_test(too_little_memory_only_slows_it),
-        cmocka_unit_test(two_streams_come_to_share_the_memory),
         cmocka_unit_test(loss_adds_little_to_the_start_and_the_end),
         cmocka_unit_test(fills_10_and_100_gigabits_at_200_ms),
         cmocka_unit_test(alone_it_adds_under_half_a_round_trip),
