@@ -250,7 +250,8 @@ int resume_hand_over(struct visit *visit, struct op_state *state)
 
 /*
  * Gives back the room that was reserved for the rest. The seal is taken before the sync, so that a
- * change during that breaks it. A server's times make no seal.
+ * change during that breaks it. A server's times make no seal, and a file that was closed between
+ * writes may have missed the news of a failed write-back.
  */
 static int suspend(struct visit *visit, struct op_state *state, const struct checkpoint *reached)
 {
@@ -267,7 +268,8 @@ static int suspend(struct visit *visit, struct op_state *state, const struct che
         result = node_look(staged->fd, "", &left);
     if (result != 0)
         return result;
-    struct fingerprint seal = store->is_remote ? (struct fingerprint){0} : node_fingerprint(&left);
+    bool can_seal = !store->is_remote && staged->budgeted;
+    struct fingerprint seal = can_seal ? node_fingerprint(&left) : (struct fingerprint){0};
     if (seal.changed_ns != 0)
         steady_wait(staged->fd, seal.changed_ns);
     state->partial->disk_bytes = left.stx_blocks * S_BLKSIZE;

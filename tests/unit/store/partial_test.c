@@ -107,10 +107,29 @@ static void interrupt_twice(void)
     assert_lands_from(2ULL * PART);
 }
 
+static uint64_t bytes_read(void)
+{
+    g_autofree char *counts = NULL;
+    assert_true(g_file_get_contents("/proc/self/io", &counts, NULL, NULL));
+    return g_ascii_strtoull(counts + strlen("rchar: "), NULL, 10);
+}
+
+static bool is_read_back_when_taken_up(void)
+{
+    leave_partial("file", 1, PART);
+    uint64_t before = bytes_read();
+    struct store_op op = begin("file", 1);
+    bool is_read_back = bytes_read() - before >= PART;
+    assert_int_equal(conclude(&op), 0);
+    return is_read_back;
+}
+
 static void interrupt_with_few_descriptors(void)
 {
     yard_lack(LACKS_UNNAMED_FILES | LACKS_RENAME_FLAGS | LACKS_HARD_LINKS);
     assert_return_code(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}), errno);
+    assert_true(is_read_back_when_taken_up());
+    assert_return_code(unlink("file"), errno);
     interrupt_twice();
 }
 
@@ -118,7 +137,10 @@ static void a_put_goes_on_where_it_was_left(void **state)
 {
     (void)state;
     yard_on_tmpfs();
+    assert_false(is_read_back_when_taken_up());
+    assert_return_code(unlink("file"), errno);
     interrupt_twice();
+    assert_return_code(unlink("file"), errno);
     yard_in_child(interrupt_with_few_descriptors);
 }
 
