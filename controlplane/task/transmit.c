@@ -58,6 +58,11 @@ static void send_content(struct lane *lane, struct parcel *parcel)
         lane_fail_flight(flight, parcel->error);
         return;
     }
+    /* Not by the flight: pieces that were planned before it took to patches may come first. */
+    if (parcel->patcher || parcel->sparse) {
+        flight->end_unknown = false;
+        read_on_from(flight, parcel->end);
+    }
     flight->base.kept += parcel->saved_bytes;
     if (recheck_holds_back(flight, parcel))
         return;
@@ -65,10 +70,6 @@ static void send_content(struct lane *lane, struct parcel *parcel)
     tempo_note(&lane->flights.tempo, loop_now(), parcel->read_bytes - parcel->saved_bytes,
                parcel->saved_bytes, stream_hindrance(lane->exchange.stream));
     flight_sent_to(flight, parcel->end);
-    if (flight->end_unknown) {
-        flight->end_unknown = false;
-        read_on_from(flight, parcel->end);
-    }
 }
 
 static void send_ready(struct lane *lane)
@@ -313,11 +314,18 @@ static void drop_content_of(struct lane *lane, uint64_t number)
     }
 }
 
+/* From a guess to sums, and from either to no base. So no slave has work dropped without end. */
+static bool steps_down(const struct base_hint *from, const struct base_hint *to)
+{
+    return from->size > 0 && (to->size == 0 || (to->is_unlike && !from->is_unlike));
+}
+
 bool transmit_again(struct flight *flight, const struct note *want)
 {
     if (flight->stage == FLIGHT_WITHDRAWN)
         return true;
-    if (flight->stage < FLIGHT_PULLED || !flight_pull(flight, want))
+    if (flight->stage < FLIGHT_PULLED || !steps_down(&flight->base, &want->base) ||
+        !flight_pull(flight, want))
         return false;
     drop_content_of(flight->lane, flight->record.number);
     exchange_note(&flight->lane->exchange,

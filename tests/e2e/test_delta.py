@@ -2,7 +2,6 @@
 
 import contextlib
 import lzma
-import mmap
 import os
 import random
 
@@ -165,10 +164,9 @@ def test_blocks_that_have_one_crc_are_told_apart(pair, file):
     assert pair.status()["parked"] == 0
 
 
-def test_a_base_that_was_damaged_unseen_is_not_copied(pair, file):
+def test_a_base_that_was_damaged_is_not_copied(pair, file):
     pair.copy("--limit", SLOW)
-    with (pair.replica / "file").open("r+b") as copy, mmap.mmap(copy.fileno(), 0) as mapped:
-        mapped[SIZE // 2] ^= 1
+    overwrite(pair.replica / "file", SIZE // 2, 16)
     saving = saving_of(pair, lambda: append(file, 10), conflicts=1)
     assert SIZE - 2 * BLOCK <= saving < SIZE
     assert len(trees.kept_aside(pair.replica)) == 1
@@ -254,3 +252,16 @@ def test_within_a_site_only_a_limit_makes_it_worthwhile(lab, site):
     site.spate("task", "set", local.name, "--limit", "40mbit")
     trees.write(local.source / "file", (local.source / "file").read_bytes() * 16)
     assert saving_of(local, lambda: None) > 0
+
+
+@pytest.mark.root
+def test_a_whole_copy_turns_into_a_delta_with_reads_under_way(lab, site):
+    """On remote storage they are slow enough for that."""
+    source = lab.fuse("view", lab.directory("backing")).path
+    local = Replication(site, site, source, lab.directory("replica"))
+    local.feed = "none"
+    trees.write(source / "file", 64 * MIB)
+    local.copy()
+    site.spate("task", "set", local.name, "--limit", "40mbit")
+    assert saving_of(local, lambda: append(source / "file", 10)) > 0
+    assert local.replica_status()["refused"]["message"] == 0
