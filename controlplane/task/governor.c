@@ -9,6 +9,7 @@
 #define PATIENCE_LEAST SECONDS(1)
 #define PATIENCE_MOST SECONDS(32)
 #define LAG_TOLERATED MILLISECONDS(30)
+#define TRY_PAUSE MILLISECONDS(40)
 #define TRIAL_TIME MILLISECONDS(200)
 
 #define RATIO_OF_TEXT 6.0
@@ -19,6 +20,7 @@ enum {
     TRIAL_BACKLOG = 4 * CHUNK_CAPACITY,
     /* A sample cannot see what repeats only at a distance. */
     FAILURES_PER_WHOLE_TRY = 32,
+    FAILURES_TO_PAUSE = 3,
 };
 
 static void pace_add(struct pace *pace, double bytes, int64_t time)
@@ -112,6 +114,7 @@ void governor_observe(struct governor *governor, const struct period *period)
 {
     count_period(governor, period);
     governor->round_trip = period->round_trip;
+    governor->next_try = MAX(governor->next_try - period->length, 0);
     governor->rest = MAX(governor->rest - period->length, 0);
     governor->trial_delivered += period->delivered;
     if (period->was_curbed)
@@ -137,6 +140,16 @@ void governor_learn(struct governor *governor, size_t plain, size_t packed)
         governor->failures = 0;
     else if (plain > CHUNK_SMALL)
         governor->failures++;
+}
+
+bool governor_allows_try(struct governor *governor)
+{
+    if (governor->choice == COMPRESS_ON || governor->failures < FAILURES_TO_PAUSE)
+        return true;
+    if (governor->next_try > 0)
+        return false;
+    governor->next_try = TRY_PAUSE;
+    return true;
 }
 
 static bool has_time_for(const struct governor *governor, enum compression_effort effort,

@@ -47,6 +47,7 @@ struct governor {
 
     double ratio;      /* of plain to sent bytes */
     unsigned failures; /* parcels in a row that did not shrink */
+    int64_t next_try;  /* the time until another may be tried then */
 };
 
 void governor_init(struct governor *governor, enum compress_choice choice, unsigned cores);
@@ -54,6 +55,9 @@ void governor_init(struct governor *governor, enum compress_choice choice, unsig
 void governor_observe(struct governor *governor, const struct period *period);
 /* A parcel of `plain` bytes will be sent as `packed` bytes. */
 void governor_learn(struct governor *governor, size_t plain, size_t packed);
+
+/* Is the next parcel worth a job? Not every one is, while none shrinks and they follow quickly. */
+bool governor_allows_try(struct governor *governor);
 
 /*
  * The greatest effort that keeps up with the link; or at which the `waiting` plain bytes are done

@@ -232,7 +232,8 @@ void packing_begin(struct lane *lane)
             break;
         if (!parcel->packing || !parcel->packing->is_done)
             waiting += length_of(parcel);
-        if (!parcel->packing && parcel->chunk_count > 0)
+        if (!parcel->packing && parcel->chunk_count > 0 &&
+            governor_allows_try(&lane->target->packer.governor))
             begin(lane, parcel, waiting, &expected);
         for (size_t i = 0; i < parcel->chunk_count; i++)
             precedents_add(&expected, parcel->chunks[i]);

@@ -152,6 +152,25 @@ static void what_does_not_shrink_is_only_sampled(void **state)
     assert_int_equal(governor_effort(&governor, 0, MIB), EFFORT_FAST);
 }
 
+static void auto_tries_it_only_now_and_then(void **state)
+{
+    struct governor governor = begin(COMPRESS_AUTO);
+    unsigned tries = 0;
+
+    (void)state;
+    for (int i = 0; i < 1000; i++) {
+        if (i % 10 == 0)
+            live_in(&governor, SLOW_LINK, TICK);
+        if (!governor_allows_try(&governor))
+            continue;
+        tries++;
+        governor_learn(&governor, MIB, MIB);
+    }
+    assert_in_range(tries, 40, 60);
+    governor_learn(&governor, MIB, MIB / 2);
+    assert_true(governor_allows_try(&governor) && governor_allows_try(&governor));
+}
+
 static void on_a_fast_link_it_is_not_even_sampled(void **state)
 {
     struct governor governor = begin(COMPRESS_AUTO);
@@ -183,6 +202,7 @@ int main(void)
         cmocka_unit_test(it_does_not_flap_when_compression_becomes_the_limit),
         cmocka_unit_test(on_and_off_stay_so),
         cmocka_unit_test(what_does_not_shrink_is_only_sampled),
+        cmocka_unit_test(auto_tries_it_only_now_and_then),
         cmocka_unit_test(on_a_fast_link_it_is_not_even_sampled),
         cmocka_unit_test(the_backlog_is_curbed_only_briefly),
     };
