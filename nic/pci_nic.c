@@ -5,6 +5,7 @@
 
 #include "nic/address.h"
 #include "nic/pci_check.h"
+#include "nic/responder.h"
 #include "nic/runtime.h"
 
 #include <rte_config.h>
@@ -29,9 +30,18 @@ static bool is_basic(const struct rte_eth_dev_info *offers)
     return strcmp(offers->driver_name, "net_e1000_em") == 0;
 }
 
-static unsigned usable_queues(const struct rte_eth_dev_info *offers)
+/* This one fills two rings for each receive queue, and older models want 2^n queues. */
+static bool is_vmxnet3(const struct rte_eth_dev_info *offers)
 {
-    return is_basic(offers) ? 1 : MIN(offers->max_rx_queues, offers->max_tx_queues);
+    return strcmp(offers->driver_name, "net_vmxnet3") == 0;
+}
+
+static unsigned usable_queues(const struct rte_eth_dev_info *offers, unsigned cores)
+{
+    unsigned queues = MIN(cores, MIN(offers->max_rx_queues, offers->max_tx_queues));
+    if (is_basic(offers))
+        return 1;
+    return is_vmxnet3(offers) ? rte_align32prevpow2(queues) : queues;
 }
 
 static struct rte_eth_conf best_settings(const struct rte_eth_dev_info *offers, unsigned queues)
@@ -50,16 +60,19 @@ static struct rte_eth_conf best_settings(const struct rte_eth_dev_info *offers, 
     return settings;
 }
 
-static int start_with(struct pci_nic *nic, const struct port *port, unsigned queues,
-                      const struct rte_eth_conf *settings)
+static int start_with(struct pci_nic *nic, const struct port *port,
+                      const struct rte_eth_dev_info *offers, const struct rte_eth_conf *settings)
 {
+    unsigned queues = usable_queues(offers, port->group_size);
+    /* Drivers free sent buffers only as they send, so full rings must leave some to send with. */
+    unsigned receive_rings = is_vmxnet3(offers) ? 2 : 1;
     struct device_config config = {
         .settings = settings,
         .port = port,
         .stations = port->group_size,
         .queues = queues,
         .ring_size = PCI_RING_FRAMES,
-        .driver_buffers = PCI_RING_FRAMES + DEVICE_RECEIVE_FRAMES,
+        .driver_buffers = receive_rings * PCI_RING_FRAMES + DEVICE_RECEIVE_FRAMES,
         .send_buffers = PCI_RING_FRAMES + DEVICE_SEND_FRAMES,
         .buffer_size = POOL_BUFFER_OVERHEAD + FRAME_ROOM,
         .checksums =
@@ -84,16 +97,15 @@ static int start_with_the_best(struct pci_nic *nic, const struct port *port)
     struct rte_eth_dev_info offers;
     if (rte_eth_dev_info_get(nic->device.id, &offers) < 0)
         return -EIO;
-    unsigned queues = MIN(port->group_size, usable_queues(&offers));
-    struct rte_eth_conf settings = best_settings(&offers, queues);
-    int result = start_with(nic, port, queues, &settings);
+    struct rte_eth_conf settings = best_settings(&offers, usable_queues(&offers, port->group_size));
+    int result = start_with(nic, port, &offers, &settings);
     if (result == -EIO) {
         settings.intr_conf.rxq = 0;
-        result = start_with(nic, port, queues, &settings);
+        result = start_with(nic, port, &offers, &settings);
     }
     if (result == -EIO && settings.rxmode.mtu > ETHERMTU) {
         settings.rxmode.mtu = ETHERMTU;
-        result = start_with(nic, port, queues, &settings);
+        result = start_with(nic, port, &offers, &settings);
     }
     return result;
 }
@@ -118,6 +130,17 @@ static void steer(const struct device *device, int family, unsigned station)
     rte_flow_create(device->id, &(struct rte_flow_attr){.ingress = 1}, pattern, actions, &refusal);
 }
 
+/* Neighbours ask by multicast. A virtual function may join a group, but seldom all of them. */
+static void hear_solicitations(const struct device *device, const struct port *port)
+{
+    struct in6_addr host = address_host(&port->address);
+    struct identity group = responder_group(&host);
+    struct rte_ether_addr hardware;
+    memcpy(&hardware, &group.hardware, sizeof hardware);
+    rte_eth_dev_set_mc_addr_list(device->id, &hardware, 1);
+    rte_eth_allmulticast_enable(device->id);
+}
+
 int pci_nic_start(struct pci_nic *nic, const char *name, const struct port *port,
                   struct port_error error)
 {
@@ -137,8 +160,8 @@ int pci_nic_start(struct pci_nic *nic, const char *name, const struct port *port
     memcpy(&nic->hardware, &hardware, sizeof nic->hardware);
 
     int family = port->address.ss_family;
-    if (family == AF_INET6) /* neighbours ask by multicast */
-        rte_eth_allmulticast_enable(device->id);
+    if (family == AF_INET6)
+        hear_solicitations(device, port);
     for (unsigned station = 0; device->queues > 1 && station < device->stations; station++)
         steer(device, family, station);
     return 0;

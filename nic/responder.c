@@ -120,12 +120,17 @@ static size_t write_advertisement(const struct identity *self, const struct iden
     return write_icmp(self, to, ND_NEIGHBOR_ADVERT, &message, sizeof message, frame);
 }
 
+struct identity responder_group(const struct in6_addr *host)
+{
+    const uint8_t *end = host->s6_addr + 13;
+    return (struct identity){{.s6_addr = {0xff, 2, [11] = 1, 0xff, end[0], end[1], end[2]}},
+                             {{0x33, 0x33, 0xff, end[0], end[1], end[2]}}};
+}
+
 static size_t write_solicitation(const struct identity *self, const struct in6_addr *host,
                                  uint8_t *frame)
 {
-    const uint8_t *end = host->s6_addr + 13;
-    struct identity group = {{.s6_addr = {0xff, 2, [11] = 1, 0xff, end[0], end[1], end[2]}},
-                             {{0x33, 0x33, 0xff, end[0], end[1], end[2]}}};
+    struct identity group = responder_group(host);
     struct discovery message = {
         {.nd_na_target = *host}, {ND_OPT_SOURCE_LINKADDR, 1}, self->hardware};
     return write_icmp(self, &group, ND_NEIGHBOR_SOLICIT, &message, sizeof message, frame);

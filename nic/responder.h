@@ -17,6 +17,9 @@ struct identity {
     struct ether_addr hardware;
 };
 
+/* The multicast group in which neighbours ask for an IPv6 host. */
+struct identity responder_group(const struct in6_addr *host);
+
 /* Asks who has `host`, which is of the family of our own. */
 size_t responder_ask(const struct identity *self, const struct in6_addr *host, uint8_t *frame);
 
