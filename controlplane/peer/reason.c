@@ -7,6 +7,7 @@
 
 #define NO_UDP "TCP connects but UDP does not; let UDP "
 #define AND_BACK ", and its replies, through every firewall"
+#define AND_A_ROUTE "; ip= and gateway= of --nic must give a route there"
 #define COMPARE_KEYS "compare `spate id` there with `spate peer list` here"
 #define GIVE_OUR_KEY \
     "give it what `spate id` prints here, with `spate peer add` or `peer set --key`"
@@ -118,9 +119,10 @@ char *reason_for_no_udp(const struct handshake *handshake, const struct link_sta
     g_autofree char *ports =
         silent_ports(link, link_connections(&facts->ours.offer, &facts->theirs.offer),
                      facts->dialled ? endpoint_port(&theirs) : facts->ours.offer.udp_port);
+    const char *route = IN6_IS_ADDR_UNSPECIFIED(&facts->ours.offer.host) ? "" : AND_A_ROUTE;
 
     if (facts->dialled)
-        return g_strdup_printf(NO_UDP "from here to %s%s%s:%s" AND_BACK, is_ipv6 ? "[" : "", host,
-                               is_ipv6 ? "]" : "", ports);
-    return g_strdup_printf(NO_UDP "from %s to port %s here" AND_BACK, host, ports);
+        return g_strdup_printf(NO_UDP "from here to %s%s%s:%s" AND_BACK "%s", is_ipv6 ? "[" : "",
+                               host, is_ipv6 ? "]" : "", ports, route);
+    return g_strdup_printf(NO_UDP "from %s to port %s here" AND_BACK "%s", host, ports, route);
 }

@@ -11,10 +11,12 @@ import pytest
 from support import trees
 from support.guest import VIRTIO, Guest, GuestSite, skip_unless_possible
 from support.replication import Replication
-from support.site import link
+from support.site import is_sanitized, link
 from support.system import KIB, NOBODY, run, until
 
 pytestmark = pytest.mark.root
+# The emulated processor runs the plain build only. A skip would say that the machine lacks a part.
+__test__ = not is_sanitized()
 
 LARGE = 600 * KIB + 1
 ARP = 0x0806
@@ -53,6 +55,13 @@ class Bench:
                                    "out")
         self.inward.start()
         self.outward.start()
+
+    def add_peer(self, name, host):
+        """berlin dials it."""
+        site = self.lab.site(name, namespace=self.guest.namespace, host=host)
+        site.trust(self.berlin)
+        self.berlin.trust(site, site.address())
+        return site
 
     def copy_both_ways(self):
         name = next(self._rounds)
@@ -133,6 +142,7 @@ def pull_the_cable_until_the_port_announces_itself(bench, nic):
 def replicate_on_one_core(bench, nic):
     nic.tap.set_mtu(9000)
     bench.start(f"{nic.address},ip={nic.own.host}/24", host=nic.tap.host)
+    lima = bench.add_peer("lima", bench.guest.management.tap.host)
     bench.until_ping(nic.own.host, 8972)
     pull_the_cable_until_the_port_announces_itself(bench, nic)
     bench.copy_both_ways()
@@ -140,6 +150,9 @@ def replicate_on_one_core(bench, nic):
     assert re.search(r"^ *\d+:(?! +0 +0 ).*vfio-msix\[1\]",
                      bench.guest.shell("cat /proc/interrupts").stdout, re.MULTILINE), \
         "no receive interrupt came"
+    until(lambda: "gateway=" in (bench.berlin.peer("lima")["reason"] or ""),
+          "advice on a peer that the NIC has no route to")
+    lima.stop()
     bench.berlin.kill()
     bench.tokyo.stop()
 

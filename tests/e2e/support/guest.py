@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.network import End
-from support.site import BUILD, Site, is_sanitized, launch
+from support.site import BUILD, Site, launch
 from support.system import DEADLINE, run, until
 
 QEMU = "qemu-system-x86_64"
@@ -41,8 +41,6 @@ exec nc -ll -p {port} -e /bin/sh
 
 
 def skip_unless_possible():
-    if is_sanitized():
-        pytest.skip("the guest runs the plain build only")
     if not (shutil.which(QEMU) and shutil.which("busybox") and (KERNEL / "vmlinuz").exists()):
         pytest.skip("needs QEMU, busybox and a kernel: run deploy/bootstrap pci")
     if not Path("/dev/net/tun").exists():
