@@ -255,8 +255,7 @@ def test_within_a_site_only_a_limit_makes_it_worthwhile(lab, site):
 
 
 @pytest.mark.root
-def test_a_whole_copy_turns_into_a_delta_with_reads_under_way(lab, site):
-    """On remote storage they are slow enough for that."""
+def test_a_whole_copy_from_remote_storage_turns_into_a_delta_when_it_crawls(lab, site):
     source = lab.fuse("view", lab.directory("backing")).path
     local = Replication(site, site, source, lab.directory("replica"))
     local.feed = "none"
