@@ -74,6 +74,7 @@ void exchange_send_packed(struct exchange *exchange, const struct packed *packed
     for (size_t i = 0; i < packed->count; i++)
         stream_send(exchange->stream, chunk_ref(packed->slices[i]));
     precedents_add(&exchange->precedents, plain);
+    exchange->may_be_invited = true;
 }
 
 static bool take_seat(struct exchange *exchange)
@@ -98,6 +99,7 @@ static void send_signal(struct exchange *exchange, bool keep)
     struct chunk_pool *pool = dataplane_send_pool(exchange->steward->host.dataplane);
 
     stream_send(exchange->stream, precedents_signal(pool, keep));
+    exchange->may_be_invited = false;
 }
 
 void exchange_drop_precedents(struct exchange *exchange)
@@ -111,6 +113,8 @@ void exchange_drop_precedents(struct exchange *exchange)
 static bool receive_signal(struct exchange *exchange, bool keep)
 {
     if (!exchange->unpacks) {
+        if (!keep || !exchange->may_be_invited || exchange->has_seat)
+            return false;
         exchange->precedents.are_kept = take_seat(exchange);
         send_signal(exchange, exchange->has_seat);
         exchange->handlers->room(exchange);
@@ -287,6 +291,7 @@ void exchange_close(struct exchange *exchange, const char *refusal)
         return;
     g_clear_pointer(&exchange->unpacker, unpacker_free);
     leave_seat(exchange);
+    exchange->may_be_invited = false;
     exchange_turn_away(g_steal_pointer(&exchange->stream), refusal);
     timer_stop(&exchange->flush);
     g_clear_pointer(&exchange->notes, g_byte_array_unref);

@@ -24,6 +24,7 @@ struct exchange {
     uint64_t tag;                 /* new with each stream */
     struct unpacker *unpacker;    /* NULL until a slice has come */
     bool unpacks;                 /* its owner takes compressed messages, which reach it plain */
+    bool may_be_invited;          /* it has sent a slice since its last signal */
     bool has_seat;                /* among the few that may keep precedents */
     struct precedents precedents; /* of what a master has sent, or a slave received */
     GByteArray *notes;

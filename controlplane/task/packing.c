@@ -108,8 +108,13 @@ void packer_configure(struct target *target)
     unsigned workers = target->task->worker_count ? target->task->worker_count : workers_default();
     unsigned cores = CLAMP(g_get_num_processors() / 2, 1, workers);
 
-    if (choice != governor->choice || cores != governor->cores)
-        governor_init(governor, choice, cores);
+    if (choice == governor->choice && cores == governor->cores)
+        return;
+    governor_init(governor, choice, cores);
+    /* Nothing watched what was delivered while the choice was off. */
+    target->packer.queued.cost = 0;
+    target->packer.queued.bytes = 0;
+    target->packer.was_curbed = false;
 }
 
 void packer_init(struct target *target)
