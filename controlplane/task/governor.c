@@ -3,6 +3,7 @@
 #include "controlplane/steward/loop.h"
 
 #define LINK_STREAK_TO_START MILLISECONDS(100)
+#define DISTANT MILLISECONDS(5)
 #define PACE_MEMORY SECONDS(1)
 #define OTHER_TIME_TO_STOP SECONDS(1)
 #define LOSING_TIME_TO_STOP MILLISECONDS(300)
@@ -17,7 +18,7 @@
 #define TIME_MARGIN 4
 
 enum {
-    TRIAL_BACKLOG = 4 * CHUNK_CAPACITY,
+    TRIAL_BACKLOG = 2 * CHUNK_CAPACITY,
     /* A sample cannot see what repeats only at a distance. */
     FAILURES_PER_WHOLE_TRY = 32,
     FAILURES_TO_PAUSE = 3,
@@ -77,10 +78,12 @@ static bool link_is_fast(const struct governor *governor)
     return per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2;
 }
 
+/* A near link may only seem slow for a moment, because a processor was busy. */
 static void consider_starting(struct governor *governor)
 {
-    if (governor->rest > 0 || governor->link_streak < LINK_STREAK_TO_START ||
-        link_is_fast(governor))
+    int64_t streak = governor->round_trip >= DISTANT ? 1 : LINK_STREAK_TO_START;
+
+    if (governor->rest > 0 || governor->link_streak < streak || link_is_fast(governor))
         return;
     governor->is_on = true;
     governor->compression = (struct pace){0};

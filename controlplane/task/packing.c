@@ -155,9 +155,10 @@ size_t packing_room(struct lane *lane)
         lane->target->packer.was_curbed = true;
         return 0;
     }
-    if (!is_on(lane) || room < CHUNK_CAPACITY / 2)
-        return room;
-    return MAX(room, CHUNK_CAPACITY);
+
+    bool sends_short = is_on(lane) || stream_backlog(lane->exchange.stream) < CHUNK_CAPACITY;
+
+    return sends_short && room >= CHUNK_CAPACITY / 2 ? MAX(room, CHUNK_CAPACITY) : room;
 }
 
 /* The stream has room for a lane that is curbed, and would say so at once. */

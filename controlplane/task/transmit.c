@@ -322,11 +322,15 @@ static bool steps_down(const struct base_hint *from, const struct base_hint *to)
 
 bool transmit_again(struct flight *flight, const struct note *want)
 {
+    bool was_unproven = flight->is_unproven;
+
     if (flight->stage == FLIGHT_WITHDRAWN)
         return true;
     if (flight->stage < FLIGHT_PULLED || !steps_down(&flight->base, &want->base) ||
         !flight_pull(flight, want))
         return false;
+    /* What this flight sent itself is proven by its last read, as if nothing had been rewound. */
+    flight->is_unproven = was_unproven;
     drop_content_of(flight->lane, flight->record.number);
     exchange_note(&flight->lane->exchange,
                   &(struct note){.kind = NOTE_REWOUND, .number = flight->record.number});

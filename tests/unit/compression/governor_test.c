@@ -68,6 +68,20 @@ static void a_slow_link_turns_it_on_at_once_and_for_good(void **state)
     assert_int_equal(live_in(&governor, SLOW_LINK, SECONDS(60)).switches, 0);
 }
 
+static void one_look_is_enough_only_at_a_distant_link(void **state)
+{
+    struct governor near = begin(COMPRESS_AUTO);
+    struct governor distant = near;
+    struct period period = {TICK, .bottleneck = BOTTLENECK_LINK, .round_trip = MILLISECONDS(1)};
+
+    (void)state;
+    governor_observe(&near, &period);
+    period.round_trip = MILLISECONDS(20);
+    governor_observe(&distant, &period);
+    assert_false(near.is_on);
+    assert_true(distant.is_on);
+}
+
 static void the_effort_is_what_the_link_leaves_time_for(void **state)
 {
     struct governor governor = begin(COMPRESS_ON);
@@ -196,6 +210,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slow_link_turns_it_on_at_once_and_for_good),
+        cmocka_unit_test(one_look_is_enough_only_at_a_distant_link),
         cmocka_unit_test(the_effort_is_what_the_link_leaves_time_for),
         cmocka_unit_test(a_fast_link_or_a_slow_source_leaves_it_off),
         cmocka_unit_test(it_goes_off_when_the_link_is_no_longer_the_limit),
