@@ -1,24 +1,14 @@
 #include "dataplane/link/congestion.h"
 
-#include "dataplane/link/tuning.h"
-#include "dataplane/link/wire.h"
+#include "dataplane/link/path_model.h"
 
 #include <math.h>
 
 enum {
-    INITIAL_WINDOW = 32 * WIRE_DATAGRAM_MIN,
-    LEAST_DATAGRAMS = 4,
     SHORT_PATH_LEAST_DATAGRAMS = 16,
     SHORT_PATH_WINDOW_MAX = 4 << 20,
 
-    /* Below this a start grows fourfold, since overshooting loses little. */
-    EARLY_WINDOW = 1 << 20,
     STARTUP_FLAT_ROUNDS = 3,
-    SMALL_PATH_BYTES = 96000,
-    CYCLE_PHASES = 8,
-    PHASE_UP = 0,
-    PHASE_DOWN = 1,
-    PHASE_JUDGE = 2, /* by its end, the acknowledgements of PHASE_UP are in */
     DOWN_ROUND_TRIPS_MAX = 3,
     FRUITFUL_PROBES_TO_RESTART = 2,
     DIP_ROUNDS = 3,
@@ -26,30 +16,20 @@ enum {
     OVERFLOW_RUN = 4, /* chance seldom takes so many packets in a row */
 };
 
-static const uint64_t SHORT_PATH = 2 * MILLISECOND;
 /* How long either end may go unscheduled before the window runs out. */
 static const uint64_t SHORT_PATH_STALL = 8 * MILLISECOND;
 static const uint64_t LONG_PATH_STALL = 4 * MILLISECOND;
 static const uint64_t HOLD_UP_MAX = 200 * MILLISECOND;
-static const uint64_t BURST_TIME = MILLISECOND;
-/* A sender that wakes late may make up so much, or as much as the recent hold-ups. */
-static const uint64_t PACER_SLACK = 2 * MILLISECOND;
-static const uint64_t PACER_SLACK_MAX = 16 * MILLISECOND;
 static const uint64_t PERIOD_MIN = 10 * MILLISECOND;
 static const uint64_t LEAST_ROUND_TRIP_LIFE = 10 * SECOND;
 static const uint64_t ROUND_TRIP_NOISE = 100 * MICROSECOND;
 
-static const double STARTUP_GAIN = 2.885;
-static const double PROBE_GAIN = 1.25;
-static const double SMALL_PATH_BONUS = 0.4;
-static const double LINGERING_GAIN = 0.6;
 static const double FRUITFUL_GROWTH = 1.15;
 static const double CUT = 0.7;
 static const double LOSS_WITH_QUEUE = 0.02;
 static const double LOSS_WITHOUT_QUEUE = 0.2;
 static const double LOSS_IN_CONTEST = 0.4;
 static const double CHANCE_IN_CONTEST = 0.02;
-static const double LOSS_MADE_UP = 0.75;
 static const double TRUCE_WINDOW = 0.7;
 
 void congestion_init(struct congestion *congestion, size_t peer_capacity)
@@ -73,11 +53,6 @@ void congestion_start_over(struct congestion *congestion, uint64_t now)
     congestion->cut_at = now;
 }
 
-static bool is_short(const struct congestion *congestion)
-{
-    return congestion->least_round_trip < SHORT_PATH;
-}
-
 /*
  * Another flow keeps the queue full and ignores loss, as BBR does, so it takes all that is left to
  * it. Heavy loss in every round ends this, or several links would overrun a queue that they share.
@@ -86,17 +61,6 @@ static bool is_contested(const struct congestion *congestion)
 {
     return congestion->queue_is_shared && congestion->losses.chance <= CHANCE_IN_CONTEST &&
            courtesy_is_wasted(&congestion->courtesy);
-}
-
-/* Makes up for packets lost after the bottleneck. Not for all, or a policer's losses would grow. */
-static double sending_rate(const struct congestion *congestion)
-{
-    return congestion->delivery.bandwidth * (1 + LOSS_MADE_UP * congestion->losses.chance);
-}
-
-static size_t bytes_in(const struct congestion *congestion, uint64_t time)
-{
-    return (size_t)(sending_rate(congestion) * (double)time);
 }
 
 uint64_t congestion_loaded_round_trip(const struct congestion *congestion)
@@ -119,108 +83,11 @@ static size_t stall_bytes(const struct congestion *congestion)
     return bytes_in(congestion, greater(LONG_PATH_STALL, hold_up));
 }
 
-/* By how many times the window may grow in a round. */
-static unsigned growth(const struct congestion *congestion)
-{
-    uint64_t least = congestion->least_round_trip;
-    bool is_early = congestion->mode == CONGESTION_STARTUP && !is_short(congestion) &&
-                    congestion->window < EARLY_WINDOW &&
-                    congestion->latest_round_trip < least + least / 8;
-    return is_early ? 4 : 2;
-}
-
-/* Links that share a queue probe in step, so only a bonus for the smaller evens out their shares.
- */
-static double probe_gain(const struct congestion *congestion)
-{
-    if (!congestion->probes_in_company)
-        return PROBE_GAIN;
-    double smallness =
-        SMALL_PATH_BYTES / (double)(SMALL_PATH_BYTES + congestion_path_bytes(congestion));
-    return PROBE_GAIN + SMALL_PATH_BONUS * sqrt(smallness);
-}
-
-static double pacing_rate(const struct congestion *congestion)
-{
-    double delay = (double)congestion->least_round_trip;
-    double bandwidth = sending_rate(congestion);
-    if (congestion->mode == CONGESTION_STARTUP)
-        return STARTUP_GAIN / 2 * growth(congestion) * fmax(bandwidth, INITIAL_WINDOW / delay);
-    bandwidth = fmax(bandwidth, LEAST_DATAGRAMS * WIRE_DATAGRAM_MIN / delay / STARTUP_GAIN);
-    if (congestion->mode == CONGESTION_DRAIN)
-        return bandwidth / 2;
-    if (congestion->phase == PHASE_UP)
-        return bandwidth * probe_gain(congestion);
-    if (congestion->phase != PHASE_DOWN)
-        return bandwidth;
-    /* A queue that outlasts a round trip of this shows that jitter has inflated the bandwidth. */
-    bool lingers = congestion->tokens_at > congestion->phase_start + congestion->least_round_trip;
-    return bandwidth * (lingers ? LINGERING_GAIN : 2 - PROBE_GAIN);
-}
-
-/* The least that is worth a system call, in bytes of whole datagrams. */
-static size_t burst_bytes(const struct congestion *congestion)
-{
-    size_t bytes = lesser(BURST_BYTES, congestion->window / 2);
-    if (!is_short(congestion))
-        bytes = lesser(bytes, bytes_in(congestion, BURST_TIME));
-    return greater(bytes - bytes % congestion->datagram_size, congestion->datagram_size);
-}
-
 /* So much can be in flight without a standing queue. */
 static size_t unqueued_bytes(const struct congestion *congestion)
 {
     return congestion_path_bytes(congestion) + burst_bytes(congestion) +
            bytes_in(congestion, excess(congestion->hold_up, LONG_PATH_STALL) / 2);
-}
-
-static size_t window_room(const struct congestion *congestion)
-{
-    size_t window = greater(congestion->window, LEAST_DATAGRAMS * congestion->datagram_size);
-    return excess(window, congestion->delivery.in_flight);
-}
-
-bool congestion_is_window_full(const struct congestion *congestion)
-{
-    return window_room(congestion) < burst_bytes(congestion);
-}
-
-static void earn_tokens(struct congestion *congestion, uint64_t now)
-{
-    double rate = pacing_rate(congestion);
-    uint64_t slack = greater(PACER_SLACK, lesser(congestion->hold_up, PACER_SLACK_MAX));
-    double most = (double)burst_bytes(congestion) + rate * (double)slack;
-    congestion->tokens =
-        fmin(most, congestion->tokens + rate * (double)(now - congestion->tokens_at));
-    congestion->tokens_at = now;
-}
-
-unsigned congestion_allowance(struct congestion *congestion, uint64_t now)
-{
-    size_t bytes = window_room(congestion);
-    if (!is_short(congestion)) {
-        earn_tokens(congestion, now);
-        bytes = lesser(bytes, (size_t)fmax(congestion->tokens, 0));
-    }
-    if (bytes < burst_bytes(congestion))
-        return 0;
-    return lesser(lesser(bytes, BURST_BYTES) / congestion->datagram_size, BURST_DATAGRAMS);
-}
-
-uint64_t congestion_release_time(const struct congestion *congestion)
-{
-    if (congestion_is_window_full(congestion))
-        return NEVER;
-    if (is_short(congestion))
-        return 0;
-    double missing = fmax((double)burst_bytes(congestion) - congestion->tokens, 0);
-    return congestion->tokens_at + (uint64_t)(missing / pacing_rate(congestion)) + MICROSECOND;
-}
-
-struct delivery_mark congestion_sent(struct congestion *congestion, uint64_t now, size_t bytes)
-{
-    congestion->tokens = fmax(congestion->tokens - (double)bytes, 0);
-    return delivery_sent(&congestion->delivery, now, bytes);
 }
 
 void congestion_acknowledged(struct congestion *congestion, unsigned packets, size_t bytes)
