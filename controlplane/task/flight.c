@@ -41,7 +41,7 @@ static bool has_sent_all_beneath(struct lane *lane, const char *key, const struc
     uint64_t cursor = target_cursor(lane->target);
 
     return record->item.type != ITEM_DIRECTORY && cursor >= record->number &&
-           !retry_has_parked_beneath(lane->target, key) &&
+           !key_set_has_beneath(&lane->target->parked, key) &&
            !catalog_any_deleted_beneath(lane->steward->catalog, key, cursor);
 }
 

@@ -237,17 +237,12 @@ bool retry_park_beneath(struct target *target, const char *key, const struct rec
     return above != NULL;
 }
 
-bool retry_has_parked_beneath(const struct target *target, const char *directory)
-{
-    return key_set_has_beneath(&target->parked, directory);
-}
-
 void retry_unpark(struct target *target, const char *key)
 {
     key_set_remove(&target->parked, key);
     target->retry.unparked = true;
     /* What waited beneath it need not wait for the pause too. */
-    if (!target->retry.running && retry_has_parked_beneath(target, key))
+    if (!target->retry.running && key_set_has_beneath(&target->parked, key))
         retry_soon(target);
 }
 

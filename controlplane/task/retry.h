@@ -42,7 +42,6 @@ void retry_park(struct target *target, const char *key, const struct record *rec
 void retry_offer_again(struct target *target, const char *key, const char *reason);
 /* Parks the key if a directory above it is parked, and returns whether it did. */
 bool retry_park_beneath(struct target *target, const char *key, const struct record *record);
-bool retry_has_parked_beneath(const struct target *target, const char *directory);
 
 void retry_unpark(struct target *target, const char *key);
 /* The task no longer has anything to send for this key. */
