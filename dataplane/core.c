@@ -107,9 +107,18 @@ static uint64_t serve_links(struct core *core)
     return deadline;
 }
 
+static void publish_port_drops(struct core *core)
+{
+    struct port_counters counters;
+    port_read_counters(core->port, &counters);
+    for (size_t reason = 0; reason < PORT_DROP_REASONS; reason++)
+        core->port_drops[reason] = counters.drops[reason];
+}
+
 static void tidy(struct core *core)
 {
     core->next_tidy = core->now + TIDY_INTERVAL;
+    publish_port_drops(core);
     if (core->index > 0)
         return;
     same_site_tidy(core);

@@ -208,6 +208,14 @@ void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFU
     ledger_refusals(dataplane->shared.ledger, counts);
 }
 
+uint64_t dataplane_port_drops(struct dataplane *dataplane, enum port_drop reason)
+{
+    uint64_t count = 0;
+    for (unsigned i = 0; i < dataplane->core_count; i++)
+        count += dataplane->cores[i].port_drops[reason];
+    return count;
+}
+
 struct chunk_pool *dataplane_send_pool(struct dataplane *dataplane)
 {
     return dataplane->shared.send_pool;

@@ -7,6 +7,7 @@
 
 #include "crypto/seal.h"
 #include "dataplane/stream.h"
+#include "nic/port.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -151,3 +152,6 @@ void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFU
 
 /* A name for status, such as "unknown_connection". */
 const char *packet_refusal_name(enum packet_refusal cause);
+
+/* How many datagrams all ports dropped since the start. Each core reads its own every 2 s. */
+uint64_t dataplane_port_drops(struct dataplane *dataplane, enum port_drop reason);

@@ -220,6 +220,16 @@ static json_t *refusals_status(const struct local_site *site)
     return refused;
 }
 
+static json_t *port_drops_status(struct dataplane *dataplane)
+{
+    json_t *drops = json_object();
+
+    for (enum port_drop reason = 0; reason < PORT_DROP_REASONS; reason++)
+        json_object_set_new(drops, port_drop_name(reason),
+                            json_integer((json_int_t)dataplane_port_drops(dataplane, reason)));
+    return drops;
+}
+
 void peers_status(struct peers *peers, json_t *status)
 {
     json_t *list = json_array();
@@ -228,4 +238,5 @@ void peers_status(struct peers *peers, json_t *status)
         json_array_append_new(list, peer_status(peers->all->pdata[i]));
     json_object_set_new(status, "peers", list);
     json_object_set_new(status, "refused", refusals_status(&peers->site));
+    json_object_set_new(status, "port_drops", port_drops_status(peers->site.options.dataplane));
 }

@@ -37,5 +37,5 @@ uint16_t peers_port(const struct peers *peers);
 /* Adds, changes and drops links at once, to match a valid configuration. Keeps no pointer. */
 void peers_apply(struct peers *peers, const struct config *config);
 
-/* Sets "peers" in `status`, and "refused": handshakes and packets turned away, by cause. */
+/* Sets "peers" in `status`, "refused" (handshakes and packets turned away) and "port_drops". */
 void peers_status(struct peers *peers, json_t *status);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import time
 from pathlib import Path
 
@@ -177,3 +178,13 @@ def test_a_bad_list_is_one_clear_error(lab, cpus, code, words):
     result = Command([BUILD / "spated", "--home", lab.path / "home", "--listen",
                       f"127.0.0.1:{lab.port()}", f"--cores={cpus}"]).finish(code)
     assert words in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_status_sums_what_the_ports_of_all_cores_drop(lab):
+    site = lab.site("berlin", options=TWO)
+    none = dict.fromkeys(["no_route", "too_long", "send_failed", "overflow", "malformed"], 0)
+    assert site.status()["port_drops"] == none
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        for core in 0, 1, 1:
+            sender.sendto(b"", (site.host, site.port + core))
+    until(lambda: site.status()["port_drops"] == {**none, "malformed": 3}, "three empty datagrams")
