@@ -2,7 +2,9 @@
 
 import pytest
 
+from support import trees
 from support.site import BUILD, Command
+from support.system import MIB
 
 ROGUE = BUILD / "tests" / "tools" / "rogue_master_main"
 
@@ -55,3 +57,31 @@ def test_a_bad_message_lands_nothing_and_is_counted(lab, pair, misbehave, misdee
     assert written(lab, pair) == []
     assert pair.replica_status()["refused"]["message"] == 1
     pair.until_no_litter()
+
+
+@pytest.mark.parametrize("misdeed", ["patch-past-base", "patch-past-end", "patch-cut"])
+def test_a_malformed_patch_leaves_its_base_alone(pair, misbehave, misdeed):
+    trees.write(pair.replica / "file", 3 * MIB)
+    base = (pair.replica / "file").read_bytes()
+
+    asked, answer = misbehave(misdeed, "file")
+
+    assert asked == f"base {len(base)}" and "malformed" in answer
+    assert (pair.replica / "file").read_bytes() == base
+    assert pair.replica_status()["refused"]["message"] == 1
+    pair.until_no_litter()
+
+
+def test_a_patch_where_there_is_no_base_is_refused(lab, pair, misbehave):
+    asked, answer = misbehave("patch", "file")
+
+    assert asked == "base 0" and "malformed" in answer
+    assert written(lab, pair) == []
+
+
+@pytest.mark.parametrize("purpose", ["cascade", "verify"])
+def test_an_invitation_is_refused_on_a_stream_of_another_purpose(pair, misbehave, purpose):
+    (answer,) = misbehave(f"invite-{purpose}", "unused")
+
+    assert "malformed" in answer
+    assert pair.replica_status()["refused"]["message"] == 1

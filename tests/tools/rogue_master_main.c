@@ -7,22 +7,20 @@
  * MISDEED is `keys` (offers a file under each KEY), `damage` (a wrong checksum), `truncate` (a
  * table that ends early), `overrun` (content past the file's end) or `corrupt` (content with a
  * wrong checksum). `bomb` and `packed-damage` send the offers compressed: followed by more than the
- * stated length, or with a wrong checksum inside.
+ * stated length, or with a wrong checksum inside. `patch` sends a sound patch for a small file.
+ * For a large one, `patch-past-base` keeps more than the base has, `patch-past-end` goes beyond the
+ * file, and `patch-cut` has fewer steps than it says. `invite-cascade` and `invite-verify` send an
+ * invitation to keep precedents on a stream of that purpose.
  */
-#include "controlplane/config/address.h"
+#include "controlplane/delta/patch.h"
 #include "controlplane/overwrite/packed.h"
-#include "controlplane/peer/peers.h"
-#include "crypto/site_key.h"
-#include "dataplane/dataplane.h"
+#include "tests/tools/rogue.h"
 
-#include <event2/thread.h>
 #include <stdio.h>
-#include <unistd.h>
 
 enum {
     FIRST_KEY = 7,
-    BUDGET = 16 << 20,
-    DEADLINE_SECONDS = 60,
+    PATCHED_SIZE = 2 << 20,
 };
 
 static const char CONTENT[] = "planted";
@@ -35,15 +33,6 @@ struct rogue {
     char **keys;
     size_t unanswered;
 };
-
-static void deliver(void *context, uint64_t tag, const struct stream_event *event)
-{
-    struct stream_event *copy = g_memdup2(event, sizeof(*event));
-
-    (void)tag;
-    copy->reason = event->kind == STREAM_MESSAGE ? NULL : g_strdup(event->reason);
-    g_async_queue_push(context, copy);
-}
 
 static bool commits(const struct rogue *rogue, const char *misdeed)
 {
@@ -84,6 +73,8 @@ static void send_packed(const struct rogue *rogue, struct chunk *plain)
 
 static void send_offers(struct rogue *rogue)
 {
+    bool patches = g_str_has_prefix(rogue->misdeed, "patch");
+    uint64_t size = patches && !commits(rogue, "patch") ? PATCHED_SIZE : sizeof(CONTENT);
     struct encoder table;
     struct chunk *chunk = begin_message(rogue, &table);
 
@@ -92,9 +83,9 @@ static void send_offers(struct rogue *rogue)
             .number = ++rogue->unanswered,
             .key = *key,
             .pedigree = {.version = {1, {1, 1}}, .solo = true},
-            .attributes = {.type = ITEM_FILE, .mode = 0644, .size = sizeof(CONTENT)},
+            .attributes = {.type = ITEM_FILE, .mode = 0644, .size = size},
             .content = {chunk->data, sizeof(CONTENT)},
-            .has_content = !commits(rogue, "overrun") && !commits(rogue, "corrupt"),
+            .has_content = !patches && !commits(rogue, "overrun") && !commits(rogue, "corrupt"),
         };
 
         offer_encode(&table, chunk->data, &offer);
@@ -122,6 +113,33 @@ static void send_content(struct rogue *rogue, uint64_t number)
     stream_send(rogue->stream, chunk);
 }
 
+static void send_patch(struct rogue *rogue, const struct note *want)
+{
+    uint8_t data[sizeof(CONTENT)];
+    struct proof_key key = {{1}};
+    struct patch_writer writer;
+    struct patch_step step = {
+        .piece = {.end = sizeof(data), .data = data, .length = sizeof(data), .run_count = 1}};
+
+    memcpy(data, CONTENT, sizeof(data));
+    step.piece.runs[0] = (struct store_run){0, sizeof(data)};
+    if (commits(rogue, "patch-past-end"))
+        step.piece.end = PATCHED_SIZE + 1;
+    if (commits(rogue, "patch-past-base"))
+        recipe_add(&step.recipe, (struct edit){.kept = sizeof(data), .from = want->base.size - 1});
+    else
+        recipe_add(&step.recipe, (struct edit){.literal = sizeof(data)});
+    step.recipe.proof = proof_of(&key, (struct bytes){data, sizeof(data)});
+    printf("base %" G_GUINT64_FORMAT "\n", want->base.size);
+    patch_begin(&writer, chunk_take(dataplane_send_pool(rogue->dataplane), CHUNK_CAPACITY));
+    patch_add(&writer, &step);
+    if (commits(rogue, "patch-cut")) {
+        writer.count++;
+        writer.end = PATCHED_SIZE;
+    }
+    stream_send(rogue->stream, patch_finish(&writer, want->number, &key));
+}
+
 /* Returns whether more answers are due. */
 static bool read_notes(struct rogue *rogue, const struct chunk *chunk)
 {
@@ -134,8 +152,12 @@ static bool read_notes(struct rogue *rogue, const struct chunk *chunk)
     while (decoder_has_more(&message.table) && note_decode(&message.table, &note, &storage)) {
         if (note.kind == NOTE_WELCOME)
             send_offers(rogue);
-        if (note.kind == NOTE_WANT_CONTENT)
+        if (note.kind == NOTE_WANT_CONTENT && g_str_has_prefix(rogue->misdeed, "patch"))
+            send_patch(rogue, &note);
+        else if (note.kind == NOTE_WANT_CONTENT)
             send_content(rogue, note.number);
+        if (note.kind == NOTE_WANT_AGAIN)
+            return false;
         if (note.kind != NOTE_ACKNOWLEDGE)
             continue;
         printf("%" G_GUINT64_FORMAT " %s %s\n", note.number,
@@ -146,24 +168,29 @@ static bool read_notes(struct rogue *rogue, const struct chunk *chunk)
     return true;
 }
 
+static enum purpose purpose_of(const struct rogue *rogue)
+{
+    if (commits(rogue, "invite-cascade"))
+        return PURPOSE_CASCADE;
+    return commits(rogue, "invite-verify") ? PURPOSE_VERIFY : PURPOSE_OFFERS;
+}
+
 static void misbehave(struct rogue *rogue, const char *store)
 {
     uint8_t buffer[STREAM_GREETING_MAX];
     struct encoder out = encoder_over(buffer, sizeof(buffer));
+    struct greeting greeting = {.route = 1, .store = store, .purpose = purpose_of(rogue)};
 
-    greeting_encode(&out, &(struct greeting){.route = 1, .store = store});
-    rogue->stream =
-        stream_open(rogue->dataplane, "peer", STREAM_HISTORY, buffer, encoded_length(&out),
-                    (struct stream_listener){deliver, rogue->events, 0});
+    greeting_encode(&out, &greeting);
+    rogue->stream = stream_open(rogue->dataplane, ROGUE_PEER, STREAM_HISTORY, buffer,
+                                encoded_length(&out), rogue_listener(rogue->events, 0));
+    if (greeting.purpose != PURPOSE_OFFERS)
+        stream_send(rogue->stream, precedents_signal(dataplane_send_pool(rogue->dataplane), true));
     for (bool more = true; more;) {
-        g_autofree struct stream_event *event = g_async_queue_pop(rogue->events);
+        struct chunk *message = rogue_receive(rogue->events, NULL);
 
-        more = event->kind == STREAM_MESSAGE && read_notes(rogue, event->message);
-        if (event->kind == STREAM_MESSAGE)
-            chunk_unref(event->message);
-        else
-            printf("closed %s\n", event->reason);
-        g_free((char *)event->reason);
+        more = message && read_notes(rogue, message);
+        chunk_unref(message);
     }
     stream_close(rogue->stream, "");
 }
@@ -175,42 +202,15 @@ static void turn_away(void *context, struct stream *stream, const char *peer, co
     stream_close(stream, "");
 }
 
-static void on_link(void *base, const char *peer, const char *reason)
-{
-    (void)peer;
-    if (!reason)
-        event_base_loopbreak(base);
-}
-
 int main(int argc, char **argv)
 {
-    char fault[512] = "wrong usage";
-    struct dataplane_options options = {"udp", .send_budget = BUDGET, BUDGET, turn_away};
-    struct site_key *key = argc > FIRST_KEY ? site_key_open(argv[1], fault, sizeof(fault)) : NULL;
+    if (argc <= FIRST_KEY)
+        g_error("wrong usage");
 
-    alarm(DEADLINE_SECONDS);
-    if (!key || !config_listen_address(argv[2], &options.listen, NULL))
-        g_error("%s", fault);
-    evthread_use_pthreads();
+    struct rogue rogue = {
+        .events = g_async_queue_new(), .misdeed = argv[FIRST_KEY - 1], .keys = argv + FIRST_KEY};
 
-    struct event_base *base = event_base_new();
-    struct rogue rogue = {dataplane_new(&options, fault, sizeof(fault)),
-                          NULL,
-                          g_async_queue_new(),
-                          argv[FIRST_KEY - 1],
-                          argv + FIRST_KEY,
-                          0};
-    struct peers *peers =
-        peers_new(&(struct peers_options){base, rogue.dataplane, key, options.listen,
-                                          .link_changed = on_link, base},
-                  NULL);
-    g_autoptr(GPtrArray) trusted = g_ptr_array_new();
-
-    g_ptr_array_add(trusted, &(struct peer_config){"peer", argv[3], .address = argv[4]});
-    peers_apply(peers, &(struct config){.site = "rogue", .peers = trusted});
-    event_base_dispatch(base);
+    rogue.dataplane = rogue_link(argv + 1, argv[4], turn_away, NULL);
     misbehave(&rogue, argv[5]);
-    fflush(stdout);
-    /* Answers may still be queued, and their chunks out. */
-    _exit(0);
+    rogue_exit();
 }
