@@ -18,7 +18,7 @@ Finding = tuple[float, float, float]  # What was found, what is right, and how f
 
 
 def _rate(options: Options, shape: Shape) -> Finding:
-    frames = iperf.tcp_rate("bbr", options.scaled(2), options.scaled(2)) / _TCP_PAYLOAD
+    frames = iperf.tcp_rate("bbr", options.scaled(2), options.scaled(6)) / _TCP_PAYLOAD
     return frames * 8 / 1e6, shape.rate, shape.rate * 0.02
 
 
