@@ -78,12 +78,21 @@ static bool link_is_fast(const struct governor *governor)
     return per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2;
 }
 
-/* A near link may only seem slow for a moment, because a processor was busy. */
+/*
+ * A near link may only seem slow for a moment, because a processor was busy. A distant one is the
+ * limit at least while it starts.
+ */
+static bool link_is_the_limit(const struct governor *governor)
+{
+    if (governor->round_trip < DISTANT)
+        return governor->link_streak >= LINK_STREAK_TO_START;
+    return governor->link_streak > 0 ||
+           (governor->link.time == 0 && governor->other_time < LINK_STREAK_TO_START);
+}
+
 static void consider_starting(struct governor *governor)
 {
-    int64_t streak = governor->round_trip >= DISTANT ? 1 : LINK_STREAK_TO_START;
-
-    if (governor->rest > 0 || governor->link_streak < streak || link_is_fast(governor))
+    if (governor->rest > 0 || !link_is_the_limit(governor) || link_is_fast(governor))
         return;
     governor->is_on = true;
     governor->compression = (struct pace){0};

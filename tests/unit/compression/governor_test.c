@@ -82,6 +82,20 @@ static void one_look_is_enough_only_at_a_distant_link(void **state)
     assert_true(distant.is_on);
 }
 
+static void a_distant_link_starts_with_it_once(void **state)
+{
+    struct governor governor = begin(COMPRESS_AUTO);
+    struct period period = {TICK, .bottleneck = BOTTLENECK_OTHER, .round_trip = MILLISECONDS(20)};
+    int64_t time_on = 0;
+
+    (void)state;
+    for (int64_t time = 0; time < SECONDS(10); time += TICK) {
+        governor_observe(&governor, &period);
+        time_on += governor.is_on ? TICK : 0;
+    }
+    assert_int_equal(time_on, SECONDS(1));
+}
+
 static void the_effort_is_what_the_link_leaves_time_for(void **state)
 {
     struct governor governor = begin(COMPRESS_ON);
@@ -211,6 +225,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_slow_link_turns_it_on_at_once_and_for_good),
         cmocka_unit_test(one_look_is_enough_only_at_a_distant_link),
+        cmocka_unit_test(a_distant_link_starts_with_it_once),
         cmocka_unit_test(the_effort_is_what_the_link_leaves_time_for),
         cmocka_unit_test(a_fast_link_or_a_slow_source_leaves_it_off),
         cmocka_unit_test(it_goes_off_when_the_link_is_no_longer_the_limit),
