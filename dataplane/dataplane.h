@@ -130,6 +130,7 @@ struct link_statistics {
     double loss;           /* lost_packets / sent_packets */
     /* Of the current link, or 0. The longest round trip and the least size of its connections. */
     uint64_t rtt_microseconds;
+    uint64_t least_rtt_microseconds;
     uint32_t packet_size;
     unsigned connection_count;
     struct link_connection connections[DATAPLANE_CORES_MAX];

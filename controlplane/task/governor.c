@@ -4,6 +4,7 @@
 
 #define LINK_STREAK_TO_START MILLISECONDS(100)
 #define DISTANT MILLISECONDS(5)
+#define DOUBT_AFTER_FAST SECONDS(2)
 #define PACE_MEMORY SECONDS(1)
 #define OTHER_TIME_TO_STOP SECONDS(1)
 #define LOSING_TIME_TO_STOP MILLISECONDS(300)
@@ -13,6 +14,7 @@
 #define TRY_PAUSE MILLISECONDS(40)
 #define TRIAL_TIME MILLISECONDS(200)
 
+#define PLAINLY_SLOW 25e6 /* bytes a second */
 #define RATIO_OF_TEXT 6.0
 #define PACE_MARGIN 1.25
 #define TIME_MARGIN 4
@@ -73,26 +75,38 @@ static void count_period(struct governor *governor, const struct period *period)
     }
 }
 
-static bool link_is_fast(const struct governor *governor)
+static bool is_fast(const struct governor *governor, const struct pace *pace)
 {
-    return per_second(&governor->link) > compression_pace(EFFORT_FAST) * governor->cores / 2;
+    return per_second(pace) > compression_pace(EFFORT_FAST) * governor->cores / 2;
 }
 
-/*
- * A near link may only seem slow for a moment, because a processor was busy. A distant one is the
- * limit at least while it starts.
- */
-static bool link_is_the_limit(const struct governor *governor)
+/* A near link seems slow whenever the processors at either end are busy. */
+static void weigh_doubt(struct governor *governor, const struct period *period)
 {
-    if (governor->round_trip < DISTANT)
-        return governor->link_streak >= LINK_STREAK_TO_START;
+    if (period->least_round_trip >= DISTANT || period->is_limited)
+        governor->doubt = 0;
+    else if (is_fast(governor, &(struct pace){(double)period->delivered, period->length}))
+        governor->doubt = DOUBT_AFTER_FAST;
+    else if (period->bottleneck == BOTTLENECK_LINK)
+        governor->doubt = MAX(governor->doubt - period->length, 0);
+}
+
+/* A distant link is the limit at least while it starts. */
+static bool link_is_the_limit(const struct governor *governor, const struct period *period)
+{
+    bool is_plainly_slow = period->is_limited || per_second(&governor->link) < PLAINLY_SLOW;
+    int64_t streak = is_plainly_slow ? LINK_STREAK_TO_START : 4 * LINK_STREAK_TO_START;
+
+    if (period->least_round_trip < DISTANT)
+        return governor->link_streak >= streak && governor->doubt == 0;
     return governor->link_streak > 0 ||
            (governor->link.time == 0 && governor->other_time < LINK_STREAK_TO_START);
 }
 
-static void consider_starting(struct governor *governor)
+static void consider_starting(struct governor *governor, const struct period *period)
 {
-    if (governor->rest > 0 || !link_is_the_limit(governor) || link_is_fast(governor))
+    if (governor->rest > 0 || !link_is_the_limit(governor, period) ||
+        is_fast(governor, &governor->link))
         return;
     governor->is_on = true;
     governor->compression = (struct pace){0};
@@ -113,7 +127,7 @@ static void consider_stopping(struct governor *governor)
     if (governor->other_time >= OTHER_TIME_TO_STOP) {
         governor->is_on = false;
         begin_trial(governor);
-    } else if (governor->failures > 0 && link_is_fast(governor)) {
+    } else if (governor->failures > 0 && is_fast(governor, &governor->link)) {
         governor->is_on = false;
     } else if (governor->compression_time >= (loses ? LOSING_TIME_TO_STOP : governor->patience)) {
         governor->is_on = false;
@@ -125,6 +139,7 @@ static void consider_stopping(struct governor *governor)
 void governor_observe(struct governor *governor, const struct period *period)
 {
     count_period(governor, period);
+    weigh_doubt(governor, period);
     governor->round_trip = period->round_trip;
     governor->next_try = MAX(governor->next_try - period->length, 0);
     governor->rest = MAX(governor->rest - period->length, 0);
@@ -138,7 +153,7 @@ void governor_observe(struct governor *governor, const struct period *period)
     if (governor->is_on)
         consider_stopping(governor);
     else
-        consider_starting(governor);
+        consider_starting(governor, period);
 }
 
 void governor_learn(struct governor *governor, size_t plain, size_t packed)

@@ -16,8 +16,10 @@ enum bottleneck {
 struct period {
     int64_t length;
     int64_t round_trip;
+    int64_t least_round_trip;
     uint64_t delivered; /* bytes, as they were sent */
     enum bottleneck bottleneck;
+    bool is_limited; /* by a rate limit */
     bool was_curbed; /* by governor_backlog_max() */
 };
 
@@ -37,6 +39,8 @@ struct governor {
     struct pace compression; /* in plain bytes */
     int64_t round_trip;
     int64_t link_streak;
+    int64_t
+        doubt; /* how much longer a near link that was fast may seem slow, and not be believed */
     int64_t compression_time;
     int64_t other_time;
 

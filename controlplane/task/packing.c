@@ -82,10 +82,14 @@ static void look(void *context)
         backlog += stream_backlog(lane->exchange.stream);
         is_reading |= lane->parcels.length > 0;
         period.bottleneck = MIN(period.bottleneck, bottleneck_of(lane));
+        period.is_limited |= stream_hindrance_now(lane->exchange.stream) == HINDRANCE_LIMIT;
     }
-    period.round_trip =
-        (int64_t)dataplane_link_statistics(target->steward->host.dataplane, target->peer)
-            .rtt_microseconds;
+
+    struct link_statistics link =
+        dataplane_link_statistics(target->steward->host.dataplane, target->peer);
+
+    period.round_trip = (int64_t)link.rtt_microseconds;
+    period.least_round_trip = (int64_t)link.least_rtt_microseconds;
     period.delivered = take_delivered(packer, backlog);
     governor_observe(&packer->governor, &period);
     packer->watched_since += period.length;

@@ -72,11 +72,11 @@ static void one_look_is_enough_only_at_a_distant_link(void **state)
 {
     struct governor near = begin(COMPRESS_AUTO);
     struct governor distant = near;
-    struct period period = {TICK, .bottleneck = BOTTLENECK_LINK, .round_trip = MILLISECONDS(1)};
+    struct period period = {TICK, .bottleneck = BOTTLENECK_LINK, .round_trip = MILLISECONDS(20)};
 
     (void)state;
     governor_observe(&near, &period);
-    period.round_trip = MILLISECONDS(20);
+    period.least_round_trip = MILLISECONDS(20);
     governor_observe(&distant, &period);
     assert_false(near.is_on);
     assert_true(distant.is_on);
@@ -85,7 +85,8 @@ static void one_look_is_enough_only_at_a_distant_link(void **state)
 static void a_distant_link_starts_with_it_once(void **state)
 {
     struct governor governor = begin(COMPRESS_AUTO);
-    struct period period = {TICK, .bottleneck = BOTTLENECK_OTHER, .round_trip = MILLISECONDS(20)};
+    struct period period = {TICK, .bottleneck = BOTTLENECK_OTHER,
+                            .least_round_trip = MILLISECONDS(20)};
     int64_t time_on = 0;
 
     (void)state;
@@ -94,6 +95,26 @@ static void a_distant_link_starts_with_it_once(void **state)
         time_on += governor.is_on ? TICK : 0;
     }
     assert_int_equal(time_on, SECONDS(1));
+}
+
+static void a_near_link_that_was_fast_must_stay_slow_for_a_while(void **state)
+{
+    struct governor governor = begin(COMPRESS_AUTO);
+
+    (void)state;
+    assert_int_equal(
+        live_in(&governor, (struct world){75e6, 500e6, 5e9}, MILLISECONDS(300)).switches, 0);
+    for (int spell = 0; spell < 10; spell++) {
+        live_in(&governor, FAST_LINK, TICK);
+        assert_int_equal(live_in(&governor, SLOW_LINK, SECONDS(1)).switches, 0);
+    }
+
+    struct governor limited = governor;
+
+    governor_observe(&limited,
+                     &(struct period){TICK, .bottleneck = BOTTLENECK_LINK, .is_limited = true});
+    assert_true(limited.is_on);
+    assert_int_equal(live_in(&governor, SLOW_LINK, SECONDS(1)).switches, 1);
 }
 
 static void the_effort_is_what_the_link_leaves_time_for(void **state)
@@ -226,6 +247,7 @@ int main(void)
         cmocka_unit_test(a_slow_link_turns_it_on_at_once_and_for_good),
         cmocka_unit_test(one_look_is_enough_only_at_a_distant_link),
         cmocka_unit_test(a_distant_link_starts_with_it_once),
+        cmocka_unit_test(a_near_link_that_was_fast_must_stay_slow_for_a_while),
         cmocka_unit_test(the_effort_is_what_the_link_leaves_time_for),
         cmocka_unit_test(a_fast_link_or_a_slow_source_leaves_it_off),
         cmocka_unit_test(it_goes_off_when_the_link_is_no_longer_the_limit),
