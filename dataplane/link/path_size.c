@@ -67,6 +67,15 @@ void path_size_raise_limit(struct path_size *path, size_t limit)
     path_size_search(path);
 }
 
+void path_size_forgo_above(struct path_size *path, uint64_t now, size_t longest)
+{
+    while (path_size_probe_due(path) > longest) {
+        path->too_long = path->probe;
+        choose_probe(path);
+        path->search_ended_at = now;
+    }
+}
+
 size_t path_size_probe_due(const struct path_size *path)
 {
     return path->probe_in_flight ? 0 : path->probe;

@@ -26,6 +26,9 @@ void path_size_start_over(struct path_size *path);
 /* Searches anew if `limit` is higher than before. */
 void path_size_raise_limit(struct path_size *path, size_t limit);
 
+/* Goes on as if longer probes had been lost. The next search tries them again. */
+void path_size_forgo_above(struct path_size *path, uint64_t now, size_t longest);
+
 /* The size of the probe to send now, or 0. */
 size_t path_size_probe_due(const struct path_size *path);
 

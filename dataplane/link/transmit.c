@@ -64,8 +64,9 @@ struct link_burst connection_plan(struct connection *connection, uint64_t now)
 
     /* A ping travels alone, so that it gets through where longer datagrams do not. */
     if (connection->confirmed && !connection->ping_due) {
+        path_size_forgo_above(&connection->path, connection->now, turns_longest_probe(connection));
         size_t probe = path_size_probe_due(&connection->path);
-        if (probe > 0 && turns_allow_probe(connection, probe))
+        if (probe > 0 && turns_allow_probe(connection))
             return planned(connection, PLAN_SIZE_PROBE, 1, probe);
         unsigned count = plan_fragments(connection);
         if (count > 0)

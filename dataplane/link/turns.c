@@ -296,11 +296,18 @@ void channel_took_turn(struct channel *channel, const struct flight *flight, siz
     turns_review(channel);
 }
 
-bool turns_allow_probe(const struct connection *connection, size_t size)
+size_t turns_longest_probe(const struct connection *connection)
 {
     const struct throttle *link = &connection->channels.turns->link;
-    size_t longest = greater(throttle_bytes_in(link, PROBE_TIME_MAX), THROTTLE_BURST_MIN);
-    return link->rate == 0 || (!link->is_shut && size <= longest);
+    if (link->rate == 0)
+        return SIZE_MAX;
+    return greater(throttle_bytes_in(link, PROBE_TIME_MAX), THROTTLE_BURST_MIN);
+}
+
+bool turns_allow_probe(const struct connection *connection)
+{
+    const struct throttle *link = &connection->channels.turns->link;
+    return link->rate == 0 || !link->is_shut;
 }
 
 /*

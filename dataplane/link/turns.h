@@ -67,7 +67,8 @@ size_t turns_allowance(struct channel *channel, size_t stride, size_t most);
 void channel_took_turn(struct channel *channel, const struct flight *flight, size_t message_length,
                        bool begins_datagram);
 
-bool turns_allow_probe(const struct connection *connection, size_t size);
+size_t turns_longest_probe(const struct connection *connection);
+bool turns_allow_probe(const struct connection *connection);
 /* After each burst, with all of its bytes. */
 void turns_sent(struct connection *connection, unsigned datagrams, size_t bytes, bool is_probe);
 

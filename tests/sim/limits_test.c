@@ -141,6 +141,21 @@ static void any_five_seconds_are_within_three_percent(void **state)
     }
 }
 
+static void a_limit_too_low_for_a_jumbo_probe_lets_the_search_go_on(void **state)
+{
+    (void)state;
+    struct sim_plan plan = path_of(100, 20 * MILLISECOND);
+    plan.datagram_limit = WIRE_DATAGRAM_MAX;
+    add_flow(&plan, STREAM_HISTORY, SIM_FULL);
+    struct sim *sim = start_tasks(&plan, "a");
+    set_limit(sim, PEER, 0.5);
+    run_for(sim, 5 * SECOND);
+    struct connection_statistics statistics;
+    connection_read_statistics(sim->ends[0].connection, &statistics);
+    assert_in_range(statistics.datagram_size, 1472, 3125);
+    sim_free(sim);
+}
+
 static void a_limit_changes_in_the_middle_of_a_transfer(void **state)
 {
     (void)state;
@@ -328,6 +343,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_five_seconds_are_within_three_percent),
+        cmocka_unit_test(a_limit_too_low_for_a_jumbo_probe_lets_the_search_go_on),
         cmocka_unit_test(a_limit_changes_in_the_middle_of_a_transfer),
         cmocka_unit_test(live_changes_pass_history_under_a_limit),
         cmocka_unit_test(acknowledgements_neither_wait_nor_starve_messages),
