@@ -11,6 +11,9 @@ enum {
     BLACK_HOLE_STRIKES = 3,
 };
 
+/* On a short path all tries fit in one bad moment. */
+static const uint64_t LEAST_SIZE_PATIENCE = 2 * SECOND;
+
 /* Ethernet with IPv4 and with IPv6, and jumbo frames with IPv6. 0 if none is left to try. */
 static size_t likely_size(const struct path_size *path)
 {
@@ -95,7 +98,8 @@ static void observe_probe(struct path_size *path, uint64_t now, const struct fat
         path->size = path->probe;
         path->strikes = 0;
     } else if (path->probe == WIRE_DATAGRAM_MIN) {
-        path->is_too_narrow = ++path->probe_losses >= LEAST_SIZE_TRIES;
+        path->is_too_narrow = ++path->probe_losses >= LEAST_SIZE_TRIES &&
+                              now - path->doubted_at >= LEAST_SIZE_PATIENCE;
         return;
     } else if (++path->probe_losses == PROBE_TRIES) {
         path->too_long = path->probe;
@@ -114,10 +118,12 @@ static void observe_loss(struct path_size *path, uint64_t now, const struct flig
     path->struck_at = now;
     if (++path->strikes < BLACK_HOLE_STRIKES)
         return;
-    if (path->size > WIRE_DATAGRAM_MIN)
+    if (path->size > WIRE_DATAGRAM_MIN) {
         path_size_start_over(path);
-    else if (path->probe == 0)
+    } else if (path->probe == 0) {
         path->probe = WIRE_DATAGRAM_MIN;
+        path->doubted_at = now;
+    }
 }
 
 /* Only a packet that fills a datagram shows that datagrams of the present size get through. */

@@ -11,6 +11,7 @@ struct path_size {
     bool probe_in_flight;
     unsigned probe_losses;
     uint64_t search_ended_at;
+    uint64_t doubted_at; /* when probes of the least size began */
 
     unsigned strikes; /* rounds with loss, since a full datagram got through */
     uint64_t struck_at;

@@ -52,9 +52,10 @@ def test_damaged_and_truncated_packets_are_refused_and_counted(cabled):
     cabled.feed = "none"
     cabled.copy()
     trees.write(cabled.source / "file", 20_000)
-    # Held back, so that its number is still unused and only the tag can tell. Small packets pass,
+    # Held back, so that its number is still unused and only the tag can tell. Later ones pass,
     # which keeps the link up.
-    with cabled.far.filtered("udp length > 1000"), cabled.far.captured() as next_datagram:
+    first_few = "udp length > 1000 numgen inc mod 1000000 < 8"
+    with cabled.far.filtered(first_few), cabled.far.captured() as next_datagram:
         waiting = cabled.sender.spate_in_background("wait")
         packet = next_datagram(1000)
         for place in (len(packet) // 2, len(packet) - 1):

@@ -262,6 +262,19 @@ static void a_path_below_the_least_datagram_ends_the_connection(void **state)
     sim_free(sim);
 }
 
+static void a_path_that_is_too_narrow_for_a_moment_is_ridden_out(void **state)
+{
+    (void)state;
+    struct sim_plan plan = sim_plan_for(20, 2 * MILLISECOND);
+    plan.paths[0].longest = WIRE_DATAGRAM_MIN - 1;
+    plan.paths[0].change_at = 1500 * MILLISECOND;
+    plan.paths[0].later_longest = WIRE_DATAGRAM_MIN;
+    struct sim *sim = sim_start(&plan);
+    sim_run_until(sim, 6 * SECOND);
+    assert_true(sim->ends[0].end == CONNECTION_ALIVE && sim->reconnections == 0);
+    sim_free(sim);
+}
+
 static void keys_turn_over_without_loss(void **state)
 {
     (void)state;
@@ -338,6 +351,7 @@ int main(void)
         cmocka_unit_test(a_slow_consumer_gets_a_small_window),
         cmocka_unit_test(the_datagram_size_follows_the_path),
         cmocka_unit_test(a_path_below_the_least_datagram_ends_the_connection),
+        cmocka_unit_test(a_path_that_is_too_narrow_for_a_moment_is_ridden_out),
         cmocka_unit_test(keys_turn_over_without_loss),
         cmocka_unit_test(an_idle_connection_lives_on_almost_nothing),
         cmocka_unit_test(a_short_outage_is_ridden_out_and_a_long_one_ends_it),
