@@ -3,7 +3,7 @@
 #include "controlplane/overwrite/message.h"
 
 enum {
-    CHANGE_ENCODED_MAX = 3 * (KEY_MAX + 1) + LINEAGE_ENCODED_MAX + 640
+    CHANGE_ENCODED_MAX = 3 * (KEY_MAX + 1) + LINEAGE_ENCODED_MAX + 768
 };
 
 static void encode_change(struct encoder *out, const struct change *change)

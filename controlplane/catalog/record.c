@@ -11,6 +11,7 @@ void item_encode(struct encoder *out, const struct item *item)
     encode_number(out, item->fingerprint.size);
     encode_word(out, item->fingerprint.modified_ns);
     encode_word(out, item->fingerprint.changed_ns);
+    encode_number(out, item->fingerprint.details);
     encode_number(out, item->born_ns);
     encode_number(out, item->link_group);
 }
@@ -25,6 +26,7 @@ struct item item_decode(struct decoder *in)
     item.fingerprint.size = decode_number(in);
     item.fingerprint.modified_ns = decode_word(in);
     item.fingerprint.changed_ns = decode_word(in);
+    item.fingerprint.details = decode_number(in);
     item.born_ns = decode_number(in);
     item.link_group = decode_number(in);
     return item;

@@ -5,8 +5,8 @@
 #include "controlplane/store/appearance.h"
 
 enum {
-    ITEM_ENCODED_MAX = 1 + 6 * CODEC_NUMBER_MAX,
-    RECORD_ENCODED_MAX = 224,
+    ITEM_ENCODED_MAX = 1 + 7 * CODEC_NUMBER_MAX,
+    RECORD_ENCODED_MAX = 240,
 };
 
 /* How a store came by a version. These numbers are stored. */

@@ -189,8 +189,9 @@ static void *look_at_location(void *context)
     const struct store_config *store = admission->store;
 
     if (admission->approved)
-        store_identify(store->location, store->accept[0] != NULL, &admission->location,
-                       &admission->identity, &admission->error);
+        store_identify(
+            &(struct store_options){store->location, .accepting = store->accept[0] != NULL},
+            &admission->location, &admission->identity, &admission->error);
     else
         admission->location = place_resolve(store->location, &admission->error);
     event_active(admission->step_ended, 0, 0);

@@ -82,6 +82,29 @@ bool message_is_intact(const struct chunk *chunk)
     return rest_is_intact(chunk, 0, 0);
 }
 
+static void object_facts_encode(struct encoder *out, const struct object_facts *facts)
+{
+    encode_raw(out, facts->etag.digest, sizeof(facts->etag.digest));
+    encode_number(out, facts->etag.parts);
+    encode_number(out, facts->has_md5 | (unsigned)facts->is_of_tree << 1);
+    encode_number(out, facts->part_size);
+}
+
+static struct object_facts object_facts_decode(struct decoder *in)
+{
+    struct object_facts facts = {0};
+
+    decode_raw(in, facts.etag.digest, sizeof(facts.etag.digest));
+    facts.etag.parts = (uint32_t)decode_at_most(in, UINT32_MAX);
+
+    uint64_t flags = decode_at_most(in, 3);
+
+    facts.has_md5 = flags & 1;
+    facts.is_of_tree = flags >> 1;
+    facts.part_size = decode_at_most(in, INT64_MAX);
+    return facts;
+}
+
 void attributes_encode(struct encoder *out, const struct attributes *attributes)
 {
     encode_number(out, attributes->type);
@@ -91,12 +114,16 @@ void attributes_encode(struct encoder *out, const struct attributes *attributes)
     encode_number(out, (uint64_t)attributes->modified.tv_sec);
     encode_number(out, (uint64_t)attributes->modified.tv_nsec);
     encode_number(out, attributes->size);
-    encode_number(out, attributes->sparse);
+    bool is_object = etag_exists(&attributes->object.etag);
+
+    encode_number(out, attributes->sparse | (unsigned)is_object << 1);
+    if (is_object)
+        object_facts_encode(out, &attributes->object);
 }
 
 struct attributes attributes_decode(struct decoder *in)
 {
-    struct attributes attributes;
+    struct attributes attributes = {0};
 
     attributes.type = decode_at_most(in, ITEM_TYPES - 1);
     attributes.mode = (uint32_t)decode_at_most(in, 07777);
@@ -105,7 +132,11 @@ struct attributes attributes_decode(struct decoder *in)
     attributes.modified.tv_sec = (time_t)decode_number(in);
     attributes.modified.tv_nsec = (long)decode_at_most(in, NANOSECONDS_MAX);
     attributes.size = decode_at_most(in, INT64_MAX);
-    attributes.sparse = decode_at_most(in, 1);
+    uint64_t flags = decode_at_most(in, 3);
+
+    attributes.sparse = flags & 1;
+    if (flags >> 1)
+        attributes.object = object_facts_decode(in);
     return attributes;
 }
 

@@ -13,7 +13,7 @@
 
 enum {
     MESSAGE_TRAILER = 4 + 1 + 8,
-    OFFER_ENCODED_MAX = 280, /* and its keys */
+    OFFER_ENCODED_MAX = 316, /* and its keys */
     NOTE_ENCODED_MAX = KEY_MAX + 32,
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,

@@ -106,6 +106,7 @@ static void write_pieces(struct job *job)
             op->error = -EBADMSG;
             return;
         }
+        pieces[i].chunk = intake->chunks[i];
     }
     put(intake, pieces, intake->count, sum);
 }

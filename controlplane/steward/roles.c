@@ -88,7 +88,8 @@ static void identify(struct role_work *work)
     uint64_t free_bytes;
 
     if (store->calls->check(store, &free_bytes, &work->error) &&
-        store_identify(work->location, true, &canonical, &work->identity, &work->error))
+        store_identify(&(struct store_options){work->location, .accepting = true}, &canonical,
+                       &work->identity, &work->error))
         store->calls->check(store, &free_bytes, &work->error);
 }
 

@@ -20,7 +20,7 @@ static const char *const DROPPED_NAMES[DROPPED_KINDS] = {
     [DROPPED_XATTR] = "xattr",         [DROPPED_ACL] = "acl",
     [DROPPED_MODE] = "mode",           [DROPPED_TIME] = "time",
     [DROPPED_HARD_LINK] = "hard_link", [DROPPED_DEVICE] = "device",
-    [DROPPED_SOCKET] = "socket",
+    [DROPPED_SOCKET] = "socket",       [DROPPED_TAGS] = "tags",
 };
 
 static void set_state(json_t *object, const char *state, const char *reason)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 enum {
@@ -39,8 +40,9 @@ enum dropped_kind {
     DROPPED_MODE = 4,
     DROPPED_TIME = 5,
     DROPPED_HARD_LINK = 6,
-    DROPPED_DEVICE = 7,
-    DROPPED_SOCKET = 8,
+    DROPPED_TAGS = 7,
+    DROPPED_DEVICE = 8,
+    DROPPED_SOCKET = 9,
     DROPPED_KINDS,
 };
 
@@ -49,12 +51,16 @@ struct bytes {
     size_t length;
 };
 
-/* The store's own evidence that a key is unchanged. It means nothing at another store. */
+/*
+ * The store's own evidence that a key is unchanged. It means nothing at another store. An object's
+ * has the etag_id(), the size, 0, its Last-Modified in whole seconds, and `details`.
+ */
 struct fingerprint {
     uint64_t id; /* the inode */
     uint64_t size;
     uint64_t modified_ns; /* wraps, far from 1970 */
     uint64_t changed_ns;  /* 0: not known, as for a file whose other names Spate may change */
+    uint64_t details; /* a sum, above 1, of an object's headers, metadata and tags; 0: not known */
 };
 
 struct item {
@@ -62,6 +68,20 @@ struct item {
     struct fingerprint fingerprint;
     uint64_t born_ns; /* with the id, tells a file from a later one that reuses it; 0: not known */
     uint64_t link_group; /* the same for all names of one file; 0 if it has one name */
+};
+
+/* An ETag in brief. One that has not the shape of an MD5 is hashed to this. All zeros: none. */
+struct etag {
+    uint8_t digest[16];
+    uint32_t parts; /* the number after its dash, or 0 */
+};
+
+/* What only a bucket knows of content. All zeros for a file's. */
+struct object_facts {
+    struct etag etag;
+    bool has_md5;       /* the ETag's digest is that of the content */
+    bool is_of_tree;    /* Spate made it of a file, so its folders have markers */
+    uint64_t part_size; /* of all parts but the last; 0 if it has none, or they are not known */
 };
 
 struct attributes {
@@ -72,11 +92,20 @@ struct attributes {
     struct timespec modified;
     uint64_t size; /* of a file's content or a symbolic link's target; else 0 */
     bool sparse;
+    struct object_facts object;
 };
 
 /* Names one content of a key. Editions compare word by word, and a later one supersedes. */
 struct edition {
     uint64_t words[3];
+};
+
+/* What Spate has written on an object about its source. A user's copy of it may bear it too. */
+struct imprint {
+    struct edition edition; /* all zeros if there is none for this key and size */
+    uint64_t modified_ns;
+    struct etag etag; /* none if it was a file */
+    bool is_of_tree;
 };
 
 /* How far a transfer has come. */
@@ -100,12 +129,26 @@ static inline uint64_t wrapped_ns(struct timespec time)
     return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
 }
 
+static inline bool etag_exists(const struct etag *etag)
+{
+    return memcmp(etag, &(struct etag){0}, sizeof(*etag)) != 0;
+}
+
+static inline uint64_t etag_id(const struct etag *etag)
+{
+    uint64_t halves[2];
+
+    memcpy(halves, etag->digest, sizeof(halves));
+    return (halves[0] ^ halves[1]) + etag->parts;
+}
+
 static inline bool fingerprint_matches(const struct fingerprint *known,
                                        const struct fingerprint *found)
 {
     return known->id == found->id && known->size == found->size &&
            known->modified_ns == found->modified_ns &&
-           (known->changed_ns == 0 || known->changed_ns == found->changed_ns);
+           (known->changed_ns == 0 || known->changed_ns == found->changed_ns) &&
+           (known->details == 0 || found->details == 0 || known->details == found->details);
 }
 
 static inline bool item_matches(const struct item *known, const struct item *found)

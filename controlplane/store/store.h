@@ -13,12 +13,17 @@
  * Between calls a store holds nothing open but staged content and unfinished listings, so an idle
  * store can be unmounted.
  *
+ * A *flat* store, a bucket, holds only ITEM_FILE, under any name, and a key beneath another is
+ * nothing special. store/forms.h says how what a tree holds looks there. Its errors are in
+ * store/errors.h.
+ *
  * A *partial* is what a store keeps of a large put that was interrupted, so that a later put of the
  * same key, edition, size and sparseness can go on from there. A store may drop one at any time,
  * and bounds and expires them by itself.
  */
 #pragma once
 
+#include "controlplane/store/errors.h"
 #include "controlplane/store/item.h"
 
 #include <glib.h>
@@ -29,13 +34,30 @@ enum {
     STORE_RUNS_MAX = 256,
 };
 
+/* How a bucket is reached. Each may be NULL. */
+struct bucket_access {
+    char *endpoint;
+    char *region;
+    char *profile;
+    char *ca_file;
+};
+
 struct store_options {
     const char *location;
+    struct bucket_access access;
     const char *identity; /* from store_identify() */
     bool accepting;       /* only then is anything written */
+    bool writable;        /* users write in it too */
     bool privileged;
     uint64_t keep_seconds; /* as in struct store_config */
     uint64_t keep_every_seconds;
+};
+
+/* What a flat store may use to save requests. */
+enum lookup_aim {
+    LOOKUP_EXACT,
+    LOOKUP_LISTED,  /* what a listing tells will do; but only an exact look says "absent" */
+    LOOKUP_TO_READ, /* `describe` will want it in a moment */
 };
 
 struct store_lookup {
@@ -43,13 +65,20 @@ struct store_lookup {
     struct item item; /* ITEM_ABSENT also where the path leads through no directory */
     int error;
     int obstacle; /* for an absent key: 0, or -ELOOP or -ENOTDIR */
+    enum lookup_aim aim;
+    struct imprint imprint; /* by an exact look at an object */
 };
 
-/* A page of a directory's children, in any order. A child that vanished is left out. */
+/*
+ * A page of a directory's children, in any order. A child that vanished is left out. In a flat
+ * store every key is a child of the root, and may come twice if the listing forks.
+ */
 struct store_page {
     void *cursor;       /* NULL before the first page and after the last */
     GStringChunk *keys; /* the caller's; holds the entries' keys */
     bool types_only;    /* the caller needs no more of each item */
+    bool may_fork;      /* the caller lists on several workers */
+    void *fork;         /* if so, may be set to a cursor for a part that `cursor` will leave out */
     size_t count;
     struct store_lookup entries[STORE_PAGE_MAX];
 };
@@ -70,6 +99,7 @@ struct store_description {
         is_fresh; /* `expected` is from a look just now, so the key can be opened without another */
     bool has_content;
     int error;
+    uint64_t details; /* of an object, as in its fingerprint */
     struct attributes attributes;
     struct bytes xattrs; /* packed by store/xattrs.h; ACLs are among them */
     struct bytes content;
@@ -89,6 +119,8 @@ struct store_run {
     uint32_t length;
 };
 
+struct chunk;
+
 /* The span [offset, end) of a file: its runs of data, packed in order, and holes between them. */
 struct store_piece {
     uint64_t offset;
@@ -97,6 +129,8 @@ struct store_piece {
     size_t length; /* the sum of the runs; for `read`, first the room in `data` */
     size_t run_count;
     struct store_run runs[STORE_RUNS_MAX];
+    /* For `write`, if not NULL: holds `data`, and a store may keep a reference. */
+    struct chunk *chunk;
 };
 
 /* These numbers are stored. */
@@ -138,11 +172,12 @@ struct store_op {
      * opened it since.
      */
     bool spares_writers;
-    bool clear_path; /* keep aside a file that stands where a parent must go */
+    bool clear_path;       /* keep aside a file that stands where a parent must go */
+    bool has_bare_parents; /* no attributes will come for them, so they are made with mode 0755 */
 
     bool is_resumable;  /* set by `stage`: it can leave a partial, and its pieces come in order */
     bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */
-    struct edition edition; /* of CONTENT_WRITTEN; with all zeros it leaves none */
+    struct edition edition; /* what is to land; with all zeros it leaves no partial */
     /* Of the partial that `stage` found; after `resume`, the caller's. */
     struct checkpoint progress;
 
@@ -164,6 +199,8 @@ struct store;
 
 struct store_calls {
     void (*close)(struct store *store);
+    /* May be NULL. From now on no call waits long for a server. Any thread; does not block. */
+    void (*interrupt)(struct store *store);
 
     /* Is the root there, and the one that was added? Gives the bytes free in it. */
     bool (*check)(struct store *store, uint64_t *free_bytes, GError **error);
@@ -267,6 +304,9 @@ struct store {
     const struct store_calls *calls;
     /* Each operation waits for a server, so every call is best spread thinly over the workers. */
     atomic_bool is_remote;
+    bool is_flat;
+    /* Set by `check`: `commit` fails with -ESTALE if it expects an absence and finds something. */
+    atomic_bool spares_strangers;
     uint64_t checkpoint_bytes; /* of data, from one `checkpoint` of an op to the next */
     /* A file this large is worth reading as the base of a delta; 0 if none ever is. */
     uint64_t base_bytes_min;
@@ -276,11 +316,12 @@ struct store {
  * Looks at a location that is being added, and readies it if it is to accept: a missing replica is
  * made. Blocks. Gives its canonical form, and the identity by which it will be known again.
  */
-bool store_identify(const char *location, bool accepting, char **canonical, char **identity,
+bool store_identify(const struct store_options *options, char **canonical, char **identity,
                     GError **error);
+
+bool store_is_bucket(const char *location);
+/* Bounds what all buckets together hold in memory of content on its way in or out. */
+void store_set_memory(size_t bytes);
 
 /* Touches nothing, so it neither blocks nor fails. */
 struct store *store_open(const struct store_options *options);
-
-/* A store's error in words, for operators: "the disk is full". Static text. */
-const char *store_strerror(int error);

@@ -88,7 +88,7 @@ struct timespec node_modified(const struct statx *state)
 struct fingerprint node_fingerprint(const struct statx *state)
 {
     return (struct fingerprint){state->stx_ino, state->stx_size, nanoseconds(state->stx_mtime),
-                                nanoseconds(state->stx_ctime)};
+                                nanoseconds(state->stx_ctime), 0};
 }
 
 struct attributes node_attributes(const struct statx *state)

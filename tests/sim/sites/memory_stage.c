@@ -17,7 +17,7 @@ static void complete(struct disk *disk, struct store_op *op, struct bytes bytes)
     }
     node->modified_ns = wrapped_ns(op->attributes.modified);
     op->landed = (struct item){
-        node->type, {node->inode, bytes.length, node->modified_ns, 0}, node->born_ns, 0};
+        node->type, {node->inode, bytes.length, node->modified_ns, 0, 0}, node->born_ns, 0};
 }
 
 static void stage_put(struct disk *disk, struct store_op *op)

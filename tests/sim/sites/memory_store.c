@@ -57,7 +57,7 @@ static void stat_keys(struct store *store, struct store_lookup *lookups, size_t 
         int obstacle = tree_obstacle(tree, slot);
 
         lookups[i] = (struct store_lookup){lookups[i].key, tree_item(tree, slot), 0,
-                                           obstacle == -ENOENT ? 0 : obstacle};
+                                           .obstacle = obstacle == -ENOENT ? 0 : obstacle};
         moment(MOMENT_LOOKING, slot);
     }
 }

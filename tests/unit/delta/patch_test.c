@@ -69,8 +69,8 @@ static struct chunk *patch_from(const GByteArray *file, uint64_t offset, struct 
     do {
         uint32_t length = MIN(CHUNK_PAYLOAD, file->len - offset);
 
-        step.piece = (struct store_piece){offset, offset + length,   file->data + offset, length,
-                                          1,      {{offset, length}}};
+        step.piece = (struct store_piece){
+            offset, offset + length, file->data + offset, length, 1, {{offset, length}}, NULL};
         match_blocks(matcher, index, &step.piece, &step.recipe);
         step.recipe.proof = proof_of(&KEY, (struct bytes){step.piece.data, step.piece.length});
         offset = step.piece.end;

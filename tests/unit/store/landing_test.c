@@ -312,7 +312,7 @@ static void land_more_than_can_be_open(void)
         ops[i] = i % 2 ? yard_put(key, "x") : yard_large(key, 1, false);
     }
     yard_stage(ops, COUNT);
-    struct store_piece piece = {0, 1, (uint8_t *)"x", 1, 1, {{0, 1}}};
+    struct store_piece piece = {0, 1, (uint8_t *)"x", 1, 1, {{0, 1}}, NULL};
     for (unsigned i = 0; i < COUNT; i += 2) {
         yard.calls->write(yard.store, &ops[i], &piece, 1);
         yard.calls->finish(yard.store, &ops[i]);

@@ -159,10 +159,10 @@ static void bad_or_missing_pieces_publish_nothing(void **state)
     yard_on_tmpfs();
     uint8_t data[8] = {0};
     const struct store_piece pieces[] = {
-        {0, 9, data, 8, 1, {{0, 8}}},
-        {0, 8, data, 4, 1, {{0, 8}}},
-        {0, 8, data, 8, 1, {{UINT64_MAX, 8}}},
-        {0, 4, data, 4, 1, {{0, 4}}},
+        {0, 9, data, 8, 1, {{0, 8}}, NULL},
+        {0, 8, data, 4, 1, {{0, 8}}, NULL},
+        {0, 8, data, 8, 1, {{UINT64_MAX, 8}}, NULL},
+        {0, 4, data, 4, 1, {{0, 4}}, NULL},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(pieces); i++) {
         struct store_op op = yard_large("file", 8, false);

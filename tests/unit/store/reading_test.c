@@ -9,7 +9,8 @@ static void become_source(void)
     yard_shell("rm -r .spate");
     g_autofree char *location = g_steal_pointer(&yard.root);
     g_free(yard.identity);
-    assert_true(store_identify(location, false, &yard.root, &yard.identity, NULL));
+    assert_true(store_identify(&(struct store_options){location, .accepting = false}, &yard.root,
+                               &yard.identity, NULL));
     yard_reopen(false, false);
 }
 
@@ -75,10 +76,12 @@ static void bad_locations_are_explained(void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         g_autoptr(GError) error = NULL;
         g_autofree char *location = g_strconcat(yard.root, cases[i][0], NULL);
-        assert_false(store_identify(location, false, &canonical, &identity, &error));
+        assert_false(store_identify(&(struct store_options){location, .accepting = false},
+                                    &canonical, &identity, &error));
         assert_non_null(strstr(error->message, cases[i][1]));
     }
-    assert_false(store_identify("relative", true, &canonical, &identity, NULL));
+    assert_false(store_identify(&(struct store_options){"relative", .accepting = true}, &canonical,
+                                &identity, NULL));
 }
 
 static void a_source_is_left_alone(void **state)

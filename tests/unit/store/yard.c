@@ -50,8 +50,9 @@ static void close_store(void)
 
 struct store *yard_open(bool accepting, bool privileged)
 {
-    return store_open(&(struct store_options){yard.root, yard.identity, accepting, privileged,
-                                              yard.keep_seconds, yard.keep_every_seconds});
+    return store_open(&(struct store_options){
+        yard.root, .identity = yard.identity, .accepting = accepting, .privileged = privileged,
+        .keep_seconds = yard.keep_seconds, .keep_every_seconds = yard.keep_every_seconds});
 }
 
 void yard_reopen(bool accepting, bool privileged)
@@ -66,7 +67,8 @@ static void add_store(void)
     g_autofree char *location = g_build_filename(yard.base, "root", NULL);
     g_free(yard.root);
     g_free(yard.identity);
-    assert_true(store_identify(location, true, &yard.root, &yard.identity, NULL));
+    assert_true(store_identify(&(struct store_options){location, .accepting = true}, &yard.root,
+                               &yard.identity, NULL));
     assert_return_code(chdir(yard.root), errno);
     yard_reopen(true, false);
 }

@@ -1,0 +1,13 @@
+/* Why a store's call fails: an errno, or one of these. */
+#pragma once
+
+enum {
+    STORE_EUNREACHABLE = 4096,
+    STORE_ESERVER,   /* it keeps failing, or answers nonsense */
+    STORE_EARCHIVED, /* the object must be restored before it can be read */
+    STORE_ENAME,     /* the bucket cannot hold a key of that name */
+    STORE_ETAKEN,    /* the name stands for another key of the source here */
+};
+
+/* A store's error in words, for operators: "the disk is full". Static text. */
+const char *store_strerror(int error);

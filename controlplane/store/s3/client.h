@@ -1,0 +1,77 @@
+/*
+ * Requests to one bucket: signed, sent side by side on connections that are kept, and tried again
+ * while the cause may pass. All calls are safe on any thread.
+ */
+#pragma once
+
+#include "controlplane/store/store.h"
+
+struct s3_client;
+
+/* Its submitter's until s3_submit(), and again once it has ended. */
+struct s3_request {
+    const char *method;
+    char *object;       /* its whole name, not escaped; NULL for the bucket itself */
+    GPtrArray *query;   /* see s3_query() */
+    GPtrArray *headers; /* see s3_header() */
+
+    /*
+     * The body is `body`; or, with `fill`, `body.length` bytes that it copies from `offset` on.
+     * That returns how many; 0 if there are none until s3_wake(); or an error, which ends the
+     * request. An attempt after the first begins at 0 again.
+     */
+    struct bytes body;
+    ssize_t (*fill)(struct s3_request *request, uint64_t offset, uint8_t *to, size_t room);
+
+    /*
+     * Without `take`, a successful reply's body goes to `reply`, up to `reply_max`. With it, that
+     * is given the body from `offset` on, once the status and headers are there. It returns 1 if it
+     * took all; 0 if it takes none until s3_wake(); or an error, which ends the request. An attempt
+     * after the first begins at 0 again.
+     */
+    int (*take)(struct s3_request *request, uint64_t offset, struct bytes data);
+    size_t reply_max;     /* 0: 16 MiB */
+    bool may_fail_inside; /* a 200 may hold an <Error> */
+    bool is_tried_once;
+    bool is_endless; /* a stream of events: it may be silent, and counts toward no limit */
+
+    /* May be NULL. This, `fill` and `take` run on a thread of the client's, and must not block. */
+    void (*done)(struct s3_request *request);
+    void *context;
+
+    /* The outcome, of the last attempt: */
+    int error;  /* 0 for a 2xx; -ENOENT: no such key; -ENOMEDIUM: no such bucket; -ESTALE: a 412 */
+    int status; /* 0 if there was no answer */
+    unsigned attempts; /* with more than one, an earlier one may have taken effect */
+    char code[64];     /* of the <Error>, or empty */
+    char *problem;     /* with an error: the cause and what to do, printable and without secrets */
+    GByteArray *reply;
+    GPtrArray *reply_headers; /* a name in lower case, its value, and so on */
+
+    struct s3_attempt *attempt; /* the client's */
+};
+
+/* Touches nothing: credentials are read, and threads started, when they are first needed. */
+struct s3_client *s3_client_new(const char *bucket, const struct bucket_access *access);
+/* Every request must have ended. */
+void s3_client_free(struct s3_client *client);
+/* From now on nothing is tried again, and a request that takes long ends with -ECANCELED. */
+void s3_client_interrupt(struct s3_client *client);
+
+/* Copies `object`. */
+void s3_request_init(struct s3_request *request, const char *method, const char *object);
+void s3_request_clear(struct s3_request *request);
+/* These copy their texts, which are not escaped, and may come in any order. A name is lower case.
+ */
+void s3_query(struct s3_request *request, const char *name, const char *value);
+void s3_header(struct s3_request *request, const char *name, const char *value);
+/* NULL if the reply has none. */
+const char *s3_reply_header(const struct s3_request *request, const char *name);
+
+/* Does not block: past what the server bears at once, a request waits its turn. */
+void s3_submit(struct s3_client *client, struct s3_request *request);
+/* Submits requests that have no `done`, and waits for them all. */
+void s3_perform(struct s3_client *client, struct s3_request *const *requests, size_t count);
+/* These do nothing to a request that has ended; it must not have been cleared. */
+void s3_wake(struct s3_client *client, struct s3_request *request);
+void s3_cancel(struct s3_client *client, struct s3_request *request);

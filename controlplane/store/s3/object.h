@@ -1,0 +1,41 @@
+/* An object's headers, metadata and tags, to and from what the rest of Spate knows. */
+#pragma once
+
+#include "controlplane/store/s3/bucket.h"
+
+#define OBJECT_IMPRINT_HEADER "x-amz-meta-spate"
+
+/* All that the server says of one state of an object. */
+struct object {
+    const char *key;
+    int error;
+    struct item item; /* ITEM_ABSENT if there is none */
+    char *etag;       /* as the server wrote it */
+    struct attributes attributes;
+    GByteArray *xattrs; /* as store/forms.h names them; without the imprint */
+    struct imprint imprint;
+};
+
+struct etag etag_parse(const char *text);
+
+/* Looks at objects whose `key` is set, side by side. Blocks. */
+void objects_look(struct bucket *bucket, struct object *objects, size_t count);
+void object_clear(struct object *object);
+
+/*
+ * Gives a request that makes an object of `parts` parts (0 for a single PUT) the op's headers,
+ * metadata and tags, and unless `parts` is negative its imprint. Returns the bits of enum
+ * dropped_kind for what the bucket cannot hold.
+ */
+unsigned object_dress(const struct bucket *bucket, struct s3_request *request,
+                      const struct store_op *op, int parts);
+
+enum object_difference {
+    OBJECT_ALIKE,
+    OBJECT_TAGS_DIFFER, /* and nothing else */
+    OBJECT_HEADERS_DIFFER,
+};
+
+/* From what object_dress() would make of the op, the imprint and the server's defaults aside. */
+enum object_difference object_compare(const struct bucket *bucket, const struct object *object,
+                                      const struct store_op *op);
