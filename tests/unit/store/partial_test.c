@@ -42,7 +42,7 @@ static void write_to(struct store_op *op, uint64_t end)
 {
     for (uint64_t at = op->progress.offset; at < end; at += PIECE) {
         uint32_t length = MIN(PIECE, end - at);
-        struct store_piece piece = {at, at + length, content + at, length, 1, {{at, length}}};
+        struct store_piece piece = {at, at + length, content + at, length, 1, {{at, length}}, NULL};
         yard.calls->write(yard.store, op, &piece, 1);
     }
     if (end < SIZE)
@@ -254,8 +254,9 @@ static void holes_are_read_back_and_stay_holes(void **state)
 {
     (void)state;
     static const uint8_t zeros[PIECE];
-    struct store_piece first = {0, 3ULL * PIECE, content, PIECE, 1, {{PIECE, PIECE}}};
-    struct store_piece past = {first.end, 4ULL * PIECE, content, PIECE, 1, {{first.end, PIECE}}};
+    struct store_piece first = {0, 3ULL * PIECE, content, PIECE, 1, {{PIECE, PIECE}}, NULL};
+    struct store_piece past = {first.end, 4ULL * PIECE,         content, PIECE,
+                               1,         {{first.end, PIECE}}, NULL};
     struct store_piece rest = {.offset = first.end, .end = SIZE};
     yard_on_tmpfs();
     struct store_op op = begin_sized("file", 1, SIZE, true);

@@ -11,7 +11,10 @@
 static uint8_t buffer[CHUNK_PAYLOAD];
 
 static const struct item WIDEST_ITEM = {
-    ITEM_FILE, {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX}, UINT64_MAX, UINT64_MAX};
+    ITEM_FILE,
+    {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX},
+    UINT64_MAX,
+    UINT64_MAX};
 
 /* From a copy of the exact size, so that a sanitizer sees any read past the end. */
 static struct sheet *decode_copy(size_t length)
