@@ -11,6 +11,9 @@
  *   user.x-amz-tagging     the tags: sorted, as a query string
  *   user.NAME              the metadata NAME, in lower case
  *   user.x-amz-meta-NAME   the same, where NAME is one of the above or begins with `x-amz-`
+ *
+ * A file's other xattrs are bundled in the metadata `spate-xattrs`. A file without a content type
+ * is an object of the type application/octet-stream.
  */
 #pragma once
 
@@ -19,6 +22,7 @@
 #include <glib.h>
 
 #define FORM_LINK_SUFFIX ".rclonelink"
+#define FORM_METADATA_PREFIX "x-amz-meta-"
 #define FORM_TAGS_XATTR "user.x-amz-tagging"
 /* The key, in a bucket, of the marker of a tree's root. The only one under `.spate`. */
 #define FORM_ROOT_MARKER ".spate/root"
@@ -41,13 +45,17 @@ enum form form_of_type(enum item_type type);
 /* By the name alone. */
 enum form form_of_object(const char *name);
 
-/* The caller g_free()s these. The second may give what is no valid key. */
+/*
+ * The caller g_free()s these. The root has no form but a marker: its other names are "". The second
+ * may give what is no valid key.
+ */
 char *form_object_name(const char *key, enum form form);
 char *form_tree_key(const char *name);
 
 /*
  * The object for what a tree holds under `key`: an ITEM_FILE whose xattrs a bucket can hold. Gives
- * 0, -STORE_ENAME for a name that would not come back as it is, or -EBADMSG.
+ * 0, -STORE_ENAME for a name that would not come back as it is, or -EBADMSG. What passes S3's 2 KB
+ * of metadata is dropped, the largest first. A device, a socket and an absence keep their type.
  */
 int form_object(const char *key, const struct attributes *attributes, struct bytes xattrs,
                 struct guise *object);
@@ -59,8 +67,7 @@ int form_object(const char *key, const struct attributes *attributes, struct byt
 int form_file(const char *name, const struct attributes *attributes, struct bytes xattrs,
               uint32_t owner, uint32_t group, struct guise *file);
 
-/* The header of an object for an xattr, in lower case; or NULL if a bucket cannot hold it as it is.
- */
+/* The header for an xattr, in lower case; or NULL if no request can carry it as it is. */
 char *form_header_of_xattr(const char *name, struct bytes value);
-/* The reverse; NULL for a header that does not travel. The caller g_free()s both. */
+/* The reverse; NULL for one that does not travel, as the imprint. The caller g_free()s both. */
 char *form_xattr_of_header(const char *header);
