@@ -101,7 +101,6 @@ static void handle_list(const struct request *request)
 
 static void handle_set(const struct request *request)
 {
-    g_autoptr(GError) error = NULL;
     const char *name;
     const void *before = request_decode(request, "{ss}", "name", &name)
                              ? request_require(request, request->kind, name)
@@ -111,11 +110,8 @@ static void handle_set(const struct request *request)
         return;
 
     void *changed = entry_copy(request->kind, before);
-    if (!decode_entry(request, changed, ENTRY_SET))
-        return;
-
-    const void *after = settings_replace(request->api->settings, request->kind, changed, &error);
-    reply_with_entry(request, after, error);
+    if (decode_entry(request, changed, ENTRY_SET))
+        settings_set(request->api->settings, request->kind, changed, on_added, keep(request));
 }
 
 static void handle_remove(const struct request *request)
@@ -221,6 +217,13 @@ static const struct store_config *require_history(const struct request *request,
 {
     const struct store_config *store = request_require(request, &store_entries, name);
 
+    if (store && store_is_bucket(store->location)) {
+        rpc_fail(request->call, CONTROL_REFUSED,
+                 "store %s is a bucket, whose history is its own versioning; restore with the "
+                 "server's tools",
+                 name);
+        return NULL;
+    }
     if (!store || store->accept[0])
         return store;
     rpc_fail(request->call, CONTROL_REFUSED,

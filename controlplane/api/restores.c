@@ -40,15 +40,8 @@ struct restores *restores_new(struct event_base *base, const char *home)
 
 static void rebuild(struct restore *restore)
 {
-    const struct store_config *replica = restore->store;
-    struct store *store = store_open(&(struct store_options){
-        .location = replica->location,
-        .identity = replica->identity,
-        .accepting = true,
-        .privileged = replica->privileged,
-        .keep_seconds = replica->keep_seconds,
-        .keep_every_seconds = replica->keep_every_seconds,
-    });
+    struct store_options options = config_store_options(restore->store);
+    struct store *store = store_open(&options);
 
     store->calls->restore(store, restore->prefix, restore->at, restore->to, &restore->cancelled,
                           &restore->restored, &restore->error);

@@ -41,7 +41,7 @@ struct command_option {
 
 enum {
     ARGUMENTS_MAX = 3,
-    OPTIONS_MAX = 16,
+    OPTIONS_MAX = 18,
 };
 
 struct invocation;

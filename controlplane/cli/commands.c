@@ -32,6 +32,26 @@ static const struct command_option privileged = {
     .help = "Let peers set setuid and setgid bits, and security.* xattrs",
     .constant = "true",
 };
+static const struct command_option endpoint = {
+    .name = "endpoint",
+    .argument = {"URL", "endpoint", VALUE_TEXT},
+    .help = "A bucket's server, such as https://minio.example.net:9000. Default: AWS",
+};
+static const struct command_option region = {
+    .name = "region",
+    .argument = {"R", "region", VALUE_TEXT},
+    .help = "A bucket's region",
+};
+static const struct command_option profile = {
+    .name = "profile",
+    .argument = {"P", "profile", VALUE_TEXT},
+    .help = "The profile in the daemon's AWS files that has the credentials",
+};
+static const struct command_option ca = {
+    .name = "ca",
+    .argument = {"FILE", "ca_file", VALUE_PATH},
+    .help = "The certificates by which to trust a bucket's server",
+};
 static const struct command_option target = {
     .name = "target",
     .argument = {"TARGET", "targets", VALUE_LIST},
@@ -199,6 +219,30 @@ static const struct command_option no_privileged = {
     .help = "Take that right away",
     .constant = "false",
 };
+static const struct command_option no_endpoint = {
+    .name = "no-endpoint",
+    .argument = {NULL, "endpoint", VALUE_CONSTANT},
+    .help = "The default server again",
+    .constant = "null",
+};
+static const struct command_option no_region = {
+    .name = "no-region",
+    .argument = {NULL, "region", VALUE_CONSTANT},
+    .help = "The default region again",
+    .constant = "null",
+};
+static const struct command_option no_profile = {
+    .name = "no-profile",
+    .argument = {NULL, "profile", VALUE_CONSTANT},
+    .help = "The default credentials again",
+    .constant = "null",
+};
+static const struct command_option no_ca = {
+    .name = "no-ca",
+    .argument = {NULL, "ca_file", VALUE_CONSTANT},
+    .help = "Trust the system's certificates again",
+    .constant = "null",
+};
 static const struct command_option no_include = {
     .name = "no-include",
     .argument = {NULL, "include", VALUE_CONSTANT},
@@ -273,14 +317,19 @@ const struct command commands[] = {
     },
     {
         .name = "store add",
-        .summary = "Add a directory, as a source, a replica or both",
+        .summary = "Add a directory or a bucket, as a source, a replica or both",
         .details =
+            "LOCATION is a directory's path, or s3://BUCKET[/PREFIX]. A bucket must exist, and "
+            "its\n"
+            "credentials come from the daemon's AWS variables or files.\n"
+            "\n"
             "Without --accept it is a source, in which Spate writes nothing. With --accept it is\n"
-            "a replica of what those sites send, and is created if missing. For a task within\n"
-            "this site, accept this site's own name. With --writable as well, its own changes\n"
-            "travel too: a task each way is two-way replication.",
+            "a replica of what those sites send, and a missing directory is created. For a task\n"
+            "within this site, accept this site's own name. With --writable as well, its own\n"
+            "changes travel too: a task each way is two-way replication.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
-        .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan},
+        .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan, &endpoint,
+                    &region, &profile, &ca},
     },
     {
         .name = "store list",
@@ -294,7 +343,8 @@ const struct command commands[] = {
                    "A store's role is changed by `spate promote` and `spate demote`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
-                    &scan, &set_writable, &no_writable},
+                    &scan, &endpoint, &no_endpoint, &region, &no_region, &profile, &no_profile, &ca,
+                    &no_ca, &set_writable, &no_writable},
     },
     {
         .name = "store remove",

@@ -78,6 +78,11 @@ void print_stores(const json_t *stores)
             table_note(table, "discarding what it had not sent; its tasks wait for that");
         if (flag_of(store, "privileged"))
             table_note(table, "privileged");
+        note_choice(table, store, "endpoint", "");
+        note_choice(table, store, "region", "");
+        note_choice(table, store, "profile", "");
+        if (*text_of(store, "ca_file"))
+            table_note(table, "ca: %s", text_of(store, "ca_file"));
         note_choice(table, store, "feed", "auto");
         note_seconds(table, store, "scan_seconds", "scan");
         note_seconds(table, store, "keep_seconds", "keep");

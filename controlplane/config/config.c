@@ -57,3 +57,17 @@ struct store_config *config_find_store(const struct config *config, uint64_t id)
     }
     return NULL;
 }
+
+struct store_options config_store_options(const struct store_config *store)
+{
+    return (struct store_options){
+        .location = store->location,
+        .access = store->access,
+        .identity = store->identity,
+        .accepting = store->accept[0] != NULL,
+        .writable = store->writable,
+        .privileged = store->privileged,
+        .keep_seconds = store->keep_seconds,
+        .keep_every_seconds = store->keep_every_seconds,
+    };
+}

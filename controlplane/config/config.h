@@ -1,6 +1,8 @@
 /* What the operator has set up. Plain values, owned by the control thread; others take copies. */
 #pragma once
 
+#include "controlplane/store/store.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -51,6 +53,7 @@ struct store_config {
     uint64_t id; /* random, new with `store add` and `reset`; names its rows in the catalog */
     char *location;
     char *identity;
+    struct bucket_access access;
     GStrv accept;    /* never NULL; empty for a source */
     bool writable;   /* it accepts, and its own changes travel too */
     bool discarding; /* a replica in which `demote --discard` has not finished */
@@ -65,6 +68,9 @@ static inline bool config_is_replica(const struct store_config *store)
 {
     return store->accept[0] && !store->writable;
 }
+
+/* Borrows the strings of `store`. */
+struct store_options config_store_options(const struct store_config *store);
 
 struct task_config {
     char *name;

@@ -9,6 +9,11 @@
 
 #include <string.h>
 
+static bool check_length(const char *key, GError **error)
+{
+    return strlen(key) <= KEY_MAX || error_set(error, "a key may have at most %d bytes", KEY_MAX);
+}
+
 static bool check_key(const struct store_config *store, const char *path, const char *key,
                       GError **error)
 {
@@ -20,16 +25,28 @@ static bool check_key(const struct store_config *store, const char *path, const 
                          shown, store->name, store->location);
     if (path_climbs(key))
         return error_set(error, "\"%.300s\" has .. in it; write it from the store's root", shown);
-    if (strlen(key) > KEY_MAX)
-        return error_set(error, "a key may have at most %d bytes", KEY_MAX);
+    if (!check_length(key, error))
+        return false;
     if (path_beneath(key, KEY_RESERVED))
         return error_set(error, "\"%.300s\" is not a key: " KEY_RESERVED " holds Spate's own files",
                          shown);
     return true;
 }
 
+/* An object's name is taken as it is written. */
+static char *bucket_key_of_path(const struct store_config *store, const char *path, GError **error)
+{
+    const char *beneath = path_beneath(path, store->location);
+    const char *key = beneath ? beneath : path;
+
+    return check_length(key, error) ? g_strdup(key) : NULL;
+}
+
 char *config_key_of(const struct store_config *store, const char *path, GError **error)
 {
+    if (store_is_bucket(store->location))
+        return bucket_key_of_path(store, path, error);
+
     g_autofree char *tidy = path_tidy(path);
     const char *key = path[0] == '/' ? path_beneath(tidy, store->location + 1) : tidy;
 
@@ -46,7 +63,7 @@ static bool check_apart(const char *path, const char *home, const GPtrArray *sto
     for (guint i = 0; i < stores->len; i++) {
         const struct store_config *store = stores->pdata[i];
 
-        if (places_overlap(places, store->location, path))
+        if (!store_is_bucket(store->location) && places_overlap(places, store->location, path))
             return error_set(error,
                              "%s overlaps store %s at %s; choose a new directory apart from it",
                              path, store->name, store->location);

@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
+#include "controlplane/config/buckets.h"
 #include "controlplane/config/file.h"
 #include "controlplane/config/place.h"
 #include "controlplane/config/validate.h"
@@ -20,6 +21,12 @@ struct settings {
     GPtrArray *admissions;
 };
 
+enum purpose {
+    ADDING,
+    RESETTING,   /* the store is a copy of one that is there, with its old id */
+    REDIRECTING, /* the same, with other options, by which it must still be reached */
+};
+
 /*
  * A store on its way in. Looking at a location may block for long, so a thread does it, in two
  * steps: it resolves the path, and, once nothing speaks against the store, readies the directory.
@@ -28,7 +35,10 @@ struct admission {
     struct settings *settings;
     struct store_config *store; /* the thread only reads it */
     bool approved;              /* its name and its place are taken */
-    bool resetting;             /* `store` is a copy of one that is there, with its old id */
+    enum purpose purpose;
+    struct store_config *before; /* REDIRECTING: what it is to replace */
+    struct store *opened;        /* REDIRECTING: for the thread to check */
+    atomic_bool cancelled;
     settings_added_fn *done;
     void *context;
     GThread *thread;
@@ -145,8 +155,14 @@ static void place_in(const struct admission *admission, struct config *config)
 {
     struct store_config *original = find_original(admission, config);
 
-    if (!admission->resetting) {
+    if (admission->purpose == ADDING) {
         g_ptr_array_add(config->stores, entry_copy(&store_entries, admission->store));
+    } else if (original && admission->purpose == REDIRECTING) {
+        guint index;
+
+        g_ptr_array_find(config->stores, original, &index);
+        config->stores->pdata[index] = entry_copy(&store_entries, admission->store);
+        store_entries.free(original);
     } else if (original) {
         g_free(original->location);
         original->location = g_strdup(admission->store->location);
@@ -172,7 +188,7 @@ static bool check_admission(struct admission *admission, bool resolved)
     const struct settings_options *options = &admission->settings->options;
     g_autoptr(owned_config) future = anticipate(admission);
 
-    if (admission->resetting && !find_original(admission, future))
+    if (admission->purpose != ADDING && !find_original(admission, future))
         return error_set(&admission->error,
                          "store %s was removed, reset or demoted by another command",
                          admission->store->name);
@@ -187,11 +203,17 @@ static void *look_at_location(void *context)
 {
     struct admission *admission = context;
     const struct store_config *store = admission->store;
+    struct store_options options = config_store_options(store);
+    uint64_t free_bytes;
 
-    if (admission->approved)
-        store_identify(
-            &(struct store_options){store->location, .accepting = store->accept[0] != NULL},
-            &admission->location, &admission->identity, &admission->error);
+    options.identity = NULL;
+    options.cancelled = &admission->cancelled;
+    if (admission->opened)
+        admission->opened->calls->check(admission->opened, &free_bytes, &admission->error);
+    else if (admission->approved)
+        store_identify(&options, &admission->location, &admission->identity, &admission->error);
+    else if (store_is_bucket(store->location))
+        admission->location = g_strdup(store->location);
     else
         admission->location = place_resolve(store->location, &admission->error);
     event_active(admission->step_ended, 0, 0);
@@ -214,6 +236,9 @@ static void end_admission(struct admission *admission)
     g_ptr_array_remove(settings->admissions, admission);
     admission->done(admission->context, added, admission->error);
     event_free(admission->step_ended);
+    if (admission->opened)
+        admission->opened->calls->close(admission->opened);
+    g_clear_pointer(&admission->before, store_entries.free);
     store_entries.free(admission->store);
     g_free(admission->location);
     g_free(admission->identity);
@@ -241,9 +266,35 @@ static void commit_reset(struct admission *admission)
         log_info("reset store %s", admission->store->name);
 }
 
+static bool is_unchanged(const struct store_config *before, const struct store_config *now)
+{
+    json_auto_t *one = entry_to_json(&store_entries, before, ENTRY_STORED);
+    json_auto_t *other = entry_to_json(&store_entries, now, ENTRY_STORED);
+
+    return json_equal(one, other);
+}
+
+static void commit_redirection(struct admission *admission)
+{
+    struct settings *settings = admission->settings;
+
+    if (!check_admission(admission, true))
+        return;
+    if (is_unchanged(admission->before, find_original(admission, settings->config)))
+        settings_replace(settings, &store_entries, entry_copy(&store_entries, admission->store),
+                         &admission->error);
+    else
+        error_set(&admission->error, "store %s was changed by another command; try again",
+                  admission->store->name);
+}
+
 /* Returns whether another step has started. */
 static bool advance(struct admission *admission)
 {
+    if (admission->purpose == REDIRECTING) {
+        commit_redirection(admission);
+        return false;
+    }
     take_text(&admission->store->location, &admission->location);
     if (!check_admission(admission, true))
         return false;
@@ -251,7 +302,7 @@ static bool advance(struct admission *admission)
         admission->approved = true;
         return start_step(admission);
     }
-    if (admission->resetting) {
+    if (admission->purpose == RESETTING) {
         commit_reset(admission);
         return false;
     }
@@ -272,7 +323,21 @@ static void on_step_ended(evutil_socket_t unused, short events, void *context)
         end_admission(admission);
 }
 
-static void admit(struct settings *settings, struct store_config *store, bool resetting,
+static bool begin(struct admission *admission)
+{
+    if (!check_admission(admission, admission->purpose == REDIRECTING))
+        return false;
+    if (admission->purpose == REDIRECTING) {
+        struct store_options options = config_store_options(admission->store);
+
+        admission->before =
+            entry_copy(&store_entries, find_original(admission, admission->settings->config));
+        admission->opened = store_open(&options);
+    }
+    return start_step(admission);
+}
+
+static void admit(struct settings *settings, struct store_config *store, enum purpose purpose,
                   settings_added_fn *done, void *context)
 {
     struct admission *admission = g_new(struct admission, 1);
@@ -280,7 +345,7 @@ static void admit(struct settings *settings, struct store_config *store, bool re
     *admission = (struct admission){
         .settings = settings,
         .store = store,
-        .resetting = resetting,
+        .purpose = purpose,
         .done = done,
         .context = context,
         .step_ended = event_new(settings->options.base, -1, 0, on_step_ended, admission),
@@ -289,7 +354,7 @@ static void admit(struct settings *settings, struct store_config *store, bool re
     if (settings->admissions->len > ADMISSIONS_MAX)
         error_set(&admission->error, "%d stores are being added or reset already; try again later",
                   ADMISSIONS_MAX);
-    if (admission->error || !check_admission(admission, false) || !start_step(admission))
+    if (admission->error || !begin(admission))
         end_admission(admission);
 }
 
@@ -299,7 +364,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
     g_autoptr(GError) error = NULL;
 
     if (kind == &store_entries) {
-        admit(settings, entry, false, done, context);
+        admit(settings, entry, ADDING, done, context);
         return;
     }
     if (config_normalize(kind, entry, settings->config, &error))
@@ -312,7 +377,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
 void settings_reset_store(struct settings *settings, const struct store_config *store,
                           settings_added_fn *done, void *context)
 {
-    admit(settings, entry_copy(&store_entries, store), true, done, context);
+    admit(settings, entry_copy(&store_entries, store), RESETTING, done, context);
 }
 
 /* A copy of the configuration without `entry`, and the place where that was. */
@@ -354,6 +419,25 @@ const void *settings_replace(struct settings *settings, const struct entry_kind 
     return entry;
 }
 
+void settings_set(struct settings *settings, const struct entry_kind *kind, void *entry,
+                  settings_added_fn *done, void *context)
+{
+    const struct config *config = settings->config;
+    const void *before = config_find(entry_list(kind, config), entry_name(entry));
+    g_autoptr(GError) error = NULL;
+    const void *after = NULL;
+
+    if (kind != &store_entries || !before || config_same_access(before, entry)) {
+        after = settings_replace(settings, kind, entry, &error);
+    } else if (config_check_change(kind, config, before, entry, &error)) {
+        admit(settings, entry, REDIRECTING, done, context);
+        return;
+    } else {
+        kind->free(entry);
+    }
+    done(context, after, error);
+}
+
 bool settings_change_role(struct settings *settings, struct store_config *store, GError **error)
 {
     return commit(settings, copy_with(settings, &store_entries, store), error);
@@ -381,10 +465,21 @@ bool settings_remove(struct settings *settings, const struct entry_kind *kind, c
     return true;
 }
 
+static void cancel(void *data, void *unused)
+{
+    struct admission *admission = data;
+
+    (void)unused;
+    admission->cancelled = true;
+    if (admission->opened && admission->opened->calls->interrupt)
+        admission->opened->calls->interrupt(admission->opened);
+}
+
 void settings_free(struct settings *settings)
 {
     if (!settings)
         return;
+    g_ptr_array_foreach(settings->admissions, cancel, NULL);
     for (guint i = settings->admissions->len; i-- > 0;) {
         struct admission *admission = settings->admissions->pdata[i];
 

@@ -50,8 +50,15 @@ const void *settings_replace(struct settings *settings, const struct entry_kind 
                              GError **error);
 
 /*
- * The same for a store that is there, and whose role may change. Whoever asks has seen to it that
- * the store is fit for that.
+ * The same for an operator's change. `done` runs once; later if a bucket is to be reached another
+ * way, since that is tried first.
+ */
+void settings_set(struct settings *settings, const struct entry_kind *kind, void *entry,
+                  settings_added_fn *done, void *context);
+
+/*
+ * As settings_replace(), for a store that is there, and whose role may change. Whoever asks has
+ * seen to it that the store is fit for that.
  */
 bool settings_change_role(struct settings *settings, struct store_config *store, GError **error);
 /* Would that be valid? Changes and takes nothing. */

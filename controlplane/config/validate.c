@@ -5,6 +5,7 @@
 #include "controlplane/base/schedule.h"
 #include "controlplane/base/units.h"
 #include "controlplane/config/address.h"
+#include "controlplane/config/buckets.h"
 #include "controlplane/config/pattern.h"
 #include "controlplane/config/place.h"
 #include "crypto/site_key.h"
@@ -81,18 +82,26 @@ static bool check_peer(const struct peer_config *peer, const struct config *conf
     return (address || !peer->address) && check_limit(peer->limit, error);
 }
 
-static bool check_location(const char *location, GError **error)
+static bool check_location(const struct store_config *store, GError **error)
 {
-    if (g_str_has_prefix(location, "volume:") || (location[0] != '/' && strstr(location, "://")))
-        return error_set(error,
-                         "cannot use %.300s: this version replicates only directories, "
-                         "not buckets or volumes",
-                         location);
-    if (location[0] != '/')
-        return error_set(error, "the location \"%.300s\" must be an absolute path", location);
+    const char *location = store->location;
+
     if (strlen(location) > CONFIG_PATH_MAX)
         return error_set(error, "a location may have at most %d bytes", CONFIG_PATH_MAX);
-    return true;
+    if (store_is_bucket(location))
+        return config_check_bucket(store, error);
+    if (g_str_has_prefix(location, "volume:"))
+        return error_set(error,
+                         "cannot use %.300s: this version replicates directories and buckets, "
+                         "not volumes",
+                         location);
+    /* It is not repeated, since it may hold a password. */
+    if (location[0] != '/' && strstr(location, "://"))
+        return error_set(error, "that URL is no store's location; write a bucket as "
+                                "s3://BUCKET[/PREFIX], and give its server with --endpoint");
+    if (location[0] != '/')
+        return error_set(error, "the location \"%.300s\" must be an absolute path", location);
+    return config_check_no_bucket_option(store, error);
 }
 
 static bool check_duration(const char *option, uint64_t seconds, GError **error)
@@ -164,8 +173,7 @@ static bool check_store(const struct store_config *store, GError **error)
         return error_set(error, "store %s is discarding, which only a replica can be", store->name);
     if (repeated)
         return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
-    return check_location(store->location, error) &&
-           check_duration("scan", store->scan_seconds, error) &&
+    return check_location(store, error) && check_duration("scan", store->scan_seconds, error) &&
            (store->accept[0] ? check_accepting(store, error) : check_source(store, error));
 }
 
@@ -335,17 +343,34 @@ static bool check_from_root(const char *filter, const struct store_config *sourc
                      filter, source->name, rest);
 }
 
+/* Tidied, it would match other objects than those that it spells. */
+static bool check_fits_bucket(const char *filter, const struct store_config *source, GError **error)
+{
+    if (!source || !store_is_bucket(source->location) ||
+        !(strstr(filter, "//") || strstr(filter, "/./")))
+        return true;
+    return error_set(error,
+                     "\"%.300s\" has an empty part or a dot for a part, which a filter cannot "
+                     "spell; start at the store's root, and match such a part with * in a pattern",
+                     filter);
+}
+
+static bool check_filter(const char *filter, const struct store_config *source, GError **error)
+{
+    return check_from_root(filter, source, error) && check_fits_bucket(filter, source, error);
+}
+
 static bool normalize_task(struct task_config *task, const struct config *config, GError **error)
 {
     const struct store_config *source = config_find(config->stores, task->source);
     g_autofree char *given = task->prefix;
 
     task->prefix = path_tidy(given);
-    bool valid = check_from_root(given, source, error);
+    bool valid = check_filter(given, source, error);
     for (GStrv pattern = task->include; valid && *pattern; pattern++)
-        valid = check_from_root(*pattern, source, error);
+        valid = check_filter(*pattern, source, error);
     for (GStrv pattern = task->exclude; valid && *pattern; pattern++)
-        valid = check_from_root(*pattern, source, error);
+        valid = check_filter(*pattern, source, error);
     return valid;
 }
 
@@ -429,8 +454,10 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
 bool config_check_apart_from_home(const struct store_config *store, const char *home,
                                   GError **error)
 {
-    g_autoptr(owned_places) places = places_read();
+    if (store_is_bucket(store->location))
+        return true;
 
+    g_autoptr(owned_places) places = places_read();
     if (places_hold(places, store->location, home))
         return error_set(
             error,
@@ -444,6 +471,14 @@ bool config_check_apart_from_home(const struct store_config *store, const char *
     return true;
 }
 
+static bool stores_overlap(const struct places *places, const struct store_config *one,
+                           const struct store_config *other)
+{
+    if (store_is_bucket(one->location) || store_is_bucket(other->location))
+        return config_buckets_overlap(one, other);
+    return places_overlap(places, one->location, other->location);
+}
+
 bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
                                     GError **error)
 {
@@ -451,11 +486,12 @@ bool config_check_apart_from_stores(const struct store_config *store, const stru
 
     for (guint i = 0; i < config->stores->len; i++) {
         const struct store_config *other = config->stores->pdata[i];
-        if (other->id != store->id && places_overlap(places, store->location, other->location))
+        if (other->id != store->id && stores_overlap(places, store, other))
             return error_set(error,
-                             "%s overlaps store %s at %s; choose a directory apart from it, "
+                             "%s overlaps store %s at %s; choose a %s apart from it, "
                              "or give a task on that store a --prefix",
-                             store->location, other->name, other->location);
+                             store->location, other->name, other->location,
+                             store_is_bucket(store->location) ? "prefix" : "directory");
     }
     return true;
 }

@@ -4,6 +4,8 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
+#include "controlplane/config/buckets.h"
+#include "controlplane/config/entry.h"
 
 /* Of the engine's memory; the rest holds content for targets that lag a little. */
 #define CATALOG_SHARE(memory) ((memory) / 4 * 3)
@@ -59,7 +61,7 @@ static void read_steward_stopped(struct engine *engine, const struct letter *let
         if (!config_find_store(engine->config, post->store))
             database_drop_store(engine->database, post->store);
         g_ptr_array_remove_index(engine->posts, i);
-        g_free(post->location);
+        store_entries.free(post->options);
         g_free(post);
         break;
     }
@@ -120,7 +122,8 @@ static bool options_differ(const struct store_config *a, const struct store_conf
 {
     return a->writable != b->writable || a->privileged != b->privileged || a->feed != b->feed ||
            a->scan_seconds != b->scan_seconds || a->keep_seconds != b->keep_seconds ||
-           a->keep_every_seconds != b->keep_every_seconds;
+           a->keep_every_seconds != b->keep_every_seconds || !a->accept[0] != !b->accept[0] ||
+           !config_same_access(a, b);
 }
 
 static const char *why_to_stop(const struct engine *engine, const struct post *post)
@@ -131,10 +134,15 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
         return "the daemon is stopping";
     if (engine->catalog_failure)
         return engine->catalog_failure;
-    if (!store || options_differ(store, &post->options) ||
-        post->accepts != (store->accept[0] != NULL))
+    if (!store || options_differ(store, post->options))
         return "its store was changed or removed meanwhile";
     return NULL;
+}
+
+static bool share_a_place(const struct store_config *a, const struct store_config *b)
+{
+    return strcmp(a->location, b->location) == 0 &&
+           (!store_is_bucket(a->location) || config_buckets_overlap(a, b));
 }
 
 /* One that is stopping may still be landing files there. */
@@ -143,7 +151,7 @@ static bool is_occupied(const struct engine *engine, const struct store_config *
     for (guint i = 0; i < engine->posts->len; i++) {
         const struct post *post = engine->posts->pdata[i];
 
-        if (post->store == store->id || strcmp(post->location, store->location) == 0)
+        if (post->store == store->id || share_a_place(post->options, store))
             return true;
     }
     return false;
@@ -155,8 +163,8 @@ static void start_steward(struct engine *engine, const struct store_config *stor
                                 events_happened,  &engine->listening, engine};
     struct post *post = g_new(struct post, 1);
 
-    *post = (struct post){steward_start(&host, store), store->id, g_strdup(store->location), *store,
-                          .accepts = store->accept[0] != NULL};
+    *post = (struct post){steward_start(&host, store), store->id,
+                          .options = entry_copy(&store_entries, store)};
     g_ptr_array_add(engine->posts, post);
 }
 

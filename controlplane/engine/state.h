@@ -9,9 +9,7 @@
 struct post {
     struct steward *steward;
     uint64_t store;
-    char *location;
-    struct store_config options; /* without its strings */
-    bool accepts;
+    struct store_config *options;
     bool stopping;
 };
 

@@ -7,7 +7,7 @@
 
 #include "controlplane/config/config.h"
 
-/* These run on the feed's own thread, one at a time and in order. They must not block. */
+/* These run on any thread. They must not block. */
 struct feed_listener {
     /*
      * Takes over an array of keys. A name that came or went brings its parent's key soon after. Of
@@ -29,13 +29,13 @@ struct feed_state {
         doubts;   /* grows when a change may have been missed that only a waiter should scan for */
     char *reason; /* why not, and what to do: printable, for the caller to g_free(); or NULL */
     uint64_t stirs; /* the same as doubts, where all that may have been missed is a new ctime */
+    bool is_live;   /* an outside feed that is being heard; it never vouches for every change */
 };
 
 struct feed;
 
 /* Blocks, and never fails: what cannot be followed gives a feed that sees nothing and says why. */
-struct feed *feed_open(const char *location, enum feed_choice choice,
-                       struct feed_listener listener);
+struct feed *feed_open(const struct store_config *store, struct feed_listener listener);
 /* Blocks. When it returns the listener is not running, and never will be again. */
 void feed_close(struct feed *feed);
 

@@ -1,6 +1,7 @@
 #include "controlplane/feed/follower.h"
 
 #include "controlplane/catalog/nodes.h"
+#include "controlplane/config/entry.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
@@ -40,8 +41,7 @@ struct word {
 
 struct follower {
     struct steward *steward;
-    char *location;
-    enum feed_choice choice;
+    struct store_config *store;
     struct feed_hold *hold; /* NULL unless it is following */
     bool opening;
     uint64_t overflows;
@@ -90,6 +90,15 @@ bool follower_sees_all(const struct follower *follower)
 
     g_free(state.reason);
     return state.sees_all;
+}
+
+bool follower_is_live(const struct follower *follower)
+{
+    uint64_t overflows;
+    struct feed_state state = follower_state(follower, &overflows);
+
+    g_free(state.reason);
+    return state.is_live;
 }
 
 bool follower_is_busy(const struct follower *follower)
@@ -362,8 +371,8 @@ static void open_feed(struct job *job)
     struct feed_hold *hold = CONTAINER_OF(job, struct feed_hold, job);
     struct follower *follower = hold->follower;
 
-    hold->feed = feed_open(follower->location, follower->choice,
-                           (struct feed_listener){on_hint, on_gap, on_flushed, follower});
+    hold->feed =
+        feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed, follower});
 }
 
 /* What the feed said before now is dropped, and the scan makes up for it. */
@@ -417,8 +426,7 @@ struct follower *follower_new(struct steward *steward, const struct store_config
     struct follower *follower = g_new0(struct follower, 1);
 
     follower->steward = steward;
-    follower->location = g_strdup(store->location);
-    follower->choice = store->feed;
+    follower->store = entry_copy(&store_entries, store);
     timer_init(&follower->gathering, steward->loop, gathered, follower);
     follower->came = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     follower->went = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
@@ -431,6 +439,6 @@ void follower_free(struct follower *follower)
 
     g_hash_table_unref(follower->went);
     g_hash_table_unref(follower->came);
-    g_free(follower->location);
+    store_entries.free(follower->store);
     g_free(follower);
 }

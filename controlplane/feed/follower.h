@@ -11,6 +11,8 @@ void follower_free(struct follower *follower);
 void follower_store_changed(struct follower *follower);
 bool follower_is_following(const struct follower *follower);
 bool follower_sees_all(const struct follower *follower);
+/* Is an outside feed being heard? A gap follows when that changes. */
+bool follower_is_live(const struct follower *follower);
 /* Are there hints that have not been minted yet? */
 bool follower_is_busy(const struct follower *follower);
 

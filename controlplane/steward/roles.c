@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/text.h"
+#include "controlplane/config/entry.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/patrol.h"
@@ -42,7 +43,7 @@ struct role_work {
 
     /* The job's. */
     struct job job;
-    char *location; /* of a source that is to accept */
+    struct store_config *source; /* a source that is to accept */
     char *identity;
     GError *error;
 };
@@ -51,7 +52,7 @@ static void work_free(struct role_work *work)
 {
     g_clear_error(&work->error);
     g_free(work->identity);
-    g_free(work->location);
+    g_clear_pointer(&work->source, store_entries.free);
     g_free(work->first_stranded);
     g_free(work);
 }
@@ -84,12 +85,14 @@ static void stop(struct sideline *sideline, const char *reason)
 static void identify(struct role_work *work)
 {
     struct store *store = work->steward->store;
+    struct store_options options = config_store_options(work->source);
     g_autofree char *canonical = NULL;
     uint64_t free_bytes;
 
+    options.identity = NULL;
+    options.accepting = true;
     if (store->calls->check(store, &free_bytes, &work->error) &&
-        store_identify(&(struct store_options){work->location, .accepting = true}, &canonical,
-                       &work->identity, &work->error))
+        store_identify(&options, &canonical, &work->identity, &work->error))
         store->calls->check(store, &free_bytes, &work->error);
 }
 
@@ -98,7 +101,7 @@ static void make_durable(struct job *job)
     struct role_work *work = CONTAINER_OF(job, struct role_work, job);
     struct database *database = work->steward->host.database;
 
-    if (work->location)
+    if (work->source)
         identify(work);
     if (!database_sync(database) && !work->error)
         error_set(&work->error, "the catalog failed: %s", database_failure(database));
@@ -280,7 +283,7 @@ static void advance(void *context)
     if (work->phase == PHASE_FINISHING ||
         (is_checking && !rounds_served(&health->checks, work->ticket)))
         return;
-    if (health->state == STORE_MISSING && work->request.discarding && !work->location)
+    if (health->state == STORE_MISSING && work->request.discarding && !work->source)
         finish(work);
     else if (health->state == STORE_MISSING)
         end(work, health->reason);
@@ -310,7 +313,7 @@ void role_step_begin(struct steward *steward, const struct store_config *store,
     *work = (struct role_work){.steward = steward, .request = *request, .report = json_object()};
     work->request.discarding &= request->step == ROLE_PREPARE_DEMOTION;
     if (request->step == ROLE_PREPARE_DEMOTION && !store->accept[0])
-        work->location = g_strdup(store->location);
+        work->source = entry_copy(&store_entries, store);
     loop_call(steward->loop, begin, work);
 }
 

@@ -55,6 +55,7 @@ json_t *status_of_idle_store(const struct store_config *store, const char *reaso
 
     json_object_update_new(
         status, json_pack("{sn sn si si}", "feed", "feed_reason", "scans", 0, "overflows", 0));
+    field_text(status, "endpoint", store->access.endpoint);
     field_number(status, "foreign", 0);
     set_state(status, reason ? "missing" : "opening", reason);
     return status;

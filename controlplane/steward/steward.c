@@ -138,6 +138,7 @@ static void close_parts(void *context)
 struct steward *steward_start(const struct steward_host *host, const struct store_config *store)
 {
     struct steward *steward = g_new0(struct steward, 1);
+    struct store_options options = config_store_options(store);
 
     steward->host = *host;
     steward->name = g_strdup(store->name);
@@ -145,14 +146,7 @@ struct steward *steward_start(const struct steward_host *host, const struct stor
     steward->mints = !store->accept[0] || store->writable;
     steward->privileged = store->privileged;
     steward->scan_seconds = store->scan_seconds;
-    steward->store = store_open(&(struct store_options){
-        .location = store->location,
-        .identity = store->identity,
-        .accepting = store->accept[0] != NULL,
-        .privileged = store->privileged,
-        .keep_seconds = store->keep_seconds,
-        .keep_every_seconds = store->keep_every_seconds,
-    });
+    steward->store = store_open(&options);
     steward->loop = loop_start(end_turn, close_parts, steward);
     loop_call(steward->loop, open_parts, &(struct request){steward, .store = store});
     return steward;
@@ -302,6 +296,8 @@ static void stop(void *context)
     struct steward *steward = request->steward;
 
     steward->stopping = true;
+    if (steward->store->calls->interrupt)
+        steward->store->calls->interrupt(steward->store);
     sidelines_stop(steward, request->text);
     outflow_stop(steward->outflow, request->text);
     if (steward->follower)

@@ -51,6 +51,7 @@ struct store_options {
     bool privileged;
     uint64_t keep_seconds; /* as in struct store_config */
     uint64_t keep_every_seconds;
+    const atomic_bool *cancelled; /* may be NULL; once it is set, store_identify() soon gives up */
 };
 
 /* What a flat store may use to save requests. */

@@ -76,7 +76,8 @@ def test_stores(lab, stocked):
                      "--privileged") == {
         "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True,
         "writable": False, "feed": "auto", "scan_seconds": 0, "keep_seconds": 0,
-        "keep_every_seconds": 0, "discarding": False}
+        "keep_every_seconds": 0, "discarding": False, "endpoint": None, "region": None,
+        "profile": None, "ca_file": None}
     assert "a, b" in stocked.spate("store", "list").stdout
     assert not result_of(stocked, "store", "set", "one", "--no-privileged")["privileged"]
     assert_refused(stocked, ["store", "set", "src", "--accept", "a"], "is a source")
@@ -160,8 +161,8 @@ def test_a_location_may_be_relative_and_any_bytes(lab, site):
     ("new", "{lab}/broken", "No such file"),
     ("new", "{home}/beneath", "inside the home"),
     ("new", "{home}/..", "secret key"),
-    ("new", "s3://bucket/prefix", "only directories"),
-    ("new", "volume:{lab}/image", "only directories"),
+    ("new", "gs://bucket/prefix", "--endpoint"),
+    ("new", "volume:{lab}/image", "not volumes"),
     ("new", "", "absolute"),
     ("one", "{lab}/fresh", "already a store"),
     ("a b", "{lab}/fresh", "cannot name a store"),

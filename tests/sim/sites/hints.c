@@ -133,15 +133,14 @@ bool hints_are_in_doubt(const struct feed *feed)
     return feed && feed->doubts > 0;
 }
 
-struct feed *feed_open(const char *location, enum feed_choice choice, struct feed_listener listener)
+struct feed *feed_open(const struct store_config *store, struct feed_listener listener)
 {
     struct feed *feed = world_allocate(sizeof(*feed));
 
-    (void)location;
     feed->disk = sites.running->disk;
     feed->listener = listener;
     feed->is_open = true;
-    feed->is_blind = choice == FEED_NONE;
+    feed->is_blind = store->feed == FEED_NONE;
     feed->last = &feed->unsaid;
     feed->disk->feed = feed;
     return feed;

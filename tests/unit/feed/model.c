@@ -200,8 +200,8 @@ void model_open(enum feed_choice choice)
     words = g_async_queue_new();
     known = new_table();
     model.heard = g_string_new(NULL);
-    model.feed =
-        feed_open(location, choice, (struct feed_listener){on_hint, on_gap, on_flushed, NULL});
+    model.feed = feed_open(&(struct store_config){.location = (char *)location, .feed = choice},
+                           (struct feed_listener){on_hint, on_gap, on_flushed, NULL});
     model_scan();
     model_settle();
     model_forget();

@@ -1,0 +1,181 @@
+#include "controlplane/config/buckets.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/store/store.h"
+
+#include <string.h>
+
+#define LETTERS_AND_DIGITS G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS
+#define ABOUT_CREDENTIALS "credentials come from the daemon's AWS variables or files; see --profile"
+
+enum {
+    WORD_MAX = 128, /* bytes in a region or a profile */
+};
+
+static const char *after_scheme(const char *location)
+{
+    return location + strlen("s3://");
+}
+
+char *config_bucket_name(const char *location)
+{
+    const char *name = after_scheme(location);
+
+    return g_strndup(name, strcspn(name, "/"));
+}
+
+char *config_bucket_prefix(const char *location)
+{
+    const char *slash = strchr(after_scheme(location), '/');
+
+    if (!slash)
+        return g_strdup("");
+    return g_strconcat(slash + 1, g_str_has_suffix(slash, "/") ? "" : "/", NULL);
+}
+
+static bool check_location(const char *location, GError **error)
+{
+    g_autofree char *name = config_bucket_name(location);
+    const char *query = strchr(location, '?');
+
+    if (strpbrk(name, ":@") || (query && strchr(query, '=')))
+        return error_set(error,
+                         "write a bucket as s3://BUCKET[/PREFIX], with no user, password, "
+                         "port or query: the server goes in --endpoint, and " ABOUT_CREDENTIALS);
+    if (!*name)
+        return error_set(error, "the location names no bucket; write s3://BUCKET[/PREFIX]");
+    return true;
+}
+
+static GUri *parse_endpoint(const char *endpoint)
+{
+    GUri *uri = g_uri_parse(endpoint, G_URI_FLAGS_SCHEME_NORMALIZE | G_URI_FLAGS_ENCODED, NULL);
+    const char *scheme = uri ? g_uri_get_scheme(uri) : "";
+
+    if ((strcmp(scheme, "http") == 0 || strcmp(scheme, "https") == 0) && g_uri_get_host(uri) &&
+        *g_uri_get_host(uri))
+        return uri;
+    g_clear_pointer(&uri, g_uri_unref);
+    return NULL;
+}
+
+static bool check_endpoint(const char *endpoint, GError **error)
+{
+    if (strpbrk(endpoint, "@?#"))
+        return error_set(error,
+                         "--endpoint may have no user, password or query: " ABOUT_CREDENTIALS);
+
+    g_autoptr(GUri) uri = strlen(endpoint) <= CONFIG_PATH_MAX ? parse_endpoint(endpoint) : NULL;
+    return uri || error_set(error, "--endpoint must be https://HOST[:PORT] or http://HOST[:PORT]");
+}
+
+static bool check_word(const char *option, const char *word, const char *marks, GError **error)
+{
+    g_autofree char *allowed = g_strconcat(LETTERS_AND_DIGITS, marks, NULL);
+
+    if (!word || (*word && strlen(word) <= WORD_MAX && !word[strspn(word, allowed)]))
+        return true;
+    return error_set(error, "--%s takes from 1 to %d ASCII letters, digits and any of \"%s\"",
+                     option, WORD_MAX, marks);
+}
+
+static bool check_access(const struct bucket_access *access, GError **error)
+{
+    if (access->ca_file && (access->ca_file[0] != '/' || strlen(access->ca_file) > CONFIG_PATH_MAX))
+        return error_set(error, "--ca must be a file's absolute path, of at most %d bytes",
+                         CONFIG_PATH_MAX);
+    return (!access->endpoint || check_endpoint(access->endpoint, error)) &&
+           check_word("region", access->region, "-_.", error) &&
+           check_word("profile", access->profile, "-_.@+=,:/% ", error);
+}
+
+static bool refuse(const struct store_config *store, const char *option, const char *instead,
+                   GError **error)
+{
+    return error_set(error, "%s is for directories, and store %s is a bucket; %s", option,
+                     store->name, instead);
+}
+
+static bool check_no_directory_option(const struct store_config *store, GError **error)
+{
+    if (store->keep_seconds || store->keep_every_seconds)
+        return refuse(store, store->keep_seconds ? "--keep" : "--keep-every",
+                      "turn on the bucket's own versioning instead", error);
+    if (store->privileged)
+        return refuse(store, "--privileged", "leave it out", error);
+    if (store->feed == FEED_FANOTIFY || store->feed == FEED_INOTIFY)
+        return refuse(store, store->feed == FEED_FANOTIFY ? "--feed fanotify" : "--feed inotify",
+                      "give --feed minio or --feed webhook, or leave it out", error);
+    return true;
+}
+
+bool config_check_bucket(const struct store_config *store, GError **error)
+{
+    return check_location(store->location, error) && check_access(&store->access, error) &&
+           check_no_directory_option(store, error);
+}
+
+static const char *first_bucket_option(const struct store_config *store)
+{
+    if (store->access.endpoint)
+        return "--endpoint";
+    if (store->access.region)
+        return "--region";
+    if (store->access.profile)
+        return "--profile";
+    return store->access.ca_file ? "--ca" : NULL;
+}
+
+bool config_check_no_bucket_option(const struct store_config *store, GError **error)
+{
+    const char *option = first_bucket_option(store);
+
+    return !option || error_set(error,
+                                "%s is for buckets, and store %s is a directory; leave it out, or "
+                                "write the location as s3://BUCKET[/PREFIX]",
+                                option, store->name);
+}
+
+bool config_same_access(const struct store_config *one, const struct store_config *other)
+{
+    const struct bucket_access *a = &one->access;
+    const struct bucket_access *b = &other->access;
+
+    return g_strcmp0(a->endpoint, b->endpoint) == 0 && g_strcmp0(a->region, b->region) == 0 &&
+           g_strcmp0(a->profile, b->profile) == 0 && g_strcmp0(a->ca_file, b->ca_file) == 0;
+}
+
+/* The same for every way to write one server's URL. With and without TLS it is one server. */
+static char *server_of(const char *endpoint)
+{
+    g_autoptr(GUri) uri = endpoint ? parse_endpoint(endpoint) : NULL;
+
+    if (!uri)
+        return g_strdup("");
+
+    g_autofree char *host = g_ascii_strdown(g_uri_get_host(uri), -1);
+    int port = g_uri_get_port(uri);
+    bool is_loopback = strcmp(host, "localhost") == 0 || strcmp(host, "::1") == 0;
+
+    return g_strdup_printf("%s %d", is_loopback ? "127.0.0.1" : host,
+                           port == 80 || port == 443 ? -1 : port);
+}
+
+static char *place_of(const struct store_config *store)
+{
+    g_autofree char *server = server_of(store->access.endpoint);
+    g_autofree char *name = config_bucket_name(store->location);
+    g_autofree char *prefix = config_bucket_prefix(store->location);
+
+    return g_strconcat(server, "/", name, "/", prefix, NULL);
+}
+
+bool config_buckets_overlap(const struct store_config *one, const struct store_config *other)
+{
+    if (!store_is_bucket(one->location) || !store_is_bucket(other->location))
+        return false;
+
+    g_autofree char *a = place_of(one);
+    g_autofree char *b = place_of(other);
+    return g_str_has_prefix(a, b) || g_str_has_prefix(b, a);
+}

@@ -1,0 +1,17 @@
+/* What the configuration knows of buckets: text alone, without a word to any server. */
+#pragma once
+
+#include "controlplane/config/config.h"
+
+/* An error never repeats a URL, which may hold a secret. */
+bool config_check_bucket(const struct store_config *store, GError **error);
+/* For any other kind of store. */
+bool config_check_no_bucket_option(const struct store_config *store, GError **error);
+
+bool config_same_access(const struct store_config *one, const struct store_config *other);
+/* Can a key be reached in both? False unless both are buckets. */
+bool config_buckets_overlap(const struct store_config *one, const struct store_config *other);
+
+/* Of a checked location. The prefix is empty, or ends in a slash. The caller g_free()s them. */
+char *config_bucket_name(const char *location);
+char *config_bucket_prefix(const char *location);
