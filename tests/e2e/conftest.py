@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import servers, shared_servers  # noqa: E402
 from support.lab import Lab  # noqa: E402
 from support.mounts import keep_mounts_private  # noqa: E402
 
@@ -15,11 +16,15 @@ LAB = pytest.StashKey()
 LOGS = pytest.StashKey()
 
 
-def pytest_configure():
+def pytest_configure(config):
     os.umask(0o022)
     os.environ["PATH"] += ":/usr/sbin:/sbin"
     if os.geteuid() == 0:
         keep_mounts_private()
+    if not hasattr(config, "workerinput"):
+        cleanup = contextlib.ExitStack()
+        config.add_cleanup(cleanup.close)
+        shared_servers.offer(cleanup)
 
 
 def pytest_runtest_setup(item):
@@ -77,3 +82,25 @@ def pair(lab):
 def two_way(lab):
     """berlin and tokyo, both writable, with a task each way that is not added yet."""
     return lab.topology("berlin tokyo berlin", writers="berlin tokyo")
+
+
+@pytest.fixture
+def minio():
+    """The run's MinIO. For one that the test may stop or set up its own way, see Lab.minio()."""
+    return shared_servers.shared("minio")
+
+
+@pytest.fixture
+def seaweed():
+    return shared_servers.shared("seaweed")
+
+
+@pytest.fixture
+def garage():
+    return shared_servers.shared("garage")
+
+
+@pytest.fixture(params=servers.KINDS)
+def server(request):
+    """Each of the three S3 servers in turn."""
+    return shared_servers.shared(request.param)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from support import network
 from support.mounts import Disk, Fuse, Mount
+from support.proxy import Proxy
 from support.replication import Replication
+from support.servers import Minio
 from support.site import Site, link
 from support.system import MIB, claim_port, run
 from support.topology import Topology
@@ -36,6 +38,9 @@ class Lab:
         self._cleanup.callback(thing.close)
         return thing
 
+    def at_end(self, function, *arguments):
+        self._cleanup.callback(function, *arguments)
+
     def directory(self, name, uid=None):
         path = self.path / name
         path.mkdir()
@@ -55,6 +60,16 @@ class Lab:
         if start:
             site.start()
         return site
+
+    def minio(self, **options):
+        """A server of the test's own. Takes the options of Minio."""
+        server = Minio(self.directory(f"minio-{next(self._numbers)}"), self.port(), **options)
+        self.at_end(server.kill)
+        server.start()
+        return server
+
+    def proxy(self, server):
+        return self._adopt(Proxy(server.port, self.port()))
 
     def memory_mount(self, name, *mount_arguments):
         mount = self._adopt(Mount(self.directory(name), *mount_arguments))

@@ -12,12 +12,16 @@ from pathlib import Path
 
 import pytest
 
+from support.credentials import is_inherited, write_credentials
 from support.system import DEADLINE, KIB, MIB, run, until
 
 BUILD = Path(os.environ.get("SPATE_BUILD", Path(__file__).parents[3] / "build")).resolve()
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 ENVIRONMENT = {
-    **os.environ,
+    **{name: value for name, value in os.environ.items() if is_inherited(name)},
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_CONFIG_FILE": os.devnull,
     "ASAN_OPTIONS": "exitcode=99:quarantine_size_mb=32",
     "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1",
     "G_SLICE": "always-malloc",
@@ -43,20 +47,22 @@ def with_wrong_clock(offset):
             f"ASAN_OPTIONS={ENVIRONMENT['ASAN_OPTIONS']}:verify_asan_link_order=0"]
 
 
-def launch(command, **redirections):
-    """Starts a program that cannot outlive the tests."""
+def launch(command, environment=(), **redirections):
+    """Starts a program that cannot outlive the tests. A variable that is None is left out."""
+    variables = {name: str(value) for name, value in {**ENVIRONMENT, **dict(environment)}.items()
+                 if value is not None}
     words = ["setpriv", "--pdeathsig=KILL", *command]
     return subprocess.Popen([os.fsencode(word) if isinstance(word, (bytes, Path)) else str(word)
                              for word in words],
-                            env=ENVIRONMENT, stdin=subprocess.DEVNULL, **redirections)
+                            env=variables, stdin=subprocess.DEVNULL, **redirections)
 
 
 class Command:
     """A program under way, whose output is kept."""
 
-    def __init__(self, command):
+    def __init__(self, command, environment=()):
         self._shown = ascii(" ".join(map(str, command)))
-        self.process = launch(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self.process = launch(command, environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def is_running(self):
         return self.process.poll() is None
@@ -92,10 +98,11 @@ class Site:
     """A daemon with a home of its own. `folder` holds its log, and by default its home.
 
     A `clock` such as "-1h" is how wrong its time of day is. Files still get the kernel's times.
+    The file `credentials` has a profile for each S3 server. `environment` is read at each start.
     """
 
     def __init__(self, name, folder, port, *, host="127.0.0.1", home=None, uid=None,
-                 namespace=None, options=(), clock=None):
+                 namespace=None, options=(), clock=None, environment=()):
         self.name = name
         self.host = host
         self.port = port
@@ -104,6 +111,8 @@ class Site:
         self.namespace = namespace
         self.options = list(options)
         self.clock = clock
+        self.credentials = folder / "credentials"
+        self.environment = {**write_credentials(self.credentials), **dict(environment)}
         self.process = None
         self._commands = []
         self._log = folder / "log"
@@ -132,7 +141,7 @@ class Site:
     def start(self):
         assert self.process is None
         with self._log.open("ab") as log:
-            self.process = launch(self.command_line(), stdout=log, stderr=log)
+            self.process = launch(self.command_line(), self.environment, stdout=log, stderr=log)
         until(lambda: self.spate("id", code=None).returncode == 0, f"{self.name} to answer")
 
     def stop(self):

@@ -1,0 +1,71 @@
+"""One server of each kind for a whole run, started when a test first asks for it.
+
+They are children of pytest's first process, so they end with it however it ends. The processes
+that run the tests ask it on a socket.
+"""
+
+import contextlib
+import functools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import traceback
+from pathlib import Path
+
+from support import servers
+from support.system import GIB, claim_port
+
+FOLDER_VARIABLE = "SPATE_TEST_SERVERS"
+
+
+def scratch_folder():
+    """In memory where there is room."""
+    has_room = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 * GIB
+    return Path(tempfile.mkdtemp(prefix="spate-servers-", dir="/dev/shm" if has_room else None))
+
+
+def serve(server_kind, folder, listener, cleanup):
+    """Never returns: a child is killed when the thread that started it ends."""
+    answer = None
+    while True:
+        with listener.accept()[0] as asker, contextlib.suppress(OSError):
+            if answer is None:
+                try:
+                    server = server_kind(folder, claim_port(cleanup))
+                    cleanup.callback(server.kill)
+                    server.start()
+                    answer = str(server.port)
+                except Exception:
+                    answer = traceback.format_exc()
+            asker.sendall(answer.encode())
+
+
+def offer(cleanup):
+    """Call it before the processes that run the tests are started."""
+    root = scratch_folder()
+    # Its input ends when this process does, even by SIGKILL.
+    cleanup.enter_context(subprocess.Popen(
+        ["sh", "-c", 'cat; rm -rf "$0" || { sleep 1; rm -rf "$0"; }', root],
+        stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
+        start_new_session=True))
+    os.environ[FOLDER_VARIABLE] = str(root)
+    for name, kind in servers.KINDS.items():
+        (root / name).mkdir()
+        listener = socket.create_server(str(root / f"{name}.sock"), family=socket.AF_UNIX)
+        threading.Thread(target=serve, args=[kind, root / name, listener, cleanup],
+                         daemon=True).start()
+
+
+@functools.cache
+def shared(name):
+    kind, root = servers.KINDS[name], Path(os.environ[FOLDER_VARIABLE])
+    servers.program(kind.program)
+    with socket.socket(socket.AF_UNIX) as asking:
+        asking.connect(str(root / f"{name}.sock"))
+        with asking.makefile() as lines:
+            answer = lines.read()
+    assert answer.isdigit(), answer
+    return kind(root / name, int(answer))
