@@ -127,6 +127,7 @@ static void mend_gap(struct follower *follower, bool overflow)
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
     health_check(steward);
+    steward->scanner->details_missed = rounds_ticket(&steward->scanner->scans);
     scanner_await(steward->scanner);
     advance(follower);
 }
@@ -228,7 +229,7 @@ static void look_at_hints(struct follower *follower)
     if (keys->len > 0) {
         follower->look =
             look_start(follower->steward, keys,
-                       (struct look_plan){RECORD_LIVE, true, consider, looked, follower});
+                       (struct look_plan){RECORD_LIVE, true, consider, looked, .context = follower});
     }
 }
 
@@ -336,6 +337,7 @@ uint64_t follower_await_scan(struct follower *follower)
 
     g_free(state.reason);
     follower->doubts = doubts;
+    scanner_want_details(scanner);
     return must_scan ? scanner_await(scanner) : scanner_await_needed(scanner);
 }
 

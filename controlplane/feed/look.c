@@ -98,6 +98,14 @@ bool look_mint(const struct sightings *sightings, const struct look_plan *plan, 
     return must_wait;
 }
 
+/* Most hints in a writable store are of its own landings, which nobody will read. */
+static enum lookup_aim aim_of(const struct look *look)
+{
+    if (look->plan.is_sweep)
+        return LOOKUP_LISTED;
+    return (look->plan.flags & RECORD_LIVE) && !look->steward->inflow ? LOOKUP_TO_READ : LOOKUP_EXACT;
+}
+
 static void stat_keys(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
@@ -105,7 +113,7 @@ static void stat_keys(struct job *job)
     g_autofree struct store_lookup *lookups = g_new0(struct store_lookup, look->keys->len);
 
     for (guint i = 0; i < look->keys->len; i++)
-        lookups[i].key = look->keys->pdata[i];
+        lookups[i] = (struct store_lookup){look->keys->pdata[i], .aim = aim_of(look)};
     if (look->keys->len >= SORTED_FROM)
         sightings_sort(lookups, look->keys->len);
     store->calls->stat(store, lookups, look->keys->len);

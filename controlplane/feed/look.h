@@ -12,6 +12,7 @@ struct look_plan {
     bool (*consider)(void *context, const struct sighting *sighting, const struct record *known);
     void (*done)(void *context);
     void *context;
+    bool is_sweep; /* of neighbouring keys, for those that are gone */
 };
 
 /* Looks at keys on a worker, and mints what is news. Takes a reference to `keys`. */

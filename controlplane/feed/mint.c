@@ -82,7 +82,7 @@ static unsigned flags_for(const struct minter *minter, const struct record *know
     if (sighting->item.type != ITEM_ABSENT)
         return flags & ~(unsigned)RECORD_HELD;
     if (known->item.type != ITEM_DIRECTORY)
-        return flags;
+        return flags | (known->item.type == ITEM_SYMLINK ? RECORD_WAS_LINK : 0);
     if (lives_on_elsewhere(minter->steward->catalog, sighting->key, &known->item))
         return (flags & ~(unsigned)RECORD_HELD) | RECORD_WAS_DIRECTORY | RECORD_VACATED;
     return flags | RECORD_WAS_DIRECTORY;
@@ -184,6 +184,8 @@ static void amend(const struct minter *minter, const struct record *known,
     struct record amended = *known;
 
     amended.item = sighting->item;
+    if (amended.item.fingerprint.details == 0)
+        amended.item.fingerprint.details = known->item.fingerprint.details;
     amended.appearance = sighting->appearance;
     amended.file_mode = sighting->file_mode;
     amended.flags |= more_flags;
@@ -212,6 +214,10 @@ static void mint_change(struct minter *minter, const struct record *known,
     struct steward *steward = minter->steward;
     unsigned move_flags = 0;
 
+    if (steward->store->is_flat) {
+        mint(minter, known, sighting, 0);
+        return;
+    }
     /* A target will move the directory aside, so its keys must be news if it ever comes back. */
     if (known->number != 0 && may_have_children(&known->item) &&
         !may_have_children(&sighting->item))

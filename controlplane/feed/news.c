@@ -8,6 +8,8 @@ bool news_is_ruled_out(const struct record *known, const struct item *found, boo
     if (!item_matches(&known->item, found) ||
         (known->item.link_group == 0) != (found->link_group == 0))
         return false;
+    if (known->item.fingerprint.details == 0 && found->fingerprint.details != 0)
+        return false;
     if (!accepting || found->type == ITEM_ABSENT)
         return true;
     return found->type == ITEM_DIRECTORY ? known->appearance.sum != 0
@@ -38,6 +40,8 @@ enum news news_of(const struct record *known, const struct item *found,
 {
     if (news_is_ruled_out(known, found, accepting))
         return NEWS_NONE;
+    if (found->fingerprint.details != 0 && item_matches(&known->item, found))
+        return NEWS_FINGERPRINT;
     if (!accepting)
         return NEWS_CHANGE;
     if (found->type == ITEM_DIRECTORY)

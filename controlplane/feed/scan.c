@@ -34,7 +34,9 @@ struct scan {
     uint64_t news;
     struct scan_result result;
 
-    bool root_seen;
+    struct detail_plan details;
+bool root_seen;
+bool has_failed_at_root;
     GQueue unlisted;
     uint64_t keys_before;
     uint64_t keys_listed;
@@ -96,7 +98,8 @@ static void add_failure(struct scan *scan, const struct sighting *sighting)
 {
     struct scan_result *result = &scan->result;
 
-    if (!outflow_concerns(scan->steward->outflow, sighting->key)) {
+    scan->has_failed_at_root |= sighting->key[0] == '\0';
+if (!outflow_concerns(scan->steward->outflow, sighting->key)) {
         result->failures_ignored++;
     } else if (result->failures->len == SCAN_FAILURES_MAX) {
         result->failures_cut++;
@@ -152,7 +155,7 @@ static void job_ended(void *context)
 
 static struct look_plan plan_of(struct scan *scan)
 {
-    return (struct look_plan){scan->flags, !scan->is_whole, consider, job_ended, scan};
+    return (struct look_plan){scan->flags, !scan->is_whole, consider, job_ended, scan, .is_sweep = scan->phase != SCAN_LISTING};
 }
 
 static void look_at(struct scan *scan, GPtrArray *keys)
@@ -189,11 +192,12 @@ static void start_survey(struct scan *scan)
 {
     struct steward *steward = scan->steward;
     struct survey_job *job = g_new0(struct survey_job, 1);
-    size_t share = CLAMP(scan->unlisted.length / workers_default(), 1, DIRECTORIES_PER_JOB);
+    size_t share = CLAMP(scan->unlisted.length / steward_workers(scan->steward), 1, DIRECTORIES_PER_JOB);
 
     job->scan = scan;
     job->survey.feed = feed_hold_feed(scan->feed);
-    job->survey.with_root = scan->is_whole && !scan->root_seen;
+    job->survey.with_root = scan->is_whole && !scan->root_seen && !steward->store->is_flat;
+job->survey.details = scan->details;
     sightings_init(&job->survey.sightings, steward, !scan->is_whole);
     scan->root_seen = true;
     while (share-- > 0)
@@ -301,12 +305,18 @@ static void start_jobs(struct scan *scan)
         if (scan->jobs == 0)
             end_directories(scan);
     } else if (scan->phase == SCAN_LISTING) {
-        while (scan->unlisted.length > 0 && scan->jobs < workers_default())
+        while (scan->unlisted.length > 0 && scan->jobs < steward_workers(scan->steward))
             start_survey(scan);
     } else {
-        while (scan->unswept.length > 0 && scan->jobs < workers_default())
+        while (scan->unswept.length > 0 && scan->jobs < steward_workers(scan->steward))
             sweep_page(scan);
     }
+}
+
+/* A sweep would then ask a failing server for most of its keys. */
+static bool has_lost_listing(const struct scan *scan)
+{
+    return scan->phase == SCAN_LISTING && scan->steward->store->is_flat && scan->has_failed_at_root;
 }
 
 static void advance(struct scan *scan)
@@ -317,7 +327,8 @@ static void advance(struct scan *scan)
             scan->phase = SCAN_LISTING;
             continue;
         }
-        if (scan->phase == SCAN_ENDING) {
+        if (scan->phase == SCAN_ENDING || has_lost_listing(scan)) {
+            if (scan->phase == SCAN_ENDING)
             note_holding(scan, false);
             scan->done(scan->context, &scan->result);
             scan_free(scan);
@@ -353,11 +364,12 @@ static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *
     return scan;
 }
 
-struct scan *scan_whole(struct steward *steward, scan_done_fn *done, void *context)
+struct scan *scan_whole(struct steward *steward, const struct detail_plan *details, scan_done_fn *done, void *context)
 {
     struct scan *scan = scan_new(steward, done, context);
 
     scan->is_whole = true;
+scan->details = *details;
     scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;
     scan->keys_before = steward->catalog->totals.keys;
     g_queue_push_head(&scan->unlisted, unlisted_new(""));

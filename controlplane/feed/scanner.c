@@ -16,6 +16,11 @@ enum {
     FAILURE_DUTY_DIVISOR = 20
 };
 
+/* A scan of a bucket looks at about so many objects, or at as many as gets through all in a day. */
+enum {
+    DETAILS_PER_SCAN = 1000
+};
+
 static uint64_t failing_since(const struct scanner *scanner, const struct scan_failure *failure)
 {
     for (guint i = 0; i < scanner->failures->len; i++) {
@@ -72,6 +77,9 @@ static void scanned(void *context, const struct scan_result *result)
     scanner->ignored_failures = result->failures_ignored > 0;
     scanner->scan = NULL;
     scanner->last_scan = loop_wall_clock_seconds();
+    /* One that failed owes the rest. */
+    if (result->failures->len > 0 && !rounds_served(&scanner->scans, scanner->details_needed))
+        scanner_want_details(scanner);
     scanner->scans.ended = scanner->scans.begun;
     scanner->finished++;
     steward->catalog->totals_changed |= !steward->catalog->totals.scanned;
@@ -79,6 +87,17 @@ static void scanned(void *context, const struct scan_result *result)
     timer_start(&scanner->timer, next_pause(scanner));
     event_emit(steward, &(struct event_fields){.event = "scanned"});
     outflow_wake(steward->outflow);
+}
+
+static struct detail_plan plan_details(const struct scanner *scanner)
+{
+    const struct steward *steward = scanner->steward;
+    uint64_t scans_a_day = (uint64_t)(PAUSE_BESIDE_A_FEED / usual_pause(steward));
+    uint64_t period = MIN(steward->catalog->totals.keys / DETAILS_PER_SCAN, scans_a_day);
+
+    if (period == 0 || !rounds_served(&scanner->scans, scanner->details_needed))
+        period = 1;
+    return (struct detail_plan){period, scanner->details_phase + scanner->finished, steward->described_to};
 }
 
 static void begin(void *context)
@@ -93,7 +112,9 @@ static void begin(void *context)
     /* It may mint a directory before the feed's hint is looked at, and then owes what is in it. */
     scanner->needed = ++scanner->scans.begun;
     event_emit(scanner->steward, &(struct event_fields){.event = "scan"});
-    scanner->scan = scan_whole(scanner->steward, scanned, scanner);
+    struct detail_plan details = plan_details(scanner);
+
+scanner->scan = scan_whole(scanner->steward, &details, scanned, scanner);
 }
 
 /* Beginning again is never slower than finishing first, but it must not starve a waiter. */
@@ -103,6 +124,11 @@ void scanner_request(struct scanner *scanner)
     if (!scanner->scan || scanner->awaited <= scanner->scans.ended ||
         !follower_is_following(scanner->steward->follower))
         begin(scanner);
+}
+
+void scanner_want_details(struct scanner *scanner)
+{
+    scanner->details_needed = rounds_ticket(&scanner->scans);
 }
 
 uint64_t scanner_await_needed(struct scanner *scanner)
@@ -134,7 +160,8 @@ struct scanner *scanner_new(struct steward *steward)
     struct scanner *scanner = g_new0(struct scanner, 1);
 
     scanner->steward = steward;
-    scanner->needed = 1;
+    scanner->needed = scanner->details_missed = 1;
+scanner->details_phase = steward->catalog->origin.random;
     scanner->failures = scan_failures_new();
     timer_init(&scanner->timer, steward->loop, begin, scanner);
     return scanner;

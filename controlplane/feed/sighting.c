@@ -4,6 +4,7 @@
 #include "controlplane/feed/news.h"
 #include "controlplane/replica/own_writes.h"
 #include "dataplane/checksum.h"
+#include "controlplane/store/emptiness.h"
 
 #include <errno.h>
 
@@ -169,19 +170,6 @@ static void examine_news(struct sightings *sightings, struct sighting *sighting,
         sighting_read_tail(sightings->steward->store, sighting->key, found, &sighting->tail) == 0;
 }
 
-static bool root_is_empty(struct store *store)
-{
-    struct store_page *page = g_new0(struct store_page, 1);
-
-    page->keys = g_string_chunk_new(KEY_MAX);
-    bool is_empty = store->calls->list(store, "", page) == 0 && page->count == 0;
-    if (page->cursor)
-        store->calls->abandon_list(store, page->cursor);
-    g_string_chunk_free(page->keys);
-    g_free(page);
-    return is_empty;
-}
-
 /* Returns false if it has gone since, which is another look's news. */
 static bool examine_directory(const struct steward *steward, struct sighting *sighting,
                               const struct record *known)
@@ -190,7 +178,7 @@ static bool examine_directory(const struct steward *steward, struct sighting *si
     struct store_lookup again = {.key = sighting->key};
 
     sighting->is_empty_root =
-        sighting->key[0] == '\0' && known->number == 0 && root_is_empty(store);
+        sighting->key[0] == '\0' && known->number == 0 && store_is_empty(store);
     sighting->appearance =
         appearance_read(store, sighting->key, &sighting->item, steward->privileged);
     if (sighting->appearance.mode & S_IRUSR)
@@ -223,8 +211,10 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
         if (sightings->steward->inflow && lookup->item.type == ITEM_DIRECTORY &&
             !examine_directory(sightings->steward, &sighting, &known))
             return;
-        sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
+        if (!sightings->steward->store->is_flat) {
+sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
         examine_news(sightings, &sighting, &known.item);
+}
     }
     g_array_append_val(sightings->list, sighting);
 }
@@ -256,7 +246,7 @@ void sightings_sort(struct store_lookup *lookups, size_t count)
 void sightings_add_page(struct sightings *sightings, struct store_page *page)
 {
     /* The page of a larger directory is a scattering of its keys, with others in between. */
-    bool are_neighbours = page->count >= NEIGHBOURS_LEAST && page->count < STORE_PAGE_MAX;
+    bool are_neighbours = page->count >= NEIGHBOURS_LEAST && (page->count < STORE_PAGE_MAX || sightings->steward->store->is_flat);
     struct reader *reader = are_neighbours ? reader_new(sightings->steward->host.database) : NULL;
 
     sightings_sort(page->entries, page->count);

@@ -31,11 +31,13 @@ static void survey_root(struct survey *survey)
 
 static void survey_entries(struct survey *survey, struct store_page *page)
 {
+    if (survey->sightings.steward->store->is_flat)
+        details_look(survey->sightings.steward, &survey->details, page);
     sightings_add_page(&survey->sightings, page);
     for (size_t i = 0; i < page->count; i++) {
         const struct store_lookup *entry = &page->entries[i];
 
-        if (entry->error)
+        if (entry->error || entry->item.type == ITEM_ABSENT)
             continue;
         survey->key_count++;
         survey->key_sum += key_hash(entry->key);
@@ -60,6 +62,7 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
         feed_watch(survey->feed, directory->key);
     page->cursor = directory->cursor;
     page->count = 0;
+page->fork = NULL;
 
     int error = store->calls->list(store, directory->key, page);
 
@@ -68,6 +71,12 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
             .key = g_string_chunk_insert(survey->sightings.keys, directory->key), .error = error};
 
         sightings_add(&survey->sightings, &failure);
+    }
+    if (page->fork) {
+        struct unlisted *part = unlisted_new(directory->key);
+
+        part->cursor = page->fork;
+        g_queue_push_tail(&survey->unlisted, part);
     }
     directory->cursor = page->cursor;
     if (directory->cursor)
@@ -86,6 +95,7 @@ void survey_run(struct survey *survey)
 
     page->keys = survey->sightings.keys;
     page->types_only = false;
+page->may_fork = true;
     if (survey->with_root)
         survey_root(survey);
     for (size_t effort = 0; effort < STORE_PAGE_MAX && survey->unlisted.length > 0;)

@@ -1,6 +1,7 @@
 /* A worker's share of a scan: some directories, listed and held against the catalog. */
 #pragma once
 
+#include "controlplane/feed/details.h"
 #include "controlplane/feed/feed.h"
 #include "controlplane/feed/sighting.h"
 
@@ -14,7 +15,8 @@ struct survey {
     struct feed *feed;
     bool with_root;  /* look at the root itself too */
     GQueue unlisted; /* struct unlisted: what to list; afterwards what is left, deepest first */
-    struct sightings sightings;
+    struct detail_plan details; /* of a flat store */
+struct sightings sightings;
     uint64_t key_count; /* of all that was found */
     uint64_t key_sum;
 };

@@ -19,6 +19,7 @@ void greeting_encode(struct encoder *out, const struct greeting *greeting)
     encode_number(out, greeting->deletes);
     encode_string(out, greeting->store);
     encode_number(out, greeting->purpose);
+encode_number(out, greeting->is_flat);
 }
 
 bool greeting_decode(struct decoder *in, struct greeting *greeting)
@@ -29,6 +30,7 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting)
     greeting->deletes = decode_at_most(in, 1);
     greeting->store = decode_string(in, CONFIG_NAME_MAX);
     greeting->purpose = decode_at_most(in, PURPOSES - 1);
+greeting->is_flat = decode_at_most(in, 1);
     return !in->failed;
 }
 
@@ -207,7 +209,7 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
         encode_number(table, offer->vacated);
         encode_number(table, offer->is_left_over);
     }
-    encode_number(table, offer->is_final | (unsigned)offer->may_grow << 1);
+    encode_number(table, offer->is_final | (unsigned)offer->may_grow << 1 | (unsigned)offer->has_bare_parents << 2);
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
     if (offer->has_content)
@@ -253,10 +255,11 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->minted_so = offer->dropped && decode_at_most(table, 1);
     offer->vacated = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
     offer->is_left_over = offer->attributes.type == ITEM_ABSENT && decode_at_most(table, 1);
-    uint64_t flags = decode_at_most(table, 3);
+    uint64_t flags = decode_at_most(table, 7);
 
     offer->is_final = flags & 1;
-    offer->may_grow = flags >> 1;
+    offer->may_grow = flags >> 1 & 1;
+    offer->has_bare_parents = flags >> 2;
     offer->xattrs = decode_span(message, XATTRS_MAX);
     offer->has_content = decode_at_most(table, 1);
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};

@@ -41,6 +41,7 @@ struct greeting {
     bool deletes; /* they travel */
     const char *store;
     enum purpose purpose;
+    bool is_flat; /* the sender's store */
 };
 
 enum message_kind {

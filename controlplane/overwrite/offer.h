@@ -37,6 +37,7 @@ struct offer {
     bool is_left_over; /* a dead directory is still there, with these attributes and xattrs */
     bool is_final;     /* nothing more of what is in a directory there will go by this master */
     bool may_grow; /* its pieces are shown to be this version's only by the coming of the last */
+    bool has_bare_parents; /* it began as an object, so no offers need come for its directories */
 };
 
 /* The slave's last word on an offer. These numbers are sent. */

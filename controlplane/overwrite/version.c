@@ -24,6 +24,11 @@ int version_compare(const struct version *a, const struct version *b)
     return compare(a->origin.random, b->origin.random);
 }
 
+struct edition version_edition(const struct version *version)
+{
+    return (struct edition){{version->stamp, version->origin.opened_ns, version->origin.random}};
+}
+
 bool version_exists(const struct version *version)
 {
     return version->stamp != 0;

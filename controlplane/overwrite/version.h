@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/base/codec.h"
+#include "controlplane/store/item.h"
 
 enum {
     LINEAGE_MAX = 64,
@@ -41,6 +42,7 @@ struct lineage {
 bool origin_equal(const struct origin *a, const struct origin *b);
 int version_compare(const struct version *a, const struct version *b);
 bool version_exists(const struct version *version);
+struct edition version_edition(const struct version *version);
 
 /*
  * The version for a change made at `changed_ns` to what had `replaced` (all zeros for a new key).

@@ -6,6 +6,8 @@
 #include "controlplane/replica/landing.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/store/key.h"
+#include "controlplane/replica/crossing.h"
+#include "controlplane/replica/strangers.h"
 
 #include <errno.h>
 
@@ -26,53 +28,84 @@ static struct bytes keep(uint8_t **storage, struct bytes bytes)
     return kept;
 }
 
-static const char *usable_old_name(const struct offer *offer)
+static bool can_hold(const struct steward *steward, const char *key)
+{
+    return steward->store->is_flat ? key[0] != '\0' : key_is_valid(key);
+}
+
+static const char *usable_old_name(const struct steward *steward, const struct offer *offer)
 {
     const char *from = offer->move.from;
     bool can_move =
         offer->attributes.type != ITEM_DIRECTORY && offer->attributes.type != ITEM_ABSENT;
 
-    return from && can_move && key_is_valid(from) && key_is_valid(offer->key) &&
+    return from && can_move && can_hold(steward, from) && can_hold(steward, offer->key) &&
                    !path_beneath(from, offer->key) && !path_beneath(offer->key, from)
                ? from
                : NULL;
 }
 
-void arrival_begin(struct slave *slave, const struct offer *offer)
+static struct arrival *arrival_new(struct slave *slave, const struct offer *offer, bool is_link)
 {
     struct bytes key = {(const uint8_t *)offer->key, strlen(offer->key) + 1};
-    const char *old_name = usable_old_name(offer);
+    const char *old_name = usable_old_name(slave->inflow->steward, offer);
     struct bytes from = {(const uint8_t *)old_name, old_name ? strlen(old_name) + 1 : 0};
-    bool is_symlink = offer->attributes.type == ITEM_SYMLINK;
     struct arrival *arrival =
         g_malloc(sizeof(*arrival) + key.length + from.length + offer->xattrs.length +
-                 (is_symlink ? offer->content.length : 0));
+                 (is_link ? offer->content.length : 0));
     uint8_t *storage = arrival->storage;
 
-    *arrival = (struct arrival){slave_ref(slave), *offer, .in_waiters.data = arrival};
+    *arrival = (struct arrival){slave_ref(slave), *offer, .in_waiters.data = arrival, .keeps_content = is_link};
     arrival->offer.key = (const char *)keep(&storage, key).data;
     arrival->offer.move.from = old_name ? (const char *)keep(&storage, from).data : NULL;
     arrival->offer.xattrs = keep(&storage, offer->xattrs);
-    if (is_symlink)
+    if (is_link)
         arrival->offer.content = keep(&storage, offer->content);
     if (offer->attributes.type == ITEM_DIRECTORY || offer->attributes.type == ITEM_ABSENT)
         arrival->offer.link = (struct link_mark){0};
     arrival->change.op.key = arrival->offer.key;
+    return arrival;
+}
 
-    g_hash_table_insert(slave->arrivals, &arrival->offer.number, arrival);
-    slave->weight += offer_weight(&arrival->offer);
-    slave->dock->arrivals++;
+static int check_offer(const struct steward *steward, const struct offer *offer)
+{
+    enum item_type type = offer->attributes.type;
 
     /* Nothing could be minted above a stamp that is near its end. */
-    if (MAX(offer->pedigree.version.stamp, offer->move.tombstone.version.stamp) > INT64_MAX) {
-        arrival->change.op.error = -EBADMSG;
+    if (MAX(offer->pedigree.version.stamp, offer->move.tombstone.version.stamp) > INT64_MAX)
+        return -EBADMSG;
+    if (steward->store->is_flat && (type == ITEM_DIRECTORY || type == ITEM_SYMLINK || type == ITEM_FIFO || offer->link.group != 0 || offer->is_left_over))
+        return -EBADMSG;
+    return can_hold(steward, offer->key) && (offer->key[0] || type == ITEM_DIRECTORY) ? 0 : -EINVAL;
+}
+
+void arrival_begin(struct slave *slave, const struct offer *offer)
+{
+    const struct steward *steward = slave->inflow->steward;
+    struct offer own = *offer;
+    int error = 0;
+    struct crossing *crossing = slave->is_flat != steward->store->is_flat
+                                    ? crossing_new(steward, &own, &error)
+                                    : NULL;
+    struct arrival *arrival = arrival_new(
+        slave, &own, offer->attributes.type == ITEM_SYMLINK || own.attributes.type == ITEM_SYMLINK);
+
+    arrival->crossing = crossing;
+    arrival->weight = offer_weight(offer);
+    g_hash_table_insert(slave->arrivals, &arrival->offer.number, arrival);
+    slave->weight += arrival->weight;
+    slave->dock->arrivals++;
+
+    if (!error)
+        error = check_offer(steward, &own);
+    /* What this store cannot hold is not there to be deleted. */
+    if (error == -EINVAL && crossing && own.attributes.type == ITEM_ABSENT) {
+        arrival_end(arrival, OUTCOME_DUPLICATE);
+    } else if (error) {
+        arrival->change.op.error = error;
         arrival_end(arrival, OUTCOME_FAILED);
-    } else if (key_is_valid(offer->key) &&
-               (offer->key[0] || offer->attributes.type == ITEM_DIRECTORY)) {
-        claims_begin(arrival);
     } else {
-        arrival->change.op.error = -EINVAL;
-        arrival_end(arrival, OUTCOME_FAILED);
+        claims_begin(arrival);
     }
 }
 
@@ -80,7 +113,7 @@ void arrival_drop_content(struct arrival *arrival)
 {
     struct offer *offer = &arrival->offer;
 
-    if (offer->attributes.type == ITEM_FILE) {
+    if (offer->attributes.type == ITEM_FILE && !arrival->keeps_content) {
         offer->has_content = offer->attributes.size == 0;
         offer->content = (struct bytes){arrival->storage, 0};
     }
@@ -114,11 +147,12 @@ static void arrival_free(struct arrival *arrival)
     struct slave *slave = arrival->slave;
     claims_release(arrival);
     g_hash_table_remove(slave->arrivals, &arrival->offer.number);
-    slave->weight -= offer_weight(&arrival->offer);
+    slave->weight -= arrival->weight;
     slave->dock->arrivals--;
     landing_wake(slave->dock);
     g_clear_pointer(&arrival->xattrs, g_byte_array_unref);
-    g_free(arrival->comparison);
+    g_clear_pointer(&arrival->crossing, crossing_free);
+g_free(arrival->comparison);
     g_free(arrival->sibling);
     g_free(arrival->change.op.kept_as);
     g_free(arrival->change.lineage);
@@ -182,6 +216,12 @@ void arrival_end(struct arrival *arrival, enum outcome outcome)
 
 void arrival_landed(struct arrival *arrival)
 {
+    if (arrival->is_presumed && arrival->change.op.error == -ESTALE && !arrival->withdrawn) {
+        strangers_expect(arrival->slave->inflow->steward);
+        arrival->was_refuted = true;
+        judge_anew(arrival);
+        return;
+    }
     if (arrival->change.op.error || !arrival->vacates || arrival->has_landed ||
         arrival->withdrawn) {
         arrival_end(arrival, arrival->step == STEP_ADOPT ? OUTCOME_ADOPTED : OUTCOME_LANDED);

@@ -56,6 +56,8 @@ struct arrival {
     struct version held; /* when it was judged; and the old name's */
     struct version old_name_held;
     uint64_t appearance_seen; /* its sum, of a directory in a writable store */
+    bool is_presumed; /* absent, without a look */
+    bool was_refuted;
     bool keeps_version;
     bool found_foreign;
     bool differs;       /* STEP_NEWER: in content too, as far as size and time tell */
@@ -68,6 +70,9 @@ struct arrival {
     GByteArray *xattrs; /* if they are not the offer's */
     struct comparison *comparison;
     struct intake *intake;
+    struct crossing *crossing; /* if the master's store is of the other kind */
+    size_t weight;
+    bool keeps_content; /* a link's target, which cannot be asked for */
 
     uint8_t storage[]; /* the keys, the xattrs, a link's target */
 };

@@ -4,6 +4,7 @@
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/store/key.h"
+#include "controlplane/replica/crossing.h"
 
 #include <errno.h>
 
@@ -75,13 +76,15 @@ static struct arrival *holder_above(const struct arrival *arrival, bool of_direc
 static GQueue *claim_key(struct arrival *arrival)
 {
     GHashTable *holders = arrival->slave->inflow->key_holders;
-    struct arrival *holder = g_hash_table_lookup(holders, arrival->offer.key);
-
+    bool is_flat = arrival->slave->inflow->steward->store->is_flat;
+    struct arrival *holder = is_flat && arrival->crossing ? crossing_choose_form(arrival) : NULL;
     const char *from = arrival->offer.move.from;
 
+    if (!holder)
+        holder = g_hash_table_lookup(holders, arrival->offer.key);
     if (!holder && from)
         holder = g_hash_table_lookup(holders, from);
-    if (!holder)
+    if (!holder && !is_flat)
         holder = holder_above(arrival, false);
     if (holder)
         return &holder->key_waiters;
@@ -190,6 +193,10 @@ void claims_begin(struct arrival *arrival)
     const struct offer *offer = &arrival->offer;
     void *awaited = NULL;
 
+    if (arrival->slave->inflow->steward->store->is_flat) {
+        arrival_admit(arrival);
+        return;
+    }
     if (offer->attributes.type != ITEM_DIRECTORY && g_hash_table_size(departures) > 0)
         g_hash_table_steal_extended(departures, offer->key, NULL, &awaited);
     if (offer->move.from || offer->attributes.type == ITEM_ABSENT)

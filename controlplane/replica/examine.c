@@ -3,6 +3,8 @@
 #include "controlplane/feed/news.h"
 #include "controlplane/replica/inherit.h"
 #include "controlplane/replica/likeness.h"
+#include "controlplane/replica/crossing.h"
+#include "controlplane/replica/strangers.h"
 
 #include <errno.h>
 
@@ -56,7 +58,7 @@ static bool path_is_held_by_a_file(const struct catalog *catalog, const char *ke
     return false;
 }
 
-static bool content_differs(const struct item *held, const struct attributes *offered)
+static bool content_differs(const struct item *held, const struct attributes *offered, bool is_flat)
 {
     if (offered->type == ITEM_ABSENT)
         return false;
@@ -64,7 +66,7 @@ static bool content_differs(const struct item *held, const struct attributes *of
         return true;
     return held->type != ITEM_DIRECTORY &&
            (held->fingerprint.size != offered->size ||
-            held->fingerprint.modified_ns != wrapped_ns(offered->modified));
+            (!is_flat && held->fingerprint.modified_ns != wrapped_ns(offered->modified)));
 }
 
 /* Landing another of a file's names moves its ctime, and that is no user's write. */
@@ -94,7 +96,7 @@ static unsigned flags_for(const struct arrival *arrival)
     unsigned flags = arrival->slave->dock->is_live ? RECORD_LIVE : 0;
 
     if (offer->attributes.type != ITEM_ABSENT)
-        return flags;
+        return flags | (offer->has_bare_parents ? RECORD_BARE_PARENTS : 0);
     if (offer->vacated)
         return flags | RECORD_LEFTOVER | RECORD_WAS_DIRECTORY | RECORD_VACATED;
     return flags | RECORD_LEFTOVER | (arrival->slave->deletes ? 0 : RECORD_GOES_NO_FURTHER);
@@ -132,10 +134,6 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
     arrival->change.link = (struct link_mark){0};
 }
 
-static struct edition edition_of(const struct version *version)
-{
-    return (struct edition){{version->stamp, version->origin.opened_ns, version->origin.random}};
-}
 
 static void plan_op(struct arrival *arrival, const struct evidence *evidence,
                     const struct record *old)
@@ -150,6 +148,8 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
     op->expected = as_judged(evidence->found, evidence->held_link_group);
     op->keep_displaced = arrival->change.conflict != CONFLICT_NONE;
     op->deletes_displaced = evidence->deletes;
+op->has_bare_parents = offer->has_bare_parents;
+op->edition = version_edition(&offer->pedigree.version);
 
     switch (arrival->step) {
     case STEP_COMPARE_OLD_NAME:
@@ -158,7 +158,6 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
     case STEP_TRANSFER:
         op->kind = STORE_PUT;
         op->content_from = offer->has_content ? CONTENT_GIVEN : CONTENT_WRITTEN;
-        op->edition = edition_of(&offer->pedigree.version);
         break;
     case STEP_COPY:
         op->kind = STORE_PUT;
@@ -193,7 +192,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
         plan_record(arrival, evidence);
         break;
     default:
-        arrival->differs = content_differs(&evidence->held_item, &offer->attributes);
+        arrival->differs = content_differs(&evidence->held_item, &offer->attributes, arrival->slave->inflow->steward->store->is_flat);
         break;
     }
 }
@@ -260,7 +259,8 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
 {
     const struct store_lookup *lookup = inquest->lookup;
     struct record held = catalog_peek(steward->catalog, lookup->key);
-    const char *from = arrival->offer.move.from;
+    bool is_flat = steward->store->is_flat;
+const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
     struct evidence evidence = {
         .offer = &arrival->offer,
@@ -276,15 +276,21 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
         .has_sibling = arrival->sibling != NULL,
         .sibling_id = arrival->sibling_fingerprint.id,
         .old_name = look_at_old_name(steward->store, arrival, &old),
-        .deletes = arrival->slave->deletes,
+        /* A directory's marker goes with its rename. */
+.deletes = arrival->slave->deletes || (is_flat && arrival->offer.vacated),
     };
+    int meeting = arrival->crossing && !is_flat ? crossing_meet(arrival, &held) : 0;
 
+    if (meeting < 0)
+        return meeting;
     look_for_local_change(steward, arrival, &held, &evidence);
     take_known_likenesses(inquest, &evidence);
+    if (is_flat)
+        likeness_of_object(&held, &lookup->imprint, &evidence);
     struct ruling ruling = overwrite_rule(&evidence);
 
     /* If a user has touched what just landed, the old name had better stay. */
-    if (arrival->has_landed && ruling.step != STEP_VACATE)
+    if (meeting > 0 || (arrival->has_landed && ruling.step != STEP_VACATE))
         ruling.step = STEP_DUPLICATE;
     arrival->vacates = ruling.step != STEP_MOVE && ruling.step != STEP_VACATE &&
                        step_changes_store(ruling.step) && overwrite_can_vacate(&evidence);
@@ -298,7 +304,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
     plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &old);
-    if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE) {
+    if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE && !is_flat) {
         bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates;
 
         inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
@@ -365,8 +371,8 @@ static bool may_yet_transfer(enum step step)
 static void drop_superseded_partials(struct store *store, const struct arrival *arrival)
 {
     const struct offer *offer = &arrival->offer;
-    struct edition offered = edition_of(&offer->pedigree.version);
-    struct edition vacating = edition_of(&offer->move.tombstone.version);
+    struct edition offered = version_edition(&offer->pedigree.version);
+    struct edition vacating = version_edition(&offer->move.tombstone.version);
 
     store->calls->drop_partials(store, offer->key, &offered,
                                 !arrival->change.op.error && !may_yet_transfer(arrival->step));
@@ -384,7 +390,7 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
 
     for (size_t i = 0; i < count; i++)
         lookups[i].key = arrivals[i]->offer.key;
-    store->calls->stat(store, lookups, count);
+    strangers_stat(steward, arrivals, lookups, count);
     for (size_t i = 0; i < count; i++) {
         inquests[i].lookup = &lookups[i];
         arrivals[i]->change.op.error =

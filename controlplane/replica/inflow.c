@@ -13,7 +13,10 @@ enum {
 
 size_t dock_share(const struct dock *dock, size_t count, size_t usual)
 {
-    if (!dock->inflow->steward->store->is_remote)
+    const struct store *store = dock->inflow->steward->store;
+
+/* A bucket runs a batch's requests side by side. */
+if (!store->is_remote || store->is_flat)
         return MAX(usual, 1);
     return CLAMP(count / dock->worker_count, 1, REMOTE_SHARE_MAX);
 }
@@ -45,8 +48,11 @@ static void dock_init(struct dock *dock, struct inflow *inflow, bool is_live)
 {
     struct loop *loop = inflow->steward->loop;
 
-    *dock = (struct dock){inflow, is_live, workers_new(loop, workers_default()),
-                          .worker_count = workers_default()};
+    unsigned workers = steward_workers(inflow->steward);
+
+*dock = (struct dock){inflow, is_live, workers_new(loop, workers), .worker_count = workers};
+if (inflow->steward->store->is_flat)
+    dock->publishers = workers_new(loop, 2 * workers);
     dock->unjudged = g_ptr_array_new();
     dock->staged = g_ptr_array_new();
     timer_init(&dock->judge_timer, loop, judge_waiting, dock);
@@ -59,7 +65,8 @@ static void dock_clear(struct dock *dock)
     timer_stop(&dock->judge_timer);
     g_ptr_array_unref(dock->staged);
     g_ptr_array_unref(dock->unjudged);
-    workers_free(dock->workers);
+    g_clear_pointer(&dock->publishers, workers_free);
+workers_free(dock->workers);
 }
 
 struct inflow *inflow_new(struct steward *steward)

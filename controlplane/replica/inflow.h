@@ -10,6 +10,8 @@ struct dock {
     bool is_live;
     struct workers *workers;
     unsigned worker_count;
+    /* A bucket's landings, which free the memory that its other workers wait for; else NULL. */
+    struct workers *publishers;
 
     size_t arrivals;
     size_t waiting; /* for another arrival */
@@ -39,6 +41,7 @@ struct inflow {
     GQueue awaiting_mint; /* in the order of their tickets */
 
     struct mending mending;
+    atomic_uint looks_owed; /* see strangers.h */
     struct {
         uint64_t second;
         unsigned lines;

@@ -133,13 +133,24 @@ static bool tries_path_again(struct arrival *arrival)
     return true;
 }
 
-/* The deletes of what a directory holds may come by the other subtask, or be parked. */
-static bool displaces_directory_too_soon(const struct arrival *arrival)
+static bool displaces_directory(const struct arrival *arrival)
 {
     const struct store_op *op = &arrival->change.op;
 
     return step_changes_store(arrival->step) && op->expected.type == ITEM_DIRECTORY &&
-           op->kind != STORE_DIRECTORY && op->kind != STORE_REMOVE && op->deletes_displaced &&
+           op->kind != STORE_DIRECTORY && op->kind != STORE_REMOVE;
+}
+
+/* A bucket can hold `x` beside `x/y`. */
+static bool would_displace_objects(const struct arrival *arrival)
+{
+    return displaces_directory(arrival) && arrival->offer.has_bare_parents && claims_any_beneath(arrival);
+}
+
+/* The deletes of what a directory holds may come by the other subtask, or be parked. */
+static bool displaces_directory_too_soon(const struct arrival *arrival)
+{
+    return displaces_directory(arrival) && arrival->change.op.deletes_displaced &&
            !arrival->offer.is_final && claims_any_beneath(arrival);
 }
 
@@ -162,6 +173,9 @@ static void take_step(struct arrival *arrival)
         ask_for_lineage(arrival);
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
+    } else if (would_displace_objects(arrival)) {
+        arrival->change.op.error = -STORE_ETAKEN;
+        arrival_end(arrival, OUTCOME_FAILED);
     } else if (displaces_directory_too_soon(arrival)) {
         arrival_end(arrival, OUTCOME_NOT_EMPTY);
     } else if (arrival->sibling_stale) {

@@ -54,7 +54,7 @@ static bool forget_displaced_keys(struct steward *steward, const struct change *
     bool was_kept = op->kept_as || (was_directory && change->is_recovered && op->keep_displaced);
     uint64_t keys = steward->catalog->totals.keys;
 
-    if (op->landed.type == ITEM_DIRECTORY || !(was_kept || (was_directory && !steward->mints)))
+    if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY || !(was_kept || (was_directory && !steward->mints)))
         return false;
     catalog_change_beneath(steward->catalog, op->key, forget_key, steward->catalog);
     steward->inflow->mending.has_forgotten |= steward->catalog->totals.keys < keys;
@@ -117,6 +117,8 @@ static struct record record_of(const struct change *change, const struct record 
 
     if (record_is_tombstone(&record) && before->item.type == ITEM_DIRECTORY)
         record.flags |= RECORD_WAS_DIRECTORY;
+    if (record_is_tombstone(&record) && before->item.type == ITEM_SYMLINK)
+        record.flags |= RECORD_WAS_LINK;
     if (record.item.type == ITEM_ABSENT)
         record.flags &= ~(unsigned)RECORD_LEFTOVER;
     /* Landing or replacing another of its names will move the ctime. */
@@ -157,14 +159,14 @@ void landed_log(struct steward *steward, const struct change *change)
     struct catalog *catalog = steward->catalog;
     const struct store_op *op = &change->op;
 
-    if (steward->mints && may_still_be_linked_to(op))
+    if (steward->mints && !steward->store->is_flat && may_still_be_linked_to(op))
         share_mode(catalog, change);
 
     struct record before = catalog_get(catalog, op->key);
     struct record after = record_of(change, &before);
 
     catalog->totals.last_received = after.logged_at;
-    after.file_mode = steward->mints ? landed_file_mode(catalog, change) : 0;
+    after.file_mode = steward->mints && !steward->store->is_flat ? landed_file_mode(catalog, change) : 0;
     if (forget_displaced_keys(steward, change, &before))
         after.flags |= RECORD_UPROOTED;
     if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {

@@ -62,3 +62,44 @@ void likeness_answer(struct steward *steward, struct likeness_question *question
     }
     chunk_unref(buffer);
 }
+
+/* A user who rewrites an object may keep its metadata, so the catalog's word goes first. */
+static bool imprint_tells_same(const struct record *held, const struct imprint *imprint,
+                               const struct evidence *evidence)
+{
+    const struct attributes *offered = &evidence->offer->attributes;
+    const struct version *version = &evidence->offer->pedigree.version;
+    struct edition edition = version_edition(version);
+
+    if (imprint->edition.words[0] == 0 ||
+        (held->number != 0 && ((held->flags & RECORD_OWN) || overwrite_is_foreign(evidence))))
+        return false;
+    if (edition_compare(&imprint->edition, &edition) == 0)
+        return true;
+    if (etag_exists(&offered->object.etag))
+        return memcmp(&imprint->etag, &offered->object.etag, sizeof(imprint->etag)) == 0;
+    /* A source that has lost its catalog mints the same stamp again: the file's ctime. */
+    return imprint->edition.words[0] == version->stamp &&
+           imprint->modified_ns == wrapped_ns(offered->modified);
+}
+
+void likeness_of_object(const struct record *held, const struct imprint *imprint,
+                        struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    const struct object_facts *offered = &offer->attributes.object;
+    bool is_of_content = offered->has_md5 || offered->etag.parts > 0;
+
+    if (evidence->found.type == ITEM_ABSENT || evidence->held_is_suspect)
+        return;
+    if ((is_of_content && etag_id(&offered->etag) == evidence->found.fingerprint.id) ||
+        imprint_tells_same(held, imprint, evidence)) {
+        evidence->likeness = LIKENESS_SAME;
+    } else if ((offer->has_content || is_of_content) &&
+               (offer->pedigree.solo || evidence->lineage ||
+                version_compare(&evidence->held, &offer->pedigree.parent) == 0) &&
+               overwrite_may_replace(evidence)) {
+        /* To read it would cost as much as to replace it. */
+        evidence->likeness = LIKENESS_DIFFERENT;
+    }
+}

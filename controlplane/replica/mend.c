@@ -72,7 +72,7 @@ static bool forget_if_uprooted(struct catalog *catalog, const char *key)
 
 void mend_found_foreign(struct steward *steward, const char *key, bool again)
 {
-    if (forget_if_uprooted(steward->catalog, key))
+    if (!steward->store->is_flat && forget_if_uprooted(steward->catalog, key))
         mend_stop_asking(steward, key);
     else if (again || !key_set_has(&steward->inflow->mending.wanted, key))
         mend_ask(steward, key);

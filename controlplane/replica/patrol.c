@@ -31,7 +31,7 @@ static void look_at_page(struct job *job)
     struct reader *reader = reader_new(steward->host.database);
 
     for (guint i = 0; i < patrol->page->len; i++)
-        lookups[i].key = patrol->page->pdata[i];
+        lookups[i] = (struct store_lookup){patrol->page->pdata[i], .aim = LOOKUP_LISTED};
     steward->store->calls->stat(steward->store, lookups, patrol->page->len);
     for (guint i = 0; i < patrol->page->len; i++) {
         struct record known = catalog_peek_next(steward->catalog, reader, lookups[i].key);

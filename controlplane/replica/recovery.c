@@ -1,6 +1,7 @@
 #include "controlplane/replica/recovery.h"
 
 #include "controlplane/replica/landed.h"
+#include "controlplane/replica/strangers.h"
 
 #include <errno.h>
 
@@ -10,7 +11,8 @@ struct recovery {
     void (*done)(struct steward *steward, int error);
     GPtrArray *changes;
     int error;
-    uint64_t head;
+bool is_whole;
+ uint64_t head;
 };
 
 static void restore_ancestors(struct steward *steward, const char *key, GHashTable *restored)
@@ -80,6 +82,7 @@ static void recover_store(struct job *job)
     for (size_t i = 0; i < count; i++)
         ops[i] = &((struct change *)recovery->changes->pdata[i])->op;
     recovery->error = store->calls->recover(store, ops, count);
+    strangers_look_first(recovery->steward, recovery->is_whole);
     if (recovery->error < 0 || count == 0)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -179,6 +182,7 @@ void recovery_start(struct steward *steward, void (*done)(struct steward *stewar
 
     recovery->steward = steward;
     recovery->done = done;
+recovery->is_whole = steward->catalog->totals.whole;
     recovery->changes = intents_load(steward->catalog);
     workers_submit(steward->upkeep, &recovery->job, recover_store, store_recovered);
 }

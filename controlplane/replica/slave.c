@@ -247,10 +247,11 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     slave->inflow = inflow;
     slave->dock = &inflow->docks[greeting->live];
     slave->deletes = greeting->deletes;
+slave->is_flat = greeting->is_flat;
     slave->references = 1;
     slave->sender = g_strdup(sender);
     slave->route = route_with_rights(steward, greeting->route);
-    slave->workers = greeting->workers > 0 ? greeting->workers : workers_default();
+    slave->workers = greeting->workers > 0 ? greeting->workers : steward_workers(steward);
     slave->arrivals = g_hash_table_new(g_int64_hash, g_int64_equal);
     slave->check_ticket = health_check(steward);
     note_heard(slave, false);

@@ -16,6 +16,7 @@ struct slave {
     uint64_t route;
     unsigned workers;
     bool deletes;
+    bool is_flat; /* the master's store */
     struct positions positions;
 
     bool welcomed;

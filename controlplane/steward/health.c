@@ -13,6 +13,8 @@
 #include <errno.h>
 
 #define CHECK_PAUSE SECONDS(2)
+/* Each look at a bucket may be paid for. */
+#define BUCKET_CHECK_PAUSE SECONDS(60)
 #define DRAIN_PAUSE MILLISECONDS(10)
 
 struct check {
@@ -57,7 +59,9 @@ static void end_check(struct steward *steward, const char *reason)
     if (steward->inflow)
         inflow_store_checked(steward->inflow);
     outflow_wake(steward->outflow);
-    timer_start(&health->timer, health->check_again ? 0 : CHECK_PAUSE);
+    int64_t pause = steward->store->is_flat && !reason ? BUCKET_CHECK_PAUSE : CHECK_PAUSE;
+
+timer_start(&health->timer, health->check_again ? 0 : pause);
 }
 
 static void recovered(struct steward *steward, int error)
@@ -125,7 +129,7 @@ uint64_t health_check(struct steward *steward)
 
 void health_note_error(struct steward *steward, int error)
 {
-    if (error == -ENOMEDIUM)
+    if (error == -ENOMEDIUM || error == -STORE_EUNREACHABLE)
         health_check(steward);
 }
 

@@ -5,6 +5,10 @@
 #include "controlplane/steward/loop.h"
 #include "controlplane/steward/steward.h"
 
+enum {
+ BUCKET_WORKERS = 32
+};
+
 enum store_state {
     STORE_OPENING, /* not yet checked, or being recovered */
     STORE_READY,
@@ -77,6 +81,7 @@ struct steward {
     json_t *events;
     uint64_t events_dropped;
     uint64_t read_bytes;
+    uint64_t described_to; /* no later number in the oplog has been described for an offer */
 
     struct {
         uint64_t sender;
@@ -84,6 +89,12 @@ struct steward {
         uint64_t message;
     } refused;
 };
+
+/* The usual size of a pool. A bucket's workers mostly wait for its server. */
+static inline unsigned steward_workers(const struct steward *steward)
+{
+    return steward->store->is_flat ? BUCKET_WORKERS : workers_default();
+}
 
 /* Sees to it that all that is logged becomes durable, and is then offered. */
 void steward_sync_oplog(struct steward *steward);

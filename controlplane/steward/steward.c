@@ -82,12 +82,13 @@ static void open_parts(void *context)
 
     steward->exchanges = g_hash_table_new(g_int64_hash, g_int64_equal);
     steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
-    steward->lookers = workers_new(steward->loop, workers_default());
-    steward->followers = workers_new(steward->loop, workers_default() + 1);
-    steward->hashers = workers_new(steward->loop, workers_default());
+    steward->lookers = workers_new(steward->loop, steward_workers(steward));
+    steward->followers = workers_new(steward->loop, steward_workers(steward) + 1);
+    steward->hashers = workers_new(steward->loop, steward_workers(steward));
     steward->catalog =
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
-    steward->outflow = outflow_new(steward);
+    steward->described_to = steward->catalog->totals.head;
+steward->outflow = outflow_new(steward);
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
     if (steward->mints) {
@@ -99,8 +100,8 @@ static void open_parts(void *context)
     }
     if (steward->mints && steward->inflow)
         steward->own_writes = own_writes_new(steward);
-    catalog_keep_indexes(steward->catalog,
-                         (steward->mints ? INDEX_NODES : 0) | (steward->inflow ? INDEX_LINKS : 0));
+    if (!steward->store->is_flat)
+catalog_keep_indexes(steward->catalog, (steward->mints ? INDEX_NODES : 0) | (steward->inflow ? INDEX_LINKS : 0));
     health_start(steward);
     steward_sync_oplog(steward);
 }
@@ -213,10 +214,12 @@ static void rescan(void *context)
 {
     struct steward *steward = context;
 
-    if (steward->scanner)
+    if (steward->scanner) {
+        scanner_want_details(steward->scanner);
         scanner_await(steward->scanner);
-    else
+    } else {
         patrol_request(steward->patrol);
+    }
 }
 
 void steward_rescan(struct steward *steward)

@@ -18,6 +18,8 @@ enum {
  * sticky bit means nothing where only the owner may enter, so it tells such a one from a user's.
  */
 #define PLACEHOLDER_MODE 01700
+/* That of one for which no attributes will come, less the umask. */
+#define BARE_MODE 0755
 
 /* These numbers are stored, and sent. */
 enum item_type {

@@ -140,7 +140,7 @@ static struct task *claim_task(struct outflow *outflow, const struct task_config
     task->deletes = config->deletes;
     task->paused = config->paused;
     for (size_t kind = 0; kind < LANES; kind++) {
-        task->workers[kind] = workers_new(outflow->steward->loop, workers_default());
+        task->workers[kind] = workers_new(outflow->steward->loop, steward_workers(outflow->steward));
         task->packers[kind] = workers_new(outflow->steward->loop, packer_count(workers_default()));
     }
     return task;
@@ -160,11 +160,11 @@ static struct target *claim_target(struct outflow *outflow, struct task *task, c
 }
 
 /* A slave learns the number of workers from the greeting. */
-static void adjust_task(struct task *task, const GPtrArray *targets,
+static void adjust_task(const struct steward *steward, struct task *task, const GPtrArray *targets,
                         const struct task_config *wanted)
 {
     bool changed = wanted->workers != task->worker_count || wanted->paused != task->paused;
-    unsigned workers = wanted->workers > 0 ? wanted->workers : workers_default();
+    unsigned workers = wanted->workers > 0 ? wanted->workers : steward_workers(steward);
 
     task->compress = wanted->compress;
     task->worker_count = wanted->workers;
@@ -225,7 +225,7 @@ void outflow_configure(struct outflow *outflow, const struct config *config, siz
         g_ptr_array_add(tasks, task);
         for (GStrv name = wanted->targets; *name; name++)
             g_ptr_array_add(targets, claim_target(outflow, task, *name, &any_new));
-        adjust_task(task, targets, wanted);
+        adjust_task(outflow->steward, task, targets, wanted);
     }
 
     replace_targets(outflow, targets);

@@ -4,6 +4,8 @@
 #include "controlplane/store/content_sum.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/target.h"
+#include "controlplane/feed/details.h"
+#include "controlplane/store/forms.h"
 
 #include <errno.h>
 
@@ -24,10 +26,17 @@ static size_t table_entry_size(const char *key, const struct move *move)
     return OFFER_ENCODED_MAX + strlen(key) + (move->from ? strlen(move->from) : 0);
 }
 
+/* A link's target always comes, also where an object holds it. */
+static bool is_link(const struct steward *steward, const char *key, const struct item *item)
+{
+    return steward->store->is_flat ? form_of_object(key) == FORM_LINK && item_bytes(item) <= KEY_MAX
+                                   : item->type == ITEM_SYMLINK;
+}
+
 size_t parcel_offer_size(const struct flight *flight, bool push)
 {
     const struct record *record = &flight->record;
-    bool has_content = record->item.type == ITEM_SYMLINK || (push && parcel_pushes(record));
+    bool has_content = is_link(flight->lane->steward, flight->key, &record->item) || (push && parcel_pushes(record));
 
     return table_entry_size(flight->key, &flight->move) +
            (has_content ? record->item.fingerprint.size : 0);
@@ -197,6 +206,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         .vacated = entry->record.flags & RECORD_VACATED,
         .is_final = entry->is_final,
         .may_grow = may_grow(&entry->record) && !description->attributes.sparse,
+        .has_bare_parents = entry->record.flags & RECORD_BARE_PARENTS,
     };
 
     entry->error = description->error;
@@ -217,6 +227,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
     }
     entry->weight = offer_weight(&offer);
     entry->sparse = offer.attributes.sparse;
+entry->details = description->details;
     if (description->has_content && offer.attributes.type == ITEM_FILE)
         parcel->read_bytes += offer.content.length;
     offer_encode(table, parcel->chunks[0]->data, &offer);
@@ -260,7 +271,8 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
 static bool is_summed(const struct parcel *parcel, const struct store_description *description)
 {
     return parcel->push == PUSH_SUM && description->attributes.type == ITEM_FILE &&
-           description->content.length > 0 && description->content.length <= SHA256_SHORT_MAX;
+           description->content.length > 0 && description->content.length <= SHA256_SHORT_MAX &&
+!is_link(parcel->steward, description->key, &description->expected);
 }
 
 static void pack(struct bytes *bytes, uint8_t **end)
@@ -330,6 +342,12 @@ static void filled(struct job *job)
 
     parcel->ready = true;
     parcel->steward->read_bytes += parcel->read_bytes;
+    for (size_t i = 0; i < parcel->described; i++) {
+        const struct parcel_entry *entry = &parcel->entries[i];
+
+        if (entry->details != 0 && parcel->steward->mints)
+            details_note_offered(parcel->steward, entry->key, entry->record.number, entry->details);
+    }
     outflow_wake(parcel->steward->outflow);
     parcel_unref(parcel);
 }

@@ -33,6 +33,7 @@ struct parcel_entry {
     /* Of an offer that was described: */
     int error;
     size_t weight;
+    uint64_t details; /* of an object */
     bool sparse;
 };
 

@@ -149,7 +149,7 @@ static void list_page(struct target *target)
     }
     retry->look =
         look_start(target->steward, retry->page,
-                   (struct look_plan){0, true, is_no_matter_of_shape, take_up_page, target});
+                   (struct look_plan){0, true, is_no_matter_of_shape, take_up_page, .context = target});
 }
 
 static void schedule_pass(struct target *target, int64_t at_least)

@@ -3,6 +3,7 @@
 #include "controlplane/base/log.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/task/barrier.h"
+#include "controlplane/store/forms.h"
 
 enum {
     INTRODUCED_MAX = 16384,
@@ -83,7 +84,7 @@ bool target_lets_go(struct target *target, const char *key, const struct record 
     }
     if (retry_park_beneath(target, key, record))
         return false;
-    if (target->task->only == SCOPE_LIVE && !record_is_tombstone(record))
+    if (target->task->only == SCOPE_LIVE && !record_is_tombstone(record) && !target->steward->store->is_flat)
         introduce_parents(target, &target->lanes[target_lane_for(target, record)], key);
     return true;
 }
@@ -181,7 +182,7 @@ bool target_is_whole(struct target *target)
            target->parked.count == 0 && target->task->only != SCOPE_LIVE;
 }
 
-bool target_offer_again(struct target *target, const char *key)
+static bool offer_key_again(struct target *target, const char *key)
 {
     struct record record = catalog_get(target->steward->catalog, key);
     struct lane *history = &target->lanes[LANE_HISTORY];
@@ -199,6 +200,24 @@ bool target_offer_again(struct target *target, const char *key)
         flight_add(history, key, &record, true);
     }
     return true;
+}
+
+/* A slave of the other kind asks by its own name for the key. */
+bool target_offer_again(struct target *target, const char *key)
+{
+    bool is_known = offer_key_again(target, key);
+
+    if (!target->steward->store->is_flat) {
+        g_autofree char *in_tree = form_tree_key(key);
+
+        return is_known || (strcmp(in_tree, key) != 0 && offer_key_again(target, in_tree));
+    }
+    for (enum form form = FORM_MARKER; form < FORMS; form++) {
+        g_autofree char *name = form_object_name(key, form);
+
+        is_known |= strlen(name) <= KEY_MAX && offer_key_again(target, name);
+    }
+    return is_known;
 }
 
 static bool history_is_done(const struct target *target)

@@ -8,6 +8,8 @@ enum {
     /* Their weight is known only once they are filled, so this bounds how far the window is passed.
      */
     OFFER_PARCELS_MAX = 8,
+    /* A parcel waits for a server, so a bucket's are smaller and more by this much. */
+    BUCKET_PARCEL_FACTOR = 4,
     /* The first offer's xattrs fit in what a batch's table leaves of its message. */
     OFFER_TABLE_MAX = CHUNK_PAYLOAD - XATTRS_MAX - 3 * KEY_MAX,
 };
@@ -129,14 +131,20 @@ static bool offers_same_flights(const struct parcel *parcel, const struct flight
     return parcel->push == first->lane->push;
 }
 
+static size_t parcel_factor(const struct lane *lane)
+{
+    return lane->steward->store->is_flat ? BUCKET_PARCEL_FACTOR : 1;
+}
+
 /* A batch ends where a shared one begins, so that targets fall into step. */
 static size_t count_batch(const struct flight *first, bool push)
 {
-    size_t count = 0;
+    size_t most = PARCEL_OFFERS_MAX / parcel_factor(first->lane);
+size_t count = 0;
     size_t size = MESSAGE_TRAILER;
     size_t table_size = 0;
 
-    for (const GList *link = &first->in_stage; link && count < PARCEL_OFFERS_MAX;
+    for (const GList *link = &first->in_stage; link && count < most;
          link = link->next) {
         const struct flight *flight = link->data;
 
@@ -154,7 +162,7 @@ static size_t count_batch(const struct flight *first, bool push)
 static bool can_offer(const struct lane *lane)
 {
     return lane->flights.unoffered.length > 0 && lane->flights.weight < OFFER_WINDOW &&
-           lane->offer_parcels < OFFER_PARCELS_MAX;
+           lane->offer_parcels < OFFER_PARCELS_MAX * parcel_factor(lane);
 }
 
 static struct parcel *next_offers(struct lane *lane)

@@ -69,6 +69,13 @@ static int clear_for_directory(struct visit *visit, struct store_op *op, const c
     return result;
 }
 
+static int make_directory(const struct visit *visit, const struct store_op *op, const char *key)
+{
+    bool is_bare = op->has_bare_parents && strcmp(key, op->key) != 0;
+
+    return or_errno(mkdirat(visit->parent, visit_name(key), is_bare ? BARE_MODE : PLACEHOLDER_MODE));
+}
+
 int publish_directory(struct visit *visit, struct store_op *op, const char *key, bool clear)
 {
     for (int attempt = 0; attempt < PUBLISH_ATTEMPTS; attempt++) {
@@ -85,8 +92,8 @@ int publish_directory(struct visit *visit, struct store_op *op, const char *key,
         if (result == 0)
             result = looked == 0
                          ? clear_for_directory(visit, op, key)
-                         : or_errno(mkdirat(visit->parent, visit_name(key), PLACEHOLDER_MODE));
-        if (result != -EEXIST && result != -ENOENT)
+                         : make_directory(visit, op, key);
+ if (result != -EEXIST && result != -ENOENT)
             return result;
     }
     return -ESTALE;
@@ -112,6 +119,16 @@ int publish_reach_parent(struct visit *visit, struct store_op *op)
     return MIN(result, 0);
 }
 
+/* Other objects may be landing in it. -ENOENT once it has gone. */
+static int give_way_if_empty(const struct visit *visit, const char *key)
+{
+    int result = or_errno(unlinkat(visit->parent, visit_name(key), AT_REMOVEDIR));
+
+    if (result == 0)
+        return -ENOENT;
+    return result == -ENOTEMPTY ? -STORE_ETAKEN : result;
+}
+
 static int take_key(struct visit *visit, struct store_op *op, struct staged *staged)
 {
     bool looks_free = op->expected.type == ITEM_ABSENT;
@@ -121,7 +138,9 @@ static int take_key(struct visit *visit, struct store_op *op, struct staged *sta
             return result;
         struct statx found;
         result = visit_look(visit, op->key, &found);
-        if (result == 0)
+        if (result == 0 && op->has_bare_parents && S_ISDIR(found.stx_mode))
+            result = give_way_if_empty(visit, op->key);
+        else if (result == 0)
             result = replace(visit, op, staged, op->key, &found);
         if (result != -ENOENT)
             return result;

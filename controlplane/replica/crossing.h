@@ -1,0 +1,23 @@
+/*
+ * An offer from a tree to a bucket, or the reverse, put in the slave's own terms: see store/forms.h.
+ * A key of the tree has a name in the bucket for each form, and each of those has a version.
+ */
+#pragma once
+
+#include "controlplane/replica/arrival.h"
+
+/* Rewrites `offer`, which then points into the crossing. Sets `error` if it has no counterpart. */
+struct crossing *crossing_new(const struct steward *steward, struct offer *offer, int *error);
+void crossing_free(struct crossing *crossing);
+
+/*
+ * In a bucket, before the key is claimed: settles which name the offer is about, and which it
+ * vacates. Returns an arrival that holds one of the names and must be waited for, or NULL.
+ */
+struct arrival *crossing_choose_form(struct arrival *arrival);
+
+/*
+ * In a tree, where the key may stand for another object than the offer's. Returns 0 if the rule can
+ * judge it, 1 if it is no news, or -STORE_ETAKEN. On the worker that examines it.
+ */
+int crossing_meet(struct arrival *arrival, const struct record *held);
