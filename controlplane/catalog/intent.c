@@ -49,7 +49,7 @@ static struct change *decode_change(struct decoder *in)
         op->link_fingerprint = item_decode(in).fingerprint;
     }
     change->pedigree = pedigree_decode(in);
-op->edition = version_edition(&change->pedigree.version);
+    op->edition = version_edition(&change->pedigree.version);
     change->link = link_mark_decode(in);
     change->move = move_decode(in);
     change->move.from = g_strdup(change->move.from);

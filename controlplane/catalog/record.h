@@ -25,8 +25,8 @@ enum record_flag {
     RECORD_GOES_NO_FURTHER = 1 << 11, /* a tombstone that came by a task without deletes */
     RECORD_SUSPECT = 1 << 12,         /* `verify` found it different */
     RECORD_UPROOTED = 1 << 13,        /* it displaced a directory, whose keys were forgotten */
-    RECORD_BARE_PARENTS = 1 << 14, /* see struct offer */
-    RECORD_WAS_LINK = 1 << 15, /* of a tombstone: a symbolic link's */
+    RECORD_BARE_PARENTS = 1 << 14,    /* see struct offer */
+    RECORD_WAS_LINK = 1 << 15,        /* of a tombstone: a symbolic link's */
 };
 
 /* All zeros is a key that was never heard of. */

@@ -13,7 +13,8 @@ struct detail_plan {
     uint64_t described_to; /* the steward's, when the scan began */
 };
 
-/* Replaces entries of a listing by exact looks, where the plan or a change calls for one. Blocks. */
+/* Replaces entries of a listing by exact looks, where the plan or a change calls for one. Blocks.
+ */
 void details_look(const struct steward *steward, const struct detail_plan *plan,
                   struct store_page *page);
 

@@ -227,9 +227,9 @@ static void look_at_hints(struct follower *follower)
     if (keys->len >= GATHER_FROM && follower->words.length == 0)
         timer_start(&follower->gathering, MIN((int64_t)keys->len * GATHER_PER_KEY, GATHER_LONGEST));
     if (keys->len > 0) {
-        follower->look =
-            look_start(follower->steward, keys,
-                       (struct look_plan){RECORD_LIVE, true, consider, looked, .context = follower});
+        follower->look = look_start(
+            follower->steward, keys,
+            (struct look_plan){RECORD_LIVE, true, consider, looked, .context = follower});
     }
 }
 

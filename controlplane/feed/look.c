@@ -103,7 +103,8 @@ static enum lookup_aim aim_of(const struct look *look)
 {
     if (look->plan.is_sweep)
         return LOOKUP_LISTED;
-    return (look->plan.flags & RECORD_LIVE) && !look->steward->inflow ? LOOKUP_TO_READ : LOOKUP_EXACT;
+    return (look->plan.flags & RECORD_LIVE) && !look->steward->inflow ? LOOKUP_TO_READ
+                                                                      : LOOKUP_EXACT;
 }
 
 static void stat_keys(struct job *job)

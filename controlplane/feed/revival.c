@@ -48,7 +48,8 @@ void revival_consider(struct steward *steward, const char *directory)
 
 void revival_consider_parent(struct steward *steward, const char *key)
 {
-    g_autofree char *parent = steward->own_writes && !steward->store->is_flat ? g_strdup(key) : NULL;
+    g_autofree char *parent =
+        steward->own_writes && !steward->store->is_flat ? g_strdup(key) : NULL;
 
     if (!parent || !key_to_parent(parent) || parent[0] == '\0')
         return;

@@ -35,8 +35,8 @@ struct scan {
     struct scan_result result;
 
     struct detail_plan details;
-bool root_seen;
-bool has_failed_at_root;
+    bool root_seen;
+    bool has_failed_at_root;
     GQueue unlisted;
     uint64_t keys_before;
     uint64_t keys_listed;
@@ -99,7 +99,7 @@ static void add_failure(struct scan *scan, const struct sighting *sighting)
     struct scan_result *result = &scan->result;
 
     scan->has_failed_at_root |= sighting->key[0] == '\0';
-if (!outflow_concerns(scan->steward->outflow, sighting->key)) {
+    if (!outflow_concerns(scan->steward->outflow, sighting->key)) {
         result->failures_ignored++;
     } else if (result->failures->len == SCAN_FAILURES_MAX) {
         result->failures_cut++;
@@ -155,7 +155,9 @@ static void job_ended(void *context)
 
 static struct look_plan plan_of(struct scan *scan)
 {
-    return (struct look_plan){scan->flags, !scan->is_whole, consider, job_ended, scan, .is_sweep = scan->phase != SCAN_LISTING};
+    return (struct look_plan){scan->flags, !scan->is_whole,
+                              consider,    job_ended,
+                              scan,        .is_sweep = scan->phase != SCAN_LISTING};
 }
 
 static void look_at(struct scan *scan, GPtrArray *keys)
@@ -192,12 +194,13 @@ static void start_survey(struct scan *scan)
 {
     struct steward *steward = scan->steward;
     struct survey_job *job = g_new0(struct survey_job, 1);
-    size_t share = CLAMP(scan->unlisted.length / steward_workers(scan->steward), 1, DIRECTORIES_PER_JOB);
+    size_t share =
+        CLAMP(scan->unlisted.length / steward_workers(scan->steward), 1, DIRECTORIES_PER_JOB);
 
     job->scan = scan;
     job->survey.feed = feed_hold_feed(scan->feed);
     job->survey.with_root = scan->is_whole && !scan->root_seen && !steward->store->is_flat;
-job->survey.details = scan->details;
+    job->survey.details = scan->details;
     sightings_init(&job->survey.sightings, steward, !scan->is_whole);
     scan->root_seen = true;
     while (share-- > 0)
@@ -329,7 +332,7 @@ static void advance(struct scan *scan)
         }
         if (scan->phase == SCAN_ENDING || has_lost_listing(scan)) {
             if (scan->phase == SCAN_ENDING)
-            note_holding(scan, false);
+                note_holding(scan, false);
             scan->done(scan->context, &scan->result);
             scan_free(scan);
             return;
@@ -364,12 +367,13 @@ static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *
     return scan;
 }
 
-struct scan *scan_whole(struct steward *steward, const struct detail_plan *details, scan_done_fn *done, void *context)
+struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
+                        scan_done_fn *done, void *context)
 {
     struct scan *scan = scan_new(steward, done, context);
 
     scan->is_whole = true;
-scan->details = *details;
+    scan->details = *details;
     scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;
     scan->keys_before = steward->catalog->totals.keys;
     g_queue_push_head(&scan->unlisted, unlisted_new(""));

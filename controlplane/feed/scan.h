@@ -26,7 +26,8 @@ struct scan_result {
 
 typedef void scan_done_fn(void *context, const struct scan_result *result);
 
-struct scan *scan_whole(struct steward *steward, const struct detail_plan *details, scan_done_fn *done, void *context);
+struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
+                        scan_done_fn *done, void *context);
 /* Lists the directories that `came`, and sweeps those that `went`, themselves last. */
 struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
                            scan_done_fn *done, void *context);

@@ -97,7 +97,8 @@ static struct detail_plan plan_details(const struct scanner *scanner)
 
     if (period == 0 || !rounds_served(&scanner->scans, scanner->details_needed))
         period = 1;
-    return (struct detail_plan){period, scanner->details_phase + scanner->finished, steward->described_to};
+    return (struct detail_plan){period, scanner->details_phase + scanner->finished,
+                                steward->described_to};
 }
 
 static void begin(void *context)
@@ -114,7 +115,7 @@ static void begin(void *context)
     event_emit(scanner->steward, &(struct event_fields){.event = "scan"});
     struct detail_plan details = plan_details(scanner);
 
-scanner->scan = scan_whole(scanner->steward, &details, scanned, scanner);
+    scanner->scan = scan_whole(scanner->steward, &details, scanned, scanner);
 }
 
 /* Beginning again is never slower than finishing first, but it must not starve a waiter. */
@@ -161,7 +162,7 @@ struct scanner *scanner_new(struct steward *steward)
 
     scanner->steward = steward;
     scanner->needed = scanner->details_missed = 1;
-scanner->details_phase = steward->catalog->origin.random;
+    scanner->details_phase = steward->catalog->origin.random;
     scanner->failures = scan_failures_new();
     timer_init(&scanner->timer, steward->loop, begin, scanner);
     return scanner;

@@ -3,8 +3,8 @@
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/news.h"
 #include "controlplane/replica/own_writes.h"
-#include "dataplane/checksum.h"
 #include "controlplane/store/emptiness.h"
+#include "dataplane/checksum.h"
 
 #include <errno.h>
 
@@ -212,9 +212,9 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
             !examine_directory(sightings->steward, &sighting, &known))
             return;
         if (!sightings->steward->store->is_flat) {
-sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
-        examine_news(sightings, &sighting, &known.item);
-}
+            sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
+            examine_news(sightings, &sighting, &known.item);
+        }
     }
     g_array_append_val(sightings->list, sighting);
 }
@@ -246,7 +246,8 @@ void sightings_sort(struct store_lookup *lookups, size_t count)
 void sightings_add_page(struct sightings *sightings, struct store_page *page)
 {
     /* The page of a larger directory is a scattering of its keys, with others in between. */
-    bool are_neighbours = page->count >= NEIGHBOURS_LEAST && (page->count < STORE_PAGE_MAX || sightings->steward->store->is_flat);
+    bool are_neighbours = page->count >= NEIGHBOURS_LEAST &&
+                          (page->count < STORE_PAGE_MAX || sightings->steward->store->is_flat);
     struct reader *reader = are_neighbours ? reader_new(sightings->steward->host.database) : NULL;
 
     sightings_sort(page->entries, page->count);

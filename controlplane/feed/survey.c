@@ -62,7 +62,7 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
         feed_watch(survey->feed, directory->key);
     page->cursor = directory->cursor;
     page->count = 0;
-page->fork = NULL;
+    page->fork = NULL;
 
     int error = store->calls->list(store, directory->key, page);
 
@@ -95,7 +95,7 @@ void survey_run(struct survey *survey)
 
     page->keys = survey->sightings.keys;
     page->types_only = false;
-page->may_fork = true;
+    page->may_fork = true;
     if (survey->with_root)
         survey_root(survey);
     for (size_t effort = 0; effort < STORE_PAGE_MAX && survey->unlisted.length > 0;)

@@ -16,7 +16,7 @@ struct survey {
     bool with_root;  /* look at the root itself too */
     GQueue unlisted; /* struct unlisted: what to list; afterwards what is left, deepest first */
     struct detail_plan details; /* of a flat store */
-struct sightings sightings;
+    struct sightings sightings;
     uint64_t key_count; /* of all that was found */
     uint64_t key_sum;
 };

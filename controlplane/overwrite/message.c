@@ -19,7 +19,7 @@ void greeting_encode(struct encoder *out, const struct greeting *greeting)
     encode_number(out, greeting->deletes);
     encode_string(out, greeting->store);
     encode_number(out, greeting->purpose);
-encode_number(out, greeting->is_flat);
+    encode_number(out, greeting->is_flat);
 }
 
 bool greeting_decode(struct decoder *in, struct greeting *greeting)
@@ -30,7 +30,7 @@ bool greeting_decode(struct decoder *in, struct greeting *greeting)
     greeting->deletes = decode_at_most(in, 1);
     greeting->store = decode_string(in, CONFIG_NAME_MAX);
     greeting->purpose = decode_at_most(in, PURPOSES - 1);
-greeting->is_flat = decode_at_most(in, 1);
+    greeting->is_flat = decode_at_most(in, 1);
     return !in->failed;
 }
 
@@ -209,7 +209,8 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
         encode_number(table, offer->vacated);
         encode_number(table, offer->is_left_over);
     }
-    encode_number(table, offer->is_final | (unsigned)offer->may_grow << 1 | (unsigned)offer->has_bare_parents << 2);
+    encode_number(table, offer->is_final | (unsigned)offer->may_grow << 1 |
+                             (unsigned)offer->has_bare_parents << 2);
     encode_span(table, payload, offer->xattrs);
     encode_number(table, offer->has_content);
     if (offer->has_content)

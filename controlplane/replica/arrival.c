@@ -2,12 +2,12 @@
 
 #include "controlplane/base/path.h"
 #include "controlplane/replica/claims.h"
+#include "controlplane/replica/crossing.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/landing.h"
+#include "controlplane/replica/strangers.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/store/key.h"
-#include "controlplane/replica/crossing.h"
-#include "controlplane/replica/strangers.h"
 
 #include <errno.h>
 
@@ -55,7 +55,8 @@ static struct arrival *arrival_new(struct slave *slave, const struct offer *offe
                  (is_link ? offer->content.length : 0));
     uint8_t *storage = arrival->storage;
 
-    *arrival = (struct arrival){slave_ref(slave), *offer, .in_waiters.data = arrival, .keeps_content = is_link};
+    *arrival = (struct arrival){slave_ref(slave), *offer, .in_waiters.data = arrival,
+                                .keeps_content = is_link};
     arrival->offer.key = (const char *)keep(&storage, key).data;
     arrival->offer.move.from = old_name ? (const char *)keep(&storage, from).data : NULL;
     arrival->offer.xattrs = keep(&storage, offer->xattrs);
@@ -74,7 +75,9 @@ static int check_offer(const struct steward *steward, const struct offer *offer)
     /* Nothing could be minted above a stamp that is near its end. */
     if (MAX(offer->pedigree.version.stamp, offer->move.tombstone.version.stamp) > INT64_MAX)
         return -EBADMSG;
-    if (steward->store->is_flat && (type == ITEM_DIRECTORY || type == ITEM_SYMLINK || type == ITEM_FIFO || offer->link.group != 0 || offer->is_left_over))
+    if (steward->store->is_flat &&
+        (type == ITEM_DIRECTORY || type == ITEM_SYMLINK || type == ITEM_FIFO ||
+         offer->link.group != 0 || offer->is_left_over))
         return -EBADMSG;
     return can_hold(steward, offer->key) && (offer->key[0] || type == ITEM_DIRECTORY) ? 0 : -EINVAL;
 }
@@ -84,9 +87,8 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
     const struct steward *steward = slave->inflow->steward;
     struct offer own = *offer;
     int error = 0;
-    struct crossing *crossing = slave->is_flat != steward->store->is_flat
-                                    ? crossing_new(steward, &own, &error)
-                                    : NULL;
+    struct crossing *crossing =
+        slave->is_flat != steward->store->is_flat ? crossing_new(steward, &own, &error) : NULL;
     struct arrival *arrival = arrival_new(
         slave, &own, offer->attributes.type == ITEM_SYMLINK || own.attributes.type == ITEM_SYMLINK);
 
@@ -152,7 +154,7 @@ static void arrival_free(struct arrival *arrival)
     landing_wake(slave->dock);
     g_clear_pointer(&arrival->xattrs, g_byte_array_unref);
     g_clear_pointer(&arrival->crossing, crossing_free);
-g_free(arrival->comparison);
+    g_free(arrival->comparison);
     g_free(arrival->sibling);
     g_free(arrival->change.op.kept_as);
     g_free(arrival->change.lineage);

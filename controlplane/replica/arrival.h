@@ -56,7 +56,7 @@ struct arrival {
     struct version held; /* when it was judged; and the old name's */
     struct version old_name_held;
     uint64_t appearance_seen; /* its sum, of a directory in a writable store */
-    bool is_presumed; /* absent, without a look */
+    bool is_presumed;         /* absent, without a look */
     bool was_refuted;
     bool keeps_version;
     bool found_foreign;

@@ -2,9 +2,9 @@
 
 #include "controlplane/catalog/names.h"
 #include "controlplane/feed/follower.h"
+#include "controlplane/replica/crossing.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/store/key.h"
-#include "controlplane/replica/crossing.h"
 
 #include <errno.h>
 

@@ -65,7 +65,9 @@ static int cross_to_bucket(struct crossing *crossing, struct offer *offer)
     if (offer->attributes.type == ITEM_ABSENT && form_of_object(key) != FORM_PLAIN)
         crossing->form = FORM_MARKER;
     if (is_only_recorded(offer->attributes.type))
-        return form_of_object(offer->key) == crossing->form || offer->attributes.type == ITEM_ABSENT ? 0 : -STORE_ENAME;
+        return form_of_object(offer->key) == crossing->form || offer->attributes.type == ITEM_ABSENT
+                   ? 0
+                   : -STORE_ENAME;
 
     int error = form_object(key, &offer->attributes, offer->xattrs, &object);
 
@@ -112,8 +114,8 @@ struct crossing *crossing_new(const struct steward *steward, struct offer *offer
     struct crossing *crossing = g_new0(struct crossing, 1);
 
     crossing->xattrs = g_byte_array_new();
-    *error = steward->store->is_flat ? cross_to_bucket(crossing, offer)
-                                     : cross_to_tree(crossing, offer);
+    *error =
+        steward->store->is_flat ? cross_to_bucket(crossing, offer) : cross_to_tree(crossing, offer);
     crossing->rename = offer->move;
     return crossing;
 }

@@ -1,6 +1,7 @@
 /*
- * An offer from a tree to a bucket, or the reverse, put in the slave's own terms: see store/forms.h.
- * A key of the tree has a name in the bucket for each form, and each of those has a version.
+ * An offer from a tree to a bucket, or the reverse, put in the slave's own terms: see
+ * store/forms.h. A key of the tree has a name in the bucket for each form, and each of those has a
+ * version.
  */
 #pragma once
 

@@ -1,9 +1,9 @@
 #include "controlplane/replica/examine.h"
 
 #include "controlplane/feed/news.h"
+#include "controlplane/replica/crossing.h"
 #include "controlplane/replica/inherit.h"
 #include "controlplane/replica/likeness.h"
-#include "controlplane/replica/crossing.h"
 #include "controlplane/replica/strangers.h"
 
 #include <errno.h>
@@ -134,7 +134,6 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
     arrival->change.link = (struct link_mark){0};
 }
 
-
 static void plan_op(struct arrival *arrival, const struct evidence *evidence,
                     const struct record *old)
 {
@@ -148,8 +147,8 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
     op->expected = as_judged(evidence->found, evidence->held_link_group);
     op->keep_displaced = arrival->change.conflict != CONFLICT_NONE;
     op->deletes_displaced = evidence->deletes;
-op->has_bare_parents = offer->has_bare_parents;
-op->edition = version_edition(&offer->pedigree.version);
+    op->has_bare_parents = offer->has_bare_parents;
+    op->edition = version_edition(&offer->pedigree.version);
 
     switch (arrival->step) {
     case STEP_COMPARE_OLD_NAME:
@@ -192,7 +191,8 @@ op->edition = version_edition(&offer->pedigree.version);
         plan_record(arrival, evidence);
         break;
     default:
-        arrival->differs = content_differs(&evidence->held_item, &offer->attributes, arrival->slave->inflow->steward->store->is_flat);
+        arrival->differs = content_differs(&evidence->held_item, &offer->attributes,
+                                           arrival->slave->inflow->steward->store->is_flat);
         break;
     }
 }
@@ -260,7 +260,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     const struct store_lookup *lookup = inquest->lookup;
     struct record held = catalog_peek(steward->catalog, lookup->key);
     bool is_flat = steward->store->is_flat;
-const char *from = arrival->offer.move.from;
+    const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
     struct evidence evidence = {
         .offer = &arrival->offer,
@@ -277,7 +277,7 @@ const char *from = arrival->offer.move.from;
         .sibling_id = arrival->sibling_fingerprint.id,
         .old_name = look_at_old_name(steward->store, arrival, &old),
         /* A directory's marker goes with its rename. */
-.deletes = arrival->slave->deletes || (is_flat && arrival->offer.vacated),
+        .deletes = arrival->slave->deletes || (is_flat && arrival->offer.vacated),
     };
     int meeting = arrival->crossing && !is_flat ? crossing_meet(arrival, &held) : 0;
 

@@ -15,8 +15,8 @@ size_t dock_share(const struct dock *dock, size_t count, size_t usual)
 {
     const struct store *store = dock->inflow->steward->store;
 
-/* A bucket runs a batch's requests side by side. */
-if (!store->is_remote || store->is_flat)
+    /* A bucket runs a batch's requests side by side. */
+    if (!store->is_remote || store->is_flat)
         return MAX(usual, 1);
     return CLAMP(count / dock->worker_count, 1, REMOTE_SHARE_MAX);
 }
@@ -50,9 +50,9 @@ static void dock_init(struct dock *dock, struct inflow *inflow, bool is_live)
 
     unsigned workers = steward_workers(inflow->steward);
 
-*dock = (struct dock){inflow, is_live, workers_new(loop, workers), .worker_count = workers};
-if (inflow->steward->store->is_flat)
-    dock->publishers = workers_new(loop, 2 * workers);
+    *dock = (struct dock){inflow, is_live, workers_new(loop, workers), .worker_count = workers};
+    if (inflow->steward->store->is_flat)
+        dock->publishers = workers_new(loop, 2 * workers);
     dock->unjudged = g_ptr_array_new();
     dock->staged = g_ptr_array_new();
     timer_init(&dock->judge_timer, loop, judge_waiting, dock);
@@ -66,7 +66,7 @@ static void dock_clear(struct dock *dock)
     g_ptr_array_unref(dock->staged);
     g_ptr_array_unref(dock->unjudged);
     g_clear_pointer(&dock->publishers, workers_free);
-workers_free(dock->workers);
+    workers_free(dock->workers);
 }
 
 struct inflow *inflow_new(struct steward *steward)

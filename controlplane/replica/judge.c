@@ -144,7 +144,8 @@ static bool displaces_directory(const struct arrival *arrival)
 /* A bucket can hold `x` beside `x/y`. */
 static bool would_displace_objects(const struct arrival *arrival)
 {
-    return displaces_directory(arrival) && arrival->offer.has_bare_parents && claims_any_beneath(arrival);
+    return displaces_directory(arrival) && arrival->offer.has_bare_parents &&
+           claims_any_beneath(arrival);
 }
 
 /* The deletes of what a directory holds may come by the other subtask, or be parked. */

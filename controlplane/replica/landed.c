@@ -54,7 +54,8 @@ static bool forget_displaced_keys(struct steward *steward, const struct change *
     bool was_kept = op->kept_as || (was_directory && change->is_recovered && op->keep_displaced);
     uint64_t keys = steward->catalog->totals.keys;
 
-    if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY || !(was_kept || (was_directory && !steward->mints)))
+    if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY ||
+        !(was_kept || (was_directory && !steward->mints)))
         return false;
     catalog_change_beneath(steward->catalog, op->key, forget_key, steward->catalog);
     steward->inflow->mending.has_forgotten |= steward->catalog->totals.keys < keys;
@@ -166,7 +167,8 @@ void landed_log(struct steward *steward, const struct change *change)
     struct record after = record_of(change, &before);
 
     catalog->totals.last_received = after.logged_at;
-    after.file_mode = steward->mints && !steward->store->is_flat ? landed_file_mode(catalog, change) : 0;
+    after.file_mode =
+        steward->mints && !steward->store->is_flat ? landed_file_mode(catalog, change) : 0;
     if (forget_displaced_keys(steward, change, &before))
         after.flags |= RECORD_UPROOTED;
     if (version_compare(&after.pedigree.version, &before.pedigree.version) == 0) {

@@ -13,7 +13,7 @@
 #define BUCKET_GATHER_LONGEST MILLISECONDS(5)
 
 enum {
- GATHER_KEYS = 4096,
+    GATHER_KEYS = 4096,
     GATHER_BYTES = 256 * 1024 * 1024,
     OPS_PER_PUBLISHER = 256,
 };
@@ -64,11 +64,11 @@ static void take_step(struct landing *landing, void (*work)(struct job *job), si
     size_t share = dock_share(landing->dock, total, usual_share ? usual_share : total);
     bool is_sync = usual_share == 0 && !steward->store->is_remote;
     struct workers *workers = is_sync ? steward->upkeep : landing->dock->workers;
-size_t first = 0;
+    size_t first = 0;
 
-if (landing->dock->publishers)
-    workers = landing->dock->publishers;
-landing->next_step = next_step;
+    if (landing->dock->publishers)
+        workers = landing->dock->publishers;
+    landing->next_step = next_step;
     do {
         struct slice *slice = g_new(struct slice, 1);
 
@@ -77,8 +77,7 @@ landing->next_step = next_step;
         slice->ops = total > 0 ? (struct store_op *const *)landing->ops->pdata + first : NULL;
         slice->count = MIN(share, total - first);
         landing->slices_out++;
-        workers_submit(workers, &slice->job, work,
-                       slice_done);
+        workers_submit(workers, &slice->job, work, slice_done);
         first += share;
     } while (first < total);
 }
@@ -153,8 +152,8 @@ static void commit_catalog(struct landing *landing)
     for (guint i = 0; i < landing->arrivals->len; i++)
         log_arrival(steward, landing->arrivals->pdata[i]);
     if (!steward->store->is_flat)
-check_directories(landing);
- if (landing->doubtful)
+        check_directories(landing);
+    if (landing->doubtful)
         health_demand_recovery(steward);
     else
         intent_drop(steward->catalog, landing->number);
@@ -317,7 +316,7 @@ void landing_consider(void *context)
 
     bool more_is_coming = dock->arrivals > count + dock->landing + dock->waiting;
     int64_t longest = dock->publishers ? BUCKET_GATHER_LONGEST : GATHER_LONGEST;
-int64_t patience = dock->staged_since + longest - loop_now();
+    int64_t patience = dock->staged_since + longest - loop_now();
 
     if (more_is_coming && !dock->is_live && !dock->inflow->steward->stopping && patience > 0 &&
         count < GATHER_KEYS && dock->staged_bytes < GATHER_BYTES)

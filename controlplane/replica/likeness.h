@@ -14,4 +14,5 @@ struct likeness_question {
 void likeness_answer(struct steward *steward, struct likeness_question *questions, size_t count);
 
 /* Settles the likeness of an object without reading it, where ETags or its imprint can. */
-void likeness_of_object(const struct record *held, const struct imprint *imprint, struct evidence *evidence);
+void likeness_of_object(const struct record *held, const struct imprint *imprint,
+                        struct evidence *evidence);

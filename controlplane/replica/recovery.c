@@ -11,8 +11,8 @@ struct recovery {
     void (*done)(struct steward *steward, int error);
     GPtrArray *changes;
     int error;
-bool is_whole;
- uint64_t head;
+    bool is_whole;
+    uint64_t head;
 };
 
 static void restore_ancestors(struct steward *steward, const char *key, GHashTable *restored)
@@ -182,7 +182,7 @@ void recovery_start(struct steward *steward, void (*done)(struct steward *stewar
 
     recovery->steward = steward;
     recovery->done = done;
-recovery->is_whole = steward->catalog->totals.whole;
+    recovery->is_whole = steward->catalog->totals.whole;
     recovery->changes = intents_load(steward->catalog);
     workers_submit(steward->upkeep, &recovery->job, recover_store, store_recovered);
 }

@@ -86,7 +86,10 @@ void slave_answer_if_ready(struct slave *slave)
     bool served = rounds_served(&steward->health.checks, slave->check_ticket);
 
     if (steward->health.state == STORE_MISSING && (slave->welcomed || served)) {
-        slave_close(slave, steward->health.reason);
+        g_autofree char *refusal = g_strconcat(steward->health.is_outage ? EXCHANGE_OUTAGE : "",
+                                               steward->health.reason, NULL);
+
+        slave_close(slave, refusal);
     } else if (slave->check_ticket != 0 && served && !slave->welcomed) {
         welcome(slave);
     } else if (slave->check_ticket != 0 && served && !patrol_is_awaited(steward->patrol) &&
@@ -247,7 +250,7 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     slave->inflow = inflow;
     slave->dock = &inflow->docks[greeting->live];
     slave->deletes = greeting->deletes;
-slave->is_flat = greeting->is_flat;
+    slave->is_flat = greeting->is_flat;
     slave->references = 1;
     slave->sender = g_strdup(sender);
     slave->route = route_with_rights(steward, greeting->route);

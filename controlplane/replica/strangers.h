@@ -1,6 +1,6 @@
 /*
- * Objects in a bucket that its catalog has not heard of. Where none are expected, a new small object
- * is put without a look first: the server refuses it if one is there. Any thread.
+ * Objects in a bucket that its catalog has not heard of. Where none are expected, a new small
+ * object is put without a look first: the server refuses it if one is there. Any thread.
  */
 #pragma once
 

@@ -213,8 +213,11 @@ static void dispatch(struct exchange *exchange, const struct delivery *delivery)
         bool has_reason = delivery->reason[0] != '\0';
 
         exchange_close(exchange, NULL);
-        exchange->handlers->ended(exchange, delivery->kind == STREAM_REFUSED && has_reason,
-                                  has_reason ? delivery->reason : "the store is closed for now");
+        bool is_outage = has_reason && g_str_has_prefix(delivery->reason, EXCHANGE_OUTAGE);
+
+        exchange->handlers->ended(
+            exchange, delivery->kind == STREAM_REFUSED && has_reason && !is_outage,
+            has_reason ? delivery->reason + is_outage : "the store is closed for now");
     } else {
         take_message(exchange, delivery->message);
     }

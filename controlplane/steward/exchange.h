@@ -35,6 +35,9 @@ void exchange_init(struct exchange *exchange, struct steward *steward,
                    const struct exchange_handlers *handlers);
 void exchange_open(struct exchange *exchange, const char *peer, const struct greeting *greeting);
 void exchange_accept(struct exchange *exchange, struct stream *stream);
+/* A refusal that begins with this is none: the rest says why the store is away for now. */
+#define EXCHANGE_OUTAGE "~"
+
 /* With a `refusal` the other end is told that trying again at once is useless. May be repeated. */
 void exchange_close(struct exchange *exchange, const char *refusal);
 

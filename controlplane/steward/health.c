@@ -1,5 +1,6 @@
 #include "controlplane/steward/health.h"
 
+#include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/catalog/catalog.h"
@@ -61,7 +62,7 @@ static void end_check(struct steward *steward, const char *reason)
     outflow_wake(steward->outflow);
     int64_t pause = steward->store->is_flat && !reason ? BUCKET_CHECK_PAUSE : CHECK_PAUSE;
 
-timer_start(&health->timer, health->check_again ? 0 : pause);
+    timer_start(&health->timer, health->check_again ? 0 : pause);
 }
 
 static void recovered(struct steward *steward, int error)
@@ -69,6 +70,7 @@ static void recovered(struct steward *steward, int error)
     g_autofree char *reason = NULL;
 
     steward->health.needs_recovery = error < 0;
+    steward->health.is_outage = error == -STORE_EUNREACHABLE || error == -STORE_ESERVER;
     if (error < 0)
         reason = g_strdup_printf("cannot finish what was landing: %s", store_strerror(error));
     end_check(steward, reason);
@@ -89,6 +91,7 @@ static void root_checked(struct job *job)
     struct steward *steward = check->steward;
     struct health *health = &steward->health;
 
+    health->is_outage = error_is_outage(error);
     health->free_bytes = error ? 0 : check->free_bytes;
     if (error || !health->needs_recovery || steward->stopping) {
         end_check(steward, error ? error->message : NULL);

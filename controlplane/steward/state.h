@@ -6,7 +6,7 @@
 #include "controlplane/steward/steward.h"
 
 enum {
- BUCKET_WORKERS = 32
+    BUCKET_WORKERS = 32
 };
 
 enum store_state {
@@ -36,7 +36,8 @@ static inline bool rounds_served(const struct rounds *rounds, uint64_t ticket)
 
 struct health {
     enum store_state state;
-    char *reason; /* STORE_MISSING: printable */
+    char *reason;   /* STORE_MISSING: printable */
+    bool is_outage; /* and it is its server that is away, which `wait` waits out */
     uint64_t free_bytes;
     struct rounds checks;
     bool check_again;

@@ -88,7 +88,7 @@ static void open_parts(void *context)
     steward->catalog =
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
     steward->described_to = steward->catalog->totals.head;
-steward->outflow = outflow_new(steward);
+    steward->outflow = outflow_new(steward);
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
     if (steward->mints) {
@@ -101,7 +101,8 @@ steward->outflow = outflow_new(steward);
     if (steward->mints && steward->inflow)
         steward->own_writes = own_writes_new(steward);
     if (!steward->store->is_flat)
-catalog_keep_indexes(steward->catalog, (steward->mints ? INDEX_NODES : 0) | (steward->inflow ? INDEX_LINKS : 0));
+        catalog_keep_indexes(steward->catalog, (steward->mints ? INDEX_NODES : 0) |
+                                                   (steward->inflow ? INDEX_LINKS : 0));
     health_start(steward);
     steward_sync_oplog(steward);
 }

@@ -230,6 +230,17 @@ static void fail_all(struct barrier *barrier, const char *reason)
     g_array_set_size(barrier->goals, 0);
 }
 
+/* With the next check, which comes by itself. */
+static void begin_again(struct barrier *barrier)
+{
+    barrier->phase = BARRIER_CHECKING;
+    barrier->ticket = rounds_ticket(&barrier->outflow->steward->health.checks);
+    for (guint i = 0; i < barrier->goals->len; i++) {
+        clear_goal(goal_at(barrier, i));
+        goal_at(barrier, i)->exchanges = 0;
+    }
+}
+
 static void advance_phase(struct barrier *barrier)
 {
     struct steward *steward = barrier->outflow->steward;
@@ -241,6 +252,10 @@ static void advance_phase(struct barrier *barrier)
             steward->follower && barrier->order.looks ? BARRIER_FLUSHING : BARRIER_SENDING;
         if (barrier->phase == BARRIER_FLUSHING)
             barrier->ticket = follower_flush(steward->follower);
+    }
+    if (steward->health.state == STORE_MISSING && steward->health.is_outage) {
+        begin_again(barrier);
+        return;
     }
     if (steward->health.state == STORE_MISSING) {
         fail_all(barrier, steward->health.reason);

@@ -85,7 +85,8 @@ static void open_exchange(void *context)
     lane->state = LANE_OPENING;
     exchange_open(&lane->exchange, target->peer,
                   &(struct greeting){lane->subtask.route, target->task->worker_count, is_live,
-                                     target->task->deletes, target->store, PURPOSE_OFFERS, lane->steward->store->is_flat});
+                                     target->task->deletes, target->store, PURPOSE_OFFERS,
+                                     lane->steward->store->is_flat});
     stream_join_task(lane->exchange.stream, target->task->id);
 }
 

@@ -140,7 +140,8 @@ static struct task *claim_task(struct outflow *outflow, const struct task_config
     task->deletes = config->deletes;
     task->paused = config->paused;
     for (size_t kind = 0; kind < LANES; kind++) {
-        task->workers[kind] = workers_new(outflow->steward->loop, steward_workers(outflow->steward));
+        task->workers[kind] =
+            workers_new(outflow->steward->loop, steward_workers(outflow->steward));
         task->packers[kind] = workers_new(outflow->steward->loop, packer_count(workers_default()));
     }
     return task;

@@ -1,11 +1,11 @@
 #include "controlplane/task/parcel.h"
 
+#include "controlplane/feed/details.h"
 #include "controlplane/steward/sha256.h"
 #include "controlplane/store/content_sum.h"
+#include "controlplane/store/forms.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/target.h"
-#include "controlplane/feed/details.h"
-#include "controlplane/store/forms.h"
 
 #include <errno.h>
 
@@ -36,7 +36,8 @@ static bool is_link(const struct steward *steward, const char *key, const struct
 size_t parcel_offer_size(const struct flight *flight, bool push)
 {
     const struct record *record = &flight->record;
-    bool has_content = is_link(flight->lane->steward, flight->key, &record->item) || (push && parcel_pushes(record));
+    bool has_content = is_link(flight->lane->steward, flight->key, &record->item) ||
+                       (push && parcel_pushes(record));
 
     return table_entry_size(flight->key, &flight->move) +
            (has_content ? record->item.fingerprint.size : 0);
@@ -227,7 +228,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
     }
     entry->weight = offer_weight(&offer);
     entry->sparse = offer.attributes.sparse;
-entry->details = description->details;
+    entry->details = description->details;
     if (description->has_content && offer.attributes.type == ITEM_FILE)
         parcel->read_bytes += offer.content.length;
     offer_encode(table, parcel->chunks[0]->data, &offer);
@@ -272,7 +273,7 @@ static bool is_summed(const struct parcel *parcel, const struct store_descriptio
 {
     return parcel->push == PUSH_SUM && description->attributes.type == ITEM_FILE &&
            description->content.length > 0 && description->content.length <= SHA256_SHORT_MAX &&
-!is_link(parcel->steward, description->key, &description->expected);
+           !is_link(parcel->steward, description->key, &description->expected);
 }
 
 static void pack(struct bytes *bytes, uint8_t **end)

@@ -147,9 +147,9 @@ static void list_page(struct target *target)
         take_up_page(target);
         return;
     }
-    retry->look =
-        look_start(target->steward, retry->page,
-                   (struct look_plan){0, true, is_no_matter_of_shape, take_up_page, .context = target});
+    retry->look = look_start(
+        target->steward, retry->page,
+        (struct look_plan){0, true, is_no_matter_of_shape, take_up_page, .context = target});
 }
 
 static void schedule_pass(struct target *target, int64_t at_least)

@@ -41,6 +41,12 @@ static bool has_met_user(const struct flight *flight, const char *target_says)
              g_strcmp0(target_says, store_strerror(ELOOP)) == 0));
 }
 
+static bool has_met_outage(const struct flight *flight, const char *target_says)
+{
+    return flight->error == -STORE_EUNREACHABLE ||
+           g_strcmp0(target_says, store_strerror(STORE_EUNREACHABLE)) == 0;
+}
+
 /* A flight that is no longer current needs no parking: its successor is in the oplog. */
 void settle_failed(struct flight *flight, const char *target_says)
 {
@@ -52,7 +58,8 @@ void settle_failed(struct flight *flight, const char *target_says)
 
     if (current == flight->record.number) {
         bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
-        bool is_passing = flight->error == -ESTALE || target_says == NOT_EMPTY_YET;
+        bool is_passing = flight->error == -ESTALE || has_met_outage(flight, target_says) ||
+                          target_says == NOT_EMPTY_YET;
 
         target->retry.upsets +=
             is_passing || needs_mending || !flight->is_retry || has_met_user(flight, target_says);

@@ -2,8 +2,8 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/feed/scanner.h"
-#include "controlplane/task/barrier.h"
 #include "controlplane/store/forms.h"
+#include "controlplane/task/barrier.h"
 
 enum {
     INTRODUCED_MAX = 16384,
@@ -84,7 +84,8 @@ bool target_lets_go(struct target *target, const char *key, const struct record 
     }
     if (retry_park_beneath(target, key, record))
         return false;
-    if (target->task->only == SCOPE_LIVE && !record_is_tombstone(record) && !target->steward->store->is_flat)
+    if (target->task->only == SCOPE_LIVE && !record_is_tombstone(record) &&
+        !target->steward->store->is_flat)
         introduce_parents(target, &target->lanes[target_lane_for(target, record)], key);
     return true;
 }

@@ -140,12 +140,11 @@ static size_t parcel_factor(const struct lane *lane)
 static size_t count_batch(const struct flight *first, bool push)
 {
     size_t most = PARCEL_OFFERS_MAX / parcel_factor(first->lane);
-size_t count = 0;
+    size_t count = 0;
     size_t size = MESSAGE_TRAILER;
     size_t table_size = 0;
 
-    for (const GList *link = &first->in_stage; link && count < most;
-         link = link->next) {
+    for (const GList *link = &first->in_stage; link && count < most; link = link->next) {
         const struct flight *flight = link->data;
 
         size += parcel_offer_size(flight, push);

@@ -73,7 +73,8 @@ static int make_directory(const struct visit *visit, const struct store_op *op, 
 {
     bool is_bare = op->has_bare_parents && strcmp(key, op->key) != 0;
 
-    return or_errno(mkdirat(visit->parent, visit_name(key), is_bare ? BARE_MODE : PLACEHOLDER_MODE));
+    return or_errno(
+        mkdirat(visit->parent, visit_name(key), is_bare ? BARE_MODE : PLACEHOLDER_MODE));
 }
 
 int publish_directory(struct visit *visit, struct store_op *op, const char *key, bool clear)
@@ -90,10 +91,9 @@ int publish_directory(struct visit *visit, struct store_op *op, const char *key,
         remote_set_durable(visit->store->remote, key, false);
         int result = visit_change_parent(visit);
         if (result == 0)
-            result = looked == 0
-                         ? clear_for_directory(visit, op, key)
-                         : make_directory(visit, op, key);
- if (result != -EEXIST && result != -ENOENT)
+            result =
+                looked == 0 ? clear_for_directory(visit, op, key) : make_directory(visit, op, key);
+        if (result != -EEXIST && result != -ENOENT)
             return result;
     }
     return -ESTALE;
