@@ -114,6 +114,11 @@ static void announce_flush(const struct follower *follower)
     outflow_wake(follower->steward->outflow);
 }
 
+static void note_missed_details(struct scanner *scanner)
+{
+    scanner->details_missed = rounds_ticket(&scanner->scans);
+}
+
 static void mend_gap(struct follower *follower, bool overflow)
 {
     struct steward *steward = follower->steward;
@@ -127,7 +132,7 @@ static void mend_gap(struct follower *follower, bool overflow)
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
     health_check(steward);
-    steward->scanner->details_missed = rounds_ticket(&steward->scanner->scans);
+    note_missed_details(steward->scanner);
     scanner_await(steward->scanner);
     advance(follower);
 }
@@ -337,7 +342,8 @@ uint64_t follower_await_scan(struct follower *follower)
 
     g_free(state.reason);
     follower->doubts = doubts;
-    scanner_want_details(scanner);
+    if (!state.is_live || scanner->details_needed < scanner->details_missed)
+        scanner_want_details(scanner);
     return must_scan ? scanner_await(scanner) : scanner_await_needed(scanner);
 }
 
@@ -390,6 +396,7 @@ static void feed_opened(struct job *job)
     }
     follower->hold = hold;
     follower->doubts = 0;
+    note_missed_details(follower->steward->scanner);
     scanner_request(follower->steward->scanner);
     follower->flushed = follower->scanning = follower->looked_at = follower->asked;
     announce_flush(follower);

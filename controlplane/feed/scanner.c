@@ -42,7 +42,9 @@ static int64_t usual_pause(const struct steward *steward)
 {
     if (steward->scan_seconds > 0)
         return SECONDS(steward->scan_seconds);
-    return follower_sees_all(steward->follower) ? PAUSE_BESIDE_A_FEED : PAUSE_WITHOUT_A_FEED;
+    return follower_sees_all(steward->follower) || follower_is_live(steward->follower)
+               ? PAUSE_BESIDE_A_FEED
+               : PAUSE_WITHOUT_A_FEED;
 }
 
 static int64_t next_pause(struct scanner *scanner)

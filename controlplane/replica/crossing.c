@@ -73,8 +73,7 @@ static int cross_to_bucket(struct crossing *crossing, struct offer *offer)
 
     if (error)
         return error;
-    object.attributes.sparse = offer->attributes.sparse;
-    object.attributes.object = (struct object_facts){.is_of_tree = !offer->has_bare_parents};
+    object.attributes.object.is_of_tree = !offer->has_bare_parents;
     take_guise(offer, &object);
     return 0;
 }
@@ -90,9 +89,6 @@ static int cross_to_tree(struct crossing *crossing, struct offer *offer)
     offer->link = (struct link_mark){0};
     if (offer->move.from)
         offer->move.from = crossing->from = form_tree_key(offer->move.from);
-    /* The object `/` is not the root's marker. */
-    if (!*offer->key && strcmp(name, FORM_ROOT_MARKER) != 0)
-        return -EINVAL;
     if (offer->attributes.type == ITEM_ABSENT)
         return 0;
     if (offer->attributes.type != ITEM_FILE)
@@ -104,7 +100,6 @@ static int cross_to_tree(struct crossing *crossing, struct offer *offer)
         error = -EBADMSG;
     if (error)
         return error;
-    file.attributes.object = (struct object_facts){0};
     take_guise(offer, &file);
     return 0;
 }
