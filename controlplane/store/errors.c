@@ -39,6 +39,10 @@ const char *store_strerror(int error)
         {STORE_EARCHIVED, "the object is archived: restore it first"},
         {STORE_ENAME, "the bucket cannot hold that name"},
         {STORE_ETAKEN, "another object of the source has the same name in a directory"},
+        {STORE_EFULL, "the bucket's quota is used up, or its server is full"},
+        {STORE_ETOOLARGE, "it is too large for the bucket"},
+        {STORE_EMETADATA, "the bucket cannot hold its metadata or tags"},
+        {STORE_EREFUSED, "the server refuses the request"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (texts[i].error == ABS(error))

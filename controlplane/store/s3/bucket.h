@@ -41,6 +41,8 @@ bool bucket_identify(const struct store_options *options, char **canonical, char
                      GError **error);
 struct store *bucket_open(const struct store_options *options);
 
+/* With an empty part before a slash, or a part `.` or `..`. */
+bool bucket_name_is_odd(const char *name);
 /* 0 if an object can be asked for under this key without reaching another; else -STORE_ENAME. */
 int bucket_check_key(const struct bucket *bucket, const char *key);
 /* The caller g_free()s it. */

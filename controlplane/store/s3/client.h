@@ -6,6 +6,7 @@
 
 #include "controlplane/store/store.h"
 
+struct endpoint;
 struct s3_client;
 
 /* Its submitter's until s3_submit(), and again once it has ended. */
@@ -57,6 +58,8 @@ struct s3_client *s3_client_new(const char *bucket, const struct bucket_access *
 void s3_client_free(struct s3_client *client);
 /* From now on nothing is tried again, and a request that takes long ends with -ECANCELED. */
 void s3_client_interrupt(struct s3_client *client);
+/* Lasts as long as the client. NULL if the settings name none. */
+const struct endpoint *s3_client_endpoint(struct s3_client *client, GError **error);
 
 /* Copies `object`. */
 void s3_request_init(struct s3_request *request, const char *method, const char *object);
@@ -65,10 +68,16 @@ void s3_request_clear(struct s3_request *request);
  */
 void s3_query(struct s3_request *request, const char *name, const char *value);
 void s3_header(struct s3_request *request, const char *name, const char *value);
-/* NULL if the reply has none. */
+/* NULL if there is none. */
+const char *s3_request_header(const struct s3_request *request, const char *name);
 const char *s3_reply_header(const struct s3_request *request, const char *name);
+struct bytes s3_reply_body(const struct s3_request *request);
 
-/* Does not block: past what the server bears at once, a request waits its turn. */
+/*
+ * Does not block: past what the server bears at once, a request waits its turn. One that has ended
+ * may be submitted again. `done` runs within this call if the client cannot start at all, which
+ * cannot be once a request has been answered.
+ */
 void s3_submit(struct s3_client *client, struct s3_request *request);
 /* Submits requests that have no `done`, and waits for them all. */
 void s3_perform(struct s3_client *client, struct s3_request *const *requests, size_t count);

@@ -1,0 +1,40 @@
+/* One attempt at a request, on one of libcurl's handles. All of it is one thread's. */
+#pragma once
+
+#include "controlplane/store/s3/outcome.h"
+#include "controlplane/store/s3/signature.h"
+
+enum {
+    TRANSFER_LARGE_BYTES = 1 << 20,
+};
+
+struct transfer {
+    CURL *easy;
+    struct s3_request *request;
+    struct credentials *credentials;
+    struct curl_slist *headers;
+    uint64_t sent;
+    uint64_t received;
+    size_t header_bytes;
+    int64_t asked_at; /* when it had a connection; else 0 */
+    int64_t moved_at;
+    int socket;
+    int unsent; /* in the socket, when last looked at */
+    bool has_moved;
+    bool is_paused;
+    bool is_stopped; /* by one of its callbacks, which has set the request's error */
+    char detail[CURL_ERROR_SIZE];
+};
+
+struct transfer *transfer_new(const struct endpoint *endpoint);
+void transfer_free(struct transfer *transfer);
+
+/* Readies the handle, and takes over the credentials. If it fails, the request says why. */
+bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct signer *signer,
+                    const struct endpoint *endpoint, struct credentials *credentials);
+CURLcode transfer_resume(struct transfer *transfer);
+/* For how long nothing has moved that could have. Call it regularly. */
+int64_t transfer_silence(struct transfer *transfer, int64_t now);
+/* Once libcurl has ended it. */
+enum outcome transfer_judge(struct transfer *transfer, const struct endpoint *endpoint,
+                            CURLcode code);
