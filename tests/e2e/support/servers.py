@@ -187,14 +187,14 @@ class Seaweed(Server):
         (self.folder / "s3.json").write_text(json.dumps({"identities": [{
             "name": "test", "actions": ["Admin", "Read", "Write", "List", "Tagging"],
             "credentials": [{"accessKey": self.key, "secretKey": self.secret}]}]}))
-        # Each bucket has volumes of its own, by default seven at a time.
+        # All buckets share a volume. One for each takes 0.2 s, and 15 s just after the start.
         self.environment = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         ports = [f"-{part}.port{kind}={self.port + number}" for number, (part, kind) in enumerate(
             itertools.product(["s3", "master", "volume", "filer"], ["", ".grpc"]))]
         return ["-logtostderr", "server", "-s3", f"-dir={self.folder}", "-ip=127.0.0.1",
                 "-ip.bind=127.0.0.1", *ports, "-s3.port.iceberg=0", "-s3.config=s3.json",
                 "-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=4096",
-                "-volume.max=2000", "-volume.minFreeSpace=0",
+                "-filer.collection=all", "-volume.max=100", "-volume.minFreeSpace=0",
                 "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
 
     def kill(self):
