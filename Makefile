@@ -66,7 +66,9 @@ $(MUTANT): $(MUTANT).o $(call objects,tests/sim/sites/replay_main.c) $(SITES_PAR
 
 # The lab's instruments use nothing of Spate.
 $(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3
-$(addprefix $(BUILD)/perf/,delay_fs_main arrivals_main): $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o
+$(BUILD)/perf/objects_main $(BUILD)/perf/listing_main: INSTRUMENT_LIBS := $(LIBS)
+INSTRUMENTS := delay_fs_main arrivals_main objects_main listing_main
+$(addprefix $(BUILD)/perf/,$(INSTRUMENTS)): $(BUILD)/perf/%: $(BUILD)/obj/perf/%.o
 	@mkdir -p $(@D)
 	$(LINK) $(INSTRUMENT_LIBS)
 

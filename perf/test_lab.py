@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,11 @@ import pytest
 
 from lab import failures, page
 from lab.arrivals import Arrivals
+from lab.buckets.copies import cpu_goal, far_goal, floor_goal
+from lab.buckets.lag import lag_goal, observe
+from lab.buckets.objects import require_keys
+from lab.buckets.race import steady_rate
+from lab.buckets.requests import requests_goal
 from lab.calibration import finding_goal
 from lab.cascades import hop_goal, hop_lags, once_goal
 from lab.check import require_equal, require_part
@@ -26,7 +32,7 @@ from lab.distance import limit_goal, queue_goal, share_goal
 from lab.emulator import Shape
 from lab.latency import backfill_goal, latency_goals
 from lab.meter import Sample
-from lab.options import REPOSITORY, parse
+from lab.options import REPOSITORY, S3_PROGRAMS, parse
 from lab.overwrites import overwrite_goals
 from lab.peers import Rsync, Tar
 from lab.processes import LabError, run
@@ -40,6 +46,7 @@ from lab.versions import size_goal
 BUILD = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
 TAPS, LOOPS = "/dev/net/tun", "/dev/loop-control"
 IPERF = f"{TAPS} /usr/bin/iperf3"
+MINIO = f"{S3_PROGRAMS}/minio {S3_PROGRAMS}/mc"
 
 
 def _require_lab(needs: str) -> None:
@@ -300,6 +307,78 @@ def test_the_emulator_stops_by_itself() -> None:
     assert run("unshare", "--net", BUILD / "perf/wan_main", "--seconds=0.1", "a", "b") == "ready\n"
 
 
+@pytest.mark.parametrize("content, is_equal", [
+    (b"abc", True), (b"abx", False), (b"ab", False), (b"abcd", False), (None, False)])
+def test_every_byte_of_an_object_is_compared(
+        tmp_path: Path, content: bytes | None, is_equal: bool) -> None:
+    source, copy = make_directories(tmp_path, 2)
+    (tmp_path / "list").write_text("first\nlast\n")
+    for path in (source / "first", source / "last", copy / "first"):
+        path.write_bytes(b"abc")
+    if content:
+        (copy / "last").write_bytes(content)
+    done = subprocess.run([BUILD / "perf/objects_main", "compare", "2", tmp_path / "list",
+                           source.as_uri(), copy.as_uri()], capture_output=True, text=True)
+    assert (done.returncode, f"{copy}/last" in done.stderr) == (int(not is_equal), not is_equal)
+
+
+@pytest.mark.parametrize("found, is_whole, complaint", [
+    ("a", True, "lacks 'b'"), ("abc", True, "'c' is not in"), ("c", False, "'c' is not in")])
+def test_a_bucket_with_other_keys_is_refused(found: str, is_whole: bool, complaint: str) -> None:
+    require_keys("ab", "ab" if is_whole else "a", is_whole)
+    with pytest.raises(LabError, match=complaint):
+        require_keys("ab", found, is_whole)
+
+
+@pytest.mark.parametrize("seconds, measured, met", [(11, "1.10×", True), (11.001, "1.11×", False)])
+def test_a_near_miss_of_the_floor_reads_as_one(seconds: float, measured: str, met: bool) -> None:
+    goal = floor_goal(seconds, 10)
+    assert (goal["measured"], goal["met"]) == (measured, met)
+
+
+@pytest.mark.parametrize("rclone, floor, met", [(22, 1, True), (1, 10, True), (21.9, 9.9, False)])
+def test_far_objects_must_beat_rclone_or_near_the_floor(
+        rclone: float, floor: float, met: bool) -> None:
+    assert far_goal("", 11, rclone, floor)["met"] == met
+
+
+@pytest.mark.parametrize("theirs, met", [(2, True), (1.99, False), (0, False)])
+def test_a_fanout_must_take_half_the_cpu(theirs: float, met: bool) -> None:
+    assert cpu_goal(1, theirs, "")["met"] == met
+
+
+@pytest.mark.parametrize("source, targets, met", [
+    (Counter(GetObject=1000, ListObjectsV2=9), Counter(PutObject=2000), True),
+    (Counter(GetObject=2000), Counter(PutObject=2000), False),
+    (Counter(GetObject=1000), Counter(PutObject=2000, HeadObject=30), False),
+    (Counter(), Counter(), False)])
+def test_any_spare_request_for_objects_decides(
+        source: Counter[str], targets: Counter[str], met: bool) -> None:
+    assert requests_goal("", 1000, source, targets)["met"] == met
+
+
+def test_a_steady_rate_leaves_out_the_start_and_the_end() -> None:
+    landed = [(float(second), 7000 + min(max(0, second - 5), 10) * 100) for second in range(30)]
+    assert steady_rate(landed, 1000) == pytest.approx(100)
+
+
+def test_a_late_object_delays_no_put_and_keeps_its_own_lag() -> None:
+    put_at: dict[str, float] = {}
+    lags = observe("abc", lambda key: put_at.update({key: time.perf_counter()}),
+                   lambda key: key != "a" or "c" in put_at)
+    assert lags[0] >= 1000 * (put_at["c"] - put_at["a"])
+
+
+def test_an_object_that_never_arrives_is_not_overlooked() -> None:
+    with pytest.raises(LabError, match="only 1 of 2"):
+        observe("ab", lambda key: None, lambda key: key == "b", patience=0)
+
+
+@pytest.mark.parametrize("slowest, met", [([5, 99], True), ([5.1, 5.1], False)])
+def test_the_p99_of_a_feed_decides(slowest: list[float], met: bool) -> None:
+    assert lag_goal("", [1.0] * 98 + slowest, [1.0] * 98 + [10.0] * 2)["met"] == met
+
+
 # The rows that each must print, and what it needs.
 TINY_WORKS = {
     "neighbour:cubic": (1, IPERF), "emulator:rate": (2, IPERF), "delta": (3, TAPS),
@@ -317,7 +396,7 @@ def tiny_runs(request: pytest.FixtureRequest) -> Iterator[dict[str, Future[str]]
         _require_lab(needs)
         return run(REPOSITORY / "perf/run", work, "--build", BUILD, "--rounds", "1",
                    "--only", "spate,iperf3" if needs == IPERF else "spate", "--timeout", "60",
-                   "--scale", "0.002" if work == "delta" else "0.01")
+                   "--scale", "0.002" if work in ("delta", "bucket-keys") else "0.01")
 
     selected = {item.name for item in request.session.items}
     with ThreadPoolExecutor(4) as pool:

@@ -28,11 +28,16 @@ class Ready:
     login: Sample = field(default_factory=Sample)  # What `copy` still spends on logging in.
 
 
-class Contender(ABC):
+class Entrant:
+    """Whatever takes turns in a race."""
+
     tool: str
     name: str
-    is_exact = False  # Whether its copies' metadata is checked too.
     is_slow = False  # Whether it runs in the first round only.
+
+
+class Contender(Entrant, ABC):
+    is_exact = False  # Whether its copies' metadata is checked too.
 
     @abstractmethod
     def prepare(self, job: Job) -> AbstractContextManager[Ready]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import data
-from .contender import Contender
+from .contender import Entrant
 from .filesystems import MIB, Kind, Room, size_text
 from .meter import Sample
 from .options import Options
@@ -24,7 +24,7 @@ class Aim:
     """Spate is to be `factor` times as fast as the best of `peers`."""
 
     factor: float
-    peers: Sequence[Contender]
+    peers: Sequence[Entrant]
     among: str = "peer"
 
 

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from .meter import proc_number
-from .options import REPOSITORY, TOOLS, Options
+from .options import FILE_TOOLS, REPOSITORY, S3_PROGRAMS, Options
 from .processes import LabError, run_together
 
 _VERSION = r"(\d+\.\d+[.\dp]*)"
@@ -49,17 +49,31 @@ def _version_flag(tool: str) -> str:
     return "-version" if tool == "unison" else "--version"
 
 
-def _versions(options: Options) -> str:
+def _file_peers(options: Options) -> list[str]:
+    return [f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
+            *(f"{tool} {_find(_VERSION, options.command(tool), _version_flag(tool))}"
+              for tool in FILE_TOOLS)]
+
+
+def _bucket_peers() -> list[str]:
+    """By their conda packages, since these builds of mc and s5cmd do not know their versions."""
+    packages = " ".join(path.name for path in S3_PROGRAMS.parent.glob("conda-meta/*.json"))
+    found = {name: re.search(f"{name}-{_VERSION}", packages)
+             for name in ("minio-server", "minio-client", "rclone", "s5cmd")}
+    return [f"libcurl {_find(_VERSION, 'pkg-config', '--modversion', 'libcurl')}",
+            *(f"{name} {match[1] if match else 'unknown'}" for name, match in found.items())]
+
+
+def _versions(options: Options, is_of_buckets: bool) -> str:
     commit = _find(r"(\S+)", "git", "-C", REPOSITORY, "describe", "--always")
     return ", ".join([
         f"Linux {platform.release()}",
         f"Spate {_find(_VERSION, options.build / 'spated', '--version')} ({commit})",
         f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
-        f"OpenSSH {_find(_VERSION, 'ssh', '-V')}",
-        *(f"{tool} {_find(_VERSION, options.command(tool), _version_flag(tool))}"
-          for tool in TOOLS if tool != "spate")])
+        *(_bucket_peers() if is_of_buckets else _file_peers(options))])
 
 
-def conditions(options: Options) -> str:
+def conditions(options: Options, is_of_buckets: bool) -> str:
     scale = "" if options.scale == 1 else f", at {options.scale:g} of full size"
-    return f"{datetime.date.today()}{scale}. {_hardware(options)}. {_versions(options)}."
+    return (f"{datetime.date.today()}{scale}. {_hardware(options)}. "
+            f"{_versions(options, is_of_buckets)}.")

@@ -10,6 +10,7 @@ from . import (arrivals, calibration, cascades, compression, copies, creates, cy
                distance, emulator, failures, far, idle, iperf, latency, machine, overwrites, page,
                ports, rename, replay, rescan, resume, sandbox, scale, seeded, tables, twoway,
                versions)
+from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
 from .race import progress
@@ -48,18 +49,19 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "cycles": cycles.cycles,
     "scale": scale.scale,
     "idle": idle.idle,
+    **buckets.WORKS,
 }
 CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
     "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
     "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
-    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS}
+    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, **buckets.CELLS}
 _RECORDS = [name for work, cells in CELLS.items()
             for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
                 "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM,
                 **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
-                                 "text"), emulator.PROGRAM)}
+                                 "text", "bucket-far"), emulator.PROGRAM)}
 _PEERS_WORKS = {
     "tar": {"large", "fanout", "small", "far"},
     "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
@@ -79,6 +81,9 @@ def _require_programs(options: Options) -> None:
     packages |= peers
     if peers.keys() - {iperf.TOOL}:
         packages |= {"ssh": "openssh-client", "sshd": "openssh-server"}
+    if bucket_works := buckets.WORKS.keys() & options.works:
+        packages["openssl"] = "openssl"
+        buckets.require_programs(options, bucket_works)
     if options.profile:
         packages["perf"] = "linux-perf"
     if missing := [package for name, package in packages.items() if not shutil.which(name)]:
@@ -93,7 +98,7 @@ def _require_programs(options: Options) -> None:
 def _run_work(options: Options, work: str) -> tuple[dict[str, Record], bool]:
     """Returns all that it measured, and whether nothing failed."""
     records: dict[str, Record] = {}
-    conditions = machine.conditions(options) if options.write else ""
+    conditions = machine.conditions(options, work in buckets.WORKS) if options.write else ""
     failed = []
     with failures.attempt(work):
         for section in WORKS[work](options):

@@ -1,12 +1,16 @@
 """The command line."""
 
 import argparse
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-TOOLS = ("spate", "tar", "rsync", "rclone", "lsyncd", "syncthing", "unison", "iperf3")
+S3_VARIABLE = "SPATE_S3_PROGRAMS"
+S3_PROGRAMS = Path(os.environ.get(S3_VARIABLE) or REPOSITORY / "build/s3/bin").resolve()
+FILE_TOOLS = ("tar", "rsync", "rclone", "lsyncd", "syncthing", "unison", "iperf3")
+TOOLS = ("spate", *FILE_TOOLS, "s5cmd", "mc", "minio", "floor")
 PORTS = ("udp", "xdp", "memif", "udp-xdp")
 
 
@@ -42,8 +46,8 @@ def _parser(works: Mapping[str, Collection[str]]) -> argparse.ArgumentParser:
     listed = (f"{work}[:{','.join(cells)}]" if cells else work for work, cells in works.items())
     add("works", nargs="*", metavar="WORK[:CELL,...]", help=f"{', '.join(listed)} (default: all)")
     add("--rounds", type=int, metavar="N",
-        help="default: 5; 12 for random; 3 for rescan, twoway, verify, adopt, ports, cycles and "
-        "idle; 1 for far, text, scale and replay")
+        help="default: 5; 12 for random; 3 for rescan, twoway, verify, adopt, ports, cycles, "
+        "idle and the races of buckets; 1 for far, bucket-far, text, scale and replay")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from . import data, link
 from .check import require_equal, require_part
-from .contender import Contender, Job, Ready
+from .contender import Contender, Entrant, Job
 from .failures import attempt
 from .filesystems import Kind, Room, flush, fresh
 from .meter import Sample, timed, touch_memory
@@ -18,6 +19,8 @@ from .options import Options
 from .processes import deadline, run
 from .results import number
 from .trace import Forecast, Stopped, stopped_when, used_bytes
+
+AnyEntrant = TypeVar("AnyEntrant", bound=Entrant)
 
 
 @dataclass(frozen=True)
@@ -73,21 +76,28 @@ def report(label: str, sample: Sample) -> Sample:
     return sample
 
 
-def _copy_unless_hopeless(ready: Ready, job: Job, hopeless: float) -> Forecast | None:
+def copy_unless_hopeless(copy: Callable[[], object], source: Path, target: Path,
+                         hopeless: float) -> Forecast | None:
     """Stops a copy between two tmpfs that will take over `hopeless` s, and returns why."""
-    forecast = Forecast(used_bytes(job.source))
-    start, before = time.monotonic(), used_bytes(job.targets[0])
+    forecast = Forecast(used_bytes(source))
+    start, before = time.monotonic(), used_bytes(target)
 
     def is_hopeless() -> bool:
-        done = used_bytes(job.targets[0]) - before
-        return forecast.update(time.monotonic() - start, done) > hopeless + ready.login.seconds
+        done = used_bytes(target) - before
+        return forecast.update(time.monotonic() - start, done) > hopeless
 
     try:
         with stopped_when(is_hopeless, "it is hopeless"):
-            ready.copy()
+            copy()
     except Stopped:
         return forecast
     return None
+
+
+def project(sample: Sample, forecast: Forecast) -> None:
+    sample.projection = (f"projected from {number(forecast.rate / 1e6)} MB/s, "
+                         f"and stopped after {number(sample.seconds)} s")
+    sample.seconds = forecast.seconds
 
 
 def run_once(options: Options, contender: Contender, job: Job, label: str,
@@ -99,16 +109,15 @@ def run_once(options: Options, contender: Contender, job: Job, label: str,
         before = link.bytes_both_ways()
         with timed(profile_path(options, label)) as sample:
             if hopeless:
-                forecast = _copy_unless_hopeless(ready, job, hopeless)
+                forecast = copy_unless_hopeless(ready.copy, job.source, job.targets[0],
+                                                hopeless + ready.login.seconds)
             else:
                 ready.copy()
         sample.counters = {"wire": link.bytes_both_ways() - before} | ready.counters()
     # Only once the contender has stopped, so that it cannot catch up while the check runs.
     if forecast:
         require_part(job.source, job.targets[0], whole_files=False)
-        sample.projection = (f"projected from {number(forecast.rate / 1e6)} MB/s, "
-                             f"and stopped after {number(sample.seconds)} s")
-        sample.seconds = forecast.seconds
+        project(sample, forecast)
     else:
         for target in job.targets:
             require_equal(job.source, target, contender.is_exact)
@@ -119,8 +128,8 @@ def run_once(options: Options, contender: Contender, job: Job, label: str,
     return sample
 
 
-def take_turns(options: Options, name: str, rounds: int, contenders: Sequence[Contender],
-               one_run: Callable[[Contender, str], Sample]) -> dict[str, list[Sample]]:
+def take_turns(options: Options, name: str, rounds: int, contenders: Sequence[AnyEntrant],
+               one_run: Callable[[AnyEntrant, str], Sample]) -> dict[str, list[Sample]]:
     """Returns the samples of each chosen contender that never failed, by its name.
 
     `one_run` is given a label.

@@ -14,6 +14,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from .options import S3_PROGRAMS, S3_VARIABLE
 from .processes import run
 
 SCRATCH = Path("/run/lab")
@@ -43,7 +44,8 @@ def run_inside() -> int:
     return subprocess.call(
         ["setpriv", "--pdeathsig", "KILL", "unshare", "--mount", "--net", "--pid", "--fork",
          "--kill-child", "--mount-proc", sys.executable, *sys.argv],
-        env={_MARK: "1", "PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8", "HOME": str(SCRATCH)})
+        env={_MARK: "1", "PATH": os.environ["PATH"], "LC_ALL": "C.UTF-8", "HOME": str(SCRATCH),
+             S3_VARIABLE: str(S3_PROGRAMS)})
 
 
 def furnish() -> None:

@@ -119,12 +119,13 @@ class Replication:
 
 @contextmanager
 def running_site(options: Options, name: str, end: End, number: int, parent: Path,
-                 port: str = "udp", memory: str | None = None) -> Iterator[Site]:
+                 port: str = "udp", memory: str | None = None, environment: Sequence[str] = (),
+                 arguments: Sequence[str] = ()) -> Iterator[Site]:
     """Sites at one end need different numbers. The home is in `parent`, and outlasts the block."""
     address, home = f"{end.address}:{FIRST_PORT + 10 * number}", parent / f"{name}.home"
-    with Background([*end.enter, program(options, "spated"), "--home", home, "--site", name,
-                     "--listen", address, "--nic", nics(port)[end is TARGET],
-                     *(["--memory", memory] if memory else [])]) as daemon:
+    with Background([*end.enter, "env", *environment, program(options, "spated"), "--home", home,
+                     "--site", name, "--listen", address, "--nic", nics(port)[end is TARGET],
+                     *(["--memory", memory] if memory else []), *arguments]) as daemon:
         site = Site(name, address, home, program(options, "spate"), daemon)
         daemon.wait_until(site.answers, f"{name} to start")
         try:

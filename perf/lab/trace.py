@@ -37,6 +37,24 @@ def record(count: Callable[[], int], seconds: float) -> Trace:
     return trace
 
 
+@contextmanager
+def recording(count: Callable[[], int]) -> Iterator[Trace]:
+    """The trace grows until the block ends."""
+    trace, ended = [(time.monotonic(), count())], threading.Event()
+
+    def follow() -> None:
+        while not ended.wait(_STEP):
+            trace.append((time.monotonic(), count()))
+
+    follower = threading.Thread(target=follow)
+    follower.start()
+    try:
+        yield trace
+    finally:
+        ended.set()
+        follower.join()
+
+
 def slope(trace: Trace) -> float:
     """By least squares. After a loss, data lands in bursts, which would sway a mere difference."""
     times, counts = zip(*trace)

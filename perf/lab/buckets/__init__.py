@@ -1,0 +1,1 @@
+"""The works on S3 buckets."""

@@ -1,0 +1,40 @@
+"""Spate following a bucket by one of its feeds."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..options import Options
+from ..processes import LabError
+from ..sandbox import SOURCE
+from .minio import Server, mc, serving
+from .spate import SOURCE_STORE, Replication, new_site
+
+FEEDS = ("minio", "webhook")
+_HTTP = "127.0.0.1:7480"
+
+
+def _post_events(source: Server, token: str) -> None:
+    starts = source.starts()
+    mc(source, "admin", "config", "set", source.name, "notify_webhook:spate",
+       f"endpoint=http://{_HTTP}/feeds/{SOURCE_STORE}", f"auth_token={token}")
+    mc(source, "admin", "service", "restart", "--json", source.name)
+    source.process.wait_until(lambda: source.starts() > starts, "MinIO to start again")
+    mc(source, "event", "add", source.bucket, "arn:minio:sqs::spate:webhook", "--event=put,delete")
+
+
+@contextmanager
+def following(options: Options, feed: str,
+              targets: list[Server]) -> Iterator[tuple[Server, Replication]]:
+    """Gives an empty source, whose new objects travel to the targets."""
+    with (new_site(options, arguments=["--http", _HTTP] if feed == "webhook" else []) as site,
+          serving(options, SOURCE, range(1)) as [source]):
+        replication = Replication(site, site, source, targets)
+        replication.add_targets()
+        replication.add_task("--feed", feed)
+        replication.copy()
+        if feed == "webhook":
+            _post_events(source, site.ask("store", "token", SOURCE_STORE))
+        store = next(each for each in site.status()["stores"] if each["name"] == SOURCE_STORE)
+        if store["feed"] != feed:
+            raise LabError(f"the source's feed is {store['feed']}, not {feed}")
+        yield source, replication
