@@ -6,6 +6,7 @@
 #include "controlplane/store/dir/beneath.h"
 #include "controlplane/store/dir/dir.h"
 #include "controlplane/store/dir/remote.h"
+#include "controlplane/store/mark.h"
 #include "controlplane/store/xattrs.h"
 
 #include <linux/magic.h>
@@ -14,16 +15,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A replica's mark is one line: these words, the version of `.spate/`, and a UUID. */
-#define MARK_FILE "identity"
-#define MARK_WORDS "spate replica "
 #define MARKED_IDENTITY "dir1:mark:"
 #define INODE_IDENTITY "dir1:inode:"
-
-enum {
-    LAYOUT_VERSION = 1,
-    MARK_MAX = 128,
-};
 
 bool root_is_in_memory(const struct root *root)
 {
@@ -107,21 +100,6 @@ int root_find_private(struct holds *holds, const struct root *root, const char *
     return beneath_open(holds, root->fd, path);
 }
 
-/* -EPROTONOSUPPORT for a newer version; -EBADMSG for what is no mark. */
-static int parse_mark(char *text, char **identity)
-{
-    if (!g_str_has_prefix(text, MARK_WORDS))
-        return -EBADMSG;
-    char *id;
-    uint64_t version = g_ascii_strtoull(text + strlen(MARK_WORDS), &id, 10);
-    if (version > LAYOUT_VERSION)
-        return -EPROTONOSUPPORT;
-    if (version != LAYOUT_VERSION || !g_uuid_string_is_valid(g_strstrip(id)))
-        return -EBADMSG;
-    *identity = g_strconcat(MARKED_IDENTITY, id, NULL);
-    return 0;
-}
-
 static int read_mark(struct holds *holds, const struct root *root, char **identity)
 {
     int reserved = beneath_open(holds, root->fd, KEY_RESERVED);
@@ -130,13 +108,13 @@ static int read_mark(struct holds *holds, const struct root *root, char **identi
     int result = fd < 0 ? fd : or_errno(pread(fd, text, MARK_MAX, 0));
     node_close(&fd);
     node_close(&reserved);
-    return result < 0 ? result : parse_mark(text, identity);
+    return result < 0 ? result : mark_parse(text, MARKED_IDENTITY, identity);
 }
 
 static int write_mark(int staging, int reserved)
 {
     g_autofree char *id = g_uuid_string_random();
-    g_autofree char *text = g_strdup_printf(MARK_WORDS "%d %s\n", LAYOUT_VERSION, id);
+    g_autofree char *text = mark_format(id);
     int fd = or_errno(openat(staging, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     int result = fd < 0 ? fd : node_write(fd, (const uint8_t *)text, strlen(text), 0);
     if (result == 0)

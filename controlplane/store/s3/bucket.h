@@ -14,9 +14,12 @@ struct bucket_traits {
     bool completes_conditionally; /* both, on the completion of a multipart upload */
     bool checks_crc32c;           /* else only Content-MD5 is checked */
     bool holds_tags;
-    bool holds_odd_names; /* with `//`, `.` or `..`, as they are */
-    bool holds_markers;   /* names that end in a slash, with their metadata */
-    bool lists_nested;    /* `x/y` beside `x` */
+    bool holds_odd_names;   /* with `//`, `.` or `..`, as they are */
+    bool holds_first_slash; /* of a whole name */
+    bool holds_last_slash;
+    bool holds_backslashes;
+    bool holds_markers; /* names that end in a slash, with their metadata */
+    bool lists_nested;  /* `x/y` beside `x` */
 };
 
 struct bucket {
@@ -24,10 +27,16 @@ struct bucket {
     struct s3_client *client;
     char *name;
     char *prefix; /* empty, or ends in a slash */
+    char *shown;  /* the location, for messages */
     char *identity;
     bool accepting;
     bool writable;
     struct bucket_traits traits; /* known once `check` has succeeded */
+    bool is_probed;              /* under `probe_lock` */
+    /* The server of a source has been seen not to resolve `/../`, and `\..\`. */
+    atomic_bool keeps_dots;
+    atomic_bool keeps_backslashed_dots;
+    GMutex probe_lock;
     struct bucket_reads *reads;
     struct bucket_writes *writes;
 };
@@ -41,9 +50,16 @@ bool bucket_identify(const struct store_options *options, char **canonical, char
                      GError **error);
 struct store *bucket_open(const struct store_options *options);
 
-/* With an empty part before a slash, or a part `.` or `..`. */
-bool bucket_name_is_odd(const char *name);
-/* 0 if an object can be asked for under this key without reaching another; else -STORE_ENAME. */
+/* Fills `traits` once, and refuses a `writable` store without conditional writes. Blocks. */
+bool bucket_probe(struct bucket *bucket, GError **error);
+
+/* Splits s3://NAME[/PREFIX] as struct bucket holds it, valid or not. The caller g_free()s both. */
+void bucket_split_location(const char *location, char **name, char **prefix);
+bool bucket_check_location(const struct bucket *bucket, GError **error);
+/*
+ * 0 if an object can be asked for under this key without reaching another; else -STORE_ENAME. For
+ * a source's key with a part `..` it may block to ask the server, and fail as a request does.
+ */
 int bucket_check_key(const struct bucket *bucket, const char *key);
 /* The caller g_free()s it. */
 char *bucket_object_name(const struct bucket *bucket, const char *key);

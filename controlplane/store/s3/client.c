@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 
 enum {
+    HEED_US = 100 * 1000,
     LANES_MAX = 4,
     CORES_PER_LANE = 4,
     CONNECTIONS_MIN = 16,
@@ -18,6 +19,7 @@ enum {
 struct s3_client {
     char *bucket;
     struct bucket_access access;
+    const atomic_bool *cancelled;
     struct lane_commons commons;
     struct lane *lanes[LANES_MAX]; /* under the lock, as is the next */
     unsigned turn;
@@ -61,16 +63,26 @@ void s3_client_free(struct s3_client *client)
     g_free(client);
 }
 
-void s3_client_interrupt(struct s3_client *client)
+static void interrupt(struct s3_client *client)
 {
-    g_mutex_lock(&client->commons.lock);
     if (!client->commons.interrupted_at)
         client->commons.interrupted_at = g_get_monotonic_time();
     for (size_t i = 0; i < LANES_MAX; i++) {
         if (client->lanes[i])
             lane_ring(client->lanes[i]);
     }
+}
+
+void s3_client_interrupt(struct s3_client *client)
+{
+    g_mutex_lock(&client->commons.lock);
+    interrupt(client);
     g_mutex_unlock(&client->commons.lock);
+}
+
+void s3_client_heed(struct s3_client *client, const atomic_bool *cancelled)
+{
+    client->cancelled = cancelled;
 }
 
 static bool find_endpoint(struct s3_client *client, GError **error)
@@ -99,6 +111,7 @@ static bool enqueue(struct s3_client *client, struct s3_request *request, struct
     g_autoptr(GError) error = NULL;
     request->attempts = 0;
     request->status = 0;
+    request->is_outage = false;
     struct lane **lane = &client->lanes[client->turn++ % client->commons.lane_count];
     if (!*lane && find_endpoint(client, &error))
         *lane = lane_start(&client->commons);
@@ -128,8 +141,14 @@ void s3_perform(struct s3_client *client, struct s3_request *const *requests, si
     g_mutex_lock(&client->commons.lock);
     for (size_t i = 0; i < count; i++)
         batch.left += enqueue(client, requests[i], &batch);
-    while (batch.left > 0)
-        g_cond_wait(&batch.ended, &client->commons.lock);
+    while (batch.left > 0) {
+        if (!client->cancelled)
+            g_cond_wait(&batch.ended, &client->commons.lock);
+        else if (!g_cond_wait_until(&batch.ended, &client->commons.lock,
+                                    g_get_monotonic_time() + HEED_US) &&
+                 *client->cancelled)
+            interrupt(client);
+    }
     g_mutex_unlock(&client->commons.lock);
     g_cond_clear(&batch.ended);
 }

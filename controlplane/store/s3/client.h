@@ -34,7 +34,8 @@ struct s3_request {
     size_t reply_max;     /* 0: 16 MiB */
     bool may_fail_inside; /* a 200 may hold an <Error> */
     bool is_tried_once;
-    bool is_endless; /* a stream of events: it may be silent, and counts toward no limit */
+    bool may_be_unsound; /* a checksum that is refused is an answer, not a mishap */
+    bool is_endless;     /* a stream of events: it may be silent, and counts toward no limit */
 
     /* May be NULL. This, `fill` and `take` run on a thread of the client's, and must not block. */
     void (*done)(struct s3_request *request);
@@ -44,6 +45,7 @@ struct s3_request {
     int error;  /* 0 for a 2xx; -ENOENT: no such key; -ENOMEDIUM: no such bucket; -ESTALE: a 412 */
     int status; /* 0 if there was no answer */
     unsigned attempts; /* with more than one, an earlier one may have taken effect */
+    bool is_outage;    /* the error may pass by itself */
     char code[64];     /* of the <Error>, or empty */
     char *problem;     /* with an error: the cause and what to do, printable and without secrets */
     GByteArray *reply;
@@ -58,12 +60,16 @@ struct s3_client *s3_client_new(const char *bucket, const struct bucket_access *
 void s3_client_free(struct s3_client *client);
 /* From now on nothing is tried again, and a request that takes long ends with -ECANCELED. */
 void s3_client_interrupt(struct s3_client *client);
+/* Before any request: s3_perform() is to interrupt the client once this is set. May be NULL. */
+void s3_client_heed(struct s3_client *client, const atomic_bool *cancelled);
 /* Lasts as long as the client. NULL if the settings name none. */
 const struct endpoint *s3_client_endpoint(struct s3_client *client, GError **error);
 
 /* Copies `object`. */
 void s3_request_init(struct s3_request *request, const char *method, const char *object);
 void s3_request_clear(struct s3_request *request);
+typedef struct s3_request s3_request;
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_request, s3_request_clear)
 /* These copy their texts, which are not escaped, and may come in any order. A name is lower case.
  */
 void s3_query(struct s3_request *request, const char *name, const char *value);

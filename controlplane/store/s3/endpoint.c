@@ -122,7 +122,8 @@ static bool fill(struct endpoint *endpoint, const char *bucket, const struct buc
 {
     const char *region = first_of(access->region, profile_variable("AWS_REGION"),
                                   profile_variable("AWS_DEFAULT_REGION"));
-    endpoint->region = g_strdup(first_of(region, profile_get(profile, "region"), "us-east-1"));
+    endpoint->region =
+        g_strdup(first_of(region, profile_get(profile, "region"), ENDPOINT_USUAL_REGION));
     if (!endpoint_is_region(endpoint->region))
         return error_set(error, "the region is not a name like eu-west-1");
     endpoint->ca_file = g_strdup(first_of(access->ca_file, profile_variable("AWS_CA_BUNDLE"),

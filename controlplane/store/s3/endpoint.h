@@ -4,6 +4,8 @@
 
 #include "controlplane/store/store.h"
 
+#define ENDPOINT_USUAL_REGION "us-east-1"
+
 struct endpoint {
     char *shown;  /* the server's URL, for messages */
     char *origin; /* scheme and `host` */

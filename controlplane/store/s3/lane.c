@@ -125,6 +125,7 @@ static void fail_backlog(struct lane *lane, const struct s3_request *witness)
         while (lane->waiting[i].head) {
             struct s3_attempt *attempt = lane->waiting[i].head->data;
             outcome_set(attempt->request, witness->error, "%s", witness->problem);
+            attempt->request->is_outage = witness->is_outage;
             end(attempt);
         }
     }
@@ -168,6 +169,7 @@ static void conclude(struct s3_attempt *attempt, enum outcome outcome)
         rest(attempt, wait, outcome == OUTCOME_THROTTLED || outcome == OUTCOME_TIMED_OUT);
         return;
     }
+    request->is_outage = outcome >= OUTCOME_THROTTLED;
     if (wait < 0 && request->error == -STORE_EUNREACHABLE &&
         pace_is_silent(&lane->pace, &attempt->tries))
         fail_backlog(lane, request);

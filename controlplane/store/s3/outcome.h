@@ -8,12 +8,12 @@
 #include <curl/curl.h>
 
 enum outcome {
-    OUTCOME_ANSWERED, /* for good, with success or not */
-    OUTCOME_FINAL,    /* it failed here, or in a way that will not pass */
-    OUTCOME_REFUSED,  /* other credentials might do */
-    OUTCOME_THROTTLED,
-    OUTCOME_FAILED, /* the server could not do it this time */
-    OUTCOME_BROKEN, /* no whole answer came from the server itself */
+    OUTCOME_ANSWERED,  /* for good, with success or not */
+    OUTCOME_FINAL,     /* it failed here, or in a way that will not pass */
+    OUTCOME_REFUSED,   /* other credentials might do */
+    OUTCOME_THROTTLED, /* this and the rest are outages */
+    OUTCOME_FAILED,    /* the server could not do it this time */
+    OUTCOME_BROKEN,    /* no whole answer came from the server itself */
     OUTCOME_TIMED_OUT,
 };
 

@@ -1,0 +1,113 @@
+#include "controlplane/store/s3/identity.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/store/key.h"
+#include "controlplane/store/mark.h"
+#include "controlplane/store/s3/endpoint.h"
+#include "controlplane/store/s3/errand.h"
+
+#include <errno.h>
+
+#define MARK_KEY KEY_RESERVED "/" MARK_FILE
+#define MARKED_IDENTITY "bucket1:mark:"
+/* Nothing tells one bucket from another of its name without writing in it. */
+#define SOURCE_IDENTITY "bucket1:source"
+
+static bool make_bucket(struct bucket *bucket, GError **error)
+{
+    const char *region = s3_client_endpoint(bucket->client, NULL)->region;
+    g_autofree char *settings = g_strdup_printf(
+        "<CreateBucketConfiguration xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">"
+        "<LocationConstraint>%s</LocationConstraint></CreateBucketConfiguration>",
+        region);
+    g_auto(s3_request) request;
+    s3_request_init(&request, "PUT", NULL);
+    if (strcmp(region, ENDPOINT_USUAL_REGION) != 0)
+        errand_carry(&request, settings);
+    if (errand_run(&request, bucket) == 0 || strcmp(request.code, "BucketAlreadyOwnedByYou") == 0)
+        return true;
+    return error_set(error,
+                     "the bucket %s does not exist, and cannot be made (%s): check its name, or "
+                     "make it first",
+                     bucket->name, request.problem);
+}
+
+static bool can_list(struct bucket *bucket, bool may_make, GError **error)
+{
+    g_auto(s3_request) request;
+    errand_init_list(&request, bucket, "", 1);
+    if (errand_run(&request, bucket) == -ENOMEDIUM && may_make) {
+        if (!make_bucket(bucket, error))
+            return false;
+        errand_run(&request, bucket);
+    }
+    g_auto(GStrv) keys = errand_listed(&request, bucket);
+    if (keys)
+        return true;
+    if (request.error == 0 || (request.error == -ENOENT && !*request.code))
+        return error_set(error, "%s does not answer as an S3 server does: check the endpoint",
+                         s3_client_endpoint(bucket->client, NULL)->shown);
+    return errand_explain(&request, bucket, "list", "s3:ListBucket", error);
+}
+
+/* Succeeds without an identity if there is no mark. */
+static bool read_mark(struct bucket *bucket, char **identity, GError **error)
+{
+    g_auto(s3_request) request;
+    errand_init(&request, bucket, "GET", MARK_KEY);
+    if (errand_run(&request, bucket) == -ENOENT)
+        return true;
+    if (request.error)
+        return errand_explain(&request, bucket, "read", "s3:GetObject", error);
+    g_autofree char *text =
+        g_strndup((const char *)request.reply->data, MIN(request.reply->len, MARK_MAX));
+    int result = text ? mark_parse(text, MARKED_IDENTITY, identity) : -EBADMSG;
+    if (result == -EPROTONOSUPPORT)
+        return error_set(error, "%s was set up by a newer version of Spate: upgrade this one",
+                         bucket->shown);
+    return result == 0 || error_set(error,
+                                    "%s/" MARK_KEY " is damaged: restore it, or delete it and run "
+                                    "`spate store reset`",
+                                    bucket->shown);
+}
+
+static bool write_mark(struct bucket *bucket, GError **error)
+{
+    g_autofree char *uuid = g_uuid_string_random();
+    g_autofree char *text = mark_format(uuid);
+    g_auto(s3_request) request;
+    errand_init(&request, bucket, "PUT", MARK_KEY);
+    errand_carry(&request, text);
+    if (bucket->traits.honours_if_none_match)
+        s3_header(&request, "if-none-match", "*");
+    return errand_run(&request, bucket) == 0 || request.error == -ESTALE ||
+           errand_explain(&request, bucket, "write in", "s3:PutObject", error);
+}
+
+char *identity_establish(struct bucket *bucket, GError **error)
+{
+    if (!can_list(bucket, bucket->accepting, error))
+        return NULL;
+    if (!bucket->accepting)
+        return g_strdup(SOURCE_IDENTITY);
+    char *identity = NULL;
+    if (!bucket_probe(bucket, error) || !read_mark(bucket, &identity, error))
+        return NULL;
+    if (!identity && write_mark(bucket, error) && read_mark(bucket, &identity, error) && !identity)
+        error_set(error, "%s does not show what has just been written in it", bucket->shown);
+    return identity;
+}
+
+bool identity_verify(struct bucket *bucket, GError **error)
+{
+    if (strcmp(bucket->identity, SOURCE_IDENTITY) == 0)
+        return can_list(bucket, false, error);
+    g_autofree char *found = NULL;
+    if (!read_mark(bucket, &found, error) || (!found && !can_list(bucket, false, error)))
+        return false;
+    return g_strcmp0(found, bucket->identity) == 0 ||
+           error_set(error,
+                     "%s is not the bucket that was added, or has lost its " MARK_KEY
+                     ": check the endpoint, or take it as new with `spate store reset`",
+                     bucket->shown);
+}
