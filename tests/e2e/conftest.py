@@ -27,6 +27,18 @@ def pytest_configure(config):
         shared_servers.offer(cleanup)
 
 
+def uses_seaweed(item):
+    return "seaweed" in item.fixturenames or "seaweed" in item.name
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """SeaweedFS idles for 15 s before it serves, so other tests run meanwhile."""
+    items.sort(key=uses_seaweed)
+    if items and uses_seaweed(items[-1]):
+        shared_servers.start_early("seaweed")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root") and os.geteuid() != 0:
         pytest.skip("needs root")

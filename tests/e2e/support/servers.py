@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import http.client
 import itertools
 import json
 import os
@@ -187,15 +188,26 @@ class Seaweed(Server):
         (self.folder / "s3.json").write_text(json.dumps({"identities": [{
             "name": "test", "actions": ["Admin", "Read", "Write", "List", "Tagging"],
             "credentials": [{"accessKey": self.key, "secretKey": self.secret}]}]}))
-        # All buckets share a volume. One for each takes 0.2 s, and 15 s just after the start.
         self.environment = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         ports = [f"-{part}.port{kind}={self.port + number}" for number, (part, kind) in enumerate(
             itertools.product(["s3", "master", "volume", "filer"], ["", ".grpc"]))]
         return ["-logtostderr", "server", "-s3", f"-dir={self.folder}", "-ip=127.0.0.1",
                 "-ip.bind=127.0.0.1", *ports, "-s3.port.iceberg=0", "-s3.config=s3.json",
                 "-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=4096",
-                "-filer.collection=all", "-volume.max=100", "-volume.minFreeSpace=0",
+                "-volume.max=100", "-volume.minFreeSpace=0",
                 "-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
+
+    def _set_up(self):
+        """All buckets share a volume. Making one for each would take 0.2 s."""
+        rules = {"locations": [{"locationPrefix": "/buckets/", "collection": "all"}]}
+        filer = http.client.HTTPConnection("127.0.0.1", self.port + 6, timeout=DEADLINE)
+        with contextlib.closing(filer):
+            filer.request("PUT", "/etc/seaweedfs/filer.conf", json.dumps(rules))
+            assert filer.getresponse().status == 201
+
+    def _serves(self):
+        """It takes one write, and then holds all others until it is 15 s old."""
+        return super()._serves() and super()._serves()
 
     def kill(self):
         super().kill()

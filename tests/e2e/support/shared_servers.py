@@ -59,13 +59,22 @@ def offer(cleanup):
                          daemon=True).start()
 
 
+def ask_for(name):
+    asking = socket.socket(socket.AF_UNIX)
+    asking.connect(f"{os.environ[FOLDER_VARIABLE]}/{name}.sock")
+    return asking
+
+
+def start_early(name):
+    if (servers.PROGRAMS / servers.KINDS[name].program).exists():
+        ask_for(name).close()
+
+
 @functools.cache
 def shared(name):
-    kind, root = servers.KINDS[name], Path(os.environ[FOLDER_VARIABLE])
+    kind = servers.KINDS[name]
     servers.program(kind.program)
-    with socket.socket(socket.AF_UNIX) as asking:
-        asking.connect(str(root / f"{name}.sock"))
-        with asking.makefile() as lines:
-            answer = lines.read()
+    with ask_for(name) as asking, asking.makefile() as lines:
+        answer = lines.read()
     assert answer.isdigit(), answer
-    return kind(root / name, int(answer))
+    return kind(Path(os.environ[FOLDER_VARIABLE], name), int(answer))
