@@ -42,6 +42,9 @@ const char *store_strerror(int error)
         {STORE_EFULL, "the bucket's quota is used up, or its server is full"},
         {STORE_ETOOLARGE, "it is too large for the bucket"},
         {STORE_EMETADATA, "the bucket cannot hold its metadata or tags"},
+        {STORE_EMISMATCH, "the server's ETag is not the MD5 of what was sent"},
+        {STORE_EPARTSIZE,
+         "its parts need a larger --memory at the target, whose log has the figure"},
         {STORE_EREFUSED, "the server refuses the request"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {

@@ -10,6 +10,8 @@ enum {
     STORE_EFULL,
     STORE_ETOOLARGE,
     STORE_EMETADATA,
+    STORE_EMISMATCH,
+    STORE_EPARTSIZE,
     STORE_EREFUSED, /* for a reason that has no number of its own */
 };
 

@@ -1,5 +1,6 @@
 /* Filling a staged file in pieces. */
 #include "controlplane/store/dir/resume.h"
+#include "controlplane/store/piece.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -63,22 +64,6 @@ static int write_behind(int fd, struct written *written)
     return or_errno(sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE));
 }
 
-static bool piece_is_valid(const struct store_piece *piece, uint64_t size)
-{
-    if (piece->offset > piece->end || piece->end > size || piece->run_count > STORE_RUNS_MAX)
-        return false;
-    uint64_t at = piece->offset;
-    size_t length = 0;
-    for (size_t i = 0; i < piece->run_count; i++) {
-        const struct store_run *run = &piece->runs[i];
-        if (run->offset < at || run->offset > piece->end || run->length > piece->end - run->offset)
-            return false;
-        at = run->offset + run->length;
-        length += run->length;
-    }
-    return length == piece->length;
-}
-
 /* Only once content flows: thousands of files may be staged that together would not fit. */
 static int reserve(int fd, struct written *written, const struct attributes *attributes)
 {
@@ -94,7 +79,7 @@ static int write_piece(struct op_state *state, const struct attributes *attribut
                        const struct store_piece *piece)
 {
     int fd = state->content.fd;
-    if (!piece_is_valid(piece, attributes->size))
+    if (!store_piece_is_valid(piece, attributes->size))
         return -EBADMSG;
     int reserved = reserve(fd, &state->written, attributes);
     if (reserved < 0)

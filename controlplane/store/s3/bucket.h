@@ -13,6 +13,7 @@ struct bucket_traits {
     bool honours_if_match;
     bool completes_conditionally; /* both, on the completion of a multipart upload */
     bool checks_crc32c;           /* else only Content-MD5 is checked */
+    bool checks_trailer;          /* a CRC32C that follows the content */
     bool holds_tags;
     bool holds_odd_names;   /* with `//`, `.` or `..`, as they are */
     bool holds_first_slash; /* of a whole name */

@@ -1,0 +1,295 @@
+#include "controlplane/store/s3/roster.h"
+
+#include "controlplane/store/key.h"
+#include "controlplane/store/s3/seal.h"
+#include "controlplane/store/s3/xml.h"
+
+#include <errno.h>
+
+#define RECORDS KEY_RESERVED "/partials/"
+
+enum {
+    PARTIALS_MAX = 64,
+    KEPT_SECONDS = 7 * 24 * 60 * 60,
+    RECORD_MAX = 16 * 1024,
+};
+
+struct roster {
+    struct bucket *bucket;
+    atomic_bool wants_loading;
+
+    GMutex lock;
+    GQueue all; /* the one that was used last is at the tail */
+};
+
+typedef bool choice_fn(const struct enrolment *enrolment, const void *context);
+
+static int64_t seconds_now(void)
+{
+    return g_get_real_time() / G_USEC_PER_SEC;
+}
+
+struct roster *roster_new(struct bucket *bucket)
+{
+    struct roster *roster = g_new0(struct roster, 1);
+
+    roster->bucket = bucket;
+    g_mutex_init(&roster->lock);
+    return roster;
+}
+
+void roster_free(struct roster *roster)
+{
+    g_queue_clear_full(&roster->all, (GDestroyNotify)enrolment_free);
+    g_mutex_clear(&roster->lock);
+    g_free(roster);
+}
+
+static int save(struct roster *roster, struct enrolment *enrolment)
+{
+    struct s3_request request;
+    struct bytes body;
+
+    enrolment->used = seconds_now();
+
+    g_autoptr(GBytes) encoded = enrolment_encode(enrolment);
+
+    body.data = g_bytes_get_data(encoded, &body.length);
+    bucket_request(roster->bucket, &request, "PUT", enrolment->record);
+    s3_header(&request, "content-type", "application/octet-stream");
+    seal_small_body(&request, body);
+
+    int result = bucket_ask(roster->bucket, &request);
+
+    s3_request_clear(&request);
+    return result;
+}
+
+int roster_begin(struct roster *roster, const struct enrolment *wanted, struct s3_request *request,
+                 struct enrolment **begun)
+{
+    struct enrolment *enrolment = g_memdup2(wanted, sizeof(*wanted));
+    g_autofree char *name = g_uuid_string_random();
+
+    enrolment->upload.key = g_strdup(wanted->upload.key);
+    enrolment->record = g_strconcat(RECORDS, name, NULL);
+    enrolment->is_held = true;
+
+    int result = multipart_create(roster->bucket, &enrolment->upload, request);
+
+    if (result < 0) {
+        enrolment_free(enrolment);
+        return result;
+    }
+    g_mutex_lock(&roster->lock);
+    g_queue_push_tail(&roster->all, enrolment);
+    g_mutex_unlock(&roster->lock);
+    result = save(roster, enrolment);
+    if (result < 0)
+        roster_abort(roster, enrolment);
+    else
+        *begun = enrolment;
+    return result;
+}
+
+static struct enrolment *hold_first(struct roster *roster, choice_fn *chooses, const void *context)
+{
+    struct enrolment *found = NULL;
+
+    g_mutex_lock(&roster->lock);
+    for (const GList *link = roster->all.head; link && !found; link = link->next) {
+        struct enrolment *enrolment = link->data;
+
+        if (!enrolment->is_held && chooses(enrolment, context))
+            found = enrolment;
+    }
+    if (found)
+        found->is_held = true;
+    g_mutex_unlock(&roster->lock);
+    return found;
+}
+
+static bool is_like(const struct enrolment *enrolment, const void *context)
+{
+    const struct enrolment *wanted = context;
+    const struct multipart *upload = &enrolment->upload;
+
+    return enrolment->reached.offset > 0 && strcmp(upload->key, wanted->upload.key) == 0 &&
+           edition_compare(&enrolment->edition, &wanted->edition) == 0 &&
+           enrolment->is_sparse == wanted->is_sparse &&
+           upload->has_crc32c == wanted->upload.has_crc32c &&
+           upload->layout.size == wanted->upload.layout.size &&
+           upload->layout.part_size == wanted->upload.layout.part_size &&
+           upload->layout.parts == wanted->upload.layout.parts;
+}
+
+struct enrolment *roster_find(struct roster *roster, const struct enrolment *wanted)
+{
+    return hold_first(roster, is_like, wanted);
+}
+
+void roster_advance(struct roster *roster, struct enrolment *enrolment,
+                    const struct checkpoint *reached)
+{
+    if (reached->offset <= enrolment->reached.offset)
+        return;
+    enrolment->reached = *reached;
+    save(roster, enrolment);
+}
+
+/* The oldest of too many is left for roster_expire(). */
+void roster_let_go(struct roster *roster, struct enrolment *enrolment)
+{
+    size_t partials = 0;
+
+    g_mutex_lock(&roster->lock);
+    enrolment->is_held = false;
+    g_queue_remove(&roster->all, enrolment);
+    g_queue_push_tail(&roster->all, enrolment);
+    for (const GList *link = roster->all.tail; link; link = link->prev) {
+        struct enrolment *other = link->data;
+
+        if (!other->is_held && other->reached.offset > 0 && ++partials > PARTIALS_MAX)
+            other->reached.offset = 0;
+    }
+    g_mutex_unlock(&roster->lock);
+}
+
+static int strike_off(struct roster *roster, struct enrolment *enrolment, bool aborts)
+{
+    int result = aborts ? multipart_abort(roster->bucket, &enrolment->upload) : 0;
+
+    if (result == 0)
+        result = bucket_delete(roster->bucket, enrolment->record, NULL);
+    if (result < 0) {
+        enrolment->reached.offset = 0;
+        roster_let_go(roster, enrolment);
+        return result;
+    }
+    g_mutex_lock(&roster->lock);
+    g_queue_remove(&roster->all, enrolment);
+    g_mutex_unlock(&roster->lock);
+    enrolment_free(enrolment);
+    return 0;
+}
+
+void roster_abort(struct roster *roster, struct enrolment *enrolment)
+{
+    strike_off(roster, enrolment, true);
+}
+
+void roster_completed(struct roster *roster, struct enrolment *enrolment)
+{
+    strike_off(roster, enrolment, false);
+}
+
+static void abort_each(struct roster *roster, choice_fn *chooses, const void *context)
+{
+    struct enrolment *enrolment;
+
+    do
+        enrolment = hold_first(roster, chooses, context);
+    while (enrolment && strike_off(roster, enrolment, true) == 0);
+}
+
+struct supersession {
+    const char *key;
+    const struct edition *edition;
+    bool also_equal;
+};
+
+static bool is_superseded(const struct enrolment *enrolment, const void *context)
+{
+    const struct supersession *by = context;
+
+    return strcmp(enrolment->upload.key, by->key) == 0 &&
+           edition_compare(&enrolment->edition, by->edition) < by->also_equal;
+}
+
+void roster_supersede(struct roster *roster, const char *key, const struct edition *edition,
+                      bool also_equal)
+{
+    abort_each(roster, is_superseded, &(struct supersession){key, edition, also_equal});
+}
+
+static int compare_record(const void *enrolment, const void *record)
+{
+    return strcmp(((const struct enrolment *)enrolment)->record, record);
+}
+
+static void add_unless_known(struct roster *roster, struct enrolment *enrolment)
+{
+    g_mutex_lock(&roster->lock);
+    if (g_queue_find_custom(&roster->all, enrolment->record, compare_record))
+        enrolment_free(enrolment);
+    else
+        g_queue_push_head(&roster->all, enrolment);
+    g_mutex_unlock(&roster->lock);
+}
+
+static int load_record(struct roster *roster, const char *record)
+{
+    struct s3_request request;
+
+    bucket_request(roster->bucket, &request, "GET", record);
+    request.reply_max = RECORD_MAX;
+
+    int result = bucket_ask(roster->bucket, &request);
+    struct enrolment *enrolment = result < 0 ? NULL : enrolment_decode(s3_reply_body(&request));
+
+    s3_request_clear(&request);
+    if (!enrolment)
+        return result == 0 ? bucket_delete(roster->bucket, record, NULL) : result;
+    enrolment->record = g_strdup(record);
+    add_unless_known(roster, enrolment);
+    return 0;
+}
+
+/* By the last part of the name alone, which is the same however a server encodes a listing. */
+static void note_record(void *records, const char *path, const char *text)
+{
+    const char *slash = strrchr(text, '/');
+
+    if (strcmp(path, "ListBucketResult/Contents/Key") == 0 && slash &&
+        g_uuid_string_is_valid(slash + 1))
+        g_ptr_array_add(records, g_strconcat(RECORDS, slash + 1, NULL));
+}
+
+/* One page has more than are ever kept or under way. */
+void roster_load(struct roster *roster)
+{
+    g_autofree char *prefix = g_strconcat(roster->bucket->prefix, RECORDS, NULL);
+    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(g_free);
+    struct s3_request request;
+
+    s3_request_init(&request, "GET", NULL);
+    s3_query(&request, "list-type", "2");
+    s3_query(&request, "prefix", prefix);
+
+    bool is_whole = bucket_ask(roster->bucket, &request) == 0 &&
+                    xml_visit(s3_reply_body(&request), note_record, records);
+
+    s3_request_clear(&request);
+    for (guint i = 0; i < records->len; i++) {
+        int result = load_record(roster, records->pdata[i]);
+
+        is_whole &= result == 0 || result == -ENOENT;
+        if (result == -STORE_EUNREACHABLE)
+            break;
+    }
+    roster->wants_loading = !is_whole;
+}
+
+/* A time far ahead is from a clock that was wrong. */
+static bool is_useless(const struct enrolment *enrolment, const void *unused)
+{
+    (void)unused;
+    return enrolment->reached.offset == 0 || ABS(seconds_now() - enrolment->used) > KEPT_SECONDS;
+}
+
+void roster_expire(struct roster *roster)
+{
+    if (roster->wants_loading)
+        roster_load(roster);
+    abort_each(roster, is_useless, NULL);
+}
