@@ -4,24 +4,10 @@
 
 #include <errno.h>
 
-void bucket_request(const struct bucket *bucket, struct s3_request *request, const char *method,
-                    const char *key)
-{
-    g_autofree char *name = g_strconcat(bucket->prefix, key, NULL);
-
-    s3_request_init(request, method, name);
-}
-
-int bucket_ask(struct bucket *bucket, struct s3_request *request)
-{
-    s3_perform(bucket->client, &request, 1);
-    return request->error;
-}
-
 int bucket_ask_for(struct bucket *bucket, struct s3_request *request, const char *path, char **text)
 {
     request->may_fail_inside = true;
-    if (bucket_ask(bucket, request) < 0)
+    if (errand_run(request, bucket) < 0)
         return request->error;
     *text = xml_find(s3_reply_body(request), path);
     if (*text && !**text)
@@ -33,11 +19,11 @@ static int ask_to_delete(struct bucket *bucket, const char *key, const char *eta
 {
     struct s3_request request;
 
-    bucket_request(bucket, &request, "DELETE", key);
+    errand_init(&request, bucket, "DELETE", key);
     if (etag)
         s3_header(&request, "if-match", etag);
 
-    int result = bucket_ask(bucket, &request);
+    int result = errand_run(&request, bucket);
 
     s3_request_clear(&request);
     return result == -ENOENT ? 0 : result;

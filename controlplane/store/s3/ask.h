@@ -1,17 +1,12 @@
-/* Single requests, for what goes step by step. */
+/* Single requests, for what goes step by step. All block. */
 #pragma once
 
+#include "controlplane/store/s3/errand.h"
 #include "controlplane/store/s3/object.h"
 
 #define S3_XMLNS "http://s3.amazonaws.com/doc/2006-03-01/"
 
-/* s3_request_init() for a key of the folder, which may be under `.spate`. */
-void bucket_request(const struct bucket *bucket, struct s3_request *request, const char *method,
-                    const char *key);
-
-/* These block, and return the request's error. */
-int bucket_ask(struct bucket *bucket, struct s3_request *request);
-/* Also gives the text at `path` in the reply, for the caller to g_free(). */
+/* Runs it, and gives the text at `path` in the reply, for the caller to g_free(). */
 int bucket_ask_for(struct bucket *bucket, struct s3_request *request, const char *path,
                    char **text);
 /* Succeeds if there is no such key. With an `etag`, the server may make it a condition. */

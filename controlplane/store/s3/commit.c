@@ -124,7 +124,7 @@ static unsigned what_would_be_dropped(const struct bucket *bucket, const struct 
 {
     struct s3_request request;
 
-    bucket_request(bucket, &request, "PUT", op->key);
+    errand_init(&request, bucket, "PUT", op->key);
 
     unsigned dropped = object_dress(bucket, &request, op, 0);
 
@@ -228,7 +228,21 @@ static int commit(struct bucket *bucket, struct store_op *op)
     return result == -ENOENT ? -ESTALE : result;
 }
 
+/* New objects need no thread each: they are all sent at once, and awaited from the last on. */
 void bucket_commit(struct store *store, struct store_op *const *ops, size_t count)
 {
-    writes_for_each(bucket_of(store), ops, count, commit);
+    struct bucket *bucket = bucket_of(store);
+    struct store_op **sorted = g_new(struct store_op *, count);
+    size_t stepwise = 0;
+    size_t launched = count;
+
+    for (size_t i = 0; i < count; i++) {
+        bool is_launched = !ops[i]->error && ops[i]->staged && upload_launch(ops[i]->staged);
+
+        sorted[is_launched && !bucket->writable ? --launched : stepwise++] = ops[i];
+    }
+    writes_for_each(bucket, sorted, stepwise, commit);
+    for (size_t i = launched; i < count; i++)
+        sorted[i]->error = commit(bucket, sorted[i]);
+    g_free(sorted);
 }

@@ -2,7 +2,6 @@
 
 #include "controlplane/store/forms.h"
 #include "controlplane/store/key.h"
-#include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/writes.h"
 #include "controlplane/store/s3/xml.h"
 #include "controlplane/store/xattrs.h"
@@ -32,7 +31,7 @@ static void ask_for_part(const struct bucket *bucket, const struct object *sourc
     g_autofree char *range = g_strdup_printf("bytes=%" PRIu64 "-%" PRIu64, offset,
                                              offset + layout_length(&upload->layout, part) - 1);
 
-    bucket_request(bucket, request, "PUT", upload->key);
+    errand_init(request, bucket, "PUT", upload->key);
     multipart_address(upload, request, part);
     name_source(bucket, request, source);
     /* A range is refused for a small source. */
@@ -110,7 +109,7 @@ static int replace_whole(struct bucket *bucket, const struct object *source, str
 {
     struct s3_request request;
 
-    bucket_request(bucket, &request, "PUT", op->key);
+    errand_init(&request, bucket, "PUT", op->key);
     op->dropped |= object_dress(bucket, &request, op, 0);
     s3_header(&request, "x-amz-metadata-directive", "REPLACE");
     if (bucket->traits.holds_tags)
@@ -123,11 +122,11 @@ static uint64_t first_part_size(struct bucket *bucket, const struct object *obje
 {
     struct s3_request request;
 
-    bucket_request(bucket, &request, "HEAD", object->key);
+    errand_init(&request, bucket, "HEAD", object->key);
     s3_query(&request, "partNumber", "1");
 
     const char *length =
-        bucket_ask(bucket, &request) == 0 ? s3_reply_header(&request, "content-length") : NULL;
+        errand_run(&request, bucket) == 0 ? s3_reply_header(&request, "content-length") : NULL;
     uint64_t size = length ? g_ascii_strtoull(length, NULL, 10) : 0;
 
     s3_request_clear(&request);
@@ -150,7 +149,7 @@ int copy_dressed(struct bucket *bucket, const struct object *source, struct stor
     struct s3_request creation;
 
     if (upload.layout.parts > 0) {
-        bucket_request(bucket, &creation, "POST", op->key);
+        errand_init(&creation, bucket, "POST", op->key);
         op->dropped |= object_dress(bucket, &creation, op, upload.layout.parts);
         return copy_in_parts(bucket, source, &upload, &creation, publication);
     }
@@ -196,14 +195,14 @@ int copy_tags(struct bucket *bucket, const struct store_op *op)
     g_autoptr(GString) document = has_tags ? tagging_of(query) : NULL;
     struct s3_request request;
 
-    bucket_request(bucket, &request, has_tags ? "PUT" : "DELETE", op->key);
+    errand_init(&request, bucket, has_tags ? "PUT" : "DELETE", op->key);
     s3_query(&request, "tagging", "");
     if (has_tags) {
         s3_header(&request, "content-type", "application/xml");
-        seal_small_body(&request, (struct bytes){(const uint8_t *)document->str, document->len});
+        errand_carry(&request, document->str);
     }
 
-    int result = bucket_ask(bucket, &request);
+    int result = errand_run(&request, bucket);
 
     s3_request_clear(&request);
     return result;
@@ -235,7 +234,7 @@ static int copy_as_it_is(struct bucket *bucket, const struct object *object, con
     bool is_whole = object->item.fingerprint.size <= LAYOUT_PART_MAX;
     int result;
 
-    bucket_request(bucket, &request, is_whole ? "PUT" : "POST", to);
+    errand_init(&request, bucket, is_whole ? "PUT" : "POST", to);
     if (is_whole) {
         result = copy_whole(bucket, object, &request, &publication);
     } else {

@@ -1,6 +1,7 @@
 #include "controlplane/store/s3/errand.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/xml.h"
 
 #include <errno.h>
@@ -20,14 +21,7 @@ void errand_init(struct s3_request *request, const struct bucket *bucket, const 
 
 void errand_carry(struct s3_request *request, const char *text)
 {
-    request->body = (struct bytes){(const uint8_t *)text, strlen(text)};
-    g_autoptr(GChecksum) md5 = g_checksum_new(G_CHECKSUM_MD5);
-    uint8_t digest[16];
-    size_t length = sizeof digest;
-    g_checksum_update(md5, request->body.data, (gssize)request->body.length);
-    g_checksum_get_digest(md5, digest, &length);
-    g_autofree char *encoded = g_base64_encode(digest, length);
-    s3_header(request, "content-md5", encoded);
+    seal_small_body(request, (struct bytes){(const uint8_t *)text, strlen(text)});
 }
 
 void errand_init_list(struct s3_request *request, const struct bucket *bucket, const char *start,

@@ -1,4 +1,4 @@
-/* The few requests by which a bucket itself is looked after. */
+/* Small requests, such as those by which a bucket itself is looked after. */
 #pragma once
 
 #include "controlplane/store/s3/bucket.h"

@@ -97,13 +97,13 @@ static int list_page(struct bucket *bucket, struct listing *listing)
     uint64_t marker = listing->highest;
     struct s3_request request;
 
-    bucket_request(bucket, &request, "GET", listing->upload->key);
+    errand_init(&request, bucket, "GET", listing->upload->key);
     s3_query(&request, "uploadId", listing->upload->id);
     if (marker > 0)
         query_number(&request, "part-number-marker", marker);
     listing->is_truncated = false;
 
-    int result = bucket_ask(bucket, &request);
+    int result = errand_run(&request, bucket);
 
     if (request.status == 404)
         result = -ENOENT;
@@ -145,7 +145,7 @@ int multipart_complete(struct bucket *bucket, const struct multipart *upload,
         g_string_append(body, "</Part>");
     }
     g_string_append(body, "</CompleteMultipartUpload>");
-    bucket_request(bucket, &request, "POST", upload->key);
+    errand_init(&request, bucket, "POST", upload->key);
     s3_query(&request, "uploadId", upload->id);
     s3_header(&request, "content-type", "application/xml");
     publication_begin(publication, &request);
@@ -163,10 +163,10 @@ int multipart_abort(struct bucket *bucket, const struct multipart *upload)
 {
     struct s3_request request;
 
-    bucket_request(bucket, &request, "DELETE", upload->key);
+    errand_init(&request, bucket, "DELETE", upload->key);
     s3_query(&request, "uploadId", upload->id);
 
-    int result = bucket_ask(bucket, &request) < 0 && request.status != 404 ? request.error : 0;
+    int result = errand_run(&request, bucket) < 0 && request.status != 404 ? request.error : 0;
 
     s3_request_clear(&request);
     return result;

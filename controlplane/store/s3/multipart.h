@@ -20,7 +20,7 @@ struct receipt {
 
 void receipts_free(struct receipt *receipts, size_t count);
 
-/* `request` is from bucket_request(), a POST, and dressed. Sets `id`. */
+/* `request` is from errand_init(), a POST, and dressed. Sets `id`. */
 int multipart_create(struct bucket *bucket, struct multipart *upload, struct s3_request *request);
 /* Makes a PUT one of part `part`, counted from 0. */
 void multipart_address(const struct multipart *upload, struct s3_request *request, uint32_t part);

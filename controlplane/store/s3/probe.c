@@ -2,6 +2,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/errand.h"
+#include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/xml.h"
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #define CONTENT "123456789"
 #define CONTENT_CRC32C "4waSgw=="
 #define OTHER_CRC32C "AAAAAA=="
+#define FRAMED(crc) "9\r\n" CONTENT "\r\n0\r\nx-amz-checksum-crc32c:" crc "\r\n\r\n"
 #define OTHER_ETAG "\"0123456789abcdef0123456789abcdef\""
 
 enum {
@@ -27,6 +29,8 @@ enum trial {
     PUT_TAGGED,
     PUT_RIGHT_CRC,
     PUT_WRONG_CRC,
+    PUT_RIGHT_TRAILER,
+    PUT_WRONG_TRAILER,
     PUT_DOUBLE_SLASH,
     PUT_DOT,
     PUT_DOTS,
@@ -83,6 +87,15 @@ static void put_with_crc(struct probe *probe, enum trial trial, const char *name
     s3_header(request, "x-amz-checksum-crc32c", crc);
 }
 
+static void put_with_trailer(struct probe *probe, enum trial trial, const char *name,
+                             const char *body)
+{
+    struct s3_request *request = ask(probe, trial, "PUT", name);
+    seal_request(&(struct seal){.kind = SEAL_TRAILER}, request, strlen(CONTENT));
+    request->body.data = (const uint8_t *)body;
+    request->may_be_unsound = true;
+}
+
 static bool succeeded(const struct probe *probe, enum trial trial)
 {
     return probe->trials[trial].method && probe->trials[trial].error == 0;
@@ -126,6 +139,8 @@ static bool run_first_round(struct probe *probe, GError **error)
     s3_header(put(probe, PUT_TAGGED, "tagged"), "x-amz-tagging", "probe=held");
     put_with_crc(probe, PUT_RIGHT_CRC, "sound", CONTENT_CRC32C);
     put_with_crc(probe, PUT_WRONG_CRC, "unsound", OTHER_CRC32C);
+    put_with_trailer(probe, PUT_RIGHT_TRAILER, "framed", FRAMED(CONTENT_CRC32C));
+    put_with_trailer(probe, PUT_WRONG_TRAILER, "misframed", FRAMED(OTHER_CRC32C));
     put(probe, PUT_DOUBLE_SLASH, "a//b");
     put(probe, PUT_DOT, "./c");
     put(probe, PUT_DOTS, "d/../e");
@@ -210,6 +225,8 @@ static struct bucket_traits conclude(const struct probe *probe)
             was_stopped(probe, COMPLETE_IN_VAIN) && was_stopped(probe, COMPLETE_IN_VAIN + 1),
         .checks_crc32c =
             succeeded(probe, PUT_RIGHT_CRC) && probe->trials[PUT_WRONG_CRC].status == 400,
+        .checks_trailer =
+            succeeded(probe, PUT_RIGHT_TRAILER) && probe->trials[PUT_WRONG_TRAILER].status == 400,
         .holds_tags = g_strcmp0(tag, "held") == 0,
         .holds_odd_names = is_listed(probe, PUT_DOUBLE_SLASH) && is_listed(probe, PUT_DOT) &&
                            is_listed(probe, PUT_DOTS),

@@ -10,9 +10,9 @@ static int find_kept(struct bucket *bucket, struct store_op *op)
     g_autofree char *name = copy_aside_name(bucket, op->key, &op->expected.fingerprint);
     struct s3_request request;
 
-    bucket_request(bucket, &request, "HEAD", name);
+    errand_init(&request, bucket, "HEAD", name);
 
-    int result = bucket_ask(bucket, &request) < 0 && request.status != 404 ? request.error : 0;
+    int result = errand_run(&request, bucket) < 0 && request.status != 404 ? request.error : 0;
 
     if (!request.error)
         op->kept_as = g_steal_pointer(&name);

@@ -2,7 +2,6 @@
 
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/seal.h"
-#include "controlplane/store/s3/xml.h"
 
 #include <errno.h>
 
@@ -11,6 +10,7 @@
 enum {
     PARTIALS_MAX = 64,
     KEPT_SECONDS = 7 * 24 * 60 * 60,
+    LISTED_MAX = 1000,
     RECORD_MAX = 16 * 1024,
 };
 
@@ -55,11 +55,11 @@ static int save(struct roster *roster, struct enrolment *enrolment)
     g_autoptr(GBytes) encoded = enrolment_encode(enrolment);
 
     body.data = g_bytes_get_data(encoded, &body.length);
-    bucket_request(roster->bucket, &request, "PUT", enrolment->record);
+    errand_init(&request, roster->bucket, "PUT", enrolment->record);
     s3_header(&request, "content-type", "application/octet-stream");
     seal_small_body(&request, body);
 
-    int result = bucket_ask(roster->bucket, &request);
+    int result = errand_run(&request, roster->bucket);
 
     s3_request_clear(&request);
     return result;
@@ -231,10 +231,10 @@ static int load_record(struct roster *roster, const char *record)
 {
     struct s3_request request;
 
-    bucket_request(roster->bucket, &request, "GET", record);
+    errand_init(&request, roster->bucket, "GET", record);
     request.reply_max = RECORD_MAX;
 
-    int result = bucket_ask(roster->bucket, &request);
+    int result = errand_run(&request, roster->bucket);
     struct enrolment *enrolment = result < 0 ? NULL : enrolment_decode(s3_reply_body(&request));
 
     s3_request_clear(&request);
@@ -245,37 +245,25 @@ static int load_record(struct roster *roster, const char *record)
     return 0;
 }
 
-/* By the last part of the name alone, which is the same however a server encodes a listing. */
-static void note_record(void *records, const char *path, const char *text)
-{
-    const char *slash = strrchr(text, '/');
-
-    if (strcmp(path, "ListBucketResult/Contents/Key") == 0 && slash &&
-        g_uuid_string_is_valid(slash + 1))
-        g_ptr_array_add(records, g_strconcat(RECORDS, slash + 1, NULL));
-}
-
 /* One page has more than are ever kept or under way. */
 void roster_load(struct roster *roster)
 {
-    g_autofree char *prefix = g_strconcat(roster->bucket->prefix, RECORDS, NULL);
-    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(g_free);
     struct s3_request request;
 
-    s3_request_init(&request, "GET", NULL);
-    s3_query(&request, "list-type", "2");
-    s3_query(&request, "prefix", prefix);
+    errand_init_list(&request, roster->bucket, RECORDS, LISTED_MAX);
+    errand_run(&request, roster->bucket);
 
-    bool is_whole = bucket_ask(roster->bucket, &request) == 0 &&
-                    xml_visit(s3_reply_body(&request), note_record, records);
+    g_auto(GStrv) records = errand_listed(&request, roster->bucket);
+    bool is_whole = records != NULL;
+    int result = 0;
 
     s3_request_clear(&request);
-    for (guint i = 0; i < records->len; i++) {
-        int result = load_record(roster, records->pdata[i]);
-
+    for (size_t i = 0; records && records[i] && result != -STORE_EUNREACHABLE; i++) {
+        if (!g_str_has_prefix(records[i], RECORDS) ||
+            !g_uuid_string_is_valid(records[i] + strlen(RECORDS)))
+            continue;
+        result = load_record(roster, records[i]);
         is_whole &= result == 0 || result == -ENOENT;
-        if (result == -STORE_EUNREACHABLE)
-            break;
     }
     roster->wants_loading = !is_whole;
 }

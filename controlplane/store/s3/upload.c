@@ -115,7 +115,7 @@ int upload_stage(struct bucket *bucket, struct store_op *op)
     if (layout.parts == 0)
         upload->filling = next_part(upload, 0);
     else
-        bucket_request(bucket, &upload->creation, "POST", op->key);
+        errand_init(&upload->creation, bucket, "POST", op->key);
     op->dropped |=
         object_dress(bucket, layout.parts == 0 ? &upload->filling->request : &upload->creation, op,
                      layout.parts);
@@ -400,13 +400,23 @@ bool upload_takes_conditions(const struct upload *upload)
                                                      : traits->honours_if_match);
 }
 
+bool upload_launch(struct upload *upload)
+{
+    if (upload->layout.parts > 0 || upload->received < upload->layout.size ||
+        upload->op->expected.type != ITEM_ABSENT || !upload_takes_conditions(upload))
+        return false;
+    publication_begin(&(struct publication){.is_conditional = true}, &upload->filling->request);
+    part_send(upload->filling, false);
+    return true;
+}
+
 static int publish_whole(struct upload *upload, struct publication *publication)
 {
     struct part *part = upload->filling;
 
     if (upload->layout.streams) {
         part_release_last_byte(part);
-    } else {
+    } else if (!part->is_sent_off) {
         publication_begin(publication, &part->request);
         part_send(part, false);
     }

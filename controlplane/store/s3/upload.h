@@ -29,6 +29,8 @@ void upload_checkpoint(struct upload *upload, const struct checkpoint *reached);
 
 /* Waits until only publishing is left. */
 int upload_await(struct upload *upload);
+/* Sends a single PUT ahead of upload_publish(), if a condition is all that it needs. */
+bool upload_launch(struct upload *upload);
 /* Will the server itself hold upload_publish() to a condition? */
 bool upload_takes_conditions(const struct upload *upload);
 int upload_publish(struct upload *upload, struct publication *publication);
