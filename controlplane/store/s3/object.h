@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/store/s3/bucket.h"
+#include "controlplane/store/xattrs.h"
 
 #define OBJECT_IMPRINT_HEADER "x-amz-meta-spate"
 
@@ -9,18 +10,40 @@
 struct object {
     const char *key;
     int error;
-    struct item item; /* ITEM_ABSENT if there is none */
-    char *etag;       /* as the server wrote it */
+    bool is_archived;
+    bool is_size_known; /* the caller expects `content_max` bytes exactly */
+    size_t content_max; /* from the caller: content up to this size is wanted too */
+    struct item item;   /* ITEM_ABSENT if there is none */
+    char *etag;         /* as the server wrote it */
     struct attributes attributes;
-    GByteArray *xattrs; /* as store/forms.h names them; without the imprint */
+    GByteArray *xattrs;  /* as store/forms.h names them; without the imprint */
+    GByteArray *content; /* all of it, or NULL */
     struct imprint imprint;
 };
 
 struct etag etag_parse(const char *text);
 
-/* Looks at objects whose `key` is set, side by side. Blocks. */
+/* Looks at objects whose `key` is set, and nothing but the caller's part, side by side. Blocks. */
 void objects_look(struct bucket *bucket, struct object *objects, size_t count);
 void object_clear(struct object *object);
+
+/* The item that the reply to a HEAD or a GET tells of, without `details`; or -STORE_ESERVER. */
+int object_item_of_reply(const struct s3_request *request, struct item *item);
+/* All that such a reply tells. `tags` are as tags_of_document() gives them, or NULL. */
+int object_of_reply(struct object *object, const struct s3_request *request, const char *tags);
+
+/* Is this xattr a Content-Type that servers make up for an object that was given none? */
+bool object_is_default(const struct xattr *xattr);
+
+/* The bytes [from, to) of an object of `size`. */
+struct object_range {
+    uint64_t from;
+    uint64_t to;
+    uint64_t size;
+};
+
+/* What the body of a reply holds. False if its headers do not say. */
+bool object_range_of_reply(const struct s3_request *request, struct object_range *range);
 
 /*
  * Gives a request that makes an object of `parts` parts (0 for a single PUT) the op's headers,

@@ -1,0 +1,32 @@
+/* One page of ListObjectsV2 over a store's folder. */
+#pragma once
+
+#include "controlplane/store/s3/bucket.h"
+
+enum {
+    LISTING_KEYS_MAX = 1000
+};
+
+struct listing {
+    /* The caller's: */
+    const char *after; /* a key; or NULL */
+    const char *token; /* the `next_token` of the page before; or NULL */
+    unsigned keys_max;
+    bool is_tried_once;
+
+    int error;
+    GArray *entries; /* of struct store_lookup, in the server's order; without Spate's own keys */
+    GStringChunk *keys;
+    char *next_token; /* NULL on the last page */
+};
+
+/* Side by side. Blocks. */
+void listings_fetch(struct bucket *bucket, struct listing *listings, size_t count);
+/* -STORE_ESERVER unless the document is whole, and either is the last or says how to go on. */
+int listing_parse(const struct bucket *bucket, struct bytes document, struct listing *listing);
+void listing_clear(struct listing *listing);
+
+static inline struct store_lookup *listing_entry(const struct listing *listing, size_t index)
+{
+    return &g_array_index(listing->entries, struct store_lookup, index);
+}
