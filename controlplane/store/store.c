@@ -3,6 +3,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/text.h"
 #include "controlplane/store/dir/dir.h"
+#include "controlplane/store/s3/bucket.h"
 
 bool store_is_bucket(const char *location)
 {
@@ -12,14 +13,18 @@ bool store_is_bucket(const char *location)
 bool store_identify(const struct store_options *options, char **canonical, char **identity,
                     GError **error)
 {
+    if (store_is_bucket(options->location))
+        return bucket_identify(options, canonical, identity, error);
     if (options->location[0] == '/')
         return dir_identify(options->location, options->accepting, canonical, identity, error);
     g_autofree char *shown = text_escape(options->location);
-    return error_set(error, "'%s' is not a store's location: give a directory's absolute path",
+    return error_set(error,
+                     "'%s' is not a store's location: give a directory's absolute path, or "
+                     "s3://BUCKET[/PREFIX]",
                      shown);
 }
 
 struct store *store_open(const struct store_options *options)
 {
-    return dir_open(options);
+    return store_is_bucket(options->location) ? bucket_open(options) : dir_open(options);
 }

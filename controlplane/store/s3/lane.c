@@ -367,7 +367,7 @@ static void *run(void *context)
     sigemptyset(&broken_pipe);
     sigaddset(&broken_pipe, SIGPIPE);
     pthread_sigmask(SIG_BLOCK, &broken_pipe, NULL);
-    lane->signer = signer_new();
+    lane->signer = s3_signer_new();
     while (read_mail(lane)) {
         admit(lane);
         sockets_work(&lane->sockets, next_duty(lane));
@@ -378,7 +378,7 @@ static void *run(void *context)
     }
     free_spares(lane);
     sockets_close(&lane->sockets);
-    signer_free(lane->signer);
+    s3_signer_free(lane->signer);
     return NULL;
 }
 

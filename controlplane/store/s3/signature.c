@@ -30,7 +30,7 @@ struct signer {
     GString *line;
 };
 
-struct signer *signer_new(void)
+struct signer *s3_signer_new(void)
 {
     struct signer *signer = g_new0(struct signer, 1);
     signer->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
@@ -48,7 +48,7 @@ struct signer *signer_new(void)
     return signer;
 }
 
-void signer_free(struct signer *signer)
+void s3_signer_free(struct signer *signer)
 {
     EVP_MD_free(signer->sha256);
     EVP_MD_CTX_free(signer->hash);

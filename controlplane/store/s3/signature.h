@@ -15,8 +15,8 @@
 /* One thread's. It keeps the day's key. */
 struct signer;
 
-struct signer *signer_new(void);
-void signer_free(struct signer *signer);
+struct signer *s3_signer_new(void);
+void s3_signer_free(struct signer *signer);
 
 /*
  * Adds the request's headers and the signature to `headers`. Returns the URL, good until the next
