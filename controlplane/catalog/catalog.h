@@ -101,6 +101,8 @@ bool catalog_any_beneath(struct catalog *catalog, const char *directory, record_
                          void *context);
 /* Is a tombstone beneath a directory later in the oplog than `after`? */
 bool catalog_any_deleted_beneath(struct catalog *catalog, const char *directory, uint64_t after);
+/* Is there a record beneath it, live or not? An object named `directory/` is not beneath it. */
+bool catalog_knows_beneath(struct catalog *catalog, const char *directory);
 
 /* Calls `change`, which may change the catalog, for each key beneath a directory but tombstones. */
 void catalog_change_beneath(struct catalog *catalog, const char *directory,

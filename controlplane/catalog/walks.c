@@ -120,6 +120,20 @@ bool catalog_any_deleted_beneath(struct catalog *catalog, const char *directory,
     return search_beneath(catalog, directory, search_tombstone, (struct search){.after = after});
 }
 
+static bool search_any(void *context, struct decoder *name, struct decoder *value)
+{
+    struct search *search = context;
+
+    (void)value;
+    search->found = decoder_has_more(name);
+    return !search->found;
+}
+
+bool catalog_knows_beneath(struct catalog *catalog, const char *directory)
+{
+    return search_beneath(catalog, directory, search_any, (struct search){0});
+}
+
 void catalog_keep_indexes(struct catalog *catalog, unsigned indexes)
 {
     struct catalog_totals *totals = &catalog->totals;

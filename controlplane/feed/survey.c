@@ -46,12 +46,6 @@ static void survey_entries(struct survey *survey, struct store_page *page)
     }
 }
 
-/* A directory that went away since its parent was listed is no failure. */
-static bool has_vanished(const struct unlisted *directory, int error)
-{
-    return directory->key[0] != '\0' && (error == -ENOENT || error == -ENOTDIR || error == -ELOOP);
-}
-
 /* Children go before their parent's next page, so what is unlisted is bounded by the depth. */
 static size_t survey_page(struct survey *survey, struct store_page *page)
 {
@@ -66,7 +60,7 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
 
     int error = store->calls->list(store, directory->key, page);
 
-    if (error < 0 && !has_vanished(directory, error)) {
+    if (error < 0 && !store_directory_has_vanished(directory->key, error)) {
         struct store_lookup failure = {
             .key = g_string_chunk_insert(survey->sightings.keys, directory->key), .error = error};
 

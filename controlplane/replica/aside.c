@@ -6,6 +6,10 @@
 
 #include <errno.h>
 
+enum {
+    OBJECTS_AT_ONCE = 32
+};
+
 struct aside {
     struct job job;
     struct steward *steward;
@@ -71,18 +75,30 @@ static void list_conflicts(struct job *job)
 }
 
 /* The store would keep aside whatever it found, so the look comes at the last moment. */
-static void move_if_unchanged(struct store *store, struct store_op *op)
+static void move_if_unchanged(struct store *store, struct store_op *const *ops, size_t count)
 {
-    struct store_lookup found = {.key = op->key};
+    struct store_lookup found[OBJECTS_AT_ONCE];
+    struct store_op *present[OBJECTS_AT_ONCE];
+    size_t present_count = 0;
 
-    store->calls->stat(store, &found, 1);
-    op->error = found.error;
-    if (!op->error && found.item.type != ITEM_ABSENT &&
-        (found.item.type == ITEM_DIRECTORY ? op->expected.type != ITEM_DIRECTORY
-                                           : !item_matches(&op->expected, &found.item)))
-        op->error = -ESTALE;
-    if (!op->error && found.item.type != ITEM_ABSENT)
-        store->calls->commit(store, &op, 1);
+    for (size_t i = 0; i < count; i++)
+        found[i] = (struct store_lookup){.key = ops[i]->key};
+    store->calls->stat(store, found, count);
+    for (size_t i = 0; i < count; i++) {
+        struct store_op *op = ops[i];
+        const struct item *item = &found[i].item;
+
+        op->error = op->error ? op->error : found[i].error;
+        if (op->error || item->type == ITEM_ABSENT)
+            continue;
+        if (item->type == ITEM_DIRECTORY ? op->expected.type == ITEM_DIRECTORY
+                                         : item_matches(&op->expected, item))
+            present[present_count++] = op;
+        else
+            op->error = -ESTALE;
+    }
+    if (present_count > 0)
+        store->calls->commit(store, present, present_count);
 }
 
 static size_t count_failed(const struct aside *aside)
@@ -99,15 +115,14 @@ static void move(struct job *job)
     struct aside *aside = aside_of(job);
     struct store *store = aside->steward->store;
     bool has_intents = database_sync(aside->steward->host.database);
+    size_t step = store->is_flat ? OBJECTS_AT_ONCE : 1;
 
     store->calls->stage(store, aside->ops, aside->count);
     store->calls->prepare(store, aside->ops, aside->count);
-    for (size_t i = 0; i < aside->count; i++) {
-        if (!has_intents)
-            aside->ops[i]->error = -EIO;
-        else if (!aside->ops[i]->error)
-            move_if_unchanged(store, aside->ops[i]);
-    }
+    for (size_t i = 0; i < aside->count && !has_intents; i++)
+        aside->ops[i]->error = -EIO;
+    for (size_t i = 0; i < aside->count && has_intents; i += step)
+        move_if_unchanged(store, aside->ops + i, MIN(step, aside->count - i));
 
     size_t failed = count_failed(aside);
 

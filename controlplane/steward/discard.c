@@ -5,8 +5,6 @@
 #include "controlplane/replica/mend.h"
 #include "controlplane/steward/unsent.h"
 
-#include <errno.h>
-
 /* Each pass goes through the oplog, a slice at a time. */
 enum pass {
     PASS_CONTENT,
@@ -81,12 +79,6 @@ static void note_stuck(struct discard *discard, const struct aside_key *key)
         discard->failure = g_strdup_printf("%s (%s)", name, store_strerror(key->error));
 }
 
-/* The key holds something else by now: that is a hand-made change, like any other in a replica. */
-static bool is_replaced(int error)
-{
-    return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
-}
-
 static void moved_aside(void *context, const struct aside_key *keys, size_t count)
 {
     struct discard *discard = context;
@@ -99,7 +91,8 @@ static void moved_aside(void *context, const struct aside_key *keys, size_t coun
         discard->some_went |= error == 0;
         discard->some_stayed |= error != 0;
         discard->result.kept_aside += is_content && error == 0;
-        if (error == 0 || is_replaced(error))
+        /* Something else under the key is a hand-made change, like any other in a replica. */
+        if (error == 0 || store_error_is_change(error))
             give_up(discard, i);
         else if (is_content)
             note_stuck(discard, &keys[i]);

@@ -17,12 +17,13 @@
 
 enum phase {
     PHASE_CHECKING,
+    PHASE_PROBING, /* its job is out, so it is not freed yet */
     PHASE_PATROLLING,
     PHASE_FLUSHING,
     PHASE_SCANNING,
     PHASE_COUNTING,
     PHASE_DISCARDING,
-    PHASE_FINISHING, /* its job is out, so it is not freed yet */
+    PHASE_FINISHING, /* nor here */
     PHASE_FINISHED,
 };
 
@@ -44,6 +45,7 @@ struct role_work {
     /* The job's. */
     struct job job;
     struct store_config *source; /* a source that is to accept */
+    struct store_config *bucket; /* one that is to be writable */
     char *identity;
     GError *error;
 };
@@ -53,8 +55,14 @@ static void work_free(struct role_work *work)
     g_clear_error(&work->error);
     g_free(work->identity);
     g_clear_pointer(&work->source, store_entries.free);
+    g_clear_pointer(&work->bucket, store_entries.free);
     g_free(work->first_stranded);
     g_free(work);
+}
+
+static bool has_job_out(const struct role_work *work)
+{
+    return work->phase == PHASE_PROBING || work->phase == PHASE_FINISHING;
 }
 
 static void cancel(struct role_work *work)
@@ -63,7 +71,7 @@ static void cancel(struct role_work *work)
     timer_stop(&work->timer);
     g_clear_pointer(&work->discard, discard_cancel);
     json_decref(g_steal_pointer(&work->report));
-    if (work->phase != PHASE_FINISHING)
+    if (!has_job_out(work))
         work_free(work);
 }
 
@@ -169,6 +177,42 @@ static void patrol_before_promotion(struct role_work *work)
     patrol_request(steward->patrol);
 }
 
+/* A server that `store add --writable` would refuse is refused here too, even with --force. */
+static void probe(struct job *job)
+{
+    struct role_work *work = CONTAINER_OF(job, struct role_work, job);
+    struct store_options options = config_store_options(work->bucket);
+    g_autofree char *canonical = NULL;
+    g_autofree char *identity = NULL;
+
+    options.identity = NULL;
+    options.writable = true;
+    store_identify(&options, &canonical, &identity, &work->error);
+}
+
+static void probed(struct job *job)
+{
+    struct role_work *work = CONTAINER_OF(job, struct role_work, job);
+
+    work->phase = PHASE_PATROLLING;
+    if (!work->report)
+        work_free(work);
+    else if (work->error)
+        end(work, work->error->message);
+    else
+        patrol_before_promotion(work);
+}
+
+static void begin_promotion(struct role_work *work)
+{
+    if (!work->bucket) {
+        patrol_before_promotion(work);
+        return;
+    }
+    work->phase = PHASE_PROBING;
+    workers_submit(work->steward->upkeep, &work->job, probe, probed);
+}
+
 static void discarded(void *context, const struct discard_result *result)
 {
     struct role_work *work = context;
@@ -261,7 +305,7 @@ static void go_past_check(struct role_work *work)
         finish(work);
         break;
     case ROLE_PREPARE_PROMOTION:
-        patrol_before_promotion(work);
+        begin_promotion(work);
         break;
     case ROLE_PREPARE_DEMOTION:
         work->phase = PHASE_FLUSHING;
@@ -280,8 +324,7 @@ static void advance(void *context)
     const struct health *health = &work->steward->health;
     bool is_checking = work->phase == PHASE_CHECKING;
 
-    if (work->phase == PHASE_FINISHING ||
-        (is_checking && !rounds_served(&health->checks, work->ticket)))
+    if (has_job_out(work) || (is_checking && !rounds_served(&health->checks, work->ticket)))
         return;
     if (health->state == STORE_MISSING && work->request.discarding && !work->source)
         finish(work);
@@ -314,6 +357,8 @@ void role_step_begin(struct steward *steward, const struct store_config *store,
     work->request.discarding &= request->step == ROLE_PREPARE_DEMOTION;
     if (request->step == ROLE_PREPARE_DEMOTION && !store->accept[0])
         work->source = entry_copy(&store_entries, store);
+    if (request->step == ROLE_PREPARE_PROMOTION && store_is_bucket(store->location))
+        work->bucket = entry_copy(&store_entries, store);
     loop_call(steward->loop, begin, work);
 }
 

@@ -1,6 +1,9 @@
 /* Why a store's call fails: an errno, or one of these. */
 #pragma once
 
+#include <errno.h>
+#include <stdbool.h>
+
 enum {
     STORE_EUNREACHABLE = 4096,
     STORE_ESERVER,   /* it keeps failing, or answers nonsense */
@@ -13,7 +16,20 @@ enum {
     STORE_EMISMATCH,
     STORE_EPARTSIZE,
     STORE_EREFUSED, /* for a reason that has no number of its own */
+    STORE_ERRORS,
 };
+
+/* The key, or a directory on its path, is no longer what it was. */
+static inline bool store_error_is_change(int error)
+{
+    return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
+}
+
+/* Of a listing. ESTALE is a failure there: it is NFS that has lost the directory's handle. */
+static inline bool store_directory_has_vanished(const char *key, int error)
+{
+    return key[0] != '\0' && error != -ESTALE && store_error_is_change(error);
+}
 
 /* A store's error in words, for operators: "the disk is full". Static text. */
 const char *store_strerror(int error);

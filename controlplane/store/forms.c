@@ -9,7 +9,6 @@
 
 /* Holds the xattrs that a bucket cannot hold as they are, packed, in base64. */
 #define BUNDLE_XATTR "user.spate-xattrs"
-#define TYPE_XATTR "user.content-type"
 /* Given to a file that names none, as some servers would guess one. */
 #define NO_TYPE "application/octet-stream"
 
@@ -46,6 +45,11 @@ enum form form_of_object(const char *name)
     return last[0] != '\0' && g_str_has_suffix(last + 1, FORM_LINK_SUFFIX) ? FORM_LINK : FORM_PLAIN;
 }
 
+bool form_has_object(const char *key, enum form form)
+{
+    return g_utf8_validate(key, -1, NULL) && (form != FORM_PLAIN || form_of_object(key) == form);
+}
+
 static const char *suffix_of(enum form form)
 {
     if (form == FORM_MARKER)
@@ -75,10 +79,19 @@ static struct bytes bytes_of_text(const char *text)
     return (struct bytes){(const uint8_t *)text, strlen(text)};
 }
 
+static bool spells(struct bytes value, const char *text)
+{
+    return value.length == strlen(text) && memcmp(value.data, text, value.length) == 0;
+}
+
+bool form_is_default_type(struct bytes value)
+{
+    return spells(value, NO_TYPE) || spells(value, "binary/octet-stream");
+}
+
 static bool names_no_type(const struct xattr *xattr)
 {
-    return strcmp(xattr->name, TYPE_XATTR) == 0 && xattr->value.length == strlen(NO_TYPE) &&
-           memcmp(xattr->value.data, NO_TYPE, strlen(NO_TYPE)) == 0;
+    return strcmp(xattr->name, FORM_TYPE_XATTR) == 0 && spells(xattr->value, NO_TYPE);
 }
 
 static GArray *list_new(void)
@@ -248,8 +261,8 @@ static int pack_sorted(struct sorting *sorting, GByteArray *packed)
                  is_taken ? attribute_xattrs[which].spare_name : attribute_xattrs[which].name,
                  bytes_of_text(sorting->attributes[which].text));
     }
-    if (list_find(sorting->open, TYPE_XATTR) < 0)
-        list_add(sorting->open, TYPE_XATTR, bytes_of_text(NO_TYPE));
+    if (list_find(sorting->open, FORM_TYPE_XATTR) < 0)
+        list_add(sorting->open, FORM_TYPE_XATTR, bytes_of_text(NO_TYPE));
     if (sorting->bundled->len > 0) {
         if (list_pack(sorting->bundled, packed) < 0)
             return -EBADMSG;
@@ -275,10 +288,8 @@ static void begin_guise(struct guise *guise, const struct attributes *attributes
 int form_object(const char *key, const struct attributes *attributes, struct bytes xattrs,
                 struct guise *object)
 {
-    enum form form = form_of_type(attributes->type);
-
     begin_guise(object, attributes);
-    if (!g_utf8_validate(key, -1, NULL) || (form == FORM_PLAIN && form_of_object(key) != form))
+    if (!form_has_object(key, form_of_type(attributes->type)))
         return -STORE_ENAME;
     if (is_only_recorded(attributes->type))
         return 0;

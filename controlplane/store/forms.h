@@ -24,6 +24,7 @@
 #define FORM_LINK_SUFFIX ".rclonelink"
 #define FORM_METADATA_PREFIX "x-amz-meta-"
 #define FORM_TAGS_XATTR "user.x-amz-tagging"
+#define FORM_TYPE_XATTR "user.content-type"
 /* The key, in a bucket, of the marker of a tree's root. The only one under `.spate`. */
 #define FORM_ROOT_MARKER ".spate/root"
 
@@ -44,6 +45,8 @@ struct guise {
 enum form form_of_type(enum item_type type);
 /* By the name alone. */
 enum form form_of_object(const char *name);
+/* Would the key come back from a bucket as it is? */
+bool form_has_object(const char *key, enum form form);
 
 /*
  * The caller g_free()s these. The root has no form but a marker: its other names are "". The second
@@ -71,3 +74,5 @@ int form_file(const char *name, const struct attributes *attributes, struct byte
 char *form_header_of_xattr(const char *name, struct bytes value);
 /* The reverse; NULL for one that does not travel, as the imprint. The caller g_free()s both. */
 char *form_xattr_of_header(const char *header);
+/* Is it the Content-Type that some server gives to an object that names none? */
+bool form_is_default_type(struct bytes value);

@@ -24,11 +24,6 @@ bool settle_is_current(const struct flight *flight)
     return current_record(flight).number == flight->record.number;
 }
 
-static bool is_changed_or_gone(int error)
-{
-    return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
-}
-
 /*
  * A user of the target has got in the way. What is in the key's path there may be on its way here,
  * to displace the directory.
@@ -57,7 +52,7 @@ void settle_failed(struct flight *flight, const char *target_says)
                       : g_strconcat("at the target: ", target_says, NULL);
 
     if (current == flight->record.number) {
-        bool needs_mending = !target->steward->mints && is_changed_or_gone(flight->error);
+        bool needs_mending = !target->steward->mints && store_error_is_change(flight->error);
         bool is_passing = flight->error == -ESTALE || has_met_outage(flight, target_says) ||
                           target_says == NOT_EMPTY_YET;
 

@@ -5,6 +5,7 @@
  *   sweep.c     takes the source's keys, and those that only a target has
  *   inquiry.c   looks at keys, here and at targets at the same time
  *   suspects.c  looks again at what seemed wrong, and repairs it
+ *   pairing.c   says which of a target's keys stands for which of the source's
  *   verdict.c   says what a difference means
  *   findings.c  counts, and tells the operator
  */
@@ -36,7 +37,7 @@ struct party {
     uint64_t route;
     struct exchange exchange;
     bool welcomed;
-    bool writable;
+    struct pairing pairing; /* once it has welcomed */
     bool listed;
     char *failure; /* once it is set, nothing more is done */
 

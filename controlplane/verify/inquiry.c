@@ -10,12 +10,14 @@ struct reply {
     bool asked;
     uint64_t settled;
     struct sheet *sheet;
+    bool is_nameless[SHEET_ROWS]; /* the target cannot have it, so its answer is of the root */
 };
 
 struct inquiry {
     struct job job;
     struct audit *audit;
     struct inquiry_plan plan;
+    bool crosses; /* for some party */
     size_t awaited;
     struct reply replies[]; /* by party */
 };
@@ -67,13 +69,14 @@ static void count_down(struct inquiry *inquiry)
     g_free(inquiry);
 }
 
-static void look_up_anew(struct store *store, const struct sheet *keys, struct portrait *portraits)
+static void look_up_anew(struct store *store, bool crosses, const struct sheet *keys,
+                         struct portrait *portraits)
 {
-    struct store_lookup found[SHEET_ROWS];
+    struct store_lookup found[SHEET_ROWS] = {0};
 
     for (size_t i = 0; i < keys->count; i++)
         found[i].key = keys->keys[i].key;
-    store->calls->stat(store, found, keys->count);
+    pairing_look_up(store, crosses, found, keys->count);
     for (size_t i = 0; i < keys->count; i++) {
         if (found[i].error || !portraits[i].whole || found[i].item.type != ITEM_FILE ||
             !item_matches(&portraits[i].item, &found[i].item))
@@ -92,7 +95,7 @@ static void look_at_source(struct job *job)
     if (audit->closed)
         return;
     if (keys->flags & SHEET_CLOSELY)
-        look_up_anew(audit->steward->store, keys, portraits);
+        look_up_anew(audit->steward->store, inquiry->crosses, keys, portraits);
     memset(wanted, true, sizeof(wanted));
     portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count,
                    keys->flags & SHEET_PLAIN, &audit->closed);
@@ -106,9 +109,33 @@ static void source_shown(struct job *job)
 static void target_shown(void *context, struct party *party, struct sheet *answer)
 {
     struct inquiry *inquiry = context;
+    struct reply *reply = &inquiry->replies[party->index];
 
-    inquiry->replies[party->index].sheet = answer;
+    reply->sheet = answer;
+    for (size_t i = 0; answer && i < answer->count; i++) {
+        if (reply->is_nameless[i])
+            answer->portraits[i] = (struct portrait){0};
+    }
     count_down(inquiry);
+}
+
+static void ask_by_other_names(struct inquiry *inquiry, struct party *party)
+{
+    const struct inquiry_plan *plan = &inquiry->plan;
+    struct sheet *names = sheet_new(SHEET_LOOK, 0, plan->keys->flags | SHEET_CROSSING);
+
+    for (size_t i = 0; i < plan->keys->count; i++) {
+        const struct store_lookup *row = &plan->keys->keys[i];
+        g_autofree char *name = plan->names
+                                    ? g_strdup(plan->names[i])
+                                    : pairing_name(&party->pairing, row->key, row->item.type);
+
+        inquiry->replies[party->index].is_nameless[i] = !name;
+        sheet_add(names, name ? name : "", row->item, 0);
+    }
+    inquiry->crosses = true;
+    party_ask(party, names, target_shown, inquiry);
+    sheet_free(names);
 }
 
 void inquiry_start(struct audit *audit, const struct inquiry_plan *plan)
@@ -124,9 +151,12 @@ void inquiry_start(struct audit *audit, const struct inquiry_plan *plan)
 
         if (plan->only ? party != plan->only : party->failure != NULL)
             continue;
-        inquiry->replies[i] = (struct reply){true, target_cursor(party_target(party)), NULL};
+        inquiry->replies[i] = (struct reply){true, .settled = target_cursor(party_target(party))};
         inquiry->awaited++;
-        party_ask(party, plan->keys, target_shown, inquiry);
+        if (pairing_crosses(&party->pairing))
+            ask_by_other_names(inquiry, party);
+        else
+            party_ask(party, plan->keys, target_shown, inquiry);
     }
     workers_submit(audit->workers, &inquiry->job, look_at_source, source_shown);
 }

@@ -14,6 +14,8 @@ struct inquiry_plan {
     struct sheet *keys;   /* SHEET_LOOK, with outlines */
     struct sheet *source; /* SHEET_PORTRAITS: what is known so far. See below */
     struct party *only;   /* NULL for all that are live */
+    /* If not NULL: the name of each key at `only`, or NULL. Needed only during inquiry_start(). */
+    const char *const *names;
     /* For each party that was asked. The sheets are freed after `ended`, which may be NULL. */
     void (*shown)(const struct inquiry_plan *plan, const struct showing *showing);
     void (*ended)(struct audit *audit);

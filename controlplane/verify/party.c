@@ -91,8 +91,9 @@ static bool take_answer(struct party *party, struct sheet **sheet)
 static void take_welcome(struct party *party, const struct sheet *sheet)
 {
     party->welcomed = true;
-    party->writable = sheet->flags & SHEET_WRITABLE;
-    if (party->writable && party->audit->request.extras)
+    party->pairing = (struct pairing){party->audit->steward->store->is_flat,
+                                      sheet->flags & SHEET_FLAT, sheet->flags & SHEET_WRITABLE};
+    if (party->pairing.target_is_writable && party->audit->request.extras)
         party_fail(party, "it is writable, so its extras are its users' files, and moving them "
                           "would delete them at other sites; leave out --extras");
 }
@@ -131,7 +132,7 @@ static bool take(struct party *party, struct sheet **sheet)
 static bool receive(struct exchange *exchange, struct chunk *chunk, struct message *message)
 {
     struct party *party = party_of(exchange);
-    struct sheet *sheet = sheet_receive(exchange, chunk, message);
+    struct sheet *sheet = sheet_receive(exchange, chunk, message, party->pairing.target_is_flat);
     bool is_sound = sheet && (!party_is_live(party) || take(party, &sheet));
 
     sheet_free(sheet);

@@ -1,14 +1,16 @@
 #include "controlplane/verify/portrait.h"
 
 #include "controlplane/steward/hashing.h"
+#include "controlplane/store/forms.h"
 #include "controlplane/store/xattrs.h"
 
-#include <sys/stat.h>
+#define NO_ID UINT32_MAX
 
-/* Of the keys that are described and hashed together. */
 enum {
-    GROUP_MAX = 64
+    GROUP_MAX = 64, /* keys that are described and hashed together */
 };
+
+typedef enum xattr_class classifier_fn(const struct xattr *xattr);
 
 struct sitting {
     struct steward *steward;
@@ -20,8 +22,12 @@ struct sitting {
     struct portrait *portraits[GROUP_MAX];
 };
 
-static enum xattr_class class_of(const char *name)
+static enum xattr_class class_in_file(const struct xattr *xattr)
 {
+    const char *name = xattr->name;
+
+    if (strcmp(name, FORM_TAGS_XATTR) == 0)
+        return XATTRS_OF_TAGS;
     if (g_str_has_prefix(name, "user."))
         return XATTRS_OF_USERS;
     if (xattr_is_acl(name))
@@ -30,13 +36,26 @@ static enum xattr_class class_of(const char *name)
     return strcmp(name, "security.selinux") == 0 ? XATTR_CLASSES : XATTRS_OF_SYSTEM;
 }
 
-static uint64_t hash_xattrs(struct bytes packed, enum xattr_class class)
+static enum xattr_class class_in_object(const struct xattr *xattr)
+{
+    if (strcmp(xattr->name, FORM_TAGS_XATTR) == 0)
+        return XATTRS_OF_TAGS;
+    if (strcmp(xattr->name, FORM_TYPE_XATTR) == 0)
+        return form_is_default_type(xattr->value) ? XATTR_CLASSES : XATTRS_OF_TYPE;
+
+    g_autofree char *header = form_header_of_xattr(xattr->name, (struct bytes){0});
+
+    return header && !g_str_has_prefix(header, FORM_METADATA_PREFIX) ? XATTRS_OF_HEADERS
+                                                                     : XATTRS_OF_METADATA;
+}
+
+static uint64_t hash_xattrs(struct bytes packed, classifier_fn *class_of, enum xattr_class class)
 {
     EVP_MD_CTX *context = NULL;
     struct xattr xattr;
 
     for (const uint8_t *start = packed.data; xattrs_next(&packed, &xattr); start = packed.data) {
-        if (class_of(xattr.name) != class)
+        if (class_of(&xattr) != class)
             continue;
         if (!context)
             context = sha256_begin();
@@ -51,7 +70,37 @@ static uint64_t hash_xattrs(struct bytes packed, enum xattr_class class)
     return decode_word(&in) | 1;
 }
 
-static bool is_short(const struct item *item)
+static void take_file(struct portrait *portrait, const struct attributes *attributes,
+                      struct bytes xattrs)
+{
+    portrait->attributes = *attributes;
+    for (size_t class = 0; class <= XATTRS_OF_TAGS; class ++)
+        portrait->xattrs[class] = hash_xattrs(xattrs, class_in_file, class);
+}
+
+/* One that can be no file is left with the type ITEM_ABSENT. */
+static void take_object(struct portrait *portrait, const struct store_description *object)
+{
+    g_autoptr(GByteArray) xattrs = g_byte_array_new();
+    struct guise file = {.xattrs = xattrs};
+    struct attributes timeless = {ITEM_FILE, .modified.tv_nsec = -1,
+                                  .size = object->attributes.size};
+
+    portrait->item.fingerprint.details = object->details;
+    for (size_t class = XATTRS_OF_TAGS; class < XATTR_CLASSES; class ++)
+        portrait->xattrs[class] = hash_xattrs(object->xattrs, class_in_object, class);
+    if (form_file(object->key, &timeless, object->xattrs, NO_ID, NO_ID, &file) < 0)
+        return;
+    if (file.attributes.owner == NO_ID || file.attributes.group == NO_ID)
+        portrait->unstated |= 1U << DROPPED_OWNER;
+    if (file.attributes.modified.tv_nsec < 0) {
+        portrait->unstated |= 1U << DROPPED_TIME;
+        file.attributes.modified.tv_nsec = 0;
+    }
+    take_file(portrait, &file.attributes, (struct bytes){xattrs->data, xattrs->len});
+}
+
+bool portrait_is_short(const struct item *item)
 {
     return item_bytes(item) <= SHA256_SHORT_MAX;
 }
@@ -63,7 +112,7 @@ static void hash_by_reading(const struct sitting *sitting, const struct store_de
     struct digest digest;
 
     portrait->error =
-        hashing_digest(sitting->steward, file, sitting->plain || is_short(&file->expected),
+        hashing_digest(sitting->steward, file, sitting->plain || portrait_is_short(&file->expected),
                        sitting->cancelled, &digest);
     memcpy(&portrait->content, digest.content, sizeof(portrait->content));
 }
@@ -80,9 +129,12 @@ static void take_described(const struct sitting *sitting, size_t first, size_t e
         struct portrait *portrait = sitting->portraits[i];
 
         portrait->error = description->error;
-        portrait->attributes = description->attributes;
-        for (size_t class = 0; class < XATTR_CLASSES; class ++)
-            portrait->xattrs[class] = hash_xattrs(description->xattrs, class);
+        if (portrait->error)
+            continue;
+        if (sitting->steward->store->is_flat)
+            take_object(portrait, description);
+        else
+            take_file(portrait, &description->attributes, description->xattrs);
         if (description->has_content) {
             owners[count] = portrait;
             contents[count++] = description->content;
@@ -127,104 +179,12 @@ void portraits_take(struct steward *steward, const struct store_lookup *keys, co
         if (!wanted[i] || portrait->whole || portrait->error || portrait->item.type == ITEM_ABSENT)
             continue;
         sitting.portraits[sitting.count] = portrait;
-        sitting.descriptions[sitting.count++] =
-            (struct store_description){keys[i].key, portrait->item,
-                                       .want_content = is_short(&portrait->item), .is_fresh = true};
+        sitting.descriptions[sitting.count++] = (struct store_description){
+            keys[i].key, portrait->item, .want_content = portrait_is_short(&portrait->item),
+            .is_fresh = true};
         if (sitting.count == GROUP_MAX)
             take_group(&sitting);
     }
     take_group(&sitting);
     chunk_unref(buffer);
-}
-
-bool portrait_same_shape(const struct item *one, const struct item *other)
-{
-    return one->type == other->type && item_bytes(one) == item_bytes(other);
-}
-
-static bool has_dropped(const struct portrait *target, enum dropped_kind kind)
-{
-    return target->dropped & (1U << kind);
-}
-
-static unsigned attributes_differ(const struct attributes *source, const struct portrait *target)
-{
-    const struct attributes *held = &target->attributes;
-    uint32_t lost_bits = has_dropped(target, DROPPED_SETID) ? S_ISUID | S_ISGID : 0;
-    unsigned difference = 0;
-
-    if (((source->mode & ~lost_bits) != (held->mode & ~lost_bits) || held->mode & ~source->mode) &&
-        source->type != ITEM_SYMLINK && !has_dropped(target, DROPPED_MODE))
-        difference |= DIFFERS_IN_MODE;
-    if ((source->owner != held->owner || source->group != held->group) &&
-        !has_dropped(target, DROPPED_OWNER))
-        difference |= DIFFERS_IN_OWNER;
-    if ((source->modified.tv_sec != held->modified.tv_sec ||
-         source->modified.tv_nsec != held->modified.tv_nsec) &&
-        !has_dropped(target, DROPPED_TIME))
-        difference |= DIFFERS_IN_TIME;
-    return difference;
-}
-
-/* A replica leaves the system's xattrs in place where the source has none. */
-static unsigned xattrs_differ(const uint64_t *source, const struct portrait *target)
-{
-    const uint64_t *held = target->xattrs;
-    unsigned difference = 0;
-
-    if ((source[XATTRS_OF_USERS] != held[XATTRS_OF_USERS] ||
-         (source[XATTRS_OF_SYSTEM] != 0 && source[XATTRS_OF_SYSTEM] != held[XATTRS_OF_SYSTEM])) &&
-        !has_dropped(target, DROPPED_XATTR))
-        difference |= DIFFERS_IN_XATTRS;
-    if (source[XATTRS_OF_ACLS] != held[XATTRS_OF_ACLS] && !has_dropped(target, DROPPED_ACL) &&
-        !has_dropped(target, DROPPED_MODE))
-        difference |= DIFFERS_IN_ACL;
-    return difference;
-}
-
-static bool was_dropped_whole(enum item_type type, const struct portrait *target)
-{
-    return target->item.type == ITEM_ABSENT &&
-           ((type == ITEM_DEVICE && has_dropped(target, DROPPED_DEVICE)) ||
-            (type == ITEM_SOCKET && has_dropped(target, DROPPED_SOCKET)));
-}
-
-unsigned portraits_differ(const struct portrait *source, const struct portrait *target,
-                          bool target_is_writable)
-{
-    enum item_type type = source->item.type;
-
-    if (source->error || target->error)
-        return DIFFERENCE_UNKNOWN;
-    if (type != target->item.type)
-        return was_dropped_whole(type, target) ? 0 : DIFFERS_IN_TYPE;
-    if (type == ITEM_ABSENT)
-        return 0;
-    if (!portrait_same_shape(&source->item, &target->item))
-        return DIFFERS_IN_SIZE;
-    if (!source->whole || !target->whole)
-        return DIFFERENCE_UNKNOWN;
-
-    unsigned difference =
-        attributes_differ(&source->attributes, target) | xattrs_differ(source->xattrs, target);
-
-    if (memcmp(&source->content, &target->content, sizeof(source->content)) != 0)
-        difference |= type == ITEM_SYMLINK ? DIFFERS_IN_LINK_TARGET : DIFFERS_IN_CONTENT;
-    /* There, a directory's time follows the site's own writes too. */
-    if (type == ITEM_DIRECTORY && target_is_writable)
-        difference &= ~(unsigned)DIFFERS_IN_TIME;
-    return difference;
-}
-
-char *difference_text(unsigned difference)
-{
-    static const char *const names[] = {"type",  "size",  "content", "link target", "mode",
-                                        "owner", "mtime", "xattrs",  "ACL"};
-    GString *text = g_string_new(NULL);
-
-    for (size_t bit = 0; bit < G_N_ELEMENTS(names); bit++) {
-        if (difference & (1U << bit))
-            g_string_append_printf(text, "%s%s", text->len > 0 ? ", " : "", names[bit]);
-    }
-    return g_string_free(text, false);
 }

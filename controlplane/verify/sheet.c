@@ -1,9 +1,10 @@
 #include "controlplane/verify/sheet.h"
 
+#include "controlplane/store/forms.h"
 #include "controlplane/store/key.h"
 
 enum {
-    ERRNO_MAX = 4095,
+    ERROR_MAX = STORE_ERRORS - 1,
     NAMES_BLOCK = 4096,
 };
 
@@ -38,9 +39,15 @@ bool sheet_is_full(const struct sheet *sheet)
     return sheet->count == SHEET_ROWS || sheet->key_bytes >= SHEET_KEY_BYTES;
 }
 
+static bool is_overfull(const struct sheet *sheet)
+{
+    return sheet->count == SHEET_ROWS ||
+           sheet->key_bytes >= SHEET_KEY_BYTES + SHEET_ROWS * sizeof(FORM_LINK_SUFFIX);
+}
+
 void sheet_add(struct sheet *sheet, const char *key, struct item item, int error)
 {
-    g_assert(!sheet_is_full(sheet));
+    g_assert(!is_overfull(sheet));
     sheet->keys[sheet->count++] =
         (struct store_lookup){g_string_chunk_insert(sheet->names, key), item, .error = error};
     sheet->key_bytes += strlen(key);
@@ -97,7 +104,7 @@ static void encode_portrait(struct encoder *out, const struct portrait *portrait
 
 static void decode_portrait(struct decoder *in, struct portrait *portrait, unsigned flags)
 {
-    portrait->error = -(int)decode_at_most(in, ERRNO_MAX);
+    portrait->error = -(int)decode_at_most(in, ERROR_MAX);
     portrait->item = decode_item(in);
     portrait->dropped = (unsigned)decode_at_most(in, (1U << DROPPED_KINDS) - 1);
     if (flags & SHEET_CLOSELY) {
@@ -121,13 +128,13 @@ static void encode_key(struct encoder *out, const struct store_lookup *row)
     encode_number(out, (uint64_t)-row->error);
 }
 
-static void decode_key(struct decoder *in, struct sheet *sheet)
+static void decode_key(struct decoder *in, struct sheet *sheet, bool is_flat)
 {
     const char *key = decode_string(in, KEY_MAX);
     struct item item = decode_item(in);
-    int error = -(int)decode_at_most(in, ERRNO_MAX);
+    int error = -(int)decode_at_most(in, ERROR_MAX);
 
-    in->failed |= !key_is_valid(key) || sheet_is_full(sheet);
+    in->failed |= !(is_flat || key_is_valid(key)) || is_overfull(sheet);
     if (!in->failed)
         sheet_add(sheet, key, item, error);
 }
@@ -149,7 +156,7 @@ size_t sheet_encode(const struct sheet *sheet, uint8_t *buffer)
     return encoded_length(&out);
 }
 
-struct sheet *sheet_decode(struct decoder *in)
+struct sheet *sheet_decode(struct decoder *in, bool is_flat)
 {
     enum sheet_kind kind = decode_at_most(in, SHEET_KINDS - 1);
     uint64_t number = decode_number(in);
@@ -160,7 +167,7 @@ struct sheet *sheet_decode(struct decoder *in)
         if (sheet->portraits)
             decode_portrait(in, &sheet->portraits[sheet->count++], sheet->flags);
         else
-            decode_key(in, sheet);
+            decode_key(in, sheet, is_flat);
     }
     if (in->failed || decoder_has_more(in))
         g_clear_pointer(&sheet, sheet_free);
@@ -179,10 +186,11 @@ void sheet_send(struct exchange *exchange, const struct sheet *sheet)
     chunk_unref(chunk);
 }
 
-struct sheet *sheet_receive(struct exchange *exchange, struct chunk *chunk, struct message *message)
+struct sheet *sheet_receive(struct exchange *exchange, struct chunk *chunk, struct message *message,
+                            bool is_flat)
 {
     struct decoder in = decoder_over(message->payload.data, message->payload.length);
-    struct sheet *sheet = message->kind == MESSAGE_SIDELINE ? sheet_decode(&in) : NULL;
+    struct sheet *sheet = message->kind == MESSAGE_SIDELINE ? sheet_decode(&in, is_flat) : NULL;
 
     exchange_consumed(exchange, chunk);
     return sheet;

@@ -1,6 +1,7 @@
 /*
  * The messages of a verify. Each is a sheet of keys, or of portraits. The master asks and the
- * target answers, under the same number; only pages go the other way. The decoder takes any bytes.
+ * target answers, under the same number; only pages go the other way. All keys are the target's
+ * names. The decoder takes any bytes.
  */
 #pragma once
 
@@ -34,7 +35,9 @@ enum sheet_flag {
     SHEET_WRITABLE = 1 << 0, /* of a welcome */
     SHEET_PLAIN = 1 << 1,    /* of a look: see portraits_take() */
     SHEET_CLOSELY = 1 << 2,  /* of a look: with fingerprints, and all that the catalog says */
-    SHEET_FLAGS = (1 << 3) - 1,
+    SHEET_FLAT = 1 << 3,     /* of a welcome */
+    SHEET_CROSSING = 1 << 4, /* of a look: one store is flat, and the other is not */
+    SHEET_FLAGS = (1 << 5) - 1,
 };
 
 struct sheet {
@@ -52,7 +55,7 @@ struct sheet *sheet_new(enum sheet_kind kind, uint64_t number, unsigned flags);
 void sheet_free(void *data);
 
 bool sheet_is_full(const struct sheet *sheet);
-/* Copies the key. */
+/* Copies the key. There is room beyond a full sheet for its keys to be translated. */
 void sheet_add(struct sheet *sheet, const char *key, struct item item, int error);
 
 /* An item's type and size: all that it means at another store. */
@@ -60,12 +63,12 @@ struct item item_outline(const struct item *item);
 
 /* `buffer` has room for CHUNK_PAYLOAD bytes. Returns the length. */
 size_t sheet_encode(const struct sheet *sheet, uint8_t *buffer);
-/* NULL if it is malformed, or has a key that is not valid. */
-struct sheet *sheet_decode(struct decoder *in);
+/* NULL if it is malformed, or has a key that the target, flat or not, cannot have. */
+struct sheet *sheet_decode(struct decoder *in, bool is_flat);
 
 void sheet_send(struct exchange *exchange, const struct sheet *sheet);
 /* For an exchange's `content` handler: consumes the chunk. */
-struct sheet *sheet_receive(struct exchange *exchange, struct chunk *chunk,
-                            struct message *message);
+struct sheet *sheet_receive(struct exchange *exchange, struct chunk *chunk, struct message *message,
+                            bool is_flat);
 /* For its `note` handler: a verify has none. */
 bool sheet_refuse_note(struct exchange *exchange, const struct note *note);

@@ -36,7 +36,9 @@ struct suspect {
     uint64_t head; /* and when the cursor is here */
     bool waited;
     bool repaired;
-    char *fault; /* what was repaired */
+    bool is_listed; /* it came from the target's listing */
+    char *fault;    /* what was repaired */
+    char *name;     /* at the target; NULL if it can have none there */
     char key[];
 };
 
@@ -50,6 +52,7 @@ static void suspect_free(void *data)
 {
     struct suspect *suspect = data;
 
+    g_free(suspect->name);
     g_free(suspect->fault);
     g_free(suspect);
 }
@@ -87,21 +90,35 @@ static void look_later(struct party *party, struct suspect *suspect)
     enqueue(party, TO_LOOK, suspect);
 }
 
-void suspects_add(struct party *party, const char *key, const struct portrait *source)
+static struct suspect *add(struct party *party, const char *key, char *name)
 {
     size_t size = strlen(key) + 1;
     struct suspect *suspect = g_malloc0(sizeof(*suspect) + size);
 
     memcpy(suspect->key, key, size);
-    suspect->source = *source;
+    suspect->name = name;
     party->suspects->count++;
     look_later(party, suspect);
+    return suspect;
+}
+
+void suspects_add(struct party *party, const char *key, const struct portrait *source)
+{
+    add(party, key, pairing_name(&party->pairing, key, source->item.type))->source = *source;
+}
+
+void suspects_add_extra(struct party *party, const char *key, const char *name)
+{
+    add(party, key, g_strdup(name))->is_listed = true;
 }
 
 static void conclude(struct party *party, struct suspect *suspect, enum finding finding,
                      const char *detail)
 {
-    findings_add(party, suspect->key, &suspect->source, finding, detail);
+    if (suspect->is_listed && pairing_crosses(&party->pairing))
+        findings_add(party, suspect->name, NULL, finding, detail);
+    else
+        findings_add(party, suspect->key, &suspect->source, finding, detail);
     party->suspects->count--;
     suspect_free(suspect);
 }
@@ -151,7 +168,14 @@ static bool apply_remedy(struct party *party, struct suspect *suspect,
 static void judge(const struct showing *showing, struct suspect *suspect,
                   const struct portrait *held)
 {
-    struct verdict verdict = verdict_on(showing, suspect->key, &suspect->source, held);
+    struct portrait source = suspect->source;
+
+    /* It has taken a type that goes by another name at the target, so the wrong one was seen. */
+    if (!suspect->is_listed && source.item.type != ITEM_ABSENT && !source.error &&
+        !pairing_matches(&showing->party->pairing, suspect->key, source.item.type, suspect->name))
+        source.error = -ESTALE;
+
+    struct verdict verdict = verdict_on(showing, suspect->key, suspect->name, &source, held);
 
     suspect->held = held->item;
     suspect->held_version = held->version;
@@ -203,14 +227,20 @@ static void look_again(struct party *party)
 {
     struct inquiry_plan plan = inquiry_plan(party->audit, SHEET_CLOSELY);
     GPtrArray *batch = g_ptr_array_new();
+    const char *names[SHEET_ROWS];
+    size_t name_bytes = 0;
 
-    while (!inquiry_is_full(&plan) && time_to_next_look(party) <= 0) {
+    while (!inquiry_is_full(&plan) && name_bytes < SHEET_KEY_BYTES &&
+           time_to_next_look(party) <= 0) {
         struct suspect *suspect = g_queue_pop_head(&party->suspects->queues[TO_LOOK]);
 
+        names[batch->len] = suspect->name;
+        name_bytes += suspect->name ? strlen(suspect->name) : 0;
         inquiry_add(&plan, suspect->key, &suspect->source);
         g_ptr_array_add(batch, suspect);
     }
     plan.only = party;
+    plan.names = names;
     plan.shown = looked;
     plan.context = batch;
     party->suspects->requests++;
@@ -276,12 +306,13 @@ static void send_order(struct party *party, enum queue queue)
         struct suspect *suspect = g_queue_pop_head(waiting);
 
         /* An extra directory may have waited for hours. */
-        if (queue == TO_MOVE && verdict_is_owed(party->audit->steward, suspect->key)) {
+        if (queue == TO_MOVE &&
+            verdict_is_owed(party, suspect->key, suspect->name, suspect->held.type)) {
             conclude(party, suspect, FINDING_PENDING, "extra; it has just changed at the source");
             continue;
         }
 
-        sheet_add(order, suspect->key, suspect->held, 0);
+        sheet_add(order, suspect->name, suspect->held, 0);
         g_ptr_array_add(batch, suspect);
     }
     party->suspects->requests++;

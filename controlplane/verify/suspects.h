@@ -11,6 +11,8 @@ struct suspects *suspects_new(void);
 void suspects_free(struct suspects *suspects);
 
 void suspects_add(struct party *party, const char *key, const struct portrait *source);
+/* The target holds `name`, for which the source should hold `key`. */
+void suspects_add_extra(struct party *party, const char *key, const char *name);
 /* Of a live party. `all_found`: no more will be added. */
 void suspects_advance(struct party *party, bool all_found);
 

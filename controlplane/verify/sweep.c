@@ -1,5 +1,6 @@
 #include "controlplane/verify/sweep.h"
 
+#include "controlplane/store/forms.h"
 #include "controlplane/task/target.h"
 #include "controlplane/verify/findings.h"
 #include "controlplane/verify/inquiry.h"
@@ -20,7 +21,7 @@ struct sifting {
     struct sheet *page;
     size_t count; /* of its keys that the task could carry */
     size_t rows[SHEET_ROWS];
-    struct store_lookup lookups[SHEET_ROWS];
+    struct store_lookup lookups[SHEET_ROWS]; /* it owns their keys */
 };
 
 static void compare(const struct inquiry_plan *plan, const struct showing *showing)
@@ -33,7 +34,7 @@ static void compare(const struct inquiry_plan *plan, const struct showing *showi
 
         party->keys += key_tally(key);
         party->bytes += item_bytes(&source->item);
-        if (portraits_differ(source, &showing->portraits[i], party->writable))
+        if (portraits_differ(source, &showing->portraits[i], &party->pairing))
             suspects_add(party, key, source);
         else
             findings_add(party, key, source, FINDING_EQUAL, NULL);
@@ -101,7 +102,7 @@ static void start_sweep(struct audit *audit, struct inquiry_plan *plan)
     inquiry_start(audit, plan);
 }
 
-/* No listing holds the root. */
+/* No listing of a tree holds its root. */
 static void sweep_root(struct audit *audit)
 {
     struct inquiry_plan plan = inquiry_plan(audit, SHEET_CLOSELY);
@@ -114,7 +115,8 @@ void sweep_source(struct audit *audit, const struct filter *filter)
 {
     if (!audit->tour) {
         audit->tour = tour_start(audit->steward, &audit->pump, false);
-        sweep_root(audit);
+        if (!audit->steward->store->is_flat)
+            sweep_root(audit);
     }
     while (has_room(audit) && tour_peek(audit->tour)) {
         struct inquiry_plan plan = inquiry_plan(audit, 0);
@@ -129,9 +131,22 @@ void sweep_source(struct audit *audit, const struct filter *filter)
 static void look_up(struct job *job)
 {
     struct sifting *sifting = CONTAINER_OF(job, struct sifting, job);
-    struct store *store = sifting->party->audit->steward->store;
+    const struct party *party = sifting->party;
 
-    store->calls->stat(store, sifting->lookups, sifting->count);
+    pairing_look_up(party->audit->steward->store, pairing_crosses(&party->pairing),
+                    sifting->lookups, sifting->count);
+}
+
+/* What a tree holds in place of another form of the name is reported with the source's keys. */
+static bool seems_extra(const struct party *party, const struct store_lookup *row,
+                        const struct store_lookup *at_source)
+{
+    const struct pairing *pairing = &party->pairing;
+
+    if (at_source->item.type != ITEM_ABSENT)
+        return !pairing_matches(pairing, at_source->key, at_source->item.type, row->key);
+    return !pairing->source_is_flat || pairing->target_is_flat ||
+           !pairing_is_owed(pairing, party->audit->steward->catalog, row->key, row->item.type);
 }
 
 /* What the source cannot look at, its own listing reports. */
@@ -143,12 +158,13 @@ static void answer_page(struct party *party, const struct sifting *sifting)
         sheet_add(answer, "", (struct item){0}, 0);
     for (size_t i = 0; i < sifting->count; i++) {
         const struct store_lookup *at_source = &sifting->lookups[i];
+        const struct store_lookup *row = &sifting->page->keys[sifting->rows[i]];
 
         if (at_source->error)
             continue;
         answer->keys[sifting->rows[i]].item.type = ITEM_DIRECTORY;
-        if (at_source->item.type == ITEM_ABSENT)
-            suspects_add(party, at_source->key, &(struct portrait){0});
+        if (seems_extra(party, row, at_source))
+            suspects_add_extra(party, at_source->key, row->key);
     }
     sheet_send(&party->exchange, answer);
     sheet_free(answer);
@@ -164,14 +180,29 @@ static void looked_up(struct job *job)
     if (party_is_live(party))
         answer_page(party, sifting);
     party->page_count--;
+    for (size_t i = 0; i < sifting->count; i++)
+        g_free((char *)sifting->lookups[i].key);
     sheet_free(sifting->page);
     audit_wake(party->audit);
     audit_unref(party->audit);
 }
 
-static void sift(struct party *party, struct sheet *page)
+/* The filter speaks of the source's keys. */
+static bool is_in_task(const struct party *party, const struct store_lookup *row, const char *key)
 {
     const struct filter *filter = party_target(party)->task->filter;
+
+    if (!pairing_crosses(&party->pairing))
+        return may_pass(filter, row);
+    if (party->pairing.source_is_flat)
+        return row->item.type == ITEM_SYMLINK ? filter_passes(filter, key, false)
+                                              : may_pass(filter, row);
+    return strcmp(row->key, FORM_ROOT_MARKER) == 0 ||
+           filter_passes(filter, key[0] ? key : row->key, form_of_object(row->key) == FORM_MARKER);
+}
+
+static void sift(struct party *party, struct sheet *page)
+{
     struct sifting *sifting = g_new(struct sifting, 1);
 
     sifting->party = party;
@@ -179,12 +210,14 @@ static void sift(struct party *party, struct sheet *page)
     sifting->count = 0;
     for (size_t i = 0; i < page->count; i++) {
         const struct store_lookup *row = &page->keys[i];
+        g_autofree char *key = pairing_key(&party->pairing, row->key, row->item.type);
 
         if (row->error) {
             report_unlisted(party, row, "target");
-        } else if (may_pass(filter, row)) {
+        } else if (is_in_task(party, row, key)) {
             sifting->rows[sifting->count] = i;
-            sifting->lookups[sifting->count++].key = row->key;
+            sifting->lookups[sifting->count++] =
+                (struct store_lookup){g_steal_pointer(&key), .aim = LOOKUP_LISTED};
         }
     }
     workers_submit(audit_ref(party->audit)->steward->lookers, &sifting->job, look_up, looked_up);

@@ -45,6 +45,14 @@ static void give(struct testimony *testimony)
     g_free(testimony);
 }
 
+/* At the first look, nearly all that is there will be read. */
+static enum lookup_aim aim_for(const struct sheet *request, size_t row)
+{
+    return !(request->flags & SHEET_CLOSELY) && portrait_is_short(&request->keys[row].item)
+               ? LOOKUP_TO_READ
+               : LOOKUP_EXACT;
+}
+
 /* The catalog comes first, so that the store is at least as new as the version that is told. */
 static void look(struct job *job)
 {
@@ -55,11 +63,13 @@ static void look(struct job *job)
     struct portrait *portraits = testimony->answer->portraits;
     struct store_lookup found[SHEET_ROWS];
     bool wanted[SHEET_ROWS];
+    bool is_own[SHEET_ROWS] = {0};
+    bool crosses = request->flags & SHEET_CROSSING;
 
     if (witness->closed || request->count == 0)
         return;
     for (size_t i = 0; i < request->count; i++) {
-        found[i].key = request->keys[i].key;
+        found[i] = (struct store_lookup){request->keys[i].key, .aim = aim_for(request, i)};
         if (!testimony->reads_records)
             continue;
 
@@ -67,15 +77,20 @@ static void look(struct job *job)
 
         portraits[i].version = record.pedigree.version;
         portraits[i].dropped = record.dropped;
+        is_own[i] = record.flags & RECORD_OWN;
     }
-    steward->store->calls->stat(steward->store, found, request->count);
+    pairing_look_up(steward->store, crosses, found, request->count);
     for (size_t i = 0; i < request->count; i++) {
         portraits[i].item = found[i].item;
         portraits[i].error = found[i].error;
-        wanted[i] = portrait_same_shape(&found[i].item, &request->keys[i].item);
+        wanted[i] = portrait_same_shape(&found[i].item, &request->keys[i].item) ||
+                    (crosses && portrait_is_short(&found[i].item));
     }
     portraits_take(steward, found, wanted, portraits, request->count, request->flags & SHEET_PLAIN,
                    &witness->closed);
+    /* A user's own object has lost no attributes: it never had any. */
+    for (size_t i = 0; i < request->count; i++)
+        portraits[i].dropped |= is_own[i] ? portraits[i].unstated : 0;
     testimony->answer->count = request->count;
 }
 
@@ -139,7 +154,7 @@ void witness_look(struct witness *witness, struct sheet *request)
 {
     struct testimony *testimony = testimony_new(witness, request, SHEET_PORTRAITS);
 
-    testimony->reads_records = (request->flags & SHEET_CLOSELY) ||
+    testimony->reads_records = (request->flags & (SHEET_CLOSELY | SHEET_CROSSING)) ||
                                has_dropped_anything(&witness->steward->catalog->totals);
     witness->looking++;
     workers_submit(witness->workers, &testimony->job, look, looked);

@@ -55,9 +55,8 @@ static void add_failure(struct leg *leg, const char *directory, int error)
 {
     struct store_lookup failure = {
         g_string_chunk_insert(leg->names, directory), {.type = ITEM_DIRECTORY}, .error = error};
-    bool has_vanished = directory[0] && (error == -ENOENT || error == -ENOTDIR || error == -ELOOP);
 
-    if (!has_vanished)
+    if (!store_directory_has_vanished(directory, error))
         g_array_append_val(leg->found, failure);
 }
 
@@ -85,6 +84,7 @@ static void list(struct job *job)
 
     page->keys = leg->names;
     page->types_only = leg->types_only;
+    page->may_fork = false;
     while (leg->found->len < STORE_PAGE_MAX && leg->unlisted.length > 0) {
         struct unlisted *directory = g_queue_peek_head(&leg->unlisted);
 

@@ -12,8 +12,11 @@
 /* All that is known of one key. */
 struct facts {
     const char *key;
-    const struct portrait *source;
+    const char *name;
+    const struct item *found;      /* under the key, at the source */
+    const struct portrait *source; /* absent if that goes by another name at the target */
     const struct portrait *held;
+    const struct party *party;
     struct target *target;
     struct record record;
     bool is_unsettled; /* the record, when the look began */
@@ -41,17 +44,18 @@ bool verdict_is_as_recorded(const struct steward *steward, const struct record *
     return item_matches(&record->item, found);
 }
 
-bool verdict_is_owed(const struct steward *steward, const char *key)
+bool verdict_is_owed(const struct party *party, const char *key, const char *name,
+                     enum item_type held)
 {
-    struct record record = catalog_get(steward->catalog, key);
+    const struct steward *steward = party->audit->steward;
 
-    return !record_is_tombstone(&record) ||
+    return pairing_is_owed(&party->pairing, steward->catalog, name, held) ||
            (steward->inflow && key_set_has(&steward->inflow->mending.wanted, key));
 }
 
 static bool source_is_as_recorded(const struct facts *facts)
 {
-    return verdict_is_as_recorded(facts->target->steward, &facts->record, &facts->source->item);
+    return verdict_is_as_recorded(facts->target->steward, &facts->record, facts->found);
 }
 
 /* A rename takes the old name away, even where deletes do not travel. */
@@ -93,7 +97,8 @@ static struct verdict damage(const struct facts *facts)
                                                                     : FINDING_DIFFERENT,
                               REMEDY_NONE, NULL};
 
-    if (facts->source->item.type == ITEM_ABSENT && verdict_is_owed(target->steward, facts->key))
+    if (facts->source->item.type == ITEM_ABSENT &&
+        verdict_is_owed(facts->party, facts->key, facts->name, facts->held->item.type))
         return pending(REMEDY_NONE, "the source is a replica, and has lost it");
     if (facts->source->item.type == ITEM_ABSENT)
         return (struct verdict){FINDING_EXTRA, REMEDY_MOVE_ASIDE, NULL};
@@ -112,7 +117,7 @@ static struct verdict damage(const struct facts *facts)
         verdict.remedy = REMEDY_MINT;
     } else {
         verdict.detail = parked ? g_strconcat("parked: ", parked, NULL) : NULL;
-        verdict.remedy = REMEDY_OFFER;
+        verdict.remedy = facts->name ? REMEDY_OFFER : REMEDY_NONE;
     }
     return verdict;
 }
@@ -157,12 +162,27 @@ static enum remedy remedy_for_unreadable(const struct facts *facts)
     return verdict.remedy;
 }
 
-struct verdict verdict_on(const struct showing *showing, const char *key,
-                          const struct portrait *source, const struct portrait *target)
+/* A directory that was made to hold an object has no attributes of its own, and no marker. */
+static bool is_bare_parent(const struct facts *facts)
 {
+    bool is_flat = facts->party->pairing.target_is_flat;
+
+    return facts->source->item.type == ITEM_DIRECTORY && !facts->target->steward->mints &&
+           !version_exists(&facts->record.pedigree.version) &&
+           facts->held->item.type == (is_flat ? ITEM_ABSENT : ITEM_DIRECTORY);
+}
+
+struct verdict verdict_on(const struct showing *showing, const char *key, const char *name,
+                          const struct portrait *found, const struct portrait *target)
+{
+    static const struct portrait nothing;
     const struct party *party = showing->party;
-    unsigned difference = portraits_differ(source, target, party->writable);
-    struct facts facts = {key, source, target, .target = party_target(party)};
+    bool stands_for_it =
+        found->error || pairing_matches(&party->pairing, key, found->item.type, name);
+    const struct portrait *source = stands_for_it ? found : &nothing;
+    unsigned difference = portraits_differ(source, target, &party->pairing);
+    struct facts facts = {
+        key, name, &found->item, source, target, party, .target = party_target(party)};
 
     if (difference == 0)
         return (struct verdict){0};
@@ -176,5 +196,5 @@ struct verdict verdict_on(const struct showing *showing, const char *key,
                           source->error ? REMEDY_NONE : remedy_for_unreadable(&facts));
     if (difference == DIFFERENCE_UNKNOWN)
         return pending(REMEDY_WAIT, "it changed while it was being read");
-    return explain(&facts, difference);
+    return is_bare_parent(&facts) ? (struct verdict){0} : explain(&facts, difference);
 }

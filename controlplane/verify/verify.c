@@ -180,7 +180,7 @@ static void begin(void *context)
     audit->request.task = NULL;
     audit->failure = g_strdup(refusal);
     audit->sideline = (struct sideline){.stop = stop, .wake = &audit->pump};
-    audit->workers = workers_new(steward->loop, workers_default());
+    audit->workers = workers_new(steward->loop, steward_workers(steward));
     audit->check = health_check(steward);
     audit->party_count = party_count;
     timer_init(&audit->pump, steward->loop, pump, audit);

@@ -87,7 +87,7 @@ static void begin_requests(struct witness *witness)
         return;
     }
     while (witness->looks.length > 0 &&
-           witness->looking < (size_t)LOOKS_PER_WORKER * workers_default())
+           witness->looking < (size_t)LOOKS_PER_WORKER * steward_workers(witness->steward))
         witness_look(witness, g_queue_pop_head(&witness->looks));
     if (witness->orders.length > 0 && !witness->has_order &&
         witness->steward->health.state == STORE_READY)
@@ -108,7 +108,9 @@ static void pump(void *context)
     if (!witness->welcomed) {
         witness->welcomed = true;
         witness->tour = tour_start(steward, &witness->pump, true);
-        send_empty(witness, SHEET_WELCOME, steward->mints ? SHEET_WRITABLE : 0);
+        send_empty(witness, SHEET_WELCOME,
+                   (steward->mints ? SHEET_WRITABLE : 0) |
+                       (steward->store->is_flat ? SHEET_FLAT : 0));
     }
     begin_requests(witness);
     if (witness->tour)
@@ -149,7 +151,7 @@ static GQueue *queue_for(struct witness *witness, enum sheet_kind kind)
 static bool receive(struct exchange *exchange, struct chunk *chunk, struct message *message)
 {
     struct witness *witness = witness_of(exchange);
-    struct sheet *sheet = sheet_receive(exchange, chunk, message);
+    struct sheet *sheet = sheet_receive(exchange, chunk, message, witness->steward->store->is_flat);
     GQueue *queue = sheet ? queue_for(witness, sheet->kind) : NULL;
 
     timer_start(&witness->pump, 0);
@@ -202,7 +204,7 @@ static void admit(void *context)
     witness->steward = steward;
     witness->sender = g_strdup(admission->sender);
     witness->sideline = (struct sideline){witness->sender, stop, .wake = &witness->pump};
-    witness->workers = workers_new(steward->loop, workers_default());
+    witness->workers = workers_new(steward->loop, steward_workers(steward));
     witness->check = health_check(steward);
     timer_init(&witness->pump, steward->loop, pump, witness);
     sideline_join(steward, &witness->sideline);

@@ -9,6 +9,7 @@
 #include <cmocka.h>
 
 static uint8_t buffer[CHUNK_PAYLOAD];
+static bool is_flat;
 
 static const struct item WIDEST_ITEM = {
     ITEM_FILE,
@@ -22,7 +23,7 @@ static struct sheet *decode_copy(size_t length)
     g_autofree uint8_t *copy = g_memdup2(buffer, MAX(length, 1));
     struct decoder in = decoder_over(copy, length);
 
-    return sheet_decode(&in);
+    return sheet_decode(&in, is_flat);
 }
 
 static size_t encode_and_free(struct sheet *sheet)
@@ -101,6 +102,21 @@ static void keys_that_leave_the_root_are_refused(void **state)
     assert_null(decode_copy(encode_keys(too_long)));
 }
 
+static void a_bucket_may_have_any_key_and_its_own_errors(void **state)
+{
+    struct sheet *sheet = sheet_new(SHEET_PAGE, 0, 0);
+
+    (void)state;
+    sheet_add(sheet, "/a//../", WIDEST_ITEM, -STORE_EARCHIVED);
+    is_flat = true;
+    sheet = decode_copy(encode_and_free(sheet));
+    is_flat = false;
+    assert_non_null(sheet);
+    assert_string_equal(sheet->keys[0].key, "/a//../");
+    assert_int_equal(sheet->keys[0].error, -STORE_EARCHIVED);
+    sheet_free(sheet);
+}
+
 static size_t encode_rows(size_t count, const char *key)
 {
     struct store_lookup rows[SHEET_ROWS + 1];
@@ -166,6 +182,7 @@ int main(void)
         cmocka_unit_test(keys_come_back_as_they_went),
         cmocka_unit_test(a_full_sheet_of_portraits_comes_back_as_it_went),
         cmocka_unit_test(keys_that_leave_the_root_are_refused),
+        cmocka_unit_test(a_bucket_may_have_any_key_and_its_own_errors),
         cmocka_unit_test(more_than_a_sheet_holds_is_refused),
         cmocka_unit_test(a_wrong_length_is_refused_and_no_mutation_is_unsound),
     };
