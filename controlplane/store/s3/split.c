@@ -98,20 +98,20 @@ static GArray *list_candidates(const struct listing *page, const char *last, con
     GArray *candidates = g_array_new(false, false, sizeof(struct candidate));
     bool alphabet[ASCII] = {0};
     unsigned span;
-    size_t varying = MIN(varying_position(page, &span), strlen(last) - 1);
-    unsigned radix = MAX(find_alphabet(page, alphabet), 2);
+    size_t varying = varying_position(page, &span);
+    unsigned radix = find_alphabet(page, alphabet);
     size_t fixed = upper ? shared_length(last, upper) : 0;
     /* How many steps at a position would still be too near. */
     unsigned skipped = span * PAGES_LEAST;
 
-    for (size_t length = varying + 1; length-- > 0;) {
+    for (size_t length = MIN(varying + 1, strlen(last)); length-- > 0;) {
         if (((uint8_t)last[length] & 0xc0) == 0x80)
             continue;
         add_candidates(candidates, last, length, alphabet, skipped);
         if (length <= fixed)
             break;
         if (g_ascii_isalnum(last[length]) || (uint8_t)last[length] >= ASCII)
-            skipped /= radix;
+            skipped /= MAX(radix, 2);
     }
     while (
         candidates->len > 0 &&
