@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/config/config.h"
+#include "controlplane/feed/delivery.h"
 #include "controlplane/steward/roles.h"
 #include "controlplane/verify/verify.h"
 #include "dataplane/stream.h"
@@ -60,6 +61,13 @@ struct engine_order *engine_take_role_step(struct engine *engine, const char *st
                                            void *context);
 /* No more reports will come. */
 void engine_cancel_order(struct engine_order *order);
+
+/* Gives a store's feed a message. `done` runs once, later, on the control thread. */
+void engine_deliver(struct engine *engine, const struct store_config *store, GBytes *message,
+                    delivered_fn *done, void *context);
+
+/* False while the catalog has failed, and all stores with it. */
+bool engine_has_catalog(const struct engine *engine);
 
 /* While held, or `discarding`, a store's tasks count as paused. `store` is its id. */
 void engine_hold_tasks(struct engine *engine, uint64_t store, bool held);

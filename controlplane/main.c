@@ -4,6 +4,7 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/restores.h"
 #include "controlplane/api/roles.h"
+#include "controlplane/api/web.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
@@ -160,6 +161,7 @@ static bool open_home(struct site *site, const struct daemon_options *options, G
         .own_key = site_key_word(site->key),
         .changed = apply,
         .context = site,
+        .has_http = options->http.ss_family != AF_UNSPEC,
     };
     site->settings = settings_open(&settings, error);
     return site->settings != NULL;
@@ -169,6 +171,7 @@ static bool start_engine(struct site *site, const struct daemon_options *options
 {
     char fault[ERROR_SIZE];
 
+    store_set_memory(options->memory / 2);
     site->engine = engine_new(site->base, site->home->path, options->memory / 2, error);
     if (!site->engine)
         return false;
@@ -220,6 +223,14 @@ static bool start_peers(struct site *site, const struct daemon_options *options,
     return site->peers != NULL;
 }
 
+static bool start_web(struct site *site, const struct daemon_options *options, GError **error)
+{
+    if (options->http.ss_family == AF_UNSPEC)
+        return true;
+    site->api.web = web_listen(site->base, &options->http, &site->api, error);
+    return site->api.web != NULL;
+}
+
 static bool start(struct site *site, const struct daemon_options *options, GError **error)
 {
     site->events = events_new(on_events_wanted, site);
@@ -245,7 +256,8 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
     };
     site->server = rpc_listen(site->base, site->home, api_handle, &site->api, error);
     /* Last, so that a start that fails does not bind the home to a name. */
-    return site->server && settings_remember(site->settings, error);
+    return site->server && start_web(site, options, error) &&
+           settings_remember(site->settings, error);
 }
 
 static void stop(struct site *site)
@@ -257,6 +269,7 @@ static void stop(struct site *site)
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)
         engine_stop(site->engine);
+    web_close(site->api.web);
     if (site->dataplane)
         dataplane_stop(site->dataplane);
     g_clear_pointer(&site->engine, engine_free);

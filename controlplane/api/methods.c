@@ -5,6 +5,7 @@
 #include "controlplane/api/restores.h"
 #include "controlplane/api/roles.h"
 #include "controlplane/api/verifies.h"
+#include "controlplane/api/web.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
 #include "controlplane/config/paths.h"
@@ -289,6 +290,7 @@ static void handle_status(const struct request *request)
                                SPATE_VERSION, "nic", nic);
     peers_status(request->api->peers, status);
     engine_status(request->api->engine, status);
+    web_status(request->api->web, status);
     if (task)
         keep_only_task(status, task);
     rpc_reply(request->call, status);
@@ -335,6 +337,7 @@ static const struct method {
     {"store.remove", handle_remove, &store_entries},
     {"store.rescan", handle_rescan, &store_entries},
     {"store.reset", handle_reset, &store_entries},
+    {"store.token", handle_token, &store_entries},
     {"task.add", handle_add, &task_entries},
     {"task.list", handle_list, &task_entries},
     {"task.set", handle_set, &task_entries},

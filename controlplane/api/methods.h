@@ -11,6 +11,7 @@ struct api {
     struct events *events;
     struct restores *restores;
     struct roles *roles;
+    struct web *web; /* or NULL */
     const char *own_key;
     const char *nic;
 };

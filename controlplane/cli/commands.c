@@ -89,7 +89,7 @@ static const struct command_option timeout = {
 };
 static const struct command_option feed = {
     .name = "feed",
-    .argument = {"auto|fanotify|inotify|none", "feed", VALUE_CHOICE},
+    .argument = {"auto|fanotify|inotify|minio|webhook|none", "feed", VALUE_CHOICE},
     .help = "How its own changes are found. With none, only by scans",
 };
 static const struct command_option scan = {
@@ -163,6 +163,12 @@ static const struct command_option extras = {
     .name = "extras",
     .argument = {NULL, "extras", VALUE_CONSTANT},
     .help = "With --repair: move aside what the source does not have",
+    .constant = "true",
+};
+static const struct command_option rotate = {
+    .name = "rotate",
+    .argument = {NULL, "rotate", VALUE_CONSTANT},
+    .help = "Make a new one. The old one stops working at once",
     .constant = "true",
 };
 static const struct command_option report = {
@@ -340,6 +346,7 @@ const struct command commands[] = {
         .name = "store set",
         .summary = "Change a store's options",
         .details = "The sites given replace those accepted so far. The rest stays as it is.\n"
+                   "A new way to reach a bucket is tried before it is saved.\n"
                    "A store's role is changed by `spate promote` and `spate demote`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
@@ -359,11 +366,20 @@ const struct command commands[] = {
     },
     {
         .name = "store reset",
-        .summary = "Take a replaced disk as new",
+        .summary = "Take a replaced disk or bucket as new",
         .details = "Forgets what was known of the store, and takes what is at its location now. "
                    "Its name,\n"
                    "options and tasks stay, and so do its files. Mount the new disk first.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
+    },
+    {
+        .name = "store token",
+        .summary = "Print the secret that a bucket's webhook needs",
+        .details = "For a store with --feed webhook. Have the bucket's server post its events to\n"
+                   "/feeds/NAME at the address of `spated --http`, with this as its bearer token.",
+        .arguments = {{"NAME", "name", VALUE_TEXT}},
+        .options = {&rotate},
+        .print = print_token,
     },
     {
         .name = "task add",
@@ -457,7 +473,8 @@ const struct command commands[] = {
         .name = "stat",
         .summary = "Show a key's version, and its state at each target",
         .details =
-            "KEY is a path from the store's root, or an absolute one inside it. The root is `.`",
+            "KEY is a path from the store's root, or an absolute one inside it. The root is `.`\n"
+            "In a bucket it is an object's name after the store's prefix, exactly as it is.",
         .arguments = {{"STORE", "store", VALUE_TEXT}, {"KEY", "key", VALUE_TEXT}},
         .print = print_key,
     },

@@ -14,6 +14,11 @@ void print_id(const json_t *id)
     puts(text_of(id, "key"));
 }
 
+void print_token(const json_t *result)
+{
+    puts(text_of(result, "token"));
+}
+
 /* The first `limit` strings of an array, and how many more it has. */
 static char *join(const json_t *object, const char *name, size_t limit)
 {

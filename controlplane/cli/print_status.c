@@ -81,6 +81,7 @@ static void note_feed(struct table *table, const json_t *store)
 
     if (*reason)
         table_note(table, "feed: %s", reason);
+    note_counters(table, store, "feed_events", "events");
     if (number_of(store, "overflows") > 0)
         table_note(table, "the feed overflowed %s; scans mend that",
                    count_of(number_of(store, "overflows"), "time").text);
@@ -89,12 +90,15 @@ static void note_feed(struct table *table, const json_t *store)
 static void add_store(struct table *table, const json_t *store)
 {
     const char *feed = text_of(store, "feed");
+    const char *location = text_of(store, "location");
     const json_t *conflict;
 
     table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(store, "name"),
               text_of(store, "role"), text_of(store, "state"), *feed ? feed : "-",
               count_of(number_of(store, "keys"), "key").text, size_of(store, "bytes").text,
-              size_of(store, "free_bytes").text, text_of(store, "location"));
+              location[0] == '/' ? size_of(store, "free_bytes").text : "-", location);
+    if (*text_of(store, "endpoint"))
+        table_note(table, "at %s", text_of(store, "endpoint"));
     note_reason(table, store);
     note_feed(table, store);
     if (number_of(store, "foreign") > 0)
@@ -187,11 +191,14 @@ static void print_section(const json_t *status, const char *name, const char *he
 void print_status(const json_t *status)
 {
     g_autofree char *refused = counters_of(status, "refused");
+    g_autofree char *http = counters_of(status, "http");
 
     printf("Site %s: spated %s on %s\n", text_of(status, "site"), text_of(status, "version"),
            text_of(status, "nic"));
     if (*refused)
         printf("  refused from the network: %s\n", refused);
+    if (*http)
+        printf("  on --http: %s\n", http);
     print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tPACKET\tSENT\tRECEIVED", add_peer);
     print_section(status, "stores", "STORE\tROLE\tSTATE\tFEED\tHOLDS\tFREE\tLOCATION", add_store);
     print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG\tLIMITED BY",

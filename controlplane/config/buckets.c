@@ -111,6 +111,9 @@ static bool check_no_directory_option(const struct store_config *store, GError *
 
 bool config_check_bucket(const struct store_config *store, GError **error)
 {
+    if (store->token && strlen(store->token) != CONFIG_TOKEN_LENGTH)
+        return error_set(error, "the token of store %s must be null, or have %d characters",
+                         store->name, CONFIG_TOKEN_LENGTH);
     return check_location(store->location, error) && check_access(&store->access, error) &&
            check_no_directory_option(store, error);
 }
@@ -123,7 +126,11 @@ static const char *first_bucket_option(const struct store_config *store)
         return "--region";
     if (store->access.profile)
         return "--profile";
-    return store->access.ca_file ? "--ca" : NULL;
+    if (store->access.ca_file)
+        return "--ca";
+    if (store->feed == FEED_MINIO)
+        return "--feed minio";
+    return store->feed == FEED_WEBHOOK ? "--feed webhook" : NULL;
 }
 
 bool config_check_no_bucket_option(const struct store_config *store, GError **error)

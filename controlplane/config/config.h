@@ -9,6 +9,7 @@
 
 enum {
     CONFIG_NAME_MAX = 63,
+    CONFIG_TOKEN_LENGTH = 64,
     CONFIG_WORKERS_MAX = 256,
     CONFIG_PEERS_MAX = 256,
     CONFIG_STORES_MAX = 256,
@@ -27,6 +28,8 @@ enum feed_choice {
     FEED_FANOTIFY,
     FEED_INOTIFY,
     FEED_NONE,
+    FEED_MINIO,
+    FEED_WEBHOOK,
 };
 
 enum task_scope {
@@ -54,6 +57,7 @@ struct store_config {
     char *location;
     char *identity;
     struct bucket_access access;
+    char *token;     /* of its webhook, once that has been asked for; a secret */
     GStrv accept;    /* never NULL; empty for a source */
     bool writable;   /* it accepts, and its own changes travel too */
     bool discarding; /* a replica in which `demote --discard` has not finished */

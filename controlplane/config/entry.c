@@ -27,7 +27,7 @@ static const char *const type_descriptions[] = {
     [FIELD_COUNT] = "a whole number, 0 or more",
     [FIELD_ID] = "a string of 16 hexadecimal digits",
     [FIELD_SECONDS] = "a whole number, 0 or more",
-    [FIELD_FEED] = "auto, fanotify, inotify or none",
+    [FIELD_FEED] = "auto, fanotify, inotify, minio, webhook or none",
     [FIELD_SCOPE] = "all, history or live",
     [FIELD_COMPRESS] = "auto, on or off",
 };
@@ -37,6 +37,8 @@ static const char *const feed_words[] = {
     [FEED_FANOTIFY] = "fanotify",
     [FEED_INOTIFY] = "inotify",
     [FEED_NONE] = "none",
+    [FEED_MINIO] = "minio",
+    [FEED_WEBHOOK] = "webhook",
     NULL,
 };
 
@@ -95,6 +97,7 @@ static const struct entry_field store_fields[] = {
      NOWHERE},
     {"ca_file", offsetof(struct store_config, access.ca_file), FIELD_TEXT_OR_NULL, EVERYWHERE,
      NOWHERE},
+    {"token", offsetof(struct store_config, token), FIELD_TEXT_OR_NULL, ENTRY_STORED, NOWHERE},
     {"accept", offsetof(struct store_config, accept), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"writable", offsetof(struct store_config, writable), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"discarding", offsetof(struct store_config, discarding), FIELD_FLAG,

@@ -27,6 +27,7 @@ const char daemon_help[] =
     "  --cores LIST        CPUs to dedicate to the network, such as 2,3 or 2-5. Each takes a\n"
     "                      UDP port, from that of --listen up. Default: one unpinned thread\n"
     "  --memory SIZE       Buffers and caches in all, at least 32M. Default: 256M\n"
+    "  --http HOST:PORT    Serve /healthz, and take buckets' webhooks. Default: off\n"
     "  --version           Print the version\n"
     "  --help              Print this help\n";
 
@@ -83,11 +84,20 @@ static bool parse_cores(const char *text, struct daemon_options *options, GError
     return options->cpu_count > 0 || refuse_cores(text, error);
 }
 
+static bool parse_http(const char *text, struct sockaddr_storage *address, GError **error)
+{
+    if (!g_regex_match_simple("^(\\[.*\\]|[^:]*):[^:]+\\z", text, G_REGEX_RAW, 0))
+        return error_set(error, "--http takes HOST:PORT, such as 127.0.0.1:7480, not \"%.300s\"",
+                         text);
+    return config_listen_address(text, address, error);
+}
+
 bool daemon_options_parse(struct daemon_options *options, int argc, char **argv, GError **error)
 {
     g_autofree char *listen = NULL;
     g_autofree char *memory = NULL;
     g_autofree char *cores = NULL;
+    g_autofree char *http = NULL;
     /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
     const GOptionEntry entries[] = {
         {.long_name = "home", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->home},
@@ -96,6 +106,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         {.long_name = "nic", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->nic},
         {.long_name = "cores", .arg = G_OPTION_ARG_FILENAME, .arg_data = &cores},
         {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
+        {.long_name = "http", .arg = G_OPTION_ARG_FILENAME, .arg_data = &http},
         {.long_name = "version", .arg_data = &options->version},
         {.long_name = "help", .short_name = 'h', .arg_data = &options->help},
         {0},
@@ -121,6 +132,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
     return (!options->site || config_check_name("site", options->site, error)) &&
            parse_memory(memory ? memory : "256M", &options->memory, error) &&
            (!cores || parse_cores(cores, options, error)) &&
+           (!http || parse_http(http, &options->http, error)) &&
            config_listen_address(listen, &options->listen, error);
 }
 

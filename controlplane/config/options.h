@@ -12,6 +12,7 @@ struct daemon_options {
     char *site; /* or NULL */
     char *nic;
     struct sockaddr_storage listen;
+    struct sockaddr_storage http; /* AF_UNSPEC for none */
     size_t memory;
     unsigned cpus[DATAPLANE_CORES_MAX]; /* of --cores */
     unsigned cpu_count;

@@ -358,16 +358,28 @@ static void admit(struct settings *settings, struct store_config *store, enum pu
         end_admission(admission);
 }
 
+/* A store that has a webhook already stays usable in a daemon without --http. */
+static bool check_webhook(const struct settings *settings, const struct store_config *store,
+                          GError **error)
+{
+    const struct store_config *before = config_find(settings->config->stores, store->name);
+
+    return store->feed != FEED_WEBHOOK || settings->options.has_http ||
+           !store_is_bucket(store->location) || (before && before->feed == FEED_WEBHOOK) ||
+           error_set(error, "--feed webhook needs a daemon that takes webhooks; start spated with "
+                            "--http HOST:PORT");
+}
+
 void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
                   settings_added_fn *done, void *context)
 {
     g_autoptr(GError) error = NULL;
 
-    if (kind == &store_entries) {
+    if (kind == &store_entries && check_webhook(settings, entry, &error)) {
         admit(settings, entry, ADDING, done, context);
         return;
     }
-    if (config_normalize(kind, entry, settings->config, &error))
+    if (!error && config_normalize(kind, entry, settings->config, &error))
         commit_addition(settings, kind, entry, &error);
     else
         kind->free(entry);
@@ -426,14 +438,16 @@ void settings_set(struct settings *settings, const struct entry_kind *kind, void
     const void *before = config_find(entry_list(kind, config), entry_name(entry));
     g_autoptr(GError) error = NULL;
     const void *after = NULL;
+    bool is_store = before && kind == &store_entries;
 
-    if (kind != &store_entries || !before || config_same_access(before, entry)) {
-        after = settings_replace(settings, kind, entry, &error);
-    } else if (config_check_change(kind, config, before, entry, &error)) {
+    if (is_store && !(check_webhook(settings, entry, &error) &&
+                      config_check_change(kind, config, before, entry, &error))) {
+        kind->free(entry);
+    } else if (is_store && !config_same_access(before, entry)) {
         admit(settings, entry, REDIRECTING, done, context);
         return;
     } else {
-        kind->free(entry);
+        after = settings_replace(settings, kind, entry, &error);
     }
     done(context, after, error);
 }

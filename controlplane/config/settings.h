@@ -17,6 +17,7 @@ struct settings_options {
     const char *own_key;
     void (*changed)(void *context, const struct config *config);
     void *context;
+    bool has_http;
 };
 
 /* Loads and validates, and writes nothing. The options' strings must outlive it. */

@@ -44,6 +44,11 @@ void engine_status(struct engine *engine, json_t *status)
     limits_status(engine->limits, status);
 }
 
+bool engine_has_catalog(const struct engine *engine)
+{
+    return !engine->catalog_failure;
+}
+
 bool engine_rescan(struct engine *engine, const char *store, GError **error)
 {
     struct steward *steward = posts_require_steward(engine, store, error);

@@ -327,7 +327,7 @@ static struct feed_state state_of(struct feed *base)
 
 struct feed *directory_feed_open(const struct store_config *store, struct feed_listener listener)
 {
-    static const struct feed_calls calls = {close_feed, state_of, flush, watch, note_seen};
+    static const struct feed_calls calls = {close_feed, state_of, flush, watch, .seen = note_seen};
     struct directory_feed *feed = g_new0(struct directory_feed, 1);
     g_autofree char *resolved = realpath(store->location, NULL);
 

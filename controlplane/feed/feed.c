@@ -11,7 +11,8 @@ static void close_blind(struct feed *feed)
 static struct feed_state blind_state(struct feed *feed)
 {
     (void)feed;
-    return (struct feed_state){"scan", .reason = g_strdup("the bucket has no --feed")};
+    return (struct feed_state){
+        "scan", .reason = g_strdup("only scans find changes; see --feed minio and --feed webhook")};
 }
 
 static struct feed *blind_feed_open(struct feed_listener listener)
@@ -25,8 +26,15 @@ static struct feed *blind_feed_open(struct feed_listener listener)
 
 struct feed *feed_open(const struct store_config *store, struct feed_listener listener)
 {
-    return store_is_bucket(store->location) ? blind_feed_open(listener)
-                                            : directory_feed_open(store, listener);
+    switch (store->feed) {
+    case FEED_MINIO:
+        return minio_feed_open(store, listener);
+    case FEED_WEBHOOK:
+        return webhook_feed_open(store, listener);
+    default:
+        return store_is_bucket(store->location) ? blind_feed_open(listener)
+                                                : directory_feed_open(store, listener);
+    }
 }
 
 void feed_close(struct feed *feed)
@@ -52,6 +60,11 @@ void feed_seen(struct feed *feed, const char *key)
 {
     if (feed->calls->seen)
         feed->calls->seen(feed, key);
+}
+
+bool feed_receive(struct feed *feed, struct bytes message, GPtrArray *keys)
+{
+    return feed->calls->receive && feed->calls->receive(feed, message, keys);
 }
 
 struct feed_state feed_state(struct feed *feed)

@@ -7,6 +7,13 @@
 
 #include "controlplane/config/config.h"
 
+/* The events that an outside feed has brought. */
+struct feed_counts {
+    _Atomic uint64_t taken;
+    _Atomic uint64_t ignored; /* tests, reads, and those of other buckets and folders */
+    _Atomic uint64_t malformed;
+};
+
 /* These run on any thread. They must not block. */
 struct feed_listener {
     /*
@@ -20,10 +27,11 @@ struct feed_listener {
     /* Every change made before that feed_flush() has been hinted, or is covered by a gap. */
     void (*flushed)(void *context, uint64_t ticket);
     void *context;
+    struct feed_counts *counts; /* a directory needs none */
 };
 
 struct feed_state {
-    const char *name; /* static: "fanotify", "inotify", or "scan" where there is no feed */
+    const char *name; /* static: as --feed names it, or "scan" where there is no feed */
     bool sees_all;    /* then one scan that begins after the last gap leaves nothing unknown */
     uint64_t
         doubts;   /* grows when a change may have been missed that only a waiter should scan for */
@@ -46,4 +54,9 @@ void feed_watch(struct feed *feed, const char *directory);
 void feed_flush(struct feed *feed, uint64_t ticket);
 /* A look has found a new file under this key, so it will be known what else it was a name of. */
 void feed_seen(struct feed *feed, const char *key);
+/*
+ * Reads a message that was sent to the feed, and adds to `keys` those that it names; they are not
+ * hinted. False if the feed takes no such message. One thread at a time.
+ */
+bool feed_receive(struct feed *feed, struct bytes message, GPtrArray *keys);
 struct feed_state feed_state(struct feed *feed);

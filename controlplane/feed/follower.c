@@ -47,6 +47,9 @@ struct follower {
     uint64_t overflows;
     uint64_t doubts; /* the feed's, that a scan has been asked for */
 
+    struct feed_counts counts;
+
+    struct glances *glances; /* while it follows a flat store, in place of these four: */
     GQueue words;
     size_t backlog;
     struct look *look;
@@ -101,9 +104,19 @@ bool follower_is_live(const struct follower *follower)
     return state.is_live;
 }
 
+const struct feed_counts *follower_counts(const struct follower *follower)
+{
+    return &follower->counts;
+}
+
+static size_t backlog_of(const struct follower *follower)
+{
+    return follower->glances ? glances_backlog(follower->glances) : follower->backlog;
+}
+
 bool follower_is_busy(const struct follower *follower)
 {
-    return follower->look || follower->scan || follower->backlog > 0 ||
+    return follower->look || follower->scan || backlog_of(follower) > 0 ||
            follower->sweep_ticket != 0 || g_hash_table_size(follower->came) > 0;
 }
 
@@ -171,14 +184,21 @@ static void scan_hinted_directories(struct follower *follower)
     }
 }
 
+static void look_failed(void *context, const char *key)
+{
+    struct follower *follower = context;
+
+    if (outflow_concerns(follower->steward->outflow, key))
+        scanner_await(follower->steward->scanner);
+}
+
 /* A directory that went is minted last, when its keys have been sought under their new names. */
 static bool consider(void *context, const struct sighting *sighting, const struct record *known)
 {
     struct follower *follower = context;
 
     if (sighting->error) {
-        if (outflow_concerns(follower->steward->outflow, sighting->key))
-            scanner_await(follower->steward->scanner);
+        look_failed(follower, sighting->key);
         return false;
     }
     if (nodes_same(&known->item, &sighting->item))
@@ -252,14 +272,37 @@ static void gathered(void *follower)
     advance(follower);
 }
 
+static void glances_passed(void *context, uint64_t ticket)
+{
+    struct follower *follower = context;
+
+    follower->looked_at = MAX(follower->looked_at, ticket);
+    advance(follower);
+}
+
+struct feed *follower_feed_with_room(const struct follower *follower)
+{
+    return follower->glances && backlog_of(follower) <= BACKLOG_MAX ? follower->hold->feed : NULL;
+}
+
+void follower_look(struct follower *follower, const GPtrArray *keys, glanced_fn *done,
+                   void *context)
+{
+    glances_add(follower->glances, keys, done, context);
+}
+
 static void hear(struct errand *errand)
 {
     struct word *word = CONTAINER_OF(errand, struct word, errand);
     struct follower *follower = word->follower;
-    bool is_too_much = word->keys && follower->backlog > BACKLOG_MAX;
+    bool is_too_much = word->keys && backlog_of(follower) > BACKLOG_MAX;
 
     if (follower->hold && (is_too_much || (!word->keys && word->ticket == 0))) {
         mend_gap(follower, is_too_much || word->overflow);
+    } else if (follower->glances && !word->keys) {
+        glances_mark(follower->glances, word->ticket);
+    } else if (follower->glances) {
+        glances_add(follower->glances, word->keys, NULL, NULL);
     } else if (follower->hold) {
         follower->backlog += word->keys ? word->keys->len : 0;
         g_queue_push_tail(&follower->words, word);
@@ -379,8 +422,8 @@ static void open_feed(struct job *job)
     struct feed_hold *hold = CONTAINER_OF(job, struct feed_hold, job);
     struct follower *follower = hold->follower;
 
-    hold->feed =
-        feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed, follower});
+    hold->feed = feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed,
+                                                                   follower, &follower->counts});
 }
 
 /* What the feed said before now is dropped, and the scan makes up for it. */
@@ -395,6 +438,9 @@ static void feed_opened(struct job *job)
         return;
     }
     follower->hold = hold;
+    if (follower->steward->store->is_flat)
+        follower->glances = glances_new(
+            follower->steward, (struct glances_listener){look_failed, glances_passed, follower});
     follower->doubts = 0;
     note_missed_details(follower->steward->scanner);
     scanner_request(follower->steward->scanner);
@@ -406,6 +452,7 @@ static void stop_following(struct follower *follower)
 {
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
+    g_clear_pointer(&follower->glances, glances_free);
     g_queue_clear_full(&follower->words, word_free);
     follower->backlog = follower->sweep_ticket = 0;
     timer_stop(&follower->gathering);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controlplane/feed/feed.h"
-#include "controlplane/steward/state.h"
+#include "controlplane/feed/glances.h"
 
 struct follower *follower_new(struct steward *steward, const struct store_config *store);
 void follower_free(struct follower *follower);
@@ -20,6 +20,11 @@ bool follower_is_busy(const struct follower *follower);
 void follower_hint(struct follower *follower, const char *key);
 /* The same for an array of keys, which it takes over. */
 void follower_hint_all(struct follower *follower, GPtrArray *keys);
+/* NULL unless it is following a flat store, and can take more keys. Valid in this turn. */
+struct feed *follower_feed_with_room(const struct follower *follower);
+/* After that: hints keys, and tells when they are minted. See glances_add(). */
+void follower_look(struct follower *follower, const GPtrArray *keys, glanced_fn *done,
+                   void *context);
 /* A directory has landed. With the next hint it is watched, and listed for what users put in it. */
 void follower_adopt_directory(struct follower *follower, const char *key);
 /* Something has landed in a directory's place. A user may have just taken that, keys and all. */
@@ -33,6 +38,7 @@ bool follower_has_flushed(const struct follower *follower, uint64_t ticket);
 uint64_t follower_await_scan(struct follower *follower);
 
 struct feed_state follower_state(const struct follower *follower, uint64_t *overflows);
+const struct feed_counts *follower_counts(const struct follower *follower);
 
 /* Keeps the feed open for workers. */
 struct feed_hold *follower_hold_feed(struct follower *follower);

@@ -10,6 +10,7 @@ struct feed_calls {
     void (*flush)(struct feed *feed, uint64_t ticket);
     void (*watch)(struct feed *feed, const char *directory);
     void (*seen)(struct feed *feed, const char *key);
+    bool (*receive)(struct feed *feed, struct bytes message, GPtrArray *keys);
 };
 
 /* The first member of each kind's own state. */
@@ -19,3 +20,5 @@ struct feed {
 };
 
 struct feed *directory_feed_open(const struct store_config *store, struct feed_listener listener);
+struct feed *minio_feed_open(const struct store_config *store, struct feed_listener listener);
+struct feed *webhook_feed_open(const struct store_config *store, struct feed_listener listener);

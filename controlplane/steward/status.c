@@ -55,6 +55,8 @@ json_t *status_of_idle_store(const struct store_config *store, const char *reaso
 
     json_object_update_new(
         status, json_pack("{sn sn si si}", "feed", "feed_reason", "scans", 0, "overflows", 0));
+    json_object_update_new(status, json_pack("{sb s{si si si}}", "feed_live", false, "feed_events",
+                                             "taken", 0, "ignored", 0, "malformed", 0));
     field_text(status, "endpoint", store->access.endpoint);
     field_number(status, "foreign", 0);
     set_state(status, reason ? "missing" : "opening", reason);
@@ -200,9 +202,15 @@ static void report_feed(const struct steward *steward, json_t *status)
 {
     uint64_t overflows;
     struct feed_state feed = follower_state(steward->follower, &overflows);
+    const struct feed_counts *counts = follower_counts(steward->follower);
+    json_t *events = json_object_get(status, "feed_events");
 
     field_text(status, "feed", feed.name);
     field_text(status, "feed_reason", feed.reason);
+    json_object_set_new(status, "feed_live", json_boolean(feed.is_live));
+    field_number(events, "taken", counts->taken);
+    field_number(events, "ignored", counts->ignored);
+    field_number(events, "malformed", counts->malformed);
     field_number(status, "overflows", overflows);
     field_number(status, "scans", steward->scanner->finished);
     field_time(status, "last_scan", steward->scanner->last_scan);

@@ -1,0 +1,20 @@
+/* What `spated --http` serves: /healthz, and /feeds/STORE for webhooks. Control thread only. */
+#pragma once
+
+#include "controlplane/api/request.h"
+
+#include <event2/event.h>
+#include <sys/socket.h>
+
+struct web;
+
+struct web *web_listen(struct event_base *base, const struct sockaddr_storage *address,
+                       const struct api *api, GError **error);
+/* After engine_stop(), which ends the calls that are under way. */
+void web_close(struct web *web);
+
+/* Adds to a site's status, which has its stores. `web` is NULL without --http. */
+void web_status(const struct web *web, json_t *status);
+
+/* The control socket's `store.token`. */
+void handle_token(const struct request *request);

@@ -1,0 +1,36 @@
+/* Carries messages to stores' feeds, and the outcomes back to the control thread. */
+#include "controlplane/engine/state.h"
+
+struct receipt {
+    struct engine *engine;
+    delivered_fn *done;
+    void *context;
+};
+
+static void read_outcome(struct engine *engine, const struct letter *letter)
+{
+    g_autofree struct receipt *receipt = letter->subject;
+
+    (void)engine;
+    receipt->done(receipt->context, (enum delivery_outcome)letter->number);
+}
+
+static void report_outcome(void *context, enum delivery_outcome outcome)
+{
+    struct receipt *receipt = context;
+
+    mail_send(receipt->engine, (struct letter){read_outcome, receipt, .number = outcome});
+}
+
+void engine_deliver(struct engine *engine, const struct store_config *store, GBytes *message,
+                    delivered_fn *done, void *context)
+{
+    struct steward *steward = posts_steward_of(engine, store);
+    struct receipt *receipt = g_new(struct receipt, 1);
+
+    *receipt = (struct receipt){engine, done, context};
+    if (steward)
+        delivery_begin(steward, message, report_outcome, receipt);
+    else
+        report_outcome(receipt, DELIVERY_TRY_AGAIN);
+}

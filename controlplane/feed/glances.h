@@ -1,0 +1,29 @@
+/*
+ * Looks at what is hinted in a flat store. That has no renames to keep in order, and each look
+ * waits for a server, so looks run side by side. On the steward's thread.
+ */
+#pragma once
+
+#include "controlplane/steward/state.h"
+
+struct glances;
+
+struct glances_listener {
+    void (*failed)(void *context, const char *key);
+    /* All that was added before glances_mark() is minted, or has failed. */
+    void (*passed)(void *context, uint64_t ticket);
+    void *context;
+};
+
+/* `error` is 0, or that of a key for which another try may end better. */
+typedef void glanced_fn(void *context, int error);
+
+struct glances *glances_new(struct steward *steward, struct glances_listener listener);
+/* What is left ends with -ECANCELED, and no mark is passed. */
+void glances_free(struct glances *glances);
+
+/* Copies the keys. `done` needs some, or is NULL; it runs later, when each has had a new look. */
+void glances_add(struct glances *glances, const GPtrArray *keys, glanced_fn *done, void *context);
+void glances_mark(struct glances *glances, uint64_t ticket);
+/* How many hints are not minted yet. */
+size_t glances_backlog(const struct glances *glances);
