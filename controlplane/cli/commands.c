@@ -35,7 +35,7 @@ static const struct command_option privileged = {
 static const struct command_option endpoint = {
     .name = "endpoint",
     .argument = {"URL", "endpoint", VALUE_TEXT},
-    .help = "A bucket's server, such as https://minio.example.net:9000. Default: AWS",
+    .help = "A bucket's server, such as https://minio.example.net:9000",
 };
 static const struct command_option region = {
     .name = "region",
@@ -330,9 +330,9 @@ const struct command commands[] = {
             "credentials come from the daemon's AWS variables or files.\n"
             "\n"
             "Without --accept it is a source, in which Spate writes nothing. With --accept it is\n"
-            "a replica of what those sites send, and a missing directory is created. For a task\n"
-            "within this site, accept this site's own name. With --writable as well, its own\n"
-            "changes travel too: a task each way is two-way replication.",
+            "a replica of what those sites send, and is created if missing. For a task within\n"
+            "this site, accept this site's own name. With --writable as well, its own changes\n"
+            "travel too: a task each way is two-way replication.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
         .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan, &endpoint,
                     &region, &profile, &ca},
