@@ -325,9 +325,8 @@ const struct command commands[] = {
         .name = "store add",
         .summary = "Add a directory or a bucket, as a source, a replica or both",
         .details =
-            "LOCATION is a directory's path, or s3://BUCKET[/PREFIX]. A bucket must exist, and "
-            "its\n"
-            "credentials come from the daemon's AWS variables or files.\n"
+            "LOCATION is a directory's path, or s3://BUCKET[/PREFIX]. A bucket's credentials\n"
+            "come from the daemon's AWS variables or files.\n"
             "\n"
             "Without --accept it is a source, in which Spate writes nothing. With --accept it is\n"
             "a replica of what those sites send, and is created if missing. For a task within\n"

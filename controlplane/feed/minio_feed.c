@@ -153,7 +153,8 @@ static bool await_end(struct minio_feed *feed, struct s3_request *request)
 static char *why_it_ended(const struct minio_feed *feed, const struct s3_request *request,
                           bool was_silent)
 {
-    if (feed->is_another_reply || strcmp(request->code, "NotImplemented") == 0)
+    if (feed->is_another_reply || request->error == -EOPNOTSUPP ||
+        strcmp(request->code, "InvalidRequest") == 0)
         return g_strdup("the server has no listen stream, which is MinIO's own; give --feed "
                         "webhook, or --feed none");
     if (was_silent)
