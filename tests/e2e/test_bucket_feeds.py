@@ -3,20 +3,35 @@
 import contextlib
 import http.client
 import json
+import queue
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote_plus
 
 from support import faults
 from support.control import assert_one_line
 from support.site import Command
-from support.system import DEADLINE, KIB, until
+from support.system import DEADLINE, KIB, MIB, until
 
 ODD_KEYS = ["a b", "a+b", "a%2Bb", "100%", "ünï/çödé ✓", "q?x=1&y=#", 'say "\\n"']
 
 
 def is_listening(request):
     return "events" in request.query
+
+
+def pinging(bursts):
+    """The blocks of each list that is put in the queue, and spaces between them, until None."""
+    while True:
+        try:
+            if (blocks := bursts.get(timeout=0.1)) is None:
+                return
+        except queue.Empty:
+            blocks = [b" "]
+        for block in blocks:
+            yield block
+            time.sleep(0.01)  # so that they tend to arrive apart
 
 
 class Followed:
@@ -106,6 +121,22 @@ def test_a_stream_that_falls_silent_is_replaced_and_its_gap_mended(lab, minio):
     followed.until_copied("unheard", followed.source.put("unheard", 10))
     followed.until_live()
     assert len(proxy.requests(where=is_listening)) > 1
+
+
+def test_the_stream_is_read_in_any_pieces_and_an_endless_line_ends_it(lab, minio):
+    proxy, lines = lab.proxy(minio), queue.Queue()
+    lab.at_end(lines.put, None)
+    proxy.inject(lambda exchange: exchange.send(b"HTTP/1.1 200 OK\r\n\r\n ", pinging(lines)),
+                 where=is_listening)
+    followed = Followed(lab, "minio", minio, minio, proxy)
+    followed.until_live()
+    content = followed.bucket.put("in here/a+b", 10)
+    event = followed.event("KEY").replace("in+here/KEY", "in here/a+b").encode()
+    lines.put([b'{"Records":null}\n\nnonsense\n ', event[:30], event[30:], b"\r\n"])
+    followed.until_copied("a+b", content)
+    assert followed.status()["feed_events"] == {"taken": 1, "ignored": 0, "malformed": 1}
+    lines.put([b"x" * (MIB + 1)])
+    until(lambda: len(proxy.requests(where=is_listening)) > 1, "a new connection")
 
 
 def test_a_server_without_the_stream_is_named_and_scanned(lab, garage, minio):

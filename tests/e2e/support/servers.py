@@ -38,6 +38,10 @@ def boto_session():
     return boto3.session.Session()
 
 
+def drop_expectation(request, **_):
+    request.headers.pop("Expect", None)
+
+
 class Server:
     """It uses a block of ports from `port` on, and keeps everything in `folder`.
 
@@ -70,10 +74,13 @@ class Server:
             from botocore.config import Config
             config = Config(signature_version="s3v4", s3={"addressing_style": "path"},
                             read_timeout=DEADLINE, retries={"max_attempts": 1})
-            return boto_session().client(
+            client = boto_session().client(
                 "s3", endpoint_url=endpoint, region_name=self.region, config=config,
                 aws_access_key_id=self.key, aws_secret_access_key=self.secret,
                 verify=self.ca and str(self.ca))
+        # After an empty PUT with this header, boto3 misreads the next reply and waits for ever.
+        client.meta.events.register("before-send.s3", drop_expectation)
+        return client
 
     def options(self, via=None):
         """For `store add`. `via` is a Proxy."""
