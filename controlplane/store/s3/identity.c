@@ -44,10 +44,12 @@ static bool can_list(struct bucket *bucket, bool may_make, GError **error)
     g_auto(GStrv) keys = errand_listed(&request, bucket);
     if (keys)
         return true;
-    if (request.error == 0 || (request.error == -ENOENT && !*request.code))
-        return error_set(error, "%s does not answer as an S3 server does: check the endpoint",
-                         s3_client_endpoint(bucket->client, NULL)->shown);
-    return errand_explain(&request, bucket, "list", "s3:ListBucket", error);
+    if (request.error != 0 && (request.error != -ENOENT || *request.code))
+        return errand_explain(&request, bucket, "list", "s3:ListBucket", error);
+    const struct endpoint *endpoint = s3_client_endpoint(bucket->client, NULL);
+    return error_set(error, "%s does not answer as an S3 server does: check the endpoint%s",
+                     endpoint->shown,
+                     *endpoint->path ? "" : ", or set the profile's addressing_style to path");
 }
 
 /* Succeeds without an identity if there is no mark. */

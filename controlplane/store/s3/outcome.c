@@ -243,6 +243,13 @@ static enum outcome judge(const struct complaint *complaint, const struct endpoi
     return meaning.outcome;
 }
 
+bool outcome_lacks_reason(const struct s3_request *request)
+{
+    int status = request->status;
+    return (status == 400 || status == 401 || status == 403) &&
+           strcmp(request->method, "HEAD") == 0;
+}
+
 enum outcome outcome_of_reply(struct s3_request *request, const struct endpoint *endpoint,
                               const struct credentials *credentials)
 {

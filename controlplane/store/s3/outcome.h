@@ -21,6 +21,8 @@ enum outcome {
 void outcome_set(struct s3_request *request, int error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
+/* Whether it is a HEAD that was refused for one of many possible reasons. */
+bool outcome_lacks_reason(const struct s3_request *request);
 /* Judges a whole reply. */
 enum outcome outcome_of_reply(struct s3_request *request, const struct endpoint *endpoint,
                               const struct credentials *credentials);

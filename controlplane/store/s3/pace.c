@@ -4,6 +4,8 @@ enum {
     NEAR_LIMIT = 32,
     US_PER_REQUEST = 160, /* of a server's quickest answer, for each further request at once */
     FAILURES_MAX = 10,
+    DOWN_FAILURES_MAX = 3,
+    TELLING_MAX = 3, /* of one request's setbacks, those that tell of the server's load */
     TIMEOUTS_MAX = 5,
     SILENT_TIMEOUTS_MAX = 3,
     THROTTLED_PATIENCES = 40,
@@ -46,40 +48,60 @@ static int64_t back_off(unsigned count)
     return g_random_int_range(longest / 2, longest);
 }
 
-static int64_t note_throttle(struct pace *pace, struct tries *tries, unsigned running,
-                             int64_t patience, int64_t now)
+static void slow_down(struct pace *pace, const struct tries *tries, unsigned running, int64_t now)
 {
     /* What was sent before the last cut says nothing of it. */
-    if (tries->last_at > pace->cut_at) {
-        pace->window = MAX(1, MIN(pace->window, running) * WINDOW_KEPT);
-        pace->cut_at = now;
-    }
-    bool is_hopeless =
-        now - MAX(pace->answered_at, tries->first_at) > SILENT_THROTTLED_PATIENCES * patience ||
-        now - tries->first_at > THROTTLED_PATIENCES * patience;
-    return ++tries->throttles > FAILURES_MAX && is_hopeless ? -1 : back_off(tries->throttles);
+    if (tries->last_at <= pace->cut_at || !pace_keeps_place(tries))
+        return;
+    double borne = MAX(running, pace_limit(pace) / 2);
+    pace->window = MAX(1, MIN(pace->window, borne) * WINDOW_KEPT);
+    pace->cut_at = now;
+}
+
+/* A request that is put off again and again while others succeed must not hold those up. */
+bool pace_keeps_place(const struct tries *tries)
+{
+    return tries->throttles + tries->timeouts <= TELLING_MAX;
+}
+
+static bool is_throttled_for_good(const struct pace *pace, const struct tries *tries,
+                                  int64_t patience, int64_t now)
+{
+    int64_t since = MAX(pace->answered_at, tries->first_at);
+    return tries->throttles > FAILURES_MAX &&
+           (now - since > SILENT_THROTTLED_PATIENCES * patience ||
+            now - tries->first_at > THROTTLED_PATIENCES * patience);
+}
+
+static bool is_spent(const struct pace *pace, const struct tries *tries)
+{
+    if (pace->is_down)
+        return tries->timeouts > 0 || tries->failures >= DOWN_FAILURES_MAX;
+    return tries->failures >= FAILURES_MAX ||
+           tries->timeouts >= (pace_is_silent(pace, tries) ? SILENT_TIMEOUTS_MAX : TIMEOUTS_MAX);
 }
 
 int64_t pace_note(struct pace *pace, struct tries *tries, enum outcome outcome, unsigned running,
                   int64_t patience, int64_t now)
 {
-    switch (outcome) {
-    case OUTCOME_ANSWERED:
-    case OUTCOME_REFUSED:
+    if (outcome == OUTCOME_FINAL)
+        return -1;
+    if (outcome == OUTCOME_ANSWERED || outcome == OUTCOME_REFUSED) {
         pace->answered_at = now;
+        pace->is_down = false;
         pace->window = MIN(pace->window + WINDOW_GAIN, pace->most);
         return -1;
-    case OUTCOME_THROTTLED:
-        return note_throttle(pace, tries, running, patience, now);
-    case OUTCOME_TIMED_OUT:
-        tries->timeouts++;
-        return tries->timeouts < (pace_is_silent(pace, tries) ? SILENT_TIMEOUTS_MAX : TIMEOUTS_MAX)
-                   ? back_off(tries->timeouts)
-                   : -1;
-    case OUTCOME_FAILED:
-    case OUTCOME_BROKEN:
-        return ++tries->failures < FAILURES_MAX ? back_off(tries->failures) : -1;
-    default:
-        return -1;
     }
+    unsigned *count = outcome == OUTCOME_THROTTLED   ? &tries->throttles
+                      : outcome == OUTCOME_TIMED_OUT ? &tries->timeouts
+                                                     : &tries->failures;
+    ++*count;
+    if (count != &tries->failures)
+        slow_down(pace, tries, running, now);
+    if (outcome == OUTCOME_THROTTLED)
+        return is_throttled_for_good(pace, tries, patience, now) ? -1 : back_off(*count);
+    if (!is_spent(pace, tries))
+        return back_off(*count);
+    pace->is_down |= outcome != OUTCOME_FAILED && pace_is_silent(pace, tries);
+    return -1;
 }

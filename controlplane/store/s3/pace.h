@@ -10,6 +10,7 @@ struct pace {
     int64_t cut_at;      /* when that last fell */
     int64_t quickest[2]; /* of reads and of writes; 0 until there has been one */
     int64_t answered_at;
+    bool is_down; /* a request has given up on it since then, so others need not try as long */
 };
 
 /* What has become of one request so far. */
@@ -29,5 +30,7 @@ void pace_measure(struct pace *pace, bool is_write, int64_t took);
 /* Notes the end of an attempt, one of `running`. Returns the wait before the next, or -1. */
 int64_t pace_note(struct pace *pace, struct tries *tries, enum outcome outcome, unsigned running,
                   int64_t patience, int64_t now);
+/* Whether one that was throttled or timed out counts toward the limit while it waits. */
+bool pace_keeps_place(const struct tries *tries);
 /* Whether the server has answered nothing at all since the request was first sent. */
 bool pace_is_silent(const struct pace *pace, const struct tries *tries);

@@ -1,5 +1,6 @@
 /* Finds out what a server does by trying it, in a folder of its own under `.spate/`. */
 #include "controlplane/base/error.h"
+#include "controlplane/base/log.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/errand.h"
 #include "controlplane/store/s3/seal.h"
@@ -49,6 +50,7 @@ enum trial {
     PART,
     THIRD_ROUND = PART + UPLOADS,
     LIST = THIRD_ROUND,
+    LIST_LITTER,
     COMPLETE_IN_VAIN,
     TRIALS = COMPLETE_IN_VAIN + UPLOADS,
 };
@@ -179,7 +181,8 @@ static bool run_second_round(struct probe *probe, GError **error)
 
 static bool run_third_round(struct probe *probe, GError **error)
 {
-    errand_init_list(&probe->trials[LIST], probe->bucket, PROBES, LISTED_MAX);
+    errand_init_list(&probe->trials[LIST], probe->bucket, probe->folder, LISTED_MAX);
+    errand_init_list(&probe->trials[LIST_LITTER], probe->bucket, PROBES, LISTED_MAX);
     for (size_t i = 0; i < UPLOADS && succeeded(probe, PART + i); i++) {
         const char *etag = s3_reply_header(&probe->trials[PART + i], "etag");
         probe->completions[i] = g_markup_printf_escaped(
@@ -292,13 +295,17 @@ static void clean_up(const struct probe *probe)
             s3_query(add_removal(removals, probe, key_of(probe, CREATE + i)), "uploadId",
                      probe->upload_ids[i]);
     }
-    for (char **key = probe->listed; key && *key; key++) {
+    g_auto(GStrv) litter =
+        probe->listed ? errand_listed(&probe->trials[LIST_LITTER], probe->bucket) : NULL;
+    for (char **key = litter; key && *key; key++) {
         if (g_str_has_prefix(*key, PROBES) &&
             g_ascii_strtoll(*key + strlen(PROBES), NULL, 10) < time(NULL) - LITTER_SECONDS)
             add_removal(removals, probe, *key);
     }
-    if (!remove_made(probe, removals, true) && probe->listed)
-        remove_made(probe, removals, false);
+    if (!remove_made(probe, removals, true) && probe->listed &&
+        !remove_made(probe, removals, false))
+        log_warning("cannot remove %s/%s: allow the credentials s3:DeleteObject there",
+                    probe->bucket->shown, probe->folder);
 }
 
 static bool try_server(struct bucket *bucket, GError **error)

@@ -110,9 +110,9 @@ static bool read_section(GHashTable *settings, const char *text, const char *kin
             block = NULL;
         } else if (is_inside && equals) {
             *equals = '\0';
-            const char *value = unquote(equals + 1);
+            bool is_command = strcmp(g_strchomp(line), "credential_process") == 0;
+            const char *value = is_command ? g_strstrip(equals + 1) : unquote(equals + 1);
             bool is_nested = block && indent > block_indent;
-            g_strchomp(line);
             g_autofree char *setting =
                 is_nested ? g_strconcat(block, ".", line, NULL) : g_strdup(line);
             g_hash_table_insert(settings, g_ascii_strdown(setting, -1), g_strdup(value));
@@ -138,12 +138,12 @@ bool profile_read(struct profile *profile, const char *name, GError **error)
         config ? load("AWS_SHARED_CREDENTIALS_FILE", "credentials", error) : NULL;
     if (!keys)
         return false;
-    profile->exists = read_section(profile->settings, config, "profile", profile->name);
+    bool exists = read_section(profile->settings, config, "profile", profile->name);
     g_autofree char *services = g_strdup(profile_get(profile, "services"));
     if (services)
         read_section(profile->settings, config, "services", services);
-    profile->exists |= read_section(profile->settings, keys, NULL, profile->name);
-    if (profile->exists || !profile->is_named)
+    exists |= read_section(profile->settings, keys, NULL, profile->name);
+    if (exists || !profile->is_named)
         return true;
     g_autofree char *shown = text_escape(profile->name);
     return error_set(

@@ -6,8 +6,7 @@
 
 struct profile {
     char *name;
-    bool is_named; /* by `--profile` or AWS_PROFILE, so it must exist */
-    bool exists;
+    bool is_named;        /* by `--profile` or AWS_PROFILE, so it must exist */
     GHashTable *settings; /* by name in lower case; a nested one as "s3.name" */
 };
 

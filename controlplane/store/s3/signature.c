@@ -3,6 +3,7 @@
 #include <openssl/evp.h>
 
 #define ALGORITHM "AWS4-HMAC-SHA256"
+#define BLANKS " \t"
 #define PAYLOAD_HEADER "x-amz-content-sha256"
 
 enum {
@@ -15,7 +16,7 @@ struct pair {
     const char *value;
 };
 
-struct signer {
+struct s3_signer {
     EVP_MD *sha256;
     EVP_MD_CTX *hash;
     EVP_MAC_CTX *mac;                /* holds the day's key */
@@ -30,9 +31,9 @@ struct signer {
     GString *line;
 };
 
-struct signer *s3_signer_new(void)
+struct s3_signer *s3_signer_new(void)
 {
-    struct signer *signer = g_new0(struct signer, 1);
+    struct s3_signer *signer = g_new0(struct s3_signer, 1);
     signer->sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
     signer->hash = EVP_MD_CTX_new();
     EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
@@ -48,7 +49,7 @@ struct signer *s3_signer_new(void)
     return signer;
 }
 
-void s3_signer_free(struct signer *signer)
+void s3_signer_free(struct s3_signer *signer)
 {
     EVP_MD_free(signer->sha256);
     EVP_MD_CTX_free(signer->hash);
@@ -63,19 +64,19 @@ void s3_signer_free(struct signer *signer)
     g_free(signer);
 }
 
-static void set_key(struct signer *signer, const void *key, size_t length)
+static void set_key(struct s3_signer *signer, const void *key, size_t length)
 {
     EVP_MAC_init(signer->mac, key, length, NULL);
 }
 
-static void authenticate(struct signer *signer, const char *text, uint8_t digest[DIGEST_BYTES])
+static void authenticate(struct s3_signer *signer, const char *text, uint8_t digest[DIGEST_BYTES])
 {
     EVP_MAC_init(signer->mac, NULL, 0, NULL);
     EVP_MAC_update(signer->mac, (const uint8_t *)text, strlen(text));
     EVP_MAC_final(signer->mac, digest, NULL, DIGEST_BYTES);
 }
 
-static void ready_key(struct signer *signer, struct credentials *credentials, const char *region,
+static void ready_key(struct s3_signer *signer, struct credentials *credentials, const char *region,
                       time_t now)
 {
     struct tm parts;
@@ -112,7 +113,7 @@ static void append_hex(GString *to, const uint8_t digest[DIGEST_BYTES])
     }
 }
 
-static void add_pair(struct signer *signer, const char *name, const char *value)
+static void add_pair(struct s3_signer *signer, const char *name, const char *value)
 {
     struct pair pair = {name, value};
     g_array_append_val(signer->pairs, pair);
@@ -124,7 +125,7 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Adds names and values in turn to the signer's pairs. Those of one name keep their order. */
-static const struct pair *sort_with(struct signer *signer, const GPtrArray *texts)
+static const struct pair *sort_with(struct s3_signer *signer, const GPtrArray *texts)
 {
     for (size_t i = 0; texts && i < texts->len; i += 2)
         add_pair(signer, texts->pdata[i], texts->pdata[i + 1]);
@@ -132,8 +133,8 @@ static const struct pair *sort_with(struct signer *signer, const GPtrArray *text
     return (const struct pair *)signer->pairs->data;
 }
 
-static void write_target(struct signer *signer, const struct endpoint *endpoint,
-                         const struct s3_request *request)
+static void write_target(struct s3_signer *signer, const struct endpoint *endpoint,
+                         const char *method, const struct s3_request *request)
 {
     GString *url = g_string_assign(signer->url, endpoint->origin);
     size_t start = url->len;
@@ -142,7 +143,7 @@ static void write_target(struct signer *signer, const struct endpoint *endpoint,
         g_string_append_c(url, '/');
     if (request->object)
         g_string_append_uri_escaped(url, request->object, "/", false);
-    append(g_string_assign(signer->canonical, request->method), "\n", url->str + start, "\n");
+    append(g_string_assign(signer->canonical, method), "\n", url->str + start, "\n");
 
     start = url->len;
     g_array_set_size(signer->pairs, 0);
@@ -163,20 +164,31 @@ static bool can_send(const struct pair *header)
            !strpbrk(header->value, "\r\n");
 }
 
-/* Without blanks at its ends, and with one space for each run of them. */
-static void append_trimmed(GString *to, const char *value)
+/* Without blanks at its ends, and unless `keeps_runs` with one space for each run of them. */
+static void append_trimmed(GString *to, const char *value, bool keeps_runs)
 {
-    for (value += strspn(value, " \t"); *value;) {
-        size_t length = strcspn(value, " \t");
-        g_string_append_len(to, value, (gssize)length);
-        value += length + strspn(value + length, " \t");
-        if (*value)
+    for (value += strspn(value, BLANKS); *value;) {
+        size_t length = strcspn(value, BLANKS), gap = strspn(value + length, BLANKS);
+        bool is_last = !value[length + gap];
+        g_string_append_len(to, value, (gssize)(keeps_runs && !is_last ? length + gap : length));
+        if (!keeps_runs && !is_last)
             g_string_append_c(to, ' ');
+        value += length + gap;
     }
 }
 
-static bool write_headers(struct signer *signer, const struct endpoint *endpoint,
-                          const struct s3_request *request, struct curl_slist **headers)
+bool s3_signer_minds_blanks(const struct s3_request *request)
+{
+    for (size_t i = 1; i < request->headers->len; i += 2) {
+        if (strstr(request->headers->pdata[i], "  ") || strchr(request->headers->pdata[i], '\t'))
+            return true;
+    }
+    return false;
+}
+
+static bool write_headers(struct s3_signer *signer, const struct endpoint *endpoint,
+                          struct manner manner, const struct s3_request *request,
+                          struct curl_slist **headers)
 {
     g_array_set_size(signer->pairs, 0);
     add_pair(signer, "host", endpoint->host);
@@ -199,11 +211,11 @@ static bool write_headers(struct signer *signer, const struct endpoint *endpoint
             append(signer->names, i > 0 ? ";" : "", pairs[i].name, "");
             append(signer->canonical, pairs[i].name, ":", "");
         }
-        append_trimmed(signer->canonical, pairs[i].value);
+        append_trimmed(signer->canonical, pairs[i].value, manner.signs_blanks);
         g_string_append_c(signer->canonical, '\n');
 
         /* That is how libcurl is told to send a header without a value. */
-        const char *value = pairs[i].value + strspn(pairs[i].value, " \t");
+        const char *value = pairs[i].value + strspn(pairs[i].value, BLANKS);
         append(g_string_truncate(signer->line, 0), pairs[i].name, *value ? ": " : ";", value);
         *headers = curl_slist_append(*headers, signer->line->str);
     }
@@ -212,7 +224,7 @@ static bool write_headers(struct signer *signer, const struct endpoint *endpoint
     return true;
 }
 
-static const char *write_authorization(struct signer *signer)
+static const char *write_authorization(struct s3_signer *signer)
 {
     uint8_t digest[DIGEST_BYTES];
     EVP_DigestInit_ex(signer->hash, signer->sha256, NULL);
@@ -230,13 +242,14 @@ static const char *write_authorization(struct signer *signer)
     return line->str;
 }
 
-const char *signer_sign(struct signer *signer, const struct endpoint *endpoint,
-                        struct credentials *credentials, const struct s3_request *request,
-                        time_t now, struct curl_slist **headers)
+const char *s3_signer_sign(struct s3_signer *signer, const struct endpoint *endpoint,
+                           struct credentials *credentials, struct manner manner,
+                           const struct s3_request *request, time_t now,
+                           struct curl_slist **headers)
 {
     ready_key(signer, credentials, endpoint->region, now);
-    write_target(signer, endpoint, request);
-    if (!write_headers(signer, endpoint, request, headers))
+    write_target(signer, endpoint, manner.asks_why ? "GET" : request->method, request);
+    if (!write_headers(signer, endpoint, manner, request, headers))
         return NULL;
     *headers = curl_slist_append(*headers, write_authorization(signer));
     return signer->url->str;

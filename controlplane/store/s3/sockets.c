@@ -27,8 +27,9 @@ static int on_interest(CURL *easy, curl_socket_t socket, int what, void *context
     return 0;
 }
 
-static int on_timer(CURLM *multi G_GNUC_UNUSED, long ms, void *context)
+static int on_timer(CURLM *multi, long ms, void *context)
 {
+    (void)multi;
     struct sockets *sockets = context;
     sockets->due_at = ms < 0 ? INT64_MAX : g_get_monotonic_time() + ms * 1000;
     return 0;

@@ -29,9 +29,12 @@ static void forget_reply(struct s3_request *request)
 }
 
 /* libcurl asks again by itself if a connection that it had kept turns out to be closed. */
-static int on_connected(void *context, char *address G_GNUC_UNUSED, char *own_address G_GNUC_UNUSED,
-                        int port G_GNUC_UNUSED, int own_port G_GNUC_UNUSED)
+static int on_connected(void *context, char *address, char *own_address, int port, int own_port)
 {
+    (void)address;
+    (void)own_address;
+    (void)port;
+    (void)own_port;
     struct transfer *transfer = context;
     if (transfer->asked_at)
         transfer->request->attempts++;
@@ -41,8 +44,9 @@ static int on_connected(void *context, char *address G_GNUC_UNUSED, char *own_ad
     return CURL_PREREQFUNC_OK;
 }
 
-static int on_seek(void *context, curl_off_t offset, int origin G_GNUC_UNUSED)
+static int on_seek(void *context, curl_off_t offset, int origin)
 {
+    (void)origin;
     struct transfer *transfer = context;
     transfer->sent = offset;
     return CURL_SEEKFUNC_OK;
@@ -60,8 +64,9 @@ static void add_header(struct s3_request *request, const char *line, const char 
     g_ptr_array_add(request->reply_headers, g_strndup(value, end - value));
 }
 
-static size_t on_header(char *line, size_t size G_GNUC_UNUSED, size_t length, void *context)
+static size_t on_header(char *line, size_t size, size_t length, void *context)
 {
+    (void)size;
     struct transfer *transfer = context;
     struct s3_request *request = transfer->request;
     transfer->has_moved = true;
@@ -76,6 +81,10 @@ static size_t on_header(char *line, size_t size G_GNUC_UNUSED, size_t length, vo
         curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
         forget_reply(request);
         request->status = (int)status;
+        if (transfer->manner.asks_why && status / 100 == 2) {
+            stop(transfer, -STORE_ESERVER, "the server refuses a HEAD, but not a GET");
+            return 0;
+        }
     } else if (colon) {
         add_header(request, line, colon, line + length);
     }
@@ -97,8 +106,9 @@ static size_t hand_over(struct transfer *transfer, struct bytes data)
     return data.length;
 }
 
-static size_t on_body(char *data, size_t size G_GNUC_UNUSED, size_t length, void *context)
+static size_t on_body(char *data, size_t size, size_t length, void *context)
 {
+    (void)size;
     struct transfer *transfer = context;
     struct s3_request *request = transfer->request;
     bool is_success = request->status / 100 == 2;
@@ -117,8 +127,9 @@ static size_t on_body(char *data, size_t size G_GNUC_UNUSED, size_t length, void
     return length;
 }
 
-static size_t on_room(char *to, size_t size G_GNUC_UNUSED, size_t room, void *context)
+static size_t on_room(char *to, size_t size, size_t room, void *context)
 {
+    (void)size;
     struct transfer *transfer = context;
     struct s3_request *request = transfer->request;
     transfer->has_moved = true;
@@ -206,8 +217,9 @@ static void set_body(struct transfer *transfer)
         curl_slist_append(transfer->headers, asks_first ? "Expect: 100-continue" : "Expect:");
 }
 
-bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct signer *signer,
-                    const struct endpoint *endpoint, struct credentials *credentials)
+bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct s3_signer *signer,
+                    const struct endpoint *endpoint, struct credentials *credentials,
+                    struct manner manner)
 {
     curl_slist_free_all(transfer->headers);
     credentials_unref(transfer->credentials);
@@ -217,24 +229,26 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
         .credentials = credentials,
         .headers = curl_slist_append(NULL, "Accept:"),
         .socket = -1,
+        .manner = manner,
         .has_moved = true,
     };
     forget_reply(request);
     request->error = 0;
     request->code[0] = '\0';
     g_clear_pointer(&request->problem, g_free);
-    const char *url =
-        signer_sign(signer, endpoint, credentials, request, time(NULL), &transfer->headers);
+    const char *method = manner.asks_why ? "GET" : request->method;
+    const char *url = s3_signer_sign(signer, endpoint, credentials, manner, request, time(NULL),
+                                     &transfer->headers);
     if (!url) {
         stop(transfer, -STORE_EMETADATA, "a header holds a character that HTTP does not allow");
         return false;
     }
     curl_easy_setopt(transfer->easy, CURLOPT_URL, url);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPGET, 1L);
-    curl_easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, request->method);
-    if (strcmp(request->method, "HEAD") == 0)
+    curl_easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, method);
+    if (strcmp(method, "HEAD") == 0)
         curl_easy_setopt(transfer->easy, CURLOPT_NOBODY, 1L);
-    else if (strcmp(request->method, "PUT") == 0 || strcmp(request->method, "POST") == 0)
+    else if (strcmp(method, "PUT") == 0 || strcmp(method, "POST") == 0)
         set_body(transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
     return true;
@@ -274,7 +288,7 @@ enum outcome transfer_judge(struct transfer *transfer, const struct endpoint *en
 {
     struct s3_request *request = transfer->request;
     if (transfer->is_stopped)
-        return OUTCOME_FINAL;
+        return transfer->manner.asks_why ? OUTCOME_FAILED : OUTCOME_FINAL;
     if (code == CURLE_OK)
         return outcome_of_reply(request, endpoint, transfer->credentials);
     long os_error = 0;

@@ -20,6 +20,7 @@ struct transfer {
     int64_t moved_at;
     int socket;
     int unsent; /* in the socket, when last looked at */
+    struct manner manner;
     bool has_moved;
     bool is_paused;
     bool is_stopped; /* by one of its callbacks, which has set the request's error */
@@ -30,8 +31,9 @@ struct transfer *transfer_new(const struct endpoint *endpoint);
 void transfer_free(struct transfer *transfer);
 
 /* Readies the handle, and takes over the credentials. If it fails, the request says why. */
-bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct signer *signer,
-                    const struct endpoint *endpoint, struct credentials *credentials);
+bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct s3_signer *signer,
+                    const struct endpoint *endpoint, struct credentials *credentials,
+                    struct manner manner);
 CURLcode transfer_resume(struct transfer *transfer);
 /* For how long nothing has moved that could have. Call it regularly. */
 int64_t transfer_silence(struct transfer *transfer, int64_t now);

@@ -23,8 +23,9 @@ static void refuse(struct reading *reading)
     XML_StopParser(reading->parser, XML_FALSE);
 }
 
-static void on_start(void *context, const char *name, const char **attributes G_GNUC_UNUSED)
+static void on_start(void *context, const char *name, const char **attributes)
 {
+    (void)attributes;
     struct reading *reading = context;
     if (reading->depth == DEPTH_MAX) {
         refuse(reading);
@@ -38,8 +39,9 @@ static void on_start(void *context, const char *name, const char **attributes G_
     g_string_truncate(reading->text, 0);
 }
 
-static void on_end(void *context, const char *name G_GNUC_UNUSED)
+static void on_end(void *context, const char *name)
 {
+    (void)name;
     struct reading *reading = context;
     if (reading->is_refused)
         return;
@@ -54,10 +56,13 @@ static void on_text(void *context, const char *text, int length)
     g_string_append_len(reading->text, text, length);
 }
 
-static void on_type(void *context, const char *name G_GNUC_UNUSED,
-                    const char *system_id G_GNUC_UNUSED, const char *public_id G_GNUC_UNUSED,
-                    int has_subset G_GNUC_UNUSED)
+static void on_type(void *context, const char *name, const char *system_id, const char *public_id,
+                    int has_subset)
 {
+    (void)name;
+    (void)system_id;
+    (void)public_id;
+    (void)has_subset;
     refuse(context);
 }
 
