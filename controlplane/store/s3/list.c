@@ -98,11 +98,6 @@ static void end_at_a_beginning(const struct range_map *map, struct listing *page
     }
 }
 
-static const char *last_key(const struct listing *page)
-{
-    return page->entries->len ? listing_entry(page, page->entries->len - 1)->key : "";
-}
-
 static void set_upper(struct range *range, const char *upper)
 {
     g_free(range->upper);
@@ -117,7 +112,7 @@ static void judge_probe(struct range *range, struct listing *probe)
 {
     struct range_map *map = range->map;
 
-    if (probe->error || strcmp(probe->after, last_key(&range->page)) <= 0)
+    if (probe->error || strcmp(probe->after, listing_last_key(&range->page)) <= 0)
         return;
     end_at_a_beginning(map, probe);
 

@@ -30,3 +30,9 @@ static inline struct store_lookup *listing_entry(const struct listing *listing, 
 {
     return &g_array_index(listing->entries, struct store_lookup, index);
 }
+
+/* "" if it has none. */
+static inline const char *listing_last_key(const struct listing *listing)
+{
+    return listing->entries->len ? listing_entry(listing, listing->entries->len - 1)->key : "";
+}

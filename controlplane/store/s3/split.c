@@ -6,83 +6,84 @@
 #include "controlplane/store/s3/split.h"
 
 enum {
-    ASCII = 128,
-    PAGES_LEAST = 4, /* between a page and a split */
+    PAGES_LEAST = 4 /* between a page and a split */
 };
 
-static size_t shared_length(const char *a, const char *b)
-{
-    size_t length = 0;
-
-    while (a[length] && a[length] == b[length])
-        length++;
-    return length;
-}
-
-/* Of the half of the page that shares more: the other may straddle a step from 0999 to 1000. */
-static size_t varying_position(const struct listing *page, unsigned *span)
-{
-    const char *first = listing_entry(page, 0)->key;
-    const char *middle = listing_entry(page, page->entries->len / 2)->key;
-    const char *last = listing_entry(page, page->entries->len - 1)->key;
-    size_t position = MAX(shared_length(first, middle), shared_length(middle, last));
-    bool seen[UINT8_MAX + 1] = {0};
-
-    *span = 0;
-    for (guint i = 0; i < page->entries->len; i++) {
-        const char *key = listing_entry(page, i)->key;
-        uint8_t byte = strnlen(key, position) == position ? key[position] : 0;
-
-        *span += !seen[byte];
-        seen[byte] = true;
-    }
-    return position;
-}
-
-/* The letters and digits that neighbouring keys have where they part. */
-static unsigned find_alphabet(const struct listing *page, bool alphabet[ASCII])
-{
-    unsigned size = 0;
-
-    for (guint i = 1; i < page->entries->len; i++) {
-        const char *key = listing_entry(page, i)->key;
-        char parting = key[shared_length(listing_entry(page, i - 1)->key, key)];
-
-        if (g_ascii_isalnum(parting) && !alphabet[(size_t)parting]) {
-            alphabet[(size_t)parting] = true;
-            size++;
-        }
-    }
-    return size;
-}
+/* How a page's keys vary. */
+struct variety {
+    size_t position;  /* the first at which many do */
+    unsigned steps;   /* that they take there */
+    GArray *alphabet; /* of gunichar, sorted: the letters and digits in which neighbours part */
+};
 
 struct candidate {
     uint32_t length; /* of what it keeps of the page's last key */
     gunichar next;
 };
 
-/* No dot and no slash, which would make a name that servers refuse or fold. */
-static gunichar successor(gunichar character)
+static bool is_inside_character(char byte)
 {
-    return character == '-' || character == '.' ? '0' : character + 1;
+    return ((uint8_t)byte & 0xc0) == 0x80;
 }
 
-static void add_candidates(GArray *candidates, const char *last, size_t length,
-                           const bool alphabet[ASCII], unsigned skipped)
+/* In whole characters. */
+static size_t shared_length(const char *a, const char *b)
+{
+    size_t length = 0;
+
+    while (a[length] && a[length] == b[length])
+        length++;
+    while (length > 0 && is_inside_character(b[length]))
+        length--;
+    return length;
+}
+
+static int compare_characters(const void *left, const void *right)
+{
+    return (int)*(const gunichar *)left - (int)*(const gunichar *)right;
+}
+
+static struct variety variety_of(const struct listing *page)
+{
+    const char *middle = listing_entry(page, page->entries->len / 2)->key;
+    size_t in_first_half = shared_length(listing_entry(page, 0)->key, middle);
+    size_t in_second_half = shared_length(middle, listing_last_key(page));
+    /* One half may straddle a step such as that from 0999 to 1000. */
+    struct variety variety = {MAX(in_first_half, in_second_half), 1,
+                              g_array_new(false, false, sizeof(gunichar))};
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+
+    for (guint i = 1; i < page->entries->len; i++) {
+        const char *key = listing_entry(page, i)->key;
+        size_t position = shared_length(listing_entry(page, i - 1)->key, key);
+        gunichar parting = g_utf8_get_char_validated(key + position, -1);
+
+        variety.steps += position <= variety.position;
+        if (g_unichar_isalnum(parting) && g_hash_table_add(seen, GUINT_TO_POINTER(parting)))
+            g_array_append_val(variety.alphabet, parting);
+    }
+    g_array_sort(variety.alphabet, compare_characters);
+    return variety;
+}
+
+/* `skipped` steps at this position would still be too near. */
+static void add_candidates(GArray *candidates, const char *last, size_t length, GArray *alphabet,
+                           unsigned skipped)
 {
     gunichar character = g_utf8_get_char(last + length);
-    struct candidate candidate = {length, successor(character)};
+    /* No dot and no slash, which would make a name that servers refuse or fold. */
+    struct candidate candidate = {length,
+                                  character == '-' || character == '.' ? '0' : character + 1};
+    guint place;
 
-    if (character >= ASCII || !alphabet[character]) {
+    if (!g_array_binary_search(alphabet, &character, compare_characters, &place)) {
         if (skipped == 0 && g_unichar_isgraph(candidate.next))
             g_array_append_val(candidates, candidate);
         return;
     }
-    for (; candidate.next < ASCII; candidate.next++) {
-        if (alphabet[candidate.next] && skipped > 0)
-            skipped--;
-        else if (alphabet[candidate.next])
-            g_array_append_val(candidates, candidate);
+    for (place += 1 + skipped; place < alphabet->len; place++) {
+        candidate.next = g_array_index(alphabet, gunichar, place);
+        g_array_append_val(candidates, candidate);
     }
 }
 
@@ -96,34 +97,29 @@ static bool is_before(const struct candidate *candidate, const char *last, const
 static GArray *list_candidates(const struct listing *page, const char *last, const char *upper)
 {
     GArray *candidates = g_array_new(false, false, sizeof(struct candidate));
-    bool alphabet[ASCII] = {0};
-    unsigned span;
-    size_t varying = varying_position(page, &span);
-    unsigned radix = find_alphabet(page, alphabet);
+    struct variety variety = variety_of(page);
     size_t fixed = upper ? shared_length(last, upper) : 0;
-    /* How many steps at a position would still be too near. */
-    unsigned skipped = span * PAGES_LEAST;
+    unsigned skipped = variety.steps * PAGES_LEAST;
 
-    for (size_t length = MIN(varying + 1, strlen(last)); length-- > 0;) {
-        if (((uint8_t)last[length] & 0xc0) == 0x80)
+    for (size_t length = MIN(variety.position + 1, strlen(last)); length-- > fixed;) {
+        if (is_inside_character(last[length]))
             continue;
-        add_candidates(candidates, last, length, alphabet, skipped);
-        if (length <= fixed)
-            break;
-        if (g_ascii_isalnum(last[length]) || (uint8_t)last[length] >= ASCII)
-            skipped /= MAX(radix, 2);
+        add_candidates(candidates, last, length, variety.alphabet, skipped);
+        if (g_unichar_isalnum(g_utf8_get_char(last + length)))
+            skipped /= MAX(variety.alphabet->len, 2);
     }
-    while (
-        candidates->len > 0 &&
-        !is_before(&g_array_index(candidates, struct candidate, candidates->len - 1), last, upper))
+    while (candidates->len > 0 &&
+           !is_before(&g_array_index(candidates, struct candidate, candidates->len - 1), last,
+                      upper))
         g_array_set_size(candidates, candidates->len - 1);
+    g_array_unref(variety.alphabet);
     return candidates;
 }
 
 GPtrArray *split_points(const struct listing *page, const char *upper, size_t most)
 {
     GPtrArray *points = g_ptr_array_new_with_free_func(g_free);
-    const char *last = page->entries->len ? listing_entry(page, page->entries->len - 1)->key : "";
+    const char *last = listing_last_key(page);
 
     if (!*last || !g_utf8_validate(last, -1, NULL) || (upper && strcmp(last, upper) >= 0))
         return points;
@@ -136,8 +132,8 @@ GPtrArray *split_points(const struct listing *page, const char *upper, size_t mo
             &g_array_index(candidates, struct candidate, i * candidates->len / (count + 1));
         GString *point = g_string_new_len(last, candidate->length);
 
-        g_ptr_array_add(points,
-                        g_string_free(g_string_append_unichar(point, candidate->next), false));
+        g_string_append_unichar(point, candidate->next);
+        g_ptr_array_add(points, g_string_free(point, false));
     }
     return points;
 }
