@@ -234,7 +234,8 @@ static enum outcome judge(const struct complaint *complaint, const struct endpoi
     struct meaning meaning = meaning_of(request);
     if (meaning.error == EACCES && says(complaint, "quota"))
         meaning = (struct meaning){NULL, STORE_EFULL, OUTCOME_ANSWERED};
-    if (request->may_be_unsound && request->status == 400 &&
+    /* SeaweedFS answers a trailer that it does not like with a 500, every time. */
+    if (request->may_be_unsound && (request->status == 400 || request->status == 500) &&
         strcmp(request->code, "RequestTimeout") != 0)
         meaning.outcome = OUTCOME_ANSWERED;
     g_autofree char *words = quote(complaint, credentials);
