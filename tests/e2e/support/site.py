@@ -77,7 +77,7 @@ class Command:
                                              stdout, stderr)
         assert not SANITIZER_REPORT.search(stderr), stderr
         assert result.returncode in (range(4) if code is None else [code]), \
-            f"{self._shown} ended with {result.returncode}: {stderr}"
+            f"{self._shown} ended with {result.returncode}: {stderr}{stdout}"
         return result
 
     def abandon(self):
