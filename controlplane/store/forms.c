@@ -3,14 +3,11 @@
 #include "controlplane/store/dir/acl.h"
 #include "controlplane/store/errors.h"
 #include "controlplane/store/form_values.h"
-#include "controlplane/store/xattrs.h"
 
 #include <errno.h>
 
 /* Holds the xattrs that a bucket cannot hold as they are, packed, in base64. */
 #define BUNDLE_XATTR "user.spate-xattrs"
-/* Given to a file that names none, as some servers would guess one. */
-#define NO_TYPE "application/octet-stream"
 
 enum {
     METADATA_MAX = 2048 - 160, /* S3's bound on names and values, less room for the imprint */
@@ -84,14 +81,17 @@ static bool spells(struct bytes value, const char *text)
     return value.length == strlen(text) && memcmp(value.data, text, value.length) == 0;
 }
 
-bool form_is_default_type(struct bytes value)
+bool form_is_default_type(const struct xattr *xattr)
 {
-    return spells(value, NO_TYPE) || spells(value, "binary/octet-stream");
+    return strcmp(xattr->name, FORM_TYPE_XATTR) == 0 &&
+           (spells(xattr->value, FORM_NO_TYPE) ||
+            spells(xattr->value, "application/octet-stream") ||
+            spells(xattr->value, "httpd/unix-directory"));
 }
 
 static bool names_no_type(const struct xattr *xattr)
 {
-    return strcmp(xattr->name, FORM_TYPE_XATTR) == 0 && spells(xattr->value, NO_TYPE);
+    return strcmp(xattr->name, FORM_TYPE_XATTR) == 0 && spells(xattr->value, FORM_NO_TYPE);
 }
 
 static GArray *list_new(void)
@@ -262,7 +262,7 @@ static int pack_sorted(struct sorting *sorting, GByteArray *packed)
                  bytes_of_text(sorting->attributes[which].text));
     }
     if (list_find(sorting->open, FORM_TYPE_XATTR) < 0)
-        list_add(sorting->open, FORM_TYPE_XATTR, bytes_of_text(NO_TYPE));
+        list_add(sorting->open, FORM_TYPE_XATTR, bytes_of_text(FORM_NO_TYPE));
     if (sorting->bundled->len > 0) {
         if (list_pack(sorting->bundled, packed) < 0)
             return -EBADMSG;

@@ -13,11 +13,11 @@
  *   user.x-amz-meta-NAME   the same, where NAME is one of the above or begins with `x-amz-`
  *
  * A file's other xattrs are bundled in the metadata `spate-xattrs`. A file without a content type
- * is an object of the type application/octet-stream.
+ * is an object of the type FORM_NO_TYPE.
  */
 #pragma once
 
-#include "controlplane/store/item.h"
+#include "controlplane/store/xattrs.h"
 
 #include <glib.h>
 
@@ -25,6 +25,8 @@
 #define FORM_METADATA_PREFIX "x-amz-meta-"
 #define FORM_TAGS_XATTR "user.x-amz-tagging"
 #define FORM_TYPE_XATTR "user.content-type"
+/* Given none, or application/octet-stream, SeaweedFS guesses a type from the name. */
+#define FORM_NO_TYPE "binary/octet-stream"
 /* The key, in a bucket, of the marker of a tree's root. The only one under `.spate`. */
 #define FORM_ROOT_MARKER ".spate/root"
 
@@ -74,5 +76,5 @@ int form_file(const char *name, const struct attributes *attributes, struct byte
 char *form_header_of_xattr(const char *name, struct bytes value);
 /* The reverse; NULL for one that does not travel, as the imprint. The caller g_free()s both. */
 char *form_xattr_of_header(const char *header);
-/* Is it the Content-Type that some server gives to an object that names none? */
-bool form_is_default_type(struct bytes value);
+/* Is it a Content-Type that some server gives to an object that names none? */
+bool form_is_default_type(const struct xattr *xattr);

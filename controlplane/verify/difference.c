@@ -75,7 +75,8 @@ static unsigned objects_differ(const struct portrait *source, const struct portr
     const uint64_t *held = target->xattrs;
     unsigned difference = 0;
 
-    if (wanted[XATTRS_OF_TYPE] != held[XATTRS_OF_TYPE] ||
+    /* For an object without a type, a server may guess any. */
+    if ((wanted[XATTRS_OF_TYPE] != 0 && wanted[XATTRS_OF_TYPE] != held[XATTRS_OF_TYPE]) ||
         wanted[XATTRS_OF_HEADERS] != held[XATTRS_OF_HEADERS])
         difference |= DIFFERS_IN_HEADERS;
     if (wanted[XATTRS_OF_METADATA] != held[XATTRS_OF_METADATA])

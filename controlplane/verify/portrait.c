@@ -41,7 +41,7 @@ static enum xattr_class class_in_object(const struct xattr *xattr)
     if (strcmp(xattr->name, FORM_TAGS_XATTR) == 0)
         return XATTRS_OF_TAGS;
     if (strcmp(xattr->name, FORM_TYPE_XATTR) == 0)
-        return form_is_default_type(xattr->value) ? XATTR_CLASSES : XATTRS_OF_TYPE;
+        return form_is_default_type(xattr) ? XATTR_CLASSES : XATTRS_OF_TYPE;
 
     g_autofree char *header = form_header_of_xattr(xattr->name, (struct bytes){0});
 

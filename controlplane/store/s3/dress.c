@@ -37,7 +37,7 @@ static void add_header(struct outfit *outfit, const struct xattr *xattr)
     }
     if (g_str_has_prefix(header, FORM_METADATA_PREFIX))
         outfit->metadata_bytes += strlen(header) + strlen(value);
-    outfit->has_default_type |= object_is_default(xattr);
+    outfit->has_default_type |= form_is_default_type(xattr);
     g_hash_table_insert(outfit->headers, g_steal_pointer(&header), g_steal_pointer(&value));
 }
 
@@ -71,6 +71,18 @@ static bool has_room_for_imprint(const struct outfit *outfit)
            METADATA_BYTES_MAX;
 }
 
+/* Some servers keep the name of a folder's marker, and none of its metadata. */
+static unsigned lost_by_marker(const struct bucket *bucket, const struct store_op *op,
+                               const struct outfit *outfit)
+{
+    unsigned attributes = 1U << DROPPED_MODE | 1U << DROPPED_OWNER | 1U << DROPPED_TIME;
+
+    if (bucket->traits.holds_markers || !g_str_has_suffix(op->key, "/") ||
+        outfit->metadata_bytes == 0)
+        return 0;
+    return 1U << DROPPED_XATTR | (op->attributes.object.is_of_tree ? attributes : 0);
+}
+
 unsigned object_dress(const struct bucket *bucket, struct s3_request *request,
                       const struct store_op *op, int parts)
 {
@@ -82,7 +94,7 @@ unsigned object_dress(const struct bucket *bucket, struct s3_request *request,
         s3_header(request, name, value);
     /* Given none, some servers guess one from the content. */
     if (!g_hash_table_contains(outfit.headers, "content-type"))
-        s3_header(request, "content-type", "application/octet-stream");
+        s3_header(request, "content-type", FORM_NO_TYPE);
     if (outfit.tags)
         s3_header(request, "x-amz-tagging", outfit.tags);
     if (parts >= 0 && has_room_for_imprint(&outfit)) {
@@ -90,6 +102,7 @@ unsigned object_dress(const struct bucket *bucket, struct s3_request *request,
 
         s3_header(request, OBJECT_IMPRINT_HEADER, imprint);
     }
+    outfit.dropped |= lost_by_marker(bucket, op, &outfit);
     outfit_clear(&outfit);
     return outfit.dropped;
 }

@@ -143,26 +143,13 @@ static bool is_archived(const struct s3_request *request)
            s3_reply_header(request, "x-amz-archive-status");
 }
 
-bool object_is_default(const struct xattr *xattr)
-{
-    static const char *const types[] = {"application/octet-stream", "binary/octet-stream",
-                                        "httpd/unix-directory"};
-
-    for (size_t i = 0; i < G_N_ELEMENTS(types); i++) {
-        if (xattr->value.length == strlen(types[i]) &&
-            memcmp(xattr->value.data, types[i], xattr->value.length) == 0)
-            return strcmp(xattr->name, "user.content-type") == 0;
-    }
-    return false;
-}
-
 static uint64_t details_of(struct bytes xattrs)
 {
     uint64_t sum = 0;
     const uint8_t *start = xattrs.data;
 
     for (struct xattr xattr; xattrs_next(&xattrs, &xattr); start = xattrs.data) {
-        if (!object_is_default(&xattr))
+        if (!form_is_default_type(&xattr))
             sum = checksum(sum, start, xattrs.data - start);
     }
     return MAX(sum, DETAILS_LEAST);

@@ -32,9 +32,6 @@ int object_item_of_reply(const struct s3_request *request, struct item *item);
 /* All that such a reply tells. `tags` are as tags_of_document() gives them, or NULL. */
 int object_of_reply(struct object *object, const struct s3_request *request, const char *tags);
 
-/* Is this xattr a Content-Type that servers make up for an object that was given none? */
-bool object_is_default(const struct xattr *xattr);
-
 /* The bytes [from, to) of an object of `size`. */
 struct object_range {
     uint64_t from;

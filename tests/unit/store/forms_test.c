@@ -133,7 +133,7 @@ static void attributes_are_spelt_as_by_rclone(void **state)
     assert_int_equal(form_object("a", &A_FILE, (struct bytes){0}, &object), 0);
     g_autoptr(GByteArray) expected =
         PACK("user.mode", "100640", "user.uid", "5", "user.gid", "6", "user.mtime", "1700000000.12",
-             "user.content-type", "application/octet-stream");
+             FORM_TYPE_XATTR, FORM_NO_TYPE);
     assert_same_xattrs(object.xattrs, expected);
     assert_int_equal(form_object("a", &old, (struct bytes){0}, &object), 0);
     assert_xattr(&object, "user.mode", "120777");
@@ -294,9 +294,8 @@ static GByteArray *random_xattrs(GRand *random, size_t binary_max)
                                         "trusted.a",
                                         ACL_DEFAULT_XATTR,
                                         "user.x-amz-meta-expires"};
-    static const char *const values[] = {"",         "1",      "644",
-                                         "10644",    " a",     "a\r\nb: c",
-                                         "\xc3\xa9", "a=1&b=", "application/octet-stream"};
+    static const char *const values[] = {"",          "1",        "644",    "10644",     " a",
+                                         "a\r\nb: c", "\xc3\xa9", "a=1&b=", FORM_NO_TYPE};
     static uint8_t binary[1024];
     struct xattr xattrs[G_N_ELEMENTS(names)];
     size_t count = 0;
@@ -361,7 +360,7 @@ static void a_tree_loses_nothing_in_a_bucket_without_saying_so(void **state)
 static void an_object_loses_nothing_in_a_tree(void **state)
 {
     static const char *const headers[][3] = {
-        {"Content-Type", "text/plain; charset=utf-8", "application/octet-stream"},
+        {"Content-Type", "application/octet-stream", FORM_NO_TYPE},
         {"Content-Disposition", "inline", "attachment; filename=\"\xc3\xa9\""},
         {"Content-Encoding", "gzip", "br"},
         {"Expires", "Thu, 01 Jan 2032 00:00:00 GMT", "Thu, 01 Jan 1970 00:00:00 GMT"},
