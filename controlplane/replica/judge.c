@@ -155,6 +155,15 @@ static bool displaces_directory_too_soon(const struct arrival *arrival)
            !arrival->offer.is_final && claims_any_beneath(arrival);
 }
 
+/* What this store cannot hold is not there to be deleted. */
+static bool deletes_the_impossible(const struct arrival *arrival)
+{
+    int error = arrival->change.op.error;
+
+    return arrival->offer.attributes.type == ITEM_ABSENT && !arrival->withdrawn &&
+           (error == -STORE_ENAME || (error == -ENAMETOOLONG && arrival->crossing));
+}
+
 static void take_step(struct arrival *arrival)
 {
     const struct store_op *op = &arrival->change.op;
@@ -162,7 +171,10 @@ static void take_step(struct arrival *arrival)
     arrival_drop_content(arrival);
     if (!arrival->withdrawn && tries_path_again(arrival))
         return;
-    if (op->error || arrival->withdrawn) {
+    if (deletes_the_impossible(arrival)) {
+        arrival->change.op.error = 0;
+        arrival_end(arrival, OUTCOME_DUPLICATE);
+    } else if (op->error || arrival->withdrawn) {
         arrival_end(arrival, OUTCOME_WITHDRAWN);
     } else if (arrival->step == STEP_DUPLICATE) {
         arrival_end(arrival, arrival->has_landed ? OUTCOME_LANDED : OUTCOME_DUPLICATE);
