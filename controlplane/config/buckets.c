@@ -1,7 +1,7 @@
 #include "controlplane/config/buckets.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/store/store.h"
+#include "controlplane/store/s3/endpoint.h"
 
 #include <string.h>
 
@@ -153,33 +153,44 @@ bool config_same_access(const struct store_config *one, const struct store_confi
 }
 
 /* The same for every way to write one server's URL. With and without TLS it is one server. */
-static char *server_of(const char *endpoint)
+static char *server_of(const char *bucket, const struct bucket_access *access)
 {
-    g_autoptr(GUri) uri = endpoint ? parse_endpoint(endpoint) : NULL;
+    struct endpoint *endpoint = endpoint_find(bucket, access, NULL);
+    const char *url = endpoint ? endpoint->origin : access->endpoint;
+    g_autoptr(GUri) uri = url ? parse_endpoint(url) : NULL;
+    size_t bucket_label = endpoint && !*endpoint->path ? strlen(bucket) + 1 : 0;
 
+    endpoint_free(endpoint);
     if (!uri)
         return g_strdup("");
 
-    g_autofree char *host = g_ascii_strdown(g_uri_get_host(uri), -1);
+    g_autofree char *host = g_ascii_strdown(g_uri_get_host(uri) + bucket_label, -1);
     int port = g_uri_get_port(uri);
     bool is_loopback = strcmp(host, "localhost") == 0 || strcmp(host, "::1") == 0;
 
+    if (g_str_has_suffix(host, ".amazonaws.com"))
+        return g_strdup("aws");
     return g_strdup_printf("%s %d", is_loopback ? "127.0.0.1" : host,
                            port == 80 || port == 443 ? -1 : port);
 }
 
 static char *place_of(const struct store_config *store)
 {
-    g_autofree char *server = server_of(store->access.endpoint);
     g_autofree char *name = config_bucket_name(store->location);
+    g_autofree char *server = server_of(name, &store->access);
     g_autofree char *prefix = config_bucket_prefix(store->location);
 
-    return g_strconcat(server, "/", name, "/", prefix, NULL);
+    return g_strconcat(server, "/", prefix, NULL);
 }
 
 bool config_buckets_overlap(const struct store_config *one, const struct store_config *other)
 {
     if (!store_is_bucket(one->location) || !store_is_bucket(other->location))
+        return false;
+
+    g_autofree char *name = config_bucket_name(one->location);
+    g_autofree char *other_name = config_bucket_name(other->location);
+    if (strcmp(name, other_name) != 0)
         return false;
 
     g_autofree char *a = place_of(one);

@@ -1,4 +1,4 @@
-/* What the configuration knows of buckets: text alone, without a word to any server. */
+/* What the configuration knows of buckets: all without a word to any server. */
 #pragma once
 
 #include "controlplane/config/config.h"
@@ -9,7 +9,7 @@ bool config_check_bucket(const struct store_config *store, GError **error);
 bool config_check_no_bucket_option(const struct store_config *store, GError **error);
 
 bool config_same_access(const struct store_config *one, const struct store_config *other);
-/* Can a key be reached in both? False unless both are buckets. */
+/* Can a key be reached in both? False unless both are buckets. May read the daemon's AWS files. */
 bool config_buckets_overlap(const struct store_config *one, const struct store_config *other);
 
 /* Of a checked location. The prefix is empty, or ends in a slash. The caller g_free()s them. */

@@ -486,17 +486,12 @@ bool config_check_apart_from_stores(const struct store_config *store, const stru
 
     for (guint i = 0; i < config->stores->len; i++) {
         const struct store_config *other = config->stores->pdata[i];
-        if (other->id == store->id || !stores_overlap(places, store, other))
-            continue;
-        if (store_is_bucket(store->location))
+        if (other->id != store->id && stores_overlap(places, store, other))
             return error_set(error,
-                             "%s overlaps store %s at %s; choose a prefix apart from it, or give "
-                             "its --endpoint if it is on another server",
-                             store->location, other->name, other->location);
-        return error_set(error,
-                         "%s overlaps store %s at %s; choose a directory apart from it, "
-                         "or give a task on that store a --prefix",
-                         store->location, other->name, other->location);
+                             "%s overlaps store %s at %s; choose a %s apart from it, "
+                             "or give a task on that store a --prefix",
+                             store->location, other->name, other->location,
+                             store_is_bucket(store->location) ? "folder" : "directory");
     }
     return true;
 }

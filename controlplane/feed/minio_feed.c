@@ -6,11 +6,12 @@
 #include "controlplane/feed/kind.h"
 #include "controlplane/feed/s3_events.h"
 #include "controlplane/steward/loop.h"
+#include "controlplane/store/s3/endpoint.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define SILENCE_MAX SECONDS(5)
+#define SILENCE_LEAST MILLISECONDS(1500)
 #define OPENING_PATIENCE MILLISECONDS(1500)
 #define PAUSE_SHORTEST MILLISECONDS(250)
 #define PAUSE_LONGEST SECONDS(30)
@@ -129,13 +130,23 @@ static void make_request(struct minio_feed *feed, struct s3_request *request)
     request->context = feed;
 }
 
+/* The server has no work to do for a sign of life, so it gets less time than for an answer. */
+static int64_t longest_silence(const struct minio_feed *feed)
+{
+    const struct endpoint *endpoint = s3_client_endpoint(feed->client, NULL);
+
+    return MAX(endpoint ? endpoint->patience_us / 3 : 0, SILENCE_LEAST);
+}
+
 /* Returns whether it had to be ended from here. */
 static bool await_end(struct minio_feed *feed, struct s3_request *request)
 {
+    int64_t silence = longest_silence(feed);
+
     g_mutex_lock(&feed->lock);
     while (!feed->has_ended && !feed->closing &&
-           g_get_monotonic_time() < feed->last_heard + SILENCE_MAX)
-        g_cond_wait_until(&feed->changed, &feed->lock, feed->last_heard + SILENCE_MAX);
+           g_get_monotonic_time() < feed->last_heard + silence)
+        g_cond_wait_until(&feed->changed, &feed->lock, feed->last_heard + silence);
 
     bool is_cut = !feed->has_ended;
 

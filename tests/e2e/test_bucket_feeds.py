@@ -9,6 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote_plus
 
+import pytest
+
 from support import faults
 from support.control import assert_one_line
 from support.site import Command
@@ -37,10 +39,10 @@ def pinging(bursts):
 class Followed:
     """A site that copies a folder of a bucket, with a feed, to another bucket."""
 
-    def __init__(self, lab, feed, server, replica_server, via=None):
+    def __init__(self, lab, feed, server, replica_server, via=None, timeout=600, home=None):
         self.port = lab.port()
-        self.site = lab.site("berlin", options=["--http", f"127.0.0.1:{self.port}"],
-                             environment={"SPATE_S3_TIMEOUT": 600})
+        self.site = lab.site("berlin", home=home, options=["--http", f"127.0.0.1:{self.port}"],
+                             environment={"SPATE_S3_TIMEOUT": timeout})
         self.bucket = server.bucket(lab)
         self.source, self.replica = self.bucket.folder("in here"), replica_server.bucket(lab)
         # No scan comes to the feed's aid.
@@ -110,6 +112,7 @@ def test_the_listen_stream_brings_changes_also_after_a_restart_of_minio(lab, min
     followed.until_live()
     with own.stopped():
         until(lambda: not followed.status()["feed_live"], "the stream's end to be noticed")
+    followed.site.wait()
     followed.until_live()
     assert_followed_without_scans(followed)
 
@@ -117,7 +120,7 @@ def test_the_listen_stream_brings_changes_also_after_a_restart_of_minio(lab, min
 def test_a_stream_that_falls_silent_is_replaced_and_its_gap_mended(lab, minio):
     proxy = lab.proxy(minio)
     proxy.inject(faults.reply(200, b" ", {"Content-Length": 1000}), where=is_listening)
-    followed = Followed(lab, "minio", minio, minio, proxy)
+    followed = Followed(lab, "minio", minio, minio, proxy, timeout=5)
     followed.until_copied("unheard", followed.source.put("unheard", 10))
     followed.until_live()
     assert len(proxy.requests(where=is_listening)) > 1
@@ -182,14 +185,18 @@ def test_minio_posts_its_changes(lab, minio):
     assert followed.site.status()["http"]["unauthorized"] == 0
 
 
-def test_what_was_answered_survives_a_kill(lab, minio):
-    proxy = lab.proxy(minio)
-    followed = Followed(lab, "webhook", minio, minio, proxy)
+@pytest.mark.parametrize("cuts_power", [False, pytest.param(True, marks=pytest.mark.root)])
+def test_what_was_answered_survives_a_crash(lab, minio, cuts_power):
+    proxy, disk = lab.proxy(minio), lab.ext4("disk") if cuts_power else None
+    followed = Followed(lab, "webhook", minio, minio, proxy, home=disk and disk.path / "home")
     followed.make_live()
     followed.site.spate("task", "pause", "t")
     content = followed.source.put("key", 10)
     assert followed.post(followed.event("key")) == 200
-    followed.site.kill()
+    if cuts_power:
+        disk.cut_power(followed.site)
+    else:
+        followed.site.kill()
 
     # So only the catalog can know of the key.
     proxy.inject(faults.stall, "list", times=None,
@@ -198,6 +205,7 @@ def test_what_was_answered_survives_a_kill(lab, minio):
     followed.site.spate("stat", "from", "key")
     followed.site.spate("task", "resume", "t")
     followed.until_copied("key", content)
+    proxy.heal()
 
 
 def test_an_event_is_put_off_until_its_key_can_be_looked_at(lab, minio):
@@ -218,6 +226,7 @@ def test_an_event_is_put_off_until_its_key_can_be_looked_at(lab, minio):
         until(lambda: stalled.hits, "the look to stall")
         followed.site.spate("store", "set", "from", "--scan", "2d")
         assert answer.result() == 503
+    proxy.heal()
 
 
 def test_doubled_late_foreign_and_malformed_events_do_no_harm(lab, minio):

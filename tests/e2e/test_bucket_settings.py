@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from support import faults
 from support.control import assert_one_line
 from support.site import named
@@ -69,11 +67,13 @@ def test_a_secret_in_a_url_is_not_repeated(site, minio):
     assert SECRET not in site.log()
 
 
-def test_folders_of_one_bucket_do_not_overlap(lab, site, minio):
+def test_folders_of_one_bucket_do_not_overlap(lab, minio):
+    site = lab.site("berlin", environment={"AWS_ENDPOINT_URL": minio.endpoint})
     bucket = minio.bucket(lab)
     site.spate("store", "add", "a", *bucket.folder("a").arguments())
     for other in (bucket, bucket.folder("a/b")):
         refuse(site, ["store", "add", "b", *other.arguments(), "--accept", "x"], "overlaps store a")
+    refuse(site, ["store", "add", "b", bucket.location, "--profile", "minio"], "overlaps store a")
     assert bucket.all_keys() == []
     site.spate("store", "add", "b", *bucket.folder("ab").arguments(), "--accept", "x")
     refuse(site, ["restore", "b", "--at", "now", "--to", lab.path / "past"], "its own versioning")
@@ -127,17 +127,17 @@ def test_a_change_made_while_an_endpoint_is_tried_is_not_lost(lab, site, minio):
     assert listed(site, "s").items() >= {"endpoint": minio.endpoint, "scan_seconds": 3600}.items()
 
 
-@pytest.mark.parametrize("command", ["add", "set", "rescan"])
-def test_a_silent_server_holds_up_neither_commands_nor_the_stop(lab, minio, command):
+def test_a_silent_server_holds_up_neither_commands_nor_the_stop(lab, minio):
     site = lab.site("berlin", environment={"SPATE_S3_TIMEOUT": 600})
     bucket, proxy = minio.bucket(lab), lab.proxy(minio)
     site.spate("store", "add", "s", *bucket.folder("a").arguments(proxy))
     site.until_store("s", "ready")
     stalled = proxy.inject(faults.stall, times=None, own=True)
-    site.spate_in_background("store", command, *{
-        "add": ["t", *bucket.folder("b").arguments(proxy)],
-        "set": ["s", "--region", "elsewhere"], "rescan": ["s"]}[command])
-    until(lambda: stalled.hits, "a request to stall")
+    for command in (["add", "t", *bucket.folder("b").arguments(proxy)],
+                    ["set", "s", "--region", "elsewhere"], ["rescan", "s"]):
+        before = len(stalled.hits)
+        site.spate_in_background("store", *command)
+        until(lambda: len(stalled.hits) > before, "a request to stall")
     assert [store["name"] for store in site.status()["stores"]] == ["s"]
     site.stop()
 

@@ -67,6 +67,10 @@ static void knows_which_folders_overlap(void **state)
         {{"s3://b", "/b"}, {NULL, NULL}, false},
         {{"s3://b", "s3://b"}, {"https://HOST:443/", "http://host"}, true},
         {{"s3://b", "s3://b"}, {"http://localhost:1", "http://127.0.0.1:1"}, true},
+        {{"s3://big", "s3://big"}, {"https://big.s3.example.net", "https://s3.example.net"}, true},
+        {{"s3://big", "s3://big"},
+         {"https://s3.amazonaws.com", "https://s3.us-east-1.amazonaws.com"},
+         true},
         {{"s3://b", "s3://b"}, {"http://host:1", "http://host:2"}, false},
         {{"s3://b", "s3://b"}, {"http://host", NULL}, false},
     };
