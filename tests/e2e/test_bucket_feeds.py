@@ -165,6 +165,14 @@ def test_a_slow_look_holds_up_no_other_key(lab, minio):
     followed.until_copied("slow", b"second")
 
 
+def subscribe(bucket):
+    with contextlib.suppress(bucket.client.exceptions.ClientError):
+        return bucket.client.put_bucket_notification_configuration(
+            Bucket=bucket.name, NotificationConfiguration={"QueueConfigurations": [{
+                "QueueArn": "arn:minio:sqs::spate:webhook",
+                "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*", "s3:ObjectAccessed:*"]}]})
+
+
 def test_minio_posts_its_changes(lab, minio):
     own = lab.minio()
     followed = Followed(lab, "webhook", own, minio)
@@ -174,12 +182,10 @@ def test_minio_posts_its_changes(lab, minio):
             MINIO_NOTIFY_WEBHOOK_ENABLE_spate="on",
             MINIO_NOTIFY_WEBHOOK_ENDPOINT_spate=f"http://127.0.0.1:{followed.port}/feeds/from",
             MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_spate=followed.token)
-    own.client.put_bucket_notification_configuration(
-        Bucket=followed.bucket.name, NotificationConfiguration={"QueueConfigurations": [{
-            "QueueArn": "arn:minio:sqs::spate:webhook",
-            "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*", "s3:ObjectAccessed:*"]}]})
+    # MinIO serves objects a moment before it knows of its webhook.
+    until(lambda: (subscribe(followed.bucket) and followed.source.put("first", 10)
+                   and followed.status()["feed_live"]), "the first event")
     followed.site.wait()
-    followed.until_copied("first", followed.source.put("first", 10))
     followed.until_live()
     assert_followed_without_scans(followed)
     assert followed.site.status()["http"]["unauthorized"] == 0

@@ -38,7 +38,8 @@ def test_a_bucket_is_shown_and_remembered(lab, site, minio):
     assert site.store("s").items() >= {"keys": 1, "feed": "scan", "feed_live": False,
                                        "endpoint": minio.endpoint}.items()
     assert f"at {minio.endpoint}" in site.spate("status").stdout
-    assert json.loads(site.spate("--json", "stat", "s", f"{bucket.location}/a").stdout)["key"] == "a"
+    facts = json.loads(site.spate("--json", "stat", "s", f"{bucket.location}/a").stdout)
+    assert facts["key"] == "a"
 
     site.spate("store", "reset", "s")
     until(lambda: site.store("s")["keys"] == 1, "the bucket to be scanned anew")
