@@ -22,6 +22,9 @@ PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cfl
 PROJECT_FLAGS := -std=gnu17 -march=nehalem -mtune=generic -D_GNU_SOURCE -I. $(PACKAGE_FLAGS) \
 	-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -pthread
 LINK = $(CC) $(CFLAGS) $(SANITIZERS) -pthread -Wl,--as-needed,-z,relro,-z,now $(LDFLAGS) -o $@ $^
+# Linking the many test programs takes a third of the time with lld.
+LINK_TEST = $(LINK) $(QUICK_LINKER) $(LIBS)
+QUICK_LINKER := $(if $(shell command -v ld.lld),-fuse-ld=lld)
 CLI_LIBS := $(shell pkg-config --libs $(CLI_PACKAGES)) -lm
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -lIPSec_MB -lm
 
@@ -52,17 +55,17 @@ $(BUILD)/spate: $(call objects,$(CLI_SOURCES))
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
 	@mkdir -p $(@D)
-	$(LINK) $(LIBS) -lcmocka
+	$(LINK_TEST) -lcmocka
 
 # The simulation of sites comes before the library, and so stands in for threads, disks and links.
 SITES_PARTS := $(call objects,$(SITES_SUPPORT)) $(BUILD)/libspate.a
 $(filter $(BUILD)/tests/sim/sites/%,$(PROGRAMS)): $(BUILD)/%: $(BUILD)/obj/%.o $(SITES_PARTS)
 	@mkdir -p $(@D)
-	$(LINK) $(LIBS) -lcmocka
+	$(LINK_TEST) -lcmocka
 
 # The same with one of the library's objects replaced by $(MUTANT).o; see tests/sim/sites/mutate.
 $(MUTANT): $(MUTANT).o $(call objects,tests/sim/sites/replay_main.c) $(SITES_PARTS)
-	$(LINK) $(LIBS) -s
+	$(LINK_TEST) -s
 
 # The lab's instruments use nothing of Spate.
 $(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3
@@ -98,4 +101,7 @@ clean:
 	rm -rf $(BUILD)
 
 -include nic/rules.mk
+# The linters ask for the flags while a build is writing these.
+ifneq ($(MAKECMDGOALS),flags)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+endif

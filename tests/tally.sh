@@ -5,8 +5,10 @@ passed=0
 failed=0
 skipped=0
 failures=()
-output=$(mktemp)
-trap 'rm -f "$output"' EXIT
+scratch=$(mktemp -d)
+output=$scratch/output
+declare -A jobs_ahead
+trap 'rm -rf "$scratch"' EXIT
 trap 'kill -INT $(jobs -p) 2>/dev/null; wait; exit 130' INT TERM HUP
 
 # limited SECONDS COMMAND...: shows the command's output, and keeps it in $output.
@@ -19,6 +21,30 @@ limited() {
     tail --pid=$job --sleep-interval=0.1 --lines=+1 --follow "$output" &
     wait $!
     wait $job
+}
+
+# ahead NAME SECONDS COMMAND...: begins a step in the background. `suite NAME` or `check NAME`,
+# without a command, waits for it and counts it.
+ahead() {
+    # shellcheck disable=SC2016 # the inner shell expands these
+    timeout --verbose --signal=INT --kill-after=30 "$2" bash -c '"$@"; echo $? >"$0"' \
+        "$scratch/$1.status" "${@:3}" </dev/null &>"$scratch/$1.log" &
+    jobs_ahead[$1]=$!
+}
+
+# step NAME [SECONDS COMMAND...]: as `limited`, or for what `ahead` has begun.
+step() {
+    echo "== $1"
+    if (($# > 1)); then
+        limited "${@:2}"
+        return
+    fi
+    # Once it has ended, its number may be another process's.
+    if jobs -rp | grep -qx "${jobs_ahead[$1]}"; then
+        wait "${jobs_ahead[$1]}"
+    fi
+    tee "$output" <"$scratch/$1.log"
+    return "$(cat "$scratch/$1.status" 2>/dev/null || echo 124)"
 }
 
 # count NAME STATUS PASSED FAILED SKIPPED: a step that crashed, ran out of time or tested nothing
@@ -41,18 +67,16 @@ reported() {
     tail -n 1 "$output" | grep -oP "\\d+(?= $1)" || echo 0
 }
 
-# suite NAME SECONDS COMMAND...: for a command that closes with such a line.
+# suite NAME [SECONDS COMMAND...]: for a command that closes with such a line.
 suite() {
-    echo "== $1"
-    limited "${@:2}"
+    step "$@"
     count "$1" $? "$(reported passed)" $(($(reported failed) + $(reported error))) \
         "$(reported skipped)"
 }
 
-# check NAME SECONDS COMMAND...: for a command that passes or fails as a whole.
+# check NAME [SECONDS COMMAND...]: for a command that passes or fails as a whole.
 check() {
-    echo "== $1"
-    limited "${@:2}"
+    step "$@"
     local status=$?
     count "$1" $status $((status == 0)) 0 0
     return $status
