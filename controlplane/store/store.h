@@ -113,6 +113,10 @@ struct store_reading {
     bool sparse;
     bool may_grow; /* read the same file up to the fingerprint's size, even if it is longer now */
     bool grew;     /* set if it is; the caller must then show that what it read is intact */
+
+    /* A flat store may fetch these ahead: they will be read next, in pieces of CHUNK_PAYLOAD. */
+    const struct store_reading *upcoming;
+    size_t upcoming_count;
 };
 
 struct store_run {
@@ -225,7 +229,8 @@ struct store_calls {
     /*
      * Reads consecutive pieces of a file from pieces[0].offset on; returns how many, fewer at the
      * file's end. Unless `sparse`, each piece is one run that fills its room or ends the file.
-     * Fails unless the fingerprint still held after the last byte was read.
+     * Fails unless the fingerprint still held after the last byte was read; from a bucket, that may
+     * have been ahead of the call.
      */
     int (*read)(struct store *store, struct store_reading *reading, struct store_piece *pieces,
                 size_t count);

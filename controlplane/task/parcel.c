@@ -14,6 +14,11 @@ enum {
     DENSE_PIECE_OVERHEAD = 6 * CODEC_NUMBER_MAX + MESSAGE_TRAILER
 };
 
+enum {
+    UPCOMING_FILES_MAX = 64,
+    UPCOMING_BYTES_MAX = 128 << 20,
+};
+
 /* A file with several names is asked for, so that only one of them brings its content. */
 bool parcel_pushes(const struct record *record)
 {
@@ -85,6 +90,35 @@ static size_t piece_message_size(const struct parcel *parcel, size_t room)
     return parcel->sparse ? CHUNK_CAPACITY : room + DENSE_PIECE_OVERHEAD;
 }
 
+static void clear_upcoming(void *reading)
+{
+    g_free((char *)((struct store_reading *)reading)->key);
+}
+
+/* A lane's window is too short to hide the way to a distant server from one file to the next. */
+static GArray *list_upcoming(const struct flight *flight)
+{
+    GArray *upcoming = g_array_new(false, false, sizeof(struct store_reading));
+    uint64_t bytes = item_bytes(&flight->record.item) - flight->unread;
+
+    g_array_set_clear_func(upcoming, clear_upcoming);
+    for (const GList *link = flight->in_stage.next;
+         link && upcoming->len < UPCOMING_FILES_MAX && bytes < UPCOMING_BYTES_MAX;
+         link = link->next) {
+        const struct flight *next = link->data;
+
+        if (next->unread > 0)
+            break;
+
+        struct store_reading reading = {g_strdup(next->key),
+                                        .fingerprint = next->record.item.fingerprint};
+
+        g_array_append_val(upcoming, reading);
+        bytes += reading.fingerprint.size;
+    }
+    return upcoming;
+}
+
 struct parcel *parcel_of_content(const struct flight *flight, size_t pieces)
 {
     struct parcel *parcel = parcel_new(flight, 1, flight->unread);
@@ -92,6 +126,8 @@ struct parcel *parcel_of_content(const struct flight *flight, size_t pieces)
 
     parcel->sparse = flight->sparse;
     parcel->planned_end = flight->unread;
+    if (parcel->steward->store->is_flat && pieces > 0)
+        parcel->upcoming = list_upcoming(flight);
     for (; pieces > 0 && parcel->planned_end < size; pieces--) {
         size_t room = piece_room(parcel, parcel->planned_end);
 
@@ -117,6 +153,12 @@ int parcel_read(struct parcel *parcel, struct store_piece *pieces, size_t count)
     struct store *store = parcel->steward->store;
     struct store_reading reading = {file->key, file->record.item.fingerprint, parcel->sparse,
                                     .may_grow = may_grow(&file->record) && !parcel->sparse};
+
+    if (parcel->upcoming) {
+        reading.upcoming = (const struct store_reading *)parcel->upcoming->data;
+        reading.upcoming_count = parcel->upcoming->len;
+    }
+
     int read = store->calls->read(store, &reading, pieces, count);
 
     parcel->grew |= reading.grew;
@@ -376,6 +418,7 @@ void parcel_unref(struct parcel *parcel)
     for (size_t i = 0; i < PARCEL_PIECES_MAX; i++)
         chunk_unref(parcel->chunks[i]);
     patcher_unref(parcel->patcher);
+    g_clear_pointer(&parcel->upcoming, g_array_unref);
     for (size_t i = 0; i < parcel->entry_count; i++) {
         g_free(parcel->entries[i].key);
         g_free((char *)parcel->entries[i].move.from);

@@ -57,7 +57,8 @@ struct parcel {
     bool sparse;
     uint64_t planned_end; /* holds unless the file is sparse */
     uint64_t end;
-    uint64_t sum; /* the checksum of its data */
+    uint64_t sum;     /* the checksum of its data */
+    GArray *upcoming; /* of struct store_reading, for a flat store; or NULL */
     bool grew;
     int error;
 

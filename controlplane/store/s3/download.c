@@ -1,14 +1,12 @@
-#include "controlplane/store/s3/fetch.h"
+/* Callers, and the downloads that serve them. */
+#include "controlplane/store/s3/fetch_plan.h"
+#include "dataplane/checksum.h"
+#include "dataplane/chunk.h"
 
 #include <errno.h>
 
 enum {
-    /* A GET from a near server, which pauses; and one that runs ahead, which never does. */
-    NEAR_FETCH_BYTES = 64 << 20,
-    AHEAD_FETCH_BYTES = 4 << 20,
-    AHEAD_BYTES_MAX = 128 << 20,
-    AHEAD_SHARE_OF_BUDGET = 3,
-    NEAR_US = 10 * 1000,
+    RING_SIZE_MAX = 1024,
     /* Smaller pieces are not those of a pass over the object. */
     PASS_PIECE_LEAST = 64 << 10,
     /* How far callers may be out of order: the first of a pass, and any other. */
@@ -16,6 +14,7 @@ enum {
     SKIPPED_BYTES_MAX = 16 << 20,
     /* A server may keep writers from an object for as long as a GET of it is open. */
     PAUSING_US_MAX = G_USEC_PER_SEC,
+    LATELY_US = G_USEC_PER_SEC,
     IDLE_US_MAX = 10 * G_USEC_PER_SEC,
 };
 
@@ -24,18 +23,22 @@ struct claim {
     uint64_t index;
 };
 
+static bool is_of(const struct download *download, const struct store_reading *reading)
+{
+    return !download->error && fingerprint_matches(&reading->fingerprint, &download->fingerprint) &&
+           strcmp(download->key, reading->key) == 0;
+}
+
 static bool can_serve(struct download *download, const struct store_reading *reading,
                       const struct store_piece *piece)
 {
-    if (download->error || piece->offset < download->origin ||
-        memcmp(&download->fingerprint, &reading->fingerprint, sizeof(reading->fingerprint)) != 0 ||
-        strcmp(download->key, reading->key) != 0)
+    if (!is_of(download, reading) || piece->offset < download->origin)
         return false;
 
     uint64_t index = slot_index(download, piece->offset);
     uint64_t skipped = 0;
 
-    if (index < download->low || index >= download->low + DOWNLOAD_SLOTS ||
+    if (index < download->low || index >= download->low + download->ring_size ||
         slot_offset(download, index) != piece->offset ||
         slot_length(download, index) != piece->length)
         return false;
@@ -46,37 +49,48 @@ static bool can_serve(struct download *download, const struct store_reading *rea
 }
 
 static struct download *download_new(struct downloads *all, const struct store_reading *reading,
-                                     const struct store_piece *piece, uint64_t call_end)
+                                     uint64_t origin, uint64_t end, size_t slot_size)
 {
-    struct download *download = g_new0(struct download, 1);
-    const char *etag = all->etags[reading->fingerprint.id % ETAGS_NOTED];
+    size_t ring_size = MIN((end - origin) / slot_size + 1, RING_SIZE_MAX);
+    struct download *download = g_malloc0(sizeof(*download) + ring_size * sizeof(struct slot));
+    const char *etag = all->etags[reading->fingerprint.id % OBJECTS_NOTED];
     struct etag noted = etag_parse(etag);
-    bool is_pass = piece->length >= PASS_PIECE_LEAST;
-    bool has_overtaken = is_pass && piece->offset <= FIRST_SKIPPED_BYTES_MAX &&
-                         piece->offset % piece->length == 0 &&
-                         piece->end < reading->fingerprint.size;
 
     download->all = all;
     download->place.data = download;
     download->key = g_strdup(reading->key);
     download->etag = etag_id(&noted) == reading->fingerprint.id ? g_strdup(etag) : NULL;
     download->fingerprint = reading->fingerprint;
-    download->origin = has_overtaken ? 0 : piece->offset;
-    download->end = is_pass ? reading->fingerprint.size : call_end;
-    download->slot_size = piece->length;
+    download->origin = origin;
+    download->end = end;
+    download->slot_size = slot_size;
+    download->ring_size = ring_size;
     g_queue_push_tail_link(&all->list, &download->place);
     return download;
+}
+
+static struct download *download_for(struct downloads *all, const struct store_reading *reading,
+                                     const struct store_piece *piece, uint64_t call_end)
+{
+    uint64_t size = reading->fingerprint.size;
+
+    for (GList *place = all->list.head; place; place = place->next) {
+        if (can_serve(place->data, reading, piece))
+            return place->data;
+    }
+    if (piece->length < PASS_PIECE_LEAST)
+        return download_new(all, reading, piece->offset, call_end, piece->length);
+
+    bool has_overtaken = piece->offset <= FIRST_SKIPPED_BYTES_MAX &&
+                         piece->offset % piece->length == 0 && piece->end < size;
+
+    return download_new(all, reading, has_overtaken ? 0 : piece->offset, size, piece->length);
 }
 
 static struct claim claim(struct downloads *all, const struct store_reading *reading,
                           const struct store_piece *piece, uint64_t call_end, struct caller *caller)
 {
-    GList *place = all->list.head;
-
-    while (place && !can_serve(place->data, reading, piece))
-        place = place->next;
-
-    struct download *download = place ? place->data : download_new(all, reading, piece, call_end);
+    struct download *download = download_for(all, reading, piece, call_end);
     uint64_t index = slot_index(download, piece->offset);
     struct slot *slot = slot_at(download, index);
 
@@ -89,101 +103,46 @@ static struct claim claim(struct downloads *all, const struct store_reading *rea
     return (struct claim){download, index};
 }
 
-static bool lacks_fetch(struct download *download, uint64_t index)
+static uint64_t object_sum(const struct store_reading *reading)
 {
-    const struct slot *slot = slot_at(download, index);
-
-    return index < download->low + DOWNLOAD_SLOTS && !slot->fetch && !slot->is_taken &&
-           slot->filled < slot_length(download, index);
+    return checksum(reading->fingerprint.id, reading->key, strlen(reading->key));
 }
 
-static bool is_distant(const struct downloads *all)
+/* NULL if its reads have overtaken the call that tells of it. */
+static struct download *upcoming_download(struct downloads *all,
+                                          const struct store_reading *reading, int64_t now)
 {
-    return all->latency_us == 0 || all->latency_us > NEAR_US;
-}
+    uint64_t size = reading->fingerprint.size;
+    uint64_t sum = object_sum(reading);
+    const struct read_note *note = &all->read_lately[sum % OBJECTS_NOTED];
 
-/* A pass that begins in the middle may be a stray call, so it must earn what is read for it. */
-static uint64_t slots_earned(const struct download *download, uint64_t bytes)
-{
-    uint64_t slots = MAX(bytes / download->slot_size, 1);
-
-    return download->origin == 0 ? slots : MIN(slots, download->taken);
-}
-
-/* The end of the row of slots from `first` on that one fetch can fill, up to `end`. */
-static uint64_t end_of_row(struct download *download, uint64_t first, uint64_t end)
-{
-    uint64_t index = first + 1;
-
-    while (index < end && lacks_fetch(download, index) && slot_at(download, index)->filled == 0)
-        index++;
-    return index;
-}
-
-/* All or none. */
-static bool fund(struct download *download, uint64_t first, uint64_t end)
-{
-    size_t count = 0;
-
-    for (uint64_t i = first; i < end; i++)
-        count += !slot_at(download, i)->data && !slot_at(download, i)->is_funded;
-    if (count > 0 && !budget_try(download->all->account, count * download->slot_size))
-        return false;
-    for (uint64_t i = first; i < end; i++)
-        slot_at(download, i)->is_funded |= !slot_at(download, i)->data;
-    return true;
-}
-
-/* Where a fetch ends that a caller is waiting for. */
-static uint64_t plan_needed(struct download *download, uint64_t first)
-{
-    uint64_t short_end = first + MAX(AHEAD_FETCH_BYTES / download->slot_size, 1);
-    uint64_t long_end = first + slots_earned(download, NEAR_FETCH_BYTES);
-
-    if (!is_distant(download->all) && !download->is_slow)
-        return end_of_row(download, first, MAX(long_end, download->high));
-
-    uint64_t end = end_of_row(download, first, MIN(short_end, MAX(long_end, download->high)));
-
-    return fund(download, first, end) ? end : MIN(end, download->high);
-}
-
-static void plan_ahead(struct download *download, GQueue *unsent)
-{
-    uint64_t bytes = MIN(budget_limit() / AHEAD_SHARE_OF_BUDGET, AHEAD_BYTES_MAX);
-    uint64_t row = MAX(AHEAD_FETCH_BYTES / download->slot_size, 1);
-    uint64_t limit =
-        MIN(download->high + slots_earned(download, bytes), download->low + DOWNLOAD_SLOTS);
-
-    for (uint64_t first = download->high; first + row <= limit; first++) {
-        if (!lacks_fetch(download, first))
-            continue;
-
-        uint64_t end = end_of_row(download, first, first + row);
-
-        if (!fund(download, first, end))
-            return;
-        g_queue_push_tail(unsent, fetch_new(download, first, end));
+    if (size == 0 || (note->object == sum && now - note->at < LATELY_US))
+        return NULL;
+    for (GList *place = all->list.head; place; place = place->next) {
+        if (is_of(place->data, reading))
+            return place->data;
     }
+    return download_new(all, reading, 0, size, MIN(size, CHUNK_PAYLOAD));
 }
 
-static void plan(struct download *download, GQueue *unsent)
+/* Spends on the objects that come next what this one, from `offset` on, leaves of the lead. */
+static void plan_upcoming(struct downloads *all, const struct store_reading *reading,
+                          uint64_t offset, GQueue *unsent)
 {
-    if (download->error)
-        return;
-    for (uint64_t i = download->low; i < download->high; i++) {
-        if (lacks_fetch(download, i))
-            g_queue_push_tail(unsent, fetch_new(download, i, plan_needed(download, i)));
-    }
-    if (is_distant(download->all))
-        plan_ahead(download, unsent);
-    for (GList *place = download->fetches.head; place; place = place->next) {
-        struct fetch *fetch = place->data;
+    int64_t now = g_get_monotonic_time();
+    uint64_t sum = object_sum(reading);
+    uint64_t lead = lead_bytes(all);
+    uint64_t ahead = reading->fingerprint.size - offset;
 
-        if (fetch->is_paused && slot_index(download, fetch->at) < download->high) {
-            fetch->is_paused = false;
-            s3_wake(download->all->bucket->client, &fetch->request);
+    all->read_lately[sum % OBJECTS_NOTED] = (struct read_note){sum, now};
+    for (size_t i = 0; i < reading->upcoming_count && ahead < lead; i++) {
+        struct download *download = upcoming_download(all, &reading->upcoming[i], now);
+
+        if (download) {
+            download->used_at = now;
+            plan_ahead(download, lead - ahead, unsent);
         }
+        ahead += reading->upcoming[i].fingerprint.size;
     }
 }
 
@@ -197,16 +156,20 @@ static bool has_fetch_to_await(const struct claim *claims, size_t count)
 }
 
 /* Until each slot is full or has failed, and so until nothing writes to the caller's pieces. */
-static void await(struct downloads *all, const struct claim *claims, size_t count,
-                  struct caller *caller)
+static void await(struct downloads *all, const struct store_reading *reading,
+                  const struct claim *claims, size_t count, struct caller *caller)
 {
-    for (;;) {
+    const struct claim *last = &claims[count - 1];
+
+    for (bool is_first = true;; is_first = false) {
         GQueue unsent = G_QUEUE_INIT;
 
         for (size_t i = 0; i < count; i++) {
             if (i == 0 || claims[i].download != claims[i - 1].download)
-                plan(claims[i].download, &unsent);
+                plan_fetches(claims[i].download, &unsent);
         }
+        if (is_first)
+            plan_upcoming(all, reading, slot_offset(last->download, last->index + 1), &unsent);
         if (unsent.length > 0) {
             g_mutex_unlock(&all->lock);
             for (struct fetch *fetch; (fetch = g_queue_pop_head(&unsent));)
@@ -252,7 +215,7 @@ int downloads_read(struct downloads *all, const struct store_reading *reading,
     g_mutex_lock(&all->lock);
     for (size_t i = 0; i < count; i++)
         claims[i] = claim(all, reading, &pieces[i], pieces[count - 1].end, &caller);
-    await(all, claims, count, &caller);
+    await(all, reading, claims, count, &caller);
     for (size_t i = 0; i < count; i++) {
         int failure = take(&claims[i], &pieces[i]);
 
@@ -297,7 +260,7 @@ bool downloads_expire(struct downloads *all, int64_t now)
 void downloads_note_etag(struct downloads *all, const char *etag)
 {
     struct etag parsed = etag_parse(etag);
-    char **noted = &all->etags[etag_id(&parsed) % ETAGS_NOTED];
+    char **noted = &all->etags[etag_id(&parsed) % OBJECTS_NOTED];
 
     g_mutex_lock(&all->lock);
     g_free(*noted);
@@ -323,7 +286,7 @@ void downloads_free(struct downloads *all)
     while (all->list.length > 0)
         g_cond_wait(&all->emptied, &all->lock);
     g_mutex_unlock(&all->lock);
-    for (size_t i = 0; i < ETAGS_NOTED; i++)
+    for (size_t i = 0; i < OBJECTS_NOTED; i++)
         g_free(all->etags[i]);
     g_cond_clear(&all->emptied);
     g_mutex_clear(&all->lock);

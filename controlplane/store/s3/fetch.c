@@ -37,7 +37,7 @@ void download_settle(struct download *download)
     if (download->claims > 0 || download->fetches.length > 0 ||
         (!download->error && slot_length(download, download->low) > 0))
         return;
-    for (size_t i = 0; i < DOWNLOAD_SLOTS; i++)
+    for (size_t i = 0; i < download->ring_size; i++)
         slot_release(download, &download->slots[i]);
     g_queue_unlink(&all->list, &download->place);
     if (all->list.length == 0)

@@ -1,11 +1,10 @@
-/* What download.c, which plans, shares with fetch.c, which receives. One lock guards it all. */
+/* The state of downloads, and the GETs that fill them. One lock guards it all. */
 #pragma once
 
 #include "controlplane/store/s3/download.h"
 
 enum {
-    DOWNLOAD_SLOTS = 1024, /* from the first that is not taken */
-    ETAGS_NOTED = 1024,
+    OBJECTS_NOTED = 1024
 };
 
 /* One call of downloads_read(). */
@@ -41,7 +40,8 @@ struct download {
     int64_t used_at;
     int error;    /* with one, it only waits for its callers and fetches to end */
     bool is_slow; /* its callers have kept a fetch paused */
-    struct slot slots[DOWNLOAD_SLOTS];
+    size_t ring_size;
+    struct slot slots[]; /* a ring, from `low` on */
 };
 
 struct fetch {
@@ -56,6 +56,11 @@ struct fetch {
     struct s3_request request;
 };
 
+struct read_note {
+    uint64_t object; /* a sum of its key and ETag */
+    int64_t at;
+};
+
 struct downloads {
     struct bucket *bucket;
     struct budget_account *account;
@@ -63,12 +68,13 @@ struct downloads {
     GCond emptied;
     GQueue list;
     int64_t latency_us; /* the least time to a first byte; 0 before there was one */
-    char *etags[ETAGS_NOTED];
+    char *etags[OBJECTS_NOTED];
+    struct read_note read_lately[OBJECTS_NOTED];
 };
 
 static inline struct slot *slot_at(struct download *download, uint64_t index)
 {
-    return &download->slots[index % DOWNLOAD_SLOTS];
+    return &download->slots[index % download->ring_size];
 }
 
 static inline uint64_t slot_offset(const struct download *download, uint64_t index)

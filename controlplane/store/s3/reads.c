@@ -86,7 +86,14 @@ int bucket_read(struct store *store, struct store_reading *reading, struct store
     }
     if (used == 0)
         return 0;
-    error = downloads_read(bucket->reads->downloads, reading, pieces, used);
+
+    struct store_reading checked = *reading;
+
+    for (size_t i = 0; i < checked.upcoming_count; i++) {
+        if (bucket_check_key(bucket, reading->upcoming[i].key) != 0)
+            checked.upcoming_count = i;
+    }
+    error = downloads_read(bucket->reads->downloads, &checked, pieces, used);
     reads_tend(bucket->reads);
     return error ? error : (int)used;
 }

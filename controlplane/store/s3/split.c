@@ -108,9 +108,9 @@ static GArray *list_candidates(const struct listing *page, const char *last, con
         if (g_unichar_isalnum(g_utf8_get_char(last + length)))
             skipped /= MAX(variety.alphabet->len, 2);
     }
-    while (candidates->len > 0 &&
-           !is_before(&g_array_index(candidates, struct candidate, candidates->len - 1), last,
-                      upper))
+    while (
+        candidates->len > 0 &&
+        !is_before(&g_array_index(candidates, struct candidate, candidates->len - 1), last, upper))
         g_array_set_size(candidates, candidates->len - 1);
     g_array_unref(variety.alphabet);
     return candidates;
