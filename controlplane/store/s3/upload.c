@@ -94,7 +94,7 @@ static int plan(const struct bucket *bucket, const struct store_op *op, struct l
     g_autofree char *key = text_escape(op->key);
 
     /* Buckets get half of the daemon's memory. */
-    log_warning("bucket %s: the parts of %s need spated --memory %" PRIu64 "MiB", bucket->name, key,
+    log_warning("bucket %s: the parts of %s need spated --memory %" PRIu64 "M", bucket->name, key,
                 2 * layout_memory_needed(op->attributes.size) >> 20);
     return -STORE_EPARTSIZE;
 }

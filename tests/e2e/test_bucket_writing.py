@@ -1,0 +1,322 @@
+"""How objects are written: layouts, checksums, conditions, resuming and memory."""
+
+import os
+import re
+
+import pytest
+
+from support import buckets, faults, trees
+from support.replication import Replication
+from support.site import memory_allowance
+from support.system import KIB, MIB, until
+
+PART = 8 * MIB
+CHECKPOINT_PARTS = 4
+RESUMED_SIZE = 6 * PART + 1
+LEAST_MEMORY = ["--memory", "32M"]
+WRITES = "put copy create part complete"
+
+
+class Flow(Replication):
+    """At one site, into a bucket behind `proxy`. The source is a directory, or a bucket."""
+
+    def __init__(self, lab, server, source, *site_options):
+        self.site = lab.site("berlin", options=site_options)
+        self.proxy = lab.proxy(server)
+        super().__init__(self.site, self.site, source, server.bucket(lab))
+
+    def add_source(self, *options):
+        is_bucket = isinstance(self.source, buckets.Bucket)
+        where = self.source.arguments() if is_bucket else [self.source, "--feed", "none"]
+        self.site.spate("store", "add", self.name, *where, *options)
+
+    def add_replica(self, *options):
+        self.site.spate("store", "add", self.replica_name, *self.replica.arguments(via=self.proxy),
+                        "--accept", "berlin", *options)
+
+    def run(self, *task_options, **options):
+        self.start(*task_options, **options)
+        self.wait()
+
+    def parts_sent(self, since=0):
+        return sorted(int(request.query["partNumber"])
+                      for request in self.proxy.requests("part")[since:])
+
+    def records(self):
+        return self.replica.folder(".spate/partials").all_keys()
+
+    def until_no_litter(self):
+        until(lambda: not self.replica.uploads() and not self.records(), "the uploads to go")
+
+    def until_parked(self, key):
+        return until(lambda: self.parked().get(key), f"{key} to be parked")
+
+
+def from_bucket(lab, source_server, server, *site_options):
+    return Flow(lab, server, source_server.bucket(lab), *site_options)
+
+
+def from_tree(lab, server, *site_options):
+    return Flow(lab, server, lab.directory("source"), *site_options)
+
+
+def is_checked(request):
+    return bool({"content-md5", "x-amz-checksum-crc32c", "x-amz-trailer"} & set(request.headers))
+
+
+def test_layouts_are_kept_and_every_upload_is_checked(lab, minio, server):
+    flow = from_bucket(lab, minio, server, *LEAST_MEMORY)
+    flow.source.put("empty")
+    flow.source.put("small", 100)
+    flow.source.put("streamed", 17 * MIB)
+    flow.source.put_parts("one-part", [100])
+    flow.source.put_parts("odd-parts", [5 * MIB + 1, 5 * MIB + 1, 7])
+    flow.run()
+    buckets.assert_same(flow.source, flow.replica, ignore=["tags", "ContentType"])
+    uploads = flow.proxy.requests("put part")
+    assert len(uploads) == 7 and all(map(is_checked, uploads))
+    flow.until_no_litter()
+
+
+def test_parts_too_large_for_memory_stream_or_give_way(lab, minio, server):
+    flow = from_bucket(lab, minio, server, *LEAST_MEMORY)
+    content = flow.source.put_parts("object", [17 * MIB, MIB + 1])
+    flow.run()
+    assert flow.replica.get("object") == content
+    parts = flow.proxy.requests("part")
+    if server.name == "minio" or "x-amz-trailer" in parts[0].headers:
+        assert flow.replica.etag("object") == flow.source.etag("object")
+    else:
+        assert flow.parts_sent() == [1, 2, 3]
+
+
+def test_uneven_parts_are_copied_once_and_redressed_on_the_server(lab, minio, server):
+    flow = from_bucket(lab, minio, server)
+    content = flow.source.put_parts("object", [5 * MIB, 12 * MIB, 1], Metadata={"colour": "red"})
+    flow.run()
+    etag = flow.replica.etag("object")
+    assert etag != flow.source.etag("object")
+    writes = len(flow.proxy.requests(WRITES))
+    flow.site.spate("task", "set", flow.name, "--deletes")
+    flow.wait()
+    assert len(flow.proxy.requests(WRITES)) == writes
+
+    flow.source.client.copy_object(**flow.source.at("object"), CopySource=flow.source.at("object"),
+                                   MetadataDirective="REPLACE", Metadata={"colour": "blue"})
+    flow.wait()
+    assert flow.replica.head("object")["Metadata"]["colour"] == "blue"
+    assert (flow.replica.get("object"), flow.replica.etag("object")) == (content, etag)
+    assert all("x-amz-copy-source" in request.headers
+               for request in flow.proxy.requests(WRITES)[writes:] if request.method == "PUT")
+    flow.until_no_litter()
+
+
+def test_tags_alone_change_in_place(lab, minio):
+    flow = from_bucket(lab, minio, minio)
+    for key in "retagged", "untagged":
+        flow.source.put(key, 100, tags={"old": "1"})
+    flow.run()
+    flow.source.set_tags("retagged", {"a b": "c=d+e", "empty": ""})
+    flow.source.client.delete_object_tagging(**flow.source.at("untagged"))
+    flow.wait()
+    buckets.assert_same(flow.source, flow.replica)
+    assert len(flow.proxy.requests(WRITES)) == 2
+
+
+def test_holes_become_zeros_and_renames_move_nothing(lab, server):
+    flow = from_tree(lab, server)
+    small = trees.write(flow.source / "old/small", 100 * KIB)
+    with (flow.source / "old/sparse").open("wb") as file:
+        file.seek(PART - 100)
+        file.write(os.urandom(300 * KIB))
+        file.truncate(2 * PART + 5)
+    flow.run()
+    writes = len(flow.proxy.requests(WRITES))
+    (flow.source / "old").rename(flow.source / "new +%é")
+    flow.wait()
+    assert flow.replica.head("old/small") is None and flow.replica.head("old/sparse") is None
+    assert flow.replica.get("new +%é/small") == small
+    assert flow.replica.get("new +%é/sparse") == (flow.source / "new +%é/sparse").read_bytes()
+    assert not [request for request in flow.proxy.requests(WRITES)[writes:] if request.sent > KIB]
+
+
+def test_a_corrupted_body_is_refused_and_sent_again(lab, server):
+    flow = from_tree(lab, server)
+    contents = {key: trees.write(flow.source / key, size)
+                for key, size in (("small", 100), ("large", 2 * PART + 1000))}
+    rules = [flow.proxy.inject(faults.corrupt_request, kind) for kind in ("put", "part")]
+    flow.run()
+    assert [rule.hits[0].status for rule in rules] == [400, 400]
+    assert {key: flow.replica.get(key) for key in contents} == contents
+
+
+def test_an_etag_that_contradicts_the_md5_is_an_error(lab, minio):
+    flow = from_bucket(lab, minio, minio)
+    flow.source.put("object", 100)
+    flow.proxy.inject(faults.reply(200, headers={"ETag": f'"{"0" * 31}1"'}), "put", times=None)
+    flow.start()
+    assert "ETag is not the MD5" in flow.until_parked("object")
+
+
+def test_a_reply_that_is_lost_or_fails_inside_makes_no_conflict(lab, minio):
+    flow = from_tree(lab, minio)
+    trees.write(flow.source / "small", 100)
+    large = trees.write(flow.source / "large", 2 * PART + 1)
+    flow.proxy.inject(faults.lost_reply, "put")
+    flow.proxy.inject(faults.error_inside_200, "complete")
+    flow.proxy.inject(faults.lost_reply, "complete")
+    flow.run()
+    assert flow.replica.get("large") == large and flow.replica.kept_aside() == []
+    assert flow.parts_sent() == [1, 2, 3]
+    flow.until_no_litter()
+
+
+def test_foreign_objects_are_kept_aside(lab, server):
+    flow = from_tree(lab, server)
+    long_key = "/".join(["d" * 199] * (2 if server.name == "garage" else 5))
+    sizes = {"small": 100, "large": 2 * PART + 1, long_key: 100}
+    ours = {key: trees.write(flow.source / key, size) for key, size in sizes.items()}
+    theirs = [flow.replica.put(key, 50) for key in sizes]
+    flow.run()
+    assert {key: flow.replica.get(key) for key in sizes} == ours
+    assert flow.replica.kept_aside() == sorted(theirs)
+
+
+@pytest.mark.parametrize("kind, size", [("put", 100), ("complete", 2 * PART + 1)])
+def test_a_write_at_the_last_moment_is_kept_aside(lab, minio, kind, size):
+    flow = from_tree(lab, minio)
+    ours = trees.write(flow.source / "file", size)
+    flow.proxy.inject(faults.before(lambda: flow.replica.put("file", "first")), kind)
+    flow.proxy.inject(faults.before(lambda: flow.replica.put("file", "second")), kind)
+    flow.start()
+    until(lambda: flow.site.spate("wait", flow.name, code=None) and flow.replica.get("file") == ours,
+          "the file")
+    assert flow.replica.kept_aside() == [b"first", b"second"]
+
+
+def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
+    flow = from_bucket(lab, minio, minio)
+    content = flow.source.put("object", PART + 1)
+    flow.proxy.inject(faults.stall, "head", key="object",
+                      where=lambda _: bool(flow.proxy.requests("put")))
+    flow.start()
+    until(lambda: [request.sent for request in flow.proxy.requests("put")] == [PART], "the stream")
+    assert flow.replica.head("object") is None
+    flow.replica.put("object", "theirs")
+    flow.proxy.heal()
+    until(lambda: flow.replica.get("object") == content, "the object")
+    assert flow.replica.kept_aside() == [b"theirs"]
+
+
+def interrupt_after_checkpoint(flow):
+    """Returns when a checkpoint is recorded, while later parts are held up."""
+    held = flow.proxy.inject(
+        faults.stall, "part", times=None,
+        where=lambda request: int(request.query["partNumber"]) > CHECKPOINT_PARTS)
+    flow.start()
+    until(lambda: held.hits and [request.status for request in flow.proxy.requests(
+        "put", own=True, where=lambda request: "/partials/" in request.key)] == [200, 200],
+        "a checkpoint")
+    return held
+
+
+def test_an_upload_resumes_after_a_crash(lab, server):
+    flow = from_tree(lab, server)
+    content = trees.write(flow.source / "file", RESUMED_SIZE)
+    held = interrupt_after_checkpoint(flow)
+    flow.site.kill()
+    held.end()
+    flow.site.start()
+    flow.wait()
+    assert flow.replica.get("file") == content
+    assert all(flow.parts_sent().count(part) == 1 for part in range(1, CHECKPOINT_PARTS + 1))
+    flow.until_no_litter()
+
+
+def test_an_upload_resumes_after_an_outage(lab, minio):
+    flow = from_tree(lab, minio)
+    content = trees.write(flow.source / "file", 2 * PART + 1)
+    outage = flow.proxy.inject(faults.internal_error, "complete", times=None)
+    flow.start()
+    flow.until_parked("file")
+    outage.end()
+    until(lambda: flow.replica.get("file") == content, "the file")
+    assert flow.parts_sent().count(1) == 1
+
+
+@pytest.mark.parametrize("fate", ["superseded", "aborted"])
+def test_a_partial_that_is_of_no_use_is_dropped(lab, minio, fate):
+    flow = from_tree(lab, minio)
+    content = trees.write(flow.source / "file", RESUMED_SIZE)
+    held = interrupt_after_checkpoint(flow)
+    flow.site.kill()
+    held.end()
+    if fate == "superseded":
+        content = trees.write(flow.source / "file", 100)
+    else:
+        minio.client.abort_multipart_upload(**flow.replica.at("file"),
+                                            UploadId=held.hits[0].query["uploadId"])
+    flow.site.start()
+    flow.wait()
+    assert flow.replica.get("file") == content
+    flow.until_no_litter()
+
+
+def test_abandoned_uploads_are_aborted_and_a_strangers_is_not(lab, server):
+    flow = from_tree(lab, server)
+    for key in "crashed", "refused":
+        trees.write(flow.source / key, 2 * PART + 1)
+    strangers = sorted((key, flow.replica.begin_upload(key)) for key in ("crashed", "refused"))
+    held = flow.proxy.inject(faults.stall, "part", key="crashed", times=None)
+    flow.proxy.inject(faults.error(403, "AccessDenied"), "part", key="refused", times=None)
+    flow.start()
+    until(lambda: held.hits and flow.proxy.requests("abort", key="refused"), "both to begin")
+    flow.site.spate("task", "pause", flow.name)
+    flow.site.kill()
+    flow.site.start()
+    until(lambda: not flow.records() and flow.replica.uploads() == strangers, "the aborts")
+
+
+def test_a_crash_just_after_a_put_is_recovered(lab, minio):
+    flow = from_tree(lab, minio)
+    content = trees.write(flow.source / "file", 100)
+    theirs = flow.replica.put("file", 50)
+    held = flow.proxy.inject(faults.stalled_reply, "put",
+                             where=lambda request: "if-match" in request.headers)
+    flow.start()
+    until(lambda: held.hits and held.hits[0].status == 200, "the put")
+    flow.site.kill()
+    flow.site.start()
+    flow.wait()
+    assert (flow.replica.get("file"), flow.replica.kept_aside()) == (content, [theirs])
+    assert flow.replica_status()["conflicts"] == 1
+    assert flow.proxy.requests("put")[-1] is held.hits[0]
+
+
+@pytest.mark.parametrize("layout", ["own", "whole"])
+def test_memory_stays_bounded(lab, minio, layout):
+    block = os.urandom(MIB)
+    if layout == "own":
+        flow = from_tree(lab, minio, *LEAST_MEMORY)
+        trees.write(flow.source / "large", block * 128)
+    else:
+        flow = from_bucket(lab, minio, minio, *LEAST_MEMORY)
+        flow.source.put("large", block * 128)
+    before = flow.site.peak_memory()
+    flow.run()
+    assert flow.replica.head("large")["ContentLength"] == 128 * MIB
+    assert flow.site.peak_memory() - before < 80 * MIB + memory_allowance()
+
+
+def test_what_is_too_large_is_refused_by_name(lab, minio):
+    flow = from_tree(lab, minio)
+    flow.proxy.inject(faults.error(501, "NotImplemented"), own=True, times=None,
+                      where=lambda request: "x-amz-trailer" in request.headers)
+    for key, size in ("too-large", (5 << 40) + 1), ("needs-memory", 5 << 40):
+        with (flow.source / key).open("wb") as file:
+            file.truncate(size)
+    flow.start()
+    assert "too large" in flow.until_parked("too-large")
+    assert "--memory" in flow.until_parked("needs-memory")
+    assert re.search("needs-memory .* --memory 2100M", flow.site.log())
+    assert not flow.proxy.requests(WRITES)
