@@ -155,8 +155,8 @@ enum store_content {
 };
 
 /*
- * One change to one key, from `stage` to `release`. One thread at a time uses an op, `checkpoint`
- * aside. Every call but `release` passes over an op whose `error` is set.
+ * One change to one key, from `stage` to `release`. It stays where it is, and one thread at a time
+ * uses it, `checkpoint` aside. Every call but `release` passes over an op whose `error` is set.
  */
 struct store_op {
     enum store_op_kind kind;
@@ -270,6 +270,9 @@ struct store_calls {
      * `expected`, or has `keep_displaced`, is kept aside. A removal of nothing succeeds, and makes
      * no parent. With `deletes_displaced`, a change of type is such a removal too: a file in the
      * way of a directory goes to the history, and an empty directory in the way just goes.
+     *
+     * A flat store applies ops side by side, so no two may name one key. It has no history. A put
+     * or a move that finds anything but what is `expected` fails with -ESTALE.
      */
     void (*commit)(struct store *store, struct store_op *const *ops, size_t count);
 

@@ -208,6 +208,35 @@ def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
     assert flow.replica.kept_aside() == [b"theirs"]
 
 
+def test_no_object_is_lost_to_a_key_beneath_it(lab, garage, seaweed):
+    """SeaweedFS would turn the object into a folder."""
+    flow = from_bucket(lab, garage, seaweed)
+    flow.replica.put("theirs", "theirs")
+    flow.replica.put("folder/theirs", "theirs")
+    for key in "theirs/ours", "folder", "a", "a/b", "fine/key":
+        flow.source.put(key, key)
+    flow.start()
+    flow.wait(code=1)
+    assert all("cannot hold that name" in reason for reason in flow.parked().values())
+    assert {"theirs/ours", "folder"} < set(flow.parked())
+    assert all(flow.replica.get(key) == key.encode()
+               for key in flow.source.keys() if key not in flow.parked())
+    assert flow.replica.get("theirs") == flow.replica.get("folder/theirs") == b"theirs"
+    assert flow.replica.get("fine/key") == b"fine/key"
+
+
+def test_a_marker_comes_and_goes_above_other_keys(lab, minio, server):
+    flow = from_bucket(lab, minio, server)
+    flow.replica.put("folder/theirs", "theirs")
+    flow.source.put("folder/")
+    flow.run("--deletes")
+    assert flow.replica.keys() == ["folder/", "folder/theirs"]
+    flow.source.delete("folder/")
+    flow.source.put("other")
+    flow.wait()
+    assert flow.replica.keys() == ["folder/theirs", "other"]
+
+
 def interrupt_after_checkpoint(flow):
     """Returns when a checkpoint is recorded, while later parts are held up."""
     held = flow.proxy.inject(

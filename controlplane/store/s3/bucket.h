@@ -19,8 +19,8 @@ struct bucket_traits {
     bool holds_first_slash; /* of a whole name */
     bool holds_last_slash;
     bool holds_backslashes;
-    bool holds_markers; /* names that end in a slash, with their metadata */
-    bool lists_nested;  /* `x/y` beside `x` */
+    bool holds_markers;    /* names that end in a slash, with their metadata */
+    bool destroys_parents; /* `x` goes when `x/y` is put */
 };
 
 struct bucket {

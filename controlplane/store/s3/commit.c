@@ -41,14 +41,22 @@ static int clear_the_way(struct bucket *bucket, struct store_op *op, struct obje
     return result == 0 && op->keep_displaced ? keep(bucket, op, found) : result;
 }
 
+/* Some servers keep no metadata on a marker. */
+static enum object_difference compare(const struct bucket *bucket, const struct object *object,
+                                      const struct store_op *op)
+{
+    bool stays_bare = !bucket->traits.holds_markers && g_str_has_suffix(op->key, "/");
+
+    return stays_bare ? OBJECT_ALIKE : object_compare(bucket, object, op);
+}
+
 /* A user's write that has followed ours, even of metadata alone, must not pass for ours. */
 static void look_at_landed(struct bucket *bucket, struct store_op *op)
 {
     struct object found;
 
     if (bucket_look_at(bucket, op->key, &found) == 0) {
-        if (item_matches(&op->landed, &found.item) &&
-            object_compare(bucket, &found, op) == OBJECT_ALIKE)
+        if (item_matches(&op->landed, &found.item) && compare(bucket, &found, op) == OBJECT_ALIKE)
             op->landed = found.item;
         else
             op->landed.fingerprint.changed_ns = NEVER_CHANGED_AT;
@@ -103,8 +111,6 @@ static int put(struct bucket *bucket, struct store_op *op)
     publication.displaced = found.etag;
     if (result == 0)
         result = upload_publish(upload, &publication);
-    if (result < 0)
-        upload_halt(upload);
     result = conclude(bucket, op, &publication, result);
     object_clear(&found);
     return result;
@@ -134,7 +140,7 @@ static unsigned what_would_be_dropped(const struct bucket *bucket, const struct 
 
 static int redress(struct bucket *bucket, struct store_op *op, const struct object *found)
 {
-    enum object_difference difference = object_compare(bucket, found, op);
+    enum object_difference difference = compare(bucket, found, op);
 
     if (difference == OBJECT_HEADERS_DIFFER)
         return copy_over(bucket, op, found, found);
@@ -220,11 +226,37 @@ static int apply(struct bucket *bucket, struct store_op *op)
     return op->staged ? put(bucket, op) : adopt(bucket, op);
 }
 
+static bool is_absent(struct bucket *bucket, const char *key)
+{
+    struct object found;
+    int result = look_for(bucket, key, &(struct item){0}, &found);
+
+    object_clear(&found);
+    return result == 0;
+}
+
+/* What fails the condition of an absence, and cannot be found, is a folder. */
+static int apply_among_folders(struct bucket *bucket, struct store_op *op)
+{
+    int result = nesting_enter(bucket->writes->nesting, op->key);
+
+    if (result < 0)
+        return result;
+    result = apply(bucket, op);
+    nesting_leave(bucket->writes->nesting, op->key);
+    return result == -ESTALE && op->kind == STORE_PUT && is_absent(bucket, op->key) ? -STORE_ENAME
+                                                                                    : result;
+}
+
 /* A condition on a key that has gone is answered with a 404. */
 static int commit(struct bucket *bucket, struct store_op *op)
 {
-    int result = apply(bucket, op);
+    bool makes_key = op->kind != STORE_REMOVE && op->expected.type == ITEM_ABSENT;
+    int result =
+        (makes_key && bucket->traits.destroys_parents ? apply_among_folders : apply)(bucket, op);
 
+    if (result < 0 && op->staged)
+        upload_halt(op->staged);
     return result == -ENOENT ? -ESTALE : result;
 }
 
@@ -237,7 +269,8 @@ void bucket_commit(struct store *store, struct store_op *const *ops, size_t coun
     size_t launched = count;
 
     for (size_t i = 0; i < count; i++) {
-        bool is_launched = !ops[i]->error && ops[i]->staged && upload_launch(ops[i]->staged);
+        bool is_launched = !bucket->traits.destroys_parents && !ops[i]->error && ops[i]->staged &&
+                           upload_launch(ops[i]->staged);
 
         sorted[is_launched && !bucket->writable ? --launched : stepwise++] = ops[i];
     }

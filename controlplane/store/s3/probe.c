@@ -238,7 +238,7 @@ static struct bucket_traits conclude(const struct probe *probe)
         .holds_backslashes = is_listed(probe, PUT_BACKSLASH),
         .holds_markers = is_listed(probe, PUT_MARKER) &&
                          s3_reply_header(&probe->trials[HEAD_MARKER], "x-amz-meta-probe"),
-        .lists_nested = is_listed(probe, PUT_PARENT) && is_listed(probe, PUT_CHILD),
+        .destroys_parents = is_listed(probe, PUT_CHILD) && !is_listed(probe, PUT_PARENT),
     };
 }
 

@@ -393,6 +393,9 @@ bool upload_takes_conditions(const struct upload *upload)
 {
     const struct bucket_traits *traits = &upload->bucket->traits;
 
+    /* To such a server a folder is there, marker or not. */
+    if (!traits->holds_markers && g_str_has_suffix(upload->op->key, "/"))
+        return false;
     if (upload->layout.parts > 0)
         return traits->completes_conditionally;
     return !upload->layout.streams &&

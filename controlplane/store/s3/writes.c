@@ -82,6 +82,7 @@ struct bucket_writes *bucket_writes_new(struct bucket *bucket)
 
     bucket->store.checkpoint_bytes = CHECKPOINT_BYTES;
     writes->roster = roster_new(bucket);
+    writes->nesting = nesting_new(bucket);
     writes->openers = g_thread_pool_new(open_upload, NULL, OPENERS_MAX, false, NULL);
     writes->helpers = g_thread_pool_new(help, NULL, HELPERS_MAX, false, NULL);
     return writes;
@@ -91,6 +92,7 @@ void bucket_writes_free(struct bucket_writes *writes)
 {
     g_thread_pool_free(writes->helpers, false, true);
     g_thread_pool_free(writes->openers, false, true);
+    nesting_free(writes->nesting);
     roster_free(writes->roster);
     g_free(writes);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/store/s3/budget.h"
+#include "controlplane/store/s3/nesting.h"
 #include "controlplane/store/s3/roster.h"
 
 struct bucket_writes {
@@ -10,6 +11,7 @@ struct bucket_writes {
     struct budget_account large;
 
     struct roster *roster;
+    struct nesting *nesting;
     GThreadPool *openers; /* of multipart uploads */
     GThreadPool *helpers;
 };
