@@ -381,11 +381,15 @@ def test_the_p99_of_a_feed_decides(slowest: list[float], met: bool) -> None:
 
 # The rows that each must print, and what it needs.
 TINY_WORKS = {
+    "bucket-far:large": (2, f"{TAPS} {MINIO}"),
     "neighbour:cubic": (1, IPERF), "emulator:rate": (2, IPERF), "delta": (3, TAPS),
     "far": (2, TAPS), "fill:20-1": (1, TAPS), "queue": (1, TAPS), "text": (4, TAPS),
     "limit": (2, TAPS), "twoway": (2, LOOPS), "resume:cut,kill": (2, ""),
     "cycles:udp-9000": (4, ""), "versions": (4, ""), "overwrites": (4, ""), "chain": (4, ""),
-    "loops": (12, ""), "verify": (4, ""), "adopt": (4, ""), "random": (2, "")}
+    "loops": (12, ""), "verify": (4, ""), "adopt": (4, ""), "random": (2, ""),
+    "bucket-lan:small": (1, MINIO),
+    "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
+    "bucket-keys": (2, "")}
 
 
 @pytest.fixture(scope="module")

@@ -14,12 +14,20 @@ _HTTP = "127.0.0.1:7480"
 
 
 def _post_events(source: Server, token: str) -> None:
+    def subscribes() -> bool:
+        try:
+            mc(source, "event", "add", source.bucket, "arn:minio:sqs::spate:webhook",
+               "--event=put,delete")
+        except LabError:
+            return False
+        return True
+
     starts = source.starts()
     mc(source, "admin", "config", "set", source.name, "notify_webhook:spate",
        f"endpoint=http://{_HTTP}/feeds/{SOURCE_STORE}", f"auth_token={token}")
     mc(source, "admin", "service", "restart", "--json", source.name)
     source.process.wait_until(lambda: source.starts() > starts, "MinIO to start again")
-    mc(source, "event", "add", source.bucket, "arn:minio:sqs::spate:webhook", "--event=put,delete")
+    source.process.wait_until(subscribes, "MinIO to know the webhook")
 
 
 @contextmanager

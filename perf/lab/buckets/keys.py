@@ -30,14 +30,14 @@ def _scan(options: Options, site: Site, subject: str, keys: int,
           start: Callable[[], object]) -> Row:
     """Times the next scan, after which the catalog must have that many keys."""
     label = f"bucket-keys, {subject}"
-    scans = sum(store["scans"] for store in site.status()["stores"])
+    earlier = [None, *(store["last_scan"] for store in site.status()["stores"])]
     before = process_cpu_seconds(site.daemon.pid)
     with deadline(options.timeout), timed(profile_path(options, label)) as sample:
         start()
-        while (store := _store(site))["scans"] == scans:
+        while (store := _store(site))["last_scan"] in earlier:
             if store["reason"]:
                 raise LabError(f"the scan failed: {store['reason']}")
-            time.sleep(0.1)
+            time.sleep(0.2)
     if (found := _store(site)["keys"]) != keys:
         raise LabError(f"the catalog has {found:,} keys, not {keys:,}")
     row = plain_row(subject, keys / report(label, sample).seconds, "keys a second",

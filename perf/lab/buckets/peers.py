@@ -66,7 +66,7 @@ class S5cmd(_Parallel):
     """It knows one endpoint at a time, so it downloads everything once, and then uploads it."""
 
     tool = "s5cmd"
-    _LABEL = "s5cmd through tmpfs, {} workers"
+    _LABEL = "s5cmd via tmpfs, {} workers"
 
     def _command(self, server: Server, source: str, target: str) -> Command:
         return ["env", *ENVIRONMENT, s3_program("s5cmd"), "--log=error",
