@@ -64,11 +64,11 @@ class Bucket:
     def begin_upload(self, key, **details):
         return self.client.create_multipart_upload(**self.at(key), **details)["UploadId"]
 
-    def _if_there(self, call, key):
+    def _if_there(self, call, key, **arguments):
         try:
-            return call(**self.at(key))
+            return call(**self.at(key), **arguments)
         except self.client.exceptions.ClientError as error:
-            if error.response["Error"]["Code"] not in ("404", "NoSuchKey"):
+            if error.response["Error"]["Code"] not in ("404", "NoSuchKey", "NoSuchUpload"):
                 raise
             return None
 
@@ -98,14 +98,14 @@ class Bucket:
         self.client.put_object_tagging(**self.at(key), Tagging={
             "TagSet": [{"Key": name, "Value": value} for name, value in tags.items()]})
 
-    def _pages(self, call, field):
-        pages = self.client.get_paginator(call).paginate(Bucket=self.name, Prefix=self.prefix)
+    def _pages(self, call, field, prefix):
+        pages = self.client.get_paginator(call).paginate(Bucket=self.name, Prefix=prefix)
         return [entry for page in pages for entry in page.get(field, [])]
 
     def all_keys(self):
         """Also Spate's own."""
         return sorted(entry["Key"].removeprefix(self.prefix)
-                      for entry in self._pages("list_objects_v2", "Contents"))
+                      for entry in self._pages("list_objects_v2", "Contents", self.prefix))
 
     def keys(self):
         return [key for key in self.all_keys() if not key.startswith(OWN_FOLDER)]
@@ -116,9 +116,19 @@ class Bucket:
         return sorted(map(aside.get, aside.all_keys()))
 
     def uploads(self):
-        """The key and id of each multipart upload that is open."""
-        return sorted((entry["Key"].removeprefix(self.prefix), entry["UploadId"])
-                      for entry in self._pages("list_multipart_uploads", "Uploads"))
+        """The key and id of each multipart upload that is open.
+
+        MinIO takes a prefix for a whole key, and without one lists the uploads of every bucket.
+        """
+        listed = [(entry["Key"].removeprefix(self.prefix), entry["UploadId"])
+                  for entry in self._pages("list_multipart_uploads", "Uploads", "")
+                  if entry["Key"].startswith(self.prefix)]
+        return sorted(upload for upload in listed if self.parts(*upload) is not None)
+
+    def parts(self, key, upload_id):
+        """The sizes of an open upload's parts. None if there is no such upload."""
+        reply = self._if_there(self.client.list_parts, key, UploadId=upload_id)
+        return reply and [part["Size"] for part in reply.get("Parts", [])]
 
     def clear(self):
         names = [{"Key": self.prefix + key} for key in self.all_keys()]
