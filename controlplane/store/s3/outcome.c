@@ -234,9 +234,9 @@ static enum outcome judge(const struct complaint *complaint, const struct endpoi
     struct meaning meaning = meaning_of(request);
     if (meaning.error == EACCES && says(complaint, "quota"))
         meaning = (struct meaning){NULL, STORE_EFULL, OUTCOME_ANSWERED};
-    /* SeaweedFS answers a trailer that it does not like with a 500, every time. */
-    if (request->may_be_unsound && (request->status == 400 || request->status == 500) &&
-        strcmp(request->code, "RequestTimeout") != 0)
+    /* SeaweedFS refuses a wrong checksum with a 500. */
+    if (request->may_be_unsound && meaning.outcome == OUTCOME_FAILED &&
+        !has_code(complaint, "RequestTimeout"))
         meaning.outcome = OUTCOME_ANSWERED;
     g_autofree char *words = quote(complaint, credentials);
     outcome_set(request, -meaning.error, "%s answers %d%s", endpoint->shown, request->status,

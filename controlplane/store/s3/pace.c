@@ -3,6 +3,7 @@
 enum {
     NEAR_LIMIT = 32,
     US_PER_REQUEST = 160, /* of a server's quickest answer, for each further request at once */
+    SLOWER_KIND_MAX = 4,  /* writes that are slower than so many reads wait for a busy server */
     FAILURES_MAX = 10,
     DOWN_FAILURES_MAX = 3,
     TELLING_MAX = 3, /* of one request's setbacks, those that tell of the server's load */
@@ -25,7 +26,9 @@ void pace_init(struct pace *pace, unsigned shares, unsigned most)
  */
 unsigned pace_limit(const struct pace *pace)
 {
-    int64_t distance = MAX(pace->quickest[0], pace->quickest[1]);
+    int64_t less = MIN(pace->quickest[0], pace->quickest[1]);
+    int64_t more = MAX(pace->quickest[0], pace->quickest[1]);
+    int64_t distance = less ? MIN(more, less * SLOWER_KIND_MAX) : more;
     int64_t useful = (NEAR_LIMIT + distance / US_PER_REQUEST) / pace->shares;
     return (unsigned)MIN(useful, (int64_t)pace->window);
 }

@@ -113,7 +113,20 @@ static bool explain(const struct probe *probe, enum trial trial, GError **error)
     return errand_explain(&probe->trials[trial], probe->bucket, "write in", "s3:PutObject", error);
 }
 
-/* Fails if the server has not had its say on each trial. */
+/*
+ * Whether a failure says nothing of the trait. A proxy that tidies a name spoils its signature, and
+ * a server may do anything with a body that it cannot parse.
+ */
+static bool spoils_probe(const struct s3_request *request, enum trial trial)
+{
+    bool is_of_name = (trial >= PUT_DOUBLE_SLASH && trial <= PUT_MARKER) || trial == HEAD_MARKER ||
+                      trial == HEAD_AFTER_SLASH;
+    if (request->error == -STORE_EUNREACHABLE && trial > PUT_THIRD)
+        return !request->may_be_unsound && (request->is_outage || !is_of_name);
+    return request->error == -ECANCELED || request->error == -STORE_EFULL ||
+           (request->error && trial <= PUT_THIRD);
+}
+
 static bool run(struct probe *probe, enum trial first, enum trial end, GError **error)
 {
     struct s3_request *requests[TRIALS] = {0};
@@ -124,9 +137,7 @@ static bool run(struct probe *probe, enum trial first, enum trial end, GError **
     }
     s3_perform(probe->bucket->client, requests, count);
     for (enum trial trial = first; trial < end; trial++) {
-        int result = probe->trials[trial].error;
-        if (result == -STORE_EUNREACHABLE || result == -ECANCELED || result == -STORE_EFULL ||
-            (result && trial <= PUT_THIRD))
+        if (spoils_probe(&probe->trials[trial], trial))
             return explain(probe, trial, error);
     }
     return true;

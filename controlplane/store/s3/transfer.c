@@ -10,8 +10,9 @@ enum {
     REPLY_MAX = 16 << 20,
     COMPLAINT_MAX = 64 << 10,
     HEADER_BYTES_MAX = 256 << 10,
-    BUFFER_BYTES = 256 << 10,
-    CONNECT_MS_MAX = 5000,
+    SMALL_BUFFER_BYTES = 32 << 10,
+    LARGE_BUFFER_BYTES = 256 << 10,
+    CONNECT_MS_MIN = 5000,
     KEEP_ALIVE_SECONDS = 15,
 };
 
@@ -175,10 +176,8 @@ struct transfer *transfer_new(const struct endpoint *endpoint)
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_HTTP_CONTENT_DECODING, 0L);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "spate/" SPATE_VERSION);
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
-    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS,
-                     (long)MAX(endpoint->patience_us / 3000, CONNECT_MS_MAX));
+                     (long)MAX(endpoint->patience_us / 3000, CONNECT_MS_MIN));
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEP_ALIVE_SECONDS);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEP_ALIVE_SECONDS / 3);
@@ -217,6 +216,18 @@ static void set_body(struct transfer *transfer)
         curl_slist_append(transfer->headers, asks_first ? "Expect: 100-continue" : "Expect:");
 }
 
+/* libcurl allocates them for each request, and a large one costs a small request dearly. */
+static void size_buffers(struct transfer *transfer)
+{
+    const struct s3_request *request = transfer->request;
+    bool brings_much = request->take && !request->is_endless;
+    bool takes_much = request->body.length > SMALL_BUFFER_BYTES;
+    curl_easy_setopt(transfer->easy, CURLOPT_BUFFERSIZE,
+                     (long)(brings_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES));
+    curl_easy_setopt(transfer->easy, CURLOPT_UPLOAD_BUFFERSIZE,
+                     (long)(takes_much ? LARGE_BUFFER_BYTES : SMALL_BUFFER_BYTES));
+}
+
 bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct s3_signer *signer,
                     const struct endpoint *endpoint, struct credentials *credentials,
                     struct manner manner)
@@ -243,6 +254,7 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
         stop(transfer, -STORE_EMETADATA, "a header holds a character that HTTP does not allow");
         return false;
     }
+    size_buffers(transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_URL, url);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(transfer->easy, CURLOPT_CUSTOMREQUEST, method);
