@@ -14,9 +14,6 @@ int upload_stage(struct bucket *bucket, struct store_op *op);
 /* Aborts what is not published, or leaves a partial. */
 void upload_release(struct upload *upload);
 
-/* For a thread of `openers`: begins the multipart upload, and sends the parts that wait. */
-void upload_open(struct upload *upload);
-
 /* Takes up the partial, or drops it and clears `progress`. */
 int upload_resume(struct upload *upload);
 

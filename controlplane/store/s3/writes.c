@@ -1,6 +1,6 @@
 #include "controlplane/store/s3/writes.h"
 
-#include "controlplane/store/s3/upload.h"
+#include "controlplane/store/s3/convoy.h"
 
 enum {
     CHECKPOINT_BYTES = 32 << 20,
@@ -70,10 +70,10 @@ void writes_for_each(struct bucket *bucket, struct store_op *const *ops, size_t 
     g_atomic_rc_box_release_full(batch, batch_clear);
 }
 
-static void open_upload(void *upload, void *unused)
+static void open_upload(void *convoy, void *unused)
 {
     (void)unused;
-    upload_open(upload);
+    convoy_open(convoy);
 }
 
 struct bucket_writes *bucket_writes_new(struct bucket *bucket)
