@@ -96,7 +96,7 @@ void catalog_visit_oplog(struct catalog *catalog, uint64_t number, record_visito
 GPtrArray *catalog_list(struct catalog *catalog, const char *prefix, const char *after,
                         size_t most);
 
-/* Does `matches` hold for any key beneath a directory, tombstones aside? */
+/* Does `matches` hold for any key beneath a directory, tombstones aside? NULL holds for all. */
 bool catalog_any_beneath(struct catalog *catalog, const char *directory, record_visitor_fn *matches,
                          void *context);
 /* Is a tombstone beneath a directory later in the oplog than `after`? */

@@ -94,7 +94,8 @@ static bool search_row(void *context, struct decoder *name, struct decoder *valu
 
     catalog_decode_key(name, rest);
     g_autofree char *key = g_strconcat(search->directory, "/", rest, NULL);
-    search->found = !record_is_tombstone(&record) && search->matches(search->context, key, &record);
+    search->found = !record_is_tombstone(&record) &&
+                    (!search->matches || search->matches(search->context, key, &record));
     return !search->found;
 }
 

@@ -233,6 +233,14 @@ bool claims_any_beneath(const struct arrival *arrival)
            g_hash_table_find(inflow->key_holders, is_beneath, (char *)arrival->offer.key);
 }
 
+bool claims_any_alive_beneath(const struct arrival *arrival)
+{
+    const struct inflow *inflow = arrival->slave->inflow;
+
+    return catalog_any_beneath(inflow->steward->catalog, arrival->offer.key, NULL, NULL) ||
+           g_hash_table_find(inflow->key_holders, is_beneath, (char *)arrival->offer.key);
+}
+
 void claims_seek_other_sibling(struct arrival *arrival)
 {
     struct inflow *inflow = arrival->slave->inflow;

@@ -5,6 +5,10 @@
 #include <errno.h>
 #include <unistd.h>
 
+enum {
+    CROSSING_KEY_MAX = KEY_MAX / 2 /* more than any bucket holds, and with room for a suffix */
+};
+
 struct crossing {
     enum form form;
     char *key;
@@ -44,10 +48,10 @@ static int cross_to_bucket(struct crossing *crossing, struct offer *offer)
     const char *key = offer->key;
     bool is_directory = !*key || offer->vacated;
 
-    /* Each suffix would take it past any limit. */
-    if (strlen(key) > KEY_MAX / 2 || (offer->move.from && strlen(offer->move.from) > KEY_MAX / 2))
+    if (strlen(key) > CROSSING_KEY_MAX ||
+        (offer->move.from && strlen(offer->move.from) > CROSSING_KEY_MAX))
         offer->move = (struct move){0};
-    if (strlen(key) > KEY_MAX / 2)
+    if (strlen(key) > CROSSING_KEY_MAX)
         return offer->attributes.type == ITEM_ABSENT ? -EINVAL : -STORE_ENAME;
     crossing->form = is_directory ? FORM_MARKER : form_of_type(offer->attributes.type);
     for (enum form form = 0; form < FORMS; form++)
@@ -223,4 +227,39 @@ int crossing_meet(struct arrival *arrival, const struct record *held)
         offer->pedigree.version.stamp = version->stamp + 1;
     }
     return 0;
+}
+
+/* Of the forms in `among`, one bit each, if the key is a tree's. */
+static GStrv counterparts(const char *key, bool is_flat, bool other_is_flat, unsigned among)
+{
+    GStrv names = g_new0(char *, FORMS + 1);
+    size_t count = 0;
+
+    if (is_flat == other_is_flat)
+        names[0] = g_strdup(key);
+    else if (is_flat)
+        names[0] = form_tree_key(key);
+    for (enum form form = 0; !is_flat && other_is_flat && form < FORMS; form++) {
+        if ((among >> form & 1) && strlen(key) <= CROSSING_KEY_MAX && form_has_object(key, form))
+            names[count++] = form_object_name(key, form);
+    }
+    return names;
+}
+
+GStrv crossing_names_at_master(const struct slave *slave, const char *key)
+{
+    const struct steward *steward = slave->inflow->steward;
+    unsigned among = ~0U;
+
+    if (slave->is_flat && !steward->store->is_flat) {
+        struct record held = catalog_get(steward->catalog, key);
+
+        among = held.number != 0 ? 1U << form_of_record(&held) : among;
+    }
+    return counterparts(key, steward->store->is_flat, slave->is_flat, among);
+}
+
+GStrv crossing_keys_here(const struct slave *slave, const char *name)
+{
+    return counterparts(name, slave->is_flat, slave->inflow->steward->store->is_flat, ~0U);
 }

@@ -22,3 +22,10 @@ struct arrival *crossing_choose_form(struct arrival *arrival);
  * judge it, 1 if it is no news, or -STORE_ETAKEN. On the worker that examines it.
  */
 int crossing_meet(struct arrival *arrival, const struct record *held);
+
+/*
+ * For mending, whether or not the master is of the other kind: the names that a key of this store
+ * may have there, and the reverse. The caller g_strfreev()s them.
+ */
+GStrv crossing_names_at_master(const struct slave *slave, const char *key);
+GStrv crossing_keys_here(const struct slave *slave, const char *name);

@@ -145,7 +145,7 @@ static bool displaces_directory(const struct arrival *arrival)
 static bool would_displace_objects(const struct arrival *arrival)
 {
     return displaces_directory(arrival) && arrival->offer.has_bare_parents &&
-           claims_any_beneath(arrival);
+           claims_any_alive_beneath(arrival);
 }
 
 /* The deletes of what a directory holds may come by the other subtask, or be parked. */

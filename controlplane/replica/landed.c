@@ -200,10 +200,15 @@ void landed_log_outlived(struct steward *steward, const struct change *change)
     landed_log(steward, &outlived);
 }
 
-void landed_check_directory(struct steward *steward, const char *directory)
+void landed_check_directory(struct steward *steward, const char *directory,
+                            const struct store_op *op)
 {
     struct record record = catalog_get(steward->catalog, directory);
 
+    /* An object's folder needs no attributes. But one whose marker has gone may be empty now. */
+    if (op->has_bare_parents &&
+        !(op->kind == STORE_REMOVE && (record.flags & RECORD_WAS_DIRECTORY)))
+        return;
     if (record_is_tombstone(&record) && version_exists(&record.pedigree.version))
         mend_ask(steward, directory);
 }

@@ -11,4 +11,5 @@ void landed_log_outlived(struct steward *steward, const struct change *change);
 /* Lists what a change kept aside, if anything, whether or not it then landed. */
 void landed_log_conflict(struct steward *steward, const struct change *change);
 /* Once for each directory that keys landed in: if it is dead, its master must speak of it again. */
-void landed_check_directory(struct steward *steward, const char *directory);
+void landed_check_directory(struct steward *steward, const char *directory,
+                            const struct store_op *op);

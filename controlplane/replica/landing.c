@@ -120,7 +120,8 @@ static void log_arrival(struct steward *steward, struct arrival *arrival)
         landed_log_outlived(steward, change);
 }
 
-static void check_directory_of(struct steward *steward, const char *key, char *last_checked)
+static void check_directory_of(struct steward *steward, const struct store_op *op, const char *key,
+                               char *last_checked)
 {
     const char *slash = strrchr(key, '/');
     size_t length = slash ? (size_t)(slash - key) : 0;
@@ -128,7 +129,7 @@ static void check_directory_of(struct steward *steward, const char *key, char *l
     if (length == 0 || (strncmp(key, last_checked, length) == 0 && last_checked[length] == '\0'))
         return;
     g_strlcpy(last_checked, key, length + 1);
-    landed_check_directory(steward, last_checked);
+    landed_check_directory(steward, last_checked, op);
 }
 
 static void check_directories(const struct landing *landing)
@@ -139,9 +140,9 @@ static void check_directories(const struct landing *landing)
         const struct store_op *op = landing->ops->pdata[i];
 
         if (!op->error)
-            check_directory_of(landing->steward, op->key, last_checked);
+            check_directory_of(landing->steward, op, op->key, last_checked);
         if (!op->error && op->kind == STORE_MOVE)
-            check_directory_of(landing->steward, op->link_key, last_checked);
+            check_directory_of(landing->steward, op, op->link_key, last_checked);
     }
 }
 

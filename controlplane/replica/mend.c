@@ -1,5 +1,6 @@
 #include "controlplane/replica/mend.h"
 
+#include "controlplane/replica/crossing.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/slave.h"
 #include "controlplane/store/key.h"
@@ -113,8 +114,10 @@ static bool ask_for(void *context, const struct key_set_member *member)
 {
     struct page *page = context;
     struct asking *asking = &page->slave->asking;
+    g_auto(GStrv) names = crossing_names_at_master(page->slave, member->key);
 
-    exchange_note(&page->slave->exchange, &(struct note){NOTE_WANT_OFFER, .key = member->key});
+    for (GStrv name = names; *name; name++)
+        exchange_note(&page->slave->exchange, &(struct note){NOTE_WANT_OFFER, .key = *name});
     if (++page->count == PAGE)
         asking->after = g_strdup(member->key);
     return page->count < PAGE;
@@ -151,7 +154,7 @@ void mend_begin_asking(struct slave *slave)
 }
 
 /* A wanted key's reason lists the sites that have said so. */
-void mend_hear_no_offer(struct slave *slave, const char *key)
+static void hear_of_key(struct slave *slave, const char *key)
 {
     struct mending *mending = &slave->inflow->mending;
     g_autofree char *earlier = key_set_reason(&mending->wanted, key);
@@ -166,6 +169,14 @@ void mend_hear_no_offer(struct slave *slave, const char *key)
         key_set_remove(&mending->wanted, key);
     else if (strlen(all) < KEY_MAX)
         key_set_add(&mending->wanted, &(struct key_set_member){key, .reason = all});
+}
+
+void mend_hear_no_offer(struct slave *slave, const char *key)
+{
+    g_auto(GStrv) own = crossing_keys_here(slave, key);
+
+    for (GStrv each = own; *each; each++)
+        hear_of_key(slave, *each);
 }
 
 bool mend_has_asked(const struct slave *slave)

@@ -48,13 +48,22 @@ bool pairing_matches(const struct pairing *pairing, const char *key, enum item_t
     return g_strcmp0(own, name) == 0;
 }
 
-static bool is_live_as(const struct pairing *pairing, struct catalog *catalog, const char *name,
-                       enum item_type type)
+/* All zeros if the key's record is of something that goes by another name. */
+static struct record record_as(const struct pairing *pairing, struct catalog *catalog,
+                               const char *name, enum item_type type)
 {
     g_autofree char *key = pairing_key(pairing, name, type);
     struct record record = catalog_get(catalog, key);
 
-    return !record_is_tombstone(&record) && pairing_matches(pairing, key, record.item.type, name);
+    return pairing_matches(pairing, key, record.item.type, name) ? record : (struct record){0};
+}
+
+static bool is_live_as(const struct pairing *pairing, struct catalog *catalog, const char *name,
+                       enum item_type type)
+{
+    struct record record = record_as(pairing, catalog, name, type);
+
+    return !record_is_tombstone(&record);
 }
 
 bool pairing_is_owed(const struct pairing *pairing, struct catalog *catalog, const char *name,
@@ -62,10 +71,17 @@ bool pairing_is_owed(const struct pairing *pairing, struct catalog *catalog, con
 {
     if (!pairing->source_is_flat || pairing->target_is_flat)
         return is_live_as(pairing, catalog, name, type);
-    return is_live_as(pairing, catalog, name, ITEM_FILE) ||
-           is_live_as(pairing, catalog, name, ITEM_DIRECTORY) ||
-           is_live_as(pairing, catalog, name, ITEM_SYMLINK) ||
-           (type == ITEM_DIRECTORY && catalog_knows_beneath(catalog, name));
+
+    struct record own = record_as(pairing, catalog, name, type);
+    bool is_taken = is_live_as(pairing, catalog, name, ITEM_FILE) ||
+                    is_live_as(pairing, catalog, name, ITEM_DIRECTORY) ||
+                    is_live_as(pairing, catalog, name, ITEM_SYMLINK);
+
+    /* If its own object was deleted, it is in the other's way until it is moved aside. */
+    if (is_taken)
+        return own.number == 0 || !record_is_tombstone(&own) ||
+               (type == ITEM_DIRECTORY && catalog_any_beneath(catalog, name, NULL, NULL));
+    return type == ITEM_DIRECTORY && catalog_knows_beneath(catalog, name);
 }
 
 void pairing_look_up(struct store *store, bool crosses, struct store_lookup *lookups, size_t count)

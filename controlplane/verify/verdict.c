@@ -168,7 +168,8 @@ static bool is_bare_parent(const struct facts *facts)
     bool is_flat = facts->party->pairing.target_is_flat;
 
     return facts->source->item.type == ITEM_DIRECTORY && !facts->target->steward->mints &&
-           !version_exists(&facts->record.pedigree.version) &&
+           (is_flat ? record_is_tombstone(&facts->record)
+                    : facts->record.item.type == ITEM_ABSENT) &&
            facts->held->item.type == (is_flat ? ITEM_ABSENT : ITEM_DIRECTORY);
 }
 

@@ -256,6 +256,63 @@ def test_keys_that_a_directory_cannot_hold_are_parked_by_name(lab, site, garage)
     assert trees.kept_aside(outer / "replica") == []
 
 
+def test_objects_take_the_names_of_folders_and_folders_those_of_objects(lab, site, garage):
+    bucket, replica = garage.bucket(lab), lab.directory("replica")
+    chain(site, bucket, replica)
+
+    def hold_only(*keys):
+        for key in set(bucket.keys()) - set(keys):
+            bucket.delete(key)
+        for key in set(keys) - set(bucket.keys()):
+            bucket.put(key, "" if key.endswith("/") else key)
+        site.wait("t1")
+        assert trees.files(replica) == {key.removesuffix(".rclonelink") for key in keys
+                                        if not key.endswith("/")}
+        assert_verifies(site, "t1")
+
+    hold_only("a/b/c/d", "b", "marked/", "marked/file")
+    hold_only("a", "b/c", "marked/file")
+    assert site.store("s1")["foreign"] == 0
+    hold_only("a.rclonelink", "b")
+    until(lambda: not (replica / "marked").exists(), "the emptied directory to go")
+    assert trees.kept_aside(replica) == []
+
+
+def test_without_deletes_an_object_that_has_gone_is_in_the_way_until_it_is_moved(lab, site, minio):
+    bucket, replica = minio.bucket(lab), lab.directory("replica")
+    old = bucket.put("a", 10)
+    chain(site, bucket, replica, options=())
+    site.wait("t1")
+    bucket.delete("a")
+    bucket.put("a.rclonelink", "target")
+    site.wait("t1", code=1)
+    assert (replica / "a").read_bytes() == old
+
+    site.spate("verify", "t1", "--repair", "--extras", code=None)
+    site.wait("t1")
+    assert os.readlink(replica / "a") == "target" and trees.kept_aside(replica) == [old]
+
+
+def test_replicas_of_the_other_kind_have_what_they_lose_sent_again(lab, site, minio):
+    source, copy, bucket = lab.directory("source"), lab.directory("copy"), minio.bucket(lab)
+    (source / "empty").mkdir()
+    (source / "link").symlink_to("empty")
+    chain(site, source, bucket, copy)
+    settle(site, 2)
+
+    for key in ("empty/", "link.rclonelink", ".spate/root"):
+        bucket.delete(key)
+    site.spate("store", "rescan", "s1")
+    until(lambda: len(bucket.keys()) == 2 and bucket.head(".spate/root"), "the bucket to be mended")
+    settle(site, 2)
+
+    (copy / "empty").rmdir()
+    (copy / "link").unlink()
+    site.spate("store", "rescan", "s2")
+    until(lambda: not trees.differences(source, copy), "the tree to be mended")
+    until(lambda: site.store("s1")["foreign"] == site.store("s2")["foreign"] == 0, "all to be sound")
+
+
 def test_two_way_between_a_tree_and_a_bucket_falls_silent(lab, site, minio):
     tree, bucket, proxy = lab.directory("tree"), minio.bucket(lab), lab.proxy(minio)
     from_tree = trees.write(tree / "folder" / "from-tree", 100)

@@ -1,9 +1,14 @@
 #include "controlplane/store/dir/publish.h"
 
 #include "controlplane/store/dir/remote.h"
+#include "controlplane/store/dir/walk.h"
 
 #include <string.h>
 #include <unistd.h>
+
+enum {
+    HOLLOW_DEPTH_MAX = 512 /* as many folders as an object's name can have */
+};
 
 enum fate publish_fate(const struct visit *visit, const struct store_op *op,
                        const struct statx *found)
@@ -119,10 +124,32 @@ int publish_reach_parent(struct visit *visit, struct store_op *op)
     return MIN(result, 0);
 }
 
+struct hollow {
+    int parent;
+    unsigned depth;
+};
+
+/* The folders of objects that have gone stay behind, one within another. */
+static int remove_hollow(void *context, const char *name)
+{
+    const struct hollow *at = context;
+    int result = or_errno(unlinkat(at->parent, name, AT_REMOVEDIR));
+
+    if (result != -ENOTEMPTY || at->depth == HOLLOW_DEPTH_MAX)
+        return result == -ENOTDIR ? -ENOTEMPTY : result;
+
+    struct hollow within = {node_open_path(at->parent, name), at->depth + 1};
+
+    result =
+        within.parent < 0 ? within.parent : walk_names(NULL, within.parent, remove_hollow, &within);
+    node_close(&within.parent);
+    return result < 0 ? result : or_errno(unlinkat(at->parent, name, AT_REMOVEDIR));
+}
+
 /* Other objects may be landing in it. -ENOENT once it has gone. */
 static int give_way_if_empty(const struct visit *visit, const char *key)
 {
-    int result = or_errno(unlinkat(visit->parent, visit_name(key), AT_REMOVEDIR));
+    int result = remove_hollow(&(struct hollow){visit->parent, 0}, visit_name(key));
 
     if (result == 0)
         return -ENOENT;
