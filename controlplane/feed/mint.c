@@ -4,6 +4,7 @@
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/news.h"
 #include "controlplane/feed/revival.h"
+#include "controlplane/feed/rivals.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/inherit.h"
 #include "controlplane/replica/own_writes.h"
@@ -22,6 +23,7 @@ struct minter {
     bool yields; /* to whatever else was changed meanwhile, at any site */
     uint64_t now;
     unsigned dropped; /* of a file that was renamed */
+    uint64_t least_stamp;
 };
 
 /* Its names may bear another site's mark, or one from before a landing moved their ctime. */
@@ -94,7 +96,8 @@ static struct pedigree next_pedigree(const struct minter *minter, const struct r
     uint64_t changed = found->type == ITEM_ABSENT ? minter->now : found->fingerprint.changed_ns;
 
     return version_mint(&known->pedigree, &minter->steward->catalog->origin,
-                        minter->yields ? 0 : changed, minter->now);
+                        MAX(minter->yields ? 0 : changed, minter->least_stamp),
+                        MAX(minter->now, minter->least_stamp));
 }
 
 static void mint(const struct minter *minter, const struct record *known,
@@ -208,6 +211,17 @@ static bool is_new_root(const struct steward *steward, const struct sighting *si
            steward->catalog->totals.last_received != 0;
 }
 
+static void mint_object(struct minter *minter, const struct record *known,
+                        const struct sighting *sighting)
+{
+    bool is_gone = sighting->item.type == ITEM_ABSENT;
+
+    minter->least_stamp = is_gone ? 0 : rivals_least_stamp(minter->steward->catalog, sighting->key);
+    mint(minter, known, sighting, 0);
+    if (is_gone)
+        rivals_raise(minter->steward, sighting->key);
+}
+
 static void mint_change(struct minter *minter, const struct record *known,
                         const struct sighting *sighting, uint64_t head)
 {
@@ -215,7 +229,7 @@ static void mint_change(struct minter *minter, const struct record *known,
     unsigned move_flags = 0;
 
     if (steward->store->is_flat) {
-        mint(minter, known, sighting, 0);
+        mint_object(minter, known, sighting);
         return;
     }
     /* A target will move the directory aside, so its keys must be news if it ever comes back. */

@@ -278,6 +278,19 @@ def test_objects_take_the_names_of_folders_and_folders_those_of_objects(lab, sit
     assert trees.kept_aside(replica) == []
 
 
+def test_a_change_arrives_in_the_second_in_which_the_name_changed_its_form(lab, site, garage):
+    bucket, replica = garage.bucket(lab), lab.directory("replica")
+    chain(site, bucket, replica)
+    for name in "abc":
+        bucket.put(f"{name}.rclonelink", "target")
+        site.wait("t1")
+        bucket.delete(f"{name}.rclonelink")
+        for _ in range(2):
+            content = bucket.put(name, 10)
+            site.wait("t1")
+            assert (replica / name).read_bytes() == content
+
+
 def test_without_deletes_an_object_that_has_gone_is_in_the_way_until_it_is_moved(lab, site, minio):
     bucket, replica = minio.bucket(lab), lab.directory("replica")
     old = bucket.put("a", 10)
