@@ -12,7 +12,7 @@ import threading
 from http import HTTPStatus
 from urllib.parse import parse_qsl, unquote
 
-from support.system import KIB
+from support.system import KIB, until
 
 BLOCK = 256 * KIB
 
@@ -159,6 +159,7 @@ class Connection:
         self.client = client
         self.from_client = client.makefile("rb")
         self.is_last = False
+        self.has_ended = False
         self._server = self._from_server = None
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
@@ -185,6 +186,7 @@ class Connection:
             ends = self.from_client, self.client, self._from_server, self._server
             for end in filter(None, ends):
                 end.close()
+            self.has_ended = True
 
     def cut(self):
         for end in filter(None, (self.client, self._server)):
@@ -268,6 +270,11 @@ class Proxy:
         with self._lock:
             self._rules = []
         self.release()
+
+    def until_drained(self):
+        """With its clients gone: returns when the server has dealt with all that they sent."""
+        until(lambda: all(connection.has_ended for connection in self.connections),
+              "the proxy's connections to end")
 
     def _listen(self):
         self._listener = socket.create_server(("127.0.0.1", self.port), backlog=1024)
