@@ -161,15 +161,14 @@ static void await(struct downloads *all, const struct store_reading *reading,
 {
     const struct claim *last = &claims[count - 1];
 
-    for (bool is_first = true;; is_first = false) {
+    for (;;) {
         GQueue unsent = G_QUEUE_INIT;
 
         for (size_t i = 0; i < count; i++) {
             if (i == 0 || claims[i].download != claims[i - 1].download)
                 plan_fetches(claims[i].download, &unsent);
         }
-        if (is_first)
-            plan_upcoming(all, reading, slot_offset(last->download, last->index + 1), &unsent);
+        plan_upcoming(all, reading, slot_offset(last->download, last->index + 1), &unsent);
         if (unsent.length > 0) {
             g_mutex_unlock(&all->lock);
             for (struct fetch *fetch; (fetch = g_queue_pop_head(&unsent));)
@@ -233,8 +232,8 @@ static void expire(struct download *download, int64_t now)
         struct fetch *fetch = place->data;
 
         if (fetch->is_paused && now - fetch->begun_at > PAUSING_US_MAX) {
-            fetch->is_cut = download->is_slow = true;
-            s3_cancel(download->all->bucket->client, &fetch->request);
+            download->is_slow = true;
+            fetch_cut(fetch);
         }
     }
     if (download->claims == 0 && now - download->used_at > IDLE_US_MAX) {

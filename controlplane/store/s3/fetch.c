@@ -20,6 +20,29 @@ static void wake_callers(struct download *download)
     }
 }
 
+/* There is room on the path again, and it is callers who plan. */
+static void wake_a_caller(struct downloads *all)
+{
+    for (GList *place = all->list.head; place; place = place->next) {
+        struct download *download = place->data;
+
+        for (uint64_t i = download->low; i < download->high; i++) {
+            const struct slot *slot = slot_at(download, i);
+
+            if (slot->caller && slot->fetch) {
+                g_cond_signal(&slot->caller->changed);
+                return;
+            }
+        }
+    }
+}
+
+void fetch_cut(struct fetch *fetch)
+{
+    fetch->is_cut = true;
+    s3_cancel(fetch->download->all->bucket->client, &fetch->request);
+}
+
 void download_fail(struct download *download, int error)
 {
     if (download->error)
@@ -110,6 +133,8 @@ static int fill_slot(struct fetch *fetch, struct bytes data)
     g_mutex_lock(&download->all->lock);
     slot->filled += length;
     fetch->at += length;
+    download->all->bytes_due -= length;
+    download->all->bytes_got += length;
     if (slot->filled == slot_length(download, index)) {
         slot->fetch = NULL;
         if (slot->caller && --slot->caller->missing == 0)
@@ -164,6 +189,7 @@ static void ended(struct s3_request *request)
 
     g_mutex_lock(&all->lock);
     g_queue_unlink(&download->fetches, &fetch->place);
+    all->bytes_due -= fetch->to - fetch->at;
     if (fetch->at < fetch->to) {
         for (uint64_t i = slot_index(download, fetch->at); slot_offset(download, i) < fetch->to;
              i++)
@@ -176,6 +202,7 @@ static void ended(struct s3_request *request)
         wake_callers(download);
     }
     download_settle(download);
+    wake_a_caller(all);
     g_mutex_unlock(&all->lock);
     s3_request_clear(request);
     g_free(fetch);
@@ -190,6 +217,8 @@ struct fetch *fetch_new(struct download *download, uint64_t first, uint64_t end)
     fetch->place.data = fetch;
     fetch->at = fetch->from = slot_offset(download, first) + slot_at(download, first)->filled;
     fetch->to = slot_offset(download, end);
+    download->all->bytes_due += fetch->to - fetch->from;
+    fetch->got_before = download->all->bytes_got;
     fetch->begun_at = g_get_monotonic_time();
     for (uint64_t i = first; i < end; i++)
         slot_at(download, i)->fetch = fetch;

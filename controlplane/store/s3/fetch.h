@@ -51,6 +51,7 @@ struct fetch {
     uint64_t at;
     uint64_t to;
     int64_t begun_at;
+    uint64_t got_before; /* by all fetches */
     bool is_paused;
     bool is_cut; /* its end is no failure */
     struct s3_request request;
@@ -67,6 +68,8 @@ struct downloads {
     GMutex lock;
     GCond emptied;
     GQueue list;
+    uint64_t bytes_got;
+    uint64_t bytes_due; /* that fetches have asked for and not yet got */
     int64_t latency_us; /* the least time to a first byte; 0 before there was one */
     char *etags[OBJECTS_NOTED];
     struct read_note read_lately[OBJECTS_NOTED];
@@ -95,6 +98,9 @@ static inline uint64_t slot_index(const struct download *download, uint64_t offs
 /* For the slots [first, end), which have no fetch. Its request is to be submitted without the lock.
  */
 struct fetch *fetch_new(struct download *download, uint64_t first, uint64_t end);
+
+/* Ends it without a failure: callers will plan another for what it leaves. */
+void fetch_cut(struct fetch *fetch);
 
 /* Gives back the slot's buffer and what it was charged. */
 void slot_release(struct download *download, struct slot *slot);

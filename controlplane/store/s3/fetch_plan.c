@@ -5,7 +5,8 @@ enum {
     NEAR_FETCH_BYTES = 64 << 20,
     AHEAD_FETCH_BYTES = 4 << 20,
     AHEAD_BYTES_MAX = 128 << 20,
-    AHEAD_SHARE_OF_BUDGET = 3,
+    AHEAD_SHARE_OF_BUDGET = 2,
+    DUE_SHARE_OF_LEAD = 3,
     NEAR_US = 10 * 1000,
 };
 
@@ -73,6 +74,15 @@ static uint64_t plan_needed(struct download *download, uint64_t first)
     return fund(download, first, end) ? end : MIN(end, download->high);
 }
 
+/*
+ * If all of the lead were asked for at once, it would all come at once, and the path would idle
+ * until the slowest connection had brought its part.
+ */
+static bool is_path_full(const struct downloads *all)
+{
+    return all->bytes_due >= lead_bytes(all) / DUE_SHARE_OF_LEAD;
+}
+
 void plan_ahead(struct download *download, uint64_t bytes, GQueue *unsent)
 {
     uint64_t row = MAX(AHEAD_FETCH_BYTES / download->slot_size, 1);
@@ -84,10 +94,21 @@ void plan_ahead(struct download *download, uint64_t bytes, GQueue *unsent)
 
         uint64_t end = end_of_row(download, first, first + row);
 
-        if (end > limit || !fund(download, first, end))
+        if (end > limit || is_path_full(download->all) || !fund(download, first, end))
             return;
         g_queue_push_tail(unsent, fetch_new(download, first, end));
     }
+}
+
+/* Others have brought most of the lead meanwhile, and the path is running dry. */
+static bool is_straggling(const struct fetch *fetch)
+{
+    const struct downloads *all = fetch->download->all;
+    uint64_t lead = lead_bytes(all);
+    uint64_t got_by_others = all->bytes_got - fetch->got_before - (fetch->at - fetch->from);
+
+    return is_distant(all) && fetch->to - fetch->at > AHEAD_FETCH_BYTES / 4 &&
+           got_by_others > lead / 2 && all->bytes_due < lead / DUE_SHARE_OF_LEAD / 2;
 }
 
 void plan_fetches(struct download *download, GQueue *unsent)
@@ -103,9 +124,12 @@ void plan_fetches(struct download *download, GQueue *unsent)
     for (GList *place = download->fetches.head; place; place = place->next) {
         struct fetch *fetch = place->data;
 
-        if (fetch->is_paused && slot_index(download, fetch->at) < download->high) {
-            fetch->is_paused = false;
+        if (slot_index(download, fetch->at) >= download->high)
+            continue;
+        if (fetch->is_paused)
             s3_wake(download->all->bucket->client, &fetch->request);
-        }
+        else if (is_straggling(fetch))
+            fetch_cut(fetch);
+        fetch->is_paused = false;
     }
 }

@@ -74,7 +74,9 @@ static void look_exactly(struct bucket *bucket, struct store_lookup *const *look
 
     for (size_t i = 0; i < count; i++) {
         objects[i].key = lookups[i]->key;
-        if (lookups[i]->aim == LOOKUP_TO_READ && budget_try(&reads->account, PUSH_MAX))
+        /* A marker is nearly always empty, and a ranged GET of nothing fails. */
+        if (lookups[i]->aim == LOOKUP_TO_READ && !g_str_has_suffix(lookups[i]->key, "/") &&
+            budget_try(&reads->account, PUSH_MAX))
             objects[i].content_max = PUSH_MAX;
     }
     objects_look(bucket, objects, count);

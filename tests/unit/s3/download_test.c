@@ -29,7 +29,8 @@ static struct {
     uint8_t pattern[2 * PERIOD];
     atomic_uint state; /* the object's */
     atomic_uint delay_us;
-    atomic_uint body_max; /* after which a connection is cut */
+    atomic_uint body_max;  /* after which a connection is cut */
+    atomic_uint stalls_at; /* the first request from this offset gets no answer */
     atomic_bool ignores_range;
     atomic_uint requests;
     _Atomic uint64_t bytes_asked;
@@ -46,7 +47,10 @@ static bool send_reply(int socket, uint64_t from, uint64_t to)
 {
     unsigned state = server.state;
     uint64_t cut = server.body_max ? MIN(to, from + server.body_max) : to;
+    unsigned offset = from;
 
+    if (from > 0 && atomic_compare_exchange_strong(&server.stalls_at, &offset, 0))
+        return true;
     server.requests++;
     server.bytes_asked += to - from;
     g_usleep(server.delay_us);
@@ -133,11 +137,17 @@ static int stop(void **state)
     return 0;
 }
 
+static struct store_reading first_state(const char *key)
+{
+    struct etag etag = etag_parse("0");
+
+    return (struct store_reading){.key = key, .fingerprint = {etag_id(&etag), .size = SIZE}};
+}
+
 /* Reads four pieces of the first state. -EBADMSG if they are not its content. */
 static int read_at(uint64_t offset, size_t piece_size)
 {
-    struct etag etag = etag_parse("0");
-    struct store_reading reading = {.key = "key", .fingerprint = {etag_id(&etag), .size = SIZE}};
+    struct store_reading reading = first_state("key");
     struct store_piece pieces[4];
     uint8_t *data = g_malloc(G_N_ELEMENTS(pieces) * piece_size);
 
@@ -206,17 +216,46 @@ static void calls_out_of_order_share_few_requests(void **state)
     assert_in_range(server.requests, 1, CALLS / 2);
 }
 
-static void a_distant_server_is_read_ahead_and_each_byte_once(void **state)
+static void a_distant_server_is_read_ahead(void **state)
 {
     (void)state;
     server.delay_us = DISTANT_US;
     assert_int_equal(read_at(0, PIECE), 0);
-    while (server.bytes_asked < SIZE / 2)
+    while (server.bytes_asked < SIZE / 4)
         g_usleep(1000);
     for (unsigned call = 1; call < CALLS; call++)
         assert_int_equal(read_at((uint64_t)call * MIB, PIECE), 0);
     assert_in_range(server.requests, 2, CALLS / 2);
-    assert_int_equal(server.bytes_asked, SIZE);
+    assert_in_range(server.bytes_asked, SIZE, SIZE + SIZE / 2);
+}
+
+static void upcoming_objects_are_read_ahead_unless_they_have_been_read(void **state)
+{
+    struct store_reading next = first_state("next");
+    struct store_reading last = first_state("last");
+    uint8_t byte;
+    struct store_piece piece = {.offset = SIZE - 1, .data = &byte, .length = 1};
+
+    (void)state;
+    server.delay_us = DISTANT_US;
+    last.upcoming = &last;
+    last.upcoming_count = 1;
+    assert_int_equal(bucket_read(&bucket.store, &last, &piece, 1), 1);
+    assert_int_equal(bucket.reads->account.held, 0);
+    last.upcoming = &next;
+    assert_int_equal(bucket_read(&bucket.store, &last, &piece, 1), 1);
+    while (server.bytes_asked < SIZE / 4)
+        g_usleep(1000);
+}
+
+static void a_straggling_request_is_made_again(void **state)
+{
+    (void)state;
+    server.delay_us = DISTANT_US;
+    server.stalls_at = 4 * MIB;
+    store_set_memory(MEMORY / 2);
+    assert_int_equal(read_side_by_side(1), 0);
+    assert_int_equal(server.stalls_at, 0);
 }
 
 static void workers_get_their_bytes_near_and_far_and_without_memory(void **state)
@@ -308,7 +347,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_SERVER(calls_out_of_order_share_few_requests),
-        WITH_SERVER(a_distant_server_is_read_ahead_and_each_byte_once),
+        WITH_SERVER(a_distant_server_is_read_ahead),
+        WITH_SERVER(upcoming_objects_are_read_ahead_unless_they_have_been_read),
+        WITH_SERVER(a_straggling_request_is_made_again),
         WITH_SERVER(workers_get_their_bytes_near_and_far_and_without_memory),
         WITH_SERVER(pieces_of_any_size_and_place_are_read),
         WITH_SERVER(a_stray_call_reads_no_more_than_it_wants),
@@ -322,5 +363,7 @@ int main(void)
     g_setenv("AWS_ACCESS_KEY_ID", "key", true);
     g_setenv("AWS_SECRET_ACCESS_KEY", "secret", true);
     g_unsetenv("AWS_PROFILE");
+    /* A stall must be ended by the download, not by the client. */
+    g_setenv("SPATE_S3_TIMEOUT", "600", true);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
