@@ -119,11 +119,10 @@ static void ask_for_tags(struct round *round, struct look *look)
     s3_query(&look->tagging, "tagging", "");
     if (reads->tag_silence != SILENCE_UNTRIED || tells_of_tags(request))
         return;
+    /* Alone, since the answer may spare all the others. */
     perform(round);
-    if (look->tagging.error == -EOPNOTSUPP)
-        reads->tag_silence = SILENCE_MEANS_NO_TAGS;
-    else
-        reads->tag_silence = SILENCE_MEANS_NOTHING;
+    reads->tag_silence =
+        look->tagging.error == -EOPNOTSUPP ? SILENCE_MEANS_NO_TAGS : SILENCE_MEANS_NOTHING;
 }
 
 static int read_tags(const struct look *look, char **tags)
@@ -178,6 +177,8 @@ static void conclude_all(struct bucket *bucket, struct look *looks, size_t count
             is_confirmed = true;
             look->object->error = doubt;
         }
+        if (look->tagging.error == -EOPNOTSUPP)
+            bucket->reads->tag_silence = SILENCE_MEANS_NO_TAGS;
         s3_request_clear(&look->request);
         if (look->tagging.method)
             s3_request_clear(&look->tagging);

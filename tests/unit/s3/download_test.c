@@ -167,6 +167,12 @@ static int read_at(uint64_t offset, size_t piece_size)
     return error || at == MIN(offset + 4 * piece_size, SIZE) ? error : -EBADMSG;
 }
 
+static void read_from(unsigned first_call)
+{
+    for (unsigned call = first_call; call < CALLS; call++)
+        assert_int_equal(read_at((uint64_t)call * MIB, PIECE), 0);
+}
+
 struct pass {
     atomic_uint next;
     unsigned readers; /* each call is made so many times */
@@ -223,8 +229,7 @@ static void a_distant_server_is_read_ahead(void **state)
     assert_int_equal(read_at(0, PIECE), 0);
     while (server.bytes_asked < SIZE / 4)
         g_usleep(1000);
-    for (unsigned call = 1; call < CALLS; call++)
-        assert_int_equal(read_at((uint64_t)call * MIB, PIECE), 0);
+    read_from(1);
     assert_in_range(server.requests, 2, CALLS / 2);
     assert_in_range(server.bytes_asked, SIZE, SIZE + SIZE / 2);
 }
@@ -254,7 +259,7 @@ static void a_straggling_request_is_made_again(void **state)
     server.delay_us = DISTANT_US;
     server.stalls_at = 4 * MIB;
     store_set_memory(MEMORY / 2);
-    assert_int_equal(read_side_by_side(1), 0);
+    read_from(0);
     assert_int_equal(server.stalls_at, 0);
 }
 
