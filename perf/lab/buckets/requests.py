@@ -72,6 +72,7 @@ def _count(options: Options, cell: str, objects: Objects, section: Section) -> N
                 if cell in FEEDS:
                     upload(options, objects, source)
                 else:
+                    replication.add_source()
                     replication.add_task()
                 await_objects(objects.keys, targets)
                 replication.await_rest()

@@ -47,15 +47,19 @@ class Replication:
         for name, place in self._targets.items():
             add_store(self._far, name, place, "--accept", self.near.name)
 
-    def add_task(self, *store_options: str) -> None:
-        peer = "" if self._far is self.near else f"{self._far.name}:"
+    def add_source(self, *store_options: str) -> None:
         add_store(self.near, SOURCE_STORE, self._source, *store_options)
-        self.near.ask("task", "add", TASK, SOURCE_STORE, *(peer + name for name in self._targets))
+
+    def add_task(self, *task_options: str) -> None:
+        peer = "" if self._far is self.near else f"{self._far.name}:"
+        self.near.ask("task", "add", TASK, SOURCE_STORE, *(peer + name for name in self._targets),
+                      *task_options)
         self._has_task = True
 
     def copy(self) -> None:
         if not self._has_task:
             self.add_targets()
+            self.add_source()
             self.add_task()
         self.near.ask("wait", TASK)
 

@@ -11,7 +11,7 @@ from ..copies import summarise
 from ..filesystems import size_text
 from ..meter import Sample, timed, touch_memory
 from ..options import Options
-from ..processes import deadline, run
+from ..processes import deadline, run, run_together
 from ..race import new_source, profile_path, report, take_turns
 from ..results import Section
 from ..sandbox import TARGET
@@ -33,10 +33,15 @@ def _copier(options: Options, tool: str, source: Server | Path,
             yield Replication(site, site, source, [target]).copy
         return
     ends: list[Server | Path] = [source, target]
-    yield lambda: run(*rclone_command(
-        [end for end in ends if isinstance(end, Server)], TRANSFERS, "--metadata",
-        "--links", "--s3-directory-markers", "--create-empty-src-dirs",
-        *(str(end) if isinstance(end, Path) else f"{end.name}:{BUCKET}" for end in ends)))
+    command = rclone_command(
+        [end for end in ends if isinstance(end, Server)], TRANSFERS, "--links",
+        "--s3-directory-markers",
+        *(str(end) if isinstance(end, Path) else f"{end.name}:{BUCKET}" for end in ends))
+    whole = [*command, "--metadata", "--create-empty-src-dirs"]
+    # On the way back, --metadata fails on each link, which can have no user xattrs.
+    commands = [whole] if isinstance(source, Path) else [
+        [*whole, "--exclude=*.rclonelink"], [*command, "--include=*.rclonelink"]]
+    yield lambda: run_together(commands)
 
 
 def _round_trip(options: Options, tool: str, source: Path, label: str) -> list[Sample]:
