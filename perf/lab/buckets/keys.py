@@ -42,7 +42,7 @@ def _scan(options: Options, site: Site, subject: str, keys: int,
         raise LabError(f"the catalog has {found:,} keys, not {keys:,}")
     row = plain_row(subject, keys / report(label, sample).seconds, "keys a second",
                     f"{number(sample.seconds)} s; peak resident so far "
-                    f"{site.peak_resident_bytes() / MIB:.0f} MiB")
+                    f"{site.peak_resident_bytes() // MIB} MiB")
     row["cpu"] = f"{number(process_cpu_seconds(site.daemon.pid) - before)} s"
     return row
 
