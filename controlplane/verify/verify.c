@@ -52,6 +52,8 @@ void audit_note_error(struct audit *audit, int error)
 {
     if (error == -ENOMEDIUM)
         fail(audit, store_strerror(error));
+    else if (!audit->closed)
+        health_note_error(audit->steward, error);
 }
 
 static void close_audit(struct audit *audit)

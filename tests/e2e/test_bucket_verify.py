@@ -7,7 +7,7 @@ import os
 from support import buckets, faults, trees
 from support.control import assert_one_line
 from support.site import link
-from support.system import KIB, MIB
+from support.system import KIB, MIB, until
 from test_bucket_trees import add_replica, add_store, assert_verifies, chain, metadata
 from test_verify import flip, found
 
@@ -94,6 +94,29 @@ def test_vendors_and_etags_make_no_difference(lab, site, minio, seaweed, garage,
     assert sorted((row["target"], row["key"], row["sha256"], row["state"]) for row in rows) == \
         sorted((name, key, hashlib.sha256(content).hexdigest(), "equal")
                for name in replicas for key, content in contents.items())
+
+
+def test_odd_keys_are_verified_as_they_are_at_one_read_each(lab, site, garage):
+    source, replica = garage.bucket(lab, "odd"), garage.bucket(lab, "odd")
+    proxy = lab.proxy(garage)
+    keys = ["a//b", "/a", "..", "a/", "a", "a.rclonelink", *map(str, range(40))]
+    for key in keys:
+        source.put(key, 10)
+    add_store(site, "s0", source)
+    site.spate("store", "add", "s1", *replica.arguments(proxy), "--accept", site.name)
+    until(lambda: site.store("s1")["last_scan"], "the replica's first scan")
+    site.spate("task", "add", "t1", "s0", "s1")
+    site.wait("t1")
+
+    before = len(proxy.requests("get"))
+    assert_verifies(site, "t1")
+    assert len(proxy.requests("get")) - before == len(keys)
+
+    rewrite(replica, "a//b", 10)
+    replica.put("../extra//", 10)
+    assert kinds(findings(site, "--repair", "--extras", code=0)) == \
+        {"a//b": "repaired", "../extra//": "moved"}
+    assert replica.keys() == source.keys() and len(replica.kept_aside()) == 2
 
 
 def test_a_bucket_is_held_against_the_tree_that_fills_it(lab, site, minio):
