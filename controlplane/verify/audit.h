@@ -87,7 +87,8 @@ struct request {
 struct audit *audit_ref(struct audit *audit);
 void audit_unref(struct audit *audit);
 void audit_wake(struct audit *audit);
-/* Ends it all at the next turn if the error is that of the source's root; or after a check, its server's. */
+/* Ends it all at the next turn if the error is that of the source's root; or after a check, its
+ * server's. */
 void audit_note_error(struct audit *audit, int error);
 
 void party_init(struct party *party, struct audit *audit, const struct target *target);

@@ -72,10 +72,10 @@ static void count_down(struct inquiry *inquiry)
 static void look_up_anew(struct store *store, bool crosses, const struct sheet *keys,
                          struct portrait *portraits)
 {
-    struct store_lookup found[SHEET_ROWS] = {0};
+    struct store_lookup found[SHEET_ROWS];
 
     for (size_t i = 0; i < keys->count; i++)
-        found[i].key = keys->keys[i].key;
+        found[i] = sheet_lookup(keys, i);
     pairing_look_up(store, crosses, found, keys->count);
     for (size_t i = 0; i < keys->count; i++) {
         if (found[i].error || !portraits[i].whole || found[i].item.type != ITEM_FILE ||
@@ -94,7 +94,9 @@ static void look_at_source(struct job *job)
 
     if (audit->closed)
         return;
-    if (keys->flags & SHEET_CLOSELY)
+    /* A listing does not tell a bucket that what it remembers of an object's tags is out of date.
+     */
+    if ((keys->flags & SHEET_CLOSELY) || audit->steward->store->is_flat)
         look_up_anew(audit->steward->store, inquiry->crosses, keys, portraits);
     memset(wanted, true, sizeof(wanted));
     portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count,

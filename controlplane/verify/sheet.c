@@ -53,6 +53,15 @@ void sheet_add(struct sheet *sheet, const char *key, struct item item, int error
     sheet->key_bytes += strlen(key);
 }
 
+struct store_lookup sheet_lookup(const struct sheet *look, size_t row)
+{
+    /* At the first look, nearly all that is there will be read. */
+    bool will_read = !(look->flags & SHEET_CLOSELY) && portrait_is_short(&look->keys[row].item);
+
+    return (struct store_lookup){look->keys[row].key,
+                                 .aim = will_read ? LOOKUP_TO_READ : LOOKUP_EXACT};
+}
+
 struct item item_outline(const struct item *item)
 {
     return (struct item){.type = item->type, .fingerprint.size = item_bytes(item)};

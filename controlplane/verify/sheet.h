@@ -58,6 +58,9 @@ bool sheet_is_full(const struct sheet *sheet);
 /* Copies the key. There is room beyond a full sheet for its keys to be translated. */
 void sheet_add(struct sheet *sheet, const char *key, struct item item, int error);
 
+/* What to ask a store, for a row of a SHEET_LOOK. */
+struct store_lookup sheet_lookup(const struct sheet *look, size_t row);
+
 /* An item's type and size: all that it means at another store. */
 struct item item_outline(const struct item *item);
 

@@ -45,14 +45,6 @@ static void give(struct testimony *testimony)
     g_free(testimony);
 }
 
-/* At the first look, nearly all that is there will be read. */
-static enum lookup_aim aim_for(const struct sheet *request, size_t row)
-{
-    return !(request->flags & SHEET_CLOSELY) && portrait_is_short(&request->keys[row].item)
-               ? LOOKUP_TO_READ
-               : LOOKUP_EXACT;
-}
-
 /* The catalog comes first, so that the store is at least as new as the version that is told. */
 static void look(struct job *job)
 {
@@ -69,7 +61,7 @@ static void look(struct job *job)
     if (witness->closed || request->count == 0)
         return;
     for (size_t i = 0; i < request->count; i++) {
-        found[i] = (struct store_lookup){request->keys[i].key, .aim = aim_for(request, i)};
+        found[i] = sheet_lookup(request, i);
         if (!testimony->reads_records)
             continue;
 

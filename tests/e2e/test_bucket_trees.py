@@ -5,8 +5,6 @@ import os
 import socket
 import stat
 
-import pytest
-
 from support import buckets, servers, trees
 from support.site import Command, link
 from support.system import KIB, MIB, run, until
@@ -323,7 +321,7 @@ def test_replicas_of_the_other_kind_have_what_they_lose_sent_again(lab, site, mi
     (copy / "link").unlink()
     site.spate("store", "rescan", "s2")
     until(lambda: not trees.differences(source, copy), "the tree to be mended")
-    until(lambda: site.store("s1")["foreign"] == site.store("s2")["foreign"] == 0, "all to be sound")
+    until(lambda: site.store("s1")["foreign"] == site.store("s2")["foreign"] == 0, "the mending")
 
 
 def test_two_way_between_a_tree_and_a_bucket_falls_silent(lab, site, minio):
