@@ -13,14 +13,14 @@
 
 struct downloads *downloads_new(struct bucket *bucket, struct budget_account *account);
 /* Waits for the requests that are under way, so the client must still be there. */
-void downloads_free(struct downloads *downloads);
+void downloads_free(struct downloads *all);
 
 /* Lets the first GET of that object have an If-Match too: a fingerprint does not spell its ETag. */
-void downloads_note_etag(struct downloads *downloads, const char *etag);
+void downloads_note_etag(struct downloads *all, const char *etag);
 
 /* Fills pieces that are consecutive, not empty and inside the object. Blocks. */
-int downloads_read(struct downloads *downloads, const struct store_reading *reading,
+int downloads_read(struct downloads *all, const struct store_reading *reading,
                    const struct store_piece *pieces, size_t count);
 
 /* Ends what no caller has come back for. Returns whether anything is left. */
-bool downloads_expire(struct downloads *downloads, int64_t now);
+bool downloads_expire(struct downloads *all, int64_t now);

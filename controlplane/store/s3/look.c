@@ -1,4 +1,5 @@
 /* Exact looks at objects: a HEAD or a GET each, and a request for tags where there may be some. */
+#include "controlplane/store/s3/errand.h"
 #include "controlplane/store/s3/listing.h"
 #include "controlplane/store/s3/reads.h"
 #include "controlplane/store/s3/tags.h"
@@ -34,9 +35,7 @@ static void perform(struct round *round)
 static void ask(struct round *round, struct s3_request *request, const char *method,
                 const char *key)
 {
-    g_autofree char *name = bucket_object_name(round->bucket, key);
-
-    s3_request_init(request, method, name);
+    errand_init(request, round->bucket, method, key);
     round->requests[round->count++] = request;
 }
 

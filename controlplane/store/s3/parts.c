@@ -1,5 +1,7 @@
 #include "controlplane/store/s3/parts.h"
 
+#include "controlplane/store/s3/errand.h"
+
 #include <errno.h>
 
 struct part_question {
@@ -10,10 +12,9 @@ struct part_question {
 
 static void ask(const struct bucket *bucket, struct part_question *question, const char *method)
 {
-    g_autofree char *name = bucket_object_name(bucket, question->object->key);
     g_autofree char *number = g_strdup_printf("%u", question->number);
 
-    s3_request_init(&question->request, method, name);
+    errand_init(&question->request, bucket, method, question->object->key);
     s3_query(&question->request, "partNumber", number);
     /* The headers are all that is wanted, so a GET is broken off. */
     question->request.reply_max = 1;
