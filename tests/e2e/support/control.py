@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 
 from support.system import DEADLINE
@@ -24,7 +25,12 @@ def request(method, **parameters):
 def connect(site):
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(DEADLINE)
-        connection.connect(str(site.home / "control.sock"))
+        # The home's path may be too long for a socket's address.
+        home = os.open(site.home, os.O_PATH)
+        try:
+            connection.connect(f"/proc/self/fd/{home}/control.sock")
+        finally:
+            os.close(home)
         yield connection
 
 
@@ -34,3 +40,11 @@ def exchange(site, text):
         connection.sendall(text)
         connection.shutdown(socket.SHUT_WR)
         return [json.loads(line) for line in answers]
+
+
+def call(site, method):
+    with connect(site) as connection, connection.makefile("rb") as answers:
+        connection.sendall(request(method))
+        answer = json.loads(answers.readline())
+    assert "result" in answer, answer
+    return answer["result"]

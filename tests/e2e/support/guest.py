@@ -1,5 +1,6 @@
 """A virtual machine with an IOMMU and NICs to spare, whose cables end in a namespace."""
 
+import json
 import re
 import shlex
 import shutil
@@ -179,6 +180,9 @@ class GuestSite(Site):
 
     def log(self, errors=None):
         return self._guest.shell(f"cat {self._log}", None).stdout
+
+    def _call(self, method):
+        return json.loads(self.spate("--json", method).stdout)
 
     def spate(self, *arguments, code=0):
         return self._guest.shell(shlex.join(map(str, ["spate", "--home", self.home, *arguments])),

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from support import control
 from support.credentials import is_inherited, write_credentials
 from support.system import DEADLINE, KIB, MIB, run, until
 
@@ -142,7 +143,11 @@ class Site:
         assert self.process is None
         with self._log.open("ab") as log:
             self.process = launch(self.command_line(), self.environment, stdout=log, stderr=log)
-        until(lambda: self.spate("id", code=None).returncode == 0, f"{self.name} to answer")
+        until(self._answers, f"{self.name} to answer")
+
+    def _answers(self):
+        with contextlib.suppress(FileNotFoundError, ConnectionError):
+            return self._call("id")
 
     def stop(self):
         self._end(signal.SIGTERM, 0)
@@ -210,9 +215,17 @@ class Site:
     def log(self, errors="backslashreplace"):
         return self._log.read_bytes().decode(errors=errors)
 
-    def spate(self, *arguments, code=0):
+    def _assert_alive(self):
         assert not self.process or self.process.poll() is None, \
             f"{self.name} died with {self.process.returncode}"
+
+    def _call(self, method):
+        """For what is asked again and again: a sanitized `spate` takes 15 ms to start and end."""
+        self._assert_alive()
+        return control.call(self, method)
+
+    def spate(self, *arguments, code=0):
+        self._assert_alive()
         return spate("--home", self.home, *arguments, code=code)
 
     def spate_in_background(self, *arguments):
@@ -245,13 +258,13 @@ class Site:
         return result
 
     def key(self):
-        return self.spate("id").stdout.strip()
+        return self._call("id")["key"]
 
     def trust(self, other, *address):
         self.spate("peer", "add", other.name, other.key(), *address)
 
     def status(self):
-        return json.loads(self.spate("--json", "status").stdout)
+        return self._call("status")
 
     def peer(self, name):
         return named(self.status()["peers"], name)
