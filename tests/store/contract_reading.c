@@ -40,36 +40,54 @@ static void a_replica_is_known_again_and_another_is_not_taken_for_it(void **stat
     assert_true(passes_check(&options));
 }
 
-/* Adds the files of `directory` and beneath it, each with its item. */
-static void list_into(GHashTable *items, const char *directory, void *cursor, bool may_fork)
-{
-    struct store_page *page = subject_keep(g_new0(struct store_page, 1));
+/* A directory, or what a fork has left of one. */
+struct unlisted {
+    const char *directory;
+    void *cursor;
+};
 
-    page->keys = g_string_chunk_new(4096);
-    page->cursor = cursor;
-    page->may_fork = may_fork;
-    do {
-        assert_int_equal(subject.calls->list(subject.store, directory, page), 0);
-        for (const struct store_lookup *at = page->entries; at < page->entries + page->count;
-             at++) {
-            assert_int_equal(at->error, 0);
-            if (at->item.type == ITEM_DIRECTORY)
-                list_into(items, at->key, NULL, may_fork);
-            else if (!g_hash_table_insert(items, g_strdup(at->key),
-                                          g_memdup2(&at->item, sizeof(at->item))))
-                assert_true(may_fork);
-        }
-        if (page->fork)
-            list_into(items, directory, g_steal_pointer(&page->fork), may_fork);
-    } while (page->cursor);
-    g_string_chunk_free(page->keys);
+static void add_unlisted(GQueue *queue, const char *directory, void *cursor)
+{
+    struct unlisted unlisted = {subject_keep(g_strdup(directory)), cursor};
+
+    g_queue_push_tail(queue, subject_keep(g_memdup2(&unlisted, sizeof(unlisted))));
 }
 
+static void take_page(struct store_page *page, const char *directory, GHashTable *items,
+                      GQueue *queue)
+{
+    assert_int_equal(subject.calls->list(subject.store, directory, page), 0);
+    for (const struct store_lookup *at = page->entries; at < page->entries + page->count; at++) {
+        assert_int_equal(at->error, 0);
+        if (at->item.type == ITEM_DIRECTORY)
+            add_unlisted(queue, at->key, NULL);
+        else if (!g_hash_table_insert(items, g_strdup(at->key),
+                                      g_memdup2(&at->item, sizeof(at->item))))
+            assert_true(page->may_fork);
+    }
+    if (page->fork)
+        add_unlisted(queue, directory, g_steal_pointer(&page->fork));
+}
+
+/* The item of every file, by its key. */
 static GHashTable *list_all(bool may_fork)
 {
     GHashTable *items = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    struct store_page *page = subject_keep(g_new0(struct store_page, 1));
+    GQueue queue = G_QUEUE_INIT;
 
-    list_into(items, "", NULL, may_fork);
+    page->keys = g_string_chunk_new(4096);
+    page->may_fork = may_fork;
+    add_unlisted(&queue, "", NULL);
+    while (queue.head) {
+        const struct unlisted *next = g_queue_pop_head(&queue);
+
+        page->cursor = next->cursor;
+        do
+            take_page(page, next->directory, items, &queue);
+        while (page->cursor);
+    }
+    g_string_chunk_free(page->keys);
     return items;
 }
 
