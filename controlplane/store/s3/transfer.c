@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 enum {
@@ -12,6 +14,7 @@ enum {
     HEADER_BYTES_MAX = 256 << 10,
     SMALL_BUFFER_BYTES = 32 << 10,
     LARGE_BUFFER_BYTES = 256 << 10,
+    UNSENT_BYTES = 1 << 20,
     CONNECT_MS_MIN = 5000,
     KEEP_ALIVE_SECONDS = 15,
 };
@@ -43,6 +46,14 @@ static int on_connected(void *context, char *address, char *own_address, int por
     transfer->sent = 0;
     transfer->has_moved = true;
     return CURL_PREREQFUNC_OK;
+}
+
+/* Unbounded, the kernel takes whole objects: no back-pressure, and no telling what has left. */
+static int on_opened(void *context G_GNUC_UNUSED, curl_socket_t socket,
+                     curlsocktype purpose G_GNUC_UNUSED)
+{
+    setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){UNSENT_BYTES}, sizeof(int));
+    return CURL_SOCKOPT_OK;
 }
 
 static int on_seek(void *context, curl_off_t offset, int origin)
@@ -156,6 +167,7 @@ static void set_callbacks(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->detail);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_connected);
     curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, on_opened);
     curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, on_seek);
     curl_easy_setopt(easy, CURLOPT_SEEKDATA, transfer);
     curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
