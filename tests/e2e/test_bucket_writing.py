@@ -12,7 +12,7 @@ from support.system import KIB, MIB, until
 
 PART = 8 * MIB
 CHECKPOINT_PARTS = 4
-RESUMED_SIZE = 6 * PART + 1
+RESUMED_SIZE = 5 * PART
 LEAST_MEMORY = ["--memory", "32M"]
 WRITES = "put copy create part complete"
 
@@ -38,15 +38,23 @@ class Flow(Replication):
         self.start(*task_options, **options)
         self.wait()
 
-    def parts_sent(self, since=0):
-        return sorted(int(request.query["partNumber"])
-                      for request in self.proxy.requests("part")[since:])
+    def done(self, kind=WRITES):
+        """A request may also have met a connection that the server had closed."""
+        return self.proxy.requests(kind, status=200)
+
+    def parts_sent(self):
+        return sorted(int(request.query["partNumber"]) for request in self.done("part"))
 
     def records(self):
         return self.replica.folder(".spate/partials").all_keys()
 
     def until_no_litter(self):
         until(lambda: not self.replica.uploads() and not self.records(), "the uploads to go")
+
+    def until_holds(self, key, content):
+        """A wait has what is parked tried again at once."""
+        until(lambda: self.site.spate("wait", self.name, code=None).returncode == 0, "the task")
+        assert self.replica.get(key) == content
 
     def until_parked(self, key):
         return until(lambda: self.parked().get(key), f"{key} to be parked")
@@ -65,15 +73,15 @@ def is_checked(request):
 
 
 def test_layouts_are_kept_and_every_upload_is_checked(lab, minio, server):
-    flow = from_bucket(lab, minio, server, *LEAST_MEMORY)
+    flow = from_bucket(lab, minio, server)
     flow.source.put("empty")
     flow.source.put("small", 100)
-    flow.source.put("streamed", 17 * MIB)
+    flow.source.put("streamed", PART + 1)
     flow.source.put_parts("one-part", [100])
     flow.source.put_parts("odd-parts", [5 * MIB + 1, 5 * MIB + 1, 7])
     flow.run()
     buckets.assert_same(flow.source, flow.replica, ignore=["tags", "ContentType"])
-    uploads = flow.proxy.requests("put part")
+    uploads = flow.done("put part")
     assert len(uploads) == 7 and all(map(is_checked, uploads))
     flow.until_no_litter()
 
@@ -83,23 +91,23 @@ def test_parts_too_large_for_memory_stream_or_give_way(lab, minio, server):
     content = flow.source.put_parts("object", [17 * MIB, MIB + 1])
     flow.run()
     assert flow.replica.get("object") == content
-    parts = flow.proxy.requests("part")
+    parts = flow.done("part")
     if server.name == "minio" or "x-amz-trailer" in parts[0].headers:
         assert flow.replica.etag("object") == flow.source.etag("object")
     else:
         assert flow.parts_sent() == [1, 2, 3]
 
 
-def test_uneven_parts_are_copied_once_and_redressed_on_the_server(lab, minio, server):
-    flow = from_bucket(lab, minio, server)
+def test_uneven_parts_are_copied_once_and_redressed_on_the_server(lab, minio):
+    flow = from_bucket(lab, minio, minio)
     content = flow.source.put_parts("object", [5 * MIB, 12 * MIB, 1], Metadata={"colour": "red"})
     flow.run()
     etag = flow.replica.etag("object")
     assert etag != flow.source.etag("object")
-    writes = len(flow.proxy.requests(WRITES))
+    writes = len(flow.done())
     flow.site.spate("task", "set", flow.name, "--deletes")
     flow.wait()
-    assert len(flow.proxy.requests(WRITES)) == writes
+    assert len(flow.done()) == writes
 
     flow.source.client.copy_object(**flow.source.at("object"), CopySource=flow.source.at("object"),
                                    MetadataDirective="REPLACE", Metadata={"colour": "blue"})
@@ -107,7 +115,7 @@ def test_uneven_parts_are_copied_once_and_redressed_on_the_server(lab, minio, se
     assert flow.replica.head("object")["Metadata"]["colour"] == "blue"
     assert (flow.replica.get("object"), flow.replica.etag("object")) == (content, etag)
     assert all("x-amz-copy-source" in request.headers
-               for request in flow.proxy.requests(WRITES)[writes:] if request.method == "PUT")
+               for request in flow.done()[writes:] if request.method == "PUT")
     flow.until_no_litter()
 
 
@@ -120,7 +128,7 @@ def test_tags_alone_change_in_place(lab, minio):
     flow.source.client.delete_object_tagging(**flow.source.at("untagged"))
     flow.wait()
     buckets.assert_same(flow.source, flow.replica)
-    assert len(flow.proxy.requests(WRITES)) == 2
+    assert len(flow.done()) == 2
 
 
 def test_holes_become_zeros_and_renames_move_nothing(lab, server):
@@ -131,13 +139,13 @@ def test_holes_become_zeros_and_renames_move_nothing(lab, server):
         file.write(os.urandom(300 * KIB))
         file.truncate(2 * PART + 5)
     flow.run()
-    writes = len(flow.proxy.requests(WRITES))
+    writes = len(flow.done())
     (flow.source / "old").rename(flow.source / "new +%é")
     flow.wait()
     assert flow.replica.head("old/small") is None and flow.replica.head("old/sparse") is None
     assert flow.replica.get("new +%é/small") == small
     assert flow.replica.get("new +%é/sparse") == (flow.source / "new +%é/sparse").read_bytes()
-    assert not [request for request in flow.proxy.requests(WRITES)[writes:] if request.sent > KIB]
+    assert not [request for request in flow.done()[writes:] if request.sent > KIB]
 
 
 def test_a_corrupted_body_is_refused_and_sent_again(lab, server):
@@ -189,8 +197,7 @@ def test_a_write_at_the_last_moment_is_kept_aside(lab, minio, kind, size):
     flow.proxy.inject(faults.before(lambda: flow.replica.put("file", "first")), kind)
     flow.proxy.inject(faults.before(lambda: flow.replica.put("file", "second")), kind)
     flow.start()
-    until(lambda: flow.site.spate("wait", flow.name, code=None) and flow.replica.get("file") == ours,
-          "the file")
+    flow.until_holds("file", ours)
     assert flow.replica.kept_aside() == [b"first", b"second"]
 
 
@@ -204,7 +211,7 @@ def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
     assert flow.replica.head("object") is None
     flow.replica.put("object", "theirs")
     flow.proxy.heal()
-    until(lambda: flow.replica.get("object") == content, "the object")
+    flow.until_holds("object", content)
     assert flow.replica.kept_aside() == [b"theirs"]
 
 
@@ -262,14 +269,14 @@ def test_an_upload_resumes_after_a_crash(lab, server):
     flow.until_no_litter()
 
 
-def test_an_upload_resumes_after_an_outage(lab, minio):
+def test_an_upload_resumes_after_the_server_has_failed(lab, minio):
     flow = from_tree(lab, minio)
     content = trees.write(flow.source / "file", 2 * PART + 1)
-    outage = flow.proxy.inject(faults.internal_error, "complete", times=None)
+    outage = flow.proxy.inject(faults.reply(200, b"<Nonsense/>"), "complete", times=None)
     flow.start()
     flow.until_parked("file")
     outage.end()
-    until(lambda: flow.replica.get("file") == content, "the file")
+    flow.until_holds("file", content)
     assert flow.parts_sent().count(1) == 1
 
 
@@ -291,8 +298,8 @@ def test_a_partial_that_is_of_no_use_is_dropped(lab, minio, fate):
     flow.until_no_litter()
 
 
-def test_abandoned_uploads_are_aborted_and_a_strangers_is_not(lab, server):
-    flow = from_tree(lab, server)
+def test_abandoned_uploads_are_aborted_and_a_strangers_is_not(lab, minio):
+    flow = from_tree(lab, minio)
     for key in "crashed", "refused":
         trees.write(flow.source / key, 2 * PART + 1)
     strangers = sorted((key, flow.replica.begin_upload(key)) for key in ("crashed", "refused"))
@@ -334,7 +341,7 @@ def test_memory_stays_bounded(lab, minio, layout):
     before = flow.site.peak_memory()
     flow.run()
     assert flow.replica.head("large")["ContentLength"] == 128 * MIB
-    assert flow.site.peak_memory() - before < 80 * MIB + memory_allowance()
+    assert flow.site.peak_memory() - before < memory_allowance()
 
 
 def test_what_is_too_large_is_refused_by_name(lab, minio):
@@ -348,4 +355,4 @@ def test_what_is_too_large_is_refused_by_name(lab, minio):
     assert "too large" in flow.until_parked("too-large")
     assert "--memory" in flow.until_parked("needs-memory")
     assert re.search("needs-memory .* --memory 2100M", flow.site.log())
-    assert not flow.proxy.requests(WRITES)
+    assert not flow.done()

@@ -118,6 +118,7 @@ class Exchange:
         while (reply := Message(from_server)).words[1] == "100":
             pass
         self.request.status = int(reply.words[1])
+        self._connection.was_refused = self.request.status in (400, 409, 412)
         if reply.headers.get("connection") == "close":
             self._connection.is_last = True
         has_body = self.request.method != "HEAD" and self.request.status not in (204, 304)
@@ -159,11 +160,17 @@ class Connection:
         self.client = client
         self.from_client = client.makefile("rb")
         self.is_last = False
+        self.was_refused = False
         self.has_ended = False
         self._server = self._from_server = None
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def to_server(self):
+        """MinIO hangs up unannounced after some refusals, which would use up the next fault."""
+        if self._server and self.was_refused:
+            self._from_server.close()
+            self._server.close()
+            self._server = None
         if not self._server:
             self._server = socket.create_connection(("127.0.0.1", self.proxy.server_port))
             self._server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -62,7 +62,7 @@ static void *take_turns(void *context)
     struct crowd *crowd = context;
     for (int i = 0; i < ROUNDS; i++) {
         budget_take(&crowd->account, STEP);
-        if ((crowd->held += STEP) > LIMIT)
+        if (atomic_fetch_add(&crowd->held, STEP) + STEP > LIMIT)
             crowd->went_over = true;
         if (i % (ROUNDS / 10) == 0)
             g_usleep(1000);
