@@ -151,6 +151,28 @@ static void aim_at(struct arrival *arrival, enum form form)
     arrival->offer.key = arrival->change.op.key = arrival->crossing->names[form];
 }
 
+/* Below the new form where there is room, since to a tree both are versions of one key. */
+static struct pedigree vacating_tombstone(const struct pedigree *offered, const struct version *old)
+{
+    struct pedigree tombstone = {offered->version, *old, true};
+
+    if (offered->version.stamp > MAX(old->stamp, offered->parent.stamp) + 1)
+        tombstone.version.stamp--;
+    return tombstone;
+}
+
+/* A tree may send back the tombstone of a vacated form, which says nothing of the new one. */
+static enum form form_to_delete(const struct record *held, unsigned living,
+                                const struct version *version)
+{
+    for (enum form form = 0; form < FORMS; form++) {
+        if (held[form].number != 0 && held[form].item.type == ITEM_ABSENT &&
+            version_compare(&held[form].pedigree.version, version) == 0)
+            return form;
+    }
+    return latest_form(held, living ? living : ~0U);
+}
+
 static void choose_by_catalog(struct arrival *arrival, const struct record *held, unsigned living)
 {
     const struct crossing *crossing = arrival->crossing;
@@ -161,7 +183,7 @@ static void choose_by_catalog(struct arrival *arrival, const struct record *held
     aim_at(arrival, crossing->form);
     offer->move = crossing->rename;
     if (offer->attributes.type == ITEM_ABSENT && !offer->vacated) {
-        enum form form = living ? latest_form(held, living) : latest;
+        enum form form = form_to_delete(held, living, &offer->pedigree.version);
 
         aim_at(arrival, form == FORMS ? crossing->form : form);
     } else if (latest != FORMS &&
@@ -171,7 +193,8 @@ static void choose_by_catalog(struct arrival *arrival, const struct record *held
         offer->move = (struct move){0};
     } else if (other != FORMS && offer->attributes.type == ITEM_FILE &&
                may_vacate(arrival, other, &held[other])) {
-        struct pedigree tombstone = {offer->pedigree.version, held[other].pedigree.version, true};
+        struct pedigree tombstone =
+            vacating_tombstone(&offer->pedigree, &held[other].pedigree.version);
 
         offer->move = (struct move){crossing->names[other], tombstone, .intact = false};
     }

@@ -324,6 +324,30 @@ def test_replicas_of_the_other_kind_have_what_they_lose_sent_again(lab, site, mi
     until(lambda: site.store("s1")["foreign"] == site.store("s2")["foreign"] == 0, "the mending")
 
 
+def test_the_delete_of_an_old_form_does_not_come_back_for_the_new_one(lab, site, minio):
+    near, far, bucket = lab.directory("near"), lab.directory("far"), minio.bucket(lab)
+    (near / "name").symlink_to("target")
+    for name, place in (("near", near), ("bucket", bucket), ("far", far)):
+        add_store(site, name, place, "--accept", site.name, "--writable")
+    site.spate("task", "add", "up", "near", "bucket", "--deletes")
+    site.spate("task", "add", "back", "far", "bucket", "--deletes")
+    # Only the link's tombstone gets as far as this.
+    site.spate("task", "add", "on", "bucket", "far", "--deletes", "--include", "*.rclonelink")
+
+    def exchange():
+        for task in ("up", "on", "back"):
+            site.wait(task)
+
+    exchange()
+    assert (far / "name").is_symlink()
+    content = trees.write(lab.path / "new", 10)
+    (lab.path / "new").rename(near / "name")
+    exchange()
+
+    assert trees.files(far) == set()
+    assert bucket.keys() == ["name"] and bucket.get("name") == content
+
+
 def test_two_way_between_a_tree_and_a_bucket_falls_silent(lab, site, minio):
     tree, bucket, proxy = lab.directory("tree"), minio.bucket(lab), lab.proxy(minio)
     from_tree = trees.write(tree / "folder" / "from-tree", 100)
