@@ -31,7 +31,7 @@ static struct {
     atomic_uint delay_us;
     atomic_uint body_max;  /* after which a connection is cut */
     atomic_uint stalls_at; /* the first request from this offset gets no answer */
-    atomic_bool ignores_range;
+    atomic_uint range_shift;
     atomic_uint requests;
     _Atomic uint64_t bytes_asked;
 } server;
@@ -73,9 +73,9 @@ static void *serve(void *context)
     uint64_t from = 0, to = SIZE;
 
     for (char line[1024], *dash; fgets(line, sizeof(line), input);) {
-        if (g_str_has_prefix(line, "range: bytes=") && !server.ignores_range) {
-            from = g_ascii_strtoull(strchr(line, '=') + 1, &dash, 10);
-            to = g_ascii_strtoull(dash + 1, NULL, 10) + 1;
+        if (g_str_has_prefix(line, "range: bytes=")) {
+            from = g_ascii_strtoull(strchr(line, '=') + 1, &dash, 10) + server.range_shift;
+            to = g_ascii_strtoull(dash + 1, NULL, 10) + 1 + server.range_shift;
         } else if (strcmp(line, "\r\n") == 0 && !send_reply(socket, from, to)) {
             break;
         }
@@ -321,7 +321,7 @@ static void two_states_are_never_mixed(void **state)
 static void a_reply_for_another_range_is_an_error(void **state)
 {
     (void)state;
-    server.ignores_range = true;
+    server.range_shift = 1;
     assert_int_equal(read_at(20 * (uint64_t)MIB, PIECE), -STORE_ESERVER);
 }
 
