@@ -245,8 +245,6 @@ static void large_buckets_are_listed_side_by_side_for_little_more(void **state)
 
         struct outcome outcome = list_all(true);
 
-        print_message("%s: %u rounds, %u pages, %u probes\n", (char *)server.keys->pdata[0],
-                      outcome.rounds, server.pages, server.probes);
         assert_int_equal(outcome.missed + outcome.doubles, 0);
         assert_in_range(outcome.widest, 8, 16);
         assert_in_range(outcome.rounds, 1, pages / 3);
