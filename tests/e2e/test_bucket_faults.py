@@ -1,5 +1,6 @@
 """Servers that fail, throttle, stall and go away, and daemons that are killed meanwhile."""
 
+import contextlib
 import random
 import threading
 import time
@@ -56,11 +57,13 @@ class Crossing:
     def start(self):
         self.pair.add_task("--deletes")
 
-    def kill_and_start(self, end):
+    @contextlib.contextmanager
+    def killed(self, end):
         site, proxy = self.end(end)
         site.kill()
         proxy.heal()
         proxy.until_drained()
+        yield
         site.start()
 
     def check(self):
@@ -241,7 +244,11 @@ def test_a_target_is_killed_before_it_hears_that_a_write_is_done(lab, minio, kin
                                where=lambda request: request.method != "GET")
     crossing.pair.rescan()
     until(lambda: held.hits and held.hits[0].status, f"the server to answer a {kind}")
-    crossing.kill_and_start("target")
+    with crossing.killed("target"):
+        # Else a write that was forgotten would be adopted, and never seem a stranger's.
+        for key in [*crossing.source.keys(), "doomed"]:
+            crossing.source.put(key, 7)
+        crossing.pair.rescan()
     crossing.sync()
 
 
@@ -282,5 +289,6 @@ def test_kills_at_random_moments_make_no_conflict(lab, server):
             crossing.source.put(key, generator.choice([10, 100 * KIB, MIB]), ContentType="a/b")
         crossing.pair.sender.spate("store", "rescan", crossing.pair.name)
         until(lambda: moment.hits, "the moment")
-        crossing.kill_and_start(end)
+        with crossing.killed(end):
+            pass
     crossing.sync()
