@@ -201,6 +201,17 @@ def test_a_write_at_the_last_moment_is_kept_aside(lab, minio, kind, size):
     assert flow.replica.kept_aside() == [b"first", b"second"]
 
 
+def test_a_users_tags_just_after_a_put_do_not_pass_for_spates(lab, minio):
+    flow = from_tree(lab, minio)
+    first = trees.write(flow.source / "file", 100)
+    flow.proxy.inject(faults.after(lambda: flow.replica.set_tags("file", {"by": "user"})),
+                      "put", key="file")
+    flow.run(replica_options=["--writable"])
+    trees.write(flow.source / "file", 200)
+    flow.site.spate("wait", flow.name, code=None)
+    assert flow.replica.tags("file") == {"by": "user"} or flow.replica.kept_aside() == [first]
+
+
 def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
     flow = from_bucket(lab, minio, minio)
     content = flow.source.put("object", PART + 1)
