@@ -215,7 +215,7 @@ def test_a_users_tags_just_after_a_put_do_not_pass_for_spates(lab, minio):
 def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
     flow = from_bucket(lab, minio, minio)
     content = flow.source.put("object", PART + 1)
-    flow.proxy.inject(faults.stall, "head", key="object",
+    flow.proxy.inject(faults.stall, "head", key="object", times=None,
                       where=lambda _: bool(flow.proxy.requests("put")))
     flow.start()
     until(lambda: [request.sent for request in flow.proxy.requests("put")] == [PART], "the stream")
@@ -261,9 +261,8 @@ def interrupt_after_checkpoint(flow):
         faults.stall, "part", times=None,
         where=lambda request: int(request.query["partNumber"]) > CHECKPOINT_PARTS)
     flow.start()
-    until(lambda: held.hits and [request.status for request in flow.proxy.requests(
-        "put", own=True, where=lambda request: "/partials/" in request.key)] == [200, 200],
-        "a checkpoint")
+    saved = {"own": True, "status": 200, "where": lambda request: "/partials/" in request.key}
+    until(lambda: held.hits and len(flow.proxy.requests("put", **saved)) >= 2, "a checkpoint")
     return held
 
 
@@ -316,6 +315,8 @@ def test_abandoned_uploads_are_aborted_and_a_strangers_is_not(lab, minio):
     strangers = sorted((key, flow.replica.begin_upload(key)) for key in ("crashed", "refused"))
     held = flow.proxy.inject(faults.stall, "part", key="crashed", times=None)
     flow.proxy.inject(faults.error(403, "AccessDenied"), "part", key="refused", times=None)
+    flow.proxy.inject(faults.error(403, "AccessDenied"), "create", key="refused", skip=1,
+                      times=None)
     flow.start()
     until(lambda: held.hits and flow.proxy.requests("abort", key="refused"), "both to begin")
     flow.site.spate("task", "pause", flow.name)
