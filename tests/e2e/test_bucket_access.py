@@ -143,7 +143,18 @@ def test_a_proxy_that_spoils_odd_names_does_not_spoil_the_probe(lab, site, minio
     rule = proxy.inject(faults.error(403, "SignatureDoesNotMatch"), own=True, times=None,
                         where=lambda request: "//" in request.key)
     site.spate("store", "add", "r", *minio.bucket(lab).arguments(via=proxy), "--accept", "berlin")
+    site.until_store("r", "ready")
     assert rule.hits
+
+
+def test_a_store_is_probed_once_for_each_opening(lab, site, minio):
+    proxy = lab.proxy(minio)
+    site.spate("store", "add", "r", *minio.bucket(lab).arguments(via=proxy), "--accept", "berlin")
+    site.until_store("r", "ready")
+    site.restart()
+    site.until_store("r", "ready")
+    puts = proxy.requests("put", own=True, where=lambda request: "/probe/" in request.key)
+    assert len({request.key.split("/")[2] for request in puts}) == 2
 
 
 def test_a_source_is_only_read(lab, site, minio):

@@ -137,7 +137,8 @@ void attempt_conclude(struct s3_attempt *attempt, enum outcome outcome)
     attempt->asks_why &= !transfer->is_stopped;
     if (request->error == 0 && attempt->traffic == TRAFFIC_SMALL && attempt->is_counted &&
         !request->may_fail_inside)
-        pace_measure(&lane->pace, request->method[0] == 'P', lane->now - transfer->asked_at);
+        pace_measure(&lane->pace, request->method[0] == 'P', lane->now - transfer->asked_at,
+                     lane->waiting[TRAFFIC_SMALL].head != NULL);
     int64_t wait = pace_note(&lane->pace, &attempt->tries, outcome,
                              lane->counted[TRAFFIC_SMALL] + lane->counted[TRAFFIC_UPLOAD],
                              lane->commons->endpoint->patience_us, lane->now);
@@ -172,8 +173,8 @@ void attempt_begin(struct s3_attempt *attempt)
     attempt->tries.last_at = g_get_monotonic_time();
     if (!attempt->tries.first_at)
         attempt->tries.first_at = attempt->tries.last_at;
-    attempt->transfer =
-        lane->spares.head ? g_queue_pop_head(&lane->spares) : transfer_new(endpoint);
+    attempt->transfer = lane->spares.head ? g_queue_pop_head(&lane->spares)
+                                          : transfer_new(endpoint, lane->sockets.sessions);
     if (!transfer_begin(attempt->transfer, attempt->request, lane->signer, endpoint, credentials,
                         manner)) {
         end(attempt);

@@ -53,6 +53,8 @@ struct store *bucket_open(const struct store_options *options);
 
 /* Fills `traits` once, and refuses a `writable` store without conditional writes. Blocks. */
 bool bucket_probe(struct bucket *bucket, GError **error);
+/* Spares the probe of the next store to open with this identity, if that is soon. */
+void bucket_bequeath_probe(const struct bucket *bucket, const char *identity);
 
 /* Splits s3://NAME[/PREFIX] as struct bucket holds it, valid or not. The caller g_free()s both. */
 void bucket_split_location(const char *location, char **name, char **prefix);

@@ -32,16 +32,19 @@ static bool make_bucket(struct bucket *bucket, GError **error)
                      bucket->name, request.problem);
 }
 
-static bool can_list(struct bucket *bucket, bool may_make, GError **error)
+/* With `has_mark` it makes a missing bucket, and tells whether there is a mark. */
+static bool can_list(struct bucket *bucket, bool *has_mark, GError **error)
 {
     g_auto(s3_request) request;
-    errand_init_list(&request, bucket, "", 1);
-    if (errand_run(&request, bucket) == -ENOMEDIUM && may_make) {
+    errand_init_list(&request, bucket, has_mark ? MARK_KEY : "", 1);
+    if (errand_run(&request, bucket) == -ENOMEDIUM && has_mark) {
         if (!make_bucket(bucket, error))
             return false;
         errand_run(&request, bucket);
     }
     g_auto(GStrv) keys = errand_listed(&request, bucket);
+    if (keys && has_mark)
+        *has_mark = keys[0] != NULL;
     if (keys)
         return true;
     if (request.error != 0 && (request.error != -ENOENT || *request.code))
@@ -73,7 +76,8 @@ static bool read_mark(struct bucket *bucket, char **identity, GError **error)
                                     bucket->shown);
 }
 
-static bool write_mark(struct bucket *bucket, GError **error)
+/* Succeeds without an identity if a mark is there by now. */
+static bool write_mark(struct bucket *bucket, char **identity, GError **error)
 {
     g_autofree char *uuid = g_uuid_string_random();
     g_autofree char *text = mark_format(uuid);
@@ -82,30 +86,37 @@ static bool write_mark(struct bucket *bucket, GError **error)
     errand_carry(&request, text);
     if (bucket->traits.honours_if_none_match)
         s3_header(&request, "if-none-match", "*");
-    return errand_run(&request, bucket) == 0 || request.error == -ESTALE ||
+    if (errand_run(&request, bucket) == 0)
+        *identity = g_strconcat(MARKED_IDENTITY, uuid, NULL);
+    return *identity || request.error == -ESTALE ||
            errand_explain(&request, bucket, "write in", "s3:PutObject", error);
 }
 
 char *identity_establish(struct bucket *bucket, GError **error)
 {
-    if (!can_list(bucket, bucket->accepting, error))
-        return NULL;
     if (!bucket->accepting)
-        return g_strdup(SOURCE_IDENTITY);
+        return can_list(bucket, NULL, error) ? g_strdup(SOURCE_IDENTITY) : NULL;
+    bool has_mark = false;
     char *identity = NULL;
-    if (!bucket_probe(bucket, error) || !read_mark(bucket, &identity, error))
+    if (!can_list(bucket, &has_mark, error) || !bucket_probe(bucket, error) ||
+        (has_mark && !read_mark(bucket, &identity, error)) ||
+        (!identity && !write_mark(bucket, &identity, error)) ||
+        (!identity && !read_mark(bucket, &identity, error)))
         return NULL;
-    if (!identity && write_mark(bucket, error) && read_mark(bucket, &identity, error) && !identity)
-        error_set(error, "%s does not show what has just been written in it", bucket->shown);
+    if (identity)
+        bucket_bequeath_probe(bucket, identity);
+    else
+        error_set(error, "%s/" MARK_KEY " comes and goes: is another site adding it?",
+                  bucket->shown);
     return identity;
 }
 
 bool identity_verify(struct bucket *bucket, GError **error)
 {
     if (strcmp(bucket->identity, SOURCE_IDENTITY) == 0)
-        return can_list(bucket, false, error);
+        return can_list(bucket, NULL, error);
     g_autofree char *found = NULL;
-    if (!read_mark(bucket, &found, error) || (!found && !can_list(bucket, false, error)))
+    if (!read_mark(bucket, &found, error) || (!found && !can_list(bucket, NULL, error)))
         return false;
     return g_strcmp0(found, bucket->identity) == 0 ||
            error_set(error,

@@ -2,6 +2,7 @@
 
 enum {
     NEAR_LIMIT = 32,
+    FIRST_REACH = 192,
     US_PER_REQUEST = 160, /* of a server's quickest answer, for each further request at once */
     SLOWER_KIND_MAX = 4,  /* writes that are slower than so many reads wait for a busy server */
     FAILURES_MAX = 10,
@@ -16,10 +17,12 @@ enum {
 };
 
 static const double WINDOW_KEPT = 0.7, WINDOW_GAIN = 0.125;
+static const double KEEPING_UP = 1.25; /* times the quickest answer */
 
 void pace_init(struct pace *pace, unsigned shares, unsigned most)
 {
-    *pace = (struct pace){.shares = shares, .most = most, .window = most};
+    *pace = (struct pace){
+        .shares = shares, .most = most, .reach = FIRST_REACH / shares, .window = most};
 }
 
 /* The quickest answer tells the distance. The usual one would grow with the queue that it allows.
@@ -30,14 +33,16 @@ unsigned pace_limit(const struct pace *pace)
     int64_t more = MAX(pace->quickest[0], pace->quickest[1]);
     int64_t distance = less ? MIN(more, less * SLOWER_KIND_MAX) : more;
     int64_t useful = (NEAR_LIMIT + distance / US_PER_REQUEST) / pace->shares;
-    return (unsigned)MIN(useful, (int64_t)pace->window);
+    return (unsigned)MIN(MIN(useful, pace->reach), (int64_t)pace->window);
 }
 
-void pace_measure(struct pace *pace, bool is_write, int64_t took)
+void pace_measure(struct pace *pace, bool is_write, int64_t took, bool others_wait)
 {
     int64_t *quickest = &pace->quickest[is_write];
     if (*quickest == 0 || took < *quickest)
         *quickest = MAX(took, 1);
+    if (others_wait && took < *quickest * KEEPING_UP && pace_limit(pace) == pace->reach)
+        pace->reach++;
 }
 
 bool pace_is_silent(const struct pace *pace, const struct tries *tries)

@@ -6,6 +6,7 @@
 struct pace {
     unsigned shares; /* this is one of so many that ask the same server */
     unsigned most;
+    unsigned reach;      /* grows while the server keeps up, as each connection costs a handshake */
     double window;       /* what throttling has left */
     int64_t cut_at;      /* when that last fell */
     int64_t quickest[2]; /* of reads and of writes; 0 until there has been one */
@@ -25,8 +26,8 @@ struct tries {
 void pace_init(struct pace *pace, unsigned shares, unsigned most);
 /* For small requests, and apart from them for large uploads. */
 unsigned pace_limit(const struct pace *pace);
-/* A small request has succeeded in that time. */
-void pace_measure(struct pace *pace, bool is_write, int64_t took);
+/* A small request has succeeded in that time, perhaps while others wait their turn. */
+void pace_measure(struct pace *pace, bool is_write, int64_t took, bool others_wait);
 /* Notes the end of an attempt, one of `running`. Returns the wait before the next, or -1. */
 int64_t pace_note(struct pace *pace, struct tries *tries, enum outcome outcome, unsigned running,
                   int64_t patience, int64_t now);

@@ -2,6 +2,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/store/key.h"
+#include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/errand.h"
 #include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/xml.h"
@@ -19,6 +20,8 @@ enum {
     LISTED_MAX = 200,
     LITTER_SECONDS = 3600, /* an older probe has been cut off */
     UPLOADS = 2,
+    SUBJECT_MAX = 512,
+    BEQUEST_US = 60 * G_USEC_PER_SEC,
 };
 
 /* In rounds, each of which runs side by side. */
@@ -44,6 +47,7 @@ enum trial {
     PUT_IF_SAME_IN_VAIN,
     PUT_IF_SAME,
     PUT_CHILD,
+    GET_PLAIN,
     GET_TAGS,
     HEAD_MARKER,
     HEAD_AFTER_SLASH,
@@ -176,6 +180,7 @@ static bool run_second_round(struct probe *probe, GError **error)
     s3_header(put(probe, PUT_IF_SAME, "third"), "if-match",
               s3_reply_header(&probe->trials[PUT_THIRD], "etag"));
     put(probe, PUT_CHILD, "parent/child");
+    ask(probe, GET_PLAIN, "GET", "plain");
     s3_query(ask(probe, GET_TAGS, "GET", "tagged"), "tagging", "");
     ask(probe, HEAD_MARKER, "HEAD", "marker/");
     if (!*probe->bucket->prefix) {
@@ -187,7 +192,9 @@ static bool run_second_round(struct probe *probe, GError **error)
         s3_query(part, "uploadId", probe->upload_ids[i]);
         s3_query(part, "partNumber", "1");
     }
-    return run(probe, SECOND_ROUND, THIRD_ROUND, error);
+    return run(probe, SECOND_ROUND, THIRD_ROUND, error) &&
+           (succeeded(probe, GET_PLAIN) || errand_explain(&probe->trials[GET_PLAIN], probe->bucket,
+                                                          "read", "s3:GetObject", error));
 }
 
 static bool run_third_round(struct probe *probe, GError **error)
@@ -341,10 +348,49 @@ static bool try_server(struct bucket *bucket, GError **error)
     return is_done;
 }
 
+/* `store add` probes, and a moment later the store opens. */
+static struct {
+    GMutex lock;
+    char subject[SUBJECT_MAX];
+    int64_t until;
+    struct bucket_traits traits;
+} bequest;
+
+static char *subject_of(const struct bucket *bucket, const char *identity)
+{
+    return g_strjoin(" ", identity, s3_client_endpoint(bucket->client, NULL)->origin, NULL);
+}
+
+void bucket_bequeath_probe(const struct bucket *bucket, const char *identity)
+{
+    g_autofree char *subject = subject_of(bucket, identity);
+    g_mutex_lock(&bequest.lock);
+    g_strlcpy(bequest.subject, subject, sizeof bequest.subject);
+    bequest.until = g_get_monotonic_time() + BEQUEST_US;
+    bequest.traits = bucket->traits;
+    g_mutex_unlock(&bequest.lock);
+}
+
+static bool inherit(struct bucket *bucket)
+{
+    if (!bucket->identity)
+        return false;
+    g_autofree char *subject = subject_of(bucket, bucket->identity);
+    g_mutex_lock(&bequest.lock);
+    bool is_heir = g_get_monotonic_time() < bequest.until && strcmp(subject, bequest.subject) == 0;
+    if (is_heir) {
+        bucket->traits = bequest.traits;
+        bequest.until = 0;
+    }
+    g_mutex_unlock(&bequest.lock);
+    return is_heir;
+}
+
 bool bucket_probe(struct bucket *bucket, GError **error)
 {
     g_mutex_lock(&bucket->probe_lock);
-    bool is_probed = bucket->is_probed = bucket->is_probed || try_server(bucket, error);
+    bool is_probed = bucket->is_probed =
+        bucket->is_probed || inherit(bucket) || try_server(bucket, error);
     g_mutex_unlock(&bucket->probe_lock);
     if (!is_probed)
         return false;

@@ -51,11 +51,13 @@ void sockets_hang_up(struct sockets *sockets)
 int sockets_open(struct sockets *sockets, unsigned kept_max, void (*on_socket)(CURL *, int))
 {
     *sockets = (struct sockets){
+        .sessions = curl_share_init(),
         .epoll = epoll_create1(EPOLL_CLOEXEC),
         .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
         .kept_max = kept_max,
         .on_socket = on_socket,
     };
+    curl_share_setopt(sockets->sessions, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
     /* Each ring is an edge, so the bell need never be read. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = sockets->bell};
     if (sockets->epoll < 0 || sockets->bell < 0 ||
@@ -68,6 +70,7 @@ int sockets_open(struct sockets *sockets, unsigned kept_max, void (*on_socket)(C
 void sockets_close(struct sockets *sockets)
 {
     curl_multi_cleanup(sockets->multi);
+    curl_share_cleanup(sockets->sessions);
     if (sockets->epoll >= 0)
         close(sockets->epoll);
     if (sockets->bell >= 0)

@@ -7,6 +7,7 @@
 
 struct sockets {
     CURLM *multi;
+    CURLSH *sessions; /* of TLS: a new connection resumes one, and checks no certificate */
     int epoll;
     int bell;
     unsigned kept_max;

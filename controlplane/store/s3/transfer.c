@@ -178,7 +178,7 @@ static void set_callbacks(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
 }
 
-struct transfer *transfer_new(const struct endpoint *endpoint)
+struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions)
 {
     struct transfer *transfer = g_new0(struct transfer, 1);
     CURL *easy = transfer->easy = curl_easy_init();
@@ -195,6 +195,7 @@ struct transfer *transfer_new(const struct endpoint *endpoint)
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEP_ALIVE_SECONDS / 3);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(easy, CURLOPT_SHARE, sessions);
     /* With a directory of certificates, libcurl would parse the bundle for each connection. */
     curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     if (endpoint->ca_file)

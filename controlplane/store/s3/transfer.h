@@ -27,7 +27,7 @@ struct transfer {
     char detail[CURL_ERROR_SIZE];
 };
 
-struct transfer *transfer_new(const struct endpoint *endpoint);
+struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions);
 void transfer_free(struct transfer *transfer);
 
 /* Readies the handle, and takes over the credentials. If it fails, the request says why. */

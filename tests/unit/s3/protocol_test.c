@@ -80,12 +80,19 @@ static void asks_more_at_once_of_a_server_that_is_far(void **state)
     (void)state;
     pace_init(&near, 1, 768);
     far = near;
-    pace_measure(&near, false, MS / 2);
-    pace_measure(&near, false, 200 * MS);
-    pace_measure(&near, true, 200 * MS);
+    pace_measure(&near, false, MS / 2, true);
+    pace_measure(&near, false, 200 * MS, true);
+    pace_measure(&near, true, 200 * MS, true);
     assert_in_range(pace_limit(&near), 16, 48);
-    pace_measure(&far, false, 80 * MS);
-    assert_in_range(pace_limit(&far), 400, 768);
+    pace_measure(&far, false, 80 * MS, true);
+    for (int i = 0; i < 1000; i++) {
+        pace_measure(&far, false, 160 * MS, true);
+        pace_measure(&far, false, 81 * MS, false);
+    }
+    assert_in_range(pace_limit(&far), 128, 256);
+    for (int i = 0; i < 1000; i++)
+        pace_measure(&far, false, 81 * MS, true);
+    assert_in_range(pace_limit(&far), 400, 600);
 }
 
 static int64_t note_first(struct pace *pace, enum outcome outcome, int64_t sent_at, int64_t now)
