@@ -251,7 +251,10 @@ void http_close(struct http_server *server)
     if (!server)
         return;
     evhttp_free(server->http);
-    while (server->connections.head)
-        forget(NULL, server->connections.head->data);
+    /* Those that were not adopted yet. */
+    for (GList *link = server->connections.head, *next; link; link = next) {
+        next = link->next;
+        forget(NULL, link->data);
+    }
     g_free(server);
 }
