@@ -94,13 +94,12 @@ def test_one_name_at_two_servers_is_two_stores(lab, site, minio, garage):
 
 def test_a_new_way_to_a_bucket_is_tried_and_then_used(lab, site, minio):
     bucket, old, new = minio.bucket(lab), lab.proxy(minio), lab.proxy(minio)
-    site.spate("store", "add", "s", *bucket.arguments(old))
-    site.until_store("s", "ready")
+    site.spate("store", "add", "s", *bucket.arguments(old), "--scan", "1s")
     refuse(site, ["store", "set", "s", "--profile", "garage"])
     refuse(site, ["store", "set", "s", "--profile", "nobody"], "nobody")
 
-    site.spate("store", "set", "s", "--endpoint", new.endpoint, "--scan", "1s")
-    assert listed(site, "s").items() >= {"endpoint": new.endpoint, "scan_seconds": 1}.items()
+    site.spate("store", "set", "s", "--endpoint", new.endpoint)
+    assert listed(site, "s")["endpoint"] == new.endpoint
     with old.away():
         bucket.put("later")
         until(lambda: site.store("s")["keys"] == 1, "a scan through the new endpoint")
