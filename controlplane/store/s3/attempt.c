@@ -72,8 +72,9 @@ void attempt_cancel(struct s3_attempt *attempt)
 static void fail_backlog(struct lane *lane, const struct s3_request *witness)
 {
     for (size_t i = 0; i < TRAFFIC_COUNT; i++) {
-        while (lane->waiting[i].head) {
-            struct s3_attempt *attempt = lane->waiting[i].head->data;
+        for (GList *place = lane->waiting[i].head, *next; place; place = next) {
+            struct s3_attempt *attempt = place->data;
+            next = place->next;
             outcome_set(attempt->request, witness->error, "%s", witness->problem);
             attempt->request->is_outage = witness->is_outage;
             end(attempt);
