@@ -4,6 +4,7 @@
 #include "controlplane/replica/examine.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/landing.h"
+#include "controlplane/replica/nested.h"
 
 #include <errno.h>
 
@@ -186,6 +187,9 @@ static void take_step(struct arrival *arrival)
         ask_for_lineage(arrival);
     } else if (arrival->step == STEP_COMPARE || arrival->step == STEP_COMPARE_OLD_NAME) {
         begin_comparison(arrival);
+    } else if (nested_would_hide(arrival)) {
+        arrival->change.op.error = -STORE_ENAME;
+        arrival_end(arrival, OUTCOME_FAILED);
     } else if (would_displace_objects(arrival)) {
         arrival->change.op.error = -STORE_ETAKEN;
         arrival_end(arrival, OUTCOME_FAILED);

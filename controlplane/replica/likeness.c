@@ -90,6 +90,11 @@ void likeness_of_object(const struct record *held, const struct imprint *imprint
     const struct object_facts *offered = &offer->attributes.object;
     bool is_of_content = offered->has_md5 || offered->etag.parts > 0;
 
+    /* An object has no holes to get right. */
+    if (evidence->likeness == LIKENESS_SAME_BUT_HOLES)
+        evidence->likeness = LIKENESS_SAME;
+    if (evidence->old_name.likeness == LIKENESS_SAME_BUT_HOLES)
+        evidence->old_name.likeness = LIKENESS_SAME;
     if (evidence->found.type == ITEM_ABSENT || evidence->held_is_suspect)
         return;
     if ((is_of_content && etag_id(&offered->etag) == evidence->found.fingerprint.id) ||

@@ -316,6 +316,8 @@ struct store {
     bool is_flat;
     /* Set by `check`: `commit` fails with -ESTALE if it expects an absence and finds something. */
     atomic_bool spares_strangers;
+    /* The same: it takes `x` and `x/y`, but then lists only one of them. */
+    atomic_bool hides_nested;
     uint64_t checkpoint_bytes; /* of data, from one `checkpoint` of an op to the next */
     /* A file this large is worth reading as the base of a delta; 0 if none ever is. */
     uint64_t base_bytes_min;

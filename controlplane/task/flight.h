@@ -19,7 +19,8 @@ struct flight {
     struct move move; /* its `from` is owned */
     enum flight_stage stage;
     bool is_retry;
-    bool is_final; /* see struct offer */
+    bool was_left_out; /* of a parcel of offers, for lack of room */
+    bool is_final;     /* see struct offer */
     bool sparse;
     bool hashes_head;
     bool end_unknown; /* of the part being read: holes or a base can carry it any distance */

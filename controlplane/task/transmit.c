@@ -10,6 +10,8 @@ enum {
     OFFER_PARCELS_MAX = 8,
     /* A parcel waits for a server, so a bucket's are smaller and more by this much. */
     BUCKET_PARCEL_FACTOR = 4,
+    /* Left for each object's headers and metadata, as what does not fit is fetched again. */
+    OBJECT_XATTRS_USUAL = 512,
     /* The first offer's xattrs fit in what a batch's table leaves of its message. */
     OFFER_TABLE_MAX = CHUNK_PAYLOAD - XATTRS_MAX - 3 * KEY_MAX,
 };
@@ -29,6 +31,7 @@ static void send_offers(struct lane *lane, const struct parcel *parcel)
         struct flight *flight = flights_find(&lane->flights, entry->record.number);
 
         if (i >= parcel->described) {
+            flight->was_left_out = true;
             flight_set_stage(flight, FLIGHT_UNOFFERED);
         } else if (entry->error) {
             lane_fail_flight(flight, entry->error);
@@ -136,10 +139,14 @@ static size_t parcel_factor(const struct lane *lane)
     return lane->steward->store->is_flat ? BUCKET_PARCEL_FACTOR : 1;
 }
 
-/* A batch ends where a shared one begins, so that targets fall into step. */
+/*
+ * A batch ends where a shared one begins, so that targets fall into step; and after what was left
+ * out of another, since each target has got to another place by then.
+ */
 static size_t count_batch(const struct flight *first, bool push)
 {
     size_t most = PARCEL_OFFERS_MAX / parcel_factor(first->lane);
+    size_t for_xattrs = first->lane->steward->store->is_flat ? OBJECT_XATTRS_USUAL : 0;
     size_t count = 0;
     size_t size = MESSAGE_TRAILER;
     size_t table_size = 0;
@@ -147,11 +154,12 @@ static size_t count_batch(const struct flight *first, bool push)
     for (const GList *link = &first->in_stage; link && count < most; link = link->next) {
         const struct flight *flight = link->data;
 
-        size += parcel_offer_size(flight, push);
+        size += parcel_offer_size(flight, push) + for_xattrs;
         table_size += parcel_offer_size(flight, false);
         if (count > 0 &&
             (size > CHUNK_CAPACITY || table_size > OFFER_TABLE_MAX ||
-             flight->is_retry != first->is_retry || find_shared(flight, PARCEL_OF_OFFERS)))
+             flight->is_retry != first->is_retry || flight->was_left_out != first->was_left_out ||
+             find_shared(flight, PARCEL_OF_OFFERS)))
             break;
         count++;
     }

@@ -20,6 +20,7 @@ struct bucket_traits {
     bool holds_last_slash;
     bool holds_backslashes;
     bool holds_markers;    /* names that end in a slash, with their metadata */
+    bool hides_children;   /* `x/y` is not listed while there is `x` */
     bool destroys_parents; /* `x` goes when `x/y` is put */
 };
 

@@ -256,6 +256,7 @@ static struct bucket_traits conclude(const struct probe *probe)
         .holds_backslashes = is_listed(probe, PUT_BACKSLASH),
         .holds_markers = is_listed(probe, PUT_MARKER) &&
                          s3_reply_header(&probe->trials[HEAD_MARKER], "x-amz-meta-probe"),
+        .hides_children = is_listed(probe, PUT_PARENT) && !is_listed(probe, PUT_CHILD),
         .destroys_parents = is_listed(probe, PUT_CHILD) && !is_listed(probe, PUT_PARENT),
     };
 }
@@ -396,6 +397,7 @@ bool bucket_probe(struct bucket *bucket, GError **error)
         return false;
     const struct bucket_traits *traits = &bucket->traits;
     bucket->store.spares_strangers = traits->honours_if_none_match;
+    bucket->store.hides_nested = traits->hides_children;
     if (!bucket->writable || (traits->honours_if_none_match && traits->honours_if_match))
         return true;
     return error_set(error,
