@@ -62,7 +62,7 @@ static void end_check(struct steward *steward, const char *reason)
     outflow_wake(steward->outflow);
     int64_t pause = steward->store->is_flat && !reason ? BUCKET_CHECK_PAUSE : CHECK_PAUSE;
 
-    timer_start(&health->timer, health->check_again ? 0 : pause);
+    timer_start(&health->timer, rounds_served(&health->checks, health->wanted) ? pause : 0);
 }
 
 static void recovered(struct steward *steward, int error)
@@ -109,8 +109,7 @@ static void begin_check(void *context)
     struct steward *steward = context;
     struct health *health = &steward->health;
 
-    health->check_again = health->checks.begun > health->checks.ended;
-    if (health->check_again || steward->stopping)
+    if (health->checks.begun > health->checks.ended || steward->stopping)
         return;
 
     if (catalog_build_indexes(steward->catalog)) {
@@ -126,8 +125,11 @@ static void begin_check(void *context)
 
 uint64_t health_check(struct steward *steward)
 {
-    timer_start(&steward->health.timer, 0);
-    return rounds_ticket(&steward->health.checks);
+    struct health *health = &steward->health;
+
+    timer_start(&health->timer, 0);
+    health->wanted = MAX(health->wanted, rounds_ticket(&health->checks));
+    return rounds_ticket(&health->checks);
 }
 
 void health_note_error(struct steward *steward, int error)

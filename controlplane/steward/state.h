@@ -40,7 +40,7 @@ struct health {
     bool is_outage; /* and it is its server that is away, which `wait` waits out */
     uint64_t free_bytes;
     struct rounds checks;
-    bool check_again;
+    uint64_t wanted; /* the latest ticket */
     bool needs_recovery;
     struct timer timer;
 };

@@ -154,8 +154,8 @@ void endpoint_assert_idle(const struct endpoint *endpoint)
     assert_in_range(endpoint_status(endpoint).wakeups - before, 0, 2);
 }
 
-void endpoint_reach(const struct endpoint *from, const struct endpoint *to,
-                    struct sockaddr_storage destination)
+void endpoint_get_through(const struct endpoint *from, const struct endpoint *to,
+                          struct sockaddr_storage destination)
 {
     endpoint_send(from, destination, 0, 1);
     uint64_t before = endpoint_status(to).intact;

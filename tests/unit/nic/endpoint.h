@@ -67,8 +67,8 @@ void endpoint_await_unprompted(const struct endpoint *endpoint, uint64_t intact)
 void endpoint_assert_idle(const struct endpoint *endpoint);
 
 /* Sends until a datagram arrives. */
-void endpoint_reach(const struct endpoint *from, const struct endpoint *to,
-                    struct sockaddr_storage destination);
+void endpoint_get_through(const struct endpoint *from, const struct endpoint *to,
+                          struct sockaddr_storage destination);
 /* Checks that 100 datagrams arrive intact, and as many sent back to their source. */
 void endpoint_exchange(const struct endpoint *from, const struct endpoint *to,
                        struct sockaddr_storage destination, size_t size);

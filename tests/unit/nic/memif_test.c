@@ -38,8 +38,8 @@ static struct endpoint start(void)
 
 static void assert_linked(const struct endpoint *first, const struct endpoint *second)
 {
-    endpoint_reach(first, second, second->address);
-    endpoint_reach(second, first, first->address);
+    endpoint_get_through(first, second, second->address);
+    endpoint_get_through(second, first, first->address);
     endpoint_exchange(first, second, second->address, 1200);
 }
 
@@ -57,7 +57,7 @@ static void two_users_of_a_path_talk_without_root_and_leave_nothing(void **state
     assert_int_equal(chmod(directory, 0777), 0);
     struct endpoint_options options = {spec, "0.0.0.0", .unprivileged = true, .reopen = true};
     struct endpoint first = endpoint_start(options), second = endpoint_start(options);
-    endpoint_reach(&first, &second, endpoint_at(&second, "127.0.0.1"));
+    endpoint_get_through(&first, &second, endpoint_at(&second, "127.0.0.1"));
     endpoint_exchange(&first, &second, endpoint_at(&second, "127.0.0.1"), 1);
     endpoint_exchange(&second, &first, endpoint_at(&first, "::1"), PORT_DATAGRAM_MAX);
 

@@ -125,7 +125,7 @@ static void a_slow_interface_pushes_back_and_loses_nothing(void **state)
     (void)state;
     struct network_pair pair = network_create_pair("");
     struct endpoint left = start(pair.left, "10.9.0.1"), right = start(pair.right, "10.9.0.2");
-    endpoint_reach(&left, &right, right.address);
+    endpoint_get_through(&left, &right, right.address);
     uint64_t before = endpoint_status(&right).intact;
     network_run(pair.left, "tc qdisc add dev left0 root tbf rate 8kbit burst 128k limit 64m");
     endpoint_send(&left, right.address, 5000, 1400);

@@ -72,7 +72,7 @@ static void two_xdp_ports_talk_at_the_largest_mtu_and_then_sleep(void **state)
     struct network_pair pair = network_create_pair("mtu 3506");
     struct endpoint left = start(pair.left, "xdp:left0", "10.9.0.1");
     struct endpoint right = start(pair.right, "xdp:right0", "0.0.0.0");
-    endpoint_reach(&left, &right, endpoint_at(&right, "10.9.0.2"));
+    endpoint_get_through(&left, &right, endpoint_at(&right, "10.9.0.2"));
     assert_bypasses(&left, &right, "10.9.0.2", 3478);
     for (int round = 0; round < 40; round++) /* more than a pool's worth of buffers */
         endpoint_exchange(&left, &right, endpoint_at(&right, "10.9.0.2"), 500);
@@ -136,12 +136,12 @@ static void gateways_and_changed_neighbours_are_followed(void **state)
 
     network_run(pair.right, "ip link set right0 address 02:00:00:00:00:99");
     network_run(pair.left, "ip neighbour flush dev left0");
-    endpoint_reach(&xdp, &udp, endpoint_at(&udp, "10.8.0.1"));
+    endpoint_get_through(&xdp, &udp, endpoint_at(&udp, "10.8.0.1"));
     assert_bypasses(&xdp, &udp, "10.8.0.1", 1200);
 
     network_run(pair.left, "ip link set left0 down");
     network_run(pair.left, "ip link set left0 up");
-    endpoint_reach(&xdp, &udp, endpoint_at(&udp, "10.9.0.2"));
+    endpoint_get_through(&xdp, &udp, endpoint_at(&udp, "10.9.0.2"));
     assert_bypasses(&xdp, &udp, "10.9.0.2", 1200);
 }
 
