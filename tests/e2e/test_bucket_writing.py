@@ -226,6 +226,58 @@ def test_a_stream_shows_nothing_until_it_is_whole(lab, minio):
     assert flow.replica.kept_aside() == [b"theirs"]
 
 
+def test_a_stream_that_is_sent_again_spares_a_write_in_between(lab, minio):
+    flow = from_bucket(lab, minio, minio)
+    content = flow.source.put("object", PART + 1)
+    flow.proxy.inject(faults.lost_reply, "put", key="object")
+    flow.proxy.inject(faults.before(lambda: flow.replica.put("object", "theirs")), "put",
+                      key="object")
+    flow.start()
+    flow.until_holds("object", content)
+    assert flow.replica.kept_aside() == [b"theirs"]
+
+
+def test_an_upload_that_met_a_conflict_is_begun_anew(lab, minio):
+    """AWS never completes it."""
+    flow = from_tree(lab, minio)
+    content = trees.write(flow.source / "file", 2 * PART + 1)
+    flow.proxy.inject(
+        faults.error(409, "ConditionalRequestConflict"), "complete", times=None,
+        where=lambda request:
+            request.query["uploadId"] == flow.proxy.requests("part")[0].query["uploadId"])
+    flow.start()
+    flow.until_holds("file", content)
+    flow.until_no_litter()
+
+
+def test_a_write_during_a_move_in_parts_is_kept_aside(lab, server):
+    flow = from_tree(lab, server)
+    content = trees.write(flow.source / "old", 2 * PART + 1)
+    flow.run()
+    flow.proxy.inject(faults.before(lambda: flow.replica.put("new", "theirs")), "create", key="new")
+    (flow.source / "old").rename(flow.source / "new")
+    flow.until_holds("new", content)
+    assert flow.replica.kept_aside() == [b"theirs"]
+
+
+def test_a_move_spares_a_users_write_at_the_last_moment(lab, server):
+    if server.name == "garage":
+        pytest.skip("Garage takes no conditions, so it cannot be writable")
+    flow = from_tree(lab, server)
+    sizes = {"empty": 0, "quiet": 100, "raced": 100}
+    contents = {key: trees.write(flow.source / "old" / key, size) for key, size in sizes.items()}
+    flow.run(replica_options=["--writable"])
+    flow.proxy.inject(faults.before(lambda: flow.replica.put("new/raced", "theirs")),
+                      "copy complete", key="new/raced")
+    (flow.source / "old").rename(flow.source / "new")
+    flow.site.spate("wait", flow.name, code=None)
+    until(lambda: all(flow.proxy.requests("complete", key=f"new/{key}", status=status)
+                      for key, status in (("empty", 200), ("quiet", 200), ("raced", 412))),
+          "the moves")
+    assert b"theirs" in [flow.replica.get("new/raced"), *flow.replica.kept_aside()]
+    assert all(flow.replica.get(f"new/{key}") == contents[key] for key in ("empty", "quiet"))
+
+
 def test_no_object_is_lost_to_a_key_beneath_it(lab, garage, seaweed):
     """SeaweedFS would turn the object into a folder."""
     flow = from_bucket(lab, garage, seaweed)

@@ -19,7 +19,7 @@ struct s3_request {
     /*
      * The body is `body`; or, with `fill`, `body.length` bytes that it copies from `offset` on.
      * That returns how many; 0 if there are none until s3_wake(); or an error, which ends the
-     * request. An attempt after the first begins at 0 again.
+     * request. An attempt after the first begins at 0 again, with any headers that it has added.
      */
     struct bytes body;
     ssize_t (*fill)(struct s3_request *request, uint64_t offset, uint8_t *to, size_t room);

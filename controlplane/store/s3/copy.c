@@ -64,6 +64,18 @@ static int copy_some_parts(struct bucket *bucket, const struct object *source,
     return result;
 }
 
+/* In place of a condition: the caller's look is as old as the copy has taken. */
+static int look_again(struct bucket *bucket, const char *key, const struct publication *publication)
+{
+    struct object found;
+    int result = bucket_look_at(bucket, key, &found);
+
+    if (result == 0 && g_strcmp0(found.etag, publication->displaced) != 0)
+        result = -ESTALE;
+    object_clear(&found);
+    return result;
+}
+
 /* `creation` is a dressed POST, which this clears. */
 static int copy_in_parts(struct bucket *bucket, const struct object *source,
                          const struct multipart *wanted, struct s3_request *creation,
@@ -83,6 +95,8 @@ static int copy_in_parts(struct bucket *bucket, const struct object *source,
     for (uint32_t first = 0; first < parts && result == 0; first += PARTS_AT_ONCE)
         result = copy_some_parts(bucket, source, &enrolment->upload, first, receipts);
     publication->is_conditional &= bucket->traits.completes_conditionally;
+    if (result == 0 && !publication->is_conditional && !publication->replaces_anything)
+        result = look_again(bucket, wanted->key, publication);
     if (result == 0)
         result = multipart_complete(bucket, &enrolment->upload, receipts, publication);
     (result == 0 ? roster_completed : roster_abort)(roster, enrolment);
@@ -142,12 +156,21 @@ static struct layout layout_for(struct bucket *bucket, const struct object *sour
     return layout_of_copy(source->item.fingerprint.size, &facts);
 }
 
+/* MinIO ignores a condition on a copy's target, but not on a completion. */
+static bool needs_completion(const struct bucket *bucket, const struct store_op *op)
+{
+    return op->kind == STORE_MOVE && bucket->writable && bucket->traits.completes_conditionally &&
+           !g_str_has_suffix(op->key, "/");
+}
+
 int copy_dressed(struct bucket *bucket, const struct object *source, struct store_op *op,
                  struct publication *publication)
 {
     struct multipart upload = {(char *)op->key, .layout = layout_for(bucket, source)};
     struct s3_request creation;
 
+    if (upload.layout.parts == 0 && needs_completion(bucket, op))
+        upload.layout.parts = 1;
     if (upload.layout.parts > 0) {
         errand_init(&creation, bucket, "POST", op->key);
         op->dropped |= object_dress(bucket, &creation, op, upload.layout.parts);
@@ -229,7 +252,7 @@ char *copy_aside_name(const struct bucket *bucket, const char *key,
 
 static int copy_as_it_is(struct bucket *bucket, const struct object *object, const char *to)
 {
-    struct publication publication = {0};
+    struct publication publication = {.replaces_anything = true};
     struct s3_request request;
     bool is_whole = object->item.fingerprint.size <= LAYOUT_PART_MAX;
     int result;

@@ -5,8 +5,8 @@
 #include "controlplane/store/s3/publication.h"
 
 /*
- * Gives the op's key the content of `source`, in the same parts, and the op's attributes. -ESTALE
- * if the source has changed.
+ * Gives the op's key the content of `source`, in the same parts if it has any, and the op's
+ * attributes. -ESTALE if the source has changed.
  */
 int copy_dressed(struct bucket *bucket, const struct object *source, struct store_op *op,
                  struct publication *publication);

@@ -154,6 +154,9 @@ int multipart_complete(struct bucket *bucket, const struct multipart *upload,
     int result =
         bucket_ask_for(bucket, &request, "CompleteMultipartUploadResult/ETag", &publication->etag);
 
+    /* AWS completes no upload that has met a conflict, so it must not be kept as a partial. */
+    if (strcmp(request.code, "ConditionalRequestConflict") == 0)
+        result = -ESTALE;
     publication_end(publication, &request);
     s3_request_clear(&request);
     return result;

@@ -86,13 +86,23 @@ static ssize_t copy_framed(struct part *part, uint64_t offset, uint8_t *to, size
     return (ssize_t)length;
 }
 
+/* Under the lock, on the thread that alone may change the headers. May this attempt go on? */
+static bool bind_later_attempts(struct part *part, uint64_t offset)
+{
+    if (!part->later)
+        return true;
+    publication_begin(g_steal_pointer(&part->later), &part->request);
+    return offset == part->length - 1;
+}
+
 static ssize_t fill(struct s3_request *request, uint64_t offset, uint8_t *to, size_t room)
 {
     struct part *part = request->context;
 
     g_mutex_lock(&part->lock);
-    ssize_t result =
-        (part->seal.kind == SEAL_TRAILER ? copy_framed : copy_out)(part, offset, to, room);
+    ssize_t result = -STORE_ESERVER;
+    if (bind_later_attempts(part, offset))
+        result = (part->seal.kind == SEAL_TRAILER ? copy_framed : copy_out)(part, offset, to, room);
     part->is_starved = result == 0;
     if (part->holds_last_byte && part->sent == part->length - 1)
         g_cond_broadcast(&part->changed);
@@ -257,9 +267,10 @@ int part_await_last_byte(struct part *part)
     return error;
 }
 
-void part_release_last_byte(struct part *part)
+void part_release_last_byte(struct part *part, const struct publication *later)
 {
     g_mutex_lock(&part->lock);
+    part->later = later;
     part->holds_last_byte = false;
     unlock_and_wake(part);
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "controlplane/store/s3/budget.h"
+#include "controlplane/store/s3/publication.h"
 #include "controlplane/store/s3/seal.h"
 
 struct part {
@@ -26,7 +27,8 @@ struct part {
     GMutex lock; /* of all that follows */
     GCond changed;
     GQueue segments;
-    GList *cursor; /* the segment that was last sent from */
+    const struct publication *later; /* what part_release_last_byte() has left for `fill` */
+    GList *cursor;                   /* the segment that was last sent from */
     uint64_t added;
     uint64_t sent;
     size_t cost;
@@ -57,7 +59,11 @@ void part_send(struct part *part, bool holds_last_byte);
 void part_give_up(struct part *part, int error);
 /* Waits until only the last byte is left to send. Returns as part_add() does. */
 int part_await_last_byte(struct part *part);
-void part_release_last_byte(struct part *part);
+/*
+ * Only an attempt that has nothing else left may end without a condition. Any after it is held to
+ * that of `later`, which must last until the end.
+ */
+void part_release_last_byte(struct part *part, const struct publication *later);
 
 bool part_has_ended(struct part *part);
 /* Waits for the end, and returns the request's error. */

@@ -5,6 +5,7 @@
 
 struct publication {
     bool is_conditional;
+    bool replaces_anything;
     const char *displaced; /* the ETag that the key must have; NULL: it must be absent */
 
     char *etag;        /* of the new object; the caller g_free()s it */

@@ -56,10 +56,13 @@ static int on_opened(void *context G_GNUC_UNUSED, curl_socket_t socket,
     return CURL_SOCKOPT_OK;
 }
 
+/* libcurl would ask again without the headers that `fill` has added. */
 static int on_seek(void *context, curl_off_t offset, int origin)
 {
     (void)origin;
     struct transfer *transfer = context;
+    if (transfer->request->headers->len != transfer->signed_count)
+        return CURL_SEEKFUNC_FAIL;
     transfer->sent = offset;
     return CURL_SEEKFUNC_OK;
 }
@@ -267,6 +270,7 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
         stop(transfer, -STORE_EMETADATA, "a header holds a character that HTTP does not allow");
         return false;
     }
+    transfer->signed_count = request->headers->len;
     size_buffers(transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_URL, url);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPGET, 1L);

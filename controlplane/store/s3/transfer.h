@@ -16,7 +16,8 @@ struct transfer {
     uint64_t sent;
     uint64_t received;
     size_t header_bytes;
-    int64_t asked_at; /* when it had a connection; else 0 */
+    size_t signed_count; /* the length of the request's `headers` when it began */
+    int64_t asked_at;    /* when it had a connection; else 0 */
     int64_t moved_at;
     int socket;
     int unsent; /* in the socket, when last looked at */

@@ -223,7 +223,7 @@ int upload_await(struct upload *upload)
     return upload->layout.streams ? part_await_last_byte(upload->filling) : 0;
 }
 
-bool upload_takes_conditions(const struct upload *upload)
+static bool server_takes_conditions(const struct upload *upload)
 {
     const struct bucket_traits *traits = &upload->bucket->traits;
 
@@ -232,9 +232,14 @@ bool upload_takes_conditions(const struct upload *upload)
         return false;
     if (upload->convoy)
         return traits->completes_conditionally;
-    return !upload->layout.streams &&
-           (upload->op->expected.type == ITEM_ABSENT ? traits->honours_if_none_match
-                                                     : traits->honours_if_match);
+    return upload->op->expected.type == ITEM_ABSENT ? traits->honours_if_none_match
+                                                    : traits->honours_if_match;
+}
+
+/* MinIO locks a key for as long as a conditional PUT lasts, so a stream would stop every look. */
+bool upload_takes_conditions(const struct upload *upload)
+{
+    return (upload->convoy || !upload->layout.streams) && server_takes_conditions(upload);
 }
 
 bool upload_launch(struct upload *upload)
@@ -252,7 +257,8 @@ static int publish_whole(struct upload *upload, struct publication *publication)
     struct part *part = upload->filling;
 
     if (upload->layout.streams) {
-        part_release_last_byte(part);
+        publication->is_conditional = server_takes_conditions(upload);
+        part_release_last_byte(part, publication);
     } else if (!part->is_sent_off) {
         publication_begin(publication, &part->request);
         part_send(part, false);
