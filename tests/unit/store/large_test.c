@@ -30,8 +30,7 @@ static GArray *read_all(const char *key, bool sparse)
         for (int i = 0; i < count; i++)
             pieces[i] = (struct store_piece){offset, .data = aligned_alloc(4096, PIECE), PIECE};
         int filled = yard.calls->read(
-            yard.store, &(struct store_reading){key, fingerprint, sparse, false, false}, pieces,
-            count);
+            yard.store, &(struct store_reading){key, fingerprint, .sparse = sparse}, pieces, count);
         assert_in_range(filled, 1, count);
         for (int i = 0; i < filled; i++) {
             assert_int_equal(pieces[i].offset, offset);
