@@ -11,6 +11,7 @@
 #include <jansson.h>
 
 struct engine;
+struct sample;
 struct engine_order;
 struct engine_wait;
 
@@ -75,6 +76,7 @@ void engine_hold_tasks(struct engine *engine, uint64_t store, bool held);
 /* These name a store or a task that exists. They fail only while it is not running. */
 bool engine_rescan(struct engine *engine, const char *store, GError **error);
 bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error);
+bool engine_sample(struct engine *engine, const char *store, struct sample *sample, GError **error);
 /* A new object, as docs/status.md describes it; NULL also for a key that is not known. */
 json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error);
 /* For a store that accepts; see steward/conflict_list.h. Clearing is durable. */

@@ -143,6 +143,11 @@ static void apply(void *context, const struct config *config)
     peers_apply(site->peers, config);
 }
 
+static bool take_sample(void *context, const char *store, struct sample *sample, GError **error)
+{
+    return engine_sample(((struct site *)context)->engine, store, sample, error);
+}
+
 static bool open_home(struct site *site, const struct daemon_options *options, GError **error)
 {
     char fault[ERROR_SIZE];
@@ -160,6 +165,7 @@ static bool open_home(struct site *site, const struct daemon_options *options, G
         .site = options->site,
         .own_key = site_key_word(site->key),
         .changed = apply,
+        .sample = take_sample,
         .context = site,
         .has_http = options->http.ss_family != AF_UNSPEC,
     };

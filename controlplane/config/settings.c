@@ -6,6 +6,7 @@
 #include "controlplane/config/file.h"
 #include "controlplane/config/place.h"
 #include "controlplane/config/validate.h"
+#include "controlplane/store/sample.h"
 #include "controlplane/store/store.h"
 
 #include <string.h>
@@ -38,6 +39,7 @@ struct admission {
     enum purpose purpose;
     struct store_config *before; /* REDIRECTING: what it is to replace */
     struct store *opened;        /* REDIRECTING: for the thread to check */
+    struct sample sample;        /* REDIRECTING a source: what must be found there */
     atomic_bool cancelled;
     settings_added_fn *done;
     void *context;
@@ -199,17 +201,25 @@ static bool check_admission(struct admission *admission, bool resolved)
             config_check_apart_from_stores(admission->store, future, &admission->error));
 }
 
+static void try_new_way(struct admission *admission)
+{
+    struct store *opened = admission->opened;
+    uint64_t free_bytes;
+
+    if (opened->calls->check(opened, &free_bytes, &admission->error))
+        sample_check(&admission->sample, opened, &admission->error);
+}
+
 static void *look_at_location(void *context)
 {
     struct admission *admission = context;
     const struct store_config *store = admission->store;
     struct store_options options = config_store_options(store);
-    uint64_t free_bytes;
 
     options.identity = NULL;
     options.cancelled = &admission->cancelled;
     if (admission->opened)
-        admission->opened->calls->check(admission->opened, &free_bytes, &admission->error);
+        try_new_way(admission);
     else if (admission->approved)
         store_identify(&options, &admission->location, &admission->identity, &admission->error);
     else if (store_is_bucket(store->location))
@@ -239,6 +249,7 @@ static void end_admission(struct admission *admission)
     if (admission->opened)
         admission->opened->calls->close(admission->opened);
     g_clear_pointer(&admission->before, store_entries.free);
+    sample_clear(&admission->sample);
     store_entries.free(admission->store);
     g_free(admission->location);
     g_free(admission->identity);
@@ -323,6 +334,15 @@ static void on_step_ended(evutil_socket_t unused, short events, void *context)
         end_admission(admission);
 }
 
+/* Nothing marks a source, and what another bucket lacks would be deleted at every target. */
+static bool take_sample(struct admission *admission)
+{
+    const struct settings_options *options = &admission->settings->options;
+
+    return admission->store->accept[0] || options->sample(options->context, admission->store->name,
+                                                          &admission->sample, &admission->error);
+}
+
 static bool begin(struct admission *admission)
 {
     if (!check_admission(admission, admission->purpose == REDIRECTING))
@@ -330,6 +350,8 @@ static bool begin(struct admission *admission)
     if (admission->purpose == REDIRECTING) {
         struct store_options options = config_store_options(admission->store);
 
+        if (!take_sample(admission))
+            return false;
         admission->before =
             entry_copy(&store_entries, find_original(admission, admission->settings->config));
         admission->opened = store_open(&options);

@@ -8,6 +8,7 @@
 
 #include <event2/event.h>
 
+struct sample;
 struct settings;
 
 struct settings_options {
@@ -16,6 +17,8 @@ struct settings_options {
     const char *site; /* NULL for the remembered name, or else the host's */
     const char *own_key;
     void (*changed)(void *context, const struct config *config);
+    /* Adds some of the keys that a store is known to hold. */
+    bool (*sample)(void *context, const char *store, struct sample *sample, GError **error);
     void *context;
     bool has_http;
 };

@@ -75,6 +75,15 @@ bool engine_confirm_deletes(struct engine *engine, const char *task, GError **er
     return sync_catalog(engine, error);
 }
 
+bool engine_sample(struct engine *engine, const char *store, struct sample *sample, GError **error)
+{
+    struct steward *steward = posts_require_steward(engine, store, error);
+
+    if (steward)
+        steward_sample(steward, sample);
+    return steward != NULL;
+}
+
 json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error)
 {
     struct steward *steward = posts_require_steward(engine, store, error);

@@ -10,6 +10,7 @@
 #include "controlplane/steward/key_status.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/steward/status.h"
+#include "controlplane/store/sample.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/outflow.h"
 
@@ -28,6 +29,7 @@ struct request {
     const struct store_config *store;
     struct status_request status;
     json_t **answer;
+    struct sample *sample;
 };
 
 static void sync_catalog(struct job *job)
@@ -254,6 +256,32 @@ json_t *steward_stat(struct steward *steward, const char *key)
 
     call(stat_key, (struct request){steward, key, .answer = &status});
     return status;
+}
+
+static bool add_to_sample(void *sample, const char *key, const struct record *record)
+{
+    return !*key || record_is_tombstone(record) || sample_add(sample, key, &record->item);
+}
+
+static void take_sample(void *context)
+{
+    const struct request *request = context;
+    struct catalog *catalog = request->steward->catalog;
+    g_autoptr(GPtrArray) first = catalog_list(catalog, "", NULL, SAMPLE_MAX / 2);
+    uint64_t head = catalog->totals.head;
+
+    for (guint i = 0; i < first->len; i++) {
+        struct record record = catalog_get(catalog, first->pdata[i]);
+
+        add_to_sample(request->sample, first->pdata[i], &record);
+    }
+    catalog_visit_oplog(catalog, head - MIN(head, SAMPLE_MAX / 2) + 1, add_to_sample,
+                        request->sample);
+}
+
+void steward_sample(struct steward *steward, struct sample *sample)
+{
+    call(take_sample, (struct request){steward, .sample = sample});
 }
 
 static void begin_wait(void *context)

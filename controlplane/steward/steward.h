@@ -12,6 +12,7 @@
 
 #include <jansson.h>
 
+struct sample;
 struct steward;
 
 /* What the site lends to a steward. The callbacks run on the steward's thread. */
@@ -45,6 +46,8 @@ void steward_rescan(struct steward *steward);
 void steward_confirm_deletes(struct steward *steward, const char *task);
 /* NULL for a key that is not known. */
 json_t *steward_stat(struct steward *steward, const char *key);
+/* Adds the first keys by name, and those that changed last. */
+void steward_sample(struct steward *steward, struct sample *sample);
 
 /* Waits for one of the store's tasks, or for all of them if `task` is NULL. */
 void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task);

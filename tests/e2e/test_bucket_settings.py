@@ -115,6 +115,24 @@ def test_a_replica_is_not_moved_to_another_server_by_a_change_of_endpoint(lab, s
     assert garage.client.list_objects_v2(Bucket=bucket.name)["KeyCount"] == 0
 
 
+def test_a_source_is_not_moved_to_another_bucket_of_its_name(lab, site, minio, garage):
+    bucket, proxy = minio.bucket(lab), lab.proxy(minio)
+    garage.client.create_bucket(Bucket=bucket.name)
+    lab.at_end(garage.remove_bucket, bucket.name)
+    for key in ("gone", "kept"):
+        bucket.put(key, "content")
+    site.spate("store", "add", "s", *bucket.arguments(proxy))
+    until(lambda: site.store("s")["keys"] == 2, "the first scan")
+    refuse(site, ["store", "set", "s", *garage.options()], "another bucket")
+    garage.client.put_object(**bucket.at("kept"), Body=b"another")
+    refuse(site, ["store", "set", "s", *garage.options()], "another bucket")
+
+    with proxy.away():
+        minio.client.delete_object(**bucket.at("gone"))
+        site.spate("store", "set", "s", "--endpoint", minio.endpoint)
+        until(lambda: site.store("s")["keys"] == 1, "a scan through the new endpoint")
+
+
 def test_a_change_made_while_an_endpoint_is_tried_is_not_lost(lab, site, minio):
     proxy = lab.proxy(minio)
     site.spate("store", "add", "s", *minio.bucket(lab).arguments())
