@@ -1,6 +1,7 @@
 """A bucket as a source: listing it, looking at its objects and reading them."""
 
 import gzip
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -156,6 +157,24 @@ def test_a_key_that_a_listing_lacks_is_gone_only_if_the_bucket_says_so(lab, site
     proxy.heal()
     site.wait()
     assert files(replica) == ["kept"] and len(proxy.requests("get")) == 1
+
+
+def test_a_404_from_a_gateway_deletes_nothing(lab, site, minio):
+    source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
+    source.put("kept", "content")
+    copy_to_directory(site, source, replica, "--deletes", via=proxy)
+    site.wait()
+    version = json.loads(site.spate("--json", "stat", "source", "kept").stdout)["version"]
+
+    looks = proxy.inject(faults.reply(404), "head")
+    site.spate("store", "rescan", "source")
+    until(lambda: looks.hits, "a look at the key")
+    until(lambda: site.store("source")["state"] == "ready", "the scan to end")
+    proxy.heal()
+    site.spate("store", "rescan", "source")
+    site.wait()
+    assert json.loads(site.spate("--json", "stat", "source", "kept").stdout)["version"] == version
+    assert files(replica) == ["kept"]
 
 
 def test_a_sweep_lists_and_looks_only_at_what_is_gone(lab, site, minio):

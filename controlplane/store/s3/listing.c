@@ -162,6 +162,7 @@ void listings_fetch(struct bucket *bucket, struct listing *listings, size_t coun
     }
     s3_perform(bucket->client, all, count);
     for (size_t i = 0; i < count; i++) {
+        listings[i].has_request_id = s3_reply_header(&requests[i], REQUEST_ID_HEADER) != NULL;
         /* To the engine, -ENOENT would mean a folder that has just been emptied. */
         if (requests[i].error)
             listings[i].error = requests[i].error == -ENOENT ? -ENOMEDIUM : requests[i].error;

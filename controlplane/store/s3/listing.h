@@ -3,6 +3,8 @@
 
 #include "controlplane/store/s3/bucket.h"
 
+#define REQUEST_ID_HEADER "x-amz-request-id"
+
 enum {
     LISTING_KEYS_MAX = 1000
 };
@@ -14,6 +16,7 @@ struct listing {
     unsigned keys_max;
     bool is_tried_once;
 
+    bool has_request_id; /* in its reply */
     int error;
     GArray *entries; /* of struct store_lookup, in the server's order; without Spate's own keys */
     GStringChunk *keys;

@@ -153,29 +153,32 @@ static int conclude(struct look *look)
     return error;
 }
 
-/* A 404 without a body may be about the bucket, or come from something else in its place. */
-static int confirm_bucket(struct bucket *bucket)
+/*
+ * A 404 without a body may be about the bucket, or come from a gateway in the server's place, which
+ * may be back by now. `witness` is fetched once, for all the looks.
+ */
+static int confirm_absence(struct bucket *bucket, const struct s3_request *request,
+                           struct listing *witness)
 {
-    struct listing listing = {.keys_max = 1};
-
-    listings_fetch(bucket, &listing, 1);
-    listing_clear(&listing);
-    return listing.error;
+    if (witness->keys_max == 0) {
+        witness->keys_max = 1;
+        listings_fetch(bucket, witness, 1);
+        listing_clear(witness);
+    }
+    if (!witness->error && witness->has_request_id && !s3_reply_header(request, REQUEST_ID_HEADER))
+        return -STORE_ESERVER;
+    return witness->error;
 }
 
 static void conclude_all(struct bucket *bucket, struct look *looks, size_t count)
 {
-    bool is_confirmed = false;
-    int doubt = 0;
+    struct listing witness = {0};
 
     for (struct look *look = looks; look < looks + count; look++) {
-        if (!is_absent(&look->request)) {
+        if (!is_absent(&look->request))
             look->object->error = conclude(look);
-        } else if (!names_missing_key(&look->request)) {
-            doubt = is_confirmed ? doubt : confirm_bucket(bucket);
-            is_confirmed = true;
-            look->object->error = doubt;
-        }
+        else if (!names_missing_key(&look->request))
+            look->object->error = confirm_absence(bucket, &look->request, &witness);
         if (look->tagging.error == -EOPNOTSUPP)
             bucket->reads->tag_silence = SILENCE_MEANS_NO_TAGS;
         s3_request_clear(&look->request);
