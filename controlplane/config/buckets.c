@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/store/s3/endpoint.h"
+#include "controlplane/store/s3/location.h"
 
 #include <string.h>
 
@@ -12,30 +13,9 @@ enum {
     WORD_MAX = 128, /* bytes in a region or a profile */
 };
 
-static const char *after_scheme(const char *location)
-{
-    return location + strlen("s3://");
-}
-
-char *config_bucket_name(const char *location)
-{
-    const char *name = after_scheme(location);
-
-    return g_strndup(name, strcspn(name, "/"));
-}
-
-char *config_bucket_prefix(const char *location)
-{
-    const char *slash = strchr(after_scheme(location), '/');
-
-    if (!slash)
-        return g_strdup("");
-    return g_strconcat(slash + 1, g_str_has_suffix(slash, "/") ? "" : "/", NULL);
-}
-
 static bool check_location(const char *location, GError **error)
 {
-    g_autofree char *name = config_bucket_name(location);
+    g_autofree char *name = location_bucket(location);
     const char *query = strchr(location, '?');
 
     if (strpbrk(name, ":@") || (query && strchr(query, '=')))
@@ -176,9 +156,9 @@ static char *server_of(const char *bucket, const struct bucket_access *access)
 
 static char *place_of(const struct store_config *store)
 {
-    g_autofree char *name = config_bucket_name(store->location);
+    g_autofree char *name = location_bucket(store->location);
     g_autofree char *server = server_of(name, &store->access);
-    g_autofree char *prefix = config_bucket_prefix(store->location);
+    g_autofree char *prefix = location_prefix(store->location);
 
     return g_strconcat(server, "/", prefix, NULL);
 }
@@ -188,8 +168,8 @@ bool config_buckets_overlap(const struct store_config *one, const struct store_c
     if (!store_is_bucket(one->location) || !store_is_bucket(other->location))
         return false;
 
-    g_autofree char *name = config_bucket_name(one->location);
-    g_autofree char *other_name = config_bucket_name(other->location);
+    g_autofree char *name = location_bucket(one->location);
+    g_autofree char *other_name = location_bucket(other->location);
     if (strcmp(name, other_name) != 0)
         return false;
 

@@ -11,7 +11,3 @@ bool config_check_no_bucket_option(const struct store_config *store, GError **er
 bool config_same_access(const struct store_config *one, const struct store_config *other);
 /* Can a key be reached in both? False unless both are buckets. May read the daemon's AWS files. */
 bool config_buckets_overlap(const struct store_config *one, const struct store_config *other);
-
-/* Of a checked location. The prefix is empty, or ends in a slash. The caller g_free()s them. */
-char *config_bucket_name(const char *location);
-char *config_bucket_prefix(const char *location);

@@ -1,6 +1,6 @@
 #include "controlplane/feed/s3_events.h"
 
-#include "controlplane/config/buckets.h"
+#include "controlplane/store/s3/location.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -11,7 +11,7 @@ struct s3_events s3_events_of(const char *location, bool is_form_encoded,
                               struct feed_counts *counts)
 {
     return (struct s3_events){
-        {.name = config_bucket_name(location), .prefix = config_bucket_prefix(location)},
+        {.name = location_bucket(location), .prefix = location_prefix(location)},
         is_form_encoded,
         counts,
     };

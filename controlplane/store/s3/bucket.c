@@ -3,12 +3,14 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/text.h"
 #include "controlplane/store/s3/identity.h"
+#include "controlplane/store/s3/location.h"
 
 /* Without what reads and writes keys. */
 static struct bucket *bucket_new(const struct store_options *options)
 {
     struct bucket *bucket = g_new0(struct bucket, 1);
-    bucket_split_location(options->location, &bucket->name, &bucket->prefix);
+    bucket->name = location_bucket(options->location);
+    bucket->prefix = location_prefix(options->location);
     bucket->shown = text_escape(options->location);
     bucket->identity = g_strdup(options->identity);
     bucket->accepting = options->accepting;

@@ -57,8 +57,6 @@ bool bucket_probe(struct bucket *bucket, GError **error);
 /* Spares the probe of the next store to open with this identity, if that is soon. */
 void bucket_bequeath_probe(const struct bucket *bucket, const char *identity);
 
-/* Splits s3://NAME[/PREFIX] as struct bucket holds it, valid or not. The caller g_free()s both. */
-void bucket_split_location(const char *location, char **name, char **prefix);
 bool bucket_check_location(const struct bucket *bucket, GError **error);
 /*
  * 0 if an object can be asked for under this key without reaching another; else -STORE_ENAME. For

@@ -29,15 +29,6 @@ static bool is_odd(const char *name)
     return has_part(name, "", "/") || has_part(name, ".", "/") || has_part(name, "..", "/");
 }
 
-void bucket_split_location(const char *location, char **name, char **prefix)
-{
-    const char *start = location + strlen("s3://");
-    const char *slash = strchrnul(start, '/');
-    const char *folder = *slash ? slash + 1 : slash;
-    *name = g_strndup(start, slash - start);
-    *prefix = g_strconcat(folder, !*folder || g_str_has_suffix(folder, "/") ? "" : "/", NULL);
-}
-
 bool bucket_check_location(const struct bucket *bucket, GError **error)
 {
     size_t length = strspn(bucket->name, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS ".-_");

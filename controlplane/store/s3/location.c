@@ -1,0 +1,25 @@
+#include "controlplane/store/s3/location.h"
+
+#include <glib.h>
+#include <string.h>
+
+static const char *after_scheme(const char *location)
+{
+    return location + strlen("s3://");
+}
+
+char *location_bucket(const char *location)
+{
+    const char *name = after_scheme(location);
+
+    return g_strndup(name, strcspn(name, "/"));
+}
+
+char *location_prefix(const char *location)
+{
+    const char *slash = strchr(after_scheme(location), '/');
+
+    if (!slash)
+        return g_strdup("");
+    return g_strconcat(slash + 1, g_str_has_suffix(slash, "/") ? "" : "/", NULL);
+}
