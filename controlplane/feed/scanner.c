@@ -148,8 +148,11 @@ uint64_t scanner_await(struct scanner *scanner)
 
 void scanner_tasks_changed(struct scanner *scanner)
 {
-    if (!follower_sees_all(scanner->steward->follower) || scanner->ignored_failures ||
-        (scanner->scan && scan_has_ignored_failures(scanner->scan)))
+    /* To list a bucket again from its start is dear. */
+    bool is_listing = scanner->scan && scanner->steward->store->is_flat;
+
+    if ((!follower_sees_all(scanner->steward->follower) && !is_listing) ||
+        scanner->ignored_failures || (scanner->scan && scan_has_ignored_failures(scanner->scan)))
         scanner_request(scanner);
 }
 

@@ -23,18 +23,24 @@ enum lane_kind target_lane_for(const struct target *target, const struct record 
     return is_live ? LANE_LIVE : LANE_HISTORY;
 }
 
-/* The first scan may still have been under way when the task began. */
-static bool was_there_at_start(const struct bounds *bounds, const struct record *record)
+/*
+ * The first scan may still have been under way when the task began. An object's time is cut to the
+ * second, so it may have been written up to that much later.
+ */
+static bool was_there_at_start(const struct target *target, const struct record *record)
 {
-    return record->number <= bounds->start || ((record->flags & RECORD_ORIGINAL) &&
-                                               record->pedigree.version.stamp < bounds->started_ns);
+    uint64_t stamp = record->pedigree.version.stamp;
+    uint64_t at_latest = stamp + (target->steward->store->is_flat ? SECONDS(1) * 1000 : 0);
+
+    return record->number <= target->bounds.start ||
+           ((record->flags & RECORD_ORIGINAL) && at_latest < target->bounds.started_ns);
 }
 
 bool target_carries(const struct target *target, const char *key, const struct record *record)
 {
     const struct bounds *bounds = &target->bounds;
 
-    if (target->task->only == SCOPE_LIVE && was_there_at_start(bounds, record))
+    if (target->task->only == SCOPE_LIVE && was_there_at_start(target, record))
         return false;
     if (bounds->end != 0 && record->number > bounds->end)
         return false;
@@ -69,8 +75,8 @@ static void introduce_parents(struct target *target, struct lane *lane, const ch
         struct record record = catalog_get(target->steward->catalog, parent);
 
         if (record.item.type == ITEM_DIRECTORY && !record_is_tombstone(&record) &&
-            was_there_at_start(&target->bounds, &record) &&
-            record.number <= target->steward->durable && !target_has_flight(target, record.number))
+            was_there_at_start(target, &record) && record.number <= target->steward->durable &&
+            !target_has_flight(target, record.number))
             flight_add(lane, parent, &record, true);
     }
 }

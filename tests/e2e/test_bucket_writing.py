@@ -260,9 +260,9 @@ def test_a_write_during_a_move_in_parts_is_kept_aside(lab, server):
     assert flow.replica.kept_aside() == [b"theirs"]
 
 
-def test_a_move_spares_a_users_write_at_the_last_moment(lab, server):
-    if server.name == "garage":
-        pytest.skip("Garage takes no conditions, so it cannot be writable")
+@pytest.mark.parametrize("vendor", ["minio", "seaweed"])
+def test_a_move_spares_a_users_write_at_the_last_moment(lab, vendor, request):
+    server = request.getfixturevalue(vendor)
     flow = from_tree(lab, server)
     sizes = {"empty": 0, "quiet": 100, "raced": 100}
     contents = {key: trees.write(flow.source / "old" / key, size) for key, size in sizes.items()}

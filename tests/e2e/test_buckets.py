@@ -39,6 +39,10 @@ def lose_catalog(site):
         shutil.rmtree(site.home / "catalog")
 
 
+def lists_a_page(request):
+    return request.query.get("max-keys") == "1000"
+
+
 def writes(proxy):
     return [request for request in proxy.log
             if request.method not in ("GET", "HEAD") and ".spate/" not in (request.key or "")]
@@ -190,6 +194,18 @@ def test_an_object_that_was_put_in_a_replica_by_hand_is_kept_aside(lab, site, mi
     buckets.assert_same(source, replica)
     assert replica.kept_aside() == [b"known, by hand", b"unheard of, by hand"]
     assert site.store("r0")["conflicts"] == 2
+
+
+def test_a_live_task_takes_an_object_from_the_second_in_which_it_began(lab, site, minio):
+    source, replica, proxy = minio.bucket(lab), minio.bucket(lab), lab.proxy(minio)
+    add_store(site, "r0", replica, "--accept", site.name)
+    proxy.inject(faults.stall, "list", times=None, where=lists_a_page)
+    add_store(site, "source", source, via=proxy)
+    site.spate("task", "add", "dr", "source", "r0", "--only", "live")
+    source.put("new", "content")
+    proxy.heal()
+    site.wait()
+    assert replica.get("new") == b"content"
 
 
 def test_a_rescan_mends_a_replica(lab, site, minio):

@@ -241,8 +241,8 @@ char *copy_aside_name(const struct bucket *bucket, const char *key,
     gmtime_r(&modified, &utc);
     strftime(moment, sizeof(moment), "%Y%m%dT%H%M%SZ", &utc);
 
-    g_autofree char *folder =
-        g_strdup_printf(KEY_RESERVED "/conflicts/%s.%" PRIu64 "/", moment, fingerprint->id);
+    g_autofree char *folder = g_strdup_printf(KEY_RESERVED "/conflicts/%s.%" PRIu64 "/", moment,
+                                              fingerprint->id ^ fingerprint->details);
     bool fits = strlen(bucket->prefix) + strlen(folder) + strlen(key) <= BUCKET_NAME_MAX;
     g_autofree char *digest =
         fits ? NULL : g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
