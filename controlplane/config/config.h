@@ -21,6 +21,7 @@ enum {
     CONFIG_DAYS_MAX = 3650,                /* between scans, or of history */
     CONFIG_PERIODS_MAX = 100000,           /* in a replica's history */
     CONFIG_KEEP_EVERY_SECONDS = 3600,      /* the default */
+    CONFIG_MIN_COPIES = 2,                 /* the default */
 };
 
 enum feed_choice {
@@ -66,6 +67,8 @@ struct store_config {
     uint64_t scan_seconds;       /* 0: the default */
     uint64_t keep_seconds;       /* not of a source; 0: only deleted content, for a day */
     uint64_t keep_every_seconds; /* 0: an hour */
+    uint64_t size;               /* of a volume; 0: as it is */
+    bool overwrite;              /* only while a volume is being added or reset: never stored */
 };
 
 static inline bool config_is_replica(const struct store_config *store)
@@ -90,6 +93,8 @@ struct task_config {
     enum compress_choice compress;
     bool deletes;
     bool paused;
+    bool async;          /* of a volume: writes do not wait for its targets */
+    unsigned min_copies; /* of a volume's sync task, the primary included; 0: the default */
 };
 
 struct config {

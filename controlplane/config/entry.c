@@ -12,7 +12,7 @@ enum field_type {
     FIELD_TEXTS,
     FIELD_FLAG,
     FIELD_COUNT,
-    FIELD_SECONDS,
+    FIELD_AMOUNT,
     FIELD_ID,
     FIELD_FEED,
     FIELD_SCOPE,
@@ -26,7 +26,7 @@ static const char *const type_descriptions[] = {
     [FIELD_FLAG] = "true or false",
     [FIELD_COUNT] = "a whole number, 0 or more",
     [FIELD_ID] = "a string of 16 hexadecimal digits",
-    [FIELD_SECONDS] = "a whole number, 0 or more",
+    [FIELD_AMOUNT] = "a whole number, 0 or more",
     [FIELD_FEED] = "auto, fanotify, inotify, minio, webhook or none",
     [FIELD_SCOPE] = "all, history or live",
     [FIELD_COMPRESS] = "auto, on or off",
@@ -104,12 +104,14 @@ static const struct entry_field store_fields[] = {
      ENTRY_SHOWN | ENTRY_STORED, NOWHERE},
     {"privileged", offsetof(struct store_config, privileged), FIELD_FLAG, EVERYWHERE, ENTRY_STORED},
     {"feed", offsetof(struct store_config, feed), FIELD_FEED, EVERYWHERE, NOWHERE},
-    {"scan_seconds", offsetof(struct store_config, scan_seconds), FIELD_SECONDS, EVERYWHERE,
+    {"scan_seconds", offsetof(struct store_config, scan_seconds), FIELD_AMOUNT, EVERYWHERE,
      NOWHERE},
-    {"keep_seconds", offsetof(struct store_config, keep_seconds), FIELD_SECONDS, EVERYWHERE,
+    {"keep_seconds", offsetof(struct store_config, keep_seconds), FIELD_AMOUNT, EVERYWHERE,
      NOWHERE},
-    {"keep_every_seconds", offsetof(struct store_config, keep_every_seconds), FIELD_SECONDS,
+    {"keep_every_seconds", offsetof(struct store_config, keep_every_seconds), FIELD_AMOUNT,
      EVERYWHERE, NOWHERE},
+    {"size", offsetof(struct store_config, size), FIELD_AMOUNT, EVERYWHERE, NOWHERE},
+    {"overwrite", offsetof(struct store_config, overwrite), FIELD_FLAG, ENTRY_ADDED, NOWHERE},
     {0},
 };
 
@@ -126,6 +128,8 @@ static const struct entry_field task_fields[] = {
     {"only", offsetof(struct task_config, only), FIELD_SCOPE, EVERYWHERE, NOWHERE},
     {"compress", offsetof(struct task_config, compress), FIELD_COMPRESS, EVERYWHERE, NOWHERE},
     {"deletes", offsetof(struct task_config, deletes), FIELD_FLAG, EVERYWHERE, NOWHERE},
+    {"async", offsetof(struct task_config, async), FIELD_FLAG, EVERYWHERE, NOWHERE},
+    {"min_copies", offsetof(struct task_config, min_copies), FIELD_COUNT, EVERYWHERE, NOWHERE},
     {"paused", offsetof(struct task_config, paused), FIELD_FLAG, ENTRY_SHOWN | ENTRY_STORED,
      NOWHERE},
     {0},
@@ -271,7 +275,7 @@ static json_t *field_to_json(enum field_type type, const void *member)
         return json_boolean(*(const bool *)member);
     case FIELD_COUNT:
         return json_integer(*(const unsigned *)member);
-    case FIELD_SECONDS:
+    case FIELD_AMOUNT:
         return json_integer((json_int_t) * (const uint64_t *)member);
     case FIELD_FEED:
         return json_string(feed_words[*(const unsigned *)member]);
@@ -349,7 +353,7 @@ static bool read_field(enum field_type type, const json_t *value, void *member)
     case FIELD_COUNT:
         *(unsigned *)member = (unsigned)MIN(json_integer_value(value), G_MAXUINT);
         return is_whole(value);
-    case FIELD_SECONDS:
+    case FIELD_AMOUNT:
         *(uint64_t *)member = (uint64_t)json_integer_value(value);
         return is_whole(value);
     case FIELD_FEED:

@@ -10,6 +10,16 @@ bool store_is_bucket(const char *location)
     return g_ascii_strncasecmp(location, "s3://", strlen("s3://")) == 0;
 }
 
+bool store_is_volume(const char *location)
+{
+    return g_str_has_prefix(location, STORE_VOLUME_PREFIX);
+}
+
+const char *store_volume_path(const char *location)
+{
+    return location + strlen(STORE_VOLUME_PREFIX);
+}
+
 bool store_identify(const struct store_options *options, char **canonical, char **identity,
                     GError **error)
 {

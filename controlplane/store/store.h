@@ -330,7 +330,13 @@ struct store {
 bool store_identify(const struct store_options *options, char **canonical, char **identity,
                     GError **error);
 
+#define STORE_VOLUME_PREFIX "volume:"
+
 bool store_is_bucket(const char *location);
+/* A volume holds no keys, so it is neither identified nor opened here: see volume/disk/image.h. */
+bool store_is_volume(const char *location);
+/* The part of a volume's `location` that is the path of its image or device. */
+const char *store_volume_path(const char *location);
 /* Bounds what all buckets together hold in memory of content on its way in or out. */
 void store_set_memory(size_t bytes);
 

@@ -76,7 +76,7 @@ def test_stores(lab, stocked):
                      "--privileged") == {
         "name": "one", "location": str(lab.path / "one"), "accept": ["a", "b"], "privileged": True,
         "writable": False, "feed": "auto", "scan_seconds": 0, "keep_seconds": 0,
-        "keep_every_seconds": 0, "discarding": False, "endpoint": None, "region": None,
+        "keep_every_seconds": 0, "size": 0, "discarding": False, "endpoint": None, "region": None,
         "profile": None, "ca_file": None}
     assert "a, b" in stocked.spate("store", "list").stdout
     assert not result_of(stocked, "store", "set", "one", "--no-privileged")["privileged"]
@@ -208,6 +208,7 @@ def test_tasks(stocked):
     task = {"name": "dr", "source": "src", "targets": ["one", "two"], "prefix": "a/b",
             "include": ["*.c", "\\\\*\\xff"], "exclude": ["-old/"], "workers": 3,
             "limit": None, "only": "all", "compress": "auto", "deletes": False,
+            "async": False, "min_copies": 0,
             "paused": False}
     assert result_of(stocked, "task", "add", "dr", "src", "one", "--prefix", "./a//b/", "two",
                      "--include", "*.c", "--include", b"\\*\xff", "--exclude", "-old/",
