@@ -14,6 +14,7 @@ struct ring_completion {
     void (*done)(struct ring_completion *completion, int result);
 };
 
+/* Any may be NULL. They may run before ring_start() has returned. */
 struct ring_hooks {
     void (*end_turn)(void *context); /* after each batch of completions and errands */
     void (*tick)(void *context);
@@ -24,7 +25,7 @@ struct ring_hooks {
 
 /* From any thread. NULL with `error` if the kernel refuses io_uring. */
 struct ring *ring_start(struct ring_hooks hooks, GError **error);
-/* It ends when no operation is out and no errand is left. */
+/* From any thread. It ends when no operation is out and no errand is left. */
 void ring_stop(struct ring *ring);
 /* From another thread. Waits for the end. */
 void ring_free(struct ring *ring);
