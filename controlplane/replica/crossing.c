@@ -232,20 +232,28 @@ static enum form form_of_record(const struct record *record)
     return record->flags & RECORD_WAS_LINK ? FORM_LINK : FORM_PLAIN;
 }
 
+bool crossing_is_same_form(const struct arrival *arrival, const struct record *record)
+{
+    return form_of_record(record) == arrival->crossing->form;
+}
+
 int crossing_meet(struct arrival *arrival, const struct record *held)
 {
     struct offer *offer = &arrival->offer;
     const struct version *version = &held->pedigree.version;
 
-    if (form_of_record(held) == arrival->crossing->form)
+    if (crossing_is_same_form(arrival, held))
         return 0;
     if (offer->attributes.type == ITEM_ABSENT)
         return 1;
     /* What came from a tree took the other's place there. A user's change here is a conflict. */
     if (!record_is_tombstone(held))
         return offer->has_bare_parents && !(held->flags & RECORD_OWN) ? -STORE_ETAKEN : 0;
-    /* The other object's delete says nothing of this one. */
-    if (version_compare(&offer->pedigree.version, version) <= 0) {
+
+    int order = version_compare(&offer->pedigree.version, version);
+
+    /* The other object's delete says nothing of this one, unless both are versions of one file. */
+    if (order == 0 || (order < 0 && offer->has_bare_parents)) {
         offer->pedigree.parent = *version;
         offer->pedigree.version.stamp = version->stamp + 1;
     }

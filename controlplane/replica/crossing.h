@@ -17,6 +17,9 @@ void crossing_free(struct crossing *crossing);
  */
 struct arrival *crossing_choose_form(struct arrival *arrival);
 
+/* In a tree: whether the record stands for an object of the offer's form. */
+bool crossing_is_same_form(const struct arrival *arrival, const struct record *record);
+
 /*
  * In a tree, where the key may stand for another object than the offer's. Returns 0 if the rule can
  * judge it, 1 if it is no news, or -STORE_ETAKEN. On the worker that examines it.

@@ -204,6 +204,9 @@ static struct old_name look_at_old_name(struct store *store, const struct arriva
 
     if (old->item.type == ITEM_ABSENT)
         return (struct old_name){0};
+    /* The rename of one object says nothing of another that has the same key here. */
+    if (arrival->crossing && !store->is_flat && !crossing_is_same_form(arrival, old))
+        return (struct old_name){0};
     store->calls->stat(store, &lookup, 1);
     return (struct old_name){old->pedigree.version, old->item, old->link.group, lookup.item,
                              known_likeness(arrival, &lookup.item)};

@@ -2,10 +2,15 @@
 
 import json
 import os
+import random
 import socket
 import stat
+import time
+
+import pytest
 
 from support import buckets, servers, trees
+from support.changes import SEEDS, Changes, exchange
 from support.site import Command, link
 from support.system import KIB, MIB, run, until
 
@@ -384,3 +389,40 @@ def test_two_way_between_a_tree_and_a_bucket_falls_silent(lab, site, minio):
     assert activity() == before
     assert trees.kept_aside(tree) == bucket.kept_aside() == []
     assert_verifies(site, "up", "down")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_changes_and_kills_leave_a_tree_whole_beyond_a_bucket(lab, site, minio, seed):
+    source, bucket, copy = lab.directory("source"), minio.bucket(lab), lab.directory("copy")
+    generator = random.Random(seed)
+    changes = Changes(source, lab.directory("outside"), generator, may_trade=seed % 2 == 0)
+    chain(site, source, bucket, copy)
+    for _ in range(8):
+        for _ in range(generator.randrange(1, 10)):
+            changes.make_one()
+        if generator.random() < 0.25:
+            site.kill()
+            site.start()
+        settle(site, 2)
+        trees.assert_same(source, copy, ignore=(*LAYOUT, "content"))
+        assert contents(copy) == contents(source)
+
+
+def test_a_link_that_replaces_a_file_and_moves_on_leaves_nothing_beyond_a_bucket(lab, site, minio):
+    """The pauses vary which of its offers overtake each other."""
+    source, bucket, copy = lab.directory("source"), minio.bucket(lab), lab.directory("copy")
+    generator = random.Random(1)
+    places = [source / str(number) for number in range(60)]
+    for place in places:
+        trees.write(place / "a" / "name", b"file")
+        (place / "b").mkdir()
+    chain(site, source, bucket, copy)
+    settle(site, 2)
+    for place in places:
+        (place / "a" / "name").unlink()
+        time.sleep(generator.choice([0, 0.001, 0.003, 0.01]))
+        (place / "a" / "name").symlink_to("elsewhere")
+        time.sleep(generator.choice([0, 0.003, 0.01, 0.03]))
+        exchange(place / "a", place / "b")
+    settle(site, 2)
+    trees.assert_same(source, copy, ignore=(*LAYOUT, "content"))
