@@ -6,13 +6,14 @@ import tempfile
 from pathlib import Path
 
 from support import network
-from support.mounts import Disk, Fuse, Mount
+from support.mounts import Disk, Fuse, LoopDevice, Mount, NbdMount
 from support.proxy import Proxy
 from support.replication import Replication
 from support.servers import Minio
 from support.site import Site, link
 from support.system import MIB, claim_port, run
 from support.topology import Topology
+from support.volumes import make_image
 
 
 def remove_tree(path):
@@ -83,6 +84,14 @@ class Lab:
         disk = self._adopt(Disk(self.directory(name), self.path / f"{name}.image", size))
         disk.mount()
         return disk
+
+    def block_device(self, name, size):
+        return self._adopt(LoopDevice(make_image(self.path / f"{name}.image", size))).path
+
+    def ext4_over_nbd(self, name, uri):
+        mount = self._adopt(NbdMount(self.directory(name), self.directory(f"{name}-view"), uri))
+        mount.format_and_mount()
+        return mount
 
     def fuse(self, name, backing):
         view = self._adopt(Fuse(self.directory(name), backing))

@@ -7,9 +7,11 @@ import os
 import signal
 import struct
 import subprocess
+from pathlib import Path
 
 from support.site import launch
-from support.system import run, until
+from support.system import DEADLINE, run, until
+from support.volumes import make_image
 
 FS_IOC_SHUTDOWN = 0x8004587D
 SHUTDOWN_NOLOGFLUSH = 2
@@ -70,27 +72,68 @@ class Fuse(Mount):
             self._server.wait()
 
 
+class NbdMount:
+    """ext4 on an NBD export, through nbdfuse and a loop device. It is not yet mounted.
+
+    Only the death of nbdfuse frees a process that waits on it. So it dies first, and after
+    DEADLINE at the latest.
+    """
+
+    def __init__(self, path, view, uri):
+        self.path = path
+        self._view = view
+        self._server = launch(["timeout", "--foreground", "--signal=KILL", DEADLINE,
+                               "setpriv", "--pdeathsig=KILL", "nbdfuse", view / "disk", uri],
+                              stderr=subprocess.DEVNULL)
+
+    def format_and_mount(self):
+        until(lambda: os.path.ismount(self._view) or self._server.poll() is not None, "nbdfuse")
+        assert self._server.poll() is None, "nbdfuse failed"
+        run("mkfs.ext4", "-q", "-b", 4096, self._view / "disk")
+        run("mount", "-o", "loop,noinit_itable", self._view / "disk", self.path)
+        device = os.stat(self.path).st_dev
+        cache = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/queue/write_cache")
+        assert cache.read_text() == "write back\n", "the loop device would swallow flushes"
+
+    def close(self):
+        self._server.kill()
+        self._server.wait()
+        for path in (self.path, self._view):
+            subprocess.run(["umount", "--lazy", "--no-canonicalize", path], capture_output=True)
+
+
+class LoopDevice:
+    def __init__(self, image):
+        self.path = Path(run("losetup", "--find", "--show", image).strip())
+
+    def close(self):
+        run("losetup", "--detach", self.path)
+
+
 class Disk(Mount):
     """A journalled ext4 on a loop device. It is not yet mounted."""
 
     def __init__(self, path, image, size):
-        with image.open("wb") as file:
-            file.truncate(size)
+        make_image(image, size)
         run("mkfs.ext4", "-q", "-b", 4096, "-I", 256, "-i", 8192, "-m", 0,
             "-E", "lazy_itable_init=1,lazy_journal_init=1", image)
-        self._device = run("losetup", "--find", "--show", image).strip()
+        self._device = LoopDevice(image)
         # A long commit interval: nothing becomes durable by luck.
-        super().__init__(path, "-o", "commit=600,noinit_itable", self._device)
+        super().__init__(path, "-o", "commit=600,noinit_itable", self._device.path)
 
-    def cut_power(self, *sites):
-        """Loses all that is not durable, kills the `sites` on this machine, and mounts again."""
+    def fail(self):
+        """Loses all that is not durable. Until it is mounted again, all I/O fails."""
         root = os.open(self.path, os.O_RDONLY)
         try:
-            for site in sites:
-                site.freeze()
             fcntl.ioctl(root, FS_IOC_SHUTDOWN, struct.pack("I", SHUTDOWN_NOLOGFLUSH))
         finally:
             os.close(root)
+
+    def cut_power(self, *sites):
+        """Loses all that is not durable, kills the `sites` on this machine, and mounts again."""
+        for site in sites:
+            site.freeze()
+        self.fail()
         for site in sites:
             site.kill()
         self.unmount()
@@ -98,14 +141,14 @@ class Disk(Mount):
 
     def back_up(self):
         self.unmount()
-        with open(self._device, "rb") as device:
+        with self._device.path.open("rb") as device:
             blocks = device.read()
         self.mount()
         return blocks
 
     def restore(self, blocks):
         self.unmount()
-        with open(self._device, "r+b") as device:
+        with self._device.path.open("r+b") as device:
             device.write(blocks)
             device.flush()
             os.fsync(device.fileno())
@@ -115,4 +158,4 @@ class Disk(Mount):
         try:
             super().close()
         finally:
-            run("losetup", "--detach", self._device)
+            self._device.close()

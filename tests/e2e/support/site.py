@@ -165,11 +165,14 @@ class Site:
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
 
-    @contextlib.contextmanager
-    def frozen(self):
-        """Every thread has stopped before the block begins."""
+    def halt(self):
+        """Freezes it, and returns when every thread has stopped."""
         self.freeze()
         os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.halt()
         yield
         self.thaw()
 

@@ -92,10 +92,10 @@ class Client:
     def __init__(self, uri):
         self.handle = nbd.NBD()
         self.handle.aio_connect_uri(uri)
-        self._poll_until(lambda: not self.handle.aio_is_connecting())
+        self.poll_until(lambda: not self.handle.aio_is_connecting())
         self.size = self.handle.get_size()
 
-    def _poll_until(self, condition):
+    def poll_until(self, condition):
         end = time.monotonic() + DEADLINE
         while not condition():
             assert time.monotonic() < end, f"waited {DEADLINE} s for the NBD server"
@@ -115,7 +115,7 @@ class Client:
 
     def finish(self, *tickets):
         for ticket in tickets:
-            self._poll_until(lambda: self.handle.aio_command_completed(ticket))
+            self.poll_until(lambda: self.handle.aio_command_completed(ticket))
 
     def write(self, offset, content, fua=False):
         """A number stands for that many random bytes. Returns the bytes."""
@@ -280,3 +280,19 @@ def mirrored(lab, *task_options, size=SIZE, primary_path=None, replica_path=None
     task = replicate(primary, Volume(lab.site("tokyo"), replica_path), *task_options)
     task.wait()
     return task
+
+
+def volume_on(disk, lab, site_name):
+    """The site's home is on that disk too, so one power cut takes both."""
+    return Volume(lab.site(site_name, home=disk.path / "home"))
+
+
+def cut_power(disk, volume, generator):
+    """The kernel may have written back the image and not the records, or the reverse."""
+    volume.site.halt()
+    records = volume.path.with_name(f"{volume.path.name}.spate")
+    for path in [volume.path, records, *sorted(records.glob("*"))]:
+        if generator.random() < 0.4:
+            with path.open("rb") as file:
+                os.fdatasync(file.fileno())
+    disk.cut_power(volume.site)
