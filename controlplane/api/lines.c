@@ -1,23 +1,21 @@
 #include "controlplane/api/lines.h"
 
+#include "controlplane/api/listener.h"
 #include "controlplane/base/control.h"
 #include "controlplane/base/error.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <event2/listener.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 struct line_server {
     struct line_options options;
     char *refusal;
-    struct evconnlistener *listener;
-    struct event *resume_accepting;
+    struct listener *listener;
     GPtrArray *clients;
     /*
      * A client that has only finished writing, as `nc` does, still wants its answer. One that has
@@ -173,14 +171,10 @@ static void on_hangup(evutil_socket_t hangups, short events, void *unused)
         drop(event.data.ptr);
 }
 
-static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struct sockaddr *address,
-                      int address_length, void *context)
+static void on_accept(void *context, int fd)
 {
     struct line_server *server = context;
 
-    (void)listener;
-    (void)address;
-    (void)address_length;
     if (server->clients->len >= server->options.clients_max) {
         send(fd, server->refusal, strlen(server->refusal), 0);
         close(fd);
@@ -195,65 +189,40 @@ static void on_accept(struct evconnlistener *listener, evutil_socket_t fd, struc
     g_ptr_array_add(server->clients, client);
 }
 
-/* Out of descriptors, the listener would stay readable, and the loop would spin. */
-static void on_accept_failed(struct evconnlistener *listener, void *context)
+static bool watch_hangups(struct line_server *server, GError **error)
 {
-    const struct line_server *server = context;
-
-    evconnlistener_disable(listener);
-    evtimer_add(server->resume_accepting, &(struct timeval){.tv_usec = 100000});
-}
-
-static void resume_accepting(evutil_socket_t unused, short events, void *listener)
-{
-    (void)unused;
-    (void)events;
-    evconnlistener_enable(listener);
-}
-
-static bool start_listening(struct line_server *server)
-{
-    struct event_base *base = server->options.base;
-    const struct home *home = server->options.home;
-    struct sockaddr_un address = control_address(home->path, home->fd);
-
-    unlinkat(home->fd, CONTROL_SOCKET, 0);
-    server->listener = evconnlistener_new_bind(
-        base, on_accept, server, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, SOMAXCONN,
-        (struct sockaddr *)&address, sizeof address);
-    if (!server->listener)
-        return false;
-    evconnlistener_set_error_cb(server->listener, on_accept_failed);
-    server->resume_accepting = evtimer_new(base, resume_accepting, server->listener);
-    server->hangup_seen = event_new(base, server->hangups, EV_READ | EV_PERSIST, on_hangup, NULL);
-    return event_add(server->hangup_seen, NULL) == 0 &&
-           fchmodat(home->fd, CONTROL_SOCKET, 0600, 0) == 0;
+    server->hangups = epoll_create1(EPOLL_CLOEXEC);
+    if (server->hangups < 0)
+        return error_set(error, "cannot watch the control socket: %s", g_strerror(errno));
+    server->hangup_seen =
+        event_new(server->options.base, server->hangups, EV_READ | EV_PERSIST, on_hangup, NULL);
+    event_add(server->hangup_seen, NULL);
+    return true;
 }
 
 struct line_server *line_listen(const struct line_options *options, GError **error)
 {
     struct line_server *server = g_new0(struct line_server, 1);
+    char *path = g_build_filename(options->home->path, CONTROL_SOCKET, NULL);
 
     server->options = *options;
     server->refusal = g_strconcat(options->refusal, "\n", NULL);
     server->clients = g_ptr_array_new();
-    server->hangups = epoll_create1(EPOLL_CLOEXEC);
-    if (server->hangups >= 0 && start_listening(server))
+    if (watch_hangups(server, error))
+        server->listener = listener_open(options->base, path, 0600, on_accept, server, error);
+    g_free(path);
+    if (server->listener)
         return server;
-    error_set(error, "cannot listen on %s/%s: %s", options->home->path, CONTROL_SOCKET,
-              g_strerror(errno));
     line_close(server);
     return NULL;
 }
 
 void line_close(struct line_server *server)
 {
-    if (server->listener) {
-        unlinkat(server->options.home->fd, CONTROL_SOCKET, 0);
+    if (server->listener)
+        listener_close(server->listener);
+    if (server->hangup_seen)
         event_free(server->hangup_seen);
-        event_free(server->resume_accepting);
-        evconnlistener_free(server->listener);
-    }
     for (guint i = server->clients->len; i-- > 0;)
         drop(server->clients->pdata[i]);
     if (server->hangups >= 0)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 #include <sys/un.h>
 
 #define CONTROL_SOCKET "control.sock"
@@ -22,5 +23,11 @@ enum control_error {
 /* The home when no --home is given. The caller g_free()s it. */
 char *control_default_home(void);
 
-/* The socket's address, however long the home's path. It may name `home_fd`, so keep that open. */
+/*
+ * A Unix socket's address, however long its directory's path. It may name `directory_fd`, so keep
+ * that open. False if `name` itself is too long.
+ */
+bool socket_address(const char *directory, int directory_fd, const char *name,
+                    struct sockaddr_un *address);
+/* The same for the control socket. */
 struct sockaddr_un control_address(const char *home, int home_fd);

@@ -22,7 +22,12 @@ struct nbd_volume {
     const char *name;
     struct ring *ring;
     struct chunk_pool *pool;
-    size_t memory; /* for the requests of all its clients; more wait in their sockets */
+    /*
+     * For the requests of all its clients; more wait in their sockets. Beyond it each client has a
+     * buffer of 128 KiB, and may always hold one chunk.
+     */
+    size_t memory;
+    /* Never called inside a request's `done`, nor inside any call below. */
     void (*submit)(void *context, struct volume_request *request);
     void *context;
 };
@@ -37,5 +42,8 @@ void nbd_export_withdraw(struct nbd_export *export, const char *reason);
 /* Sends the answers that this turn has gathered. Call it after the mirror's end of turn. */
 void nbd_export_end_turn(struct nbd_export *export);
 unsigned nbd_export_clients(const struct nbd_export *export);
-/* Withdraws it, and frees it once every request is done and every client gone. */
+/*
+ * Withdraws it, and frees it once every request is done and every client gone. Until `freed`, which
+ * never runs inside a call, turns must still be ended and a flush may still be submitted.
+ */
 void nbd_export_free(struct nbd_export *export, void (*freed)(void *context), void *context);
