@@ -70,7 +70,8 @@ struct disk_calls {
     /*
      * The first block from `block` on whose record is above `sequence` or damaged, or DISK_NONE.
      * Its time follows what it finds, not the size of the volume. After a cut it may miss a record
-     * that was put and not synced, until that block is put again.
+     * that was put and not synced, until that block is put again. It sees damage only among
+     * records that lie near one above `sequence`.
      */
     uint64_t (*next_above)(struct disk *disk, uint64_t block, uint64_t sequence);
     /* No lower than any record that next_above() can find. */
@@ -87,5 +88,6 @@ struct disk {
     /* What was found when it was opened. */
     const uint8_t *state;
     size_t state_length; /* 0 in a new copy */
-    bool was_altered;    /* the image was changed or replaced while it was closed */
+    /* The image was changed or replaced while closed. Each opening says so until the next save. */
+    bool was_altered;
 };

@@ -19,9 +19,9 @@ struct image_place {
 
 struct image_wish {
     uint64_t size;  /* creates a missing image; an existing one must have it. 0: as it is */
-    bool replica;   /* then it must be blank, or a copy with its records, unless `overwrite` */
+    bool replica;   /* then it must be blank, or an unchanged copy with its records, unless: */
     bool overwrite; /* forgets its records */
-    bool reset;     /* takes it as new: forgets records that belong to another image */
+    bool reset;     /* forgets records that are damaged; those of another image always go */
 };
 
 /*
@@ -32,11 +32,12 @@ char *image_prepare(struct image_place place, struct image_wish wish, GError **e
 
 /*
  * On the ring's thread. Locks the image against other programs. NULL if it or its records are
- * missing, in use, not those of `identity`, damaged or of a newer version.
+ * missing, in use, not those of `identity`, damaged or of a newer version, or if a blank image has
+ * taken its place. The error is an outage if the image is missing or in use. It blocks.
  */
 struct disk *image_open(struct ring *ring, struct image_place place, const char *identity,
                         GError **error);
-/* Whether it was prepared with `overwrite` and was not blank. */
+/* Whether it was not blank when its records were begun, or has been altered. */
 bool image_may_hold_other_data(const struct disk *disk);
 /* No operation is out. Notes what the image looks like, for `was_altered`. It blocks. */
 void image_close(struct disk *disk);
