@@ -57,10 +57,18 @@ static void receive(struct nbd_client *client)
                           &client->message, 0);
 }
 
+static bool has_hung_up(const struct nbd_client *client)
+{
+    return poll(&(struct pollfd){.fd = client->fd}, 1, 0) > 0;
+}
+
 void nbd_client_resume(struct nbd_client *client)
 {
     struct nbd_session *session = &client->session;
 
+    /* What a dead client left in its socket must not land on top of its successor's writes. */
+    if (session->need == NBD_NEEDS_ROOM && has_hung_up(client))
+        cut(client);
     nbd_session_advance(session, &client->unread);
     if (session->need == NBD_NEEDS_INPUT && !client->is_receiving) {
         receive(client);

@@ -318,6 +318,20 @@ static void a_client_may_vanish_with_requests_under_way(void **state)
     assert_int_equal(rig->submitted[VOLUME_WRITE], 1);
 }
 
+static void the_backlog_of_a_dead_client_is_dropped(void **state)
+{
+    struct nbd_rig *rig = *state;
+    int fd = nbd_join(rig);
+
+    rig->is_holding = true;
+    ask(fd, NBD_CMD_WRITE, 0, 0, CHUNK_PAYLOAD + 2 * CHUNK_SMALL);
+    nbd_rig_await(&rig->waiting_count, 1);
+    close(fd);
+    nbd_rig_release(rig);
+    nbd_rig_await(&rig->clients, 0);
+    assert_int_equal(rig->submitted[VOLUME_WRITE], 1);
+}
+
 /* Asks, and reads no reply, until the server takes no more. */
 static int join_and_never_read(struct nbd_rig *rig, uint32_t length)
 {
@@ -379,6 +393,7 @@ int main(void)
         TEST(requests_before_the_end_are_answered),
         TEST(a_client_that_has_finished_asking_gets_all_of_a_large_read),
         TEST(a_client_may_vanish_with_requests_under_way),
+        TEST_WITHOUT_MEMORY(the_backlog_of_a_dead_client_is_dropped),
         cmocka_unit_test(stalled_clients_hold_up_nothing_and_fill_no_memory),
     };
 
