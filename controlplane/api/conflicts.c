@@ -28,7 +28,7 @@ void handle_conflicts(const struct request *request)
                         &left))
         return;
 
-    const struct store_config *store = request_require(request, &store_entries, name);
+    const struct store_config *store = request_require_keys(request, name);
     if (!store)
         return;
     if (left < 0) {

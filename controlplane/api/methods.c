@@ -11,6 +11,7 @@
 #include "controlplane/config/paths.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
+#include "controlplane/config/volumes.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
 
@@ -62,28 +63,36 @@ static char *decode_key(const struct request *request, const struct store_config
     return key;
 }
 
-static void reply_with_entry(const struct request *request, const void *entry, const GError *error)
-{
-    if (entry)
-        rpc_reply(request->call, entry_to_json(request->kind, entry, ENTRY_SHOWN));
-    else
-        request_refuse(request, error);
-}
+/* A call that adds or changes an entry. */
+struct change {
+    struct request request;
+    char *notice; /* for the operator, if it succeeds; or NULL */
+};
 
 static void on_added(void *context, const void *entry, const GError *error)
 {
-    g_autofree struct request *request = context;
+    g_autofree struct change *change = context;
+    g_autofree char *notice = change->notice;
 
-    reply_with_entry(request, entry, error);
+    if (entry && notice) {
+        json_t *shown = entry_to_json(change->request.kind, entry, ENTRY_SHOWN);
+
+        json_object_set_new(shown, "notice", json_string(notice));
+        rpc_reply(change->request.call, shown);
+    } else {
+        request_reply_with_entry(&change->request, entry, error);
+    }
 }
 
-/* The context for on_added(). */
-static struct request *keep(const struct request *request)
+/* The context for on_added(). `entry` is yet to enter the configuration. */
+static struct change *keep(const struct request *request, const void *entry)
 {
-    struct request *later = g_new(struct request, 1);
+    struct change *change = g_new0(struct change, 1);
 
-    *later = (struct request){.kind = request->kind, .call = request->call};
-    return later;
+    change->request = (struct request){.kind = request->kind, .call = request->call};
+    if (request->kind == &task_entries)
+        change->notice = config_task_notice(entry, request->config);
+    return change;
 }
 
 static void handle_add(const struct request *request)
@@ -91,13 +100,20 @@ static void handle_add(const struct request *request)
     void *entry = entry_new(request->kind);
 
     if (decode_entry(request, entry, ENTRY_ADDED))
-        settings_add(request->api->settings, request->kind, entry, on_added, keep(request));
+        settings_add(request->api->settings, request->kind, entry, on_added, keep(request, entry));
 }
 
 static void handle_list(const struct request *request)
 {
     if (request_decode(request, "{!}"))
         rpc_reply(request->call, entry_list_to_json(request->kind, request->config, ENTRY_SHOWN));
+}
+
+/* What a task asked for while it was sync must not stand in the way of --async. */
+static void drop_needless_min_copies(const struct request *request, struct task_config *task)
+{
+    if (task->async && !json_object_get(request->parameters, "min_copies"))
+        task->min_copies = 0;
 }
 
 static void handle_set(const struct request *request)
@@ -111,8 +127,11 @@ static void handle_set(const struct request *request)
         return;
 
     void *changed = entry_copy(request->kind, before);
-    if (decode_entry(request, changed, ENTRY_SET))
-        settings_set(request->api->settings, request->kind, changed, on_added, keep(request));
+    if (!decode_entry(request, changed, ENTRY_SET))
+        return;
+    if (request->kind == &task_entries)
+        drop_needless_min_copies(request, changed);
+    settings_set(request->api->settings, request->kind, changed, on_added, keep(request, changed));
 }
 
 static void handle_remove(const struct request *request)
@@ -130,10 +149,26 @@ static void handle_remove(const struct request *request)
 
 static void handle_reset(const struct request *request)
 {
-    const struct store_config *store = decode_name(request);
+    g_autoptr(GError) error = NULL;
+    const char *name;
+    json_int_t size = 0;
+    int overwrite = false;
 
-    if (store)
-        settings_reset_store(request->api->settings, store, on_added, keep(request));
+    if (!request_decode(request, "{ss s?I s?b!}", "name", &name, "size", &size, "overwrite",
+                        &overwrite))
+        return;
+
+    const struct store_config *store = request_require(request, &store_entries, name);
+    if (!store)
+        return;
+
+    struct store_config wanted = *store;
+    wanted.size = (uint64_t)size;
+    wanted.overwrite = overwrite;
+    if (config_check_no_volume_option(&wanted, &error))
+        settings_reset_store(request->api->settings, store, on_added, keep(request, store));
+    else
+        request_refuse(request, error);
 }
 
 static void handle_rescan(const struct request *request)
@@ -141,7 +176,7 @@ static void handle_rescan(const struct request *request)
     g_autoptr(GError) error = NULL;
     const struct store_config *store = decode_name(request);
 
-    if (!store)
+    if (!store || !request_require_keys(request, store->name))
         return;
     if (engine_rescan(request->api->engine, store->name, &error))
         rpc_reply(request->call, json_pack("{ss}", "rescanning", store->name));
@@ -169,8 +204,12 @@ static void handle_pause(const struct request *request)
 
     if (!task)
         return;
+
+    struct task_config paused = *task;
+    paused.paused = true;
+    struct change *change = keep(request, &paused);
     task = set_paused(request, task, true, &error);
-    reply_with_entry(request, task, error);
+    on_added(change, task, error);
 }
 
 static void handle_resume(const struct request *request)
@@ -183,13 +222,15 @@ static void handle_resume(const struct request *request)
         return;
 
     const struct task_config *task = config_require(&task_entries, request->config, name, &error);
+    if (task && confirming && !request_require_keys(request, task->source))
+        return;
     if (task)
         task = set_paused(request, task, false, &error);
     if (task && confirming && !engine_confirm_deletes(request->api->engine, name, &error)) {
         g_prefix_error(&error, "task %s is resumed, but no deletes were confirmed: ", name);
         task = NULL;
     }
-    reply_with_entry(request, task, error);
+    request_reply_with_entry(request, task, error);
 }
 
 static void handle_stat(const struct request *request)
@@ -201,7 +242,7 @@ static void handle_stat(const struct request *request)
     if (!request_decode(request, "{ss ss!}", "store", &name, "key", &path))
         return;
 
-    const struct store_config *store = request_require(request, &store_entries, name);
+    const struct store_config *store = request_require_keys(request, name);
     g_autofree char *key = store ? decode_key(request, store, "key", path) : NULL;
     if (!key)
         return;
@@ -216,7 +257,7 @@ static void handle_stat(const struct request *request)
 /* NULL ends the call. */
 static const struct store_config *require_history(const struct request *request, const char *name)
 {
-    const struct store_config *store = request_require(request, &store_entries, name);
+    const struct store_config *store = request_require_keys(request, name);
 
     if (store && store_is_bucket(store->location)) {
         rpc_fail(request->call, CONTROL_REFUSED,

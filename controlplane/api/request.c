@@ -30,3 +30,24 @@ const void *request_require(const struct request *request, const struct entry_ki
         request_refuse(request, error);
     return entry;
 }
+
+void request_reply_with_entry(const struct request *request, const void *entry, const GError *error)
+{
+    if (entry)
+        rpc_reply(request->call, entry_to_json(request->kind, entry, ENTRY_SHOWN));
+    else
+        request_refuse(request, error);
+}
+
+const struct store_config *request_require_keys(const struct request *request, const char *name)
+{
+    const struct store_config *store = request_require(request, &store_entries, name);
+
+    if (!store || !store_is_volume(store->location))
+        return store;
+    rpc_fail(request->call, CONTROL_REFUSED,
+             "store %s is a volume, which has no keys, conflicts or history; see `spate status`, "
+             "or compare its copies with `spate verify`",
+             name);
+    return NULL;
+}

@@ -18,5 +18,10 @@ bool request_decode(const struct request *request, const char *format, ...);
 /* The entry of that name. NULL ends the call. */
 const void *request_require(const struct request *request, const struct entry_kind *kind,
                             const char *name);
+/* The same for a directory or a bucket. */
+const struct store_config *request_require_keys(const struct request *request, const char *name);
 
 void request_refuse(const struct request *request, const GError *error);
+/* Refuses with `error` if `entry` is NULL. */
+void request_reply_with_entry(const struct request *request, const void *entry,
+                              const GError *error);

@@ -19,6 +19,8 @@ enum value_type {
     VALUE_LIST,
     VALUE_PATTERNS,
     VALUE_WORKERS,
+    VALUE_SIZE,
+    VALUE_COPIES,
     VALUE_LIMIT,   /* several are joined */
     VALUE_TIMEOUT, /* not sent: the command keeps the time itself */
     VALUE_CONSTANT,
@@ -41,7 +43,7 @@ struct command_option {
 
 enum {
     ARGUMENTS_MAX = 3,
-    OPTIONS_MAX = 18,
+    OPTIONS_MAX = 19,
 };
 
 struct invocation;

@@ -1,3 +1,4 @@
+#include "controlplane/cli/check.h"
 #include "controlplane/cli/command.h"
 #include "controlplane/cli/conflicts.h"
 #include "controlplane/cli/events.h"
@@ -51,6 +52,50 @@ static const struct command_option ca = {
     .name = "ca",
     .argument = {"FILE", "ca_file", VALUE_PATH},
     .help = "The certificates by which to trust a bucket's server",
+};
+static const struct command_option size = {
+    .name = "size",
+    .argument = {"SIZE", "size", VALUE_SIZE},
+    .help = "A volume's size, such as 100G. Creates a missing image",
+};
+static const struct command_option new_size = {
+    .name = "size",
+    .argument = {"SIZE", "size", VALUE_SIZE},
+    .help = "Grow a primary volume to this size. Its replicas follow",
+};
+static const struct command_option overwrite = {
+    .name = "overwrite",
+    .argument = {NULL, "overwrite", VALUE_CONSTANT},
+    .help = "Let a replica volume's first copy replace the data in it",
+    .constant = "true",
+};
+static const struct command_option async_mode = {
+    .name = "async",
+    .argument = {NULL, "async", VALUE_CONSTANT},
+    .help = "Of a volume: answer writes without waiting for the targets",
+    .constant = "true",
+};
+static const struct command_option sync_mode = {
+    .name = "sync",
+    .argument = {NULL, "async", VALUE_CONSTANT},
+    .help = "Of a volume: answer writes once the targets have them too",
+    .constant = "false",
+};
+static const struct command_option min_copies = {
+    .name = "min-copies",
+    .argument = {"N", "min_copies", VALUE_COPIES},
+    .help = "Writes wait for N copies in sync, with the primary. Default: 2",
+};
+static const struct command_option check = {
+    .name = "check",
+    .argument = {NULL, "check", VALUE_CONSTANT},
+    .help = "Exit with 1 if anything is amiss",
+    .constant = "true",
+};
+static const struct command_option max_lag = {
+    .name = "max-lag",
+    .argument = {"TIME", "max_lag", VALUE_SECONDS},
+    .help = "As --check, and a target that lags by more is amiss",
 };
 static const struct command_option target = {
     .name = "target",
@@ -179,13 +224,13 @@ static const struct command_option report = {
 static const struct command_option force_promotion = {
     .name = "force",
     .argument = {NULL, "force", VALUE_CONSTANT},
-    .help = "Even if its first copy never finished",
+    .help = "Even if it may lack changes",
     .constant = "true",
 };
 static const struct command_option discard = {
     .name = "discard",
     .argument = {NULL, "discard", VALUE_CONSTANT},
-    .help = "Give up what is unsent, and move it to .spate/conflicts/",
+    .help = "Give up what is unsent. Files go to .spate/conflicts/",
     .constant = "true",
 };
 static const struct command_option force_demotion = {
@@ -207,6 +252,12 @@ static const struct command_option no_writable = {
     .constant = "false",
 };
 
+static const struct command_option no_async = {
+    .name = "no-async",
+    .argument = {NULL, "async", VALUE_CONSTANT},
+    .help = "The same as --sync",
+    .constant = "false",
+};
 static const struct command_option no_address = {
     .name = "no-address",
     .argument = {NULL, "address", VALUE_CONSTANT},
@@ -323,18 +374,22 @@ const struct command commands[] = {
     },
     {
         .name = "store add",
-        .summary = "Add a directory or a bucket, as a source, a replica or both",
+        .summary = "Add a directory, a bucket or a volume, as a source or a replica",
         .details =
-            "LOCATION is a directory's path, or s3://BUCKET[/PREFIX]. A bucket's credentials\n"
-            "come from the daemon's AWS variables or files.\n"
+            "LOCATION is a directory's path, s3://BUCKET[/PREFIX], or volume:/PATH. A bucket's\n"
+            "credentials come from the daemon's AWS variables or files.\n"
             "\n"
             "Without --accept it is a source, in which Spate writes nothing. With --accept it is\n"
             "a replica of what those sites send, and is created if missing. For a task within\n"
             "this site, accept this site's own name. With --writable as well, its own changes\n"
-            "travel too: a task each way is two-way replication.",
+            "travel too: a task each way is two-way replication.\n"
+            "\n"
+            "A volume is a raw image or a block device. Without --accept it is the primary, and\n"
+            "is served over NBD under NAME. A replica must have the primary's size, and be blank\n"
+            "unless --overwrite is given.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
         .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan, &endpoint,
-                    &region, &profile, &ca},
+                    &region, &profile, &ca, &size, &overwrite},
     },
     {
         .name = "store list",
@@ -350,7 +405,7 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
                     &scan, &endpoint, &no_endpoint, &region, &no_region, &profile, &no_profile, &ca,
-                    &no_ca, &set_writable, &no_writable},
+                    &no_ca, &new_size, &set_writable, &no_writable},
     },
     {
         .name = "store remove",
@@ -368,8 +423,10 @@ const struct command commands[] = {
         .summary = "Take a replaced disk or bucket as new",
         .details = "Forgets what was known of the store, and takes what is at its location now. "
                    "Its name,\n"
-                   "options and tasks stay, and so do its files. Mount the new disk first.",
+                   "options and tasks stay, and so do its files. Mount the new disk first.\n"
+                   "For a volume, --size and --overwrite are as in `spate store add`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
+        .options = {&size, &overwrite},
     },
     {
         .name = "store token",
@@ -389,11 +446,17 @@ const struct command commands[] = {
             "A GLOB without a slash matches a name at any depth; with one, a path from the\n"
             "store's root. A final slash means directories only, and ** crosses directories.\n"
             "What matches a directory matches all beneath it. A FILE has one GLOB a line.\n"
+            "\n"
+            "A volume's task is sync unless --async is given, so writes wait for its first copy.\n"
+            "For a volume in use, start with --min-copies 1, and raise it after `spate wait`.\n"
             "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
-        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit, &compress},
+        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit, &compress,
+                    &sync_mode, &async_mode, &min_copies},
+        .print = print_notice,
+        .takes_long = true,
     },
     {
         .name = "task list",
@@ -408,7 +471,10 @@ const struct command commands[] = {
             "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&target, &prefix, &no_prefix, &include, &no_include, &exclude, &no_exclude,
-                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit, &compress},
+                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit, &compress,
+                    &sync_mode, &async_mode, &no_async, &min_copies},
+        .print = print_notice,
+        .takes_long = true,
     },
     {
         .name = "task remove",
@@ -418,8 +484,11 @@ const struct command commands[] = {
     {
         .name = "task pause",
         .summary = "Send nothing until the task is resumed",
-        .details = "Changes are still noted. A task stays paused across restarts.",
+        .details = "Changes are still noted. A task stays paused across restarts.\n"
+                   "A volume's writes wait while that leaves fewer copies than --min-copies.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
+        .print = print_notice,
+        .takes_long = true,
     },
     {
         .name = "task resume",
@@ -432,7 +501,9 @@ const struct command commands[] = {
         .name = "status",
         .summary = "Show the peers, stores and tasks, and what is amiss",
         .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
+        .options = {&check, &max_lag},
         .print = print_status,
+        .run = ask_status,
     },
     {
         .name = "wait",
@@ -452,7 +523,9 @@ const struct command commands[] = {
         .details =
             "Each side hashes its own files, and only hashes cross the link. It lists what is\n"
             "missing, different or extra, and exits with 1 if any of that remains. What a repair\n"
-            "displaces is kept in the target's .spate/conflicts/.",
+            "displaces is kept in the target's .spate/conflicts/.\n"
+            "\n"
+            "Of a volume it lists the ranges that differ, as OFFSET+LENGTH in bytes.",
         .arguments = {{"TASK", "task", VALUE_TEXT}},
         .options = {&repair, &extras, &report},
         .run = verify_task,
@@ -504,7 +577,10 @@ const struct command commands[] = {
         .summary = "Make a replica writable, to fail over",
         .details =
             "Changes made in it travel from now on, by any task from it. It still accepts its\n"
-            "sites. Prints when it last heard from them.",
+            "sites. Prints when it last heard from them.\n"
+            "\n"
+            "A volume becomes the primary, and is served. Demote the old primary first; if that\n"
+            "is lost, give --force. A copy that is not consistent is always refused.",
         .arguments = {{"STORE", "store", VALUE_TEXT}},
         .options = {&force_promotion},
         .print = print_promoted,
@@ -517,7 +593,10 @@ const struct command commands[] = {
             "Stop what writes there first. Changes that it has not sent still travel by its\n"
             "tasks, and it refuses if no task would send them. With --discard they are given up\n"
             "instead, which ends a drill. A source needs --accept; the sites given replace those\n"
-            "accepted so far.",
+            "accepted so far.\n"
+            "\n"
+            "A volume drains, and is no longer served. After a split, --discard gives up the\n"
+            "writes that the new primary lacks; nothing of them is kept.",
         .arguments = {{"STORE", "store", VALUE_TEXT}},
         .options = {&accept, &discard, &force_demotion},
         .print = print_demoted,

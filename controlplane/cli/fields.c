@@ -1,5 +1,9 @@
 #include "controlplane/cli/fields.h"
 
+#include "controlplane/base/units.h"
+
+#include <string.h>
+
 const char *text_of(const json_t *object, const char *name)
 {
     const char *text = json_string_value(json_object_get(object, name));
@@ -41,6 +45,23 @@ const json_t *element_of(const json_t *object, const char *name, size_t index)
     return json_array_get(json_object_get(object, name), index);
 }
 
+const json_t *volume_of(const json_t *object)
+{
+    const json_t *volume = json_object_get(object, "volume");
+
+    return json_is_null(volume) ? NULL : volume;
+}
+
+bool is_dormant(const json_t *target)
+{
+    return volume_of(target) && has_text(target, "state", "paused") && *text_of(target, "reason");
+}
+
+bool has_text(const json_t *object, const char *name, const char *text)
+{
+    return strcmp(text_of(object, name), text) == 0;
+}
+
 struct count_text count_of(double count, const char *noun)
 {
     g_autoptr(GString) digits = g_string_new(NULL);
@@ -51,5 +72,17 @@ struct count_text count_of(double count, const char *noun)
         g_string_insert_c(digits, at, ',');
     g_snprintf(result.text, sizeof result.text, "%s %s%s", digits->str, noun,
                count == 1 ? "" : "s");
+    return result;
+}
+
+struct count_text amount_of(const json_t *target, const char *keys, const char *bytes)
+{
+    struct count_text result = {""};
+
+    if (!volume_of(target)) {
+        result = count_of(number_of(target, keys), "key");
+        g_strlcat(result.text, ", ", sizeof result.text);
+    }
+    g_strlcat(result.text, units_size(number_of(target, bytes)).text, sizeof result.text);
     return result;
 }

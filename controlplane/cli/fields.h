@@ -19,9 +19,17 @@ struct moment_text local_time_of(const json_t *object, const char *name);
 /* The elements of an array, to loop over. NULL past its end. */
 const json_t *element_of(const json_t *object, const char *name, size_t index);
 
+/* What a store, a target or a reply has if it is of a volume; or NULL. */
+const json_t *volume_of(const json_t *object);
+/* Of a volume's target: its task is paused only because its source is a replica. */
+bool is_dormant(const json_t *target);
+bool has_text(const json_t *object, const char *name, const char *text);
+
 struct count_text {
-    char text[48];
+    char text[96];
 };
 
 /* "1 key", "12,345 keys". */
 struct count_text count_of(double count, const char *noun);
+/* "12 keys, 3 MiB", from two fields of a target; of a volume's, only the bytes. */
+struct count_text amount_of(const json_t *target, const char *keys, const char *bytes);

@@ -58,8 +58,11 @@ static json_t *absolute_path(const char *text)
 /* The daemon judges what is not a path at all. */
 static json_t *location(const char *text)
 {
-    return g_str_has_prefix(text, "volume:") || strstr(text, "://") ? escaped(text)
-                                                                    : absolute_path(text);
+    if (!g_str_has_prefix(text, STORE_VOLUME_PREFIX))
+        return strstr(text, "://") ? escaped(text) : absolute_path(text);
+
+    json_auto_t *path = absolute_path(text + strlen(STORE_VOLUME_PREFIX));
+    return json_sprintf(STORE_VOLUME_PREFIX "%s", json_string_value(path));
 }
 
 static json_t *choice(const char *choices, const char *text, GError **error)
@@ -108,6 +111,29 @@ static json_t *worker_count(const char *text, GError **error)
     return NULL;
 }
 
+static json_t *size(const char *text, GError **error)
+{
+    uint64_t bytes;
+
+    if (!units_parse_size(text, &bytes, error))
+        return NULL;
+    if (bytes > 0)
+        return json_integer((json_int_t)bytes);
+    fail(error, EXIT_USAGE, "give more than 0, such as 100G");
+    return NULL;
+}
+
+static json_t *copy_count(const char *text, GError **error)
+{
+    guint64 count;
+
+    if (g_ascii_string_to_unsigned(text, 10, 1, G_MAXUINT, &count, NULL))
+        return json_integer((json_int_t)count);
+    fail(error, EXIT_USAGE, "give a number from 1 up, which counts the primary, not \"%.80s\"",
+         text);
+    return NULL;
+}
+
 static bool set_timeout(struct invocation *invocation, const char *text, GError **error)
 {
     if (!units_parse_time(text, &invocation->timeout_microseconds, error))
@@ -145,6 +171,10 @@ static json_t *single_value(const struct argument *argument, const char *text, G
         return moment(text, error);
     case VALUE_WORKERS:
         return worker_count(text, error);
+    case VALUE_SIZE:
+        return size(text, error);
+    case VALUE_COPIES:
+        return copy_count(text, error);
     case VALUE_CONSTANT:
         return json_loads(text, JSON_DECODE_ANY, NULL);
     default:

@@ -5,6 +5,7 @@
 
 void print_id(const json_t *id);
 void print_token(const json_t *result);
+void print_notice(const json_t *task);
 void print_peers(const json_t *peers);
 void print_stores(const json_t *stores);
 void print_tasks(const json_t *tasks);

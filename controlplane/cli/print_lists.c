@@ -2,6 +2,7 @@
 #include "controlplane/cli/fields.h"
 #include "controlplane/cli/print.h"
 #include "controlplane/cli/table.h"
+#include "controlplane/store/store.h"
 
 #include <string.h>
 
@@ -17,6 +18,12 @@ void print_id(const json_t *id)
 void print_token(const json_t *result)
 {
     puts(text_of(result, "token"));
+}
+
+void print_notice(const json_t *task)
+{
+    if (*text_of(task, "notice"))
+        puts(text_of(task, "notice"));
 }
 
 /* The first `limit` strings of an array, and how many more it has. */
@@ -64,9 +71,13 @@ static void note_seconds(struct table *table, const json_t *store, const char *n
 
 static const char *role_of(const json_t *store)
 {
-    if (!element_of(store, "accept", 0))
-        return "source";
-    return flag_of(store, "writable") ? "writable" : "replica";
+    bool accepts = element_of(store, "accept", 0);
+
+    if (accepts && !flag_of(store, "writable"))
+        return "replica";
+    if (g_str_has_prefix(text_of(store, "location"), STORE_VOLUME_PREFIX))
+        return "primary";
+    return accepts ? "writable" : "source";
 }
 
 void print_stores(const json_t *stores)
@@ -124,6 +135,10 @@ void print_tasks(const json_t *tasks)
         note_choice(table, task, "compress", "auto");
         if (flag_of(task, "deletes"))
             table_note(table, "deletes");
+        if (flag_of(task, "async"))
+            table_note(table, "async");
+        if (number_of(task, "min_copies") > 0)
+            table_note(table, "min copies: %.0f", number_of(task, "min_copies"));
         if (flag_of(task, "paused"))
             table_note(table, "paused");
     }

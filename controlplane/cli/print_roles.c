@@ -10,10 +10,38 @@ static void print_moment(const char *lead, const json_t *result, const char *nam
            units_time((double)MAX(age, 0)).text);
 }
 
+static void print_new_role(const json_t *result, const char *role)
+{
+    const json_t *volume = volume_of(result);
+
+    printf("Volume %s is %s, at epoch %.0f and watermark %.0f.\n", text_of(result, "store"), role,
+           number_of(volume, "epoch"), number_of(volume, "watermark"));
+}
+
+static void print_promoted_volume(const json_t *result)
+{
+    print_new_role(result, "the primary");
+    if (flag_of(result, "forced"))
+        puts("It was forced, so it may lack writes that the old primary answered.");
+    printf("It is served at nbd+unix:///%s?socket=%s\n", text_of(result, "store"),
+           text_of(result, "nbd"));
+}
+
+static void print_demoted_volume(const json_t *result)
+{
+    print_new_role(result, "a replica");
+    if (flag_of(result, "discarded"))
+        puts("What the primary lacks is given up, and its task will overwrite that.");
+}
+
 void print_promoted(const json_t *result)
 {
     const json_t *site;
 
+    if (volume_of(result)) {
+        print_promoted_volume(result);
+        return;
+    }
     printf("Store %s is writable.\n", text_of(result, "store"));
     for (size_t i = 0; (site = element_of(result, "connected", i)); i++)
         printf("Its source %s is connected now, and its changes still land here.\n",
@@ -37,6 +65,10 @@ void print_demoted(const json_t *result)
     double stranded = number_of(result, "stranded");
     double pending = number_of(result, "unsent") - stranded;
 
+    if (volume_of(result)) {
+        print_demoted_volume(result);
+        return;
+    }
     printf("Store %s is a replica.\n", store);
     if (json_object_get(result, "discarded")) {
         printf("Discarded %s.\n", count_of(number_of(result, "discarded"), "unsent change").text);

@@ -2,6 +2,7 @@
 #include "controlplane/cli/fields.h"
 #include "controlplane/cli/print.h"
 #include "controlplane/cli/table.h"
+#include "controlplane/cli/volume_notes.h"
 
 #include <string.h>
 
@@ -93,13 +94,18 @@ static void add_store(struct table *table, const json_t *store)
     const char *location = text_of(store, "location");
     const json_t *conflict;
 
-    table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(store, "name"),
-              text_of(store, "role"), text_of(store, "state"), *feed ? feed : "-",
-              count_of(number_of(store, "keys"), "key").text, size_of(store, "bytes").text,
-              location[0] == '/' ? size_of(store, "free_bytes").text : "-", location);
+    table_row(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", text_of(store, "name"),
+              text_of(volume_of(store) ? volume_of(store) : store, "role"), text_of(store, "state"),
+              *feed ? feed : "-", amount_of(store, "keys", "bytes").text,
+              location[0] == '/' || (volume_of(store) && number_of(store, "free_bytes") > 0)
+                  ? size_of(store, "free_bytes").text
+                  : "-",
+              location);
     if (*text_of(store, "endpoint"))
         table_note(table, "at %s", text_of(store, "endpoint"));
     note_reason(table, store);
+    if (volume_of(store))
+        note_volume(table, volume_of(store));
     note_feed(table, store);
     if (number_of(store, "foreign") > 0)
         table_note(table, "%s changed here, to be mended by its masters",
@@ -137,7 +143,7 @@ static void note_holds(struct table *table, const json_t *task, const json_t *ta
     const char *name = text_of(task, "name");
     double held = number_of(target, "held_deletes");
 
-    if (strcmp(text_of(target, "state"), "paused") == 0)
+    if (has_text(target, "state", "paused") && !is_dormant(target))
         table_note(table, "to go on, run `spate task resume %s`", name);
     if (held > 0)
         table_note(table, "%s held; if that is meant, run `spate task resume %s --confirm-deletes`",
@@ -151,13 +157,14 @@ static void add_task(struct table *table, const json_t *task)
     for (size_t i = 0; (target = element_of(task, "targets", i)); i++) {
         const char *limited_by = text_of(target, "limited_by");
 
-        table_row(table, "%s\t%s\t%s\t%s\t%s, %s\t%s\t%s", text_of(task, "name"),
+        table_row(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", text_of(task, "name"),
                   text_of(task, "source"), text_of(target, "target"), text_of(target, "state"),
-                  count_of(number_of(target, "pending_keys"), "key").text,
-                  size_of(target, "pending_bytes").text,
+                  amount_of(target, "pending_keys", "pending_bytes").text,
                   units_time(number_of(target, "lag_seconds")).text,
                   *limited_by ? limited_by : "-");
         note_reason(table, target);
+        if (volume_of(target))
+            note_volume_target(table, volume_of(target));
         note_limit(table, task);
         if (number_of(target, "saved_bytes") > 0)
             table_note(table, "%s; %s saved",
@@ -188,6 +195,16 @@ static void print_section(const json_t *status, const char *name, const char *he
     table_print(table);
 }
 
+static bool has_volume(const json_t *status)
+{
+    const json_t *store;
+
+    for (size_t i = 0; (store = element_of(status, "stores", i)); i++)
+        if (volume_of(store))
+            return true;
+    return false;
+}
+
 void print_status(const json_t *status)
 {
     g_autofree char *refused = counters_of(status, "refused");
@@ -195,6 +212,8 @@ void print_status(const json_t *status)
 
     printf("Site %s: spated %s on %s\n", text_of(status, "site"), text_of(status, "version"),
            text_of(status, "nic"));
+    if (*text_of(status, "nbd") && has_volume(status))
+        printf("  volumes are served on %s\n", text_of(status, "nbd"));
     if (*refused)
         printf("  refused from the network: %s\n", refused);
     if (*http)

@@ -36,6 +36,7 @@ static struct totals add_up(const json_t *status, const json_t **troubled)
             totals.done_bytes += number_of(target, "done_bytes");
             totals.pending_keys += number_of(target, "pending_keys");
             totals.pending_bytes += number_of(target, "pending_bytes");
+            totals.has_keys |= !volume_of(target);
             if (!*troubled && (*text_of(target, "reason") || *text_of(target, "beyond")))
                 *troubled = target;
         }
@@ -74,10 +75,11 @@ static void describe(const struct progress *progress, GString *line)
     g_string_append_c(line, '[');
     for (int i = 1; i <= BAR_WIDTH; i++)
         g_string_append_c(line, i <= share * BAR_WIDTH ? '#' : '.');
-    g_string_append_printf(line, "] %3.0f%%  %s / %s  %s/s  %s left", floor(100 * share),
+    g_string_append_printf(line, "] %3.0f%%  %s / %s  %s/s", floor(100 * share),
                            units_size(bytes).text, units_size(bytes + latest->pending_bytes).text,
-                           units_size(progress->rate).text,
-                           count_of(latest->pending_keys, "key").text);
+                           units_size(progress->rate).text);
+    if (latest->has_keys)
+        g_string_append_printf(line, "  %s left", count_of(latest->pending_keys, "key").text);
 }
 
 void progress_show(struct progress *progress, const json_t *status)

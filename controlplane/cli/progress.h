@@ -11,6 +11,7 @@ struct totals {
     double done_bytes;
     double pending_keys;
     double pending_bytes;
+    bool has_keys; /* not all are volumes */
 };
 
 /* Starts zeroed. */

@@ -55,9 +55,7 @@ static void print_summary(const json_t *target)
     g_autoptr(GString) line = g_string_new(text_of(target, "target"));
     bool is_equal = !*text_of(target, "failure");
 
-    g_string_append_printf(line, ": %s, %s compared",
-                           count_of(number_of(target, "keys"), "key").text,
-                           units_size(number_of(target, "bytes")).text);
+    g_string_append_printf(line, ": %s compared", amount_of(target, "keys", "bytes").text);
     for (size_t i = 0; i < G_N_ELEMENTS(kinds); i++) {
         double count = number_of(target, kinds[i].name);
 
@@ -83,11 +81,13 @@ static double sum_of(const json_t *batch, const char *name)
 static void show_progress(const struct verification *verification, const json_t *batch)
 {
     double seconds = (double)MAX(g_get_monotonic_time() - verification->began, 1) / G_USEC_PER_SEC;
-    g_autofree char *line = g_strdup_printf(
-        "verifying: %s, %s  %s/s", count_of(sum_of(batch, "keys"), "key").text,
-        units_size(sum_of(batch, "bytes")).text, units_size(sum_of(batch, "bytes") / seconds).text);
+    g_autoptr(GString) line = g_string_new("verifying: ");
 
-    progress_draw(line);
+    if (!flag_of(batch, "volume"))
+        g_string_append_printf(line, "%s, ", count_of(sum_of(batch, "keys"), "key").text);
+    g_string_append_printf(line, "%s  %s/s", units_size(sum_of(batch, "bytes")).text,
+                           units_size(sum_of(batch, "bytes") / seconds).text);
+    progress_draw(line->str);
 }
 
 static bool take_batch(struct verification *verification, const json_t *batch, GError **error)
@@ -178,8 +178,9 @@ static void fail_for_differences(const json_t *parameters, const json_t *last, G
         if (!remedy && !(kinds[i].option && flag_of(parameters, kinds[i].option)))
             remedy = kinds[i].remedy;
     }
-    fail(error, EXIT_FAILED, "task %s has keys that are not equal: %s; %s",
-         text_of(parameters, "task"), counts->str, remedy ? remedy : "see `spate status`");
+    fail(error, EXIT_FAILED, "task %s has %s that are not equal: %s; %s",
+         text_of(parameters, "task"), flag_of(last, "volume") ? "ranges" : "keys", counts->str,
+         remedy ? remedy : "see `spate status`");
 }
 
 static void run(struct verification *verification, json_t *parameters, GError **error)

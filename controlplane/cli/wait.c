@@ -1,6 +1,7 @@
 #include "controlplane/cli/wait.h"
 
 #include "controlplane/base/units.h"
+#include "controlplane/cli/check.h"
 #include "controlplane/cli/client.h"
 #include "controlplane/cli/fields.h"
 #include "controlplane/cli/progress.h"
@@ -28,9 +29,8 @@ static void describe_target(GString *text, const json_t *task, const json_t *tar
                            text_of(target, "state"));
     if (*text_of(target, "reason"))
         g_string_append_printf(text, " (%s)", text_of(target, "reason"));
-    g_string_append_printf(text, " with %s, %s pending",
-                           count_of(number_of(target, "pending_keys"), "key").text,
-                           units_size(number_of(target, "pending_bytes")).text);
+    g_string_append_printf(text, " with %s pending",
+                           amount_of(target, "pending_keys", "pending_bytes").text);
     if (parked)
         g_string_append_printf(text, " and %.0f parked, such as \"%s\" (%s)",
                                number_of(target, "parked"), text_of(parked, "key"),
@@ -67,11 +67,6 @@ static void describe_outstanding(GString *text, const json_t *status)
     if (count == 0)
         g_string_append(text, "no change is known to be pending; ");
     g_string_append(text, "the work goes on, see `spate status`");
-}
-
-static json_t *status_parameters(const struct invocation *invocation)
-{
-    return json_pack("{sO*}", "task", json_object_get(invocation->parameters, "task"));
 }
 
 /* What lags beyond a target is known only while the wait's connection is open. */

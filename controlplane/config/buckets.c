@@ -98,7 +98,7 @@ bool config_check_bucket(const struct store_config *store, GError **error)
            check_no_directory_option(store, error);
 }
 
-static const char *first_bucket_option(const struct store_config *store)
+const char *config_first_bucket_option(const struct store_config *store)
 {
     if (store->access.endpoint)
         return "--endpoint";
@@ -115,7 +115,7 @@ static const char *first_bucket_option(const struct store_config *store)
 
 bool config_check_no_bucket_option(const struct store_config *store, GError **error)
 {
-    const char *option = first_bucket_option(store);
+    const char *option = config_first_bucket_option(store);
 
     return !option || error_set(error,
                                 "%s is for buckets, and store %s is a directory; leave it out, or "

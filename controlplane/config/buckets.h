@@ -5,7 +5,9 @@
 
 /* An error never repeats a URL, which may hold a secret. */
 bool config_check_bucket(const struct store_config *store, GError **error);
-/* For any other kind of store. */
+/* The name of one that is given, or NULL. */
+const char *config_first_bucket_option(const struct store_config *store);
+/* For a directory. */
 bool config_check_no_bucket_option(const struct store_config *store, GError **error);
 
 bool config_same_access(const struct store_config *one, const struct store_config *other);

@@ -3,7 +3,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/path.h"
 #include "controlplane/base/text.h"
-#include "controlplane/config/place.h"
+#include "controlplane/config/overlap.h"
 #include "controlplane/store/item.h"
 #include "controlplane/store/key.h"
 
@@ -63,7 +63,7 @@ static bool check_apart(const char *path, const char *home, const GPtrArray *sto
     for (guint i = 0; i < stores->len; i++) {
         const struct store_config *store = stores->pdata[i];
 
-        if (!store_is_bucket(store->location) && places_overlap(places, store->location, path))
+        if (config_store_overlaps(places, store, path))
             return error_set(error,
                              "%s overlaps store %s at %s; choose a new directory apart from it",
                              path, store->name, store->location);

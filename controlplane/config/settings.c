@@ -4,7 +4,8 @@
 #include "controlplane/base/log.h"
 #include "controlplane/config/buckets.h"
 #include "controlplane/config/file.h"
-#include "controlplane/config/place.h"
+#include "controlplane/config/images.h"
+#include "controlplane/config/overlap.h"
 #include "controlplane/config/validate.h"
 #include "controlplane/store/sample.h"
 #include "controlplane/store/store.h"
@@ -40,6 +41,7 @@ struct admission {
     struct store_config *before; /* REDIRECTING: what it is to replace */
     struct store *opened;        /* REDIRECTING: for the thread to check */
     struct sample sample;        /* REDIRECTING a source: what must be found there */
+    struct config *future;       /* as anticipated when it was approved, for the thread */
     atomic_bool cancelled;
     settings_added_fn *done;
     void *context;
@@ -210,6 +212,20 @@ static void try_new_way(struct admission *admission)
         sample_check(&admission->sample, opened, &admission->error);
 }
 
+static void look_at_volume(struct admission *admission)
+{
+    const struct store_config *store = admission->store;
+
+    if (!admission->approved) {
+        admission->location = config_resolve_volume(store->location, &admission->error);
+        return;
+    }
+    admission->location = g_strdup(store->location);
+    admission->identity =
+        config_prepare_volume(store, admission->future, admission->settings->options.home,
+                              admission->purpose == RESETTING, &admission->error);
+}
+
 static void *look_at_location(void *context)
 {
     struct admission *admission = context;
@@ -220,6 +236,8 @@ static void *look_at_location(void *context)
     options.cancelled = &admission->cancelled;
     if (admission->opened)
         try_new_way(admission);
+    else if (store_is_volume(store->location))
+        look_at_volume(admission);
     else if (admission->approved)
         store_identify(&options, &admission->location, &admission->identity, &admission->error);
     else if (store_is_bucket(store->location))
@@ -250,6 +268,7 @@ static void end_admission(struct admission *admission)
         admission->opened->calls->close(admission->opened);
     g_clear_pointer(&admission->before, store_entries.free);
     sample_clear(&admission->sample);
+    config_free(admission->future);
     store_entries.free(admission->store);
     g_free(admission->location);
     g_free(admission->identity);
@@ -273,6 +292,7 @@ static void commit_reset(struct admission *admission)
     take_text(&store->identity, &admission->identity);
     store->id = entry_random_id();
     store->discarding = false;
+    store->size = admission->store->size;
     if (commit(admission->settings, candidate, &admission->error))
         log_info("reset store %s", admission->store->name);
 }
@@ -311,8 +331,10 @@ static bool advance(struct admission *admission)
         return false;
     if (!admission->approved) {
         admission->approved = true;
+        admission->future = anticipate(admission);
         return start_step(admission);
     }
+    admission->store->overwrite = false;
     if (admission->purpose == RESETTING) {
         commit_reset(admission);
         return false;
@@ -392,12 +414,21 @@ static bool check_webhook(const struct settings *settings, const struct store_co
                             "--http HOST:PORT");
 }
 
+/* Only `promote` makes a volume writable: it has one primary at a time. */
+static bool check_new_role(const struct store_config *store, GError **error)
+{
+    return !(store->writable && store_is_volume(store->location)) ||
+           error_set(error, "--writable is not for volumes, which have one primary at a time; add "
+                            "a replica, and `spate promote` it to fail over");
+}
+
 void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
                   settings_added_fn *done, void *context)
 {
     g_autoptr(GError) error = NULL;
 
-    if (kind == &store_entries && check_webhook(settings, entry, &error)) {
+    if (kind == &store_entries && check_webhook(settings, entry, &error) &&
+        check_new_role(entry, &error)) {
         admit(settings, entry, ADDING, done, context);
         return;
     }

@@ -43,8 +43,9 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
                   settings_added_fn *done, void *context);
 
 /*
- * Takes whatever is at the location of `store`, which is one of the configuration's, as a new store
- * with the same name, options and tasks. `done` runs once, possibly later.
+ * Takes whatever is at the location of `store` as a new store with the same name, options and
+ * tasks. It is one of the configuration's, or for a volume a copy with a valid `size` and
+ * `overwrite` of its own. `done` runs once, possibly later.
  */
 void settings_reset_store(struct settings *settings, const struct store_config *store,
                           settings_added_fn *done, void *context);

@@ -7,7 +7,7 @@
 #include "controlplane/config/address.h"
 #include "controlplane/config/buckets.h"
 #include "controlplane/config/pattern.h"
-#include "controlplane/config/place.h"
+#include "controlplane/config/volumes.h"
 #include "crypto/site_key.h"
 
 #include <string.h>
@@ -88,13 +88,12 @@ static bool check_location(const struct store_config *store, GError **error)
 
     if (strlen(location) > CONFIG_PATH_MAX)
         return error_set(error, "a location may have at most %d bytes", CONFIG_PATH_MAX);
+    if (store_is_volume(location))
+        return config_check_volume(store, error);
+    if (!config_check_no_volume_option(store, error))
+        return false;
     if (store_is_bucket(location))
         return config_check_bucket(store, error);
-    if (g_str_has_prefix(location, "volume:"))
-        return error_set(error,
-                         "cannot use %.300s: this version replicates directories and buckets, "
-                         "not volumes",
-                         location);
     /* It is not repeated, since it may hold a password. */
     if (location[0] != '/' && strstr(location, "://"))
         return error_set(error, "that URL is no store's location; write a bucket as "
@@ -279,7 +278,8 @@ static bool check_task(const struct task_config *task, const struct config *conf
                          "the prefix \"%.300s\" has .. in it; write it from the store's root",
                          task->prefix);
     return config_require(&store_entries, config, task->source, error) &&
-           check_targets(task, config, error) && check_patterns(task->include, "include", error) &&
+           check_targets(task, config, error) && config_check_volume_task(task, config, error) &&
+           check_patterns(task->include, "include", error) &&
            check_patterns(task->exclude, "exclude", error) && check_limit(task->limit, error);
 }
 
@@ -447,51 +447,6 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
         if (task_uses(task, kind, name))
             return error_set(error, "%s %s is used by task %s; remove or change the task first",
                              kind->noun, name, task->name);
-    }
-    return true;
-}
-
-bool config_check_apart_from_home(const struct store_config *store, const char *home,
-                                  GError **error)
-{
-    if (store_is_bucket(store->location))
-        return true;
-
-    g_autoptr(owned_places) places = places_read();
-    if (places_hold(places, store->location, home))
-        return error_set(
-            error,
-            "the home %s, which holds this site's secret key, would be inside store %s "
-            "at %s; choose another location, or move the home",
-            home, store->name, store->location);
-    if (places_overlap(places, home, store->location))
-        return error_set(error,
-                         "store %s at %s would be inside the home %s; choose another location",
-                         store->name, store->location, home);
-    return true;
-}
-
-static bool stores_overlap(const struct places *places, const struct store_config *one,
-                           const struct store_config *other)
-{
-    if (store_is_bucket(one->location) || store_is_bucket(other->location))
-        return config_buckets_overlap(one, other);
-    return places_overlap(places, one->location, other->location);
-}
-
-bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
-                                    GError **error)
-{
-    g_autoptr(owned_places) places = places_read();
-
-    for (guint i = 0; i < config->stores->len; i++) {
-        const struct store_config *other = config->stores->pdata[i];
-        if (other->id != store->id && stores_overlap(places, store, other))
-            return error_set(error,
-                             "%s overlaps store %s at %s; choose a %s apart from it, "
-                             "or give a task on that store a --prefix",
-                             store->location, other->name, other->location,
-                             store_is_bucket(store->location) ? "folder" : "directory");
     }
     return true;
 }

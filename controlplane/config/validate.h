@@ -23,9 +23,3 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
                           const char *name, GError **error);
 
 bool config_check_not_discarding(const struct store_config *store, GError **error);
-
-/* Is the resolved location of a store apart from the resolved home, and from the other stores? */
-bool config_check_apart_from_home(const struct store_config *store, const char *home,
-                                  GError **error);
-bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
-                                    GError **error);

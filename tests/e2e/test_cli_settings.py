@@ -162,7 +162,7 @@ def test_a_location_may_be_relative_and_any_bytes(lab, site):
     ("new", "{home}/beneath", "inside the home"),
     ("new", "{home}/..", "secret key"),
     ("new", "gs://bucket/prefix", "--endpoint"),
-    ("new", "volume:{lab}/image", "not volumes"),
+    ("new", "volume:{lab}/image", "--size"),
     ("new", "", "absolute"),
     ("one", "{lab}/fresh", "already a store"),
     ("a b", "{lab}/fresh", "cannot name a store"),

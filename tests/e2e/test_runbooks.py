@@ -1,27 +1,16 @@
 """Runs the commands of docs/runbooks.md, with users at work between the steps."""
 
 import json
-import os
-import re
 import shutil
-from pathlib import Path
 
 import pytest
 
 from support import trees
-from support.site import BUILD, Command, link
+from support.runbooks import read_runbooks, type_line
+from support.site import link
 from support.system import MIB, until
 
-PAGE = Path(__file__).parents[2] / "docs" / "runbooks.md"
-COMMAND = re.compile(r"\s*(\w+)\$ +(.+)")
-
-
-def read_runbooks():
-    """Maps each heading to its steps, and each step is a list of (site, command)."""
-    sections = re.split(r"^## (.+)\n", PAGE.read_text(), flags=re.MULTILINE)
-    return {heading: [[COMMAND.fullmatch(line).groups() for line in block.strip().splitlines()]
-                      for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL)]
-            for heading, text in zip(sections[1::2], sections[2::2])}
+RUNBOOKS = read_runbooks("runbooks.md")
 
 
 class Operator:
@@ -34,17 +23,12 @@ class Operator:
         link(self.berlin, self.tokyo)
 
     def type(self, site, line):
-        for written, real in (("/data/media", self.data), ("/srv/media", self.copy),
-                              ("/mnt/disk", self.disk)):
-            line = line.replace(written, str(real))
-        assert all(word.startswith(str(self.folder.parent))
-                   for word in line.split() if word.startswith("/")), line
-        return Command(["env", "-C", self.folder, f"PATH={BUILD}:{os.environ['PATH']}",
-                        f"SPATE_HOME={getattr(self, site).home}", "sh", "-c", line]).finish().stdout
+        return type_line(getattr(self, site), self.folder, line, {
+            "/data/media": self.data, "/srv/media": self.copy, "/mnt/disk": self.disk})
 
     def follow(self, heading, *, steps=1):
         """Each next() runs one step, and gives what it printed."""
-        runbook = read_runbooks()[heading]
+        runbook = RUNBOOKS[heading]
         assert len(runbook) == steps
         return ("".join(self.type(*command) for command in step) for step in runbook)
 
@@ -70,9 +54,9 @@ def replicated(operator):
 
 
 def test_every_runbook_is_tested():
-    assert list(read_runbooks()) == ["Setting up a replica", "Drill", "Failover", "Failback",
-                                     "Failback to a new disk", "Seeding from shipped disks",
-                                     "Two-way sites"]
+    assert list(RUNBOOKS) == ["Setting up a replica", "Drill", "Failover", "Failback",
+                              "Failback to a new disk", "Seeding from shipped disks",
+                              "Two-way sites"]
 
 
 def test_a_drill(replicated):
@@ -164,7 +148,7 @@ def test_a_failback_to_a_new_disk_changes_nothing_at_the_live_site(lab, replicat
     replicated.berlin.start()
 
     next(replicated.follow("Failback to a new disk"))
-    for step in read_runbooks()["Failback"][1:]:
+    for step in RUNBOOKS["Failback"][1:]:
         for command in step:
             replicated.type(*command)
     replicated.assert_same()

@@ -1,5 +1,5 @@
 #include "controlplane/config/validate.h"
-#include "crypto/site_key.h"
+#include "tests/unit/config/entries.h"
 
 #include <string.h>
 
@@ -10,56 +10,21 @@
 
 #include <cmocka.h>
 
-static char *key_word(void)
-{
-    struct site_key *key = site_key_generate();
-    char *word = g_strdup(site_key_word(key));
-
-    site_key_free(key);
-    return word;
-}
-
-/* The JSON has single quotes. */
-static void *add(struct config *config, const struct entry_kind *kind, const char *text)
-{
-    g_autofree char *quoted = g_strdelimit(g_strdup(text), "'", '"');
-    json_auto_t *object = json_loads(quoted, 0, NULL);
-    void *entry = entry_new(kind);
-
-    assert_true(entry_read(kind, entry, object, ENTRY_SET | ENTRY_SHOWN, NULL));
-    g_ptr_array_add(entry_list(kind, config), entry);
-    return entry;
-}
-
-static void add_peer(struct config *config, const char *name, const char *key)
-{
-    g_autofree char *text = g_strdup_printf("{'name': '%s', 'key': '%s'}", name, key);
-
-    add(config, &peer_entries, text);
-}
-
 static struct config *sample(void)
 {
     struct config *config = config_new("berlin");
-    g_autofree char *key = key_word();
+    g_autofree char *key = new_key_word();
 
     add_peer(config, "tokyo", key);
-    add(config, &store_entries, "{'name': 'src', 'location': '/src'}");
-    add(config, &store_entries, "{'name': 'other', 'location': '/other'}");
-    add(config, &store_entries, "{'name': 'copy', 'location': '/copy', 'accept': ['berlin']}");
-    add(config, &store_entries, "{'name': 'far', 'location': '/far', 'accept': ['no-peer-yet']}");
-    add(config, &task_entries, "{'name': 'dr', 'source': 'src', 'targets': ['copy', 'tokyo:x']}");
+    add_entry(config, &store_entries, "{'name': 'src', 'location': '/src'}");
+    add_entry(config, &store_entries, "{'name': 'other', 'location': '/other'}");
+    add_entry(config, &store_entries,
+              "{'name': 'copy', 'location': '/copy', 'accept': ['berlin']}");
+    add_entry(config, &store_entries,
+              "{'name': 'far', 'location': '/far', 'accept': ['no-peer-yet']}");
+    add_entry(config, &task_entries,
+              "{'name': 'dr', 'source': 'src', 'targets': ['copy', 'tokyo:x']}");
     return config;
-}
-
-static void assert_refused(const struct config *config, const char *own_key, const char *words)
-{
-    g_autoptr(GError) error = NULL;
-
-    if (config_validate(config, own_key, &error))
-        fail_msg("took what should give: %s", words);
-    else if (!strstr(error->message, words))
-        fail_msg("\"%s\" lacks \"%s\"", error->message, words);
 }
 
 static void refuses_wrong_stores_and_tasks(void **state)
@@ -75,7 +40,7 @@ static void refuses_wrong_stores_and_tasks(void **state)
         {&store_entries, "{'name': '', 'location': '/x'}", "cannot name a store"},
         {&store_entries, "{'name': 'a', 'location': 'x'}", "absolute"},
         {&store_entries, "{'name': 'a', 'location': 'gs://b'}", "--endpoint"},
-        {&store_entries, "{'name': 'a', 'location': 'volume:/x'}", "not volumes"},
+        {&store_entries, "{'name': 'a', 'location': 'volume:x'}", "volume:/PATH"},
         {&store_entries, "{'name': 'a', 'location': '/x', 'accept': ['a,b']}", "name a site"},
         {&store_entries, "{'name': 'a', 'location': '/x', 'accept': ['a', 'a']}", "twice"},
         {&task_entries, "{'name': 't', 'source': 'no', 'targets': ['copy']}", "no store"},
@@ -98,8 +63,8 @@ static void refuses_wrong_stores_and_tasks(void **state)
         g_autoptr(owned_config) config = sample();
 
         assert_true(config_validate(config, "", NULL));
-        add(config, cases[i].kind, cases[i].entry);
-        assert_refused(config, "", cases[i].words);
+        add_entry(config, cases[i].kind, cases[i].entry);
+        assert_invalid(config, "", cases[i].words);
     }
 }
 
@@ -130,9 +95,9 @@ static void judges_scans_and_history(void **state)
         g_autofree char *text = g_strdup_printf(
             "{'name': 'a', 'location': '/x', 'accept': [%s], %s}", cases[i][0], cases[i][1]);
 
-        add(config, &store_entries, text);
+        add_entry(config, &store_entries, text);
         if (cases[i][2])
-            assert_refused(config, "", cases[i][2]);
+            assert_invalid(config, "", cases[i][2]);
         else
             assert_true(config_validate(config, "", NULL));
     }
@@ -143,22 +108,22 @@ static void allows_rings_and_a_task_each_way(void **state)
     g_autoptr(owned_config) config = sample();
 
     (void)state;
-    add(config, &store_entries,
-        "{'name': 'a', 'location': '/a', 'accept': ['berlin'], 'writable': true}");
-    add(config, &store_entries,
-        "{'name': 'b', 'location': '/b', 'accept': ['berlin'], 'writable': true}");
-    add(config, &task_entries, "{'name': 'ab', 'source': 'a', 'targets': ['b']}");
-    add(config, &task_entries, "{'name': 'ba', 'source': 'b', 'targets': ['a', 'copy']}");
-    add(config, &task_entries, "{'name': 'ring', 'source': 'copy', 'targets': ['a']}");
+    add_entry(config, &store_entries,
+              "{'name': 'a', 'location': '/a', 'accept': ['berlin'], 'writable': true}");
+    add_entry(config, &store_entries,
+              "{'name': 'b', 'location': '/b', 'accept': ['berlin'], 'writable': true}");
+    add_entry(config, &task_entries, "{'name': 'ab', 'source': 'a', 'targets': ['b']}");
+    add_entry(config, &task_entries, "{'name': 'ba', 'source': 'b', 'targets': ['a', 'copy']}");
+    add_entry(config, &task_entries, "{'name': 'ring', 'source': 'copy', 'targets': ['a']}");
     assert_true(config_validate(config, "", NULL));
-    add(config, &task_entries, "{'name': 'aa', 'source': 'a', 'targets': ['b', 'a']}");
-    assert_refused(config, "", "both source and target");
+    add_entry(config, &task_entries, "{'name': 'aa', 'source': 'a', 'targets': ['b', 'a']}");
+    assert_invalid(config, "", "both source and target");
 }
 
 static void refuses_wrong_peers(void **state)
 {
-    g_autofree char *own = key_word();
-    g_autofree char *fresh = key_word();
+    g_autofree char *own = new_key_word();
+    g_autofree char *fresh = new_key_word();
     g_autoptr(owned_config) config = sample();
     const struct peer_config *tokyo = config_find(config->peers, "tokyo");
     const char *const cases[][3] = {
@@ -174,7 +139,7 @@ static void refuses_wrong_peers(void **state)
         g_autoptr(owned_config) copy = config_copy(config);
 
         add_peer(copy, cases[i][0], cases[i][1]);
-        assert_refused(copy, own, cases[i][2]);
+        assert_invalid(copy, own, cases[i][2]);
     }
 }
 
@@ -209,14 +174,14 @@ static void holds_to_its_limits(void **state)
     assert_false(config_check_name("peer", name, NULL));
     assert_true(config_check_name("peer", name + 1, NULL));
     repeat_pattern(&task->exclude, "a", CONFIG_PATTERNS_MAX + 1);
-    assert_refused(config, "", "at most 100000 patterns");
+    assert_invalid(config, "", "at most 100000 patterns");
     repeat_pattern(&task->exclude, "a*", CONFIG_WILDCARD_BYTES_MAX / 2 + 1);
-    assert_refused(config, "", "with wildcards");
+    assert_invalid(config, "", "with wildcards");
     repeat_pattern(&task->exclude, "a*", CONFIG_WILDCARD_BYTES_MAX / 2);
     assert_true(config_validate(config, "", NULL));
     while (config->stores->len <= CONFIG_STORES_MAX)
-        add(config, &store_entries, "{'name': 'a'}");
-    assert_refused(config, "", "at most 256 stores");
+        add_entry(config, &store_entries, "{'name': 'a'}");
+    assert_invalid(config, "", "at most 256 stores");
 }
 
 int main(void)
