@@ -131,6 +131,10 @@ static bool examine(struct medium *medium, const char *home, GError **error)
         return explain_refusal(medium->path, false, result, error);
     if (!S_ISBLK(status.st_mode))
         return place_records_beside(medium, error);
+    /* Its cache outlives its users, and knows nothing of writes by another name or host. */
+    if (fsync(medium->fd) != 0)
+        return explain_refusal(medium->path, true, -errno, error);
+    posix_fadvise(medium->fd, 0, 0, POSIX_FADV_DONTNEED);
     medium->device = status.st_rdev;
     place_records_at_home(medium, home);
     return true;

@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 enum {
-    GLANCE = 16 * 1024 * 1024 /* how far to search where a doubt refuses nothing */
+    GLANCE =
+        16 * 1024 * 1024 /* how far to search where certainty is not needed, or not to be had */
 };
 
 static bool check_directory(const char *path, GError **error)
@@ -47,11 +48,12 @@ static bool check_raw(const struct medium *medium, GError **error)
 
 static bool check_blank(const struct medium *medium, bool has_records, GError **error)
 {
-    enum medium_content content = medium_content(medium, MEDIUM_SEARCH_MAX);
+    bool is_too_large = medium->device && medium->size > MEDIUM_SEARCH_MAX;
+    enum medium_content content = medium_content(medium, is_too_large ? GLANCE : MEDIUM_SEARCH_MAX);
 
     if (content == MEDIUM_UNKNOWN)
         return error_set(error,
-                         "%s may not be blank: only its first %u GiB were read, which are zeros; "
+                         "%s may not be blank: more than %u GiB would have to be read to tell; "
                          "add it with --overwrite if nothing on it is needed",
                          medium->path, (unsigned)(MEDIUM_SEARCH_MAX >> 30));
     return content == MEDIUM_BLANK ||
