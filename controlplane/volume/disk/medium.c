@@ -236,7 +236,7 @@ uint64_t medium_next_data(const struct medium *medium, uint64_t offset)
 
 enum medium_content medium_content(const struct medium *medium, uint64_t limit)
 {
-    g_autofree uint8_t *buffer = g_malloc(SEARCH_STEP);
+    uint8_t *buffer = g_malloc(SEARCH_STEP);
     enum medium_content content = MEDIUM_BLANK;
     uint64_t offset = 0;
 
@@ -255,6 +255,7 @@ enum medium_content medium_content(const struct medium *medium, uint64_t limit)
         offset += SEARCH_STEP;
     }
     posix_fadvise(medium->fd, 0, 0, POSIX_FADV_NORMAL);
+    g_free(buffer);
     return content;
 }
 

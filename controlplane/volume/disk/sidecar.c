@@ -109,7 +109,7 @@ int sidecar_cover(struct sidecar *sidecar, uint64_t size)
 
 static int load(struct sidecar *sidecar)
 {
-    g_autofree uint8_t *front = g_malloc(FRONT_BYTES);
+    uint8_t *front = g_malloc(FRONT_BYTES);
     /* What a killed daemon left in the page cache is made durable before it is believed. */
     int result = fdatasync(sidecar->fd) == 0 ? io_read(sidecar->fd, front, FRONT_BYTES, 0) : -errno;
 
@@ -117,6 +117,7 @@ static int load(struct sidecar *sidecar)
         result = decode_header(sidecar, front);
     if (result == 0)
         result = decode_slots(sidecar, front + SIDECAR_SLOTS_START);
+    g_free(front);
     if (result == 0 && !covers(sidecar, sidecar->look.size))
         result = -EUCLEAN;
     if (result == 0)

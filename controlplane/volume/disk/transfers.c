@@ -129,11 +129,11 @@ static void prepare_zeroing(struct transfer *transfer, struct io_uring_sqe *entr
                             transfer->at);
 }
 
-static void start_step(struct transfer *transfer)
+static void start_step(struct transfer *transfer, bool is_direct)
 {
     struct transfers *owner = transfer->owner;
     struct io_uring_sqe *entry = ring_prepare(owner->ring, &transfer->completion);
-    int fd = transfer->flight == &owner->direct ? owner->direct_fd : owner->medium->fd;
+    int fd = is_direct ? owner->direct_fd : owner->medium->fd;
 
     if (transfer->action == DISK_ZERO)
         prepare_zeroing(transfer, entry);
@@ -258,9 +258,8 @@ static void copy_in(struct transfer *transfer)
 static void launch(struct transfer *transfer, GQueue *flight)
 {
     transfer->flight = flight;
-    if (flight)
-        g_queue_push_tail_link(flight, &transfer->link);
-    start_step(transfer);
+    g_queue_push_tail_link(flight, &transfer->link);
+    start_step(transfer, flight == &transfer->owner->direct);
 }
 
 static void dispatch(struct transfer *transfer)
@@ -268,7 +267,7 @@ static void dispatch(struct transfer *transfer)
     struct transfers *owner = transfer->owner;
 
     if (transfer->action == DISK_READ)
-        launch(transfer, NULL);
+        start_step(transfer, false);
     else if (suits_direct(transfer))
         launch(transfer, &owner->direct);
     else if (is_near(transfer, &owner->direct))

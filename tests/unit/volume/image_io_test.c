@@ -173,7 +173,7 @@ static void what_was_synced_survives_a_power_cut(void **state)
 
 static void a_full_disk_fails_records_for_good(void **state)
 {
-    g_autofree uint8_t *bytes = g_malloc0(SIZE);
+    static uint8_t bytes[2 * YARD_MIB];
 
     (void)state;
     yard_needs_root();
