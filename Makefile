@@ -36,11 +36,11 @@ SOURCES := $(filter-out controlplane/cli/% controlplane/main.c %.bpf.c, \
 	$(call find,nic crypto dataplane controlplane,*.c))
 # A file named *_test.c or *_main.c is a program. Other files under tests/ are shared by them.
 PROGRAM_SOURCES := $(call find,tests,*_test.c) $(call find,tests perf,*_main.c)
-SITES_SUPPORT := $(filter-out $(PROGRAM_SOURCES),$(call find,tests/sim/sites,*.c))
-TEST_SUPPORT := $(filter-out $(PROGRAM_SOURCES) $(SITES_SUPPORT),$(call find,tests,*.c))
+support = $(filter-out $(PROGRAM_SOURCES),$(call find,$(1),*.c))
+TEST_SUPPORT := $(filter-out tests/sim/sites/% tests/sim/volume/%,$(call support,tests))
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
 
-.PHONY: all programs flags clean
+.PHONY: all programs flags mutant-parts clean
 .PRECIOUS: $(BUILD)/obj/%.o
 
 all: $(BUILD)/spated $(BUILD)/spate
@@ -57,15 +57,23 @@ $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
 	@mkdir -p $(@D)
 	$(LINK_TEST) -lcmocka
 
-# The simulation of sites comes before the library, and so stands in for threads, disks and links.
-SITES_PARTS := $(call objects,$(SITES_SUPPORT)) $(BUILD)/libspate.a
-$(filter $(BUILD)/tests/sim/sites/%,$(PROGRAMS)): $(BUILD)/%: $(BUILD)/obj/%.o $(SITES_PARTS)
+# A simulation comes before the library, and so can stand in for threads, disks and links.
+simulation = $(call objects,$(call support,tests/sim/$(1)) tests/sim/world.c tests/sim/seeds.c) \
+	$(BUILD)/libspate.a
+$(filter $(BUILD)/tests/sim/sites/%,$(PROGRAMS)): $(BUILD)/%: $(BUILD)/obj/%.o $(call simulation,sites)
 	@mkdir -p $(@D)
 	$(LINK_TEST) -lcmocka
 
-# The same with one of the library's objects replaced by $(MUTANT).o; see tests/sim/sites/mutate.
-$(MUTANT): $(MUTANT).o $(call objects,tests/sim/sites/replay_main.c) $(SITES_PARTS)
-	$(LINK_TEST) -s
+$(filter $(BUILD)/tests/sim/volume/%,$(PROGRAMS)): $(BUILD)/%: $(BUILD)/obj/%.o $(call simulation,volume)
+	@mkdir -p $(@D)
+	$(LINK_TEST) -lcmocka
+
+# For tests/sim/mutate: what to link a changed object with, to replay $(SIMULATION) with it.
+mutant-parts:
+	@echo $(call objects,tests/sim/$(SIMULATION)/replay_main.c) $(call simulation,$(SIMULATION)) \
+		-pthread -s -Wl,--as-needed $(QUICK_LINKER) $(LIBS_OF_$(SIMULATION))
+LIBS_OF_sites = $(LIBS)
+LIBS_OF_volume = $(shell pkg-config --libs glib-2.0 libisal libcrypto)
 
 # The lab's instruments use nothing of Spate.
 $(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3

@@ -1,7 +1,7 @@
 /* What a seed decides before the run: the sites, their tasks, who writes, and what goes wrong. */
 #pragma once
 
-#include "tests/sim/sites/world.h"
+#include "tests/sim/sites/tally.h"
 
 enum {
     SITES_MAX = 6

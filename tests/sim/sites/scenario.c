@@ -8,11 +8,7 @@
 #include "tests/sim/sites/verdict.h"
 #include "tests/sim/sites/waits.h"
 
-#include <errno.h>
 #include <malloc.h>
-#include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
 
 /* Longer than the longest pause between tries of a parked key. */
 #define SILENCE SECONDS(40)
@@ -24,8 +20,6 @@
 enum {
     TURNS = 3
 };
-
-static char replay_line[512];
 
 static struct site *any_site(void)
 {
@@ -175,54 +169,21 @@ static void play(void)
         expect_no_news();
 }
 
-static void report_crash(int signal_number)
+static void run(void)
 {
-    (void)!write(STDOUT_FILENO, replay_line, strlen(replay_line));
-    (void)raise(signal_number);
-}
-
-static void prepare_process(void)
-{
-    static const int signals[] = {SIGABRT, SIGTRAP, SIGSEGV};
-    static bool is_prepared;
-    struct sigaction action = {.sa_handler = report_crash, .sa_flags = (int)SA_RESETHAND};
-
-    if (is_prepared)
-        return;
-    is_prepared = true;
-    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++)
-        sigaction(signals[i], &action, NULL);
     /* A catalog's large table of bits is hardly touched, so fresh pages cost less than clearing. */
     mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
     mallopt(M_TRIM_THRESHOLD, 256 * 1024 * 1024);
-}
-
-bool scenario_run(uint64_t seed, bool tracing)
-{
-    g_autofree char *folder = g_path_get_dirname(program_invocation_name);
-
-    g_snprintf(replay_line, sizeof(replay_line),
-               "    replay with: %s/replay_main %" G_GUINT64_FORMAT "\n", folder, seed);
-    prepare_process();
-    world_begin(seed, tracing);
     plan_draw();
     ledger_begin();
     network_begin();
     sites_begin();
     play();
-    if (tracing)
+    if (world.tracing)
         verdict_print_trees();
     sites_end();
     network_end();
     ledger_end();
-    world_end();
-    if (world.failure || tracing) {
-        g_autofree char *description = plan_describe();
-
-        printf("seed %" G_GUINT64_FORMAT ": %s\n    %s\n%s", seed,
-               world.failure ? world.failure : "all holds", description,
-               tracing ? "" : replay_line);
-        (void)fflush(stdout);
-    }
-    return !world.failure;
 }
+
+const struct scenario sites_scenario = {run, plan_describe, tally_names, TALLIES};

@@ -1,4 +1,4 @@
-#include "tests/sim/sites/world.h"
+#include "tests/sim/world.h"
 
 #include "dataplane/checksum.h"
 #include "tests/sim/chance.h"
@@ -23,56 +23,6 @@ static uint64_t chance;
 static uint64_t scheduled;
 static GArray *agenda; /* struct event, the next one last */
 static GPtrArray *allocations;
-
-const char *tally_name(enum tally tally)
-{
-    static const char *const names[TALLIES] = {
-        [TALLY_LANDED] = "offers landed",
-        [TALLY_ADOPTED] = "offers adopted",
-        [TALLY_DUPLICATE] = "offers that were duplicates",
-        [TALLY_NEWER] = "offers answered newer",
-        [TALLY_NEWER_AND_DIFFERENT] = "offers answered newer and different",
-        [TALLY_WITHDRAWN] = "offers withdrawn",
-        [TALLY_FAILED] = "offers that failed",
-        [TALLY_NOT_EMPTY] = "removals of a directory that was not empty",
-        [TALLY_QUERY_LINEAGE] = "queries answered with a lineage",
-        [TALLY_QUERY_OVERWRITTEN] = "queries answered overwritten",
-        [TALLY_DIGEST] = "digests asked for",
-        [TALLY_PULL] = "contents pulled",
-        [TALLY_RESUMED] = "contents resumed",
-        [TALLY_PATCH] = "patches",
-        [TALLY_SUMS] = "sums asked for",
-        [TALLY_REWOUND] = "contents wanted again",
-        [TALLY_MOVE] = "moves",
-        [TALLY_LINK] = "hard links",
-        [TALLY_REMOVAL] = "removals",
-        [TALLY_KEPT_AS_JUDGED] = "conflicts that were judged",
-        [TALLY_KEPT_UNFORESEEN] = "conflicts that the compare-and-swap found",
-        [TALLY_KEPT_IN_THE_WAY] = "clashes of a file and a directory",
-        [TALLY_RECOVERED] = "changes taken in by a recovery",
-        [TALLY_CRASH_STAGING] = "crashes while staging",
-        [TALLY_CRASH_PREPARING] = "crashes while preparing",
-        [TALLY_CRASH_PUBLISHING] = "crashes while publishing",
-        [TALLY_CRASH_FLUSHING] = "crashes while flushing",
-        [TALLY_CRASH_RELEASING] = "crashes before acknowledging",
-        [TALLY_CRASH_CHECKPOINTING] = "crashes after a checkpoint",
-        [TALLY_CRASH_RECOVERING] = "crashes while recovering",
-        [TALLY_KILL] = "kills",
-        [TALLY_POWER_CUT] = "power cuts",
-        [TALLY_STOP] = "clean stops",
-        [TALLY_CATALOG_LOST] = "catalogs lost",
-        [TALLY_CATALOG_ROLLED_BACK] = "catalogs rolled back",
-        [TALLY_SITE_ROLLED_BACK] = "catalogs and trees rolled back together",
-        [TALLY_PARTITION] = "partitions",
-        [TALLY_CLOCK_JUMP] = "jumps of a clock",
-        [TALLY_GAP] = "gaps in a feed",
-        [TALLY_AIMED_WRITE] = "changes aimed at a key in flight",
-        [TALLY_HAND_MADE] = "changes made by hand in a replica",
-        [TALLY_WAIT_CHECKED] = "waits held against what a power cut leaves",
-    };
-
-    return names[tally];
-}
 
 void world_begin(uint64_t seed, bool tracing)
 {

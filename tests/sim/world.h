@@ -6,64 +6,19 @@
 
 #include "controlplane/steward/loop.h"
 
-/* What a full run must have met with, or it proves less than it seems to. */
-enum tally {
-    TALLY_LANDED,
-    TALLY_ADOPTED,
-    TALLY_DUPLICATE,
-    TALLY_NEWER,
-    TALLY_NEWER_AND_DIFFERENT,
-    TALLY_WITHDRAWN,
-    TALLY_FAILED,
-    TALLY_NOT_EMPTY,
-    TALLY_QUERY_LINEAGE,
-    TALLY_QUERY_OVERWRITTEN,
-    TALLY_DIGEST,
-    TALLY_PULL,
-    TALLY_RESUMED,
-    TALLY_PATCH,
-    TALLY_SUMS,
-    TALLY_REWOUND,
-    TALLY_MOVE,
-    TALLY_LINK,
-    TALLY_REMOVAL,
-    TALLY_KEPT_AS_JUDGED,
-    TALLY_KEPT_UNFORESEEN,
-    TALLY_KEPT_IN_THE_WAY,
-    TALLY_RECOVERED,
-    TALLY_CRASH_STAGING,
-    TALLY_CRASH_PREPARING,
-    TALLY_CRASH_PUBLISHING,
-    TALLY_CRASH_FLUSHING,
-    TALLY_CRASH_RELEASING,
-    TALLY_CRASH_CHECKPOINTING,
-    TALLY_CRASH_RECOVERING,
-    TALLY_KILL,
-    TALLY_POWER_CUT,
-    TALLY_STOP,
-    TALLY_CATALOG_LOST,
-    TALLY_CATALOG_ROLLED_BACK,
-    TALLY_SITE_ROLLED_BACK,
-    TALLY_PARTITION,
-    TALLY_CLOCK_JUMP,
-    TALLY_GAP,
-    TALLY_AIMED_WRITE,
-    TALLY_HAND_MADE,
-    TALLY_WAIT_CHECKED,
-    TALLIES,
+enum {
+    WORLD_TALLIES = 64
 };
 
 struct world {
     int64_t now; /* microseconds */
     bool tracing;
-    uint64_t digest; /* of all that has happened */
-    char *failure;   /* the first */
-    uint64_t tallies[TALLIES];
+    uint64_t digest;                 /* of all that has happened */
+    char *failure;                   /* the first */
+    uint64_t tallies[WORLD_TALLIES]; /* each simulation says what they count */
 };
 
 extern struct world world;
-
-const char *tally_name(enum tally tally);
 
 /* Tallies add up over runs. */
 void world_begin(uint64_t seed, bool tracing);

@@ -1,0 +1,125 @@
+#include "tests/sim/volume/scenario.h"
+
+#include "tests/sim/volume/client.h"
+#include "tests/sim/volume/judge.h"
+#include "tests/sim/volume/lines.h"
+#include "tests/sim/volume/rig.h"
+#include "tests/sim/volume/troubles.h"
+#include "tests/sim/volume/verifier.h"
+
+/* Mostly short, so that one trouble meets the recovery from the last. */
+static void work_a_while(void)
+{
+    clients_work(roll_percent(15) ? 0 : 1 + roll_below(16));
+    world_run_for(roll_percent(50) ? roll_delay(SECONDS(4)) : roll_below(MILLISECONDS(400)));
+}
+
+static void storm(void)
+{
+    for (unsigned troubles = 1 + roll_below(10); troubles > 0 && !world.failure; troubles--) {
+        work_a_while();
+        if (roll_percent(30))
+            rig_tend();
+        if (!world.failure)
+            trouble_strike();
+    }
+    work_a_while();
+    troubles_end();
+    rig_settle();
+}
+
+static bool has_verify_ended(const void *context)
+{
+    (void)context;
+    return verifier_outcome() != VERIFY_RUNNING;
+}
+
+static void verify_under_writes(struct site *primary, const struct site *replica, bool repair)
+{
+    clients_work(roll_below(20));
+    world_run_for(roll_delay(MILLISECONDS(100)));
+    verifier_start(primary, replica->index, repair);
+    rig_await(has_verify_ended, NULL, "a verify");
+    if (verifier_outcome() != VERIFY_DONE)
+        world_fail("needless error: a verify of %s fails", replica->name);
+}
+
+static void mend_replica(struct site *primary, struct site *replica)
+{
+    for (unsigned cells = 1 + roll_below(4); cells > 0; cells--)
+        damage_cell(replica, roll_below(primary->status.copy.size / CELL));
+    verify_under_writes(primary, replica, false);
+    if (roll_percent(30)) {
+        verifier_start(primary, replica->index, true);
+        world_run_for(roll_delay(MILLISECONDS(200)));
+        site_crash(replica, true);
+        rig_settle();
+    }
+    verify_under_writes(primary, replica, true);
+    world.tallies[TALLY_REPLICA_MENDED]++;
+}
+
+/* A record can tell of damage only within its block's last write. */
+static void mend_primary(struct site *primary, const struct site *replica)
+{
+    size_t index = roll_below(primary->status.copy.size / CELL);
+    size_t block_cells = plan.geometry.block / CELL;
+
+    clients_spare(index / block_cells);
+    client_submit(primary, VOLUME_WRITE, index,
+                  1 + roll_below(block_cells - index % block_cells) %
+                          (primary->status.copy.size / CELL - index));
+    rig_settle();
+    damage_cell(primary, index);
+    verify_under_writes(primary, replica, true);
+    if (is_damaged(replica))
+        world_fail("spread damage: %s takes it from the primary", replica->name);
+    world.tallies[TALLY_PRIMARY_MENDED]++;
+}
+
+static void damage_and_mend(void)
+{
+    struct site *primary = rig_served();
+    struct site *replica = site_drawn();
+
+    if (primary->tasks[replica->index].state != TARGET_IN_SYNC)
+        return;
+    if (roll_percent(60))
+        mend_replica(primary, replica);
+    else
+        mend_primary(primary, replica);
+    rig_settle();
+}
+
+/* Nothing is in doubt at rest, so a failure then costs neither reads nor writes. */
+static void restart_at_rest(void)
+{
+    uint64_t operations = sites.image_operations;
+
+    for (unsigned i = 0; i < plan.copies; i++) {
+        if (roll_percent(50))
+            site_stop(&sites.at[i]);
+        else
+            site_crash(&sites.at[i], true);
+    }
+    rig_settle();
+    if (sites.image_operations != operations)
+        world_fail("needless work: a restart at rest reads or writes an image");
+}
+
+static void run(void)
+{
+    plan_draw();
+    rig_begin();
+    if (roll_percent(50))
+        world_run_for(MILLISECONDS(500));
+    for (unsigned i = 0; i < plan.storms && !world.failure; i++)
+        storm();
+    if (plan.has_damage && !world.failure)
+        damage_and_mend();
+    if (roll_percent(20) && !world.failure)
+        restart_at_rest();
+    rig_end();
+}
+
+const struct scenario volume_scenario = {run, plan_describe, tally_names, TALLIES};
