@@ -14,6 +14,7 @@ struct engine;
 struct sample;
 struct engine_order;
 struct engine_wait;
+struct nbd_server;
 
 /*
  * Opens the catalog in `home`. `memory` bounds its caches and the content shared between targets.
@@ -24,8 +25,10 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
 /* The data plane's `on_stream`, with the engine as its context. */
 stream_arrival_fn engine_on_stream;
 
-/* Comes before the first engine_apply(). */
-void engine_attach(struct engine *engine, struct dataplane *dataplane);
+/* Comes before the first engine_apply(). Volumes are served by `nbd`, which is at `nbd_path`. */
+void engine_attach(struct engine *engine, struct dataplane *dataplane, struct nbd_server *nbd,
+                   const char *nbd_path);
+const char *engine_nbd_path(const struct engine *engine);
 
 /* Makes what runs match a configuration that is valid and already durable. Keeps no pointer. */
 void engine_apply(struct engine *engine, const struct config *config);
@@ -33,7 +36,8 @@ void engine_apply(struct engine *engine, const struct config *config);
 /* A link came up (`reason` is NULL), or is down for `reason`. */
 void engine_link_changed(struct engine *engine, const char *peer, const char *reason);
 
-/* Sets "stores" and "tasks" in `status`, and the limits of its "peers"; see docs/status.md. */
+/* Sets "nbd", "stores" and "tasks" in `status`, and the limits of its "peers"; see docs/status.md.
+ */
 void engine_status(struct engine *engine, json_t *status);
 
 /*
@@ -60,6 +64,9 @@ void engine_resume_verify(const struct engine_order *order);
 struct engine_order *engine_take_role_step(struct engine *engine, const char *store,
                                            struct role_request request, engine_report_fn *report,
                                            void *context);
+/* The same for a volume's primary. Its one report has "done" and "failure". */
+struct engine_order *engine_grow_volume(struct engine *engine, const char *store, uint64_t size,
+                                        engine_report_fn *report, void *context);
 /* No more reports will come. */
 void engine_cancel_order(struct engine_order *order);
 
@@ -73,7 +80,13 @@ bool engine_has_catalog(const struct engine *engine);
 /* While held, or `discarding`, a store's tasks count as paused. `store` is its id. */
 void engine_hold_tasks(struct engine *engine, uint64_t store, bool held);
 
-/* These name a store or a task that exists. They fail only while it is not running. */
+/*
+ * While released, a volume does not run, and its image and records are not locked. `store` is its
+ * id. False if it is still closing after a moment; the release stands all the same.
+ */
+bool engine_release_volume(struct engine *engine, uint64_t store, bool released);
+
+/* These name a store or a task that exists. They fail for a volume, and while it is not running. */
 bool engine_rescan(struct engine *engine, const char *store, GError **error);
 bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error);
 bool engine_sample(struct engine *engine, const char *store, struct sample *sample, GError **error);

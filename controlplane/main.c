@@ -13,6 +13,7 @@
 #include "controlplane/config/settings.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
+#include "controlplane/volume/nbd/server.h"
 #include "crypto/site_key.h"
 #include "dataplane/dataplane.h"
 #include "nic/runtime.h"
@@ -46,6 +47,7 @@ struct site {
     struct settings *settings;
     struct engine *engine;
     struct dataplane *dataplane;
+    struct nbd_server *nbd;
     struct peers *peers;
     struct events *events;
     struct restores *restores;
@@ -195,8 +197,13 @@ static bool start_engine(struct site *site, const struct daemon_options *options
     site->dataplane = dataplane_new(&dataplane, fault, sizeof fault);
     if (!site->dataplane)
         return error_set(error, "%s", fault);
-    engine_attach(site->engine, site->dataplane);
-    return true;
+
+    g_autofree char *in_home = g_build_filename(site->home->path, "nbd.sock", NULL);
+    const char *nbd_path = options->nbd ? options->nbd : in_home;
+
+    site->nbd = nbd_server_start(site->base, nbd_path, error);
+    engine_attach(site->engine, site->dataplane, site->nbd, nbd_path);
+    return site->nbd != NULL;
 }
 
 static void on_link_changed(void *context, const char *peer, const char *reason)
@@ -275,6 +282,7 @@ static void stop(struct site *site)
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)
         engine_stop(site->engine);
+    g_clear_pointer(&site->nbd, nbd_server_free);
     web_close(site->api.web);
     if (site->dataplane)
         dataplane_stop(site->dataplane);

@@ -25,6 +25,7 @@ struct role_change {
     bool promoting;
     bool discarding;
     bool switched;
+    bool of_volume; /* its copy takes the new role first, and discards in that step */
     json_t *accept; /* or NULL, for those that it has */
     json_t *tasks;  /* the store's, when the command began */
     json_t *result;
@@ -59,7 +60,10 @@ static char *explain(const struct role_change *change, const char *failure)
                                "discarded; that is tried again by itself: %s",
                                change->name, failure);
     return g_strdup_printf("store %s is %s now, but does not run: %s", change->name,
-                           change->promoting ? "writable" : "a replica", failure);
+                           !change->promoting  ? "a replica"
+                           : change->of_volume ? "the primary"
+                                               : "writable",
+                           failure);
 }
 
 static void end(struct role_change *change, const char *failure)
@@ -80,7 +84,7 @@ static void on_client_gone(void *context)
     struct role_change *change = context;
 
     change->call = NULL;
-    if (!change->switched)
+    if (!change->switched && !change->of_volume)
         end(change, NULL);
 }
 
@@ -183,13 +187,15 @@ static void on_prepared(void *context, json_t *report)
         return;
 
     json_auto_t *tasks = tasks_from(settings_config(settings), change->name);
-    if (!change->promoting && !json_equal(tasks, change->tasks)) {
+    if (!change->promoting && !change->of_volume && !json_equal(tasks, change->tasks)) {
         end(change, "its tasks were changed meanwhile; try again");
         return;
     }
 
     struct store_config *store = in_new_role(change, report, &error);
     if (!store || !settings_change_role(settings, store, &error)) {
+        if (change->of_volume)
+            g_prefix_error(&error, "the volume is idle until the same command succeeds: ");
         end(change, error->message);
         return;
     }
@@ -207,7 +213,8 @@ static struct role_change *change_new(struct roles *roles, const struct store_co
         .store = store->id,
         .name = g_strdup(store->name),
         .promoting = promoting,
-        .discarding = discarding,
+        .discarding = discarding && !store_is_volume(store->location),
+        .of_volume = store_is_volume(store->location),
         .tasks = tasks_from(settings_config(roles->settings), store->name),
         .result =
             json_pack("{ss ss}", "store", store->name, "role", promoting ? "writable" : "replica"),
@@ -222,7 +229,27 @@ static void await(struct role_change *change, struct rpc_call *call)
     rpc_on_cancel(call, on_client_gone, change);
 }
 
-static void begin(struct role_change *change, const struct request *request, bool force)
+static void begin_for_volume(struct role_change *change, bool force, bool discard)
+{
+    json_t *result = change->result;
+
+    if (change->promoting) {
+        json_object_set_new(result, "forced", json_boolean(force));
+        json_object_set_new(result, "nbd", json_string(engine_nbd_path(change->roles->engine)));
+    } else if (discard) {
+        json_object_set_new(result, "discarded", json_true());
+    }
+    take_step(change,
+              (struct role_request){
+                  .step = change->promoting ? ROLE_PREPARE_PROMOTION : ROLE_PREPARE_DEMOTION,
+                  .force = force,
+                  .discarding = discard,
+              },
+              on_prepared);
+}
+
+static void begin(struct role_change *change, const struct request *request, bool force,
+                  bool discard)
 {
     g_autoptr(GError) error = NULL;
     struct store_config *trial = in_new_role(change, NULL, &error);
@@ -233,6 +260,10 @@ static void begin(struct role_change *change, const struct request *request, boo
         return;
     }
     store_entries.free(trial);
+    if (change->of_volume) {
+        begin_for_volume(change, force, discard);
+        return;
+    }
     /* Or else what is about to be given up would be sent as soon as it is found. */
     if (change->discarding)
         engine_hold_tasks(change->roles->engine, change->store, true);
@@ -260,6 +291,8 @@ static bool check_idle(const struct roles *roles, const struct store_config *sto
 
 static bool check_promotion(const struct store_config *store, GError **error)
 {
+    if (store_is_volume(store->location) && !config_is_replica(store))
+        return error_set(error, "store %s is a primary already; see `spate status`", store->name);
     if (!store->accept[0])
         return error_set(error,
                          "store %s is a source, whose changes travel already; promote its "
@@ -282,14 +315,19 @@ void handle_promote(const struct request *request)
 
     const struct store_config *store = request_require(request, &store_entries, name);
     if (store && check_promotion(store, &error) && check_idle(roles, store, &error))
-        begin(change_new(roles, store, true, false), request, force);
+        begin(change_new(roles, store, true, false), request, force, false);
     else if (store)
         request_refuse(request, error);
 }
 
 static bool check_demotion(const struct store_config *store, const json_t *accept, bool discard,
-                           GError **error)
+                           bool force, GError **error)
 {
+    if (store_is_volume(store->location) && force)
+        return error_set(error,
+                         "store %s is a volume, which is demoted without --force; --discard gives "
+                         "up writes that a newer primary lacks",
+                         store->name);
     if (config_is_replica(store) && !discard)
         return error_set(error, "store %s is a replica already", store->name);
     if (accept ? json_array_size(accept) == 0 : !store->accept[0])
@@ -327,10 +365,11 @@ void handle_demote(const struct request *request)
     struct role_change *change = g_hash_table_lookup(roles->changes, &store->id);
     if (change && change->discarding && !change->call && discard && accepts(store, accept)) {
         await(change, request->call);
-    } else if (check_demotion(store, accept, discard, &error) && check_idle(roles, store, &error)) {
+    } else if (check_demotion(store, accept, discard, force, &error) &&
+               check_idle(roles, store, &error)) {
         change = change_new(roles, store, false, discard);
         change->accept = json_incref(accept);
-        begin(change, request, force);
+        begin(change, request, force, discard);
     } else {
         request_refuse(request, error);
     }

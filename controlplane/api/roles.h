@@ -4,6 +4,10 @@
  * One write of the configuration is the switch. Before it nothing has changed, and a client that
  * goes away cancels the command. With --discard that write also marks the store as `discarding`,
  * which holds its tasks; the rest then goes on by itself, across restarts, until the mark is gone.
+ *
+ * A volume's copy stores its new role before the switch, and is idle until the configuration
+ * agrees. So the command goes on without its client, and after a crash the same command finishes
+ * it.
  */
 #pragma once
 

@@ -28,6 +28,8 @@ const char daemon_help[] =
     "                      UDP port, from that of --listen up. Default: one unpinned thread\n"
     "  --memory SIZE       Buffers and caches in all, at least 32M. Default: 256M\n"
     "  --http HOST:PORT    Serve /healthz, and take buckets' webhooks. Default: off\n"
+    "  --nbd PATH          The Unix socket on which volumes are served. Its group may connect,\n"
+    "                      if it lies outside the private home. Default: HOME/nbd.sock\n"
     "  --version           Print the version\n"
     "  --help              Print this help\n";
 
@@ -98,6 +100,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
     g_autofree char *memory = NULL;
     g_autofree char *cores = NULL;
     g_autofree char *http = NULL;
+    g_autofree char *nbd = NULL;
     /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
     const GOptionEntry entries[] = {
         {.long_name = "home", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->home},
@@ -107,6 +110,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         {.long_name = "cores", .arg = G_OPTION_ARG_FILENAME, .arg_data = &cores},
         {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
         {.long_name = "http", .arg = G_OPTION_ARG_FILENAME, .arg_data = &http},
+        {.long_name = "nbd", .arg = G_OPTION_ARG_FILENAME, .arg_data = &nbd},
         {.long_name = "version", .arg_data = &options->version},
         {.long_name = "help", .short_name = 'h', .arg_data = &options->help},
         {0},
@@ -126,7 +130,10 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         return error_set(error, "unexpected argument \"%s\"; commands go to `spate`", argv[1]);
     if (options->home && !*options->home)
         return error_set(error, "--home is empty; give a directory");
+    if (nbd && !*nbd)
+        return error_set(error, "--nbd is empty; give the path of a socket");
 
+    options->nbd = nbd ? g_canonicalize_filename(nbd, NULL) : NULL;
     options->home = options->home ? options->home : control_default_home();
     options->nic = options->nic ? options->nic : g_strdup("udp");
     return (!options->site || config_check_name("site", options->site, error)) &&
@@ -141,4 +148,5 @@ void daemon_options_clear(struct daemon_options *options)
     g_free(options->home);
     g_free(options->site);
     g_free(options->nic);
+    g_free(options->nbd);
 }

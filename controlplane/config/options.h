@@ -11,6 +11,7 @@ struct daemon_options {
     char *home;
     char *site; /* or NULL */
     char *nic;
+    char *nbd; /* absolute; or NULL, for the socket in the home */
     struct sockaddr_storage listen;
     struct sockaddr_storage http; /* AF_UNSPEC for none */
     size_t memory;

@@ -25,12 +25,12 @@ static void report_outcome(void *context, enum delivery_outcome outcome)
 void engine_deliver(struct engine *engine, const struct store_config *store, GBytes *message,
                     delivered_fn *done, void *context)
 {
-    struct steward *steward = posts_steward_of(engine, store);
+    const struct post *post = posts_find(engine, store);
     struct receipt *receipt = g_new(struct receipt, 1);
 
     *receipt = (struct receipt){engine, done, context};
-    if (steward)
-        delivery_begin(steward, message, report_outcome, receipt);
+    if (post && post->calls == &steward_calls)
+        delivery_begin(post->custodian, message, report_outcome, receipt);
     else
         report_outcome(receipt, DELIVERY_TRY_AGAIN);
 }

@@ -1,5 +1,7 @@
 #include "controlplane/engine/state.h"
 
+#include "controlplane/base/text.h"
+
 void mail_send(struct engine *engine, struct letter letter)
 {
     g_async_queue_push(engine->mail, g_memdup2(&letter, sizeof(letter)));
@@ -29,6 +31,7 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
 {
     struct engine *engine = g_new0(struct engine, 1);
 
+    engine->home = g_strdup(home);
     engine->catalog_path = g_build_filename(home, "catalog", NULL);
     engine->memory = memory;
     engine->config = config_new("");
@@ -38,18 +41,28 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
     engine->waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, waits_free_one);
     engine->orders = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     engine->held = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    engine->released = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     engine->mail = g_async_queue_new();
     engine->postman = event_new(base, -1, 0, mail_read_all, engine);
     engine->reopener = evtimer_new(base, posts_reopen_catalog, engine);
+    engine->restarter = evtimer_new(base, posts_restart, engine);
     if (posts_open_catalog(engine, error))
         return engine;
     engine_free(engine);
     return NULL;
 }
 
-void engine_attach(struct engine *engine, struct dataplane *dataplane)
+void engine_attach(struct engine *engine, struct dataplane *dataplane, struct nbd_server *nbd,
+                   const char *nbd_path)
 {
     engine->dataplane = dataplane;
+    engine->nbd = nbd;
+    engine->nbd_path = text_escape(nbd_path);
+}
+
+const char *engine_nbd_path(const struct engine *engine)
+{
+    return engine->nbd_path;
 }
 
 void engine_stop(struct engine *engine)
@@ -65,9 +78,11 @@ void engine_free(struct engine *engine)
 {
     engine_stop(engine);
     g_clear_pointer(&engine->database, database_close);
+    event_free(engine->restarter);
     event_free(engine->reopener);
     event_free(engine->postman);
     g_async_queue_unref(engine->mail);
+    g_hash_table_unref(engine->released);
     g_hash_table_unref(engine->held);
     g_hash_table_unref(engine->orders);
     g_hash_table_unref(engine->waits);
@@ -77,5 +92,8 @@ void engine_free(struct engine *engine)
     config_free(engine->config);
     g_free(engine->catalog_failure);
     g_free(engine->catalog_path);
+    g_free(engine->ring_failure);
+    g_free(engine->nbd_path);
+    g_free(engine->home);
     g_free(engine);
 }

@@ -1,19 +1,38 @@
-/* Hands what comes from peers to the stewards. */
+/* Hands what comes from peers to the stores' custodians. */
 #include "controlplane/engine/state.h"
 
 #include "controlplane/steward/exchange.h"
-#include "controlplane/task/cascade.h"
+
+static char *refusal_of_purpose(const struct engine *engine, const struct store_config *store,
+                                enum purpose purpose)
+{
+    const char *site = engine->config->site;
+    bool is_volume = store_is_volume(store->location);
+
+    if (is_volume == (purpose == PURPOSE_VOLUME))
+        return NULL;
+    if (is_volume)
+        return g_strdup_printf("store %s at %s is a volume, to which only a volume can be sent; "
+                               "give the task another target",
+                               store->name, site);
+    return g_strdup_printf("store %s at %s is a %s, and a volume can be sent only to a volume; "
+                           "add one there as volume:PATH",
+                           store->name, site,
+                           store_is_bucket(store->location) ? "bucket" : "directory");
+}
 
 /* A sender learns nothing of a store that does not accept it, not even that it exists. */
 static char *refusal_for(struct engine *engine, const char *sender, const struct greeting *greeting)
 {
     const struct store_config *store = config_find(engine->config->stores, greeting->store);
+    const struct post *post = posts_find(engine, store);
     const char *site = engine->config->site;
 
     if (store && g_strv_contains((const char *const *)store->accept, sender))
-        return g_strdup(engine->catalog_failure);
-    if (posts_steward_of(engine, store))
-        steward_count_refused_sender(posts_steward_of(engine, store));
+        return post ? refusal_of_purpose(engine, store, greeting->purpose)
+                    : g_strdup(posts_obstacle(engine, store));
+    if (post)
+        post->calls->count_refused_sender(post->custodian);
     return g_strdup_printf("%s has no store %s that accepts %s; add it there with --accept %s",
                            site, greeting->store, sender, sender);
 }
@@ -31,17 +50,13 @@ static void read_stream(struct engine *engine, const struct letter *letter)
     }
 
     g_autofree char *refusal = engine->stopping ? NULL : refusal_for(engine, sender, &greeting);
-    struct steward *steward =
-        posts_steward_of(engine, config_find(engine->config->stores, greeting.store));
+    const struct post *post =
+        posts_find(engine, config_find(engine->config->stores, greeting.store));
 
-    if (!steward || refusal)
+    if (!post || refusal)
         exchange_turn_away(letter->subject, refusal);
-    else if (greeting.purpose == PURPOSE_CASCADE)
-        cascade_admit(steward, letter->subject, sender);
-    else if (greeting.purpose == PURPOSE_VERIFY)
-        verify_admit(steward, letter->subject, sender);
     else
-        steward_admit(steward, letter->subject, sender, &greeting);
+        post->calls->admit(post->custodian, letter->subject, sender, &greeting);
 }
 
 void engine_on_stream(void *context, struct stream *stream, const char *peer, const void *greeting,
@@ -62,6 +77,6 @@ void engine_link_changed(struct engine *engine, const char *peer, const char *re
         const struct post *post = engine->posts->pdata[i];
 
         if (!post->stopping)
-            steward_link_up(post->steward, peer);
+            post->calls->link_up(post->custodian, peer);
     }
 }

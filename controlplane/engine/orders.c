@@ -1,4 +1,4 @@
-/* Long work that an operator has asked of one steward, and the reports that come back. */
+/* Long work that an operator has asked of one store, and the reports that come back. */
 #include "controlplane/engine/state.h"
 
 struct engine_order {
@@ -6,15 +6,14 @@ struct engine_order {
     uint64_t number;
     uint64_t store;
     bool begun;
-    void (*cancel)(struct steward *steward, uint64_t number);
     struct role_request step; /* if it is one */
     engine_report_fn *report;
     void *context;
 };
 
-static struct steward *steward_of(const struct engine_order *order)
+static const struct post *post_of(const struct engine_order *order)
 {
-    return posts_steward_of(order->engine, config_find_store(order->engine->config, order->store));
+    return posts_find(order->engine, config_find_store(order->engine->config, order->store));
 }
 
 static void read_report(struct engine *engine, const struct letter *letter)
@@ -53,45 +52,48 @@ struct engine_order *engine_verify(struct engine *engine, struct verify_request 
                                    engine_report_fn *report, void *context, GError **error)
 {
     const struct task_config *task = config_find(engine->config->tasks, request.task);
-    struct steward *steward = posts_require_steward(engine, task->source, error);
+    const struct post *post = posts_require(engine, task->source, error);
 
-    if (!steward)
+    if (!post)
         return NULL;
 
     struct engine_order *order = order_new(engine, task->source, report, context);
 
     order->begun = true;
-    order->cancel = verify_cancel;
     request.number = order->number;
     request.deliver = deliver;
     request.context = engine;
-    verify_begin(steward, &request);
+    post->calls->begin_verify(post->custodian, &request);
     return order;
 }
 
 void engine_resume_verify(const struct engine_order *order)
 {
-    if (steward_of(order))
-        verify_resume(steward_of(order), order->number);
+    const struct post *post = post_of(order);
+
+    if (post)
+        post->calls->resume_verify(post->custodian, order->number);
 }
 
-/* One whose steward is being replaced waits for the next. */
+/* One whose custodian is being replaced waits for the next. */
 static void begin_if_possible(void *number, void *data, void *unused)
 {
     struct engine_order *order = data;
     struct engine *engine = order->engine;
     const struct store_config *store = config_find_store(engine->config, order->store);
-    const char *failure = store ? engine->catalog_failure : "it was removed or reset meanwhile";
+    const struct post *post = posts_find(engine, store);
+    const char *failure =
+        store ? posts_obstacle(engine, store) : "it was removed or reset meanwhile";
 
     (void)number;
     (void)unused;
-    if (order->begun || (!failure && !steward_of(order)))
+    if (order->begun || (!failure && !post))
         return;
     order->begun = true;
-    if (failure)
-        deliver(engine, order->number, json_pack("{sb ss}", "done", true, "failure", failure));
+    if (post)
+        post->calls->begin_role_step(post->custodian, store, &order->step);
     else
-        role_step_begin(steward_of(order), store, &order->step);
+        deliver(engine, order->number, json_pack("{sb ss}", "done", true, "failure", failure));
 }
 
 void orders_begin_waiting(struct engine *engine)
@@ -105,7 +107,6 @@ struct engine_order *engine_take_role_step(struct engine *engine, const char *st
 {
     struct engine_order *order = order_new(engine, store, report, context);
 
-    order->cancel = role_step_cancel;
     order->step = request;
     order->step.number = order->number;
     order->step.deliver = deliver;
@@ -114,11 +115,19 @@ struct engine_order *engine_take_role_step(struct engine *engine, const char *st
     return order;
 }
 
+struct engine_order *engine_grow_volume(struct engine *engine, const char *store, uint64_t size,
+                                        engine_report_fn *report, void *context)
+{
+    return engine_take_role_step(engine, store, (struct role_request){ROLE_GROW, .size = size},
+                                 report, context);
+}
+
 void engine_cancel_order(struct engine_order *order)
 {
     uint64_t number = order->number;
+    const struct post *post = post_of(order);
 
-    if (steward_of(order))
-        order->cancel(steward_of(order), number);
+    if (post)
+        post->calls->cancel(post->custodian, number);
     g_hash_table_remove(order->engine->orders, &number);
 }

@@ -1,4 +1,4 @@
-/* Keeps a steward running for each store, and starts them anew when the catalog has failed. */
+/* Keeps a custodian running for each store, and starts them anew when the catalog has failed. */
 #include "controlplane/engine/state.h"
 
 #include "controlplane/base/error.h"
@@ -6,36 +6,51 @@
 #include "controlplane/base/text.h"
 #include "controlplane/config/buckets.h"
 #include "controlplane/config/entry.h"
+#include "controlplane/volume/keeper/keeper.h"
 
 /* Of the engine's memory; the rest holds content for targets that lag a little. */
 #define CATALOG_SHARE(memory) ((memory) / 4 * 3)
 
+/* Of the same, for all volumes. They use no catalog, and what they take is the data plane's. */
+#define VOLUMES_SHARE(memory) ((memory) / 2)
+#define VOLUME_MEMORY_MIN ((size_t)4 << 20)
+
 #define RESTART_PATIENCE G_USEC_PER_SEC
+#define RELEASE_PATIENCE (2 * G_USEC_PER_SEC)
 
 static const struct timeval REOPEN_PAUSE = {.tv_sec = 1};
+static const struct timeval RESTART_PAUSE = {.tv_sec = 5};
 
-struct steward *posts_steward_of(const struct engine *engine, const struct store_config *store)
+const struct post *posts_find(const struct engine *engine, const struct store_config *store)
 {
     for (guint i = 0; store && i < engine->posts->len; i++) {
         const struct post *post = engine->posts->pdata[i];
 
         if (post->store == store->id && !post->stopping)
-            return post->steward;
+            return post;
     }
     return NULL;
 }
 
-struct steward *posts_require_steward(const struct engine *engine, const char *store,
-                                      GError **error)
+const char *posts_obstacle(const struct engine *engine, const struct store_config *store)
 {
-    struct steward *steward = posts_steward_of(engine, config_find(engine->config->stores, store));
+    if (engine->catalog_failure)
+        return engine->catalog_failure;
+    return store_is_volume(store->location) ? engine->ring_failure : NULL;
+}
 
-    if (!steward) {
+const struct post *posts_require(const struct engine *engine, const char *store, GError **error)
+{
+    const struct store_config *config = config_find(engine->config->stores, store);
+    const struct post *post = posts_find(engine, config);
+
+    if (!post) {
+        const char *obstacle = config ? posts_obstacle(engine, config) : NULL;
+
         error_set(error, "store %s is not running: %s", store,
-                  engine->catalog_failure ? engine->catalog_failure
-                                          : "it is still closing; try again");
+                  obstacle ? obstacle : "it is still closing; try again");
     }
-    return steward;
+    return post;
 }
 
 static void read_events(struct engine *engine, const struct letter *letter)
@@ -50,14 +65,14 @@ static void events_happened(void *context, json_t *events)
     mail_send(context, (struct letter){read_events, .subject = events});
 }
 
-static void read_steward_stopped(struct engine *engine, const struct letter *letter)
+static void read_stopped(struct engine *engine, const struct letter *letter)
 {
     for (guint i = 0; i < engine->posts->len; i++) {
         struct post *post = engine->posts->pdata[i];
 
-        if (post->steward != letter->subject)
+        if (post->custodian != letter->subject)
             continue;
-        steward_free(post->steward);
+        post->calls->free(post->custodian);
         if (!config_find_store(engine->config, post->store))
             database_drop_store(engine->database, post->store);
         g_ptr_array_remove_index(engine->posts, i);
@@ -70,7 +85,12 @@ static void read_steward_stopped(struct engine *engine, const struct letter *let
 
 static void steward_stopped(void *context, struct steward *steward)
 {
-    mail_send(context, (struct letter){read_steward_stopped, .subject = steward});
+    mail_send(context, (struct letter){read_stopped, .subject = steward});
+}
+
+static void keeper_stopped(void *context, struct keeper *keeper)
+{
+    mail_send(context, (struct letter){read_stopped, .subject = keeper});
 }
 
 static void read_catalog_failed(struct engine *engine, const struct letter *letter)
@@ -117,7 +137,7 @@ void posts_reopen_catalog(evutil_socket_t unused, short events, void *context)
     posts_reconcile(engine);
 }
 
-/* Those that a steward takes only when it starts. */
+/* Those that a custodian takes only when it starts. */
 static bool options_differ(const struct store_config *a, const struct store_config *b)
 {
     return a->writable != b->writable || a->privileged != b->privileged || a->feed != b->feed ||
@@ -136,6 +156,8 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
         return engine->catalog_failure;
     if (!store || options_differ(store, post->options))
         return "its store was changed or removed meanwhile";
+    if (g_hash_table_contains(engine->released, &post->store))
+        return "its store is being reset";
     return NULL;
 }
 
@@ -157,15 +179,75 @@ static bool is_occupied(const struct engine *engine, const struct store_config *
     return false;
 }
 
-static void start_steward(struct engine *engine, const struct store_config *store)
+static struct steward *start_steward(struct engine *engine, const struct store_config *store)
 {
     struct steward_host host = {engine->database, engine->dataplane,  waits_report, steward_stopped,
                                 events_happened,  &engine->listening, engine};
-    struct post *post = g_new(struct post, 1);
 
-    *post = (struct post){steward_start(&host, store), store->id,
-                          .options = entry_copy(&store_entries, store)};
-    g_ptr_array_add(engine->posts, post);
+    return steward_start(&host, store);
+}
+
+static size_t memory_for_each_volume(const struct engine *engine)
+{
+    size_t volumes = 0;
+
+    for (guint i = 0; i < engine->config->stores->len; i++) {
+        const struct store_config *store = engine->config->stores->pdata[i];
+
+        volumes += store_is_volume(store->location);
+    }
+    return MAX(VOLUMES_SHARE(engine->memory) / MAX(volumes, 1), VOLUME_MEMORY_MIN);
+}
+
+static struct keeper *start_keeper(struct engine *engine, const struct store_config *store)
+{
+    const struct keeper_host host = {
+        .dataplane = engine->dataplane,
+        .nbd = engine->nbd,
+        .home = engine->home,
+        .memory = memory_for_each_volume(engine),
+        .wait_ended = waits_report,
+        .stopped = keeper_stopped,
+        .events = events_happened,
+        .listening = &engine->listening,
+        .context = engine,
+    };
+    g_autoptr(GError) error = NULL;
+    struct keeper *keeper = keeper_start(&host, store, &error);
+
+    if (keeper)
+        return keeper;
+    if (!engine->ring_failure)
+        log_warning("store %s cannot start: %s", store->name, error->message);
+    g_free(engine->ring_failure);
+    engine->ring_failure = text_printable(error->message);
+    evtimer_add(engine->restarter, &RESTART_PAUSE);
+    return NULL;
+}
+
+static void start_custodian(struct engine *engine, const struct store_config *store)
+{
+    struct post post =
+        store_is_volume(store->location)
+            ? (struct post){&keeper_calls, .custodian = start_keeper(engine, store)}
+            : (struct post){&steward_calls, .custodian = start_steward(engine, store)};
+
+    if (!post.custodian)
+        return;
+    post.store = store->id;
+    post.options = entry_copy(&store_entries, store);
+    g_ptr_array_add(engine->posts, g_memdup2(&post, sizeof(post)));
+}
+
+void posts_restart(evutil_socket_t unused, short events, void *context)
+{
+    struct engine *engine = context;
+
+    (void)unused;
+    (void)events;
+    posts_reconcile(engine);
+    if (!evtimer_pending(engine->restarter, NULL))
+        g_clear_pointer(&engine->ring_failure, g_free);
 }
 
 /* Only a store with several targets shares anything. */
@@ -204,10 +286,13 @@ static void start_and_configure(struct engine *engine)
     for (guint i = 0; i < config->stores->len; i++) {
         const struct store_config *store = config->stores->pdata[i];
 
-        if (!is_occupied(engine, store))
-            start_steward(engine, store);
-        if (posts_steward_of(engine, store))
-            steward_configure(posts_steward_of(engine, store), config, share_memory);
+        if (!is_occupied(engine, store) && !g_hash_table_contains(engine->released, &store->id))
+            start_custodian(engine, store);
+
+        const struct post *post = posts_find(engine, store);
+
+        if (post)
+            post->calls->configure(post->custodian, config, share_memory);
     }
 }
 
@@ -219,7 +304,7 @@ void posts_reconcile(struct engine *engine)
 
         if (reason) {
             post->stopping = true;
-            steward_stop(post->steward, reason);
+            post->calls->stop(post->custodian, reason);
         }
     }
     if (engine->catalog_failure && engine->posts->len == 0 && !engine->stopping)
@@ -229,13 +314,18 @@ void posts_reconcile(struct engine *engine)
     orders_begin_waiting(engine);
 }
 
+static void mark_store(struct engine *engine, GHashTable *marks, uint64_t store, bool is_marked)
+{
+    if (is_marked)
+        g_hash_table_add(marks, g_memdup2(&store, sizeof(store)));
+    else
+        g_hash_table_remove(marks, &store);
+    posts_reconcile(engine);
+}
+
 void engine_hold_tasks(struct engine *engine, uint64_t store, bool held)
 {
-    if (held)
-        g_hash_table_add(engine->held, g_memdup2(&store, sizeof(store)));
-    else
-        g_hash_table_remove(engine->held, &store);
-    posts_reconcile(engine);
+    mark_store(engine, engine->held, store, held);
 }
 
 static bool any_is_stopping(const struct engine *engine)
@@ -247,26 +337,53 @@ static bool any_is_stopping(const struct engine *engine)
     return false;
 }
 
-void engine_apply(struct engine *engine, const struct config *config)
+static void await_stops(struct engine *engine, int64_t deadline)
 {
-    config_free(engine->config);
-    engine->config = config_copy(config);
-    limits_apply(engine->limits, engine->dataplane, config);
-    posts_reconcile(engine);
-
-    /* So that a store whose options changed is running again for the next command, as a rule. */
-    int64_t deadline = g_get_monotonic_time() + RESTART_PATIENCE;
     GQueue set_aside = G_QUEUE_INIT;
     struct letter *letter;
 
     while (any_is_stopping(engine) &&
            (letter = g_async_queue_timeout_pop(
                 engine->mail, (guint64)MAX(deadline - g_get_monotonic_time(), 0)))) {
-        if (letter->read == read_steward_stopped)
+        if (letter->read == read_stopped)
             mail_read(engine, letter);
         else
             g_queue_push_tail(&set_aside, letter);
     }
     while (set_aside.tail)
         g_async_queue_push_front(engine->mail, g_queue_pop_tail(&set_aside));
+}
+
+/* So that a store which was added or changed is running for the next command, as a rule. */
+static void settle(struct engine *engine, int64_t patience)
+{
+    int64_t deadline = g_get_monotonic_time() + patience;
+
+    await_stops(engine, deadline);
+    for (guint i = 0; i < engine->posts->len; i++) {
+        const struct post *post = engine->posts->pdata[i];
+
+        if (!post->stopping && post->calls->settle)
+            post->calls->settle(post->custodian, deadline);
+    }
+}
+
+void engine_apply(struct engine *engine, const struct config *config)
+{
+    config_free(engine->config);
+    engine->config = config_copy(config);
+    limits_apply(engine->limits, engine->dataplane, config);
+    posts_reconcile(engine);
+    settle(engine, RESTART_PATIENCE);
+}
+
+bool engine_release_volume(struct engine *engine, uint64_t store, bool released)
+{
+    mark_store(engine, engine->released, store, released);
+    settle(engine, RELEASE_PATIENCE);
+    for (guint i = 0; released && i < engine->posts->len; i++) {
+        if (((const struct post *)engine->posts->pdata[i])->store == store)
+            return false;
+    }
+    return true;
 }

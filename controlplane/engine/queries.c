@@ -5,17 +5,30 @@
 #include "controlplane/base/text.h"
 #include "controlplane/steward/conflict_list.h"
 #include "controlplane/steward/status.h"
+#include "controlplane/volume/keeper/keeper.h"
+
+static json_t *status_of_idle_targets(const struct engine *engine, const struct task_config *task)
+{
+    const struct store_config *source = config_find(engine->config->stores, task->source);
+    json_t *targets = json_array();
+
+    for (GStrv name = task->targets; *name; name++) {
+        json_t *target = status_of_idle_target(*name, posts_obstacle(engine, source));
+
+        if (store_is_volume(source->location))
+            keeper_describe_idle_target(target, task);
+        json_array_append_new(targets, target);
+    }
+    return targets;
+}
 
 static json_t *status_of_task(const struct engine *engine, const struct task_config *task,
                               const json_t *targets_by_task)
 {
     json_t *targets = json_incref(json_object_get(targets_by_task, task->name));
 
-    if (!targets) {
-        targets = json_array();
-        for (GStrv name = task->targets; *name; name++)
-            json_array_append_new(targets, status_of_idle_target(*name, engine->catalog_failure));
-    }
+    if (!targets)
+        targets = status_of_idle_targets(engine, task);
     return json_pack("{ss ss so}", "name", task->name, "source", task->source, "targets", targets);
 }
 
@@ -27,11 +40,13 @@ void engine_status(struct engine *engine, json_t *status)
 
     for (guint i = 0; i < engine->config->stores->len; i++) {
         const struct store_config *store = engine->config->stores->pdata[i];
-        struct steward *steward = posts_steward_of(engine, store);
-        json_t *entry = status_of_idle_store(store, engine->catalog_failure);
+        const struct post *post = posts_find(engine, store);
+        json_t *entry = status_of_idle_store(store, post ? NULL : posts_obstacle(engine, store));
 
-        if (steward)
-            steward_status(steward, entry, targets_by_task, engine->link_reasons);
+        if (post)
+            post->calls->status(post->custodian, entry, targets_by_task, engine->link_reasons);
+        else if (store_is_volume(store->location))
+            keeper_describe_idle_store(entry, store);
         json_array_append_new(stores, entry);
     }
     for (guint i = 0; i < engine->config->tasks->len; i++) {
@@ -39,6 +54,7 @@ void engine_status(struct engine *engine, json_t *status)
             tasks, status_of_task(engine, engine->config->tasks->pdata[i], targets_by_task));
     }
     json_decref(targets_by_task);
+    json_object_set_new(status, "nbd", json_string(engine->nbd_path));
     json_object_set_new(status, "stores", stores);
     json_object_set_new(status, "tasks", tasks);
     limits_status(engine->limits, status);
@@ -49,9 +65,21 @@ bool engine_has_catalog(const struct engine *engine)
     return !engine->catalog_failure;
 }
 
+static struct steward *require_steward(const struct engine *engine, const char *store,
+                                       GError **error)
+{
+    const struct post *post = posts_require(engine, store, error);
+
+    if (post && post->calls == &steward_calls)
+        return post->custodian;
+    if (post)
+        error_set(error, "store %s is a volume, which has no keys; see `spate status`", store);
+    return NULL;
+}
+
 bool engine_rescan(struct engine *engine, const char *store, GError **error)
 {
-    struct steward *steward = posts_require_steward(engine, store, error);
+    struct steward *steward = require_steward(engine, store, error);
 
     if (steward)
         steward_rescan(steward);
@@ -67,7 +95,7 @@ static bool sync_catalog(const struct engine *engine, GError **error)
 bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)
 {
     const struct task_config *config = config_find(engine->config->tasks, task);
-    struct steward *steward = posts_require_steward(engine, config->source, error);
+    struct steward *steward = require_steward(engine, config->source, error);
 
     if (!steward)
         return false;
@@ -77,7 +105,7 @@ bool engine_confirm_deletes(struct engine *engine, const char *task, GError **er
 
 bool engine_sample(struct engine *engine, const char *store, struct sample *sample, GError **error)
 {
-    struct steward *steward = posts_require_steward(engine, store, error);
+    struct steward *steward = require_steward(engine, store, error);
 
     if (steward)
         steward_sample(steward, sample);
@@ -86,7 +114,7 @@ bool engine_sample(struct engine *engine, const char *store, struct sample *samp
 
 json_t *engine_stat(struct engine *engine, const char *store, const char *key, GError **error)
 {
-    struct steward *steward = posts_require_steward(engine, store, error);
+    struct steward *steward = require_steward(engine, store, error);
     json_t *status = steward && strlen(key) <= KEY_MAX ? steward_stat(steward, key) : NULL;
     g_autofree char *shown = text_escape(key);
 
@@ -98,7 +126,7 @@ json_t *engine_stat(struct engine *engine, const char *store, const char *key, G
 json_t *engine_list_conflicts(struct engine *engine, const char *store, uint64_t left,
                               GError **error)
 {
-    struct steward *steward = posts_require_steward(engine, store, error);
+    struct steward *steward = require_steward(engine, store, error);
     const struct store_config *config = config_find(engine->config->stores, store);
 
     return steward ? conflict_list_page(steward, config->location, left) : NULL;
@@ -107,7 +135,7 @@ json_t *engine_list_conflicts(struct engine *engine, const char *store, uint64_t
 bool engine_clear_conflicts(struct engine *engine, const char *store, uint64_t *cleared,
                             GError **error)
 {
-    struct steward *steward = posts_require_steward(engine, store, error);
+    struct steward *steward = require_steward(engine, store, error);
 
     if (!steward)
         return false;

@@ -2,31 +2,38 @@
 #pragma once
 
 #include "controlplane/engine.h"
+#include "controlplane/engine/custodian.h"
 #include "controlplane/engine/limits.h"
-#include "controlplane/steward/steward.h"
 
-/* A steward, and what it was started with. */
+/* A store's custodian, and what it was started with. */
 struct post {
-    struct steward *steward;
+    const struct custodian_calls *calls;
+    void *custodian;
     uint64_t store;
     struct store_config *options;
     bool stopping;
 };
 
 struct engine {
+    char *home;
     char *catalog_path;
     size_t memory;
     struct database *database; /* NULL while it cannot be opened again */
-    char *catalog_failure;     /* while it is set, no steward starts */
+    char *catalog_failure;     /* while it is set, no store starts */
     struct event *reopener;
     struct dataplane *dataplane;
+    struct nbd_server *nbd;
+    char *nbd_path;
+    char *ring_failure; /* why the last keeper could not start */
+    struct event *restarter;
     struct config *config;
     struct limits *limits;
     GPtrArray *posts;
     GHashTable *link_reasons;
-    GHashTable *waits;  /* by number */
-    GHashTable *orders; /* the same */
-    GHashTable *held;   /* ids of stores */
+    GHashTable *waits;    /* by number */
+    GHashTable *orders;   /* the same */
+    GHashTable *held;     /* ids of stores */
+    GHashTable *released; /* the same */
     uint64_t last_number;
     atomic_bool listening;
     void (*listener)(void *context, json_t *events);
@@ -51,18 +58,20 @@ void mail_read(struct engine *engine, struct letter *letter);
 void mail_read_all(evutil_socket_t unused, short events, void *context);
 
 /* NULL if the store, which may be NULL, is not running. */
-struct steward *posts_steward_of(const struct engine *engine, const struct store_config *store);
+const struct post *posts_find(const struct engine *engine, const struct store_config *store);
 /* The same by name, and with an error. */
-struct steward *posts_require_steward(const struct engine *engine, const char *store,
-                                      GError **error);
-/* Starts and stops stewards as the configuration and the catalog's health demand. */
+const struct post *posts_require(const struct engine *engine, const char *store, GError **error);
+/* Why a store that is not running cannot start; NULL if that is a moment's matter. */
+const char *posts_obstacle(const struct engine *engine, const struct store_config *store);
+/* Starts and stops custodians as the configuration and the catalog's health demand. */
 void posts_reconcile(struct engine *engine);
+void posts_restart(evutil_socket_t unused, short events, void *context);
 bool posts_open_catalog(struct engine *engine, GError **error);
 void posts_reopen_catalog(evutil_socket_t unused, short events, void *context);
 
-/* A steward may have started, or never will. */
+/* A store may have started, or never will. */
 void orders_begin_waiting(struct engine *engine);
 
-/* Any thread: one steward's part of a wait has ended. */
+/* Any thread: one store's part of a wait has ended. */
 void waits_report(void *context, uint64_t wait, const char *failure);
 void waits_free_one(void *data);

@@ -1,7 +1,5 @@
-/* A wait is done when each steward that it concerns has reported. */
+/* A wait is done when each store that it concerns has reported. */
 #include "controlplane/engine/state.h"
-
-#include "controlplane/task/cascade.h"
 
 struct engine_wait {
     struct engine *engine;
@@ -55,16 +53,16 @@ struct engine_wait *engine_wait(struct engine *engine, const char *task, bool ca
     g_hash_table_insert(engine->waits, &wait->number, wait);
     for (guint i = 0; i < engine->config->stores->len; i++) {
         const struct store_config *store = engine->config->stores->pdata[i];
-        struct steward *steward = posts_steward_of(engine, store);
+        const struct post *post = posts_find(engine, store);
 
         if (!is_source_of(engine->config, store->name, task))
             continue;
-        if (steward) {
+        if (post) {
             wait->outstanding++;
-            (cascade ? cascade_begin_wait : steward_begin_wait)(steward, wait->number, task);
+            post->calls->begin_wait(post->custodian, wait->number, task, cascade);
         } else {
-            failure = engine->catalog_failure ? engine->catalog_failure
-                                              : "a store is still closing; try again";
+            failure = posts_obstacle(engine, store);
+            failure = failure ? failure : "a store is still closing; try again";
         }
     }
     waits_report(engine, wait->number, failure);
@@ -81,7 +79,7 @@ void engine_cancel_wait(struct engine_wait *wait)
         const struct post *post = engine->posts->pdata[i];
 
         if (!post->stopping)
-            steward_cancel_wait(post->steward, number);
+            post->calls->cancel(post->custodian, number);
     }
 }
 

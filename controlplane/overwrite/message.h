@@ -30,6 +30,7 @@ enum purpose {
     PURPOSE_OFFERS = 0,
     PURPOSE_VERIFY = 1,
     PURPOSE_CASCADE = 2, /* `wait --cascade` */
+    PURPOSE_VOLUME = 3,  /* it carries the messages of volume/mirror/, and none of these */
     PURPOSES,
 };
 

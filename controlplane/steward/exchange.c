@@ -205,19 +205,24 @@ static void take_message(struct exchange *exchange, struct chunk *chunk)
         receive_or_refuse(exchange, chunk);
 }
 
+const char *exchange_explain_end(enum stream_event_kind kind, const char *told, bool *refused)
+{
+    bool is_outage = g_str_has_prefix(told, EXCHANGE_OUTAGE);
+
+    *refused = kind == STREAM_REFUSED && told[0] && !is_outage;
+    return told[0] ? told + is_outage : "the store is closed for now";
+}
+
 static void dispatch(struct exchange *exchange, const struct delivery *delivery)
 {
     if (delivery->kind == STREAM_ROOM) {
         exchange->handlers->room(exchange);
     } else if (delivery->kind != STREAM_MESSAGE) {
-        bool has_reason = delivery->reason[0] != '\0';
+        bool refused;
+        const char *reason = exchange_explain_end(delivery->kind, delivery->reason, &refused);
 
         exchange_close(exchange, NULL);
-        bool is_outage = has_reason && g_str_has_prefix(delivery->reason, EXCHANGE_OUTAGE);
-
-        exchange->handlers->ended(
-            exchange, delivery->kind == STREAM_REFUSED && has_reason && !is_outage,
-            has_reason ? delivery->reason + is_outage : "the store is closed for now");
+        exchange->handlers->ended(exchange, refused, reason);
     } else {
         take_message(exchange, delivery->message);
     }

@@ -44,6 +44,9 @@ void exchange_close(struct exchange *exchange, const char *refusal);
 /* The same for a stream that no exchange has taken. Any thread. */
 void exchange_turn_away(struct stream *stream, const char *refusal);
 
+/* The reason to show for a stream's last event, which `told` came with and must outlive. */
+const char *exchange_explain_end(enum stream_event_kind kind, const char *told, bool *refused);
+
 /* Notes gather into one message for each turn of the loop. On a closed exchange they are dropped.
  */
 void exchange_note(struct exchange *exchange, const struct note *note);

@@ -302,6 +302,7 @@ static void go_past_check(struct role_work *work)
 {
     switch (work->request.step) {
     case ROLE_CHECK:
+    case ROLE_GROW:
         finish(work);
         break;
     case ROLE_PREPARE_PROMOTION:

@@ -23,12 +23,16 @@ enum role_step {
     ROLE_PREPARE_DEMOTION,
     /* In a replica whose tasks are held; see discard.h. Reports "discarded" and "kept_aside". */
     ROLE_DISCARD,
+    /* Only of a keeper, whose other steps are in volume/keeper/chores.h: the volume takes `size`.
+     */
+    ROLE_GROW,
 };
 
 struct role_request {
     enum role_step step;
     bool force;      /* stranded changes and a scan's failures are no reason to refuse, */
     bool discarding; /* and nor is a missing root that has its identity already */
+    uint64_t size;
 
     uint64_t number; /* the caller's name for it; never used again */
     /* On the steward's thread. Takes over `report`, which comes even if the steward is stopped. */

@@ -23,7 +23,7 @@ static const char *const DROPPED_NAMES[DROPPED_KINDS] = {
     [DROPPED_SOCKET] = "socket",       [DROPPED_TAGS] = "tags",
 };
 
-static void set_state(json_t *object, const char *state, const char *reason)
+void status_set_state(json_t *object, const char *state, const char *reason)
 {
     json_object_set_new(object, "state", json_string(state));
     field_text(object, "reason", reason);
@@ -59,7 +59,7 @@ json_t *status_of_idle_store(const struct store_config *store, const char *reaso
                                              "taken", 0, "ignored", 0, "malformed", 0));
     field_text(status, "endpoint", store->access.endpoint);
     field_number(status, "foreign", 0);
-    set_state(status, reason ? "missing" : "opening", reason);
+    status_set_state(status, reason ? "missing" : "opening", reason);
     return status;
 }
 
@@ -78,7 +78,7 @@ json_t *status_of_idle_target(const char *name, const char *reason)
     json_object_set_new(status, "compressing", json_false());
     field_number(status, "saved_bytes", 0);
     field_number(status, "delta_saved_bytes", 0);
-    set_state(status, reason ? "blocked" : "syncing", reason);
+    status_set_state(status, reason ? "blocked" : "syncing", reason);
     return status;
 }
 
@@ -136,21 +136,21 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
                        (scanner_is_busy(steward->scanner) || follower_is_busy(steward->follower)));
 
     if (target->task->paused) {
-        set_state(status, "paused", NULL);
+        status_set_state(status, "paused", NULL);
     } else if (steward->health.state == STORE_MISSING) {
         g_autofree char *reason = g_strconcat("at the source: ", steward->health.reason, NULL);
 
-        set_state(status, "blocked", reason);
+        status_set_state(status, "blocked", reason);
     } else if (!target_is_open(target) && link_reason) {
-        set_state(status, "unreachable", link_reason);
+        status_set_state(status, "unreachable", link_reason);
     } else if (target->reason) {
-        set_state(status, target->refused ? "blocked" : "unreachable", target->reason);
+        status_set_state(status, target->refused ? "blocked" : "unreachable", target->reason);
     } else if (!is_behind && trouble_count(target) > 0) {
         g_autofree char *reason = trouble_describe(target);
 
-        set_state(status, "blocked", reason);
+        status_set_state(status, "blocked", reason);
     } else if (!is_behind && !is_looking && target_is_open(target)) {
-        set_state(status, "in-sync", NULL);
+        status_set_state(status, "in-sync", NULL);
     } else {
         field_text(status, "limited_by", target_hindrance(target));
     }
@@ -232,9 +232,9 @@ static void report_store(struct steward *steward, json_t *status)
     bool is_scanning = scanner ? scanner_is_busy(scanner) : patrol_is_awaited(steward->patrol);
 
     if (steward->health.state == STORE_MISSING)
-        set_state(status, "missing", steward->health.reason);
+        status_set_state(status, "missing", steward->health.reason);
     else if (steward->health.state == STORE_READY)
-        set_state(status, is_scanning ? "scanning" : "ready", NULL);
+        status_set_state(status, is_scanning ? "scanning" : "ready", NULL);
     field_number(status, "keys", totals->keys);
     field_number(status, "bytes", totals->bytes);
     field_number(status, "free_bytes", steward->health.free_bytes);
@@ -254,6 +254,13 @@ static void report_store(struct steward *steward, json_t *status)
     field_time(status, "last_received", totals->last_received);
 }
 
+void status_add_target(const struct status_request *request, const char *task, json_t *target)
+{
+    if (!json_object_get(request->targets_by_task, task))
+        json_object_set_new(request->targets_by_task, task, json_array());
+    json_array_append_new(json_object_get(request->targets_by_task, task), target);
+}
+
 void status_report(struct steward *steward, const struct status_request *request)
 {
     const GPtrArray *targets = steward->outflow->targets;
@@ -261,11 +268,8 @@ void status_report(struct steward *steward, const struct status_request *request
     report_store(steward, request->store);
     for (guint i = 0; i < targets->len; i++) {
         const struct target *target = targets->pdata[i];
-        const char *task = target->task->name;
 
-        if (!json_object_get(request->targets_by_task, task))
-            json_object_set_new(request->targets_by_task, task, json_array());
-        json_array_append_new(json_object_get(request->targets_by_task, task),
-                              status_of_target(target, request->link_reasons));
+        status_add_target(request, target->task->name,
+                          status_of_target(target, request->link_reasons));
     }
 }

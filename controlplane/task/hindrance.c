@@ -7,6 +7,11 @@ static const char *const HINDRANCE_NAMES[HINDRANCES] = {
     [HINDRANCE_RECEIVER] = "target",
 };
 
+const char *hindrance_name(enum hindrance hindrance)
+{
+    return HINDRANCE_NAMES[hindrance];
+}
+
 /* Nothing is being read for it, and only the slave's word can bring more. */
 static bool waits_for_slave(const struct lane *lane)
 {
