@@ -1,7 +1,8 @@
 /*
  * What the engine asks of whoever looks after a store: a steward for a directory or a bucket, a
  * keeper for a volume. The calls are the control thread's, with the contracts of their namesakes
- * in steward/steward.h, steward/roles.h and verify/verify.h.
+ * in steward/steward.h, steward/roles.h and verify/verify.h; but a keeper may still report on
+ * what has been cancelled.
  */
 #pragma once
 

@@ -45,7 +45,7 @@ void engine_status(struct engine *engine, json_t *status)
 
         if (post)
             post->calls->status(post->custodian, entry, targets_by_task, engine->link_reasons);
-        else if (store_is_volume(store->location))
+        if (store_is_volume(store->location) && !json_object_get(entry, "volume"))
             keeper_describe_idle_store(entry, store);
         json_array_append_new(stores, entry);
     }

@@ -1,5 +1,6 @@
 #include "controlplane/volume/keeper/copy.h"
 
+#include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/steward/fields.h"
@@ -10,6 +11,8 @@
 
 #include <errno.h>
 
+/* The lock of a daemon that was killed lasts until the kernel has wound up its ring. */
+#define LOCK_PATIENCE MILLISECONDS(700)
 #define REOPEN_PAUSE_SHORTEST SECONDS(1)
 #define OPEN_PAUSE_LONGEST SECONDS(4)
 /* Each return of a disk that keeps failing costs a recovery, so these grow much rarer. */
@@ -95,6 +98,8 @@ static void open_copy(struct keeper *keeper)
     g_autoptr(GError) error = NULL;
 
     if (!open_mirror(keeper, &error)) {
+        if (error_is_outage(error) && loop_now() - keeper->started_at < LOCK_PATIENCE)
+            return;
         set_failure(keeper, error->message);
         put_off_reopening(keeper, OPEN_PAUSE_LONGEST);
         return;

@@ -18,10 +18,21 @@ struct retry_time {
     int64_t pause;
 };
 
+/* What the control thread may wait for. Unlike the rest, both threads touch it. */
+struct keeper_answers {
+    GMutex lock;
+    GCond changed;
+    uint64_t settled_configuration; /* the last that has taken effect */
+    bool is_status_due;
+    json_t *store; /* these two are the last status, or NULL */
+    json_t *targets_by_task;
+};
+
 struct keeper {
     struct keeper_host host;
     char *name;
     struct store_config *store; /* as last configured */
+    uint64_t configuration;     /* its number; 0 before the first */
     struct ring *ring;
     struct nbd_export *export;
     char *stop_reason; /* NULL until it is told to stop */
@@ -31,6 +42,7 @@ struct keeper {
     struct disk *disk; /* these two are NULL in PHASE_CLOSED */
     struct mirror *mirror;
     uint64_t openings;
+    int64_t started_at;
     int64_t opened_at;
     struct retry_time reopening; /* `due` is 0 while an open copy is sound */
     char *failure;               /* why it is not open, if that is more than a moment's matter */
@@ -39,18 +51,19 @@ struct keeper {
     GPtrArray *unserved;         /* requests that came while it was not open */
 
     GPtrArray *targets;
-    unsigned min_copies; /* 0 until it is configured */
+    unsigned min_copies;
     GQueue lines;
     GQueue chores;
-    uint64_t refused_senders;
 
     struct errand review;
     bool is_review_posted;
 
-    /* The control thread waits on these for an opening. */
-    GMutex settling_lock;
-    GCond settled;
-    bool is_settling;
+    struct keeper_answers answers;
+    struct {
+        uint64_t configurations;
+        uint64_t refused_senders;
+        int64_t status_asked_at;
+    } control; /* that thread's alone */
 };
 
 /*
@@ -58,6 +71,10 @@ struct keeper {
  * they take a note and call this.
  */
 void keeper_wake(struct keeper *keeper);
+void keeper_review(struct keeper *keeper);
+void keeper_advance_chores(struct keeper *keeper);
+/* From the control thread, once it has stopped. */
+void keeper_free(void *self);
 
 /* What an operator is waiting for: a wait, a verify or a role step. */
 struct chore {

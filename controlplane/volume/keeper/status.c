@@ -106,7 +106,6 @@ static void report_store(const struct keeper *keeper, json_t *store)
         status_set_state(store, "ready", status_of(keeper).reason);
     field_number(store, "bytes", status_of(keeper).copy.size);
     field_number(store, "free_bytes", free_bytes_at(store_volume_path(keeper->store->location)));
-    field_number(json_object_get(store, "refused"), "sender", keeper->refused_senders);
     json_object_set_new(store, "volume", volume_describe(keeper));
 }
 

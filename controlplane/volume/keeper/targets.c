@@ -107,12 +107,8 @@ void volume_targets_configure(struct keeper *keeper, const struct config *config
 
     keeper->targets = g_ptr_array_new_with_free_func(volume_target_free);
     keeper->min_copies = 1;
-    for (guint i = 0; i < config->tasks->len; i++) {
-        const struct task_config *task = config->tasks->pdata[i];
-
-        if (strcmp(task->source, keeper->name) == 0)
-            take_on(keeper, task, former);
-    }
+    for (guint i = 0; i < config->tasks->len; i++)
+        take_on(keeper, config->tasks->pdata[i], former);
     for (guint i = 0; i < former->len; i++) {
         struct volume_target *target = former->pdata[i];
 

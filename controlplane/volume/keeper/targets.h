@@ -22,6 +22,7 @@ struct volume_target {
     uint64_t losses; /* of lines */
 };
 
+/* `config` holds only this store's tasks. */
 void volume_targets_configure(struct keeper *keeper, const struct config *config);
 /* A mirror has been opened, or is about to be freed. */
 void volume_targets_attach(struct keeper *keeper);
