@@ -1,6 +1,7 @@
 #include "controlplane/volume/keeper/targets.h"
 
 #include "controlplane/base/log.h"
+#include "controlplane/config/volumes.h"
 #include "controlplane/volume/keeper/copy.h"
 #include "controlplane/volume/keeper/line.h"
 
@@ -96,9 +97,6 @@ static void take_on(struct keeper *keeper, const struct task_config *task, GPtrA
         assign(target, task);
         g_ptr_array_add(keeper->targets, target);
     }
-    if (!task->async)
-        keeper->min_copies =
-            MAX(keeper->min_copies, task->min_copies ? task->min_copies : CONFIG_MIN_COPIES);
 }
 
 void volume_targets_configure(struct keeper *keeper, const struct config *config)
@@ -106,7 +104,7 @@ void volume_targets_configure(struct keeper *keeper, const struct config *config
     g_autoptr(GPtrArray) former = keeper->targets;
 
     keeper->targets = g_ptr_array_new_with_free_func(volume_target_free);
-    keeper->min_copies = 1;
+    keeper->min_copies = config_min_copies(config, keeper->name);
     for (guint i = 0; i < config->tasks->len; i++)
         take_on(keeper, config->tasks->pdata[i], former);
     for (guint i = 0; i < former->len; i++) {
