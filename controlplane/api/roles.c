@@ -163,7 +163,7 @@ static struct store_config *in_new_role(const struct role_change *change, const 
     json_auto_t *fields = json_pack("{ss sO*}", "name", change->name, "accept", change->accept);
     const char *identity = json_string_value(json_object_get(report, "identity"));
 
-    store->writable = change->promoting;
+    store->writable = change->promoting && store->accept[0];
     store->discarding = change->discarding;
     store->feed = FEED_AUTO;
     if (identity) {
@@ -291,8 +291,9 @@ static bool check_idle(const struct roles *roles, const struct store_config *sto
 
 static bool check_promotion(const struct store_config *store, GError **error)
 {
-    if (store_is_volume(store->location) && !config_is_replica(store))
-        return error_set(error, "store %s is a primary already; see `spate status`", store->name);
+    /* Its copy knows best. */
+    if (store_is_volume(store->location))
+        return true;
     if (!store->accept[0])
         return error_set(error,
                          "store %s is a source, whose changes travel already; promote its "
@@ -328,7 +329,7 @@ static bool check_demotion(const struct store_config *store, const json_t *accep
                          "store %s is a volume, which is demoted without --force; --discard gives "
                          "up writes that a newer primary lacks",
                          store->name);
-    if (config_is_replica(store) && !discard)
+    if (config_is_replica(store) && !discard && !store_is_volume(store->location))
         return error_set(error, "store %s is a replica already", store->name);
     if (accept ? json_array_size(accept) == 0 : !store->accept[0])
         return error_set(error,

@@ -106,6 +106,7 @@ static void open_copy(struct keeper *keeper)
     }
     set_failure(keeper, NULL);
     keeper->phase = PHASE_OPEN;
+    keeper->is_changing_role = false;
     keeper->openings++;
     keeper->opened_at = loop_now();
     keeper->reopening.due = 0;
@@ -215,7 +216,7 @@ static void announce_trouble(struct keeper *keeper)
 {
     const char *trouble = copy_trouble(keeper);
 
-    if (g_strcmp0(trouble, keeper->trouble) == 0 || keeper->stop_reason)
+    if (g_strcmp0(trouble, keeper->trouble) == 0 || keeper->stop_reason || keeper->is_changing_role)
         return;
     if (trouble)
         log_warning("store %s has stopped: %s", keeper->name, trouble);

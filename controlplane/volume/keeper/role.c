@@ -39,9 +39,25 @@ static void answered(void *context, const char *failure)
     struct volume_role_step *step = context;
 
     step->is_answered = true;
+    step->keeper->is_changing_role &= !failure;
     step->failure = g_strdup(failure);
     keeper_wake(step->keeper);
     release(&step->chore);
+}
+
+static bool keeps_configured_role(const struct volume_role_step *step)
+{
+    return step->request.step == (config_is_replica(step->keeper->store) ? ROLE_PREPARE_DEMOTION
+                                                                         : ROLE_PREPARE_PROMOTION);
+}
+
+/* The configuration alone cannot tell, since a command may have been cut short. */
+static const char *why_needless(const struct volume_role_step *step)
+{
+    if (!keeps_configured_role(step) || step->request.discarding || copy_trouble(step->keeper))
+        return NULL;
+    return config_is_replica(step->keeper->store) ? "it is a replica already"
+                                                  : "it is the primary already";
 }
 
 static void give_order(struct volume_role_step *step)
@@ -49,6 +65,7 @@ static void give_order(struct volume_role_step *step)
     struct mirror *mirror = step->keeper->mirror;
 
     step->is_ordered = true;
+    step->keeper->is_changing_role = step->request.step != ROLE_GROW;
     if (step->request.step == ROLE_PREPARE_PROMOTION)
         mirror_promote(mirror, step->request.force, answered, g_rc_box_acquire(step));
     else if (step->request.step == ROLE_GROW)
@@ -64,9 +81,8 @@ static bool advance_change(struct keeper *keeper, struct chore *chore)
     if (step->is_answered) {
         /* So that the next client is told the new size. */
         copy_advance(keeper);
-        /* No change of the configuration will start a replica anew that stays one. */
-        if (!step->failure && step->request.step == ROLE_PREPARE_DEMOTION &&
-            config_is_replica(keeper->store))
+        /* No change of the configuration will start it anew. */
+        if (!step->failure && keeps_configured_role(step))
             copy_reopen(keeper);
         return report(step, step->failure);
     }
@@ -74,9 +90,12 @@ static bool advance_change(struct keeper *keeper, struct chore *chore)
         return report(step, keeper->stop_reason);
     if (step->is_ordered)
         return false;
-    if (keeper->phase == PHASE_OPEN)
-        give_order(step);
-    return keeper->phase == PHASE_CLOSED && keeper->failure && report(step, keeper->failure);
+    if (keeper->phase != PHASE_OPEN)
+        return keeper->phase == PHASE_CLOSED && keeper->failure && report(step, keeper->failure);
+    if (why_needless(step))
+        return report(step, why_needless(step));
+    give_order(step);
+    return false;
 }
 
 static bool advance_check(struct keeper *keeper, struct chore *chore)
