@@ -13,6 +13,7 @@ struct order {
     bool has_begun;
     bool insists; /* --force or --discard */
     uint64_t size;
+    uint64_t newest_count; /* when a promotion began */
     uint64_t state_change;
     char *failure;
     mirror_done_fn *done;
@@ -107,6 +108,12 @@ static void become_primary(struct mirror *mirror, struct order *order)
 
     if (!durable_come_to_rest(mirror))
         return;
+    if (state->newest_count > order->newest_count && !order->insists) {
+        mirror->is_withdrawn = false;
+        fail(order, "another copy was promoted meanwhile; leave %s a replica, or use --force",
+             mirror->host.name);
+        return;
+    }
 
     uint64_t count = MAX(epochs_last(&state->epochs).count, state->newest_count) + 1;
     uint64_t highest = mirror->disk->calls->highest_sequence(mirror->disk);
@@ -148,6 +155,7 @@ static void begin_promotion(struct mirror *mirror, struct order *order)
     } else {
         mirror->is_withdrawn = true;
         follower_drop(mirror, LINE_OUTAGE, "the replica is being promoted");
+        order->newest_count = state->newest_count;
         order->step = become_primary;
     }
 }

@@ -231,10 +231,13 @@ static bool may_copy(struct survey *survey, size_t cost)
     if (host->room(target->line) >= reading + cost)
         return true;
 
-    /* Writes ignore the window, and would starve the repairs. These get half of the line. */
+    /*
+     * Writes ignore the window, and would starve the repairs. These get a small share: with a
+     * large one, writes that the line could carry would fall behind until it is dropped.
+     */
     size_t backlog = host->backlog(target->line);
 
-    if ((under_way == 0 || under_way + cost <= backlog / 2) && backlog / 2 <= host->backlog_max)
+    if ((under_way == 0 || under_way + cost <= backlog / 16) && backlog / 2 <= host->backlog_max)
         return true;
     if (reading == 0 && !target->wants_room) {
         target->wants_room = true;
