@@ -5,6 +5,7 @@
 #include "controlplane/api/restores.h"
 #include "controlplane/api/roles.h"
 #include "controlplane/api/verifies.h"
+#include "controlplane/api/volumes.h"
 #include "controlplane/api/web.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
@@ -71,17 +72,18 @@ struct change {
 
 static void on_added(void *context, const void *entry, const GError *error)
 {
-    g_autofree struct change *change = context;
-    g_autofree char *notice = change->notice;
+    struct change *change = context;
 
-    if (entry && notice) {
+    if (entry && change->notice) {
         json_t *shown = entry_to_json(change->request.kind, entry, ENTRY_SHOWN);
 
-        json_object_set_new(shown, "notice", json_string(notice));
+        json_object_set_new(shown, "notice", json_string(change->notice));
         rpc_reply(change->request.call, shown);
     } else {
         request_reply_with_entry(&change->request, entry, error);
     }
+    g_free(change->notice);
+    g_free(change);
 }
 
 /* The context for on_added(). `entry` is yet to enter the configuration. */
@@ -116,6 +118,11 @@ static void drop_needless_min_copies(const struct request *request, struct task_
         task->min_copies = 0;
 }
 
+static bool asks_for_growth(const struct request *request, const struct store_config *store)
+{
+    return store_is_volume(store->location) && json_object_get(request->parameters, "size");
+}
+
 static void handle_set(const struct request *request)
 {
     const char *name;
@@ -131,7 +138,11 @@ static void handle_set(const struct request *request)
         return;
     if (request->kind == &task_entries)
         drop_needless_min_copies(request, changed);
-    settings_set(request->api->settings, request->kind, changed, on_added, keep(request, changed));
+    if (request->kind == &store_entries && asks_for_growth(request, changed))
+        handle_growth(request, changed);
+    else
+        settings_set(request->api->settings, request->kind, changed, on_added,
+                     keep(request, changed));
 }
 
 static void handle_remove(const struct request *request)
@@ -165,7 +176,9 @@ static void handle_reset(const struct request *request)
     struct store_config wanted = *store;
     wanted.size = (uint64_t)size;
     wanted.overwrite = overwrite;
-    if (config_check_no_volume_option(&wanted, &error))
+    if (store_is_volume(store->location))
+        handle_volume_reset(request, &wanted);
+    else if (config_check_no_volume_option(&wanted, &error))
         settings_reset_store(request->api->settings, store, on_added, keep(request, store));
     else
         request_refuse(request, error);

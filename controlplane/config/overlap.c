@@ -6,15 +6,17 @@
 /* The paths that a store takes on this machine. */
 static GStrv paths_of(const struct store_config *store)
 {
-    GStrv paths = g_new0(char *, 3);
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
 
     if (store_is_volume(store->location)) {
-        paths[0] = g_strdup(store_volume_path(store->location));
-        paths[1] = g_strconcat(paths[0], ".spate", NULL);
+        const char *image = store_volume_path(store->location);
+        g_autofree char *records = g_strconcat(image, ".spate", NULL);
+
+        g_strv_builder_add_many(paths, image, records, NULL);
     } else if (!store_is_bucket(store->location)) {
-        paths[0] = g_strdup(store->location);
+        g_strv_builder_add(paths, store->location);
     }
-    return paths;
+    return g_strv_builder_end(paths);
 }
 
 bool config_store_overlaps(const struct places *places, const struct store_config *store,

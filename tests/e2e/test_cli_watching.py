@@ -10,7 +10,7 @@ import pytest
 from support import trees
 from support.control import assert_one_line, connect, request
 from support.replication import Replication
-from support.system import DEADLINE, NOBODY, until
+from support.system import DEADLINE, MIB, NOBODY, until
 from support.terminal import on_a_terminal, read_until
 from support.topology import Topology
 
@@ -42,6 +42,25 @@ def test_status_of_one_task(pair):
     assert re.search(r"^tokyo +up ", shown, re.MULTILINE)
     assert re.search(r"^data +data +tokyo:data-copy +in-sync +0 keys", shown, re.MULTILINE)
     assert "other" not in shown
+
+
+def test_check_names_what_is_amiss(stranded):
+    stranded.sender.until_peer("tokyo", "down")
+    checked = stranded.sender.spate("status", "--check", "--json", code=1)
+    assert json.loads(checked.stdout)["site"] == "berlin"
+    assert "data to tokyo:data-copy is unreachable" in checked.stderr
+    assert "peer tokyo is down" in checked.stderr
+    assert "peer" not in stranded.sender.spate("status", "data", "--check", code=1).stderr
+
+
+def test_check_bears_a_lag_up_to_a_limit(lab, pair):
+    pair.copy("--limit", "1Mbit")
+    trees.write(lab.path / "slow", 8 * MIB)
+    (lab.path / "slow").rename(pair.source / "slow")
+    until(lambda: pair.status()["lag_seconds"] > 1, "a lag")
+    pair.sender.spate("status", "--check")
+    pair.sender.spate("status", "--max-lag", "1h")
+    assert "lags by" in pair.sender.spate("status", "--max-lag", "1s", code=1).stderr
 
 
 def test_status_names_a_conflict(pair):

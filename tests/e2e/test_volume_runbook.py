@@ -1,7 +1,5 @@
 """Runs the commands of docs/volume-runbook.md, with QEMU writing between the steps."""
 
-import shutil
-
 import pytest
 
 from support.runbooks import read_runbooks, type_line
@@ -31,7 +29,7 @@ class Operator:
                        for step in RUNBOOKS[heading][steps] for site, line in step)
 
     def run_vm(self, volume, block, code=0):
-        """The guest stays paused, and the monitor fills a block with its number through the drive."""
+        """The guest stays paused. The monitor fills a block with its number, through the drive."""
         [[(_, qemu)]] = RUNBOOKS["Starting the VM"]
         work = (f'qemu-io virtio0 "write -P {block} {block * BLOCK} {BLOCK}"\\n'
                 "qemu-io virtio0 flush\\nquit\\n")
@@ -48,6 +46,11 @@ def written_blocks(image):
             if read_at(image, block * BLOCK, BLOCK) == bytes([block]) * BLOCK]
 
 
+def wipe(folder):
+    for path in folder.iterdir():
+        path.unlink()
+
+
 @pytest.fixture
 def operator(lab):
     operator = Operator(lab)
@@ -60,7 +63,8 @@ def operator(lab):
 def test_every_runbook_is_tested():
     assert list(RUNBOOKS) == ["Setting up", "Starting the VM", "Planned failover",
                               "Forced failover", "When the old primary returns", "After a split",
-                              "Failing back", "Replacing a replica's disk"]
+                              "Failing back", "Failing back to a new disk",
+                              "Replacing a replica's disk"]
 
 
 def test_a_planned_failover_and_back_and_a_new_disk(operator):
@@ -70,8 +74,7 @@ def test_a_planned_failover_and_back_and_a_new_disk(operator):
     assert "8.0 MiB compared; equal" in operator.follow("Failing back")
     operator.assert_both_hold(1, 3)
 
-    shutil.rmtree(operator.srv)
-    operator.srv.mkdir()
+    wipe(operator.srv)
     operator.follow("Replacing a replica's disk")
     operator.run_vm(operator.berlin, 4)
     operator.assert_both_hold(1, 3, 4)
@@ -88,6 +91,18 @@ def test_a_forced_failover_loses_no_flushed_write(operator):
     operator.follow("When the old primary returns")
     operator.follow("Failing back")
     operator.assert_both_hold(1, 2, 3)
+
+
+def test_a_failback_to_a_new_disk(operator):
+    operator.berlin.site.kill()
+    wipe(operator.data)
+    operator.follow("Forced failover")
+    operator.run_vm(operator.tokyo, 2)
+
+    operator.berlin.site.start()
+    operator.follow("Failing back to a new disk")
+    operator.follow("Failing back")
+    operator.assert_both_hold(1, 2)
 
 
 def test_a_split(operator):

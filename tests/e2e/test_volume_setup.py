@@ -8,9 +8,9 @@ import pytest
 
 from support.control import assert_one_line
 from support.site import BUILD, Command
-from support.system import MIB, run
+from support.system import MIB
 from support.volumes import (SIZE, Task, Volume, allocated, assert_same, make_image, mirrored,
-                             read_at, size_of)
+                             read_at, size_of, write_at)
 
 
 def snapshot(site, folder):
@@ -20,11 +20,10 @@ def snapshot(site, folder):
              for path in folder.rglob("*")})
 
 
-def loop_device(lab, name, size, *extents):
-    device = run("losetup", "--find", "--show", make_image(lab.path / name, size, *extents)).strip()
-    lab.at_end(run, "losetup", "--detach", device)
+def linked_device(lab, name, offset, content):
     link = lab.path / f"{name}-by-id"
-    link.symlink_to(device)
+    link.symlink_to(lab.block_device(name, SIZE))
+    write_at(link, offset, content)
     return link
 
 
@@ -58,7 +57,8 @@ def test_a_refused_store_writes_and_creates_nothing(lab):
         (site.home / "new", "--size 1M", "inside the home"),
     ]:
         location = f"volume:{os.path.join(images, path)}"
-        assert_one_line(site.spate("store", "add", "new", location, *options.split(), code=1), words)
+        refusal = site.spate("store", "add", "new", location, *options.split(), code=1)
+        assert_one_line(refusal, words)
     assert_one_line(site.spate("store", "add", "disk", f"volume:{images}/new", "--size", "1M",
                                code=1), "already a store")
     assert snapshot(site, images) == before
@@ -132,8 +132,8 @@ def test_only_a_primary_grows_and_nothing_shrinks(lab):
 @pytest.mark.root
 def test_block_devices(lab):
     site = lab.site("berlin")
-    primary = Volume(site, loop_device(lab, "one", SIZE, (MIB, MIB))).add_primary()
-    replica = Volume(site, loop_device(lab, "other", SIZE, (SIZE - 1, b"x")), "copy")
+    primary = Volume(site, linked_device(lab, "one", MIB, MIB)).add_primary()
+    replica = Volume(site, linked_device(lab, "other", SIZE - 1, b"x"), "copy")
     assert site.store("disk")["location"] == f"volume:{primary.path}"
     assert_one_line(Volume(site, primary.path.resolve(), "again").add(code=1), "another name")
     assert_one_line(replica.add("--accept", "berlin", code=1), "--overwrite")
