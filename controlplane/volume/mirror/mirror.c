@@ -43,6 +43,8 @@ static void restart_uncleanly(struct mirror *mirror, uint64_t unknown_from)
         state->flushed = mirror->sequence;
         state->flushed_run = epochs_last(&state->epochs).run;
     }
+    /* The next flush is a new one: it covers what was answered and not flushed before the stop. */
+    mirror->sequence++;
     copy_tell(mirror, false, "it did not stop cleanly; %u regions were active after write %" PRIu64,
               mirror->regions.by_use.length, state->watermark);
 }

@@ -44,7 +44,7 @@ struct spans {
 
 bool spans_have_room(const struct survey *survey);
 /* Takes a span whose kind, place and (for SPAN_CHECK and SPAN_MEND) first record are set. */
-void spans_add(struct survey *survey, const struct span *span);
+void spans_add(struct survey *survey, const struct span *wanted);
 void spans_advance(struct survey *survey);
 bool spans_hear_answer(struct survey *survey, struct note *note);
 /* Takes the message if a repair that goes before it is still being read. */
