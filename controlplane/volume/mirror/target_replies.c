@@ -57,6 +57,11 @@ static bool hear_welcome(struct mirror_target *target, struct note *note)
                     "remove one task, or add the clone again with --overwrite");
         return true;
     }
+    /* It would get neither the writes to the new part so far, nor a repair of them. */
+    if (target->sent.size < mirror->stored.size) {
+        target_drop(target, LINE_OUTAGE, "the volume has grown since the greeting");
+        return true;
+    }
     target->copy = copy;
     target->is_known = true;
     target->status = (struct copy_status){.size = target->sent.size};
