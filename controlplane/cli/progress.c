@@ -33,7 +33,8 @@ static struct totals add_up(const json_t *status, const json_t **troubled)
     for (size_t i = 0; (task = element_of(status, "tasks", i)); i++) {
         for (size_t j = 0; (target = element_of(task, "targets", j)); j++) {
             totals.done_keys += number_of(target, "done_keys");
-            totals.done_bytes += number_of(target, "done_bytes");
+            totals.done_bytes += volume_of(target) ? number_of(volume_of(target), "checked_bytes")
+                                                   : number_of(target, "done_bytes");
             totals.pending_keys += number_of(target, "pending_keys");
             totals.pending_bytes += number_of(target, "pending_bytes");
             totals.has_keys |= !volume_of(target);

@@ -78,12 +78,17 @@ static double sum_of(const json_t *batch, const char *name)
     return sum;
 }
 
+static bool is_of_volume(const json_t *batch)
+{
+    return volume_of(element_of(batch, "targets", 0));
+}
+
 static void show_progress(const struct verification *verification, const json_t *batch)
 {
     double seconds = (double)MAX(g_get_monotonic_time() - verification->began, 1) / G_USEC_PER_SEC;
     g_autoptr(GString) line = g_string_new("verifying: ");
 
-    if (!flag_of(batch, "volume"))
+    if (!is_of_volume(batch))
         g_string_append_printf(line, "%s, ", count_of(sum_of(batch, "keys"), "key").text);
     g_string_append_printf(line, "%s  %s/s", units_size(sum_of(batch, "bytes")).text,
                            units_size(sum_of(batch, "bytes") / seconds).text);
@@ -179,7 +184,7 @@ static void fail_for_differences(const json_t *parameters, const json_t *last, G
             remedy = kinds[i].remedy;
     }
     fail(error, EXIT_FAILED, "task %s has %s that are not equal: %s; %s",
-         text_of(parameters, "task"), flag_of(last, "volume") ? "ranges" : "keys", counts->str,
+         text_of(parameters, "task"), is_of_volume(last) ? "ranges" : "keys", counts->str,
          remedy ? remedy : "see `spate status`");
 }
 

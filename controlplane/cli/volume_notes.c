@@ -35,9 +35,6 @@ static void note_service(struct table *table, const json_t *volume)
                count_of(number_of(volume, "clients"), "connection").text,
                number_of(volume, "sequence"), number_of(volume, "copies_in_sync"),
                number_of(volume, "min_copies"));
-    if (flag_of(volume, "writes_wait"))
-        table_note(table, "writes wait for more copies; bring a replica back, or lower "
-                          "--min-copies with `spate task set`");
 }
 
 void note_volume(struct table *table, const json_t *volume)

@@ -9,8 +9,9 @@ import pytest
 from support.control import assert_one_line
 from support.site import BUILD, Command
 from support.system import MIB
+from support.terminal import on_a_terminal, read_until
 from support.volumes import (SIZE, Task, Volume, allocated, assert_same, make_image, mirrored,
-                             read_at, size_of, write_at)
+                             read_at, replicate, size_of, write_at)
 
 
 def snapshot(site, folder):
@@ -155,6 +156,9 @@ def test_the_operator_is_told_when_writes_wait(lab):
     assert "wait until the first copy" in told and "`spate task set dr --min-copies 1`" in told
     primary.write(0, MIB)
     task.sync()
+    write_at(task.replica.path, 4096, 4096)
+    differing = site.spate("verify", "dr", code=1)
+    assert "4096+4096" in differing.stdout and "has ranges that" in differing.stderr
     shown = site.spate("status", "--check").stdout
     assert re.search(r"disk +primary +ready +- +8\.0 MiB", shown), shown
     assert re.search(r"sync replica: epoch \d+, watermark [1-9]\d*, consistent", shown), shown
@@ -163,7 +167,7 @@ def test_the_operator_is_told_when_writes_wait(lab):
     assert "--min-copies 1" in site.spate("task", "pause", "dr").stdout
     primary.until(writes_wait=True)
     amiss = site.spate("status", "--check", code=1)
-    assert "writes wait for more copies" in amiss.stdout
+    assert "writes wait: 1 of the 2 copies" in amiss.stdout
     assert "writes to volume disk wait" in amiss.stderr and "dr to copy is paused" in amiss.stderr
 
     site.spate("task", "set", "dr", "--min-copies", 2)
@@ -172,3 +176,13 @@ def test_the_operator_is_told_when_writes_wait(lab):
     primary.until(writes_wait=False)
     assert "notice" in json.loads(site.spate("task", "set", "dr", "--sync", "--json").stdout)
     primary.until(writes_wait=True)
+
+
+def test_the_progress_of_a_first_copy_is_shown(lab):
+    primary = Volume(lab.site("berlin"), make_image(lab.path / "full", 4 * SIZE, (0, 4 * SIZE)))
+    task = replicate(primary.add_primary(), Volume(lab.site("tokyo")), "--limit", "10Mbit")
+    with on_a_terminal(primary.site, "wait") as (_, screen):
+        read_until(screen, rb"\] +[1-9]\d?%  [\d.]+ [KM]iB / [\d.]+ MiB  [\d.]+ \w+/s\x1b")
+    shown = primary.site.spate("status").stdout
+    assert re.search(r"not consistent\n +recovery: \d+%, .* of 32\.0 MiB checked", shown), shown
+    assert "not consistent" in task.replica.site.spate("status", "--check", code=1).stderr
