@@ -12,12 +12,12 @@
 enum {
     SUBMISSIONS = 512,
     COMPLETIONS = 4096, /* the kernel keeps any more aside */
-    /*
-     * A wait inside io_uring_enter() counts as iowait, even if it is for a silent socket. So only
-     * a busy thread waits there, where it saves a system call, and any other in poll().
-     */
+    /* A busy thread submits and waits in one call, and lets that count as iowait. */
     BUSY_PAUSE_US = 2000,
     BUSY_WAIT_MAX_US = 10000,
+    IDLE_WAIT_MAX_US = 60 * G_USEC_PER_SEC,
+    FEATURE_NO_IOWAIT = 1 << 17, /* these two are from Linux 6.15 */
+    ENTER_NO_IOWAIT = 1 << 7,
     RETRY_US = 1000,
 };
 
@@ -145,22 +145,24 @@ static void run_completions(struct ring *ring)
     }
 }
 
-static void wait_busily(struct ring *ring, int64_t longest)
+/*
+ * Not in poll(), which can hear of a deferred completion 10 to 20 ms late. The last call is made
+ * by hand, since older versions of liburing cannot keep a wait for a silent socket out of iowait.
+ */
+static void wait_for_completion(struct ring *ring, int64_t longest)
 {
-    struct __kernel_timespec timeout = {.tv_nsec = MIN(longest, BUSY_WAIT_MAX_US) * 1000};
+    struct __kernel_timespec timeout = {longest / G_USEC_PER_SEC, longest % G_USEC_PER_SEC * 1000};
+    struct io_uring_getevents_arg argument = {.ts = (uintptr_t)&timeout};
     struct io_uring_cqe *event;
 
-    check_entry(io_uring_submit_and_wait_timeout(&ring->uring, &event, 1, &timeout, NULL));
-}
-
-static void wait_idly(struct ring *ring, int64_t longest)
-{
-    struct pollfd completions = {.fd = ring->uring.ring_fd, .events = POLLIN};
-    struct timespec timeout = {longest / G_USEC_PER_SEC, longest % G_USEC_PER_SEC * 1000};
-
+    if (ring->is_busy || !(ring->uring.features & FEATURE_NO_IOWAIT)) {
+        check_entry(io_uring_submit_and_wait_timeout(&ring->uring, &event, 1, &timeout, NULL));
+        return;
+    }
     check_entry(io_uring_submit(&ring->uring));
-    if (io_uring_cq_ready(&ring->uring) == 0 && ppoll(&completions, 1, &timeout, NULL) > 0)
-        check_entry(io_uring_get_events(&ring->uring));
+    check_entry(io_uring_enter2(ring->uring.ring_fd, 0, 1,
+                                IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | ENTER_NO_IOWAIT,
+                                (sigset_t *)&argument, sizeof argument));
 }
 
 /* Whoever posts after `asleep` is set sees it, and whatever was posted before is seen here. */
@@ -184,10 +186,9 @@ static int64_t submit_and_wait(struct ring *ring)
 
     if (before >= ring->next_tick || !may_sleep(ring))
         check_entry(io_uring_submit(&ring->uring));
-    else if (ring->is_busy)
-        wait_busily(ring, ring->next_tick - before);
     else
-        wait_idly(ring, ring->next_tick - before);
+        wait_for_completion(ring, MIN(ring->next_tick - before,
+                                      ring->is_busy ? BUSY_WAIT_MAX_US : IDLE_WAIT_MAX_US));
     atomic_store_explicit(&ring->asleep, false, memory_order_relaxed);
 
     int64_t after = g_get_monotonic_time();
