@@ -48,6 +48,11 @@ class Ledger:
         self._in_flight.clear()
         self._unflushed = []
 
+    def clear(self):
+        """For a volume that is not blank, before the first run."""
+        for stripe in self._stripes:
+            self._client.zero(stripe, STRIPE)
+
     def run(self, requests):
         """Returns with the last of them in flight."""
         stripes = self._generator.sample(self._stripes, 3)
