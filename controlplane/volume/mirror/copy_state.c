@@ -22,9 +22,12 @@ bool copy_state_is_ahead(const struct copy_state *state, const struct epochs *th
     /* A restart since the last flush takes nothing from what the others have of it. */
     bool saw_that_run = epochs_find(&state->epochs, state->flushed_run) <= parting.shared;
     uint64_t held = saw_that_run ? parting.theirs_from : parting.sequence;
+    /* An epoch that a replica began before it followed this copy has none of what it holds. */
+    bool parted_from_me = parting.shared > 0 && state->epochs.list[parting.shared - 1].count ==
+                                                    epochs_last(&state->epochs).count;
 
     /* A replica's watermark trails its flushes, so it may have more than its epoch shows. */
-    for (unsigned i = 0; i < state->holder_count; i++)
+    for (unsigned i = 0; i < state->holder_count && parted_from_me; i++)
         if (state->holders[i].copy == parting.successor)
             held = MAX(held, state->holders[i].held);
     return state->flushed > held;
