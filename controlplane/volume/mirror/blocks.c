@@ -140,17 +140,27 @@ unsigned blocks_pieces_in(const struct mirror *mirror, uint32_t length)
     return (length + mirror->geometry.piece - 1) / mirror->geometry.piece;
 }
 
+bool blocks_are_zeros(const uint8_t *data, size_t length)
+{
+    return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
+}
+
 void blocks_hash(const struct mirror *mirror, const uint8_t *data, uint32_t length,
                  struct sha256 *sums)
 {
     struct bytes pieces[SPAN_PIECES_MAX];
+    struct sha256 hashed[SPAN_PIECES_MAX];
     uint32_t piece = mirror->geometry.piece;
     unsigned count = 0;
 
+    memset(sums, 0, blocks_pieces_in(mirror, length) * sizeof(*sums));
     for (uint32_t at = 0; at < length; at += piece)
-        pieces[count++] = (struct bytes){data + at, MIN(piece, length - at)};
+        if (!blocks_are_zeros(data + at, MIN(piece, length - at)))
+            pieces[count++] = (struct bytes){data + at, MIN(piece, length - at)};
     if (count > 0)
-        sha256_many(pieces, count, sums);
+        sha256_many(pieces, count, hashed);
+    for (unsigned i = 0; i < count; i++)
+        sums[(pieces[i].data - data) / piece] = hashed[i];
 }
 
 uint64_t blocks_find(const struct mirror *mirror, struct block_finder *finder, uint64_t block)

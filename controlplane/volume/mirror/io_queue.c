@@ -101,12 +101,23 @@ static bool may_start(const struct mirror *mirror, const struct io *io)
     return mirror->io.running_count < IO_RUNNING_MAX && !overlaps_running(&mirror->io, io);
 }
 
+/* Reading a large hole would fill the kernel's cache with zeros. */
+static bool read_hole(const struct mirror *mirror, const struct disk_operation *operation)
+{
+    if (operation->action != DISK_READ || operation->length < mirror->geometry.block ||
+        mirror->disk->calls->next_data(mirror->disk, operation->offset) <
+            operation->offset + operation->length)
+        return false;
+    memset(operation->data, 0, operation->length);
+    return true;
+}
+
 static void start(struct mirror *mirror, struct io *io)
 {
     struct io_queue *queue = &mirror->io;
     struct disk_operation *operation = &io->operation;
 
-    if ((io->start && !io->start(io)) || operation->length == 0) {
+    if ((io->start && !io->start(io)) || operation->length == 0 || read_hole(mirror, operation)) {
         finish(io);
         mirror->is_stirred = true;
         return;

@@ -77,6 +77,16 @@ static uint64_t left_to_recover(const struct mirror_target *target, uint64_t mis
     return MAX(left, missed - MIN(missed, status->checked_bytes));
 }
 
+static void discount_repairs_under_way(const struct mirror_target *target,
+                                       struct mirror_target_status *status)
+{
+    uint64_t under_way = status->copy.repaired_bytes - target->repairs_taken;
+
+    status->copy.repaired_bytes -= under_way;
+    status->copy.checked_bytes -= MIN(under_way, status->copy.checked_bytes);
+    status->pending_bytes = MAX(status->pending_bytes, under_way);
+}
+
 struct mirror_target_status mirror_target_status(const struct mirror_target *target)
 {
     const struct mirror *mirror = target->mirror;
@@ -93,6 +103,8 @@ struct mirror_target_status mirror_target_status(const struct mirror_target *tar
         status.pending_bytes = mirror->state.size;
     else if (target->phase == PHASE_REPAIRING && target->survey)
         status.pending_bytes = left_to_recover(target, status.pending_bytes);
+    if (target->phase != PHASE_IN_SYNC)
+        discount_repairs_under_way(target, &status);
     status.pending_bytes = MIN(status.pending_bytes, mirror->state.size);
     return status;
 }

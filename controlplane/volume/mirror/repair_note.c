@@ -12,11 +12,6 @@ struct repair {
     struct block_record records[SPAN_BLOCKS_MAX];
 };
 
-static bool is_all_zeros(const uint8_t *data, size_t length)
-{
-    return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
-}
-
 /* Moves the data that is to be sent to the front. Returns how many extents there are. */
 static unsigned gather(const struct mirror *mirror, const struct span *span, uint8_t *data,
                        struct extent *extents, uint32_t *data_length)
@@ -30,7 +25,7 @@ static unsigned gather(const struct mirror *mirror, const struct span *span, uin
             continue;
 
         uint32_t length = MIN(piece, span->length - at);
-        bool is_zero = is_all_zeros(data + at, length);
+        bool is_zero = blocks_are_zeros(data + at, length);
         struct extent *last = count > 0 ? &extents[count - 1] : NULL;
 
         if (is_zero && span->kind == SPAN_FILL)

@@ -29,6 +29,7 @@ static void begin_stream(struct mirror_target *target, struct block_finder candi
     target->sent.applied = target->sent.flushed = mirror->sequence;
     target->heard = target->sent;
     target->phase = PHASE_REPAIRING;
+    target->repairs_taken = 0;
     target->holds = target->status.watermark = candidates.watermark;
     target->status.epoch = epoch.count;
     target->status.epoch_id = epoch.id;
@@ -98,6 +99,14 @@ static bool is_possible(const struct mirror_target *target, const struct ack *ac
            is_between(ack->size, heard->size, sent->size) && ack->watermark <= ack->flushed;
 }
 
+static void count_repairs_taken(struct mirror_target *target)
+{
+    uint64_t under_way = target->sent.upkeep - target->heard.upkeep;
+
+    if (target->status.repaired_bytes > target->repairs_taken + under_way)
+        target->repairs_taken = target->status.repaired_bytes - under_way;
+}
+
 static bool hear_ack(struct mirror_target *target, struct note *note)
 {
     struct ack ack = note_read_ack(note);
@@ -105,6 +114,7 @@ static bool hear_ack(struct mirror_target *target, struct note *note)
     if (!note_is_read(note) || !is_possible(target, &ack))
         return false;
     target->heard = ack;
+    count_repairs_taken(target);
     target->status.watermark = ack.watermark;
     target->status.size = ack.size;
     if (target->phase == PHASE_FINISHING && ack.settled >= target->recovered_by) {

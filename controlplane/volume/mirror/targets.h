@@ -33,7 +33,8 @@ struct mirror_target {
     /* For status. */
     bool is_known;
     struct copy_status status;
-    uint64_t holds; /* every write up to this one */
+    uint64_t repairs_taken; /* of `status.repaired_bytes`, those that have arrived; an estimate */
+    uint64_t holds;         /* every write up to this one */
     struct write_sample first_lacking;
 };
 
