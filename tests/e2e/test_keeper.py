@@ -9,7 +9,7 @@ import pytest
 
 from support import volumes, without_io_uring
 from support.site import link
-from support.system import MIB, until
+from support.system import MIB, run, until
 from support.volumes import PIECE, SIZE, Task, Volume
 
 
@@ -88,6 +88,34 @@ def test_the_same_command_finishes_a_change_of_role_that_was_cut_short(lab):
         assert client.read(0, PIECE) == content
         client.write(PIECE, PIECE)
     back.sync()
+
+
+def test_a_demotion_goes_on_when_its_client_leaves(lab):
+    task = volumes.mirrored(lab)
+    with task.replica.site.frozen():
+        demotion = task.site.spate_in_background("demote", "disk", "--accept", "tokyo")
+        task.primary.until(served=False)
+        demotion.abandon()
+    task.primary.until(role="replica", state="ready")
+    task.replica.promote()
+
+
+def test_a_hung_disk_holds_up_no_other_store(lab):
+    disk = lab.ext4("disk")
+    site = lab.site("berlin")
+    hung = Volume(site, disk.path / "hung.raw", name="hung").add_primary()
+    other = Volume(site).add_primary()
+    with hung.client() as client:
+        client.write(0, PIECE)
+        run("fsfreeze", "--freeze", disk.path)
+        try:
+            write = client.begin_write(PIECE, b"held up")
+            assert "does not answer" in hung.until(state="blocked")["reason"]
+            other.write(0, PIECE)
+        finally:
+            run("fsfreeze", "--unfreeze", disk.path)
+        client.finish(write)
+    hung.until(state="ready")
 
 
 def test_a_missing_image_is_told_of_and_taken_up_again(lab):

@@ -96,7 +96,9 @@ static char *why_it_cannot_begin(const struct comparison *comparison,
 
     if (obstacle)
         return obstacle;
-    return target->losses > comparison->losses ? g_strdup(target->reason) : NULL;
+    if (target->losses == comparison->losses || !target->reason)
+        return NULL;
+    return g_strconcat(target->reason, target->refused ? "" : "; see `spate status`", NULL);
 }
 
 bool comparison_advance(struct comparison *comparison)

@@ -38,6 +38,8 @@ static void tell(void *context, bool is_trouble, const char *text)
 
     (is_trouble ? log_warning : log_info)("store %s: %s", keeper->name, text);
     emit(keeper, "volume", text);
+    g_free(keeper->told);
+    keeper->told = g_strdup(text);
     keeper_wake(keeper);
 }
 
@@ -218,10 +220,10 @@ static void announce_trouble(struct keeper *keeper)
 
     if (g_strcmp0(trouble, keeper->trouble) == 0 || keeper->stop_reason || keeper->is_changing_role)
         return;
-    if (trouble)
-        log_warning("store %s has stopped: %s", keeper->name, trouble);
-    else
+    if (!trouble)
         log_info("store %s is back", keeper->name);
+    else if (g_strcmp0(trouble, keeper->told) != 0)
+        log_warning("store %s has stopped: %s", keeper->name, trouble);
     emit(keeper, "state", trouble);
     g_free(keeper->trouble);
     keeper->trouble = g_strdup(trouble);

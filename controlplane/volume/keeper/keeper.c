@@ -127,6 +127,7 @@ void keeper_free(void *self)
     g_ptr_array_unref(keeper->targets);
     g_ptr_array_unref(keeper->unserved);
     store_entries.free(keeper->store);
+    g_free(keeper->told);
     g_free(keeper->trouble);
     g_free(keeper->failure);
     g_free(keeper->stop_reason);

@@ -1,5 +1,6 @@
 #include "controlplane/volume/keeper/line.h"
 
+#include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/steward/exchange.h"
 #include "controlplane/volume/keeper/targets.h"
@@ -124,6 +125,9 @@ static void attend(struct errand *errand)
         bool refused;
         const char *reason = exchange_explain_end(taken->end, taken->end_reason, &refused);
 
+        /* The mirror says that the target is out, and cannot know why. */
+        if (!refused && line->target && volume_target_state(line->target) != TARGET_OUT)
+            log_info("task %s: %s: %s", line->target->task, line->target->name, reason);
         line_drop(line, refused ? LINE_REFUSED : LINE_OUTAGE, reason);
     }
 }

@@ -47,6 +47,7 @@ struct keeper {
     struct retry_time reopening; /* `due` is 0 while an open copy is sound */
     char *failure;               /* why it is not open, if that is more than a moment's matter */
     char *trouble;               /* as last announced */
+    char *told;                  /* by the mirror, last */
     bool is_changing_role;       /* and idle for that, which is no news */
     uint64_t served_size;        /* 0 while it is not served */
     GPtrArray *unserved;         /* requests that came while it was not open */
