@@ -74,7 +74,7 @@ void engine_cancel_order(struct engine_order *order);
 void engine_deliver(struct engine *engine, const struct store_config *store, GBytes *message,
                     delivered_fn *done, void *context);
 
-/* False while the catalog has failed, and all stores with it. */
+/* False while the catalog has failed, and with it all stores but volumes. */
 bool engine_has_catalog(const struct engine *engine);
 
 /* While held, or `discarding`, a store's tasks count as paused. `store` is its id. */

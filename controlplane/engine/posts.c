@@ -32,11 +32,14 @@ const struct post *posts_find(const struct engine *engine, const struct store_co
     return NULL;
 }
 
+static bool uses_catalog(const struct store_config *store)
+{
+    return !store_is_volume(store->location);
+}
+
 const char *posts_obstacle(const struct engine *engine, const struct store_config *store)
 {
-    if (engine->catalog_failure)
-        return engine->catalog_failure;
-    return store_is_volume(store->location) ? engine->ring_failure : NULL;
+    return uses_catalog(store) ? engine->catalog_failure : engine->ring_failure;
 }
 
 const struct post *posts_require(const struct engine *engine, const char *store, GError **error)
@@ -73,7 +76,7 @@ static void read_stopped(struct engine *engine, const struct letter *letter)
         if (post->custodian != letter->subject)
             continue;
         post->calls->free(post->custodian);
-        if (!config_find_store(engine->config, post->store))
+        if (uses_catalog(post->options) && !config_find_store(engine->config, post->store))
             database_drop_store(engine->database, post->store);
         g_ptr_array_remove_index(engine->posts, i);
         store_entries.free(post->options);
@@ -105,7 +108,7 @@ static void read_catalog_failed(struct engine *engine, const struct letter *lett
         g_strdup_printf("the catalog in %s failed: %s", engine->catalog_path, cause);
 
     engine->catalog_failure = text_printable(failure);
-    log_warning("all stores stop, because %s", engine->catalog_failure);
+    log_warning("all stores but volumes stop, because %s", engine->catalog_failure);
     posts_reconcile(engine);
 }
 
@@ -152,7 +155,7 @@ static const char *why_to_stop(const struct engine *engine, const struct post *p
 
     if (engine->stopping)
         return "the daemon is stopping";
-    if (engine->catalog_failure)
+    if (engine->catalog_failure && uses_catalog(post->options))
         return engine->catalog_failure;
     if (!store || options_differ(store, post->options))
         return "its store was changed or removed meanwhile";
@@ -177,6 +180,12 @@ static bool is_occupied(const struct engine *engine, const struct store_config *
             return true;
     }
     return false;
+}
+
+static bool may_start(const struct engine *engine, const struct store_config *store)
+{
+    return !(engine->catalog_failure && uses_catalog(store)) && !is_occupied(engine, store) &&
+           !g_hash_table_contains(engine->released, &store->id);
 }
 
 static struct steward *start_steward(struct engine *engine, const struct store_config *store)
@@ -286,7 +295,7 @@ static void start_and_configure(struct engine *engine)
     for (guint i = 0; i < config->stores->len; i++) {
         const struct store_config *store = config->stores->pdata[i];
 
-        if (!is_occupied(engine, store) && !g_hash_table_contains(engine->released, &store->id))
+        if (may_start(engine, store))
             start_custodian(engine, store);
 
         const struct post *post = posts_find(engine, store);
@@ -294,6 +303,15 @@ static void start_and_configure(struct engine *engine)
         if (post)
             post->calls->configure(post->custodian, config, share_memory);
     }
+}
+
+static bool is_catalog_in_use(const struct engine *engine)
+{
+    for (guint i = 0; i < engine->posts->len; i++) {
+        if (uses_catalog(((const struct post *)engine->posts->pdata[i])->options))
+            return true;
+    }
+    return false;
 }
 
 void posts_reconcile(struct engine *engine)
@@ -307,9 +325,9 @@ void posts_reconcile(struct engine *engine)
             post->calls->stop(post->custodian, reason);
         }
     }
-    if (engine->catalog_failure && engine->posts->len == 0 && !engine->stopping)
+    if (engine->catalog_failure && !is_catalog_in_use(engine) && !engine->stopping)
         evtimer_add(engine->reopener, &REOPEN_PAUSE);
-    if (!engine->catalog_failure && !engine->stopping)
+    if (!engine->stopping)
         start_and_configure(engine);
     orders_begin_waiting(engine);
 }

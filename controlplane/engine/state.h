@@ -19,7 +19,7 @@ struct engine {
     char *catalog_path;
     size_t memory;
     struct database *database; /* NULL while it cannot be opened again */
-    char *catalog_failure;     /* while it is set, no store starts */
+    char *catalog_failure;     /* while it is set, no steward starts */
     struct event *reopener;
     struct dataplane *dataplane;
     struct nbd_server *nbd;

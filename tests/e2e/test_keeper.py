@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import volumes, without_io_uring
+from support import trees, volumes, without_io_uring
 from support.site import link
 from support.system import MIB, run, until
 from support.volumes import PIECE, SIZE, Task, Volume
@@ -100,6 +100,7 @@ def test_a_demotion_goes_on_when_its_client_leaves(lab):
     task.replica.promote()
 
 
+@pytest.mark.root
 def test_a_hung_disk_holds_up_no_other_store(lab):
     disk = lab.ext4("disk")
     site = lab.site("berlin")
@@ -116,6 +117,23 @@ def test_a_hung_disk_holds_up_no_other_store(lab):
             run("fsfreeze", "--unfreeze", disk.path)
         client.finish(write)
     hung.until(state="ready")
+
+
+@pytest.mark.root
+def test_a_volume_is_served_while_the_catalog_has_failed(lab):
+    disk = lab.tmpfs("disk", "16m").path
+    site = lab.site("berlin", home=disk / "home")
+    volume = Volume(site, lab.directory("images") / "disk.raw").add_primary()
+    tree = lab.directory("source")
+    site.spate("store", "add", "tree", tree)
+    with volume.client() as client:
+        fill_up(disk / "ballast")
+        trees.write_many(tree, 500, 100)
+        site.until_store("tree", "missing")
+        client.write(0, PIECE, fua=True)
+        (disk / "ballast").unlink()
+        site.until_store("tree", "ready")
+        client.write(0, PIECE, fua=True)
 
 
 def test_a_missing_image_is_told_of_and_taken_up_again(lab):
