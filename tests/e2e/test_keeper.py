@@ -127,7 +127,7 @@ def test_a_volume_is_served_while_the_catalog_has_failed(lab):
     tree = lab.directory("source")
     site.spate("store", "add", "tree", tree)
     with volume.client() as client:
-        fill_up(disk / "ballast")
+        trees.fill_up(disk / "ballast")
         trees.write_many(tree, 500, 100)
         site.until_store("tree", "missing")
         client.write(0, PIECE, fua=True)

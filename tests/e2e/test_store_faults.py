@@ -35,12 +35,6 @@ def test_a_file_that_does_not_fit(lab):
     pair.until_no_litter()
 
 
-def fill_up(path):
-    with open(path, "wb", buffering=0) as file, pytest.raises(OSError, match="No space"):
-        while True:
-            file.write(bytes(MIB))
-
-
 @pytest.mark.root
 def test_the_disk_fills_during_a_transfer(lab):
     pair = lab.cabled_pair(replica=lab.tmpfs("disk", "48m").path / "replica")
@@ -55,7 +49,7 @@ def test_the_disk_fills_during_a_transfer(lab):
     with pair.far.stalled_after(2 * MIB) as until_stalled:
         waiting = pair.sender.spate_in_background("wait")
         until_stalled()
-        fill_up(ballast)
+        trees.fill_up(ballast)
     waiting.finish(code=1)
     until(lambda: any("full" in reason for reason in pair.parked().values()), "the cause")
     new, found = trees.snapshot(pair.source), trees.snapshot(pair.replica)
@@ -244,7 +238,7 @@ def test_a_full_disk_under_the_catalog_is_named_and_heals(lab, end):
     trees.write_many(pair.source, 10, 100)
     pair.copy()
 
-    fill_up(disk / "ballast")
+    trees.fill_up(disk / "ballast")
     trees.write_many(pair.source / "more", 500, 100)
     assert "No space left" in pair.wait(code=1).stderr
     until(lambda: "No space left" in (pair.status()["reason"] or ""), "status to name the cause")

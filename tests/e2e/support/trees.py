@@ -6,6 +6,8 @@ import os
 import random
 import stat
 
+import pytest
+
 from support.system import KIB, MIB
 
 
@@ -163,3 +165,9 @@ def litter(replica):
     """What .spate holds beside the store's identity, its conflicts and its history."""
     return {key for key in files(replica / ".spate")
             if key != "identity" and not key.startswith(("conflicts/", "history/", "linked/"))}
+
+
+def fill_up(path):
+    with open(path, "wb", buffering=0) as file, pytest.raises(OSError, match="No space"):
+        while True:
+            file.write(bytes(MIB))
