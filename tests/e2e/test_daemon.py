@@ -64,7 +64,8 @@ def test_the_home_is_private(lab):
     site = lab.site("berlin", home=lab.directory("made before"))
     assert mode_of(site.home) == 0o700
     assert {path.name: mode_of(path) for path in site.home.iterdir()} == {
-        "site.key": 0o600, "config.json": 0o600, "control.sock": 0o600, "nbd.sock": 0o660, "catalog": 0o700}
+        "site.key": 0o600, "config.json": 0o600, "control.sock": 0o600, "nbd.sock": 0o660,
+        "catalog": 0o700}
 
 
 def test_a_shared_directory_is_not_taken_as_a_home(lab):
