@@ -19,6 +19,7 @@ from support.workloads import Fio, Ledger
 ROUNDS = int(os.environ.get("SPATE_ROUNDS", 3))
 LEDGER_SIZE = 32 * MIB
 VICTIMS = [("primary",), ("replica",), ("primary", "replica")]
+TWO_COPIES, ONE_COPY, ASYNC = MODES = "--sync --min-copies 2", "--sync --min-copies 1", "--async"
 
 
 class Trial:
@@ -100,16 +101,17 @@ class Trial:
 
     def play_round(self, roles):
         self.note(f"crash of {' and '.join(roles)}")
-        goes_on_alone = self.happens("one copy is enough", 0.5)
-        self.task.site.spate("task", "set", self.task.name, "--min-copies", 2 - goes_on_alone)
+        mode = self.generator.choice(MODES)
+        self.note(mode)
+        self.task.site.spate("task", "set", self.task.name, *mode.split())
         self.fio.start(self.task.primary.uri)
         self.write()
         self.crash(roles)
-        if "primary" in roles and self.happens("forced promotion", 0.4):
+        if "primary" in roles and mode != ASYNC and self.happens("forced promotion", 0.5):
             self.fail_over()
         else:
             self.restart()
-            if goes_on_alone:
+            if mode != TWO_COPIES:
                 self.write()
         if self.happens("aimed at the recovery", 0.4):
             self.crash_in_recovery()

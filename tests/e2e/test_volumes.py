@@ -177,7 +177,8 @@ def test_writes_go_on_during_a_recovery(lab):
     task.replica.until(consistent=False)
     ledger.run(50)
     ledger.drain()
-    assert task.until(state="syncing", consistent=False)["candidate_bytes"]
+    status = task.until(state="syncing", consistent=False)
+    assert status["repaired_bytes"] < status["candidate_bytes"]
     task.site.spate("task", "set", task.name, "--no-limit")
     until(lambda: ledger.run(50) or task.primary.status()["copies_in_sync"] == 2,
           "the recovery to end under load", longest_pause=0)
