@@ -111,6 +111,28 @@ def test_a_replica_that_was_rolled_back_with_its_records_catches_up(lab):
     task.sync()
 
 
+@pytest.mark.root
+def test_a_primary_rolled_back_to_a_snapshot_never_passes_for_its_replicas_source(lab):
+    """Once it has numbered as many writes again, only its epochs show what it has lost."""
+    disk = lab.ext4("snapshots", 32 * MIB)
+    task = volumes.mirrored(lab, "--min-copies", 1, primary_path=disk.path / "image")
+    primary = task.primary
+    with primary.site.stopped():
+        snapshot = disk.back_up()
+    task.wait()
+    content = primary.write(0, PIECE)
+    task.wait()
+    with task.replica.site.stopped():
+        with primary.site.stopped():
+            disk.restore(snapshot)
+        for offset in (MIB, 2 * MIB, 3 * MIB):
+            primary.write(offset, PIECE)
+    status = until(lambda: (now := task.status())["state"] in ("blocked", "in-sync") and now,
+                   "the replica's answer")
+    assert status["state"] == "blocked" and "restored from a backup" in status["reason"]
+    assert volumes.read_at(task.replica.path, 0, PIECE) == content
+
+
 @contextlib.contextmanager
 def filled(disk):
     filler = disk.path / "filler"

@@ -54,9 +54,10 @@ static void resume_primary(struct mirror *mirror)
     struct copy_state *state = &mirror->state;
     uint64_t unknown_from = mirror->disk->was_altered ? 0 : DISK_NONE;
 
+    /* A clean stop may be one that a snapshot has brought back, and so it begins an epoch too. */
     if (state->is_open)
         restart_uncleanly(mirror, unknown_from);
-    else if (mirror->disk->was_altered)
+    else
         copy_begin_epoch(mirror, epochs_last(&state->epochs).count, state->watermark, unknown_from);
     if (mirror->disk->was_altered)
         copy_tell(mirror, true,
