@@ -147,4 +147,6 @@ void copy_learn_newer(struct mirror *mirror, const struct epochs *newer)
     if (state->is_fenced || state->is_blocked)
         copy_tell(mirror, true, "%s", copy_hindrance(mirror));
     targets_drop_all(mirror, LINE_REFUSED, "another copy has become the primary");
+    if (state->is_blocked)
+        follower_drop(mirror, LINE_REFUSED, "another copy has become the primary");
 }
