@@ -73,7 +73,7 @@ mutant-parts:
 	@echo $(call objects,tests/sim/$(SIMULATION)/replay_main.c) $(call simulation,$(SIMULATION)) \
 		-pthread -s -Wl,--as-needed $(QUICK_LINKER) $(LIBS_OF_$(SIMULATION))
 LIBS_OF_sites = $(LIBS)
-LIBS_OF_volume = $(shell pkg-config --libs glib-2.0 libisal libcrypto)
+LIBS_OF_volume = $(shell pkg-config --libs glib-2.0 libisal libcrypto) -lIPSec_MB -lm
 
 # The lab's instruments use nothing of Spate.
 $(BUILD)/perf/delay_fs_main: INSTRUMENT_LIBS := -lfuse3

@@ -65,6 +65,7 @@ static int grow(struct drive *drive, uint64_t size)
     if (size > plan.size_max)
         return -EFBIG;
     drive->disk.size = size;
+    drive->is_altered |= roll_percent(50); /* a disk may take an unsaved size for that */
     return 0;
 }
 
@@ -111,6 +112,8 @@ static void complete(void *context)
         drive->has_failed = true;
         drive->has_lost_writes |= operation->action != DISK_READ && operation->action != DISK_GROW;
     }
+    if (operation->action == DISK_SAVE_STATE)
+        drive->last_saved = flight->submitted;
     operation->done(operation, flight->error);
     drive->watcher.completed(drive);
 }
@@ -212,7 +215,7 @@ static uint64_t highest_sequence(struct disk *disk)
 {
     uint64_t highest = 0;
 
-    if (roll_percent(20))
+    if (drive_of(disk)->overestimates)
         return drive_of(disk)->highest_ever;
     for (uint64_t block = 0, end = blocks_in(disk->size); block < end; block++) {
         const struct stored_record *found = stored(drive_of(disk), block);
@@ -246,6 +249,7 @@ void drive_begin(struct drive *drive, const char *name, const struct copy_plan *
         .name = name,
         .delay = copy->disk_delay,
         .watcher = watcher,
+        .overestimates = roll_percent(30),
         .flights = g_ptr_array_new(),
     };
     medium_begin(&drive->image, plan.size_max / CELL, CELL);

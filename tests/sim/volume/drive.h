@@ -20,11 +20,13 @@ struct drive {
     struct medium image;   /* of cells */
     struct medium records; /* of struct stored_record */
     uint64_t highest_ever;
+    bool overestimates; /* it gives that as its highest sequence */
     uint8_t *state;
     size_t state_length;
     bool is_altered;
     GPtrArray *flights;
     uint64_t clock;
+    uint64_t last_saved;  /* when the last state that is known to be saved was submitted */
     uint64_t changes;     /* to the image, or to how much of it is durable */
     unsigned fails_after; /* so many operations; 0 for never */
     bool has_failed;      /* since it was opened */

@@ -8,7 +8,7 @@ struct layer {
 static uint64_t moments;
 static struct reign *latest;
 
-void history_begin(void)
+void history_clear(void)
 {
     moments = 0;
     latest = NULL;
@@ -74,6 +74,15 @@ struct write *reign_write(struct reign *reign, size_t first, size_t cells, bool 
     return write;
 }
 
+bool reign_has_news(const struct reign *reign)
+{
+    for (const struct layer *layer = reign->writes; layer; layer = layer->older) {
+        if (layer->write->answered != NEVER && layer->write->answered > reign->last_flush)
+            return true;
+    }
+    return false;
+}
+
 void reign_flush(struct reign *reign, uint64_t moment, uint64_t *promised)
 {
     reign->last_flush = history_moment();
@@ -96,6 +105,15 @@ bool reign_includes(const struct reign *reign, const struct write *write, size_t
             return true;
     }
     return value == DAMAGE;
+}
+
+bool reign_was_written(const struct reign *reign, uint64_t moment, size_t index)
+{
+    for (struct layer *layer = reign->newest[index]; layer; layer = layer->older) {
+        if (layer->write->answered <= moment)
+            return true;
+    }
+    return false;
 }
 
 bool reign_is_current(const struct reign *reign, uint64_t moment, size_t index, cell value)

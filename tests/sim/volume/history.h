@@ -32,7 +32,7 @@ struct reign {
     struct reign *earlier;
 };
 
-void history_begin(void);
+void history_clear(void);
 uint64_t history_moment(void);
 struct reign *history_latest(void);
 /* Content that no client wrote. */
@@ -41,13 +41,17 @@ cell history_junk(size_t index);
 struct reign *reign_begin(unsigned copy, const cell *image, uint64_t size);
 void reign_grow(struct reign *reign, const cell *image, uint64_t size);
 struct write *reign_write(struct reign *reign, size_t first, size_t cells, bool is_zero);
+/* Whether a write has been answered since a flush last was. */
+bool reign_has_news(const struct reign *reign);
 /* A flush that was submitted at `moment` is answered. `promised`, if given, gains the ids. */
 void reign_flush(struct reign *reign, uint64_t moment, uint64_t *promised);
 
 cell write_value(const struct write *write, size_t index);
 /* Whether `value` is what that write put there, or a later one. */
 bool reign_includes(const struct reign *reign, const struct write *write, size_t index, cell value);
-/* The same, for the last write to the cell that had been answered by `moment`. */
+/* Whether a write to the cell had been answered by `moment`. */
+bool reign_was_written(const struct reign *reign, uint64_t moment, size_t index);
+/* As reign_includes(), for the last write to the cell that had been answered by `moment`. */
 bool reign_is_current(const struct reign *reign, uint64_t moment, size_t index, cell value);
 /* Whether `value` is that of the write with this id or of a later one, in any reign. */
 bool history_is_as_new(uint64_t id, size_t index, cell value);

@@ -8,6 +8,8 @@ struct file {
     struct reign *followed;
     bool is_reigning;
     bool is_newly_promoted;
+    uint64_t promoted_size;             /* a larger image makes the volume grow at its start */
+    uint64_t in_sync_until[COPIES_MAX]; /* each sync replica, on its drive's clock */
     uint64_t *promised; /* for each cell, the last write whose flush it answered; NULL if none */
     struct copy_status own_epoch;
     struct mirror_status before;
@@ -26,15 +28,35 @@ static unsigned replicas_in_sync(const struct site *site)
     return set;
 }
 
+static bool is_older(const struct copy_status *a, const struct copy_status *b)
+{
+    return a->epoch != b->epoch ? a->epoch < b->epoch : a->epoch_id < b->epoch_id;
+}
+
+/* What these made durable for the primary, another may have overwritten without its knowing. */
+static unsigned deserters(const struct site *primary)
+{
+    unsigned set = 0;
+
+    for (unsigned i = 0; i < plan.copies; i++)
+        set |= (unsigned)is_older(&primary->status.copy, &files[i].before.copy) << i;
+    return set & replicas_in_sync(primary);
+}
+
 struct claim claim_begin(struct site *site, struct write *write)
 {
+    struct reign *reign = judge_reign(site);
+    /* A flush that covers nothing new need not wait for anybody. */
+    bool needs_replicas = write || reign_has_news(reign);
+
     return (struct claim){
         .site = site,
-        .reign = judge_reign(site),
+        .reign = reign,
         .write = write,
         .moment = write ? write->id : history_moment(),
-        .min_copies = site_min_copies(site),
-        .in_sync = replicas_in_sync(site),
+        .min_copies = needs_replicas ? site_min_copies(site) : 1,
+        .in_sync = needs_replicas ? replicas_in_sync(site) : 0,
+        .holders = write ? 0 : deserters(site),
     };
 }
 
@@ -60,7 +82,7 @@ static bool holds_durably(const struct claim *claim, const struct drive *drive)
     const struct reign *reign = claim->reign;
 
     for (size_t i = 0; i < reign->cells; i++) {
-        if (reign->newest[i] &&
+        if (reign_was_written(reign, claim->moment, i) &&
             !reign_is_current(reign, claim->moment, i, drive_durable_cells(drive)[i]))
             return false;
     }
@@ -92,6 +114,7 @@ void judge_answered(struct claim *claim)
 
 void judge_copies(struct claim *claim)
 {
+    const struct file *file = &files[claim->site->index];
     const char *check = claim->write ? "hasty write" : "hasty flush";
     unsigned copies = 0;
 
@@ -102,6 +125,9 @@ void judge_copies(struct claim *claim)
         if (!holds && (i == claim->site->index || claim->in_sync >> i & 1))
             world_fail("%s: #%u is answered before %s has it", check, (unsigned)claim->moment,
                        sites.at[i].name);
+        if (!holds && claim->write && file->in_sync_until[i] >= claim->site->drive.last_saved)
+            world_fail("unrecorded absence: #%u is answered before %s is stored as out",
+                       (unsigned)claim->moment, sites.at[i].name);
     }
     if (copies < claim->min_copies)
         world_fail("too few copies: #%u is answered with %u of %u", (unsigned)claim->moment, copies,
@@ -113,6 +139,8 @@ static void check_image(const struct site *site, const cell *image, uint64_t siz
 {
     const struct reign *source = site->is_primary ? files[site->index].source : NULL;
 
+    if (files[site->index].is_newly_promoted)
+        size = files[site->index].promoted_size;
     if (source ? reign_could_leave(source, source->last_flush, image, size)
                : history_could_leave(image, size))
         return;
@@ -189,11 +217,6 @@ void judge_touch(struct site *site)
         world_fail("unasked discard: %s is written while it is blocked", site->name);
 }
 
-static bool is_older(const struct copy_status *a, const struct copy_status *b)
-{
-    return a->epoch != b->epoch ? a->epoch < b->epoch : a->epoch_id < b->epoch_id;
-}
-
 static void check_role(struct site *site, const struct mirror_status *before)
 {
     const struct mirror_status *now = &site->status;
@@ -226,6 +249,8 @@ static void check_regions(const struct site *site)
 static void follow_replicas(const struct site *site)
 {
     for (unsigned i = 0; i < plan.copies; i++) {
+        if (replicas_in_sync(site) >> i & 1)
+            files[site->index].in_sync_until[i] = site->drive.clock;
         if (site->tasks[i].state == TARGET_IN_SYNC && sites.at[i].status.connected &&
             lines_callers(&sites.at[i]) == 1U << site->index)
             files[i].followed = files[site->index].reign;
@@ -281,6 +306,7 @@ void judge_demoting(struct site *site, bool discard)
 
     if (file->reign && site->is_primary)
         file->reign->was_demoted = true;
+    file->is_newly_promoted &= site->is_primary;
     if (discard)
         file->promised = NULL;
 }
@@ -301,6 +327,17 @@ static struct reign *find_bequest(const struct site *site)
     return NULL;
 }
 
+static bool has_rival(const struct site *site)
+{
+    for (const struct reign *reign = history_latest(); reign; reign = reign->earlier) {
+        if (reign->was_inherited)
+            return true;
+        if (reign == files[site->index].followed)
+            break;
+    }
+    return false;
+}
+
 void judge_promoted(struct site *site, bool force)
 {
     struct file *file = &files[site->index];
@@ -309,11 +346,12 @@ void judge_promoted(struct site *site, bool force)
     if (!force && !has_seen_force && !bequest)
         world_fail("unforced loss: %s is promoted, though nothing was handed over", site->name);
     /* Two replicas that were both drained can both be promoted, and that splits the volume too. */
-    has_seen_force |= !bequest || bequest->was_inherited;
+    has_seen_force |= !bequest || has_rival(site);
     if (bequest)
         bequest->was_inherited = true;
-    file->source = bequest;
+    file->source = has_seen_force ? NULL : bequest;
     file->is_newly_promoted = true;
+    file->promoted_size = site->status.copy.size;
 }
 
 void judge_altering_primary(struct site *site)

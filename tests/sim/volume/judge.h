@@ -34,7 +34,7 @@ void judge_look(struct site *site);
 void judge_touch(struct site *site);
 void judge_closed(struct site *site);
 
-/* When the order is given. */
+/* When the order is given, and again when it has drained. */
 void judge_demoting(struct site *site, bool discard);
 /* When it has succeeded. */
 void judge_promoted(struct site *site, bool force);

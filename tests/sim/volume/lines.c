@@ -3,6 +3,7 @@
 struct parcel {
     struct chunk *message;
     int64_t due;
+    size_t acknowledges; /* as a packet does, so that no answer overtakes the acknowledgement */
 };
 
 /* One end. */
@@ -14,14 +15,16 @@ struct line {
     bool is_refused;
     bool is_pumping;
     GQueue incoming; /* struct parcel */
-    size_t backlog;
+    size_t sent;     /* these three are sums of costs */
+    size_t acknowledged;
+    size_t received;
     size_t unconsumed;
     size_t wanted; /* room */
 };
 
 struct receipt {
     struct line *sender;
-    size_t cost;
+    size_t received;
 };
 
 static GPtrArray *ends;
@@ -83,19 +86,24 @@ static void break_end(struct line *line, int64_t longest_unnoticed)
     world_schedule(draw_delay(line) + roll_delay(longest_unnoticed), report_loss, line);
 }
 
-static size_t room(struct line *line)
+static size_t backlog(struct line *line)
 {
     g_assert(line->is_known);
-    if (line->backlog == 0)
+    return line->sent - line->acknowledged;
+}
+
+static size_t room(struct line *line)
+{
+    if (backlog(line) == 0)
         return MAX(plan.window, CHUNK_CAPACITY);
-    return plan.window - MIN(plan.window, line->backlog);
+    return plan.window - MIN(plan.window, backlog(line));
 }
 
 static void offer_room(void *context)
 {
     struct line *line = context;
 
-    if (!line->is_known || line->wanted == 0 || (line->backlog > 0 && room(line) < line->wanted))
+    if (!line->is_known || line->wanted == 0 || (backlog(line) > 0 && room(line) < line->wanted))
         return;
     line->wanted = 0;
     mirror_room(line->site->mirror, line);
@@ -106,7 +114,7 @@ static void acknowledge(void *context)
 {
     struct receipt *receipt = context;
 
-    receipt->sender->backlog -= receipt->cost;
+    receipt->sender->acknowledged = MAX(receipt->sender->acknowledged, receipt->received);
     offer_room(receipt->sender);
 }
 
@@ -121,8 +129,10 @@ static void pump(void *context)
     if (!parcel || !line->is_known || line->unconsumed >= plan.credit)
         return;
     g_queue_pop_head(&line->incoming);
+    line->acknowledged = MAX(line->acknowledged, parcel->acknowledges);
+    line->received += chunk_cost(parcel->message->length);
 
-    struct receipt receipt = {line->other, chunk_cost(parcel->message->length)};
+    struct receipt receipt = {line->other, line->received};
     struct chunk *message = tampering ? tampering(line->site, parcel->message) : parcel->message;
 
     trace(line->site->name, "  gets %u bytes from %s, ending in %u", message->length,
@@ -147,10 +157,10 @@ static void pump_soon(struct line *line)
 
 static void send_message(struct line *line, struct chunk *message)
 {
-    struct parcel parcel = {message, world.now + draw_delay(line->other)};
+    struct parcel parcel = {message, world.now + draw_delay(line->other), line->received};
 
     g_assert(line->is_known && message->length > 0);
-    line->backlog += chunk_cost(message->length);
+    line->sent += chunk_cost(message->length);
     if (line->other->is_broken) {
         chunk_unref(message);
         return;
@@ -167,12 +177,6 @@ static void want_room(struct line *line, size_t cost)
     world_schedule(0, offer_room, line);
 }
 
-static size_t backlog(struct line *line)
-{
-    g_assert(line->is_known);
-    return line->backlog;
-}
-
 static void consumed(struct line *line, size_t cost)
 {
     g_assert(line->is_known && cost <= line->unconsumed);
@@ -185,9 +189,11 @@ static void close_line(struct line *line, enum line_end end, const char *reason)
     g_assert(line->is_known);
     trace(line->site->name, "%s its line with %s: %s", end == LINE_REFUSED ? "refuses" : "closes",
           line->other->site->name, reason);
-    world.tallies[TALLY_DROPPED_FOR_LAG] += line->backlog > plan.backlog_max / 2 &&
+    world.tallies[TALLY_DROPPED_FOR_LAG] += backlog(line) > plan.backlog_max / 2 &&
                                             line->site->status.served && end == LINE_OUTAGE &&
                                             plan.of[line->other->site->index].async;
+    if (!tampering && strstr(reason, "malformed"))
+        world_fail("misunderstood: %s says: %s", line->site->name, reason);
     line->is_refused = line->other->is_refused = end == LINE_REFUSED;
     forget(line);
     break_end(line->other, 1);

@@ -6,6 +6,7 @@ struct desk {
     enum order order;
     uint64_t size;
     bool is_taking_effect; /* the role has changed, and the site has yet to start in it */
+    bool is_put_off;
     const char *failure;
 };
 
@@ -43,6 +44,8 @@ static void succeed(struct site *site, enum order order)
     site->is_primary = order == ORDER_PROMOTE || order == ORDER_FORCE;
     if (site->is_primary)
         judge_promoted(site, order == ORDER_FORCE);
+    else
+        judge_demoting(site, order == ORDER_DISCARD);
     desks[site->index].is_taking_effect = true;
     world_schedule(roll_delay(MILLISECONDS(50)), reopen, site);
 }
@@ -92,9 +95,21 @@ void order_give(struct site *site, enum order order, uint64_t size)
 
 void orders_resume(struct site *site)
 {
-    desks[site->index].is_taking_effect = false;
-    if (desks[site->index].order != ORDER_NONE)
+    struct desk *desk = &desks[site->index];
+
+    desk->is_taking_effect = false;
+    desk->is_put_off = desk->order == ORDER_DEMOTE && roll_percent(70);
+    if (desk->order != ORDER_NONE && !desk->is_put_off)
         pass_on(site);
+}
+
+void orders_remind(struct site *site)
+{
+    if (!desks[site->index].is_put_off)
+        return;
+    desks[site->index].is_put_off = false;
+    pass_on(site);
+    site_called(site);
 }
 
 bool orders_are_pending(const struct site *site)

@@ -16,6 +16,8 @@ void orders_begin(void);
 /* Does nothing unless the site is up and has no other order. `size` is for ORDER_GROW. */
 void order_give(struct site *site, enum order order, uint64_t size);
 void orders_resume(struct site *site);
+/* An operator may take a while to give a demotion again. */
+void orders_remind(struct site *site);
 bool orders_are_pending(const struct site *site);
 /* Why its last order failed, or NULL. */
 const char *order_failure(const struct site *site);

@@ -2,10 +2,6 @@
 
 #include "controlplane/volume/request.h"
 
-enum {
-    AMPLE = 64 * 1024 * 1024
-};
-
 struct plan plan;
 
 void plan_plainly(unsigned copies)
@@ -55,7 +51,7 @@ static struct copy_plan draw_copy(unsigned async_percent)
         .line_delay = MILLISECONDS(1) << roll_below(7),
     };
 
-    if (roll_percent(20))
+    if (roll_percent(plan_has(TROUBLE_GROWTH) ? 40 : 10))
         copy.device_size = plan.size + VOLUME_SECTOR * roll_below(3);
     copy.device_size = MIN(copy.device_size, plan.size_max);
     return copy;
@@ -70,12 +66,13 @@ void plan_draw(void)
         plan.troubles |= 1U << roll_below(TROUBLES);
     if (roll_percent(50))
         plan.troubles |= 1U << TROUBLE_POWER_CUT;
+    if (roll_percent(10))
+        plan.troubles = 1U << TROUBLE_FAILOVER | 1U << roll_below(TROUBLES);
     draw_geometry();
     for (unsigned i = 0; i < plan.copies; i++)
         plan.of[i] = draw_copy(async_percent);
     plan.of[0].overwrite = false;
-    if (plan.of[0].device_size > 0)
-        plan.of[0].device_size = plan.size;
+    plan.of[0].device_size = MIN(plan.of[0].device_size, plan.size);
     plan.has_content = roll_percent(40);
     plan.min_copies = roll_percent(50) ? 1 : 2 + roll_percent(25);
     plan.window = roll_percent(50) ? AMPLE : 500 << roll_below(4);
@@ -85,7 +82,7 @@ void plan_draw(void)
     plan.flush_percent = 2 << roll_below(5);
     plan.think_time = MILLISECONDS(20) << roll_below(4);
     plan.storms = 1 + roll_below(2);
-    plan.has_damage = roll_percent(15);
+    plan.has_damage = roll_percent(25);
 }
 
 char *plan_describe(void)

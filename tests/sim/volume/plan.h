@@ -10,6 +10,7 @@ typedef uint64_t cell;
 enum {
     CELL = sizeof(cell),
     COPIES_MAX = 4,
+    AMPLE = 64 * 1024 * 1024, /* a window, credit or backlog that is never reached */
 };
 
 enum trouble {

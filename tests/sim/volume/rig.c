@@ -24,7 +24,7 @@ static void fill_with_junk(struct site *site)
 
 void rig_begin(void)
 {
-    history_begin();
+    history_clear();
     lines_begin();
     clients_begin();
     orders_begin();
@@ -67,8 +67,20 @@ static void trace_all(void)
               site->status.role, (unsigned)site->status.copy.epoch,
               (unsigned)site->status.copy.watermark, (unsigned)site->status.sequence,
               client_pending(site), reason ? reason : "well");
+        trace(site->name, "%u regions, %s, its targets in states %d %d %d %d",
+              site->status.active_regions, site->status.connected ? "connected" : "alone",
+              site->tasks[0].state, site->tasks[1].state, site->tasks[2].state,
+              site->tasks[3].state);
         history_trace_image(site->name, drive_cells(&site->drive), site->drive.disk.size);
     }
+}
+
+void rig_run_briefly(unsigned events_max)
+{
+    int64_t until = world.now + SECONDS(1);
+
+    for (unsigned events = roll_below(events_max); events > 0 && world_step(until); events--)
+        continue;
 }
 
 void rig_await(bool (*holds)(const void *context), const void *context, const char *what)
@@ -114,14 +126,20 @@ static bool can_hold(const struct site *site, uint64_t size)
     return site->drive.disk.can_grow || site->drive.disk.size >= size;
 }
 
+static uint64_t size_needed_by(const struct site *site)
+{
+    if (site->drive.disk.can_grow)
+        return site->drive.disk.size;
+    return site->status.copy.epoch > 0 ? site->status.copy.size : 0;
+}
+
 /* Nothing shrinks, so a copy that was promoted before a growth reached it has to grow itself. */
 static void match_sizes(struct site *primary)
 {
     for (unsigned i = 0; i < plan.copies; i++) {
-        uint64_t size = sites.at[i].status.copy.size;
+        uint64_t size = size_needed_by(&sites.at[i]);
 
-        if (sites.at[i].status.copy.epoch > 0 && size > primary->status.copy.size &&
-            can_hold(primary, size))
+        if (size > primary->status.copy.size && can_hold(primary, size))
             order_give(primary, ORDER_GROW, size);
     }
 }
@@ -133,6 +151,7 @@ void rig_tend(void)
 
         if (!site_is_up(site))
             continue;
+        orders_remind(site);
         if (site->status.role == COPY_FAILED || site->drive.has_failed) {
             if (roll_percent(50))
                 site_stop(site);
@@ -151,8 +170,7 @@ void rig_tend(void)
 
 static bool is_left_out(const struct site *site, const struct site *primary)
 {
-    return !can_hold(site, primary->status.copy.size) ||
-           (site->status.copy.epoch > 0 && !can_hold(primary, site->status.copy.size));
+    return !can_hold(site, primary->status.copy.size) || !can_hold(primary, size_needed_by(site));
 }
 
 static bool is_at_rest(const struct site *site, const struct site *primary)
@@ -182,7 +200,7 @@ static bool has_settled(const void *context)
     }
     if (is_any_left_out && plan.min_copies > 1) {
         plan.min_copies = 1;
-        site_configure(primary);
+        sites_configure();
     }
     if (!is_settled)
         rig_tend();

@@ -11,7 +11,10 @@
 static void work_a_while(void)
 {
     clients_work(roll_percent(15) ? 0 : 1 + roll_below(16));
-    world_run_for(roll_percent(50) ? roll_delay(SECONDS(4)) : roll_below(MILLISECONDS(400)));
+    if (roll_percent(35))
+        rig_run_briefly(100);
+    else
+        world_run_for(roll_percent(50) ? roll_delay(SECONDS(4)) : roll_below(MILLISECONDS(400)));
 }
 
 static void storm(void)
@@ -77,15 +80,47 @@ static void mend_primary(struct site *primary, const struct site *replica)
     world.tallies[TALLY_PRIMARY_MENDED]++;
 }
 
+/* A recovery that begins again finds a write that it had repaired, with the right version. */
+static void mend_by_recovery(struct site *primary, struct site *replica)
+{
+    size_t index = roll_below(primary->status.copy.size / CELL);
+
+    lines_partition(1U << replica->index);
+    world_run_for(SECONDS(2));
+    client_submit(primary, VOLUME_WRITE, index, 1);
+    world_run_for(SECONDS(2));
+    lines_partition(0);
+
+    uint64_t changes = replica->drive.changes;
+    int64_t until = world.now + SECONDS(2);
+
+    while (replica->drive.changes == changes && world_step(until))
+        continue;
+    lines_partition(1U << replica->index);
+    world_run_for(SECONDS(2));
+    if (!replica->status.copy.consistent && replica->drive.changes != changes) {
+        damage_cell(replica, index);
+        world.tallies[TALLY_MENDED_BY_RECOVERY]++;
+    }
+    lines_partition(0);
+    rig_settle();
+    if (is_damaged(replica))
+        world_fail("missed damage: a recovery takes a write of %s on trust", replica->name);
+}
+
 static void damage_and_mend(void)
 {
     struct site *primary = rig_served();
     struct site *replica = site_drawn();
+    /* Being dropped for its lag would end a verify. */
+    bool may_lag = plan.of[replica->index].async && plan.backlog_max < AMPLE;
 
-    if (primary->tasks[replica->index].state != TARGET_IN_SYNC)
+    if (may_lag || primary->tasks[replica->index].state != TARGET_IN_SYNC)
         return;
-    if (roll_percent(60))
+    if (roll_percent(40))
         mend_replica(primary, replica);
+    else if (roll_percent(50))
+        mend_by_recovery(primary, replica);
     else
         mend_primary(primary, replica);
     rig_settle();

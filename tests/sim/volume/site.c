@@ -55,12 +55,14 @@ static void set_tasks(struct site *site)
         mirror_set_min_copies(site->mirror, site_min_copies(site));
 }
 
-void site_configure(struct site *site)
+void sites_configure(void)
 {
-    if (!site_is_up(site))
-        return;
-    set_tasks(site);
-    site_called(site);
+    for (struct site *site = sites.at; site < sites.at + plan.copies; site++) {
+        if (!site_is_up(site))
+            continue;
+        set_tasks(site);
+        site_called(site);
+    }
 }
 
 static void start_again(void *context)

@@ -54,7 +54,7 @@ void site_crash(struct site *site, bool cuts_power);
 /* After each call into the mirror: ends its turn, now or soon, and has it judged. */
 void site_called(struct site *site);
 /* Takes up a change of the tasks. */
-void site_configure(struct site *site);
+void sites_configure(void);
 unsigned site_min_copies(const struct site *site);
 
 static inline bool site_is_up(const struct site *site)

@@ -45,5 +45,6 @@ const char *const tally_names[TALLIES] = {
     [TALLY_VERIFY] = "verifies that ended",
     [TALLY_REPLICA_MENDED] = "damaged replicas mended",
     [TALLY_PRIMARY_MENDED] = "damaged primaries mended",
+    [TALLY_MENDED_BY_RECOVERY] = "damage that a recovery had to find",
     [TALLY_CUT_IMAGINED] = "consistent replicas held against what a power cut leaves",
 };

@@ -92,39 +92,57 @@ static void alter_while_closed(struct site *site)
     site->stays_down = true;
     site_stop(site);
     rig_await(is_down, site, "a copy to stop");
+    world_run_for(SECONDS(2)); /* until its primary knows */
     if (site->has_closed_cleanly && !world.failure)
         alter_image(site, copy.size);
     site->stays_down = false;
     site_start(site);
 }
 
+/* The new part of a device holds anything. */
+static void enlarge_device(struct drive *drive, uint64_t size)
+{
+    for (; drive->disk.size < size; drive->disk.size += CELL)
+        medium_set(&drive->image, drive->disk.size / CELL,
+                   &(cell){history_junk(drive->disk.size / CELL)});
+}
+
 static void grow(struct site *site)
 {
     site = rig_served();
-    if (site && site->status.copy.size < plan.size_max)
-        order_give(site, ORDER_GROW, site->status.copy.size + VOLUME_SECTOR);
-}
+    if (!site || site->status.copy.size == plan.size_max)
+        return;
 
-static void configure_all(void)
-{
-    for (unsigned i = 0; i < plan.copies; i++)
-        site_configure(&sites.at[i]);
+    uint64_t size = site->status.copy.size + VOLUME_SECTOR;
+
+    if (!site->drive.disk.can_grow && roll_percent(70))
+        enlarge_device(&site->drive, size);
+    order_give(site, ORDER_GROW, size);
 }
 
 static void change_task(struct site *site)
 {
-    unsigned change = roll_below(3);
+    unsigned change = roll_below(4);
 
-    if (change == 0)
+    clients_work(16);
+    rig_run_briefly(100);
+
+    struct site *primary = rig_served();
+
+    if (primary) {
+        client_submit(primary, VOLUME_FLUSH, 0, 0);
+        rig_run_briefly(4);
+    }
+    if (change <= 1)
         plan.of[site->index].async ^= true;
-    else if (change == 1)
+    else if (change == 2)
         site->is_paused ^= true;
     else
         plan.min_copies = 1 + roll_below(3);
     trace(site->name, "TASK is %s%s, min-copies %u", plan.of[site->index].async ? "async" : "sync",
           site->is_paused ? ", paused" : "", plan.min_copies);
     world.tallies[TALLY_TASK_CHANGED]++;
-    configure_all();
+    sites_configure();
 }
 
 /* The promotion may come too early, or go to a copy that was not drained. */
@@ -134,17 +152,37 @@ static void switch_over(struct site *site)
 
     if (primary && roll_percent(90)) {
         order_give(primary, ORDER_DEMOTE, 0);
+        if (roll_percent(30)) {
+            rig_run_briefly(30);
+            site_crash(primary, true);
+        }
         world_run_for(roll_percent(70) ? MILLISECONDS(300) : roll_delay(MILLISECONDS(300)));
     }
     if (!site->is_primary)
         order_give(site, ORDER_PROMOTE, 0);
 }
 
+/* What it has just promised is then least likely to be in its stored state. */
+static void isolate_and_cut_after_a_flush(struct site *primary)
+{
+    uint64_t flushes = world.tallies[TALLY_FLUSH] + 1 + roll_below(2);
+    int64_t until = world.now + SECONDS(2);
+
+    lines_partition(1U << primary->index);
+    world_run_for(roll_delay(SECONDS(2)));
+    clients_work(16);
+    while (world.tallies[TALLY_FLUSH] < flushes && world_step(until))
+        continue;
+    site_crash(primary, true);
+}
+
 static void fail_over(struct site *site)
 {
     struct site *primary = rig_served();
 
-    if (primary && roll_percent(40))
+    if (primary && roll_percent(30))
+        isolate_and_cut_after_a_flush(primary);
+    else if (primary && roll_percent(40))
         site_crash(primary, true);
     if (roll_percent(50))
         lines_partition(1U << (primary && roll_percent(50) ? primary : site)->index);
@@ -200,5 +238,5 @@ void troubles_end(void)
         sites.at[i].drive.fails_after = 0;
         sites.at[i].is_paused = false;
     }
-    configure_all();
+    sites_configure();
 }
