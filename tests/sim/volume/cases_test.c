@@ -5,6 +5,7 @@
 #include "tests/sim/volume/lines.h"
 #include "tests/sim/volume/orders.h"
 #include "tests/sim/volume/rig.h"
+#include "tests/sim/volume/verifier.h"
 
 #include <setjmp.h>
 
@@ -44,6 +45,8 @@ static void pass_time(void)
 
 static void write_and_flush(struct site *site, uint64_t offset, uint64_t length)
 {
+    pass_time();
+    assert_true(site->status.served);
     for (uint64_t at = offset; at < offset + length; at += plan.geometry.block)
         client_submit(site, VOLUME_WRITE, at / CELL, plan.geometry.block / CELL);
     pass_time();
@@ -201,6 +204,61 @@ static void test_a_replica_refuses_another_volume(void **state)
     assert_memory_equal(image_of(b), before, plan.size);
 }
 
+static void test_a_replica_refuses_a_primary_that_was_rolled_back(void **state)
+{
+    (void)state;
+    rig_begin();
+    rig_settle();
+
+    struct drive snapshot = a->drive;
+
+    site_stop(a);
+    pass_time();
+    write_and_flush(a, 0, 512);
+
+    const void *before = image_of(b);
+
+    site_crash(a, true);
+    a->drive.state = snapshot.state;
+    a->drive.state_length = snapshot.state_length;
+    pass_time();
+    assert_mentions(mirror_status(b->mirror).reason, "restored");
+    assert_memory_equal(image_of(b), before, plan.size);
+}
+
+static void test_writes_go_on_without_a_replica_whose_disk_hangs(void **state)
+{
+    (void)state;
+    rig_begin();
+    rig_settle();
+    b->drive.delay = SECONDS(1000 * 1000);
+    client_submit(a, VOLUME_WRITE, 0, 1);
+    pass_time();
+    assert_int_equal(client_pending(a), 1);
+    world_run_for(SECONDS(30));
+    assert_int_equal(client_pending(a), 0);
+    assert_int_equal(a->tasks[1].state, TARGET_OUT);
+}
+
+static void test_a_block_that_is_damaged_on_both_copies_is_left_alone(void **state)
+{
+    (void)state;
+    rig_begin();
+    write_and_flush(a, 0, 512);
+    rig_settle();
+    damage_cell(a, 0);
+    damage_cell(b, plan.geometry.piece / CELL);
+
+    const void *ours = image_of(a);
+    const void *theirs = image_of(b);
+
+    verifier_start(a, b->index, true);
+    pass_time();
+    assert_int_equal(verifier_outcome(), VERIFY_FAILED);
+    assert_memory_equal(image_of(a), ours, plan.size);
+    assert_memory_equal(image_of(b), theirs, plan.size);
+}
+
 static void assert_start_fails(struct site *site, const char *reason)
 {
     g_autofree char *failure = site_try_start(site);
@@ -299,6 +357,9 @@ int main(void)
         CASE(test_a_device_that_cannot_grow_keeps_its_last_state),
         CASE(test_a_replica_is_sent_only_what_it_missed),
         CASE(test_a_replica_refuses_another_volume),
+        CASE(test_a_replica_refuses_a_primary_that_was_rolled_back),
+        CASE(test_writes_go_on_without_a_replica_whose_disk_hangs),
+        CASE(test_a_block_that_is_damaged_on_both_copies_is_left_alone),
         CASE(test_a_newer_or_damaged_state_is_refused),
         CASE(test_a_newer_protocol_is_refused),
         CASE(test_malformed_messages_change_nothing),

@@ -18,6 +18,7 @@ struct file {
 
 static struct file files[COPIES_MAX];
 static bool has_seen_force;
+static bool are_epochs_forgotten;
 
 static unsigned replicas_in_sync(const struct site *site)
 {
@@ -226,7 +227,7 @@ static void check_role(struct site *site, const struct mirror_status *before)
         world.tallies[TALLY_FENCED] += now->role == COPY_FENCED;
         world.tallies[TALLY_BLOCKED] += now->role == COPY_BLOCKED;
     }
-    if (now->role == COPY_BLOCKED && !has_seen_force)
+    if (now->role == COPY_BLOCKED && !has_seen_force && !are_epochs_forgotten)
         world_fail("false split: %s is blocked, though nothing was forced", site->name);
     if (now->served && (now->role != COPY_PRIMARY || !now->copy.consistent || !site->is_primary))
         world_fail("wrongly served: %s is no consistent primary", site->name);
@@ -363,6 +364,11 @@ void judge_altering_primary(struct site *site)
     file->promised = NULL;
 }
 
+void judge_forgetting_epochs(void)
+{
+    are_epochs_forgotten = true;
+}
+
 bool judge_has_seen_force(void)
 {
     return has_seen_force;
@@ -376,7 +382,7 @@ struct reign *judge_reign(const struct site *site)
 void judge_begin(void)
 {
     memset(files, 0, sizeof(files));
-    has_seen_force = false;
+    has_seen_force = are_epochs_forgotten = false;
     files[0].reign = reign_begin(0, drive_cells(&sites.at[0].drive), plan.size);
     files[0].source = files[0].reign;
 }

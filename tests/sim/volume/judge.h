@@ -40,5 +40,7 @@ void judge_demoting(struct site *site, bool discard);
 void judge_promoted(struct site *site, bool force);
 /* A primary's image, while it is closed, becomes the volume's new content. */
 void judge_altering_primary(struct site *site);
+/* A former primary may then be blocked, since nothing shows that its flushes were kept. */
+void judge_forgetting_epochs(void);
 /* Whether there has been a promotion that may lose writes. */
 bool judge_has_seen_force(void);

@@ -3,8 +3,8 @@
 #include "tests/sim/volume/judge.h"
 
 struct desk {
-    enum order order;
     uint64_t size;
+    enum order order;
     bool is_taking_effect; /* the role has changed, and the site has yet to start in it */
     bool is_put_off;
     const char *failure;

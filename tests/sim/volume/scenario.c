@@ -62,19 +62,32 @@ static void mend_replica(struct site *primary, struct site *replica)
     world.tallies[TALLY_REPLICA_MENDED]++;
 }
 
+/* The verify may then give up on the block, but must not put the old content back. */
+static void overwrite_during_verify(struct site *primary, const struct site *replica, size_t first,
+                                    size_t cells)
+{
+    verifier_start(primary, replica->index, true);
+    rig_run_briefly(10 * plan.size / plan.geometry.block);
+    client_submit(primary, VOLUME_WRITE, first, cells);
+    rig_await(has_verify_ended, NULL, "a verify");
+}
+
 /* A record can tell of damage only within its block's last write. */
 static void mend_primary(struct site *primary, const struct site *replica)
 {
-    size_t index = roll_below(primary->status.copy.size / CELL);
     size_t block_cells = plan.geometry.block / CELL;
+    size_t index = roll_below(primary->status.copy.size / CELL);
+    size_t first = index - index % block_cells;
+    size_t end = MIN(first + block_cells, primary->status.copy.size / CELL);
 
     clients_spare(index / block_cells);
-    client_submit(primary, VOLUME_WRITE, index,
-                  1 + roll_below(block_cells - index % block_cells) %
-                          (primary->status.copy.size / CELL - index));
+    client_submit(primary, VOLUME_WRITE, index, 1 + roll_below(end - index));
     rig_settle();
     damage_cell(primary, index);
-    verify_under_writes(primary, replica, true);
+    if (roll_percent(50))
+        overwrite_during_verify(primary, replica, first, end - first);
+    else
+        verify_under_writes(primary, replica, true);
     if (is_damaged(replica))
         world_fail("spread damage: %s takes it from the primary", replica->name);
     world.tallies[TALLY_PRIMARY_MENDED]++;

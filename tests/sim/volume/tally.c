@@ -16,6 +16,7 @@ const char *const tally_names[TALLIES] = {
     [TALLY_LOST_MESSAGE] = "messages lost with their line",
     [TALLY_DROPPED_FOR_LAG] = "replicas dropped for lagging",
     [TALLY_STOP] = "clean stops",
+    [TALLY_EPOCHS_FORGOTTEN] = "primaries that forgot their first epochs",
     [TALLY_KILL] = "kills",
     [TALLY_POWER_CUT] = "power cuts",
     [TALLY_DOUBLE_FAILURE] = "crashes while another copy was down",

@@ -1,5 +1,6 @@
 #include "tests/sim/volume/troubles.h"
 
+#include "controlplane/volume/mirror/epochs.h"
 #include "tests/sim/volume/client.h"
 #include "tests/sim/volume/judge.h"
 #include "tests/sim/volume/lines.h"
@@ -50,6 +51,22 @@ static void fail_disk(struct site *site)
 static bool is_down(const void *site)
 {
     return !((const struct site *)site)->mirror;
+}
+
+/* Now and then so often that its first epochs are forgotten. */
+static void restart(struct site *site)
+{
+    bool is_restless = site->status.served && roll_percent(3);
+
+    if (is_restless)
+        judge_forgetting_epochs();
+    for (unsigned i = 0; is_restless && i < EPOCHS_MAX && !world.failure; i++) {
+        site_crash(site, false);
+        site_start(site);
+        world_run_for(8 * site->drive.delay);
+    }
+    world.tallies[TALLY_EPOCHS_FORGOTTEN] += is_restless;
+    site_stop(site);
 }
 
 static void alter_image(struct site *site, uint64_t size)
@@ -208,7 +225,7 @@ void trouble_strike(void)
     static void (*const strikes[TROUBLES])(struct site *) = {
         [TROUBLE_POWER_CUT] = cut_power,
         [TROUBLE_KILL] = kill_daemon,
-        [TROUBLE_STOP] = site_stop,
+        [TROUBLE_STOP] = restart,
         [TROUBLE_BLACKOUT] = black_out,
         [TROUBLE_AIMED_CRASH] = aim_crashes,
         [TROUBLE_LINE] = break_lines,
