@@ -3,7 +3,9 @@
 import fcntl
 import os
 import struct
+import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,6 +25,9 @@ _LOOP_CONFIGURE = 0x4C0A
 _LOOP_CONFIG = struct.Struct("=I56xI240x")  # The image's descriptor, and the flags.
 _LO_FLAGS_AUTOCLEAR = 4
 _LO_FLAGS_DIRECT_IO = 16
+# From <linux/fs.h>.
+_FS_IOC_SHUTDOWN = 0x8004587D
+_SHUTDOWN_NOLOGFLUSH = struct.pack("I", 2)
 
 Kind = Literal["tmpfs", "ext4"]
 
@@ -85,6 +90,19 @@ def fresh(kind: Kind, room: Room, disk: Path) -> Iterator[Path]:
             "-E", "nodiscard,lazy_itable_init=0,lazy_journal_init=0", device)
         with _mounted("-t", "ext4", device) as point:
             yield point
+
+
+@contextmanager
+def without_power(path: Path) -> Iterator[None]:
+    """The ext4 that holds `path` loses all that is not durable. The block must end its users."""
+    device, point = run("findmnt", "-no", "SOURCE,TARGET", "--target", path).split()
+    with open(path, "rb") as file:
+        fcntl.ioctl(file, _FS_IOC_SHUTDOWN, _SHUTDOWN_NOLOGFLUSH)
+    yield
+    # The kernel lets go of a dead process's io_uring, and so of its files, a little later.
+    while subprocess.run(["umount", point], capture_output=True).returncode:
+        time.sleep(0.02)
+    run("mount", "-t", "ext4", device, point)
 
 
 def flush(path: Path) -> None:

@@ -64,16 +64,27 @@ def _bucket_peers() -> list[str]:
             *(f"{name} {match[1] if match else 'unknown'}" for name, match in found.items())]
 
 
-def _versions(options: Options, is_of_buckets: bool) -> str:
+def _volume_peers() -> list[str]:
+    return [f"{tool} {_find(_VERSION, tool, '--version')}"
+            for tool in ("qemu-storage-daemon", "nbdkit", "fio")]
+
+
+def _peers(options: Options, work: str) -> list[str]:
+    if work.startswith("bucket-"):
+        return _bucket_peers()
+    return _volume_peers() if work.startswith("volume-") else _file_peers(options)
+
+
+def _versions(options: Options, work: str) -> str:
     commit = _find(r"(\S+)", "git", "-C", REPOSITORY, "describe", "--always")
     return ", ".join([
         f"Linux {platform.release()}",
         f"Spate {_find(_VERSION, options.build / 'spated', '--version')} ({commit})",
         f"DPDK {_find(_VERSION, 'pkg-config', '--modversion', 'libdpdk')}",
-        *(_bucket_peers() if is_of_buckets else _file_peers(options))])
+        *_peers(options, work)])
 
 
-def conditions(options: Options, is_of_buckets: bool) -> str:
+def conditions(options: Options, work: str) -> str:
     scale = "" if options.scale == 1 else f", at {options.scale:g} of full size"
     return (f"{datetime.date.today()}{scale}. {_hardware(options)}. "
-            f"{_versions(options, is_of_buckets)}.")
+            f"{_versions(options, work)}.")

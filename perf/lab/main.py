@@ -16,6 +16,7 @@ from .processes import LabError
 from .race import progress
 from .results import Record, Section
 from .spate import program
+from .volumes import works as volumes
 
 WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "large": copies.large,
@@ -50,11 +51,12 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "scale": scale.scale,
     "idle": idle.idle,
     **buckets.WORKS,
+    **volumes.WORKS,
 }
 CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
     "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
     "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
-    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, **buckets.CELLS}
+    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, **buckets.CELLS, **volumes.CELLS}
 _RECORDS = [name for work, cells in CELLS.items()
             for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
@@ -84,6 +86,8 @@ def _require_programs(options: Options) -> None:
     if bucket_works := buckets.WORKS.keys() & options.works:
         packages["openssl"] = "openssl"
         buckets.require_programs(options, bucket_works)
+    if volumes.WORKS.keys() & options.works:
+        packages |= volumes.packages(options)
     if options.profile:
         packages["perf"] = "linux-perf"
     if missing := [package for name, package in packages.items() if not shutil.which(name)]:
@@ -98,7 +102,7 @@ def _require_programs(options: Options) -> None:
 def _run_work(options: Options, work: str) -> tuple[dict[str, Record], bool]:
     """Returns all that it measured, and whether nothing failed."""
     records: dict[str, Record] = {}
-    conditions = machine.conditions(options, work in buckets.WORKS) if options.write else ""
+    conditions = machine.conditions(options, work) if options.write else ""
     failed = []
     with failures.attempt(work):
         for section in WORKS[work](options):

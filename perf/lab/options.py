@@ -10,7 +10,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 S3_VARIABLE = "SPATE_S3_PROGRAMS"
 S3_PROGRAMS = Path(os.environ.get(S3_VARIABLE) or REPOSITORY / "build/s3/bin").resolve()
 FILE_TOOLS = ("tar", "rsync", "rclone", "lsyncd", "syncthing", "unison", "iperf3")
-TOOLS = ("spate", *FILE_TOOLS, "s5cmd", "mc", "minio", "floor")
+TOOLS = ("spate", *FILE_TOOLS, "s5cmd", "mc", "minio", "floor", "qemu", "nbdkit")
 PORTS = ("udp", "xdp", "memif", "udp-xdp")
 
 
@@ -47,7 +47,8 @@ def _parser(works: Mapping[str, Collection[str]]) -> argparse.ArgumentParser:
     add("works", nargs="*", metavar="WORK[:CELL,...]", help=f"{', '.join(listed)} (default: all)")
     add("--rounds", type=int, metavar="N",
         help="default: 5; 12 for random; 3 for rescan, twoway, verify, adopt, ports, cycles, "
-        "idle and the races of buckets; 1 for far, bucket-far, text, scale and replay")
+        "idle, the races of buckets, and volumes; 1 for far, bucket-far, text, scale, replay, "
+        "volume-missed and volume-cut")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")

@@ -58,6 +58,9 @@ class Background:
             self._process.wait()
         self._log.close()
 
+    def freeze(self) -> None:
+        os.killpg(self.pid, signal.SIGSTOP)
+
     def kill(self) -> None:
         os.killpg(self.pid, signal.SIGKILL)
 

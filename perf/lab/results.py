@@ -78,3 +78,8 @@ def number(value: float) -> str:
 def multiple(value: float) -> str:
     """Rounded down, so that a near miss never reads as the goal."""
     return f"{math.floor(value * 100) / 100:.2f}×"
+
+
+def at_most(ratio: float) -> str:
+    """Rounded up, for the same reason."""
+    return f"{math.ceil(round(ratio * 100, 6)) / 100:.2f}×"

@@ -1,6 +1,5 @@
 """The races between buckets: on a LAN, across a long link, to three targets, and with no change."""
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +8,7 @@ from ..distance import LOSSY, share_goal
 from ..emulator import emulated
 from ..meter import Sample
 from ..options import Options
-from ..results import Goal, Section, add_note, in_cell, multiple, number
+from ..results import Goal, Section, add_note, at_most, in_cell, multiple, number
 from ..spate import Spate
 from .objects import Objects, new_objects
 from .peers import Floor, MinioLive, MinioResync, Mirror, Rclone, S5cmd
@@ -42,26 +41,21 @@ def _best(samples: Samples, copiers: Sequence[Copier],
     return min((_median(samples[copier.name], counter), copier.name) for copier in copiers)
 
 
-def _at_most(ratio: float) -> str:
-    """Rounded up, so that a near miss never reads as the goal."""
-    return f"{math.ceil(round(ratio * 100, 6)) / 100:.2f}×"
-
-
 def floor_goal(seconds: float, floor: float) -> Goal:
     return Goal(text=f"At most {NEAR_FLOOR}× the time of bare GETs and PUTs",
-                measured=_at_most(seconds / floor), met=seconds / floor <= NEAR_FLOOR)
+                measured=at_most(seconds / floor), met=seconds / floor <= NEAR_FLOOR)
 
 
 def far_goal(name: str, seconds: float, rclone: float, floor: float) -> Goal:
     return Goal(text=f"{name}: 2× the speed of rclone with {USUAL_TRANSFERS} transfers, or at most "
                 f"{NEAR_FLOOR}× the time of bare requests on the LAN",
-                measured=f"{multiple(rclone / seconds)} and {_at_most(seconds / floor)}",
+                measured=f"{multiple(rclone / seconds)} and {at_most(seconds / floor)}",
                 met=rclone / seconds >= 2 or seconds / floor <= NEAR_FLOOR)
 
 
 def cpu_goal(ours: float, theirs: float, rival: str) -> Goal:
     return Goal(text=f"At most half the CPU time of the best peer ({rival})",
-                measured=_at_most(ours / theirs) if theirs else "the peer took none",
+                measured=at_most(ours / theirs) if theirs else "the peer took none",
                 met=2 * ours <= theirs)
 
 

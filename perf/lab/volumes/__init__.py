@@ -1,0 +1,1 @@
+"""The works on block volumes."""
