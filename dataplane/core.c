@@ -135,9 +135,12 @@ static void sleep_until(struct core *core, uint64_t deadline)
     uint64_t timeout = napping ? MIN(deadline - now, (uint64_t)NAP) : deadline - now;
     bool rung = false;
     if (inbox_may_sleep(core->inbox, napping ? INBOX_NAPPING : INBOX_ASLEEP) &&
-        !core->shared->stopping)
-        rung = port_wait(core->port, inbox_doorbell(core->inbox),
-                         (int64_t)howmany(timeout, CLOCK_MICROSECOND)) == 1;
+        !core->shared->stopping) {
+        core->wakes_at = now + timeout;
+        rung = port_wait_unlocked(core->port, inbox_doorbell(core->inbox),
+                                  (int64_t)howmany(timeout, CLOCK_MICROSECOND), &core->seat) == 1;
+        core->wakes_at = 0;
+    }
     inbox_woke(core->inbox, rung);
 }
 
@@ -161,6 +164,30 @@ static void take_turn(struct core *core)
         sleep_until(core, MIN(deadline, MIN(core->next_tidy, core->same_site_deadline)));
 }
 
+/* Returns whether the core may sleep on. The second round finds out if the first sent all. */
+static bool take_short_turn(struct core *core)
+{
+    core->now = clock_now();
+    inbox_run(core->inbox);
+    uint64_t deadline = serve_links(core);
+    if (deadline == 0)
+        deadline = serve_links(core);
+    port_flush(core->port);
+    return MIN(deadline, core->same_site_deadline) >= core->wakes_at &&
+           port_can_be_borrowed(core->port) && inbox_is_empty(core->inbox);
+}
+
+void core_stand_in(struct core *core)
+{
+    bool is_done = false;
+    if (pthread_mutex_trylock(&core->seat) == 0) {
+        is_done = core->wakes_at != 0 && port_can_be_borrowed(core->port) && take_short_turn(core);
+        pthread_mutex_unlock(&core->seat);
+    }
+    if (!is_done)
+        inbox_ring(core->inbox, true);
+}
+
 static void end_everything(struct core *core)
 {
     inbox_drain(core->inbox);
@@ -173,8 +200,10 @@ static void end_everything(struct core *core)
 int core_run(void *argument)
 {
     struct core *core = argument;
+    pthread_mutex_lock(&core->seat);
     while (!core->shared->stopping)
         take_turn(core);
     end_everything(core);
+    pthread_mutex_unlock(&core->seat);
     return 0;
 }

@@ -42,7 +42,9 @@ struct core {
     _Atomic uint32_t offered_ids[CORE_OFFERS];
     _Atomic uint64_t port_drops[PORT_DROP_REASONS]; /* as the core last read them */
 
-    /* The core's own while it runs. */
+    /* The rest is for whoever holds the seat: the core's thread, but for while that sleeps. */
+    pthread_mutex_t seat;
+    uint64_t wakes_at; /* 0 unless it sleeps */
     struct port *port;
     struct link_list links; /* the one whose turn to send is next comes first */
     struct stream_list same_site_streams;
@@ -57,6 +59,12 @@ struct core {
 
 /* The loop. Returns 0 once `stopping` is set and the inbox rung, with every stream ended. */
 int core_run(void *argument);
+
+/*
+ * Any other thread, after posting, in place of inbox_ring(). If the core sleeps, the caller runs
+ * the commands and sends a burst itself, and wakes the core only for what is left.
+ */
+void core_stand_in(struct core *core);
 
 /* The id is of a link now, and no longer of an offer. */
 void core_forget_offer(struct core *core, uint32_t id);

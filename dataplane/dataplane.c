@@ -99,6 +99,7 @@ static struct dataplane *allocate(const struct dataplane_options *options,
         core->index = i;
         core->may_spin = options->is_pinned;
         core->port = ports[i];
+        pthread_mutex_init(&core->seat, NULL);
         TAILQ_INIT(&core->links);
     }
     return dataplane;
@@ -154,6 +155,7 @@ void dataplane_free(struct dataplane *dataplane)
         inbox_free(core->inbox);
         rates_free(core->rates);
         port_close(core->port);
+        pthread_mutex_destroy(&core->seat);
     }
     chunk_pool_free(dataplane->shared.send_pool);
     chunk_pool_free(dataplane->shared.receive_pool);

@@ -100,14 +100,14 @@ void inbox_run(struct inbox *inbox)
     }
 }
 
-static bool is_empty(const struct inbox *inbox)
+bool inbox_is_empty(const struct inbox *inbox)
 {
     return rte_ring_empty(inbox->ring) && !atomic_load(&inbox->has_line);
 }
 
 void inbox_drain(struct inbox *inbox)
 {
-    while (!is_empty(inbox))
+    while (!inbox_is_empty(inbox))
         inbox_run(inbox);
 }
 
@@ -115,7 +115,7 @@ bool inbox_may_sleep(struct inbox *inbox, enum inbox_sleep depth)
 {
     atomic_store(&inbox->sleep, depth);
     atomic_thread_fence(memory_order_seq_cst);
-    return is_empty(inbox);
+    return inbox_is_empty(inbox);
 }
 
 int inbox_doorbell(const struct inbox *inbox)

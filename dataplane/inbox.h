@@ -31,6 +31,7 @@ void inbox_ring(struct inbox *inbox, bool urgent);
 /* The rest is for the core. These run a batch of commands, and all of them. */
 void inbox_run(struct inbox *inbox);
 void inbox_drain(struct inbox *inbox);
+bool inbox_is_empty(const struct inbox *inbox);
 
 /* False if there is a command; else sleep until inbox_doorbell() is readable. Then inbox_woke(). */
 bool inbox_may_sleep(struct inbox *inbox, enum inbox_sleep depth);

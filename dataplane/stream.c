@@ -85,7 +85,7 @@ static void attend(struct command *command)
 }
 
 /* Called with the requests locked. A closed stream may be freed as soon as they are not. */
-static void submit_and_unlock(struct stream *stream, bool urgent)
+static void post_and_unlock(struct stream *stream)
 {
     struct inbox *inbox = stream->core->inbox;
     bool was_posted = stream->requests.posted;
@@ -93,6 +93,12 @@ static void submit_and_unlock(struct stream *stream, bool urgent)
     pthread_mutex_unlock(&stream->requests.lock);
     if (!was_posted)
         inbox_post(inbox, &stream->attend);
+}
+
+static void submit_and_unlock(struct stream *stream, bool urgent)
+{
+    struct inbox *inbox = stream->core->inbox;
+    post_and_unlock(stream);
     inbox_ring(inbox, urgent);
 }
 
@@ -163,7 +169,7 @@ void stream_accept(struct stream *stream, struct stream_listener listener)
     outlet_listen(&stream->outlet, listener);
 }
 
-void stream_send(struct stream *stream, struct chunk *message)
+void stream_queue(struct stream *stream, struct chunk *message)
 {
     assert(message->length > 0 && message->length <= CHUNK_CAPACITY);
     if (stream->braid != NULL) {
@@ -179,7 +185,20 @@ void stream_send(struct stream *stream, struct chunk *message)
     message = chunk_fit(message);
     pthread_mutex_lock(&stream->requests.lock);
     chunk_queue_push(&stream->requests.messages, message);
-    submit_and_unlock(stream, true);
+    post_and_unlock(stream);
+}
+
+void stream_send(struct stream *stream, struct chunk *message)
+{
+    stream_queue(stream, message);
+    if (stream->braid == NULL)
+        inbox_ring(stream->core->inbox, true);
+}
+
+void stream_push(struct stream *stream)
+{
+    if (stream->braid == NULL)
+        core_stand_in(stream->core);
 }
 
 static size_t room_of(struct stream_load load)

@@ -83,6 +83,14 @@ void stream_accept(struct stream *stream, struct stream_listener listener);
 void stream_send(struct stream *stream, struct chunk *message);
 
 /*
+ * The same in two steps, for an owner that waits for answers: what is queued may not leave until
+ * the push. That sends the first of it on the caller's own thread if the core is asleep, which is
+ * quicker than waking it. Any stream's listener may run meanwhile, so hold no lock that one takes.
+ */
+void stream_queue(struct stream *stream, struct chunk *message);
+void stream_push(struct stream *stream);
+
+/*
  * How much more, in chunk_cost() units, is worth queueing now: the window less what is queued or
  * unacknowledged. The window follows bandwidth x delay, so that chunks stay in cache, and all
  * windows together stay within the send budget. An empty queue has room for a full chunk.

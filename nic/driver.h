@@ -56,6 +56,7 @@ struct port_driver {
     void (*vouch)(struct port *port, const struct port_datagram *datagram); /* optional */
     void (*before_sleep)(struct port *port, struct port_sleep *sleep);
     void (*after_sleep)(struct port *port, const struct port_sleep *sleep); /* optional */
+    bool (*can_be_borrowed)(const struct port *port);                       /* optional */
     size_t (*datagram_limit)(struct port *port, const struct sockaddr_storage *destination);
     uint64_t (*overflows)(struct port *port); /* optional */
 };

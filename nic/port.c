@@ -189,7 +189,8 @@ void port_sleep_at_most(struct port_sleep *sleep, int64_t microseconds)
         sleep->microseconds = microseconds;
 }
 
-int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds)
+int port_wait_unlocked(struct port *port, int wake_fd, int64_t timeout_microseconds,
+                       pthread_mutex_t *lock)
 {
     struct port_sleep sleep = {.microseconds = timeout_microseconds};
     port_sleep_watch(&sleep, wake_fd, POLLIN);
@@ -198,10 +199,24 @@ int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds)
     port->blocked = false;
 
     struct timespec timeout = {sleep.microseconds / 1000000, sleep.microseconds % 1000000 * 1000};
+    if (lock)
+        pthread_mutex_unlock(lock);
     ppoll(sleep.descriptors, sleep.count, sleep.microseconds < 0 ? NULL : &timeout, NULL);
+    if (lock)
+        pthread_mutex_lock(lock);
     if (port->driver->after_sleep)
         port->driver->after_sleep(port, &sleep);
     return (sleep.descriptors[0].revents & POLLIN) != 0;
+}
+
+int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds)
+{
+    return port_wait_unlocked(port, wake_fd, timeout_microseconds, NULL);
+}
+
+bool port_can_be_borrowed(const struct port *port)
+{
+    return port->driver->can_be_borrowed && port->driver->can_be_borrowed(port);
 }
 
 size_t port_datagram_limit(struct port *port, const struct sockaddr_storage *destination)

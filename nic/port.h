@@ -8,6 +8,7 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -125,6 +126,14 @@ void port_vouch(struct port *port, const struct port_datagram *datagram);
  * The port also does its housekeeping here and in port_receive, so a loop may spin on that alone.
  */
 int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds);
+/* The same, with `lock` released for the sleep itself. */
+int port_wait_unlocked(struct port *port, int wake_fd, int64_t timeout_microseconds,
+                       pthread_mutex_t *lock);
+/*
+ * Whether whoever takes that lock may send on the port. If this is no longer so afterwards, it must
+ * wake the sleeper, which is not waiting for room.
+ */
+bool port_can_be_borrowed(const struct port *port);
 
 /*
  * The longest datagram that leaves for `destination` in one piece, by the port's and the route's

@@ -120,6 +120,11 @@ static void udp_before_sleep(struct port *port, struct port_sleep *sleep)
         port_sleep_at_most(sleep, 0);
 }
 
+static bool udp_can_be_borrowed(const struct port *port)
+{
+    return !port->blocked && !udp_has_unsent((const struct udp_port *)port);
+}
+
 /* Connecting a spare socket sends nothing, and makes the kernel look the route up. */
 size_t udp_datagram_limit(struct port *port, const struct sockaddr_storage *destination)
 {
@@ -161,6 +166,7 @@ const struct port_driver udp_driver = {
     .receive = udp_receive,
     .vouch = udp_vouch,
     .before_sleep = udp_before_sleep,
+    .can_be_borrowed = udp_can_be_borrowed,
     .datagram_limit = udp_datagram_limit,
     .overflows = udp_overflows,
 };

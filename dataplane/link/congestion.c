@@ -63,6 +63,11 @@ static bool is_contested(const struct congestion *congestion)
            courtesy_is_wasted(&congestion->courtesy);
 }
 
+bool congestion_path_is_short(const struct congestion *congestion)
+{
+    return is_short(congestion);
+}
+
 uint64_t congestion_loaded_round_trip(const struct congestion *congestion)
 {
     uint64_t delay = congestion->least_round_trip;

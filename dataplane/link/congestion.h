@@ -91,6 +91,8 @@ void congestion_update(struct congestion *congestion, uint64_t now,
 /* Whether a loss is dear, and seems to be chance: more copies would only worsen a full queue. */
 bool congestion_affords_spares(const struct congestion *congestion);
 
+bool congestion_path_is_short(const struct congestion *congestion);
+
 /* With a long path's standing queue, and at most twice the least. */
 uint64_t congestion_loaded_round_trip(const struct congestion *congestion);
 

@@ -10,6 +10,8 @@ enum {
     FRAGMENT_PACKET_MIN = WIRE_FRAGMENT_OVERHEAD + 24,
 };
 
+static const uint64_t CONVERSATION_PAUSE = MILLISECOND;
+
 struct burst_writer {
     struct connection *connection;
     uint8_t *const *buffers;
@@ -213,6 +215,16 @@ static void note_resent(struct channel *channel, struct piece piece)
         outflow_insure(&channel->outflow, piece);
 }
 
+/*
+ * Where short messages go back and forth, the answer can carry the acknowledgement. One that went
+ * alone would cost as much as a message, and wake a core for nothing.
+ */
+static bool expects_answer(const struct connection *connection, const struct chunk *message)
+{
+    return message->length <= CHUNK_SMALL && congestion_path_is_short(&connection->congestion) &&
+           connection->now - connection->acks.newest_at < CONVERSATION_PAUSE;
+}
+
 /* One packet if the datagram has been begun; otherwise as many full datagrams as there are. */
 static void write_flight(struct burst_writer *writer, struct channel *channel)
 {
@@ -233,7 +245,8 @@ static void write_flight(struct burst_writer *writer, struct channel *channel)
     channel_took_turn(channel, &flight, message->length, writer->used == 0);
     recovery_sent(&connection->recovery, connection->now, &flight);
 
-    bool must_wait = channels_next_turn(&connection->channels) == NULL ||
+    bool is_last = channels_next_turn(&connection->channels) == NULL;
+    bool must_wait = (is_last && !expects_answer(connection, message)) ||
                      congestion_is_window_full(&connection->congestion);
     seal_flight(writer, &flight, message, must_wait ? WIRE_ACK_NOW : 0);
 }

@@ -4,6 +4,7 @@
 #include "tests/unit/dataplane/test_site.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum {
     FLOOD = 3 * TEST_BUDGET / CHUNK_CAPACITY
@@ -236,6 +237,24 @@ static void stopping_loses_streams_which_still_take_calls(void **state)
     test_close(late, "");
 }
 
+/* Pauses of many lengths find the cores asleep, napping, and on their way to either. */
+static void pushed_messages_arrive_whatever_the_core_is_doing(void **state)
+{
+    struct way *way = *state;
+    for (uint32_t round = 0; round < 300; round++) {
+        uint32_t length = round % 7 == 0 ? CHUNK_PAYLOAD : 1 + round * 13;
+        stream_queue(way->opener->stream, test_message(way->near, round, length));
+        stream_queue(way->opener->stream, test_message(way->near, ~round, 9));
+        stream_push(way->opener->stream);
+        test_expect(way->taker, round, length);
+        test_expect(way->taker, ~round, 9);
+        stream_queue(way->taker->stream, test_message(way->far, round, 5));
+        stream_push(way->taker->stream);
+        test_expect(way->opener, round, 5);
+        usleep(round % 50 == 0 ? 5000 : round % 3 * 50);
+    }
+}
+
 #define ONE_WAY(test, way)                        \
     {                                             \
 #test " " #way, test, way, free_way, NULL \
@@ -256,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ALL_WAYS(messages_arrive_whole_and_in_order_both_ways),
+        ALL_WAYS(pushed_messages_arrive_whatever_the_core_is_doing),
         ALL_WAYS(a_stalled_stream_is_bounded_and_holds_up_no_other),
         ALL_WAYS(streams_move_when_stalled_ones_hold_the_budget),
         ALL_WAYS(short_messages_do_not_keep_full_buffers),

@@ -411,6 +411,28 @@ static void nothing_is_released_before_the_greeting_has_arrived(void **state)
     expect_message(pair, FAR, "first");
 }
 
+static void an_answer_carries_the_acknowledgement(void **state)
+{
+    struct pair *pair = *state;
+    struct channel *channels[2] = {channel_open(pair->ends[NEAR], STREAM_LIVE, NULL, 0, NULL)};
+    exchange(pair);
+    channels[FAR] = expect_event(pair, FAR, LINK_CHANNEL_OPENED).channel;
+    for (unsigned turn = 0; turn < 4; turn++) {
+        unsigned from = turn % 2;
+        channel_send(channels[from], message_of(pair, "word"));
+        assert_true(pass_burst(pair, from));
+        assert_false(pass_burst(pair, !from));
+        expect_message(pair, !from, "word");
+        if (turn > 0)
+            expect_event(pair, !from, LINK_CHANNEL_ROOM);
+    }
+
+    pair->now = connection_deadline(pair->ends[NEAR]);
+    exchange(pair);
+    expect_event(pair, FAR, LINK_CHANNEL_ROOM);
+    assert_int_equal(statistics_of(pair).probe_timeouts, 0);
+}
+
 static void closing_tells_the_peer_and_returns_shared_chunks(void **state)
 {
     struct pair *pair = *state;
@@ -439,6 +461,7 @@ int main(void)
         cmocka_unit_test(a_confused_peer_does_no_harm),
         cmocka_unit_test(a_slot_is_free_once_both_ends_have_closed),
         cmocka_unit_test(nothing_is_released_before_the_greeting_has_arrived),
+        cmocka_unit_test(an_answer_carries_the_acknowledgement),
         cmocka_unit_test(closing_tells_the_peer_and_returns_shared_chunks),
     };
     for (size_t i = 0; i < sizeof(tests) / sizeof(*tests); i++) {
