@@ -42,10 +42,15 @@ from lab.resume import twice_goal
 from lab.seeded import speed_goals
 from lab.trace import Forecast, Stopped, slope, stopped_when, window_rates
 from lab.versions import size_goal
+from lab.volumes.cut import cut_goal
+from lab.volumes.images import Pair, require_equal_images
+from lab.volumes.loads import latency_goal
+from lab.volumes.missed import Absence, absence_goals
 
 BUILD = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
 TAPS, LOOPS = "/dev/net/tun", "/dev/loop-control"
 IPERF = f"{TAPS} /usr/bin/iperf3"
+FIO = f"{LOOPS} /usr/bin/fio"
 MINIO = f"{S3_PROGRAMS}/minio {S3_PROGRAMS}/mc"
 
 
@@ -379,6 +384,48 @@ def test_the_p99_of_a_feed_decides(slowest: list[float], met: bool) -> None:
     assert lag_goal("", [1.0] * 98 + slowest, [1.0] * 98 + [10.0] * 2)["met"] == met
 
 
+@pytest.mark.parametrize("damaged", ["source", "target"])
+@pytest.mark.parametrize("offset", [5, 3 << 20, 8 << 20])
+def test_images_must_agree_in_data_holes_and_size(
+        tmp_path: Path, damaged: str, offset: int) -> None:
+    pair = Pair(tmp_path / "source", tmp_path / "target")
+    pair.source.write_bytes(b"content")
+    pair.target.write_bytes(b"content" + bytes(1 << 20))
+    for image in (pair.source, pair.target):
+        os.truncate(image, 8 << 20)
+    require_equal_images(pair)
+    with open(tmp_path / damaged, "r+b") as file:
+        os.pwrite(file.fileno(), b"x", offset)
+    with pytest.raises(LabError, match="wrong copy"):
+        require_equal_images(pair)
+
+
+@pytest.mark.parametrize("ours, measured, met", [
+    (100e-6, "1.00×", True), (100.1e-6, "1.01×", False)])
+def test_a_write_may_take_no_longer_than_the_peers(ours: float, measured: str, met: bool) -> None:
+    goal = latency_goal(ours, 100e-6, "the peer")
+    assert (goal["measured"][:5], goal["met"]) == (measured, met)
+
+
+@pytest.mark.parametrize("wire, seconds, comparison, met", [
+    (120, 1.25, 25, [True, True, True]), (121, 1, 19.9, [False, False, True]),
+    (100, 1.3, 99, [True, True, False])])
+def test_catching_up_is_judged_against_the_quickest_comparison(
+        wire: int, seconds: float, comparison: float, met: list[bool]) -> None:
+    small = Absence(10, 100, Sample(1, counters={"wire": wire}), {})
+    large = Absence(100, 100, Sample(seconds, counters={"wire": 100}),
+                    {"slow": Sample(999), "quick": Sample(comparison)})
+    assert [goal["met"] for goal in absence_goals(small, large)] == met
+
+
+@pytest.mark.parametrize("cell, seconds, gibibytes, met", [
+    ("replica", 4.9, 1, True), ("replica", 5, 1, False), ("primary", 1, 2, False),
+    ("both", 1, 2, True)])
+def test_recovery_must_be_quick_and_bounded(
+        cell: str, seconds: float, gibibytes: int, met: bool) -> None:
+    assert cut_goal(cell, seconds, gibibytes << 30)["met"] == met
+
+
 # The rows that each must print, and what it needs.
 TINY_WORKS = {
     "bucket-far:large": (2, f"{TAPS} {MINIO}"),
@@ -389,7 +436,8 @@ TINY_WORKS = {
     "loops": (12, ""), "verify": (4, ""), "adopt": (4, ""), "random": (2, ""),
     "bucket-lan:small": (1, MINIO),
     "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
-    "bucket-keys": (2, "")}
+    "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (4, FIO),
+    "volume-cut:both": (1, FIO)}
 
 
 @pytest.fixture(scope="module")
