@@ -7,13 +7,10 @@ The lab is process 1 in them. However it ends, the kernel ends its other process
 mounts, and with those go the veth, the loop devices and their nameless images.
 """
 
-import ctypes
 import os
-import socket
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +20,6 @@ from .processes import run
 SCRATCH = Path("/run/lab")
 MTU = 1500
 _MARK = "SPATE_LAB_SANDBOX"
-_TARGET_NAMESPACE = "/run/netns/target"
 
 
 @dataclass(frozen=True)
@@ -36,19 +32,7 @@ class End:
 
 SOURCE = End("veth-source", "wan-source", "192.0.2.1", ())
 # Not `ip netns exec`, whose copy of the mounts would miss later file systems.
-TARGET = End("veth-target", "wan-target", "192.0.2.2", ("nsenter", f"--net={_TARGET_NAMESPACE}"))
-
-
-def listen_at_target(port: int) -> socket.socket:
-    """A socket stays in the network namespace of the thread that made it."""
-    def listen() -> socket.socket:
-        with open(_TARGET_NAMESPACE) as namespace:
-            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):
-                raise OSError(ctypes.get_errno(), "cannot enter the target's namespace")
-        return socket.create_server((TARGET.address, port))
-
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(listen).result()
+TARGET = End("veth-target", "wan-target", "192.0.2.2", ("nsenter", "--net=/run/netns/target"))
 
 
 def is_inside() -> bool:

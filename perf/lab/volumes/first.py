@@ -9,7 +9,7 @@ from ..race import profile_path, take_turns
 from ..results import Section
 from .images import fill, new_pair, require_equal_images
 from .loads import ROUNDS
-from .qemu import QemuMirror, Tuning
+from .qemu import FOR_BULK, QemuMirror
 from .servers import Mirror, SpateVolume
 
 DATA = GIB
@@ -19,7 +19,7 @@ SIZE_FOR_EACH_BYTE = 4
 def first(options: Options) -> list[Section]:
     held = options.scaled(DATA // MIB) * MIB
     size = held * SIZE_FOR_EACH_BYTE
-    mirrors: list[Mirror] = [SpateVolume(options), QemuMirror(tuning=Tuning())]
+    mirrors: list[Mirror] = [SpateVolume(options), QemuMirror(FOR_BULK)]
     with new_pair(options, held) as pair:
         def one_run(mirror: Mirror, label: str) -> Sample:
             pair.renew(size)

@@ -14,7 +14,7 @@ from ..results import Goal, Row, Section, add_note, at_most, in_cell, number, sp
 from . import fio
 from .fio import Load
 from .images import Pair, disk_bytes_written, fill, new_pair, require_equal_images
-from .qemu import QemuMirror, Tuning
+from .qemu import FOR_BULK, QemuMirror, Tuning
 from .servers import URI, Mirror, Nbdkit, Server, SpateVolume
 
 ROUNDS = 3
@@ -26,25 +26,25 @@ class Cell:
     title: str
     load: Load
     peers: Sequence[Server]
-    ceiling: Nbdkit = Nbdkit()
     factor: float = 0  # By which Spate is to beat the best peer, if that is a goal.
 
 
 _PEER = [QemuMirror()]
 CELLS = {
     "random": Cell("4 KiB random writes at depth 32",
-                   Load("randwrite", BLOCK, 32, 131_072, 512 * MIB), _PEER, factor=2),
+                   Load("randwrite", BLOCK, 32, 65_536, 256 * MIB), _PEER, factor=2),
     "sequential": Cell("1 MiB sequential writes at depth 8",
-                       Load("write", MIB, 8, 1024, GIB), _PEER, factor=2),
+                       Load("write", MIB, 8, 1024, GIB), [QemuMirror(FOR_BULK)], factor=2),
     "latency": Cell("4 KiB random writes at depth 1",
                     Load("randwrite", BLOCK, 1, 5000, GIB), _PEER),
     "wide": Cell("4 KiB random writes at depth 32",
-                 Load("randwrite", BLOCK, 32, 30_000, 16 * GIB), _PEER),
+                 Load("randwrite", BLOCK, 32, 20_000, 16 * GIB), _PEER),
     "flushed": Cell("4 KiB random writes at depth 1, each flushed",
                     Load("randwrite", BLOCK, 1, 500, GIB, flushes_each=True),
-                    [QemuMirror(tuning=Tuning(writethrough=True))]),
+                    [QemuMirror(Tuning(writethrough=True), "QEMU, durable on both"),
+                     QemuMirror(name="QEMU, durable on the source")]),
     "reads": Cell("4 KiB random reads at depth 32",
-                  Load("randread", BLOCK, 32, 100_000, 256 * MIB), _PEER),
+                  Load("randread", BLOCK, 32, 100_000, 256 * MIB), [QemuMirror(Tuning(aio="io_uring"))]),
 }
 
 
@@ -67,7 +67,7 @@ def run_load(options: Options, server: Server, pair: Pair, load: Load, label: st
         fill(pair.source, load.span)
     with deadline(options.timeout), server.serving(pair):
         _make_durable(pair)
-        touch_memory(load.size)
+        touch_memory(2 * load.size)
         before = disk_bytes_written(pair.target)
         with timed(profile_path(options, label)) as sample:
             outcome = fio.apply(load, URI)
@@ -125,7 +125,7 @@ def _race(options: Options, pair: Pair, name: str) -> Section:
     cell = CELLS[name]
     load = _scaled(options, cell.load)
     samples = take_turns(
-        options, f"volume-io:{name}", ROUNDS, [SpateVolume(options), *cell.peers, cell.ceiling],
+        options, f"volume-io:{name}", ROUNDS, [SpateVolume(options), *cell.peers, Nbdkit()],
         lambda server, label: run_load(options, server, pair, load, label))
     section = summarise(f"{load.count:,} × {cell.title}, on a volume of {size_text(load.span)}",
                         samples, [Aim(cell.factor, cell.peers)] if cell.factor else [])

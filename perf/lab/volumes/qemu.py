@@ -3,34 +3,33 @@
 import json
 import secrets
 import socket
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from ..processes import Background, LabError
-from ..sandbox import SCRATCH, SOURCE, TARGET, End, listen_at_target
+from ..sandbox import SCRATCH, TARGET
 from .images import Pair
-from .servers import EXPORT, SOCKET, Mirror
+from .servers import EXPORT, SOCKET, Mirror, running_nbdkit
 
-_KEYS = SCRATCH / "psk"
+_KEYS = SCRATCH / "keys.psk"
 _PORT = 10809
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """Each work takes what was quickest for it. An iothread and other granularities never were."""
+
     direct: bool = False
-    aio: Literal["threads", "native", "io_uring"] = "io_uring"
-    iothread: bool = False
-    granularity: int = 65536
-    cipher: str = "AES-128-GCM"
+    aio: Literal["threads", "io_uring"] = "threads"
+    target_threads: int = 1
     # The mirror passes no flush on. With this, the target makes each write durable instead.
     writethrough: bool = False
 
 
-def _switch(is_on: bool) -> str:
-    return "on" if is_on else "off"
+FOR_BULK = Tuning(direct=True, target_threads=4)
 
 
 class Monitor:
@@ -65,12 +64,18 @@ class Monitor:
 
 
 @contextmanager
-def _daemon(end: End, arguments: Sequence[str], *descriptors: int) -> Iterator[Monitor]:
+def _source(image: Path, tuning: Tuning) -> Iterator[Monitor]:
     ours, theirs = socket.socketpair()
-    with ours, Background(
-            [*end.enter, "qemu-storage-daemon", "--chardev", f"socket,id=qmp,fd={theirs.fileno()}",
-             "--monitor", "chardev=qmp", *arguments],
-            descriptors=[theirs.fileno(), *descriptors]) as daemon:
+    command = [
+        "qemu-storage-daemon", "--chardev", f"socket,id=qmp,fd={theirs.fileno()}",
+        "--monitor", "chardev=qmp",
+        "--object", f"tls-creds-psk,id=tls,endpoint=client,dir={_KEYS.parent},"
+        "priority=NORMAL:-CIPHER-ALL:+AES-128-GCM",
+        "--blockdev", f"file,node-name=image,filename={image},discard=unmap,aio={tuning.aio},"
+        f"cache.direct={'on' if tuning.direct else 'off'}",
+        "--nbd-server", f"addr.type=unix,addr.path={SOCKET}",
+        "--export", f"nbd,id=export,node-name=image,name={EXPORT},writable=on"]
+    with ours, Background(command, descriptors=[theirs.fileno()]) as daemon:
         theirs.close()
         try:
             yield Monitor(ours, daemon)
@@ -78,44 +83,26 @@ def _daemon(end: End, arguments: Sequence[str], *descriptors: int) -> Iterator[M
             daemon.kill()  # All is flushed by now, and nothing may catch up before the check.
 
 
+def _target(image: Path, tuning: Tuning) -> AbstractContextManager[None]:
+    """nbdkit is a quicker target than QEMU's own server."""
+    forced = ["--filter=fua", "fuamode=force"] if tuning.writethrough else []
+    return running_nbdkit(TARGET, image, tuning.target_threads, "--ipaddr", TARGET.address,
+                          "--tls=require", f"--tls-psk={_KEYS}", *forced)
+
+
 class QemuMirror(Mirror):
     tool = "qemu"
 
-    def __init__(self, name: str = "QEMU's mirror", tuning: Tuning = Tuning()) -> None:
+    def __init__(self, tuning: Tuning = Tuning(), name: str = "QEMU's mirror") -> None:
         self.name = name
         self._tuning = tuning
-
-    def _arguments(self, image: Path, endpoint: str, server: str, writethrough: bool) -> list[str]:
-        tuning = self._tuning
-        return [
-            "--object", f"tls-creds-psk,id=tls,endpoint={endpoint},dir={_KEYS},"
-            f"priority=NORMAL:-CIPHER-ALL:+{tuning.cipher}",
-            *(["--object", "iothread,id=io"] if tuning.iothread else []),
-            "--blockdev", f"file,node-name=image,filename={image},discard=unmap,aio={tuning.aio},"
-            f"cache.direct={_switch(tuning.direct)}",
-            "--nbd-server", server,
-            "--export", f"nbd,id=export,node-name=image,name={EXPORT},writable=on,"
-            f"writethrough={_switch(writethrough)}" + (",iothread=io" if tuning.iothread else "")]
-
-    @contextmanager
-    def _target(self, image: Path) -> Iterator[None]:
-        with listen_at_target(_PORT) as listener:
-            # QEMU 7.2's server leaves Nagle's algorithm on, which holds replies back for 40 ms.
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            server = f"addr.type=fd,addr.str={listener.fileno()},tls-creds=tls"
-            arguments = self._arguments(image, "server", server, self._tuning.writethrough)
-            with _daemon(TARGET, arguments, listener.fileno()):
-                yield
 
     @contextmanager
     def _linked(self, pair: Pair) -> Iterator[Monitor]:
         """The source's daemon serves its image, and is connected to the target's."""
-        _KEYS.mkdir(exist_ok=True)
-        (_KEYS / "keys.psk").write_text(f"qemu:{secrets.token_hex(32)}\n")
+        _KEYS.write_text(f"qemu:{secrets.token_hex(32)}\n")
         SOCKET.unlink(missing_ok=True)
-        server = f"addr.type=unix,addr.path={SOCKET}"
-        with (self._target(pair.target),
-              _daemon(SOURCE, self._arguments(pair.source, "client", server, False)) as source):
+        with _target(pair.target, self._tuning), _source(pair.source, self._tuning) as source:
             source.ask("blockdev-add", {
                 "driver": "nbd", "node-name": "target", "export": EXPORT, "discard": "unmap",
                 "server": {"type": "inet", "host": TARGET.address, "port": str(_PORT)},
@@ -125,7 +112,7 @@ class QemuMirror(Mirror):
     def _copy(self, source: Monitor) -> None:
         source.ask("blockdev-mirror", {
             "job-id": "mirror", "device": "image", "target": "target", "sync": "full",
-            "copy-mode": "write-blocking", "granularity": self._tuning.granularity})
+            "copy-mode": "write-blocking"})
         source.await_event("BLOCK_JOB_READY")
 
     @contextmanager

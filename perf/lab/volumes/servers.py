@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from pathlib import Path
 
 from ..contender import Entrant
 from ..options import Options
 from ..processes import Background
-from ..sandbox import SCRATCH, SOURCE, TARGET
+from ..sandbox import SCRATCH, SOURCE, TARGET, End
 from ..spate import Site, link_sites, running_site
 from .images import Pair
 
@@ -16,6 +16,7 @@ EXPORT = "disk"
 TASK = "mirror"
 SOCKET = SCRATCH / "nbd.sock"
 URI = f"nbd+unix:///{EXPORT}?socket={SOCKET}"
+_CEILING_THREADS = 4
 
 
 class Server(Entrant, ABC):
@@ -30,26 +31,27 @@ class Mirror(Server):
         """Does all that is not timed, and gives what makes the first copy."""
 
 
+@contextmanager
+def running_nbdkit(end: End, image: Path, threads: int, *arguments: str) -> Iterator[None]:
+    ready = SCRATCH / "nbdkit.pid"
+    ready.unlink(missing_ok=True)
+    with Background([*end.enter, "nbdkit", "--foreground", "--pidfile", ready,
+                     f"--threads={threads}", "file", image, *arguments]) as server:
+        server.wait_until(ready.exists, "nbdkit to start")
+        yield
+
+
 class Nbdkit(Server):
     tool = "nbdkit"
+    name = "nbdkit, unreplicated"
 
-    def __init__(self, threads: int = 1) -> None:
-        self.name = "nbdkit, unreplicated"
-        self._threads = threads
-
-    @contextmanager
-    def serving(self, pair: Pair) -> Iterator[None]:
-        ready = SCRATCH / "nbdkit.pid"
-        for path in (ready, SOCKET):
-            path.unlink(missing_ok=True)
-        with Background(["nbdkit", "--foreground", "--unix", SOCKET, "--pidfile", ready,
-                         f"--threads={self._threads}", "file", pair.source]) as server:
-            server.wait_until(ready.exists, "nbdkit to start")
-            yield
+    def serving(self, pair: Pair) -> AbstractContextManager[None]:
+        SOCKET.unlink(missing_ok=True)
+        return running_nbdkit(SOURCE, pair.source, _CEILING_THREADS, f"--unix={SOCKET}")
 
 
-def volume_status(site: Site) -> Any:
-    return site.status()["stores"][0]["volume"]
+def volume_status(site: Site) -> dict[str, int]:
+    return dict(site.status()["stores"][0]["volume"])
 
 
 def add_mirror(pair: Pair, source: Site, target: Site, *task_options: str) -> None:

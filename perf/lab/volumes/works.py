@@ -15,7 +15,8 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "volume-cut": cut.cut,
 }
 CELLS: dict[str, Collection[str]] = {"volume-io": loads.CELLS, "volume-cut": cut.CELLS}
-_PEERS = {"qemu": {"qemu-storage-daemon": "qemu-system-common", "qemu-img": "qemu-utils"},
+_PEERS = {"qemu": {"qemu-storage-daemon": "qemu-system-common", "qemu-img": "qemu-utils",
+                   "nbdkit": "nbdkit"},
           "nbdkit": {"nbdkit": "nbdkit"}}
 
 
