@@ -1,7 +1,7 @@
 """The first copy of an image that already holds data."""
 
 from ..copies import summarise
-from ..filesystems import GIB, MIB, size_text
+from ..filesystems import MIB, size_text
 from ..meter import Sample, timed, touch_memory
 from ..options import Options
 from ..processes import deadline
@@ -12,7 +12,7 @@ from .loads import ROUNDS
 from .qemu import FOR_BULK, QemuMirror
 from .servers import Mirror, SpateVolume
 
-DATA = GIB
+DATA = 512 * MIB
 SIZE_FOR_EACH_BYTE = 4
 
 

@@ -44,7 +44,8 @@ CELLS = {
                     [QemuMirror(Tuning(writethrough=True), "QEMU, durable on both"),
                      QemuMirror(name="QEMU, durable on the source")]),
     "reads": Cell("4 KiB random reads at depth 32",
-                  Load("randread", BLOCK, 32, 100_000, 256 * MIB), [QemuMirror(Tuning(aio="io_uring"))]),
+                  Load("randread", BLOCK, 32, 100_000, 256 * MIB),
+                  [QemuMirror(Tuning(aio="io_uring"))]),
 }
 
 
