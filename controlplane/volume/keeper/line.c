@@ -25,6 +25,7 @@ struct line {
     struct volume_target *target; /* of one that was opened here */
     char *sender;                 /* of one that was admitted */
     size_t consumed;
+    bool has_queued;
     struct arrivals taken; /* changes places with `arrived`, so that both keep their slots */
 
     GMutex lock; /* for the rest, which the data plane's threads touch too */
@@ -193,7 +194,10 @@ void lines_end_turn(struct keeper *keeper)
         struct line *line = link->data;
 
         stream_consumed(line->stream, line->consumed);
+        if (line->has_queued)
+            stream_push(line->stream);
         line->consumed = 0;
+        line->has_queued = false;
     }
 }
 
@@ -204,7 +208,8 @@ enum hindrance line_hindrance(const struct line *line)
 
 static void send_message(struct line *line, struct chunk *message)
 {
-    stream_send(line->stream, message);
+    stream_queue(line->stream, message);
+    line->has_queued = true;
 }
 
 static size_t room(struct line *line)

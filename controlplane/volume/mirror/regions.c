@@ -4,6 +4,7 @@ enum {
     STREAK_MIN = 2,
     STREAK_GAP_MAX = 8, /* so many sequential writers can be told apart */
     AHEAD_PER_STREAK = 4,
+    CROWD_MIN = 4,
 };
 
 void regions_init(struct regions *regions)
@@ -92,6 +93,30 @@ static void mark_ahead(struct mirror *mirror, struct region *region)
             return;
 }
 
+/*
+ * Scattered writes that crowd in one part of the volume would each wait for a mark of their own.
+ * The whole part is marked instead, if that takes no other region's place.
+ */
+static void mark_around(struct mirror *mirror, const struct region *region)
+{
+    struct regions *regions = &mirror->regions;
+    unsigned cap = mirror->geometry.active_regions_max;
+    unsigned part = MAX(cap / 8, 1);
+    uint64_t first = region->index - region->index % part;
+    uint64_t end = MIN(first + part, regions_in_volume(mirror));
+    unsigned marked = 0;
+
+    if (regions->by_use.length == cap || region->streak >= STREAK_MIN)
+        return;
+    for (uint64_t index = first; index < end; index++)
+        marked += find(regions, index) != NULL;
+    if (marked < CROWD_MIN || regions->by_use.length + (end - first - marked) > cap)
+        return;
+    for (uint64_t index = first; index < end; index++)
+        if (!find(regions, index))
+            mark(mirror, index);
+}
+
 static void note_use(struct regions *regions, struct region *region)
 {
     g_queue_unlink(&regions->by_use, &region->link);
@@ -117,6 +142,8 @@ struct region *regions_pin(struct mirror *mirror, uint64_t offset)
     note_use(regions, region);
     if (region->ordinal == 0)
         mark_ahead(mirror, region);
+    if (!regions_is_marked(mirror, region) && region->pins == 1)
+        mark_around(mirror, region);
     return region;
 }
 
