@@ -419,7 +419,7 @@ def test_catching_up_is_judged_against_the_quickest_comparison(
 
 
 @pytest.mark.parametrize("cell, seconds, gibibytes, met", [
-    ("replica", 4.9, 1, True), ("replica", 5, 1, False), ("primary", 1, 2, False),
+    ("replica", 4.9, 1, True), ("replica", 5, 1, False), ("primary", 1, 3, False),
     ("both", 1, 2, True)])
 def test_recovery_must_be_quick_and_bounded(
         cell: str, seconds: float, gibibytes: int, met: bool) -> None:

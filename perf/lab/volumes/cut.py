@@ -22,11 +22,11 @@ MOST_SECONDS = 5
 
 
 def cut_goal(cell: str, seconds: float, candidates: int) -> Goal:
-    cap = ACTIVE_CAP * len(CELLS[cell])
-    return Goal(text=f"Cut at {_place(cell)}: in sync within {MOST_SECONDS} s, with at most "
-                f"{size_text(cap)} in doubt",
-                measured=f"{number(seconds)} s, {size_text(candidates)}",
-                met=seconds < MOST_SECONDS and candidates <= cap)
+    """What is in doubt lies in the active regions of one copy or the other."""
+    return Goal(text=f"Cut at {_place(cell)}: in sync within {MOST_SECONDS} s, with no more in "
+                f"doubt than the two copies' caps of {size_text(ACTIVE_CAP)}",
+                measured=f"{number(seconds)} s, {number(candidates / MIB)} MiB",
+                met=seconds < MOST_SECONDS and candidates <= 2 * ACTIVE_CAP)
 
 
 def _place(cell: str) -> str:
@@ -74,7 +74,7 @@ def _recover(options: Options, sites: _Sites, size: int, cell: str) -> Section:
                           cell)
     section["rows"].append(plain_row(
         f"Spate, cut at {_place(cell)}", sample.seconds, "s",
-        f"{size_text(work['candidate_bytes'])} in doubt, "
+        f"{number(work['candidate_bytes'] / MIB)} MiB in doubt, "
         f"{size_text(work['repaired_bytes'])} repaired"))
     section["goals"].append(cut_goal(cell, sample.seconds, work["candidate_bytes"]))
     return section

@@ -25,9 +25,10 @@ class Load:
         return "write" in self.pattern
 
     def command(self, uri: str) -> list[str]:
-        return ["fio", "--name=lab", "--output-format=json", "--ioengine=nbd", f"--uri={uri}",
-                f"--rw={self.pattern}", f"--bs={self.block}", f"--iodepth={self.depth}",
-                f"--size={self.span}", f"--io_size={self.size}", f"--fsync={self.flushes_each:d}"]
+        return ["fio", "--name=lab", "--thread", "--output-format=json", "--ioengine=nbd",
+                f"--uri={uri}", f"--rw={self.pattern}", f"--bs={self.block}",
+                f"--iodepth={self.depth}", f"--size={self.span}", f"--io_size={self.size}",
+                f"--fsync={self.flushes_each:d}"]
 
 
 @dataclass(frozen=True)

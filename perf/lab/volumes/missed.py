@@ -17,7 +17,7 @@ from .servers import TASK, URI, SpateVolume, add_mirror
 
 WRITES = 10_000
 SIZES = (10 * GIB, 100 * GIB)
-SIZE_FOR_EACH_BYTE = 25
+SIZE_FOR_EACH_BYTE = 12
 MOST_SENT = 1.2
 LEAST_GAIN = 20
 MOST_GROWTH = 1.25
@@ -67,11 +67,13 @@ def _absence(options: Options, pair: Pair, size: int) -> Absence:
             catching_up = _from_disk(options, pair, label, catch_up)
             comparisons = {"`spate verify`": _from_disk(
                 options, pair, f"{label}, verify", lambda: source.ask("verify", TASK))}
-    if "qemu" in options.tools:
+    if "qemu" in options.tools:  # It fails if they differ.
         comparisons["`qemu-img compare`"] = _from_disk(
             options, pair, f"{label}, qemu-img",
-            lambda: run("qemu-img", "compare", "-f", "raw", "-F", "raw", pair.source, pair.target))
-    require_equal_images(pair)
+            lambda: run("qemu-img", "compare", "-f", "raw", "-F", "raw", "-T", "none",
+                        pair.source, pair.target))
+    else:
+        require_equal_images(pair)
     return Absence(size, load.size, catching_up, comparisons)
 
 
