@@ -186,3 +186,18 @@ def test_the_progress_of_a_first_copy_is_shown(lab):
     shown = primary.site.spate("status").stdout
     assert re.search(r"not consistent\n +recovery: \d+%, .* of 32\.0 MiB checked", shown), shown
     assert "not consistent" in task.replica.site.spate("status", "--check", code=1).stderr
+
+
+def test_data_put_into_a_replica_before_its_first_copy_is_kept(lab):
+    primary = Volume(lab.site("berlin")).add_primary()
+    replica = Volume(primary.site, name="copy").add_replica(primary)
+    with primary.site.stopped():
+        content = write_at(replica.path, MIB, 4096)
+    primary.site.restart()
+    task = Task(primary, replica).add()
+    assert_one_line(task.wait(code=1), "written to after it was added", "reset copy --overwrite")
+    assert read_at(replica.path, MIB, 4096) == content
+
+    primary.site.spate("store", "reset", "copy", "--overwrite")
+    task.until(state="in-sync")
+    task.sync()

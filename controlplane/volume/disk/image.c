@@ -276,7 +276,7 @@ struct disk *image_open(struct ring *ring, struct image_place place, const char 
 
 bool image_may_hold_other_data(const struct disk *disk)
 {
-    return CONTAINER_OF(disk, const struct image, disk)->sidecar->had_data || disk->was_altered;
+    return CONTAINER_OF(disk, const struct image, disk)->sidecar->had_data;
 }
 
 /* If any of it fails, the next opening finds what an unclean stop leaves. */

@@ -37,7 +37,7 @@ char *image_prepare(struct image_place place, struct image_wish wish, GError **e
  */
 struct disk *image_open(struct ring *ring, struct image_place place, const char *identity,
                         GError **error);
-/* Whether it was not blank when its records were begun, or has been altered. */
+/* Whether it was not blank when its records were begun. What came later was never given up. */
 bool image_may_hold_other_data(const struct disk *disk);
 /* No operation is out. Notes what the image looks like, for `was_altered`. It blocks. */
 void image_close(struct disk *disk);

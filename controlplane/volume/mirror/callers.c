@@ -90,9 +90,9 @@ static char *check_greeting(const struct mirror *mirror, struct chunk *greeting,
                                "version of Spate at both sites",
                                name);
     if (mirror->state.volume != 0 && mirror->state.volume != hello->volume)
-        return g_strdup_printf("%s holds another volume; to replace its data, remove the store and "
-                               "add it again with --accept and --overwrite",
-                               name);
+        return g_strdup_printf("%s holds another volume; if that is no longer needed, run `spate "
+                               "store reset %s --overwrite` at its site",
+                               name, name);
     return NULL;
 }
 
@@ -131,9 +131,9 @@ static char *check_fit(const struct mirror *mirror, const struct hello *hello)
                                name, name);
     if (state->volume == 0 && !mirror->options.overwrite && mirror->disk->was_altered &&
         blocks_unknown_past(mirror, 0) != DISK_NONE)
-        return g_strdup_printf("%s was written to after it was added; to replace its data, add it "
-                               "again with --overwrite",
-                               name);
+        return g_strdup_printf("%s was written to after it was added; to replace its data, run "
+                               "`spate store reset %s --overwrite` at its site",
+                               name, name);
     return NULL;
 }
 
