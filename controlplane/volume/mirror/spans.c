@@ -160,13 +160,19 @@ bool spans_hear_answer(struct survey *survey, struct note *note)
     return true;
 }
 
+/* A survey's own questions are no reason to drop the replica. */
+static size_t lag_cost(const struct chunk *message)
+{
+    return chunk_cost(message->length) - note_upkeep(message);
+}
+
 bool spans_hold_back(struct spans *spans, struct chunk *message)
 {
     struct span *last = g_queue_peek_tail(&spans->copying);
 
     if (!last)
         return false;
-    spans->held_cost += chunk_cost(message->length);
+    spans->held_cost += lag_cost(message);
     chunk_queue_push(&last->behind, message);
     return true;
 }
@@ -201,7 +207,7 @@ static void send_repair(struct io *io)
     else
         chunk_unref(message);
     while ((message = chunk_queue_pop(&span->behind))) {
-        spans->held_cost -= chunk_cost(message->length);
+        spans->held_cost -= lag_cost(message);
         target_transmit(survey->target, message);
     }
     finish(span);

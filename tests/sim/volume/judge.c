@@ -39,9 +39,12 @@ static unsigned deserters(const struct site *primary)
 {
     unsigned set = 0;
 
-    for (unsigned i = 0; i < plan.copies; i++)
-        set |= (unsigned)is_older(&primary->status.copy, &files[i].before.copy) << i;
-    return set & replicas_in_sync(primary);
+    for (unsigned i = 0; i < plan.copies; i++) {
+        if (primary->tasks[i].state == TARGET_IN_SYNC &&
+            is_older(&primary->status.copy, &files[i].before.copy))
+            set |= 1U << i;
+    }
+    return set;
 }
 
 struct claim claim_begin(struct site *site, struct write *write)
