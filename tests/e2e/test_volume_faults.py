@@ -65,35 +65,42 @@ def test_writes_during_a_verify_are_no_damage(lab):
     verifying.finish()
 
 
-@pytest.mark.parametrize("role", ["primary", "replica"])
-def test_an_image_that_was_edited_while_the_daemon_was_stopped_is_compared(lab, role):
-    """The primary's image is the truth, whichever was edited."""
+def test_a_primary_that_was_edited_while_the_daemon_was_stopped_is_compared(lab):
     task = volumes.mirrored(lab)
-    copy = getattr(task, role)
     task.primary.write(0, MIB)
-    with copy.site.stopped():
+    with task.primary.site.stopped():
         for offset in (BLOCK, 5 * MIB):
-            volumes.write_at(copy.path, offset, b"edited")
+            volumes.write_at(task.primary.path, offset, b"edited")
         truth = task.primary.path.read_bytes()
     task.sync()
     assert not volumes.differing_pieces(task.primary.read(0, SIZE), truth)
 
 
-def test_a_replica_whose_image_was_swapped_is_compared(lab):
+@pytest.mark.parametrize("cause", ["was written to", "is not the file"])
+def test_a_replica_that_was_edited_or_swapped_is_kept_until_it_is_given_up(lab, cause):
     task = volumes.mirrored(lab)
+    replica = task.replica
     content = task.primary.write(0, MIB)
-    with task.replica.site.stopped():
-        volumes.make_image(lab.path / "other", SIZE, (3 * MIB, BLOCK)).rename(task.replica.path)
+    with replica.site.stopped():
+        if cause == "is not the file":
+            volumes.make_image(lab.path / "other", SIZE).rename(replica.path)
+        own = volumes.write_at(replica.path, BLOCK, PIECE)
+    until_blamed(replica.status, cause)
+    replica.site.spate("store", "reset", replica.name, code=1)
+    assert volumes.read_at(replica.path, BLOCK, PIECE) == own
+    replica.site.spate("store", "reset", replica.name, "--overwrite")
+    task.until(state="in-sync")
     task.sync()
     assert task.primary.read(0, MIB) == content
 
 
-def test_a_blank_image_in_the_place_of_the_primary_harms_no_replica(lab):
+@pytest.mark.parametrize("extents", [[], [(0, BLOCK)]], ids=["blank", "used"])
+def test_another_image_in_the_place_of_the_primary_harms_no_replica(lab, extents):
     task = volumes.mirrored(lab)
     primary = task.primary
     content = primary.write(0, MIB)
     with primary.site.stopped():
-        volumes.make_image(lab.path / "other", SIZE).rename(primary.path)
+        volumes.make_image(lab.path / "other", SIZE, *extents).rename(primary.path)
     status = until(lambda: (now := primary.status())["reason"] and now, "a reason")
     assert "reset" in status["reason"] and not status.get("served")
     assert volumes.read_at(task.replica.path, 0, MIB) == content

@@ -190,15 +190,26 @@ static const struct disk_calls calls = {
 };
 
 /* Where a mistake is likelier than a restored backup, believing the image could cost data. */
-static bool check_altered(const struct image *image, enum likeness likeness, GError **error)
+static bool check_altered(const struct image *image, enum likeness likeness, bool is_replica,
+                          GError **error)
 {
     const struct medium *medium = image->medium;
+    const struct look *earlier = &image->sidecar->look;
 
     if (medium->device && likeness == LOOK_OTHER)
         return error_set(error, "%s is not the device that was added, or has shrunk: %s",
                          medium->path, remedy);
     if (sidecar_outlived_data(image->sidecar, medium))
         return error_set(error, "%s was replaced by a blank image: %s", medium->path, remedy);
+    if (likeness == LOOK_OTHER)
+        return error_set(error, "%s is not the file that was added: %s", medium->path, remedy);
+    if (is_replica && image->sidecar->state_length > 0 && likeness == LOOK_EDITED &&
+        earlier->is_at_rest && !earlier->was_altered)
+        return error_set(
+            error,
+            "%s was written to while it was closed, and recovery would undo that: "
+            "save what you need from it, then run `spate store reset` with --overwrite",
+            medium->path);
     return true;
 }
 
@@ -215,7 +226,7 @@ static int note_opening(struct image *image)
     return result == 0 ? sidecar_save(sidecar) : result;
 }
 
-static bool open_records(struct image *image, const char *identity, GError **error)
+static bool open_records(struct image *image, const char *identity, bool is_replica, GError **error)
 {
     const struct medium *medium = image->medium;
     int cause;
@@ -230,7 +241,7 @@ static bool open_records(struct image *image, const char *identity, GError **err
     enum likeness likeness = look_compare(&image->sidecar->look, medium);
 
     image->disk.was_altered = likeness != LOOK_SAME;
-    if (image->disk.was_altered && !check_altered(image, likeness, error))
+    if (image->disk.was_altered && !check_altered(image, likeness, is_replica, error))
         return false;
     if (!medium_check_size(medium->path, medium->size, error))
         return false;
@@ -250,13 +261,13 @@ static void image_free(struct image *image)
 }
 
 struct disk *image_open(struct ring *ring, struct image_place place, const char *identity,
-                        GError **error)
+                        bool is_replica, GError **error)
 {
     struct image *image = g_new0(struct image, 1);
 
     image->saving = (struct saving){{slot_written}, .fd = -1};
     image->medium = medium_open(place, error);
-    if (!image->medium || !open_records(image, identity, error)) {
+    if (!image->medium || !open_records(image, identity, is_replica, error)) {
         image_free(image);
         return NULL;
     }

@@ -32,11 +32,12 @@ char *image_prepare(struct image_place place, struct image_wish wish, GError **e
 
 /*
  * On the ring's thread. Locks the image against other programs. NULL if it or its records are
- * missing, in use, not those of `identity`, damaged or of a newer version, or if a blank image has
- * taken its place. The error is an outage if the image is missing or in use. It blocks.
+ * missing, in use, not those of `identity`, damaged or of a newer version, if another image has
+ * taken its place, or if somebody has written to a replica. The error is an outage if the image is
+ * missing or in use. It blocks.
  */
 struct disk *image_open(struct ring *ring, struct image_place place, const char *identity,
-                        GError **error);
+                        bool is_replica, GError **error);
 /* Whether it was not blank when its records were begun. What came later was never given up. */
 bool image_may_hold_other_data(const struct disk *disk);
 /* No operation is out. Notes what the image looks like, for `was_altered`. It blocks. */

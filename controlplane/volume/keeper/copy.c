@@ -65,7 +65,8 @@ static bool open_mirror(struct keeper *keeper, GError **error)
     const struct store_config *store = keeper->store;
     struct image_place place = {store_volume_path(store->location), keeper->host.home};
 
-    keeper->disk = image_open(keeper->ring, place, store->identity, error);
+    keeper->disk =
+        image_open(keeper->ring, place, store->identity, config_is_replica(store), error);
     if (!keeper->disk)
         return false;
 

@@ -115,7 +115,7 @@ static char *check_fit(const struct mirror *mirror, const struct hello *hello)
     if (state->is_primary && !state->is_fenced)
         return g_strdup_printf(
             "%s is itself the primary of this epoch; a copy that was cloned with "
-            "its records has to be added again with --overwrite",
+            "its records needs `spate store reset` with --overwrite",
             name);
     if (copy_hindrance(mirror))
         return g_strdup(copy_hindrance(mirror));
@@ -126,8 +126,8 @@ static char *check_fit(const struct mirror *mirror, const struct hello *hello)
                                units_size((double)hello->size).text, hello->size);
     if (knows_more_than(state, hello))
         return g_strdup_printf("%s has writes that its primary no longer knows, as if that was "
-                               "restored from a backup; promote %s with --force, or add it again "
-                               "with --overwrite",
+                               "restored from a backup; promote %s with --force, or give them up "
+                               "by `spate store reset` with --overwrite",
                                name, name);
     if (state->volume == 0 && !mirror->options.overwrite && mirror->disk->was_altered &&
         blocks_unknown_past(mirror, 0) != DISK_NONE)

@@ -55,7 +55,7 @@ static bool hear_welcome(struct mirror_target *target, struct note *note)
     if (copy == mirror->state.copy || is_reached_already(mirror, copy)) {
         target_drop(target, LINE_REFUSED,
                     "this copy is reached twice: by two tasks, or it was cloned with its records; "
-                    "remove one task, or add the clone again with --overwrite");
+                    "remove one task, or `spate store reset` the clone with --overwrite");
         return true;
     }
     /* It would get neither the writes to the new part so far, nor a repair of them. */

@@ -160,7 +160,7 @@ static void after_an_unclean_stop_only_a_swap_shows(void **state)
     yard_shell("cp unclean image.spate; touch image");
     assert_false(is_altered("image"));
     yard_shell("cp unclean image.spate; cp -a image twin; mv twin image");
-    assert_true(is_altered("image"));
+    assert_not_opened("image", "not the file that was added");
 }
 
 static void adding_again_keeps_records_only_while_they_hold(void **state)

@@ -40,8 +40,8 @@ bool opened_prepare(const char *path, struct image_wish wish)
 
 static void open_image(void *path)
 {
-    opened.disk =
-        image_open(ring, (struct image_place){path, yard.root}, opened.identity, &opened.error);
+    opened.disk = image_open(ring, (struct image_place){path, yard.root}, opened.identity, false,
+                             &opened.error);
 }
 
 bool opened_open(const char *path)
