@@ -64,10 +64,10 @@ struct parting epochs_part(const struct epochs *mine, const struct epochs *their
     return (struct parting){0};
 }
 
-bool epochs_hide_change(const struct epochs *epochs, uint64_t block, uint64_t sequence)
+bool epochs_hide_change(const struct epochs *epochs, uint64_t block, uint64_t run)
 {
-    for (unsigned i = 0; i < epochs->length; i++)
-        if (epochs->list[i].unknown_from <= block && epochs->list[i].first > sequence)
+    for (unsigned i = epochs_find(epochs, run); i < epochs->length; i++)
+        if (epochs->list[i].unknown_from <= block)
             return true;
     return false;
 }

@@ -42,8 +42,8 @@ int epochs_compare(const struct epochs *a, const struct epochs *b);
 struct parting epochs_part(const struct epochs *mine, const struct epochs *theirs);
 /* The place of that run counted from 1, or 0. */
 unsigned epochs_find(const struct epochs *epochs, uint64_t run);
-/* Whether the block may have changed, without a record, since that write. */
-bool epochs_hide_change(const struct epochs *epochs, uint64_t block, uint64_t sequence);
+/* Whether the block may have changed, without a record, since a write of that run. */
+bool epochs_hide_change(const struct epochs *epochs, uint64_t block, uint64_t run);
 
 void epochs_encode(struct encoder *out, const struct epochs *epochs);
 void epochs_decode(struct decoder *in, struct epochs *epochs);

@@ -85,7 +85,7 @@ void verification_find_damage(struct span *span, const uint8_t *content)
         uint32_t at = i * mirror->geometry.block;
 
         if (record->epoch != 0 && !matches(record, content + at, span->length - at) &&
-            !epochs_hide_change(&mirror->state.epochs, span->block + i, record->sequence))
+            !epochs_hide_change(&mirror->state.epochs, span->block + i, record->epoch))
             span->damaged |= 1U << i;
     }
 }
