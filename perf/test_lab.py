@@ -45,7 +45,7 @@ from lab.versions import size_goal
 from lab.volumes.cut import cut_goal
 from lab.volumes.images import Pair, require_equal_images
 from lab.volumes.loads import latency_goal
-from lab.volumes.missed import Absence, absence_goals
+from lab.volumes.missed import Absences, absence_goals
 
 BUILD = Path(os.environ.get("SPATE_BUILD", REPOSITORY / "build"))
 TAPS, LOOPS = "/dev/net/tun", "/dev/loop-control"
@@ -408,13 +408,13 @@ def test_a_write_may_take_no_longer_than_the_peers(ours: float, measured: str, m
 
 
 @pytest.mark.parametrize("wire, seconds, comparison, met", [
-    (120, 1.25, 25, [True, True, True]), (121, 1, 19.9, [False, False, True]),
-    (100, 1.3, 99, [True, True, False])])
+    (1.2, 1.25, 25, [True, True, True]), (1.21, 1, 19.9, [False, False, True]),
+    (1, 1.3, 99, [True, True, False])])
 def test_catching_up_is_judged_against_the_quickest_comparison(
-        wire: int, seconds: float, comparison: float, met: list[bool]) -> None:
-    small = Absence(10, 100, Sample(1, counters={"wire": wire}), {})
-    large = Absence(100, 100, Sample(seconds, counters={"wire": 100}),
-                    {"slow": Sample(999), "quick": Sample(comparison)})
+        wire: float, seconds: float, comparison: float, met: list[bool]) -> None:
+    small = Absences(10, 1, [Sample(1, counters={"wire": wire})], {})
+    large = Absences(100, 10, [Sample(seconds, counters={"wire": 1})],
+                     {"slow": Sample(999), "quick": Sample(comparison)})
     assert [goal["met"] for goal in absence_goals(small, large)] == met
 
 
@@ -436,7 +436,7 @@ TINY_WORKS = {
     "loops": (12, ""), "verify": (4, ""), "adopt": (4, ""), "random": (2, ""),
     "bucket-lan:small": (1, MINIO),
     "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
-    "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (4, FIO),
+    "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (5, FIO),
     "volume-cut:both": (1, FIO)}
 
 

@@ -1,5 +1,6 @@
 """Fresh file systems, so that no run pays for another's deletes or dirty pages."""
 
+import errno
 import fcntl
 import os
 import struct
@@ -48,6 +49,18 @@ def size_text(size: int) -> str:
     return f"{size / GIB:.3g} GiB" if size >= 1000 * MIB else f"{size / MIB:.3g} MiB"
 
 
+def _attach(device: int, image: int) -> bool:
+    """False if another program took the free device first."""
+    try:
+        fcntl.ioctl(device, _LOOP_CONFIGURE,
+                    _LOOP_CONFIG.pack(image, _LO_FLAGS_AUTOCLEAR | _LO_FLAGS_DIRECT_IO))
+    except OSError as error:
+        if error.errno == errno.EBUSY:
+            return False
+        raise
+    return True
+
+
 @contextmanager
 def _loop_device(disk: Path, size: int) -> Iterator[str]:
     """Direct I/O keeps the image out of the page cache; flushes reach the disk beneath."""
@@ -57,11 +70,12 @@ def _loop_device(disk: Path, size: int) -> Iterator[str]:
         except OSError as error:
             raise LabError(f"cannot make an image of {size // MIB} MiB in {disk}: "
                            f"{error.strerror}; name another place with --disk") from error
-        path = f"/dev/loop{fcntl.ioctl(control, _LOOP_CTL_GET_FREE)}"
-        with open(path, "r+b", buffering=0) as device:
-            fcntl.ioctl(device, _LOOP_CONFIGURE, _LOOP_CONFIG.pack(
-                image.fileno(), _LO_FLAGS_AUTOCLEAR | _LO_FLAGS_DIRECT_IO))
-            yield path
+        while True:
+            path = f"/dev/loop{fcntl.ioctl(control, _LOOP_CTL_GET_FREE)}"
+            with open(path, "r+b", buffering=0) as device:
+                if _attach(device.fileno(), image.fileno()):
+                    yield path
+                    return
 
 
 @contextmanager

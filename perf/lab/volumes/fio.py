@@ -15,6 +15,7 @@ class Load:
     count: int  # Of requests. No two touch the same block until all blocks have had one.
     span: int  # The size of the volume.
     flushes_each: bool = False
+    seed: int = 1
 
     @property
     def size(self) -> int:
@@ -28,7 +29,7 @@ class Load:
         return ["fio", "--name=lab", "--thread", "--output-format=json", "--ioengine=nbd",
                 f"--uri={uri}", f"--rw={self.pattern}", f"--bs={self.block}",
                 f"--iodepth={self.depth}", f"--size={self.span}", f"--io_size={self.size}",
-                f"--fsync={self.flushes_each:d}"]
+                f"--fsync={self.flushes_each:d}", "--randrepeat=0", f"--randseed={self.seed}"]
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from ..meter import Sample, timed, touch_memory
 from ..options import Options
 from ..processes import deadline, run
 from ..race import profile_path, report
-from ..results import Goal, Row, Section, at_most, multiple, new_section, number, plain_row
-from ..spate import link_sites
+from ..results import Goal, Row, Section, Spread, at_most, multiple, plain_row, spread
+from ..spate import Site, link_sites
 from . import fio
 from .images import Pair, fill, forget, new_pair, require_equal_images
+from .loads import ROUNDS
 from .servers import TASK, URI, SpateVolume, add_mirror
 
 WRITES = 10_000
-SIZES = (10 * GIB, 100 * GIB)
+SIZES = (10 * GIB, 100 * GIB, 900 * GIB)
 SIZE_FOR_EACH_BYTE = 12
 MOST_SENT = 1.2
 LEAST_GAIN = 20
@@ -24,15 +25,19 @@ MOST_GROWTH = 1.25
 
 
 @dataclass(frozen=True)
-class Absence:
+class Absences:
     size: int
-    missed: int
-    catching_up: Sample
+    held: int
+    catch_ups: list[Sample]  # Each counts the bytes on the wire for a byte that was missed.
     comparisons: dict[str, Sample]
 
     @property
+    def seconds(self) -> Spread:
+        return spread(sample.seconds for sample in self.catch_ups)
+
+    @property
     def wire(self) -> float:
-        return self.catching_up.counters["wire"] / self.missed
+        return max(sample.counters["wire"] for sample in self.catch_ups)
 
 
 def _from_disk(options: Options, pair: Pair, label: str, step: Callable[[], object]) -> Sample:
@@ -46,69 +51,87 @@ def _from_disk(options: Options, pair: Pair, label: str, step: Callable[[], obje
     return report(label, sample)
 
 
-def _absence(options: Options, pair: Pair, size: int) -> Absence:
-    spate, label = SpateVolume(options), f"volume-missed, {size_text(size)}"
-    load = fio.Load("randwrite", BLOCK, 32, options.scaled(WRITES), size)
-    pair.renew(size)
-    fill(pair.source, size // SIZE_FOR_EACH_BYTE)
-    with spate.source(pair) as source:
-        def catch_up() -> None:
-            source.ask("task", "resume", TASK)
-            source.ask("wait", TASK)
+def _miss_and_catch_up(options: Options, pair: Pair, source: Site, load: fio.Load,
+                       label: str) -> Sample:
+    """The task is paused and the replica stopped, before and after."""
+    def catch_up() -> None:
+        source.ask("task", "resume", TASK)
+        source.ask("wait", TASK)
 
+    fio.apply(load, URI)
+    fio.flush(URI)
+    with SpateVolume(options).target(pair) as target:
+        target.daemon.wait_until(target.is_linked, "the replica to link")
+        sample = _from_disk(options, pair, f"{label}, round {load.seed}", catch_up)
+        source.ask("task", "pause", TASK)
+    sample.counters["wire"] /= load.size
+    return sample
+
+
+def _absences(options: Options, pair: Pair, size: int, held: int) -> Absences:
+    """A volume that holds nothing is not worth comparing."""
+    spate, label = SpateVolume(options), f"volume-missed, {size_text(size)}"
+    loads = [fio.Load("randwrite", BLOCK, 32, options.scaled(WRITES), size, seed=index + 1)
+             for index in range(options.rounds or ROUNDS)]
+    comparisons = {}
+    pair.renew(size)
+    if held:
+        fill(pair.source, held)
+    with spate.source(pair) as source:
         with spate.target(pair) as target:
             link_sites(source, [target])
             add_mirror(pair, source, target, "--min-copies", "1")
             source.ask("task", "pause", TASK)
-        fio.apply(load, URI)
-        fio.flush(URI)
-        with spate.target(pair) as target:
-            target.daemon.wait_until(target.is_linked, "the replica to link")
-            catching_up = _from_disk(options, pair, label, catch_up)
-            comparisons = {"`spate verify`": _from_disk(
-                options, pair, f"{label}, verify", lambda: source.ask("verify", TASK))}
-    if "qemu" in options.tools:  # It fails if they differ.
+        catch_ups = [_miss_and_catch_up(options, pair, source, load, label) for load in loads]
+        if held:
+            with spate.target(pair):
+                source.ask("task", "resume", TASK)
+                source.ask("wait", TASK)
+                comparisons["`spate verify`"] = _from_disk(
+                    options, pair, f"{label}, verify", lambda: source.ask("verify", TASK))
+    if held and "qemu" in options.tools:  # It fails if they differ.
         comparisons["`qemu-img compare`"] = _from_disk(
             options, pair, f"{label}, qemu-img",
             lambda: run("qemu-img", "compare", "-f", "raw", "-F", "raw", "-T", "none",
                         pair.source, pair.target))
     else:
         require_equal_images(pair)
-    return Absence(size, load.size, catching_up, comparisons)
+    return Absences(size, held, catch_ups, comparisons)
 
 
-def _rows(absence: Absence) -> list[Row]:
-    ours, size = absence.catching_up.seconds, size_text(absence.size)
-    held = size_text(absence.size // SIZE_FOR_EACH_BYTE)
-    return [plain_row(f"Spate catches up, {size}", ours, "s",
-                      f"{at_most(absence.wire)} what it missed on the wire; it holds {held}"),
+def _rows(absences: Absences) -> list[Row]:
+    size = size_text(absences.size)
+    held = size_text(absences.held) if absences.held else "only those writes"
+    return [Row(subject=f"Spate catches up, {size}", figure=absences.seconds, unit="s", cpu="",
+                note=f"{at_most(absences.wire)} what it missed on the wire; it holds {held}"),
             *(plain_row(f"{name}, {size}", sample.seconds, "s",
-                        f"{multiple(sample.seconds / ours)} that time")
-              for name, sample in absence.comparisons.items())]
+                        f"{multiple(sample.seconds / absences.seconds['median'])} that time; once")
+              for name, sample in absences.comparisons.items())]
 
 
-def absence_goals(small: Absence, large: Absence) -> list[Goal]:
-    ours = large.catching_up.seconds
-    wire, growth = max(small.wire, large.wire), ours / small.catching_up.seconds
+def absence_goals(small: Absences, large: Absences) -> list[Goal]:
+    ours = large.seconds["median"]
+    wire, growth = max(small.wire, large.wire), ours / small.seconds["median"]
     seconds, quickest = min((sample.seconds, name) for name, sample in large.comparisons.items())
     return [
         Goal(text=f"At most {MOST_SENT}× what it missed on the wire", measured=at_most(wire),
              met=wire <= MOST_SENT),
         Goal(text=f"{LEAST_GAIN}× the speed of the quickest comparison ({quickest}) of "
-             f"{size_text(large.size)} that hold {size_text(large.size // SIZE_FOR_EACH_BYTE)}",
+             f"{size_text(large.size)} that hold {size_text(large.held)}",
              measured=multiple(seconds / ours), met=seconds / ours >= LEAST_GAIN),
-        Goal(text=f"At most {MOST_GROWTH}× the time for ten times the volume",
-             measured=f"{at_most(growth)}: {number(ours)} s", met=growth <= MOST_GROWTH)]
+        Goal(text=f"At most {MOST_GROWTH}× the time on {size_text(large.size)} as on "
+             f"{size_text(small.size)}", measured=at_most(growth), met=growth <= MOST_GROWTH)]
 
 
 def missed(options: Options) -> list[Section]:
     if SpateVolume.tool not in options.tools:
         return []
-    sizes = [options.scaled(size // MIB, SIZE_FOR_EACH_BYTE) * MIB for size in SIZES]
+    *sizes, vast = (options.scaled(size // MIB, SIZE_FOR_EACH_BYTE) * MIB for size in SIZES)
     with new_pair(options, max(sizes) // SIZE_FOR_EACH_BYTE) as pair, deadline(options.timeout):
-        small, large = (_absence(options, pair, size) for size in sizes)
-    section = new_section(f"A replica that missed {options.scaled(WRITES):,} scattered writes "
-                          "of 4 KiB")
-    section["rows"] = _rows(small) + _rows(large)
-    section["goals"] = absence_goals(small, large)
-    return [section]
+        small, large = (_absences(options, pair, size, size // SIZE_FOR_EACH_BYTE)
+                        for size in sizes)
+        empty = _absences(options, pair, vast, 0)
+    return [Section(
+        title=f"A replica that missed {options.scaled(WRITES):,} scattered writes of 4 KiB",
+        rounds=len(small.catch_ups), rows=_rows(small) + _rows(large) + _rows(empty),
+        goals=absence_goals(small, large), is_race=False)]
