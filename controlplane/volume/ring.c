@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -19,6 +20,10 @@ enum {
     FEATURE_NO_IOWAIT = 1 << 17, /* these two are from Linux 6.15 */
     ENTER_NO_IOWAIT = 1 << 7,
     RETRY_US = 1000,
+    LINGER_US = 200,
+    /* After a turn with more requests than this it does not linger, and lets batches form. */
+    FEW_REQUESTS = 2,
+    BATCHING_US = 10000,
 };
 
 struct ring {
@@ -29,7 +34,10 @@ struct ring {
     int failure;
     size_t operations_out;
     int64_t next_tick;
+    int64_t batches_until;
+    unsigned requests; /* in this turn */
     bool is_busy;
+    bool lingers;
     bool hears_doorbell;
 
     /* Shared with other threads. */
@@ -72,6 +80,11 @@ struct io_uring_sqe *ring_prepare(struct ring *ring, struct ring_completion *com
 void ring_cancel(struct ring *ring, struct ring_completion *completion)
 {
     io_uring_prep_cancel(take_entry(ring, NULL), completion, 0);
+}
+
+void ring_count_requests(struct ring *ring, unsigned count)
+{
+    ring->requests += count;
 }
 
 static void wake(struct ring *ring)
@@ -174,6 +187,23 @@ static bool may_sleep(struct ring *ring)
     return !atomic_load(&ring->mailbox) && !is_finished(ring);
 }
 
+/*
+ * Waking an idle processor takes longer than handling a small write. So in a quick exchange the
+ * thread looks for work for a while, and gives way to any other. True if some has come.
+ */
+static bool linger(struct ring *ring, int64_t until)
+{
+    struct io_uring_cqe *event;
+
+    check_entry(io_uring_submit(&ring->uring));
+    while (!atomic_load(&ring->mailbox) && io_uring_peek_cqe(&ring->uring, &event) != 0) {
+        if (g_get_monotonic_time() >= until)
+            return false;
+        sched_yield();
+    }
+    return true;
+}
+
 /* Returns the time afterwards. */
 static int64_t submit_and_wait(struct ring *ring)
 {
@@ -184,7 +214,11 @@ static int64_t submit_and_wait(struct ring *ring)
 
     int64_t before = g_get_monotonic_time();
 
-    if (before >= ring->next_tick || !may_sleep(ring))
+    if (ring->requests > FEW_REQUESTS)
+        ring->batches_until = before + BATCHING_US;
+    ring->requests = 0;
+    if (before >= ring->next_tick || (ring->lingers && linger(ring, before + LINGER_US)) ||
+        !may_sleep(ring))
         check_entry(io_uring_submit(&ring->uring));
     else
         wait_for_completion(ring, MIN(ring->next_tick - before,
@@ -193,6 +227,7 @@ static int64_t submit_and_wait(struct ring *ring)
 
     int64_t after = g_get_monotonic_time();
 
+    ring->lingers = after - before <= LINGER_US && after >= ring->batches_until;
     ring->is_busy = after - before < BUSY_PAUSE_US;
     return after;
 }

@@ -42,3 +42,6 @@ void ring_call(struct ring *ring, void (*function)(void *context), void *context
 struct io_uring_sqe *ring_prepare(struct ring *ring, struct ring_completion *completion);
 /* The operation completes soon, with -ECANCELED or its own result. */
 void ring_cancel(struct ring *ring, struct ring_completion *completion);
+
+/* While requests or messages come singly and in quick succession, it polls before it sleeps. */
+void ring_count_requests(struct ring *ring, unsigned count);

@@ -235,6 +235,7 @@ void copy_submit(void *context, struct volume_request *request)
     struct keeper *keeper = context;
 
     if (keeper->phase == PHASE_OPEN) {
+        ring_count_requests(keeper->ring, 1);
         mirror_submit(keeper->mirror, request);
         return;
     }
