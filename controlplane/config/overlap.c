@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/config/buckets.h"
+#include "controlplane/volume/disk/image.h"
 
 /* The paths that a store takes on this machine. */
 static GStrv paths_of(const struct store_config *store)
@@ -10,7 +11,7 @@ static GStrv paths_of(const struct store_config *store)
 
     if (store_is_volume(store->location)) {
         const char *image = store_volume_path(store->location);
-        g_autofree char *records = g_strconcat(image, ".spate", NULL);
+        g_autofree char *records = g_strconcat(image, IMAGE_RECORDS_SUFFIX, NULL);
 
         g_strv_builder_add_many(paths, image, records, NULL);
     } else if (!store_is_bucket(store->location)) {

@@ -157,29 +157,13 @@ void loop_post(struct loop *loop, struct errand *errand)
     g_atomic_int_add(&loop->posters, -1);
 }
 
-struct call {
-    struct errand errand;
-    void (*function)(void *context);
-    void *context;
-    GAsyncQueue *answer;
-};
-
-static void run_call(struct errand *errand)
-{
-    struct call *call = CONTAINER_OF(errand, struct call, errand);
-    g_autoptr(GAsyncQueue) answer = g_async_queue_ref(call->answer);
-
-    call->function(call->context);
-    g_async_queue_push(answer, call);
-}
-
 void loop_call(struct loop *loop, void (*function)(void *context), void *context)
 {
-    g_autoptr(GAsyncQueue) answer = g_async_queue_new();
-    struct call call = {{.run = run_call}, function, context, answer};
+    struct awaited_errand call;
 
+    errand_prepare(&call, function, context);
     loop_post(loop, &call.errand);
-    g_async_queue_pop(answer);
+    errand_await(&call);
 }
 
 static void finish_job(struct errand *errand)

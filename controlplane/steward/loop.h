@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "controlplane/steward/errand.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -15,11 +17,6 @@
 
 struct loop;
 struct workers;
-
-struct errand {
-    void (*run)(struct errand *errand);
-    struct errand *next;
-};
 
 struct timer {
     struct loop *loop;

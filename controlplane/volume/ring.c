@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -317,28 +316,11 @@ void ring_free(struct ring *ring)
     g_free(ring);
 }
 
-struct call {
-    struct errand errand;
-    void (*function)(void *context);
-    void *context;
-    sem_t done;
-};
-
-static void run_call(struct errand *errand)
-{
-    struct call *call = CONTAINER_OF(errand, struct call, errand);
-
-    call->function(call->context);
-    sem_post(&call->done);
-}
-
 void ring_call(struct ring *ring, void (*function)(void *context), void *context)
 {
-    struct call call = {.errand.run = run_call, .function = function, .context = context};
+    struct awaited_errand call;
 
-    sem_init(&call.done, 0, 0);
+    errand_prepare(&call, function, context);
     ring_post(ring, &call.errand);
-    while (sem_wait(&call.done) != 0)
-        continue;
-    sem_destroy(&call.done);
+    errand_await(&call);
 }

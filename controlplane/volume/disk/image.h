@@ -8,6 +8,7 @@
 
 #include <glib.h>
 
+#define IMAGE_RECORDS_SUFFIX ".spate"
 #define VOLUME_SIZE_MAX (UINT64_C(256) << 40)
 
 struct ring;

@@ -57,13 +57,6 @@ void io_close(int *fd)
     *fd = -1;
 }
 
-bool io_is_zero(const void *data, size_t length)
-{
-    const uint8_t *bytes = data;
-
-    return length == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, length - 1) == 0);
-}
-
 static uint32_t file_system_of(int fd)
 {
     struct stat status;

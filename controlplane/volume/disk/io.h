@@ -19,8 +19,6 @@ int io_sync_name(const char *path);
 /* Accepts a negative number. */
 void io_close(int *fd);
 
-bool io_is_zero(const void *data, size_t length);
-
 /* Whether a write to the page cache is only a copy, and waits for no server. */
 bool io_is_local(int fd);
 /*

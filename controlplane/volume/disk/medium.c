@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/units.h"
+#include "controlplane/base/zeros.h"
 #include "controlplane/volume/disk/device.h"
 #include "controlplane/volume/disk/io.h"
 #include "controlplane/volume/request.h"
@@ -94,7 +95,7 @@ static bool place_records_beside(struct medium *medium, GError **error)
 
     g_autofree char *loop = device_looping(resolved);
 
-    medium->records_path = g_strconcat(resolved, ".spate", NULL);
+    medium->records_path = g_strconcat(resolved, IMAGE_RECORDS_SUFFIX, NULL);
     if (!loop)
         return true;
     error_set(error, "%s is in use by /dev/%s: unmount and detach that first", medium->path, loop);
@@ -250,7 +251,7 @@ enum medium_content medium_content(const struct medium *medium, uint64_t limit)
         if (searched >= limit)
             content = MEDIUM_UNKNOWN;
         else if (io_read(medium->fd, buffer, SEARCH_STEP, offset) != 0 ||
-                 !io_is_zero(buffer, SEARCH_STEP))
+                 !is_all_zeros(buffer, SEARCH_STEP))
             content = MEDIUM_HOLDS_DATA;
         offset += SEARCH_STEP;
     }

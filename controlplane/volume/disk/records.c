@@ -1,5 +1,6 @@
 #include "controlplane/volume/disk/records.h"
 
+#include "controlplane/base/zeros.h"
 #include "controlplane/volume/disk/image.h"
 #include "dataplane/checksum.h"
 
@@ -132,10 +133,10 @@ static struct page *read_page(struct records *records, unsigned level, uint64_t 
     page->in_dirty.data = page;
     if (!records->failure)
         records->failure = io_read(records->fd, page->cells, IO_PAGE, offset_of(level, ordinal));
-    if (!records->failure && io_is_zero(page->cells, IO_PAGE))
+    if (!records->failure && is_all_zeros(page->cells, IO_PAGE))
         return page;
     for (unsigned cell = 0; cell < CELLS; cell++) {
-        bool is_blank = io_is_zero(&page->cells[cell], sizeof(struct cell));
+        bool is_blank = is_all_zeros(&page->cells[cell], sizeof(struct cell));
 
         if (records->failure ||
             (!is_blank && page->cells[cell].check != check_of(records, page, cell)))

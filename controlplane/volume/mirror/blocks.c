@@ -1,3 +1,4 @@
+#include "controlplane/base/zeros.h"
 #include "controlplane/volume/mirror/copy.h"
 #include "dataplane/checksum.h"
 
@@ -140,11 +141,6 @@ unsigned blocks_pieces_in(const struct mirror *mirror, uint32_t length)
     return (length + mirror->geometry.piece - 1) / mirror->geometry.piece;
 }
 
-bool blocks_are_zeros(const uint8_t *data, size_t length)
-{
-    return data[0] == 0 && memcmp(data, data + 1, length - 1) == 0;
-}
-
 void blocks_hash(const struct mirror *mirror, const uint8_t *data, uint32_t length,
                  struct sha256 *sums)
 {
@@ -155,7 +151,7 @@ void blocks_hash(const struct mirror *mirror, const uint8_t *data, uint32_t leng
 
     memset(sums, 0, blocks_pieces_in(mirror, length) * sizeof(*sums));
     for (uint32_t at = 0; at < length; at += piece)
-        if (!blocks_are_zeros(data + at, MIN(piece, length - at)))
+        if (!is_all_zeros(data + at, MIN(piece, length - at)))
             pieces[count++] = (struct bytes){data + at, MIN(piece, length - at)};
     if (count > 0)
         sha256_many(pieces, count, hashed);

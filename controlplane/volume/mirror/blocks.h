@@ -30,7 +30,6 @@ uint64_t blocks_in(const struct mirror *mirror, uint64_t size);
 /* The block in which data past `size` begins, or DISK_NONE if all is zeros there. */
 uint64_t blocks_unknown_past(const struct mirror *mirror, uint64_t size);
 
-bool blocks_are_zeros(const uint8_t *data, size_t length);
 unsigned blocks_pieces_in(const struct mirror *mirror, uint32_t length);
 /* At most SPAN_PIECES_MAX pieces. The sum of a piece of zeros is all zeros. */
 void blocks_hash(const struct mirror *mirror, const uint8_t *data, uint32_t length,

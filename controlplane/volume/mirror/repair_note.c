@@ -1,5 +1,7 @@
 #include "controlplane/volume/mirror/repair_note.h"
 
+#include "controlplane/base/zeros.h"
+
 struct extent {
     uint32_t offset; /* from the first block */
     uint32_t length;
@@ -25,7 +27,7 @@ static unsigned gather(const struct mirror *mirror, const struct span *span, uin
             continue;
 
         uint32_t length = MIN(piece, span->length - at);
-        bool is_zero = blocks_are_zeros(data + at, length);
+        bool is_zero = is_all_zeros(data + at, length);
         struct extent *last = count > 0 ? &extents[count - 1] : NULL;
 
         if (is_zero && span->kind == SPAN_FILL)

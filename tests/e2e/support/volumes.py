@@ -1,7 +1,6 @@
 """Volumes, the tasks between them, and an NBD client that never waits for ever."""
 
 import contextlib
-import errno
 import os
 import time
 
@@ -9,6 +8,7 @@ import nbd
 
 from support.site import link
 from support.system import DEADLINE, KIB, MIB, until
+from support.trees import data_runs
 
 PIECE = 4 * KIB
 BLOCK = 64 * KIB
@@ -53,14 +53,8 @@ def megabytes_with_data(path):
         yield from range(0, size_of(path), MIB)
         return
     with path.open("rb", buffering=0) as image:
-        offset = 0
-        try:
-            while True:
-                offset = os.lseek(image.fileno(), offset, os.SEEK_DATA) // MIB * MIB
-                yield offset
-                offset += MIB
-        except OSError as error:
-            assert error.errno == errno.ENXIO
+        for start, end in data_runs(image.fileno()):
+            yield from range(start // MIB * MIB, end, MIB)
 
 
 def differing_pieces(one, other, base=0):
