@@ -34,6 +34,9 @@ enum table {
     TABLE_BOUNDS = 16,    /* task and target: where its part of the oplog begins and ends */
     TABLE_HELD = 17,      /* route and key: a delete that waits to be confirmed */
     TABLE_WANTED = 18,    /* 0 and key: what masters are asked to offer again */
+    TABLE_HINTS = 19,     /* key: an outside oplog has named it, and it is yet to be looked at */
+    TABLE_FEED = 20,      /* nothing: that oplog's position, and whether a scan is owed */
+    TABLE_TENURES = 21,   /* a range's first key: the lease under which its keys were catalogued */
 };
 
 struct database;

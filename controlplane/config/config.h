@@ -31,6 +31,8 @@ enum feed_choice {
     FEED_NONE,
     FEED_MINIO,
     FEED_WEBHOOK,
+    FEED_MONGODB,
+    FEED_NATS,
 };
 
 enum task_scope {
@@ -64,6 +66,7 @@ struct store_config {
     bool discarding; /* a replica in which `demote --discard` has not finished */
     bool privileged;
     enum feed_choice feed;       /* not of a replica */
+    char *feed_url;              /* of FEED_MONGODB and FEED_NATS; it holds no secret */
     uint64_t scan_seconds;       /* 0: the default */
     uint64_t keep_seconds;       /* not of a source; 0: only deleted content, for a day */
     uint64_t keep_every_seconds; /* 0: an hour */

@@ -56,6 +56,16 @@ void feed_flush(struct feed *feed, uint64_t ticket)
         feed->listener.flushed(feed->listener.context, ticket);
 }
 
+bool feed_is_oplog(const struct feed *feed)
+{
+    return feed->calls->kept != NULL;
+}
+
+void feed_kept(struct feed *feed, uint64_t ticket)
+{
+    feed->calls->kept(feed, ticket);
+}
+
 void feed_seen(struct feed *feed, const char *key)
 {
     if (feed->calls->seen)

@@ -14,6 +14,19 @@ struct feed_counts {
     _Atomic uint64_t malformed;
 };
 
+enum {
+    FEED_BATCH_KEYS_MAX = 8192,
+    FEED_UNKEPT_MAX = 8, /* batches that a feed has given and that are not yet kept */
+};
+
+/* What an outside oplog has said, and how far it has been read. */
+struct feed_batch {
+    GPtrArray *keys;  /* may be empty */
+    GBytes *position; /* covers these keys and all before; NULL if the server keeps it */
+    uint64_t ticket;  /* grows */
+    bool is_doubted;  /* a target may hold anything under them, so they need new versions */
+};
+
 /* These run on any thread. They must not block. */
 struct feed_listener {
     /*
@@ -28,6 +41,17 @@ struct feed_listener {
     void (*flushed)(void *context, uint64_t ticket);
     void *context;
     struct feed_counts *counts; /* a directory needs none */
+
+    /*
+     * An outside oplog's, in place of `hint`. Takes over the batch's keys and position, which are
+     * committed together, and with any gap that came before. feed_kept() follows.
+     */
+    void (*keep)(void *context, struct feed_batch batch);
+    /*
+     * The last that was kept from this very feed, or NULL; valid during feed_open(). An outside
+     * oplog is not scanned for when it opens: it reports a gap unless it goes on from here.
+     */
+    GBytes *position;
 };
 
 struct feed_state {
@@ -37,10 +61,13 @@ struct feed_state {
         doubts;   /* grows when a change may have been missed that only a waiter should scan for */
     char *reason; /* why not, and what to do: printable, for the caller to g_free(); or NULL */
     uint64_t stirs; /* the same as doubts, where all that may have been missed is a new ctime */
-    bool is_live;   /* an outside feed that is being heard; it never vouches for every change */
+    bool is_live;   /* an outside feed that is being heard */
 };
 
 struct feed;
+
+/* Does it give batches, and go on where it was? Known once feed_open() has returned. */
+bool feed_is_oplog(const struct feed *feed);
 
 /* Blocks, and never fails: what cannot be followed gives a feed that sees nothing and says why. */
 struct feed *feed_open(const struct store_config *store, struct feed_listener listener);
@@ -52,6 +79,8 @@ void feed_watch(struct feed *feed, const char *directory);
 
 /* These do not block. Tickets grow, and one `flushed` may answer several. */
 void feed_flush(struct feed *feed, uint64_t ticket);
+/* All batches up to this one are durable. */
+void feed_kept(struct feed *feed, uint64_t ticket);
 /* A look has found a new file under this key, so it will be known what else it was a name of. */
 void feed_seen(struct feed *feed, const char *key);
 /*

@@ -422,8 +422,9 @@ static void open_feed(struct job *job)
     struct feed_hold *hold = CONTAINER_OF(job, struct feed_hold, job);
     struct follower *follower = hold->follower;
 
-    hold->feed = feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed,
-                                                                   follower, &follower->counts});
+    hold->feed =
+        feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed, follower,
+                                                          .counts = &follower->counts});
 }
 
 /* What the feed said before now is dropped, and the scan makes up for it. */

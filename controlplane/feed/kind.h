@@ -11,6 +11,7 @@ struct feed_calls {
     void (*watch)(struct feed *feed, const char *directory);
     void (*seen)(struct feed *feed, const char *key);
     bool (*receive)(struct feed *feed, struct bytes message, GPtrArray *keys);
+    void (*kept)(struct feed *feed, uint64_t ticket); /* an outside oplog has it */
 };
 
 /* The first member of each kind's own state. */
@@ -22,3 +23,5 @@ struct feed {
 struct feed *directory_feed_open(const struct store_config *store, struct feed_listener listener);
 struct feed *minio_feed_open(const struct store_config *store, struct feed_listener listener);
 struct feed *webhook_feed_open(const struct store_config *store, struct feed_listener listener);
+struct feed *mongodb_feed_open(const struct store_config *store, struct feed_listener listener);
+struct feed *nats_feed_open(const struct store_config *store, struct feed_listener listener);

@@ -1,0 +1,27 @@
+/* What the parts of a cluster share: one site's corner of NATS. Constant; any thread. */
+#pragma once
+
+#include "controlplane/nats/connection.h"
+
+struct hub {
+    struct nats_link *link;
+    const char *site;
+    /* The site's name as it may stand in a subject, or in the name of a stream or a bucket. */
+    const char *token;
+    uint64_t member;         /* random, and kept in the home */
+    const char *member_name; /* for operators: the host's name, and the port of --listen */
+    unsigned replicas;       /* as asked for, or 0 */
+};
+
+enum {
+    /* Of all that members keep in NATS and say to each other. A newer one is refused. */
+    CLUSTER_FORMAT = 1
+};
+
+/*
+ * These block for a few seconds at most. They make what is missing, on disk, with as many replicas
+ * as were asked for or as suit the servers; several members may do so at once. The caller fills in
+ * all else, and names it SPATE_<token>_<WHAT>; its subjects begin with spate.<token>.
+ */
+bool hub_ensure_stream(const struct hub *hub, jsStreamConfig *config, GError **error);
+kvStore *hub_ensure_bucket(const struct hub *hub, kvConfig *config, GError **error);

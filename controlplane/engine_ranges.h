@@ -1,0 +1,88 @@
+/*
+ * The engine of one member of a cluster. A source then runs only for the ranges of its keys that
+ * the member has leased, and begins with none. `store` is a source's id. Calls: control thread.
+ * Leases outlast the restart of a store, and go when it is removed or reset.
+ */
+#pragma once
+
+#include "controlplane/engine.h"
+#include "controlplane/feed/feed.h"
+#include "controlplane/store/lease.h"
+
+/* What a cluster lends to its member's engine. It outlives the engine. */
+struct membership {
+    uint64_t member; /* random, and kept in the home: it sets this member's cursors apart */
+    /* Once it has ended, nothing more is written to a bucket or offered to a peer. */
+    const struct lease_term *term;
+    /* Stands in for feed_open(), on a worker. */
+    struct feed *(*open_feed)(void *context, const struct store_config *store,
+                              struct feed_listener listener);
+    /*
+     * Takes over keys of a source whose writes at a target may have landed after the term. Their
+     * holder is to hear of them, as doubted. Any thread; does not block.
+     */
+    void (*doubt)(void *context, uint64_t store, GPtrArray *keys);
+    void *context;
+};
+
+/* Comes before the first engine_apply(). */
+void engine_enlist(struct engine *engine, const struct membership *membership);
+
+/*
+ * What the catalog has of these keys from a lease with the same `since` is kept. Anything else of
+ * them is forgotten, and they are scanned. Keeps no pointer.
+ */
+void engine_take_range(struct engine *engine, uint64_t store, const struct lease *lease);
+
+/*
+ * Gives up any part of what is held, and forgets it. Nothing new of it starts. What is on its way
+ * lands if `gently`, within a bound of a few seconds, and is withdrawn otherwise. `done` may be
+ * NULL; it runs once, later, when no write for these keys is under way any more.
+ */
+void engine_give_up_range(struct engine *engine, uint64_t store, const struct key_range *keys,
+                          bool gently, void (*done)(void *context), void *context);
+
+/*
+ * With a `reason`, which status shows, all tasks stop, and waits go on waiting. NULL ends that.
+ * Ranges and the catalog stay as they are. It may be called long after the term has ended.
+ */
+void engine_suspend(struct engine *engine, const char *reason);
+
+/* Estimates, good to a few percent of what the member holds. */
+struct range_load {
+    uint64_t keys;
+    /* Of history, not live changes, that some target which is being sent to has yet to be sent. */
+    uint64_t pending_keys;
+    uint64_t pending_bytes;
+    bool is_listing; /* its first scan has not ended, so there is more */
+};
+
+/* These two are quick, whatever the number of keys. False or NULL while the store is not running.
+ */
+bool engine_weigh_ranges(struct engine *engine, uint64_t store, const struct key_range *ranges,
+                         size_t count, struct range_load *loads);
+
+enum range_measure {
+    MEASURE_KEYS,
+    MEASURE_WORK, /* what is pending, and what is yet to be listed */
+};
+
+/*
+ * A bound strictly inside `keys` below which lies about `share` of them, to be g_free()d: short,
+ * valid UTF-8. NULL if there is none.
+ */
+char *engine_find_split(struct engine *engine, uint64_t store, const struct key_range *keys,
+                        enum range_measure measure, double share);
+
+/*
+ * As engine_wait(), for those of a set of `keys` that are held now: no others are scanned. `done`
+ * is also given the set that it vouches for, which lacks what was given up meanwhile, and is valid
+ * during the call.
+ */
+struct engine_wait *
+engine_wait_within(struct engine *engine, const char *task, bool cascade, const GArray *keys,
+                   void (*done)(void *context, const char *failure, const GArray *covered),
+                   void *context);
+
+/* A new set: what is held now. */
+GArray *engine_held_keys(struct engine *engine, uint64_t store);

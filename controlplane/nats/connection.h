@@ -1,0 +1,31 @@
+/* A connection to NATS that tries again for ever, and says why while there is none. Any thread. */
+#pragma once
+
+#include "controlplane/nats/address.h"
+
+#include <nats/nats.h>
+
+struct nats_link;
+
+/*
+ * Waits for no server. Fails only for what trying again cannot mend, such as a file that cannot be
+ * read. `changed`, which may be NULL, runs on another thread when it has come up or gone down.
+ * Nothing is buffered while it is down, and a server that is frozen is left within seconds.
+ */
+struct nats_link *nats_link_open(const struct nats_address *address, const char *client_name,
+                                 void (*changed)(void *context), void *context, GError **error);
+/* Blocks. Afterwards no callback of the link is running. */
+void nats_link_close(struct nats_link *link);
+
+/* NULL until it has first come up; from then on the same, and valid until it is closed. */
+natsConnection *nats_link_connection(struct nats_link *link);
+jsCtx *nats_link_jetstream(struct nats_link *link);
+
+/* NULL while it is up; else printable, with what to do, for the caller to g_free(). */
+char *nats_link_trouble(struct nats_link *link);
+
+/* Printable words for a call of this thread's that has just failed. The caller g_free()s them. */
+char *nats_explain(natsStatus status, jsErrCode code);
+
+/* Once, at the end of the process, when all links are closed. */
+void nats_stop(void);
