@@ -201,7 +201,7 @@ void model_open(enum feed_choice choice)
     known = new_table();
     model.heard = g_string_new(NULL);
     model.feed = feed_open(&(struct store_config){.location = (char *)location, .feed = choice},
-                           (struct feed_listener){on_hint, on_gap, on_flushed, NULL, NULL});
+                           (struct feed_listener){on_hint, on_gap, .flushed = on_flushed});
     model_scan();
     model_settle();
     model_forget();
