@@ -25,7 +25,7 @@ static bool holds_ancestor(const struct evidence *evidence)
     if (holds_it_or_parent(evidence))
         return true;
     if (offered->solo)
-        return origin_equal(&evidence->held.origin, &offered->version.origin);
+        return origins_are_kin(&evidence->held.origin, &offered->version.origin);
     return lineage_covers(evidence->lineage, &evidence->held);
 }
 
@@ -81,8 +81,8 @@ static bool is_renamed_or_ancestor(const struct version *held, const struct pedi
 {
     int order = version_compare(held, &tombstone->parent);
 
-    return order == 0 ||
-           (order < 0 && tombstone->solo && origin_equal(&held->origin, &tombstone->parent.origin));
+    return order == 0 || (order < 0 && tombstone->solo &&
+                          origins_are_kin(&held->origin, &tombstone->parent.origin));
 }
 
 bool overwrite_can_vacate(const struct evidence *evidence)

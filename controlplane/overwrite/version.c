@@ -5,28 +5,46 @@ enum {
     PEDIGREE_HAS_PARENT = 2,
 };
 
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 bool origin_equal(const struct origin *a, const struct origin *b)
 {
     return a->opened_ns == b->opened_ns && a->random == b->random;
 }
 
+struct origin origin_of_lease(uint64_t family, uint64_t epoch)
+{
+    return (struct origin){.opened_ns = epoch | ORIGIN_LEASED, .random = family};
+}
+
+bool origin_is_leased(const struct origin *origin)
+{
+    return origin->opened_ns & ORIGIN_LEASED;
+}
+
+uint64_t origin_epoch(const struct origin *origin)
+{
+    return origin->opened_ns & ~ORIGIN_LEASED;
+}
+
+bool origins_are_kin(const struct origin *a, const struct origin *b)
+{
+    return a->random == b->random &&
+           (a->opened_ns == b->opened_ns || origin_is_leased(a) || origin_is_leased(b));
+}
+
 int version_compare(const struct version *a, const struct version *b)
 {
-    if (a->stamp != b->stamp)
-        return compare(a->stamp, b->stamp);
-    if (a->origin.opened_ns != b->origin.opened_ns)
-        return compare(a->origin.opened_ns, b->origin.opened_ns);
-    return compare(a->origin.random, b->origin.random);
+    return edition_compare(&(struct edition){{a->stamp, a->origin.opened_ns, a->origin.random}},
+                           &(struct edition){{b->stamp, b->origin.opened_ns, b->origin.random}});
 }
 
 struct edition version_edition(const struct version *version)
 {
     return (struct edition){{version->stamp, version->origin.opened_ns, version->origin.random}};
+}
+
+struct version version_of_edition(const struct edition *edition)
+{
+    return (struct version){edition->words[0], {edition->words[1], edition->words[2]}};
 }
 
 bool version_exists(const struct version *version)
@@ -44,7 +62,7 @@ struct pedigree version_mint(const struct pedigree *replaced, const struct origi
         .version = {stamp, *origin},
         .parent = *parent,
         .solo =
-            !version_exists(parent) || (replaced->solo && origin_equal(&parent->origin, origin)),
+            !version_exists(parent) || (replaced->solo && origins_are_kin(&parent->origin, origin)),
     };
 }
 
@@ -61,8 +79,9 @@ void lineage_add(struct lineage *lineage, const struct version *version)
     for (size_t i = 0; i < lineage->count; i++) {
         struct version *mark = &lineage->marks[i];
 
-        if (origin_equal(&mark->origin, &version->origin)) {
-            mark->stamp = MAX(mark->stamp, version->stamp);
+        if (origins_are_kin(&mark->origin, &version->origin)) {
+            if (version_compare(version, mark) > 0)
+                *mark = *version;
             return;
         }
         if (mark->stamp < lineage->marks[oldest].stamp)
@@ -74,8 +93,9 @@ void lineage_add(struct lineage *lineage, const struct version *version)
 bool lineage_covers(const struct lineage *lineage, const struct version *version)
 {
     for (size_t i = 0; i < lineage->count; i++) {
-        if (origin_equal(&lineage->marks[i].origin, &version->origin))
-            return lineage->marks[i].stamp >= version->stamp;
+        if (origins_are_kin(&lineage->marks[i].origin, &version->origin) &&
+            version_compare(&lineage->marks[i], version) >= 0)
+            return true;
     }
     return false;
 }

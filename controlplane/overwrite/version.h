@@ -11,7 +11,14 @@ enum {
     LINEAGE_ENCODED_MAX = 1 + LINEAGE_MAX * VERSION_ENCODED,
 };
 
-/* One opening of one store. Later openings sort higher. */
+/*
+ * One opening of one store, or one lease on some of its keys. Later ones sort higher.
+ *
+ * The members of a cluster share no catalog and no clock, but a key's leases follow each other and
+ * each holder reads the source anew. So the origins of one *family*, a source, form one line of
+ * descent: its versions compare by epoch before stamp, and the lower is an ancestor. An opening by
+ * a single daemon whose `random` is the family takes its place among the leases by its time.
+ */
 struct origin {
     uint64_t opened_ns;
     uint64_t random;
@@ -31,7 +38,7 @@ struct pedigree {
 };
 
 /*
- * The latest ancestor from each origin. When it is full the oldest is forgotten, which at worst
+ * The latest ancestor from each origin, or family. When it is full the oldest is forgotten, which at worst
  * keeps aside something that could have been overwritten.
  */
 struct lineage {
@@ -40,9 +47,16 @@ struct lineage {
 };
 
 bool origin_equal(const struct origin *a, const struct origin *b);
+struct origin origin_of_lease(uint64_t family, uint64_t epoch);
+bool origin_is_leased(const struct origin *origin);
+uint64_t origin_epoch(const struct origin *origin);
+/* Of two versions of a key from such origins, the lower is an ancestor of the higher. */
+bool origins_are_kin(const struct origin *a, const struct origin *b);
+
 int version_compare(const struct version *a, const struct version *b);
 bool version_exists(const struct version *version);
 struct edition version_edition(const struct version *version);
+struct version version_of_edition(const struct edition *edition);
 
 /*
  * The version for a change made at `changed_ns` to what had `replaced` (all zeros for a new key).

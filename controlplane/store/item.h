@@ -97,7 +97,10 @@ struct attributes {
     struct object_facts object;
 };
 
-/* Names one content of a key. Editions compare word by word, and a later one supersedes. */
+/* In the time of an origin, which never has this bit, it marks the epoch of a lease. */
+#define ORIGIN_LEASED (UINT64_C(1) << 63)
+
+/* Names one content of a key: the three words of a version. A later edition supersedes. */
 struct edition {
     uint64_t words[3];
 };
@@ -117,8 +120,15 @@ struct checkpoint {
     bool is_unproven; /* some of it was read from a file that may have been changing */
 };
 
+/* The order of versions, which overwrite/version.h explains. */
 static inline int edition_compare(const struct edition *a, const struct edition *b)
 {
+    uint64_t a_epoch = a->words[1] & ~ORIGIN_LEASED;
+    uint64_t b_epoch = b->words[1] & ~ORIGIN_LEASED;
+
+    if (a->words[2] == b->words[2] && ((a->words[1] | b->words[1]) & ORIGIN_LEASED) &&
+        a_epoch != b_epoch)
+        return a_epoch < b_epoch ? -1 : 1;
     for (size_t i = 0; i < sizeof(a->words) / sizeof(a->words[0]); i++) {
         if (a->words[i] != b->words[i])
             return a->words[i] < b->words[i] ? -1 : 1;
