@@ -42,9 +42,14 @@ def exchange(site, text):
         return [json.loads(line) for line in answers]
 
 
-def call(site, method):
+def ask(site, method):
+    """The whole answer, which may be an error."""
     with connect(site) as connection, connection.makefile("rb") as answers:
         connection.sendall(request(method))
-        answer = json.loads(answers.readline())
+        return json.loads(answers.readline())
+
+
+def call(site, method):
+    answer = ask(site, method)
     assert "result" in answer, answer
     return answer["result"]

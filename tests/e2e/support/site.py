@@ -147,7 +147,8 @@ class Site:
 
     def _answers(self):
         with contextlib.suppress(FileNotFoundError, ConnectionError):
-            return self._call("id")
+            self._assert_alive()
+            return control.ask(self, "id")
 
     def stop(self):
         self._end(signal.SIGTERM, 0)

@@ -1,0 +1,64 @@
+/*
+ * A daemon as a member of a cluster: what it is made of. Control thread only.
+ *
+ * It starts on the configuration in its home, and answers commands whether NATS is there or not.
+ * It has `joined` once NATS has shown that its home belongs to the site, and that no other daemon
+ * runs as the same member. Until then it has no leases and takes no calls.
+ */
+#pragma once
+
+#include "controlplane/cluster/hub.h"
+#include "controlplane/engine_ranges.h"
+
+struct api;
+struct settings;
+
+struct cluster {
+    struct hub hub;
+    struct lease_term term;
+    struct membership membership;
+    struct shared_config *shared;
+    struct relay *relay;
+    struct leases *leases; /* NULL until it has joined, and again while the daemon stops */
+    struct calls *calls;   /* likewise */
+};
+
+struct cluster_options {
+    struct event_base *base;
+    const struct nats_address *address;
+    const char *home;
+    const char *own_key;
+    uint16_t port; /* of --listen */
+    struct settings *settings;
+    /* It has turned out that this daemon cannot be a member. It must stop. */
+    void (*refused)(void *context, const GError *error);
+    void *context;
+};
+
+/* Waits a moment for NATS, and brings the settings up to date. The options' pointers outlive it. */
+struct cluster *cluster_open(const struct cluster_options *options, GError **error);
+/* Before the first engine_apply(). `api` may be filled in later, before the loop runs. */
+void cluster_start(struct cluster *cluster, struct engine *engine, const struct api *api);
+/* After each engine_apply(). */
+void cluster_apply(struct cluster *cluster, const struct config *config);
+/* Leaves the site. After rpc_close(), and before the settings go and the engine stops. Takes NULL. */
+void cluster_stop(struct cluster *cluster);
+/* After engine_free(). Takes NULL. */
+void cluster_free(struct cluster *cluster);
+
+/* As peers know the site. It is valid as long as the cluster, and changes in place. */
+const char *cluster_site_key(const struct cluster *cluster);
+bool cluster_has_site_key(const struct cluster *cluster);
+
+/*
+ * A new object, also before it has joined: what leases_status() has, and "warning", which is null
+ * or one line for the operator, such as that the site's key must be copied to this member.
+ */
+json_t *cluster_member_status(const struct cluster *cluster);
+
+/*
+ * `done` runs once, later, when the settings have every change that any member made before now; or
+ * after a few seconds, if NATS does not say. Calls on the control socket have had this already.
+ * What is still pending at cluster_stop() runs there, while `calls` and `leases` still exist.
+ */
+void cluster_catch_up(struct cluster *cluster, void (*done)(void *context), void *context);
