@@ -190,8 +190,9 @@ static bool may_start(const struct engine *engine, const struct store_config *st
 
 static struct steward *start_steward(struct engine *engine, const struct store_config *store)
 {
-    struct steward_host host = {engine->database, engine->dataplane,  waits_report, steward_stopped,
-                                events_happened,  &engine->listening, engine};
+    struct steward_host host = {engine->database, engine->dataplane, waits_report,
+                                steward_stopped,  events_happened,   &engine->listening,
+                                engine,           engine->membership};
 
     return steward_start(&host, store);
 }

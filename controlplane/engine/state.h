@@ -26,6 +26,7 @@ struct engine {
     char *nbd_path;
     char *ring_failure; /* why the last keeper could not start */
     struct event *restarter;
+    const struct membership *membership; /* NULL in a single daemon */
     struct config *config;
     struct limits *limits;
     GPtrArray *posts;

@@ -3,6 +3,7 @@
 #include "controlplane/feed/mint.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/holding.h"
 
 /* So many keys are sorted, and then travel directory by directory, which is cheaper at both ends.
  */
@@ -55,6 +56,9 @@ static bool mint_one(const struct sightings *sightings, const struct sighting *s
     struct steward *steward = sightings->steward;
     enum hidden hidden = hidden_by_landing(sightings, sighting);
 
+    /* A listing that fails does so at the root, whatever is held. */
+    if (!sighting->error && !holding_has(steward->holding, sighting->key))
+        return false;
     if (hidden != HIDDEN_NOT) {
         g_ptr_array_add(again, g_strdup(sighting->key));
         return hidden == HIDDEN_STILL;
@@ -65,7 +69,8 @@ static bool mint_one(const struct sightings *sightings, const struct sighting *s
         sighting->error ? (struct record){0} : catalog_get(steward->catalog, sighting->key);
     if (!is_to_be_minted(plan, sighting, &known))
         return false;
-    if (!mint_sighting(steward, sighting, &known, sightings->head, plan->flags))
+    if (!(plan->is_forced ? mint_anew : mint_sighting)(steward, sighting, &known, sightings->head,
+                                                       plan->flags))
         g_ptr_array_add(again, g_strdup(sighting->key));
     else if (sighting->from && sighting->from_item.type != ITEM_ABSENT)
         g_ptr_array_add(again, g_strdup(sighting->from));
@@ -134,6 +139,7 @@ static void submit(struct look *look)
     struct steward *steward = look->steward;
 
     sightings_init(&look->sightings, steward, look->plan.all_names);
+    look->sightings.keeps_all = look->plan.is_forced;
     workers_submit(look->plan.flags & RECORD_LIVE ? steward->followers : steward->lookers,
                    &look->job, stat_keys, looked);
 }

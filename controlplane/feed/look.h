@@ -13,6 +13,8 @@ struct look_plan {
     void (*done)(void *context);
     void *context;
     bool is_sweep; /* of neighbouring keys, for those that are gone */
+    /* Mints a new version of each key even if nothing has changed, or it was never there. */
+    bool is_forced;
 };
 
 /* Looks at keys on a worker, and mints what is news. Takes a reference to `keys`. */

@@ -9,6 +9,7 @@
 #include "controlplane/replica/inherit.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/steward/renames.h"
 #include "controlplane/task/outflow.h"
 #include "dataplane/checksum.h"
@@ -90,12 +91,13 @@ static unsigned flags_for(const struct minter *minter, const struct record *know
     return flags | RECORD_WAS_DIRECTORY;
 }
 
-static struct pedigree next_pedigree(const struct minter *minter, const struct record *known,
-                                     const struct item *found)
+static struct pedigree next_pedigree(const struct minter *minter, const char *key,
+                                     const struct record *known, const struct item *found)
 {
     uint64_t changed = found->type == ITEM_ABSENT ? minter->now : found->fingerprint.changed_ns;
+    struct origin origin = holding_origin(minter->steward, key);
 
-    return version_mint(&known->pedigree, &minter->steward->catalog->origin,
+    return version_mint(&known->pedigree, &origin,
                         MAX(minter->yields ? 0 : changed, minter->least_stamp),
                         MAX(minter->now, minter->least_stamp));
 }
@@ -107,7 +109,7 @@ static void mint(const struct minter *minter, const struct record *known,
     const struct item *found = &sighting->item;
     struct record minted = {
         .logged_at = minter->now / 1000000000,
-        .pedigree = next_pedigree(minter, known, found),
+        .pedigree = next_pedigree(minter, sighting->key, known, found),
         .item = *found,
         .link = mark_link(steward, sighting),
         .flags = flags_for(minter, known, sighting) | more_flags,
@@ -162,8 +164,8 @@ static bool mint_move(const struct minter *minter, const struct record *known,
 
     if (old.number > head || !nodes_same(&old.item, &sighting->item))
         return false;
-    struct move move = {sighting->from,
-                        .tombstone = next_pedigree(minter, &old, &(struct item){0})};
+    struct move move = {sighting->from, .tombstone = next_pedigree(minter, sighting->from, &old,
+                                                                   &(struct item){0})};
     unsigned likeness = likeness_flags(&old.item, &sighting->item);
     struct minter mover = *minter;
 
@@ -278,6 +280,17 @@ bool mint_sighting(struct steward *steward, const struct sighting *sighting,
     return true;
 }
 
+bool mint_anew(struct steward *steward, const struct sighting *sighting, const struct record *known,
+               uint64_t head, unsigned flags)
+{
+    if (known->number > head)
+        return false;
+    /* A delete that waits to be confirmed goes on waiting. */
+    flags |= known->flags & RECORD_HELD;
+    mint_object(&(struct minter){steward, flags, .now = loop_wall_clock_ns()}, known, sighting);
+    return true;
+}
+
 void mint_above(struct steward *steward, const char *key, const struct version *version)
 {
     struct record known = catalog_get(steward->catalog, key);
@@ -286,7 +299,12 @@ void mint_above(struct steward *steward, const char *key, const struct version *
 
     if (known.number == 0 || own_writes_hide(steward, key, &known.item, UINT64_MAX) != HIDDEN_NOT)
         return;
-    minted.pedigree = version_mint(&known.pedigree, &steward->catalog->origin, above, above);
+    if (!holding_has(steward->holding, key))
+        return;
+
+    struct origin origin = holding_origin(steward, key);
+
+    minted.pedigree = version_mint(&known.pedigree, &origin, above, above);
     minted.logged_at = loop_wall_clock_seconds();
     minted.flags = (known.flags & ~(unsigned)RECORD_MOVE_FLAGS) | RECORD_OWN;
     catalog_log(steward->catalog, key, &known, &minted, NULL);

@@ -10,5 +10,8 @@
  */
 bool mint_sighting(struct steward *steward, const struct sighting *sighting,
                    const struct record *known, uint64_t head, unsigned flags);
+/* The same in a flat store, whether or not it is news. */
+bool mint_anew(struct steward *steward, const struct sighting *sighting, const struct record *known,
+               uint64_t head, unsigned flags);
 /* Gives what a key holds a version above `version`, unless something is landing there. */
 void mint_above(struct steward *steward, const char *key, const struct version *version);

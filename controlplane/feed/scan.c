@@ -5,6 +5,7 @@
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/feed/survey.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/outflow.h"
 
 enum {
@@ -26,6 +27,7 @@ struct scan {
     struct steward *steward;
     struct feed_hold *feed;
     bool is_whole;
+    GArray *keys;       /* if so, the set that it goes through */
     scan_done_fn *done; /* NULL once it is abandoned; it lives until its last job is back */
     void *context;
     enum scan_phase phase;
@@ -78,6 +80,8 @@ static void scan_free(struct scan *scan)
     g_ptr_array_unref(scan->last);
     g_array_unref(scan->result.failures);
     feed_hold_release(scan->feed);
+    if (scan->keys)
+        holding_untrack(scan->steward->holding, scan->keys);
     g_free(scan->swept_to);
     g_free(scan);
 }
@@ -333,6 +337,8 @@ static void advance(struct scan *scan)
         if (scan->phase == SCAN_ENDING || has_lost_listing(scan)) {
             if (scan->phase == SCAN_ENDING)
                 note_holding(scan, false);
+            if (scan->phase == SCAN_ENDING && scan->is_whole)
+                holding_mark(scan->steward->holding, scan->keys, TENURE_SCANNED);
             scan->done(scan->context, &scan->result);
             scan_free(scan);
             return;
@@ -370,8 +376,15 @@ static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *
 struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
                         scan_done_fn *done, void *context)
 {
+    return scan_ranges(steward, NULL, details, done, context);
+}
+
+struct scan *scan_ranges(struct steward *steward, const GArray *keys,
+                         const struct detail_plan *details, scan_done_fn *done, void *context)
+{
     struct scan *scan = scan_new(steward, done, context);
 
+    scan->keys = holding_track(steward->holding, keys);
     scan->is_whole = true;
     scan->details = *details;
     scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;

@@ -28,6 +28,12 @@ typedef void scan_done_fn(void *context, const struct scan_result *result);
 
 struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
                         scan_done_fn *done, void *context);
+/*
+ * The same for those of a set of `keys` that are held; NULL is all, as in scan_whole(). It passes
+ * over what is given up meanwhile. Unless its listing fails, it marks the rest TENURE_SCANNED.
+ */
+struct scan *scan_ranges(struct steward *steward, const GArray *keys,
+                         const struct detail_plan *details, scan_done_fn *done, void *context);
 /* Lists the directories that `came`, and sweeps those that `went`, themselves last. */
 struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
                            scan_done_fn *done, void *context);

@@ -25,6 +25,7 @@ struct sightings {
     /* Look at a changed file's other names too. A whole scan comes to them by itself. */
     bool all_names;
     bool no_renames; /* there is no earlier state to have been renamed from */
+    bool keeps_all;  /* even what is no news */
     GArray *list;    /* struct sighting */
     GStringChunk *keys;
     GHashTable *files_done;

@@ -75,6 +75,7 @@ struct steward {
     struct follower *follower;
     struct patrol *patrol;         /* in their place, in a replica */
     struct own_writes *own_writes; /* NULL unless it is writable */
+    struct holding *holding;       /* NULL unless it is a source in a cluster */
     struct outflow *outflow;
     struct inflow *inflow; /* NULL in a source */
 

@@ -1,5 +1,6 @@
 #include "controlplane/steward/steward.h"
 
+#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
@@ -7,6 +8,7 @@
 #include "controlplane/replica/patrol.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/steward/key_status.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/steward/status.h"
@@ -82,6 +84,9 @@ static void open_parts(void *context)
     struct steward *steward = request->steward;
     struct origin origin = {loop_wall_clock_ns(), loop_random()};
 
+    /* If its site ever becomes a cluster, what is minted under leases descends from this. */
+    if (steward->store->is_flat && !request->store->accept[0])
+        origin.random = steward->id;
     steward->exchanges = g_hash_table_new(g_int64_hash, g_int64_equal);
     steward->upkeep = workers_new(steward->loop, UPKEEP_WORKERS);
     steward->lookers = workers_new(steward->loop, steward_workers(steward));
@@ -90,6 +95,7 @@ static void open_parts(void *context)
     steward->catalog =
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
     steward->described_to = steward->catalog->totals.head;
+    steward->holding = holding_new(steward);
     steward->outflow = outflow_new(steward);
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
@@ -129,6 +135,7 @@ static void close_parts(void *context)
     g_clear_pointer(&steward->own_writes, own_writes_free);
     g_clear_pointer(&steward->inflow, inflow_free);
     outflow_free(steward->outflow);
+    g_clear_pointer(&steward->holding, holding_free);
     catalog_close(steward->catalog);
     workers_free(steward->hashers);
     workers_free(steward->followers);
@@ -150,6 +157,7 @@ struct steward *steward_start(const struct steward_host *host, const struct stor
     steward->mints = !store->accept[0] || store->writable;
     steward->privileged = store->privileged;
     steward->scan_seconds = store->scan_seconds;
+    options.term = host->membership ? host->membership->term : NULL;
     steward->store = store_open(&options);
     steward->loop = loop_start(end_turn, close_parts, steward);
     loop_call(steward->loop, open_parts, &(struct request){steward, .store = store});

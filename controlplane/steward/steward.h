@@ -12,6 +12,7 @@
 
 #include <jansson.h>
 
+struct membership;
 struct sample;
 struct steward;
 
@@ -27,6 +28,7 @@ struct steward_host {
     void (*events)(void *context, json_t *events);
     const atomic_bool *listening;
     void *context;
+    const struct membership *membership; /* NULL in a single daemon; see engine_ranges.h */
 };
 
 struct steward *steward_start(const struct steward_host *host, const struct store_config *store);

@@ -25,6 +25,7 @@
 
 #include "controlplane/store/errors.h"
 #include "controlplane/store/item.h"
+#include "controlplane/store/lease.h"
 
 #include <glib.h>
 #include <stdatomic.h>
@@ -51,7 +52,8 @@ struct store_options {
     bool privileged;
     uint64_t keep_seconds; /* as in struct store_config */
     uint64_t keep_every_seconds;
-    const atomic_bool *cancelled; /* may be NULL; once it is set, store_identify() soon gives up */
+    const atomic_bool *cancelled;  /* may be NULL; once it is set, store_identify() soon gives up */
+    const struct lease_term *term; /* no write begins once it has ended; NULL in a single daemon */
 };
 
 /* What a flat store may use to save requests. */

@@ -1,0 +1,38 @@
+/*
+ * In a cluster, the ranges of a source's keys that this member scans, catalogs and sends. Any other
+ * steward's `holding` is NULL, which these calls take for one that has all keys, with every mark.
+ * On the steward's thread. Sets are those of store/key_range.h.
+ *
+ * outflow_wake() follows each change, and scanner_holding_changed() each of keys.
+ */
+#pragma once
+
+#include "controlplane/catalog/tenures.h"
+#include "controlplane/steward/state.h"
+
+/* No other key is ever minted or offered, whoever asks. */
+bool holding_has(const struct holding *holding, const char *key);
+/* The origin that a key which is held is minted with. */
+struct origin holding_origin(const struct steward *steward, const char *key);
+
+/* Of struct tenure; valid until something changes. `holding` is not NULL. */
+const GArray *holding_tenures(const struct holding *holding);
+/* A new set: what is held with all the marks `with`, and none of `without`. */
+GArray *holding_keys(const struct holding *holding, unsigned with, unsigned without);
+/* Gives enum tenure_mark to those of `keys` that are held. Durable with the next sync. */
+void holding_mark(struct holding *holding, const GArray *keys, unsigned marks);
+
+/*
+ * A new set: those of `keys` (NULL for all) that are held. It loses keys as they are given up, and
+ * never regains them, so what was found out about it holds for the present tenures.
+ */
+GArray *holding_track(struct holding *holding, const GArray *keys);
+/* Frees the set. */
+void holding_untrack(struct holding *holding, GArray *tracked);
+
+/* False once the term of the member's leases has ended. */
+bool steward_may_send(const struct steward *steward);
+
+/* NULL unless the steward is a source's in a cluster. */
+struct holding *holding_new(struct steward *steward);
+void holding_free(struct holding *holding);
