@@ -423,3 +423,11 @@ void api_handle(void *context, struct rpc_call *call, const char *method, json_t
     rpc_fail(call, CONTROL_UNKNOWN_METHOD, "spated %s has no method \"%.80s\"", SPATE_VERSION,
              method);
 }
+
+void api_handle_member(void *context, struct rpc_call *call, const char *method, json_t *parameters)
+{
+    if (strcmp(method, "status") == 0)
+        api_handle(context, call, method, parameters);
+    else
+        rpc_fail(call, CONTROL_UNKNOWN_METHOD, "members cannot call \"%.80s\"", method);
+}

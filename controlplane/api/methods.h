@@ -12,9 +12,12 @@ struct api {
     struct restores *restores;
     struct roles *roles;
     struct web *web; /* or NULL */
+    struct calls *calls; /* NULL unless it is a member of a cluster */
     const char *own_key;
     const char *nic;
 };
 
 /* Its context is a `struct api`. */
 rpc_handler_fn api_handle;
+/* The same for what members of a cluster ask of each other. */
+rpc_handler_fn api_handle_member;

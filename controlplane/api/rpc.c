@@ -12,7 +12,8 @@ struct rpc_server {
 };
 
 struct rpc_call {
-    struct line_client *client; /* NULL once it has gone */
+    const struct rpc_outlet *outlet;
+    void *client; /* NULL once it has gone */
     json_t *id;                 /* NULL for a notification, which gets no answer */
     void (*cancel)(void *context);
     void (*drained)(void *context);
@@ -45,7 +46,7 @@ static void end_call(struct rpc_call *call, const char *member, json_t *value)
     g_autofree char *text = answer_text(call->id ? call->id : json_null(), member, value);
 
     if (call->client)
-        line_answer(call->client, call->id ? text : NULL);
+        call->outlet->answer(call->client, call->id ? text : NULL);
     free_call(call);
 }
 
@@ -70,17 +71,15 @@ void rpc_on_cancel(struct rpc_call *call, void (*cancel)(void *context), void *c
     call->context = context;
 }
 
-static void on_drained(void *context)
+void rpc_client_drained(const struct rpc_call *call)
 {
-    const struct rpc_call *call = context;
-
-    call->drained(call->context);
+    if (call->drained)
+        call->drained(call->context);
 }
 
 void rpc_on_drained(struct rpc_call *call, void (*drained)(void *context))
 {
     call->drained = drained;
-    line_on_drained(call->client, on_drained);
 }
 
 void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *context))
@@ -89,7 +88,7 @@ void rpc_subscribe(struct rpc_call *call, json_t *result, void (*drained)(void *
 
     rpc_on_drained(call, drained);
     if (call->id)
-        line_send(call->client, text);
+        rpc_notify(call, text);
 }
 
 char *rpc_notification(const char *method, json_t *parameters)
@@ -102,23 +101,56 @@ char *rpc_notification(const char *method, json_t *parameters)
 
 void rpc_notify(struct rpc_call *call, const char *notification)
 {
-    line_send(call->client, notification);
+    call->outlet->send(call->client, notification);
 }
 
 size_t rpc_backlog(const struct rpc_call *call)
 {
-    return line_backlog(call->client);
+    return call->outlet->backlog(call->client);
 }
 
-static void on_client_gone(void *context)
+void rpc_client_gone(struct rpc_call *call)
 {
-    struct rpc_call *call = context;
-
     call->client = NULL;
     if (call->cancel) {
         call->cancel(call->context);
         free_call(call);
     }
+}
+
+struct rpc_call *rpc_call_new(const struct rpc_outlet *outlet, void *client)
+{
+    struct rpc_call *call = g_new(struct rpc_call, 1);
+
+    *call = (struct rpc_call){.outlet = outlet, .client = client, .id = json_null()};
+    return call;
+}
+
+static void answer_line(void *client, const char *text)
+{
+    line_answer(client, text);
+}
+
+static void send_line(void *client, const char *text)
+{
+    line_send(client, text);
+}
+
+static size_t backlog_of_lines(const void *client)
+{
+    return line_backlog(client);
+}
+
+static const struct rpc_outlet TO_SOCKET = {answer_line, send_line, backlog_of_lines};
+
+static void on_client_gone(void *call)
+{
+    rpc_client_gone(call);
+}
+
+static void on_drained(void *call)
+{
+    rpc_client_drained(call);
 }
 
 static bool is_id(const json_t *id)
@@ -166,11 +198,11 @@ static void dispatch(const struct rpc_server *server, struct rpc_call *call, con
 
 static void on_line(void *context, struct line_client *client, const char *line, size_t length)
 {
-    struct rpc_call *call = g_new(struct rpc_call, 1);
+    struct rpc_call *call = rpc_call_new(&TO_SOCKET, client);
     json_error_t syntax;
 
-    *call = (struct rpc_call){.client = client, .id = json_null()};
     line_on_gone(client, on_client_gone, call);
+    line_on_drained(client, on_drained);
     if (!line) {
         rpc_fail(call, CONTROL_BAD_REQUEST, "a request may have at most %d MiB",
                  CONTROL_REQUEST_MIB_MAX);

@@ -53,3 +53,15 @@ char *rpc_notification(const char *method, json_t *parameters);
 /* Always queues, so the caller must mind rpc_backlog(), the bytes that have not yet left. */
 void rpc_notify(struct rpc_call *call, const char *notification);
 size_t rpc_backlog(const struct rpc_call *call);
+
+/* How the texts of a call that did not come by the socket reach its client. None runs a callback. */
+struct rpc_outlet {
+    void (*answer)(void *client, const char *text); /* the call is then gone */
+    void (*send)(void *client, const char *text);
+    size_t (*backlog)(const void *client);
+};
+
+struct rpc_call *rpc_call_new(const struct rpc_outlet *outlet, void *client);
+/* What the maker of such a call tells it, until it has been answered or its client has gone. */
+void rpc_client_gone(struct rpc_call *call);
+void rpc_client_drained(const struct rpc_call *call);
