@@ -29,6 +29,7 @@ static void let_go(struct bond *bond)
         free(clock);
     }
     pthread_mutex_destroy(&bond->lock);
+    free(bond->site);
     free(bond->peer);
     free(bond);
 }
@@ -100,6 +101,7 @@ void bond_start(struct core_shared *shared, const char *peer, const struct link_
     struct bond *bond = memory_zeroed(sizeof(*bond));
     bond->shared = shared;
     bond->peer = memory_checked(strdup(peer));
+    bond->site = memory_checked(strndup(peer, strcspn(peer, LINK_NUMBER_MARK)));
     bond->id = (uint32_t)setups->ours.connection_id;
     bond->holders = bond->size = link_connections(&setups->ours, &setups->theirs);
     pthread_mutex_init(&bond->lock, NULL);

@@ -13,6 +13,7 @@ struct bond_clock;
 struct bond {
     struct core_shared *shared;
     char *peer;
+    char *site; /* the same, without the number of a further link */
     uint32_t id;
     unsigned size; /* how many connections */
     atomic_uint holders;

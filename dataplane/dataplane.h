@@ -73,6 +73,12 @@ struct link_setup {
 };
 
 /*
+ * A peer may have further links, named PEER/NUMBER in all calls below. Each has PEER's limit, and
+ * the streams that come on it are PEER's.
+ */
+#define LINK_NUMBER_MARK "/"
+
+/*
  * Starts a link to `peer`, with link_connections() setups. An older link of that name ends without
  * a callback, and its streams are lost. Streams may be opened at once. Keeps no pointer; the caller
  * wipes its own secrets.
@@ -127,7 +133,6 @@ struct link_statistics {
     uint64_t lost_packets;
     uint64_t resent_bytes; /* of messages */
     uint64_t moves;        /* times that the peer was followed to another address */
-    double loss;           /* lost_packets / sent_packets */
     /* Of the current link, or 0. The longest round trip and the least size of its connections. */
     uint64_t rtt_microseconds;
     uint64_t least_rtt_microseconds;

@@ -50,7 +50,7 @@ static void gather(struct bond *bond, struct stream *strand, const struct chunk 
     pthread_mutex_unlock(&bond->lock);
     if (is_whole)
         bond->shared->on_stream(bond->shared->context, braid_accept(strands, bond->size, id),
-                                bond->peer, head->data + BRAID_ID_SIZE,
+                                bond->site, head->data + BRAID_ID_SIZE,
                                 head->length - BRAID_ID_SIZE);
 }
 

@@ -162,8 +162,6 @@ struct link_statistics ledger_statistics(struct ledger *ledger, const char *peer
     link.lost_packets = sums.lost_packets;
     link.resent_bytes = sums.resent_bytes;
     link.moves = sums.moves;
-    if (sums.sent_packets > 0)
-        link.loss = (double)sums.lost_packets / (double)sums.sent_packets;
     return link;
 }
 

@@ -186,7 +186,7 @@ static void announce_stream(struct link *link, const struct link_event *event)
     if (link->bond->size > 1)
         gathering_add(link->bond, stream);
     else
-        shared->on_stream(shared->context, stream, link->bond->peer, event->greeting,
+        shared->on_stream(shared->context, stream, link->bond->site, event->greeting,
                           event->greeting_length);
 }
 

@@ -55,7 +55,7 @@ static void apply_to_channel(struct stream *stream)
     if (rate > 0 && bond->size > 1)
         channel_share_task_limit(stream->channel, bond_clock(bond, stream->task));
     channel_set_task_limit(stream->channel, stream->core->now, rate);
-    stream->is_limited = rate > 0 || rate_of_peer(stream->core->rates, bond->peer) > 0;
+    stream->is_limited = rate > 0 || rate_of_peer(stream->core->rates, bond->site) > 0;
 }
 
 void rates_apply_to_link(struct link *link)
@@ -63,7 +63,7 @@ void rates_apply_to_link(struct link *link)
     if (link->bond->size > 1)
         connection_share_limit(link->connection, bond_clock(link->bond, 0));
     connection_set_limit(link->connection, link->core->now,
-                         rate_of_peer(link->core->rates, link->bond->peer),
+                         rate_of_peer(link->core->rates, link->bond->site),
                          header_size_to(connection_address(link->connection)));
     for (struct stream *stream = LIST_FIRST(&link->streams); stream != NULL;
          stream = LIST_NEXT(stream, siblings))

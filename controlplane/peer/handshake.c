@@ -98,7 +98,11 @@ static void make_hello(struct handshake *handshake)
         .serial = ++site->hellos_sent,
         .tcp_port = endpoint_port(&site->options.listen),
         .offer = dataplane_offer(site->options.dataplane),
+        .member = site->options.member,
     };
+    if (site->options.member)
+        g_strlcpy(handshake->facts.ours.member_name, site->options.member_name,
+                  sizeof(handshake->facts.ours.member_name));
 }
 
 /* It fits the socket's empty buffer, so it need not be queued. A failure shows when reading. */

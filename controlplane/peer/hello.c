@@ -3,6 +3,7 @@
 #include "controlplane/base/codec.h"
 
 #include <errno.h>
+#include <glib.h>
 
 enum {
     VERSION_AT = HELLO_HEAD_SIZE - 2,
@@ -25,6 +26,8 @@ size_t hello_encode(const struct hello *hello, uint8_t bytes[HELLO_SIZE_MAX])
     encode_number(&out, hello->offer.receive_buffer);
     encode_number(&out, hello->offer.cores);
     encode_raw(&out, &hello->offer.host, sizeof(hello->offer.host));
+    encode_number(&out, hello->member);
+    encode_string(&out, hello->member_name);
     bytes[BODY_SIZE_AT] = (uint8_t)(encoded_length(&out) - HELLO_HEAD_SIZE);
     return encoded_length(&out);
 }
@@ -40,6 +43,11 @@ static bool decode_body(struct decoder in, struct hello *hello)
     hello->offer.receive_buffer = decode_at_most(&in, UINT32_MAX);
     hello->offer.cores = decode_at_most(&in, UINT16_MAX + 1 - hello->offer.udp_port);
     decode_raw(&in, &hello->offer.host, sizeof(hello->offer.host));
+    hello->member = decode_number(&in);
+
+    const char *name = decode_string(&in, HELLO_NAME_MAX);
+
+    g_strlcpy(hello->member_name, in.failed ? "" : name, sizeof(hello->member_name));
     return !in.failed && hello->offer.connection_id != 0 && hello->offer.udp_port != 0 &&
            hello->offer.cores != 0;
 }

@@ -12,6 +12,7 @@ enum {
     /* Of all that two sites exchange: the hello, packets, and the messages on streams. */
     PROTOCOL_VERSION = 1,
     HELLO_HEAD_SIZE = sizeof(HELLO_MAGIC) - 1 + 2,
+    HELLO_NAME_MAX = 127,
     HELLO_SIZE_MAX = HELLO_HEAD_SIZE + UINT8_MAX,
 };
 
@@ -21,6 +22,8 @@ struct hello {
     uint64_t serial;   /* rises with each hello of an instance */
     uint16_t tcp_port; /* on which the sender listens */
     struct link_offer offer;
+    uint64_t member; /* of a cluster; else 0, and it has no name */
+    char member_name[HELLO_NAME_MAX + 1];
 };
 
 /* Returns the size. */

@@ -3,7 +3,7 @@
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/peer/dialler.h"
-#include "controlplane/peer/endpoint.h"
+#include "controlplane/peer/link_status.h"
 #include "controlplane/peer/reason.h"
 
 #define WAITING "it has no address here, and has not dialled this site"
@@ -20,11 +20,18 @@ struct peer {
     struct public_key key;
     char *address;
     struct dialler *dialler; /* if there is an address; stopped while there is a link */
-    struct handshake *link;
+    GPtrArray *places;
+    char *reason; /* NULL while up */
+};
+
+/* Where a link stands. A place outlasts it, and so do the data plane's counts under its name. */
+struct place {
+    struct peer *peer;
+    char *name;
+    struct handshake *link; /* or NULL */
     int64_t linked_at;
     struct event *udp_timer; /* pending while a new link may still be confirmed in good time */
     bool confirmed;
-    char *reason; /* NULL while up */
 };
 
 static void report(struct peer *peer, const char *reason)
@@ -43,70 +50,151 @@ static void report(struct peer *peer, const char *reason)
     options->link_changed(options->context, peer->name, peer->reason);
 }
 
-static void forget_link(struct peer *peer)
+static const struct hello *hello_at(const struct place *place)
 {
-    g_clear_pointer(&peer->link, handshake_free);
-    evtimer_del(peer->udp_timer);
-    peer->confirmed = false;
+    return &handshake_facts(place->link)->theirs;
 }
 
-static void cut_link(struct peer *peer, const char *reason)
+static bool has_link(const struct peer *peer, bool must_be_confirmed)
 {
-    if (peer->link)
-        dataplane_disconnect(peer->site->options.dataplane, peer->name, reason);
-    forget_link(peer);
+    for (guint i = 0; i < peer->places->len; i++) {
+        const struct place *place = peer->places->pdata[i];
+
+        if (must_be_confirmed ? place->confirmed : place->link != NULL)
+            return true;
+    }
+    return false;
 }
 
-static void lose_link(struct peer *peer, const char *reason)
+static void report_link_down(const struct place *place, const char *member, const char *reason)
 {
+    if (!has_link(place->peer, true)) {
+        report(place->peer, reason);
+        return;
+    }
+
+    g_autofree char *name = text_printable(member);
+    g_autofree char *why = text_printable(reason);
+
+    log_info("peer %s has no link from its member %s: %s", place->peer->name, name, why);
+}
+
+static void forget_link(struct place *place)
+{
+    g_clear_pointer(&place->link, handshake_free);
+    evtimer_del(place->udp_timer);
+    place->confirmed = false;
+}
+
+static void cut_link(struct place *place, const char *reason)
+{
+    if (place->link)
+        dataplane_disconnect(place->peer->site->options.dataplane, place->name, reason);
+    forget_link(place);
+}
+
+static void lose_link(struct place *place, const char *reason)
+{
+    struct peer *peer = place->peer;
+    g_autofree char *member = g_strdup(hello_at(place)->member_name);
     /* The other end gives up on UDP too; its closing is not the cause. */
-    bool udp_is_blamed = !peer->confirmed && !evtimer_pending(peer->udp_timer, NULL);
+    bool udp_is_blamed = !place->confirmed && !evtimer_pending(place->udp_timer, NULL);
     bool lasted =
-        g_get_monotonic_time() - peer->linked_at >= DIALLER_PAUSE_MAX_MS * G_TIME_SPAN_MILLISECOND;
+        g_get_monotonic_time() - place->linked_at >= DIALLER_PAUSE_MAX_MS * G_TIME_SPAN_MILLISECOND;
 
-    if (udp_is_blamed && handshake_facts(peer->link)->dialled)
-        dialler_pass_over(peer->dialler, &handshake_facts(peer->link)->address);
-    cut_link(peer, reason);
-    if (peer->dialler)
+    if (udp_is_blamed && handshake_facts(place->link)->dialled)
+        dialler_pass_over(peer->dialler, &handshake_facts(place->link)->address);
+    cut_link(place, reason);
+    if (peer->dialler && !has_link(peer, false))
         dialler_resume(peer->dialler, lasted);
     if (!udp_is_blamed)
-        report(peer, reason);
+        report_link_down(place, member, reason);
 }
 
 static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
 {
-    struct peer *peer = argument;
+    struct place *place = argument;
     struct link_statistics link =
-        dataplane_link_statistics(peer->site->options.dataplane, peer->name);
-    g_autofree char *reason = reason_for_no_udp(peer->link, &link);
+        dataplane_link_statistics(place->peer->site->options.dataplane, place->name);
+    g_autofree char *reason = reason_for_no_udp(place->link, &link);
 
     (void)unused, (void)what;
-    report(peer, reason);
+    report_link_down(place, hello_at(place)->member_name, reason);
 }
 
 static void on_link_closed(void *context, struct handshake *handshake, enum handshake_end end)
 {
-    struct peer *peer = context;
+    struct place *place = context;
     g_autofree char *reason = reason_for_handshake(handshake_facts(handshake), end);
 
     /* A NAT that forgets its mappings breaks TCP for good, while the datagrams find their way. */
-    if (!peer->confirmed || !handshake_facts(handshake)->severed)
-        lose_link(peer, reason);
+    if (!place->confirmed || !handshake_facts(handshake)->severed)
+        lose_link(place, reason);
+}
+
+static struct place *add_place(struct peer *peer)
+{
+    struct place *place = g_new0(struct place, 1);
+
+    place->peer = peer;
+    place->name = peer->places->len == 0
+                      ? g_strdup(peer->name)
+                      : g_strdup_printf("%s" LINK_NUMBER_MARK "%u", peer->name, peer->places->len);
+    place->udp_timer = evtimer_new(peer->site->options.base, on_udp_overdue, place);
+    g_ptr_array_add(peer->places, place);
+    return place;
+}
+
+static void place_free(void *data)
+{
+    struct place *place = data;
+
+    event_free(place->udp_timer);
+    g_free(place->name);
+    g_free(place);
+}
+
+/* A single daemon takes the first, where streams are opened. NULL if there are too many. */
+static struct place *place_for(struct peer *peer, const struct hello *hello)
+{
+    struct place *vacant = NULL;
+
+    if (hello->member == 0)
+        return peer->places->pdata[0];
+    for (guint i = peer->places->len; i-- > 0;) {
+        struct place *place = peer->places->pdata[i];
+
+        if (!place->link)
+            vacant = place;
+        else if (hello_at(place)->member == hello->member)
+            return place;
+    }
+    return vacant || peer->places->len == PEER_LINKS_MAX ? vacant : add_place(peer);
+}
+
+/* A call that the peer gave up for the present link can still arrive after it. */
+static bool is_overtaken(const struct place *place, const struct hello *hello)
+{
+    return place->link && hello_at(place)->instance == hello->instance &&
+           hello_at(place)->serial > hello->serial;
 }
 
 static bool start_link(struct peer *peer, struct handshake *handshake)
 {
-    const struct handshake_events events = {.ended = on_link_closed, .context = peer};
+    const struct hello *hello = &handshake_facts(handshake)->theirs;
+    struct place *place = place_for(peer, hello);
+    const struct handshake_events events = {.ended = on_link_closed, .context = place};
 
-    if (!handshake_start_link(handshake, peer->name, &events))
+    if (!place || is_overtaken(place, hello) ||
+        !handshake_start_link(handshake, place->name, &events))
         return false;
     if (peer->dialler)
         dialler_stop(peer->dialler);
-    forget_link(peer);
-    peer->link = handshake;
-    peer->linked_at = g_get_monotonic_time();
-    start_timer(peer->udp_timer, UDP_PATIENCE_MS);
-    if (!peer->reason)
+    forget_link(place);
+    place->link = handshake;
+    place->linked_at = g_get_monotonic_time();
+    start_timer(place->udp_timer, UDP_PATIENCE_MS);
+    if (!peer->reason && !has_link(peer, true))
         report(peer, "it restarted or lost the link, and is connecting again");
     return true;
 }
@@ -126,31 +214,30 @@ static void on_dial_failed(void *context, const char *reason)
     report(context, reason);
 }
 
-/* When both have dialled and sent a hello, the call from the lower key is the one answered. */
-static bool our_call_wins(const struct peer *peer)
+/*
+ * When both have dialled and sent a hello, the call from the lower key is the one answered. But a
+ * member's goes before a single daemon's, which may have reached another member.
+ */
+static bool our_call_wins(const struct peer *peer, const struct hello *hello)
 {
-    return peer->dialler && dialler_awaits_answer(peer->dialler) &&
-           memcmp(peer->site->key, &peer->key, sizeof(peer->key)) < 0;
-}
+    bool is_ours_a_member = peer->site->options.member != 0;
 
-/* A call that the peer gave up for the present link can still arrive after it. */
-static bool is_overtaken(const struct peer *peer, const struct hello *hello)
-{
-    const struct hello *current = peer->link ? &handshake_facts(peer->link)->theirs : NULL;
-
-    return current && current->instance == hello->instance && current->serial > hello->serial;
+    if (!peer->dialler || !dialler_awaits_answer(peer->dialler))
+        return false;
+    if (is_ours_a_member != (hello->member != 0))
+        return is_ours_a_member;
+    return memcmp(peer->site->key, &peer->key, sizeof(peer->key)) < 0;
 }
 
 bool peer_take_call(struct peer *peer, struct handshake *handshake)
 {
-    return !our_call_wins(peer) && !is_overtaken(peer, &handshake_facts(handshake)->theirs) &&
-           start_link(peer, handshake);
+    return !our_call_wins(peer, &handshake_facts(handshake)->theirs) && start_link(peer, handshake);
 }
 
 /* For a peer that is dialled, what its dialler finds says more. */
 void peer_call_refused(struct peer *peer, const char *reason)
 {
-    if (!peer->link && !peer->dialler)
+    if (!has_link(peer, false) && !peer->dialler)
         report(peer, reason);
 }
 
@@ -161,16 +248,29 @@ void peer_stranger_refused(struct peer *peer, const char *reason)
     peer_call_refused(peer, guess);
 }
 
+static struct place *place_of_connection(const struct peer *peer, uint64_t id)
+{
+    for (guint i = 0; i < peer->places->len; i++) {
+        struct place *place = peer->places->pdata[i];
+
+        if (place->link && handshake_facts(place->link)->ours.offer.connection_id == id)
+            return place;
+    }
+    return NULL;
+}
+
 void peer_link_event(struct peer *peer, uint64_t connection_id, const char *reason)
 {
-    if (!peer->link || handshake_facts(peer->link)->ours.offer.connection_id != connection_id)
+    struct place *place = place_of_connection(peer, connection_id);
+
+    if (!place)
         return;
     if (reason) {
-        lose_link(peer, reason);
+        lose_link(place, reason);
         return;
     }
-    peer->confirmed = true;
-    evtimer_del(peer->udp_timer);
+    place->confirmed = true;
+    evtimer_del(place->udp_timer);
     report(peer, NULL);
 }
 
@@ -183,7 +283,7 @@ static void use_address(struct peer *peer, const char *address)
     g_clear_pointer(&peer->dialler, dialler_free);
     if (address)
         peer->dialler = dialler_new(peer->site, address, &peer->key, &events);
-    if (!peer->link) {
+    if (!has_link(peer, false)) {
         g_autofree char *reason =
             address ? g_strconcat("connecting to ", address, NULL) : g_strdup(WAITING);
 
@@ -197,8 +297,12 @@ void peer_set_address(struct peer *peer, const char *address)
 {
     if (g_strcmp0(address, peer->address) == 0)
         return;
-    if (peer->link && handshake_facts(peer->link)->dialled)
-        cut_link(peer, "the peer's address was changed");
+    for (guint i = 0; i < peer->places->len; i++) {
+        struct place *place = peer->places->pdata[i];
+
+        if (place->link && handshake_facts(place->link)->dialled)
+            cut_link(place, "the peer's address was changed");
+    }
     use_address(peer, address);
 }
 
@@ -211,16 +315,18 @@ struct peer *peer_new(struct local_site *site, const struct peer_config *config)
     peer->site = site;
     peer->name = g_strdup(config->name);
     peer->word = g_strdup(config->key);
-    peer->udp_timer = evtimer_new(site->options.base, on_udp_overdue, peer);
+    peer->places = g_ptr_array_new_with_free_func(place_free);
+    add_place(peer);
     use_address(peer, config->address);
     return peer;
 }
 
 void peer_free(struct peer *peer, const char *reason)
 {
-    cut_link(peer, reason);
+    for (guint i = 0; i < peer->places->len; i++)
+        cut_link(peer->places->pdata[i], reason);
+    g_ptr_array_unref(peer->places);
     g_clear_pointer(&peer->dialler, dialler_free);
-    event_free(peer->udp_timer);
     g_free(peer->reason);
     g_free(peer->address);
     g_free(peer->word);
@@ -243,39 +349,21 @@ bool peer_matches(const struct peer *peer, const struct peer_config *config)
     return strcmp(peer->name, config->name) == 0 && strcmp(peer->word, config->key) == 0;
 }
 
-static json_t *connections_status(const struct link_statistics *link)
-{
-    json_t *list = json_array();
-
-    for (unsigned i = 0; i < link->connection_count; i++) {
-        const struct link_connection *connection = &link->connections[i];
-        g_autofree char *address = endpoint_text(&connection->address);
-
-        json_array_append_new(list, json_pack("{ss sI sI}", "udp_address", address, "sent_bytes",
-                                              (json_int_t)connection->sent_bytes, "received_bytes",
-                                              (json_int_t)connection->received_bytes));
-    }
-    return list;
-}
-
 json_t *peer_status(const struct peer *peer)
 {
-    struct link_statistics link =
-        dataplane_link_statistics(peer->site->options.dataplane, peer->name);
+    struct link_report *links = g_new(struct link_report, peer->places->len);
+    json_t *status =
+        json_pack("{ss ss ss? ss? ss}", "name", peer->name, "state", peer->reason ? "down" : "up",
+                  "reason", peer->reason, "address", peer->address, "key", peer->word);
 
-    /* Some cores may have let go of a link that has just ended. */
-    for (unsigned i = 0; i < link.connection_count; i++)
-        if (!peer->confirmed || !link.connections[i].is_confirmed)
-            link.connection_count = 0;
+    for (guint i = 0; i < peer->places->len; i++) {
+        const struct place *place = peer->places->pdata[i];
 
-    g_autofree char *udp_address =
-        link.connection_count > 0 ? endpoint_text(&link.connections[0].address) : NULL;
-
-    return json_pack("{ss ss ss? ss? ss ss? sI sf sf sI sI sI so}", "name", peer->name, "state",
-                     peer->reason ? "down" : "up", "reason", peer->reason, "address", peer->address,
-                     "key", peer->word, "udp_address", udp_address, "moves", (json_int_t)link.moves,
-                     "rtt_ms", (double)link.rtt_microseconds / 1000, "loss", link.loss,
-                     "packet_size", (json_int_t)link.packet_size, "sent_bytes",
-                     (json_int_t)link.sent_bytes, "received_bytes", (json_int_t)link.received_bytes,
-                     "connections", connections_status(&link));
+        links[i] = (struct link_report){
+            dataplane_link_statistics(peer->site->options.dataplane, place->name),
+            place->confirmed ? hello_at(place) : NULL};
+    }
+    link_status_fill(status, links, peer->places->len);
+    g_free(links);
+    return status;
 }

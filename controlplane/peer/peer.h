@@ -1,7 +1,14 @@
-/* One configured peer: which handshake becomes its link, and why it has none. */
+/*
+ * One configured peer: which handshake becomes its link, and why it has none. A cluster has a link
+ * for each member, and is up while one is.
+ */
 #pragma once
 
 #include "controlplane/peer/handshake.h"
+
+enum {
+    PEER_LINKS_MAX = 1024
+};
 
 struct peer;
 

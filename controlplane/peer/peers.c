@@ -79,7 +79,7 @@ static void queue_link_event(void *context, const char *peer, uint64_t connectio
     struct peers *peers = context;
     struct queued_link_event *event = g_new(struct queued_link_event, 1);
 
-    g_strlcpy(event->peer, peer, sizeof(event->peer));
+    g_strlcpy(event->peer, peer, MIN(strcspn(peer, LINK_NUMBER_MARK) + 1, sizeof(event->peer)));
     event->connection_id = connection_id;
     event->confirmed = !reason;
     g_strlcpy(event->reason, reason ? reason : "", sizeof(event->reason));

@@ -16,6 +16,8 @@ struct peers_options {
     struct dataplane *dataplane;
     const struct site_key *key;
     struct sockaddr_storage listen;
+    uint64_t member; /* of a cluster, which gives it a link of its own to each peer; or 0 */
+    const char *member_name;
     unsigned handshake_timeout_ms; /* 0: the default */
     /*
      * `reason` is NULL once data flows; else printable text that says why it does not. Runs when a

@@ -120,11 +120,9 @@ static SSL *call(const struct scene *scene)
 
 static size_t hello_of(const struct scene *scene, uint8_t version, uint64_t serial, uint8_t *bytes)
 {
-    const struct hello hello = {version,
-                                1,
-                                serial,
-                                scene->tcp_port,
-                                {serial, scene->udp_port, 1400, 1 << 20, .cores = scene->cores}};
+    const struct hello hello = {
+        version, 1, serial, scene->tcp_port,
+        .offer = {serial, scene->udp_port, 1400, 1 << 20, .cores = scene->cores}};
 
     return hello_encode(&hello, bytes);
 }

@@ -4,14 +4,21 @@
 
 #include <errno.h>
 
-static const struct hello SAMPLE = {
-    PROTOCOL_VERSION, 0x0102, 3, 7440, {0x0405, 7441, 127, 128, 2, {.s6_addr = {0xfd, [15] = 7}}}};
-static const uint8_t SAMPLE_BYTES[] = "spate\x01\x29"
+static const struct hello SAMPLE = {PROTOCOL_VERSION,
+                                    0x0102,
+                                    3,
+                                    7440,
+                                    {0x0405, 7441, 127, 128, 2, {.s6_addr = {0xfd, [15] = 7}}},
+                                    9,
+                                    "a:1"};
+static const uint8_t SAMPLE_BYTES[] = "spate\x01\x2e"
                                       "\x02\x01\0\0\0\0\0\0"
                                       "\x03\x90\x3a"
                                       "\x05\x04\0\0\0\0\0\0"
                                       "\x91\x3a\x7f\x80\x01\x02"
-                                      "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x07";
+                                      "\xfd\0\0\0\0\0\0\0\0\0\0\0\0\0\0\x07"
+                                      "\x09"
+                                      "a:1\0";
 enum {
     SAMPLE_SIZE = sizeof(SAMPLE_BYTES) - 1
 };

@@ -302,6 +302,62 @@ static void a_port_in_use_is_one_clear_error(void **state)
     assert_true(g_pattern_match_simple("*127.0.0.1:*in use*--listen", error->message));
 }
 
+static struct peer_site *member_new(const struct site_key *key, uint64_t id, const char *name)
+{
+    struct peer_site *member = peer_site_at(LOOPBACK, key);
+
+    peer_site_stop(member);
+    member->options.member = id;
+    member->options.member_name = name;
+    peer_site_start(member);
+    return member;
+}
+
+/* Their names, in the order of their links, each followed by a space. */
+static void wait_for_members(const struct peer_site *site, const char *one_order,
+                             const char *other_order)
+{
+    for (;; sites_wait()) {
+        json_auto_t *status = peer_site_status(site);
+        json_t *peer = json_array_get(json_object_get(status, "peers"), 0);
+        json_t *connections = json_object_get(peer, "connections");
+        g_autoptr(GString) names = g_string_new(NULL);
+
+        for (size_t i = 0; i < json_array_size(connections); i++)
+            g_string_append_printf(
+                names, "%s ",
+                json_string_value(json_object_get(json_array_get(connections, i), "member")));
+        if (strcmp(names->str, one_order) == 0 || strcmp(names->str, other_order) == 0)
+            return;
+    }
+}
+
+static void each_member_of_a_cluster_has_a_link_of_its_own(void **state)
+{
+    const struct site_key *key = sites_key();
+    struct peer_site *one = member_new(key, 1, "one"), *two = member_new(key, 2, "two\n");
+    struct peer_site *tokyo = peer_site_new();
+
+    (void)state;
+    peer_site_trust(tokyo, one, LOOPBACK);
+    peer_site_trust(one, tokyo, LOOPBACK);
+    peer_site_trust(two, tokyo, LOOPBACK);
+    sites_wait_for_link(one, tokyo);
+    sites_wait_for_link(two, tokyo);
+    wait_for_members(tokyo, "one two\\n ", "two\\n one ");
+
+    tokyo->reports = two->reports = 0;
+    peer_site_stop(one);
+    wait_for_members(tokyo, "two\\n ", "");
+    peer_site_start(one);
+    wait_for_members(tokyo, "one two\\n ", "two\\n one ");
+    assert_int_equal(tokyo->reports + two->reports, 0);
+
+    peer_site_stop(one);
+    peer_site_stop(two);
+    wait_until_down(tokyo);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -321,6 +377,7 @@ int main(void)
         sites_test(the_wildcard_takes_ipv4_and_ipv6),
         sites_test(dials_from_the_address_that_takes_the_datagrams),
         sites_test(a_port_in_use_is_one_clear_error),
+        sites_test(each_member_of_a_cluster_has_a_link_of_its_own),
     };
 
     return cmocka_run_group_tests(tests, sites_set_up, NULL);
