@@ -10,19 +10,31 @@
 
 struct leases;
 
+enum {
+    LEASE_SECONDS = 10, /* the default */
+    LEASE_SECONDS_MIN = 2,
+    LEASE_SECONDS_MAX = 600,
+};
+
 struct leases_options {
     struct event_base *base;
     const struct hub *hub;
     struct engine *engine;
     struct lease_term *term; /* which it keeps up */
+    unsigned lease_seconds;  /* how long this member may be silent; 0: the default */
     /* This member has come to hold, or ceased to hold, the start of a source's keys. */
     void (*leads)(void *context, uint64_t store, bool is_leading);
     void *context;
 };
 
 struct leases *leases_start(const struct leases_options *options);
-/* Hands its ranges back and leaves the site, within about a second. Before engine_stop(). */
+/* Before engine_stop(): it calls the engine and `leads` no more. */
 void leases_stop(struct leases *leases);
+/*
+ * After engine_stop(), when no write is under way, and before the hub's link is closed: hands its
+ * ranges back and leaves the site. It waits a few seconds at most for a server that is away.
+ */
+void leases_free(struct leases *leases);
 
 /*
  * After engine_apply(). Every source has ranges; those of a store that has gone are dropped.
