@@ -24,4 +24,5 @@ enum {
  * all else, and names it SPATE_<token>_<WHAT>; its subjects begin with spate.<token>.
  */
 bool hub_ensure_stream(const struct hub *hub, jsStreamConfig *config, GError **error);
+/* The TTL is in nanoseconds. */
 kvStore *hub_ensure_bucket(const struct hub *hub, kvConfig *config, GError **error);

@@ -31,4 +31,5 @@ struct nats_address {
 
 /* Touches no file and no server. An error never repeats the URL, which may hold a secret. */
 struct nats_address *nats_address_parse(const char *url, enum nats_use use, GError **error);
+struct nats_address *nats_address_copy(const struct nats_address *address);
 void nats_address_free(struct nats_address *address);

@@ -10,14 +10,19 @@ struct nats_link;
 /*
  * Waits for no server. Fails only for what trying again cannot mend, such as a file that cannot be
  * read. `changed`, which may be NULL, runs on another thread when it has come up or gone down.
- * Nothing is buffered while it is down, and a server that is frozen is left within seconds.
+ * One message at most is held back while it is down, and a server that is frozen is left within
+ * seconds.
  */
 struct nats_link *nats_link_open(const struct nats_address *address, const char *client_name,
                                  void (*changed)(void *context), void *context, GError **error);
 /* Blocks. Afterwards no callback of the link is running. */
 void nats_link_close(struct nats_link *link);
 
-/* NULL until it has first come up; from then on the same, and valid until it is closed. */
+/*
+ * NULL until it has first come up. What these return is valid until the link is closed, and
+ * outlasts the loss of servers. But a server that refuses the credentials ends it for good, with
+ * its subscriptions and buckets, and these then come to return new ones.
+ */
 natsConnection *nats_link_connection(struct nats_link *link);
 jsCtx *nats_link_jetstream(struct nats_link *link);
 

@@ -1,0 +1,81 @@
+#include "controlplane/nats/credentials.h"
+
+#include "controlplane/base/error.h"
+#include "controlplane/base/secret_file.h"
+#include "controlplane/base/text.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <string.h>
+#include <unistd.h>
+
+static bool refuse_file(const char *path, const char *why, GError **error)
+{
+    g_autofree char *shown = text_escape(path);
+
+    return error_set(error, "cannot use %s: %s", shown, why);
+}
+
+static bool check_readable(const char *path, GError **error)
+{
+    if (path && access(path, R_OK) != 0)
+        return refuse_file(path, g_strerror(errno), error);
+    return !path || g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
+           refuse_file(path, "it is not a regular file", error);
+}
+
+/* libnats puts these between the quotes of its greeting as they are. */
+static char *escaped_for_json(const char *text)
+{
+    json_auto_t *string = json_string(text);
+    char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+    char *escaped = g_strndup(quoted + 1, strlen(quoted) - 2);
+
+    free(quoted);
+    return escaped;
+}
+
+static bool load_secret(natsOptions *options, const struct nats_address *address, GError **error)
+{
+    const char *path = address->password_file ?: address->token_file;
+
+    if (!path)
+        return true;
+
+    g_autofree char *secret = secret_file_read(path, error);
+    if (!secret)
+        return false;
+
+    g_autofree char *escaped = escaped_for_json(secret);
+    g_autofree char *user = address->user ? escaped_for_json(address->user) : NULL;
+    if (user)
+        natsOptions_SetUserInfo(options, user, escaped);
+    else
+        natsOptions_SetToken(options, escaped);
+    return true;
+}
+
+static bool load_tls(natsOptions *options, const struct nats_address *address, GError **error)
+{
+    if (address->needs_tls && natsOptions_SetSecure(options, true) != NATS_OK)
+        return error_set(error, "this machine's libnats was built without TLS");
+    if (address->ca_file &&
+        natsOptions_LoadCATrustedCertificates(options, address->ca_file) != NATS_OK)
+        return refuse_file(address->ca_file, "it holds no certificate in PEM", error);
+    if (address->cert_file && natsOptions_LoadCertificatesChain(options, address->cert_file,
+                                                                address->key_file) != NATS_OK)
+        return refuse_file(address->cert_file,
+                           "it must be a certificate in PEM, and key_file= its unencrypted key",
+                           error);
+    return true;
+}
+
+bool nats_credentials_load(natsOptions *options, const struct nats_address *address, GError **error)
+{
+    if (!check_readable(address->creds_file, error) || !check_readable(address->ca_file, error) ||
+        !check_readable(address->cert_file, error) || !check_readable(address->key_file, error))
+        return false;
+    if (address->creds_file)
+        natsOptions_SetUserCredentialsFromFiles(options, address->creds_file, NULL);
+    return load_secret(options, address, error) && load_tls(options, address, error);
+}
