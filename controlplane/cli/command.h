@@ -12,7 +12,8 @@ enum value_type {
     VALUE_OPTIONAL_TEXT,
     VALUE_LOCATION,
     VALUE_PATH,
-    VALUE_CHOICE, /* one of the words between the bars of its placeholder */
+    VALUE_CHOICE,        /* one of the words between the bars of its placeholder */
+    VALUE_CHOICE_OR_URL, /* the same, where the last word stands for any URL */
     VALUE_SECONDS,
     VALUE_SECONDS_OR_AUTO,
     VALUE_MOMENT,

@@ -134,7 +134,7 @@ static const struct command_option timeout = {
 };
 static const struct command_option feed = {
     .name = "feed",
-    .argument = {"auto|fanotify|inotify|minio|webhook|none", "feed", VALUE_CHOICE},
+    .argument = {"auto|fanotify|inotify|minio|webhook|none|URL", "feed", VALUE_CHOICE_OR_URL},
     .help = "How its own changes are found. With none, only by scans",
 };
 static const struct command_option scan = {
@@ -383,6 +383,10 @@ const struct command commands[] = {
             "a replica of what those sites send, and is created if missing. For a task within\n"
             "this site, accept this site's own name. With --writable as well, its own changes\n"
             "travel too: a task each way is two-way replication.\n"
+            "\n"
+            "A bucket's --feed may be an outside oplog:\n"
+            "  mongodb://[USER@]HOST[,HOST]/DATABASE.COLLECTION?key=FIELD&bucket=FIELD\n"
+            "  nats://HOST[,HOST]/STREAM\n"
             "\n"
             "A volume is a raw image or a block device. Without --accept it is the primary, and\n"
             "is served over NBD under NAME. A replica must have the primary's size, and be blank\n"

@@ -78,6 +78,12 @@ static json_t *choice(const char *choices, const char *text, GError **error)
     return NULL;
 }
 
+/* The daemon judges what may be a URL, and does not repeat it: it may hold a secret. */
+static json_t *choice_or_url(const char *choices, const char *text, GError **error)
+{
+    return strpbrk(text, ":/@") ? escaped(text) : choice(choices, text, error);
+}
+
 static json_t *whole_seconds(const char *text, GError **error)
 {
     uint64_t microseconds;
@@ -163,6 +169,8 @@ static json_t *single_value(const struct argument *argument, const char *text, G
         return absolute_path(text);
     case VALUE_CHOICE:
         return choice(argument->placeholder, text, error);
+    case VALUE_CHOICE_OR_URL:
+        return choice_or_url(argument->placeholder, text, error);
     case VALUE_SECONDS:
         return whole_seconds(text, error);
     case VALUE_SECONDS_OR_AUTO:

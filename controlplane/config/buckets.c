@@ -1,6 +1,8 @@
 #include "controlplane/config/buckets.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/feed/mongodb_address.h"
+#include "controlplane/nats/address.h"
 #include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/location.h"
 
@@ -89,13 +91,31 @@ static bool check_no_directory_option(const struct store_config *store, GError *
     return true;
 }
 
+static bool check_feed_url(const struct store_config *store, GError **error)
+{
+    if (store->feed == FEED_MONGODB) {
+        struct mongodb_address *address = mongodb_address_parse(store->feed_url, error);
+
+        if (!address)
+            return false;
+        mongodb_address_free(address);
+    } else if (store->feed == FEED_NATS) {
+        struct nats_address *address = nats_address_parse(store->feed_url, NATS_FOR_FEED, error);
+
+        if (!address)
+            return false;
+        nats_address_free(address);
+    }
+    return true;
+}
+
 bool config_check_bucket(const struct store_config *store, GError **error)
 {
     if (store->token && strlen(store->token) != CONFIG_TOKEN_LENGTH)
         return error_set(error, "the token of store %s must be null, or have %d characters",
                          store->name, CONFIG_TOKEN_LENGTH);
     return check_location(store->location, error) && check_access(&store->access, error) &&
-           check_no_directory_option(store, error);
+           check_no_directory_option(store, error) && check_feed_url(store, error);
 }
 
 const char *config_first_bucket_option(const struct store_config *store)
@@ -110,6 +130,8 @@ const char *config_first_bucket_option(const struct store_config *store)
         return "--ca";
     if (store->feed == FEED_MINIO)
         return "--feed minio";
+    if (store->feed == FEED_MONGODB || store->feed == FEED_NATS)
+        return "--feed with a URL";
     return store->feed == FEED_WEBHOOK ? "--feed webhook" : NULL;
 }
 

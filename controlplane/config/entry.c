@@ -14,7 +14,7 @@ enum field_type {
     FIELD_COUNT,
     FIELD_AMOUNT,
     FIELD_ID,
-    FIELD_FEED,
+    FIELD_FEED, /* a word or a URL: it lies at `feed_url`, and stands for `feed` too */
     FIELD_SCOPE,
     FIELD_COMPRESS,
 };
@@ -27,7 +27,7 @@ static const char *const type_descriptions[] = {
     [FIELD_COUNT] = "a whole number, 0 or more",
     [FIELD_ID] = "a string of 16 hexadecimal digits",
     [FIELD_AMOUNT] = "a whole number, 0 or more",
-    [FIELD_FEED] = "auto, fanotify, inotify, minio, webhook or none",
+    [FIELD_FEED] = "auto, fanotify, inotify, minio, webhook, none, or a mongodb:// or nats:// URL",
     [FIELD_SCOPE] = "all, history or live",
     [FIELD_COMPRESS] = "auto, on or off",
 };
@@ -40,6 +40,16 @@ static const char *const feed_words[] = {
     [FEED_MINIO] = "minio",
     [FEED_WEBHOOK] = "webhook",
     NULL,
+};
+
+static const struct {
+    const char *prefix;
+    enum feed_choice feed;
+} feed_schemes[] = {
+    {"mongodb://", FEED_MONGODB},
+    {"mongodb+srv://", FEED_MONGODB},
+    {"nats://", FEED_NATS},
+    {"tls://", FEED_NATS},
 };
 
 static const char *const scope_words[] = {
@@ -57,7 +67,6 @@ static const char *const compress_words[] = {
 };
 
 G_STATIC_ASSERT(sizeof(enum compress_choice) == sizeof(unsigned));
-G_STATIC_ASSERT(sizeof(enum feed_choice) == sizeof(unsigned));
 G_STATIC_ASSERT(sizeof(enum task_scope) == sizeof(unsigned));
 
 struct entry_field {
@@ -103,7 +112,7 @@ static const struct entry_field store_fields[] = {
     {"discarding", offsetof(struct store_config, discarding), FIELD_FLAG,
      ENTRY_SHOWN | ENTRY_STORED, NOWHERE},
     {"privileged", offsetof(struct store_config, privileged), FIELD_FLAG, EVERYWHERE, ENTRY_STORED},
-    {"feed", offsetof(struct store_config, feed), FIELD_FEED, EVERYWHERE, NOWHERE},
+    {"feed", offsetof(struct store_config, feed_url), FIELD_FEED, EVERYWHERE, NOWHERE},
     {"scan_seconds", offsetof(struct store_config, scan_seconds), FIELD_AMOUNT, EVERYWHERE,
      NOWHERE},
     {"keep_seconds", offsetof(struct store_config, keep_seconds), FIELD_AMOUNT, EVERYWHERE,
@@ -137,7 +146,8 @@ static const struct entry_field task_fields[] = {
 
 static bool holds_text(const struct entry_field *field)
 {
-    return field->type == FIELD_TEXT || field->type == FIELD_TEXT_OR_NULL;
+    return field->type == FIELD_TEXT || field->type == FIELD_TEXT_OR_NULL ||
+           field->type == FIELD_FEED;
 }
 
 static void free_entry(const struct entry_field *fields, void *entry)
@@ -266,9 +276,18 @@ static json_t *texts_to_json(GStrv texts)
     return array;
 }
 
-static json_t *field_to_json(enum field_type type, const void *member)
+static json_t *feed_to_json(const struct store_config *store)
 {
-    switch (type) {
+    return store->feed == FEED_MONGODB || store->feed == FEED_NATS
+               ? text_to_json(store->feed_url)
+               : json_string(feed_words[store->feed]);
+}
+
+static json_t *field_to_json(const struct entry_field *field, const void *entry)
+{
+    const void *member = (const char *)entry + field->offset;
+
+    switch (field->type) {
     case FIELD_TEXTS:
         return texts_to_json(*(const GStrv *)member);
     case FIELD_FLAG:
@@ -278,7 +297,7 @@ static json_t *field_to_json(enum field_type type, const void *member)
     case FIELD_AMOUNT:
         return json_integer((json_int_t) * (const uint64_t *)member);
     case FIELD_FEED:
-        return json_string(feed_words[*(const unsigned *)member]);
+        return feed_to_json(entry);
     case FIELD_SCOPE:
         return json_string(scope_words[*(const unsigned *)member]);
     case FIELD_COMPRESS:
@@ -296,8 +315,7 @@ json_t *entry_to_json(const struct entry_kind *kind, const void *entry, enum ent
 
     for (const struct entry_field *field = kind->fields; field->name; field++)
         if (field->forms & form)
-            json_object_set_new(object, field->name,
-                                field_to_json(field->type, (const char *)entry + field->offset));
+            json_object_set_new(object, field->name, field_to_json(field, entry));
     return object;
 }
 
@@ -337,13 +355,35 @@ static bool read_word(const json_t *value, const char *const *words, unsigned *i
     return false;
 }
 
+static bool read_feed(const json_t *value, struct store_config *store)
+{
+    unsigned word;
+
+    g_clear_pointer(&store->feed_url, g_free);
+    if (read_word(value, feed_words, &word)) {
+        store->feed = word;
+        return true;
+    }
+    if (!read_text(value, &store->feed_url))
+        return false;
+    for (size_t i = 0; i < G_N_ELEMENTS(feed_schemes); i++)
+        if (g_str_has_prefix(store->feed_url, feed_schemes[i].prefix)) {
+            store->feed = feed_schemes[i].feed;
+            return true;
+        }
+    return false;
+}
+
 static bool is_whole(const json_t *value)
 {
     return json_is_integer(value) && json_integer_value(value) >= 0;
 }
 
-static bool read_field(enum field_type type, const json_t *value, void *member)
+static bool read_field(const struct entry_field *field, const json_t *value, void *entry)
 {
+    void *member = G_STRUCT_MEMBER_P(entry, field->offset);
+    enum field_type type = field->type;
+
     switch (type) {
     case FIELD_TEXTS:
         return read_texts(value, member);
@@ -357,7 +397,7 @@ static bool read_field(enum field_type type, const json_t *value, void *member)
         *(uint64_t *)member = (uint64_t)json_integer_value(value);
         return is_whole(value);
     case FIELD_FEED:
-        return read_word(value, feed_words, member);
+        return read_feed(value, entry);
     case FIELD_SCOPE:
         return read_word(value, scope_words, member);
     case FIELD_COMPRESS:
@@ -390,7 +430,7 @@ bool entry_read(const struct entry_kind *kind, void *entry, json_t *object, enum
         if (!field)
             return error_set(error, "a %s has no \"%.64s\" that can be given here", kind->noun,
                              name);
-        if (!read_field(field->type, json_object_iter_value(at), (char *)entry + field->offset))
+        if (!read_field(field, json_object_iter_value(at), entry))
             return error_set(error, "a %s's \"%s\" must be %s", kind->noun, name,
                              type_descriptions[field->type]);
     }

@@ -139,7 +139,7 @@ static void refuses_a_newer_or_damaged_file(void **state)
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'id': '12'}]}", "hexadecimal"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'accept': ['a', 1]}]}", "array"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'feed': 'poll'}]}",
-         "webhook or none"},
+         "webhook, none, or a mongodb:// or nats:// URL"},
         {"{'version': 1, 'site': 'a', 'peers': [], 'stores': [{'keep_seconds': -1}]}", "0 or more"},
     };
     const struct fixture *fixture = *state;
