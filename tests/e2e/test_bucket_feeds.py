@@ -182,9 +182,13 @@ def test_minio_posts_its_changes(lab, minio):
             MINIO_NOTIFY_WEBHOOK_ENABLE_spate="on",
             MINIO_NOTIFY_WEBHOOK_ENDPOINT_spate=f"http://127.0.0.1:{followed.port}/feeds/from",
             MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_spate=followed.token)
-    # MinIO serves objects a moment before it knows of its webhook.
-    until(lambda: (subscribe(followed.bucket) and followed.source.put("first", 10)
-                   and followed.status()["feed_live"]), "the first event")
+    # MinIO serves requests while it is still loading its webhook and its buckets' rules. A rule
+    # that is set meanwhile can cease to work, so it is started once more with the rule in place.
+    until(lambda: subscribe(followed.bucket), "the rule to be taken")
+    with own.stopped():
+        pass
+    until(lambda: followed.source.put("first", 10) and followed.status()["feed_live"],
+          "the first event")
     followed.site.wait()
     followed.until_live()
     assert_followed_without_scans(followed)
