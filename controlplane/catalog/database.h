@@ -34,9 +34,10 @@ enum table {
     TABLE_BOUNDS = 16,    /* task and target: where its part of the oplog begins and ends */
     TABLE_HELD = 17,      /* route and key: a delete that waits to be confirmed */
     TABLE_WANTED = 18,    /* 0 and key: what masters are asked to offer again */
-    TABLE_HINTS = 19,     /* key: an outside oplog has named it, and it is yet to be looked at */
-    TABLE_FEED = 20,      /* nothing: that oplog's position, and whether a scan is owed */
+    TABLE_HINTS = 19,     /* key: the last bundle that it was put in */
+    TABLE_FEED = 20,      /* a part: an outside oplog's position, and what scans owe */
     TABLE_TENURES = 21,   /* a range's first key: the lease under which its keys were catalogued */
+    TABLE_BUNDLES = 22,   /* serial: keys that are yet to be looked at */
 };
 
 struct database;

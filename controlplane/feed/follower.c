@@ -2,6 +2,7 @@
 
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/config/entry.h"
+#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
@@ -19,24 +20,16 @@
 enum {
     KEYS_PER_LOOK = 4096,
     GATHER_FROM = 8,
+    SURROUNDINGS_PREFIX_MAX = 200,
     /* Past this a scan is cheaper than the memory. */
-    BACKLOG_MAX = 256 * 1024,
+    HINTS_IN_MEMORY_MAX = 256 * 1024,
 };
 
-struct feed_hold {
-    struct job job;
-    struct follower *follower;
-    struct feed *feed;
-    unsigned references;
-};
-
-/* From the feed's thread. */
 struct word {
     struct errand errand;
     struct follower *follower;
     GPtrArray *keys;
-    uint64_t ticket; /* with no keys: a flush; or, if 0, a gap */
-    bool overflow;
+    uint64_t ticket; /* with no keys: a flush */
 };
 
 struct follower {
@@ -44,14 +37,16 @@ struct follower {
     struct store_config *store;
     struct feed_hold *hold; /* NULL unless it is following */
     bool opening;
+    bool has_oplog;
     uint64_t overflows;
     uint64_t doubts; /* the feed's, that a scan has been asked for */
 
     struct feed_counts counts;
 
+    struct backlog *backlog; /* of a flat store */
     struct glances *glances; /* while it follows a flat store, in place of these four: */
     GQueue words;
-    size_t backlog;
+    size_t keys_in_words;
     struct look *look;
     struct timer gathering;
 
@@ -83,7 +78,8 @@ bool follower_is_following(const struct follower *follower)
 struct feed_state follower_state(const struct follower *follower, uint64_t *overflows)
 {
     *overflows = follower->overflows;
-    return follower->hold ? feed_state(follower->hold->feed) : (struct feed_state){.name = "scan"};
+    return follower->hold ? feed_state(feed_hold_feed(follower->hold))
+                          : (struct feed_state){.name = "scan"};
 }
 
 bool follower_sees_all(const struct follower *follower)
@@ -104,20 +100,31 @@ bool follower_is_live(const struct follower *follower)
     return state.is_live;
 }
 
+bool follower_has_oplog(const struct follower *follower)
+{
+    return follower->has_oplog;
+}
+
+struct backlog_size follower_backlog(const struct follower *follower)
+{
+    return follower->backlog ? backlog_size(follower->backlog) : (struct backlog_size){0};
+}
+
 const struct feed_counts *follower_counts(const struct follower *follower)
 {
     return &follower->counts;
 }
 
-static size_t backlog_of(const struct follower *follower)
+static size_t hints_in_memory(const struct follower *follower)
 {
-    return follower->glances ? glances_backlog(follower->glances) : follower->backlog;
+    return follower->glances ? glances_backlog(follower->glances) : follower->keys_in_words;
 }
 
 bool follower_is_busy(const struct follower *follower)
 {
-    return follower->look || follower->scan || backlog_of(follower) > 0 ||
-           follower->sweep_ticket != 0 || g_hash_table_size(follower->came) > 0;
+    return follower->look || follower->scan || hints_in_memory(follower) > 0 ||
+           follower->sweep_ticket != 0 || g_hash_table_size(follower->came) > 0 ||
+           (follower->backlog && !backlog_is_empty(follower->backlog));
 }
 
 static void announce_flush(const struct follower *follower)
@@ -127,15 +134,16 @@ static void announce_flush(const struct follower *follower)
     outflow_wake(follower->steward->outflow);
 }
 
-static void note_missed_details(struct scanner *scanner)
+static void mend_gap(void *context, bool overflow)
 {
-    scanner->details_missed = rounds_ticket(&scanner->scans);
-}
-
-static void mend_gap(struct follower *follower, bool overflow)
-{
+    struct follower *follower = context;
     struct steward *steward = follower->steward;
 
+    /* An outside oplog will not say it again. */
+    if (!follower->hold) {
+        scanner_owe(steward->scanner, NULL);
+        return;
+    }
     follower->overflows += overflow;
     if (overflow)
         event_emit(steward, &(struct event_fields){.event = "overflow"});
@@ -145,8 +153,8 @@ static void mend_gap(struct follower *follower, bool overflow)
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
     health_check(steward);
-    note_missed_details(steward->scanner);
-    scanner_await(steward->scanner);
+    scanner_owe(steward->scanner, NULL);
+    scanner_await_needed(steward->scanner);
     advance(follower);
 }
 
@@ -184,12 +192,40 @@ static void scan_hinted_directories(struct follower *follower)
     }
 }
 
+/* A new set, with bounds that any server takes: the keys that begin as plainly as this one. */
+static GArray *surroundings(const char *key)
+{
+    size_t length = 0;
+
+    while (length < SURROUNDINGS_PREFIX_MAX &&
+           (g_ascii_isalnum(key[length]) || (length > 0 && g_ascii_isalnum(key[length - 1]) &&
+                                             key[length] != '\0' && strchr("/._-=", key[length]))))
+        length++;
+
+    g_autofree char *low = g_strndup(key, length);
+    g_autofree char *high = length > 0 ? g_strdup(low) : NULL;
+
+    if (high)
+        high[length - 1]++;
+    return key_set_of(&(struct key_range){low, high});
+}
+
+/* A scan keeps failures, reports them and tries them again. */
 static void look_failed(void *context, const char *key)
 {
     struct follower *follower = context;
+    struct scanner *scanner = follower->steward->scanner;
 
-    if (outflow_concerns(follower->steward->outflow, key))
-        scanner_await(follower->steward->scanner);
+    if (!outflow_concerns(follower->steward->outflow, key))
+        return;
+    if (follower->has_oplog) {
+        g_autoptr(GArray) keys = surroundings(key);
+
+        scanner_owe(scanner, keys);
+    } else {
+        scanner_request(scanner, NULL);
+    }
+    scanner_await_needed(scanner);
 }
 
 /* A directory that went is minted last, when its keys have been sought under their new names. */
@@ -204,7 +240,7 @@ static bool consider(void *context, const struct sighting *sighting, const struc
     if (nodes_same(&known->item, &sighting->item))
         return true;
     if (sighting->item.type != ITEM_ABSENT)
-        feed_seen(follower->hold->feed, sighting->key);
+        feed_seen(feed_hold_feed(follower->hold), sighting->key);
     /* It may have been moved into a directory that is yet to be listed. */
     if (sighting->item.type == ITEM_ABSENT &&
         (follower->scan || g_hash_table_size(follower->came) > 0) &&
@@ -248,7 +284,7 @@ static void look_at_hints(struct follower *follower)
         follower->looked_at = MAX(follower->looked_at, word->ticket);
         word_free(g_queue_pop_head(&follower->words));
     }
-    follower->backlog -= keys->len;
+    follower->keys_in_words -= keys->len;
     if (keys->len >= GATHER_FROM && follower->words.length == 0)
         timer_start(&follower->gathering, MIN((int64_t)keys->len * GATHER_PER_KEY, GATHER_LONGEST));
     if (keys->len > 0) {
@@ -280,64 +316,81 @@ static void glances_passed(void *context, uint64_t ticket)
     advance(follower);
 }
 
+static void backlog_passed(void *context, uint64_t ticket)
+{
+    glances_mark(((struct follower *)context)->glances, ticket);
+}
+
 struct feed *follower_feed_with_room(const struct follower *follower)
 {
-    return follower->glances && backlog_of(follower) <= BACKLOG_MAX ? follower->hold->feed : NULL;
+    return follower->glances && hints_in_memory(follower) <= HINTS_IN_MEMORY_MAX
+               ? feed_hold_feed(follower->hold)
+               : NULL;
 }
 
 void follower_look(struct follower *follower, const GPtrArray *keys, glanced_fn *done,
                    void *context)
 {
-    glances_add(follower->glances, keys, done, context);
+    glances_add(follower->glances, keys,
+                (struct glance_order){GLANCE_EXACT, .done = done, .context = context});
 }
 
-static void hear(struct errand *errand)
+static void queue_word(struct follower *follower, struct word word)
 {
-    struct word *word = CONTAINER_OF(errand, struct word, errand);
-    struct follower *follower = word->follower;
-    bool is_too_much = word->keys && backlog_of(follower) > BACKLOG_MAX;
-
-    if (follower->hold && (is_too_much || (!word->keys && word->ticket == 0))) {
-        mend_gap(follower, is_too_much || word->overflow);
-    } else if (follower->glances && !word->keys) {
-        glances_mark(follower->glances, word->ticket);
-    } else if (follower->glances) {
-        glances_add(follower->glances, word->keys, NULL, NULL);
-    } else if (follower->hold) {
-        follower->backlog += word->keys ? word->keys->len : 0;
-        g_queue_push_tail(&follower->words, word);
-        advance(follower);
-        return;
-    }
-    word_free(word);
+    follower->keys_in_words += word.keys ? word.keys->len : 0;
+    g_queue_push_tail(&follower->words, g_memdup2(&word, sizeof(word)));
+    advance(follower);
 }
 
-static void tell(struct word word)
+/* Without a feed they are dropped, and the scan at its opening makes up for it. */
+static void take_hints(void *context, GPtrArray *hinted)
 {
-    struct word *posted = g_memdup2(&word, sizeof(word));
+    struct follower *follower = context;
+    g_autoptr(GPtrArray) keys = hinted;
 
-    posted->errand.run = hear;
-    loop_post(word.follower->steward->loop, &posted->errand);
+    if (follower->has_oplog)
+        backlog_add(follower->backlog, keys, false);
+    else if (follower->hold && hints_in_memory(follower) > HINTS_IN_MEMORY_MAX)
+        mend_gap(follower, true);
+    else if (follower->glances)
+        follower_look(follower, keys, NULL, NULL);
+    else if (follower->hold)
+        queue_word(follower, (struct word){.keys = g_steal_pointer(&keys)});
 }
 
-static void on_hint(void *context, GPtrArray *keys)
+static void take_batch(void *context, const GPtrArray *keys, bool is_doubted)
 {
-    tell((struct word){.follower = context, .keys = keys});
+    backlog_add(((struct follower *)context)->backlog, keys, is_doubted);
 }
 
-static void on_gap(void *context, bool overflow)
+static void take_flush(void *context, uint64_t ticket)
 {
-    tell((struct word){.follower = context, .overflow = overflow});
+    struct follower *follower = context;
+
+    if (follower->glances)
+        backlog_mark(follower->backlog, ticket);
+    else if (follower->hold)
+        queue_word(follower, (struct word){.ticket = ticket});
 }
 
-static void on_flushed(void *context, uint64_t ticket)
+void follower_doubt(struct follower *follower, const GPtrArray *keys)
 {
-    tell((struct word){.follower = context, .ticket = ticket});
+    take_batch(follower, keys, true);
+}
+
+static void hear_own_hints(struct errand *errand)
+{
+    g_autofree struct word *word = CONTAINER_OF(errand, struct word, errand);
+
+    take_hints(word->follower, word->keys);
 }
 
 void follower_hint_all(struct follower *follower, GPtrArray *keys)
 {
-    on_hint(follower, keys);
+    struct word *word = g_new(struct word, 1);
+
+    *word = (struct word){{.run = hear_own_hints}, follower, .keys = keys};
+    loop_post(follower->steward->loop, &word->errand);
 }
 
 void follower_hint(struct follower *follower, const char *key)
@@ -364,7 +417,7 @@ uint64_t follower_flush(struct follower *follower)
 {
     follower->asked++;
     if (follower->hold)
-        feed_flush(follower->hold->feed, follower->asked);
+        feed_flush(feed_hold_feed(follower->hold), follower->asked);
     return follower->asked;
 }
 
@@ -373,7 +426,7 @@ bool follower_has_flushed(const struct follower *follower, uint64_t ticket)
     return follower->flushed >= ticket;
 }
 
-uint64_t follower_await_scan(struct follower *follower)
+uint64_t follower_await_scan_within(struct follower *follower, const GArray *keys)
 {
     struct scanner *scanner = follower->steward->scanner;
 
@@ -381,87 +434,77 @@ uint64_t follower_await_scan(struct follower *follower)
     struct feed_state state = follower_state(follower, &overflows);
     /* In a writable store a ctime that is found late would clash with another site's change. */
     uint64_t doubts = state.doubts + (follower->steward->inflow ? state.stirs : 0);
-    bool must_scan = !state.sees_all || doubts != follower->doubts || scanner->failures->len > 0;
+    bool has_new_doubts = doubts != follower->doubts;
 
     g_free(state.reason);
     follower->doubts = doubts;
-    if (!state.is_live || scanner->details_needed < scanner->details_missed)
-        scanner_want_details(scanner);
-    return must_scan ? scanner_await(scanner) : scanner_await_needed(scanner);
+    scanner_want_details_of(scanner, keys, state.is_live);
+    if (has_new_doubts)
+        scanner_request(scanner, NULL);
+    else if (!state.sees_all || scanner->failures->len > 0)
+        scanner_request(scanner, keys);
+    return scanner_await_needed(scanner);
+}
+
+uint64_t follower_await_scan(struct follower *follower)
+{
+    return follower_await_scan_within(follower, NULL);
 }
 
 struct feed_hold *follower_hold_feed(struct follower *follower)
 {
-    follower->hold->references++;
-    return follower->hold;
+    return feed_hold_acquire(follower->hold);
 }
 
-struct feed *feed_hold_feed(const struct feed_hold *hold)
+/* Flushes that were asked for meanwhile are answered by the scan, or else by the feed. */
+static void feed_opened(void *context, struct feed_hold *hold)
 {
-    return hold->feed;
-}
-
-static void close_feed(struct job *job)
-{
-    feed_close(CONTAINER_OF(job, struct feed_hold, job)->feed);
-}
-
-static void feed_closed(struct job *job)
-{
-    g_free(CONTAINER_OF(job, struct feed_hold, job));
-}
-
-void feed_hold_release(struct feed_hold *hold)
-{
-    if (--hold->references == 0)
-        workers_submit(hold->follower->steward->upkeep, &hold->job, close_feed, feed_closed);
-}
-
-static void open_feed(struct job *job)
-{
-    struct feed_hold *hold = CONTAINER_OF(job, struct feed_hold, job);
-    struct follower *follower = hold->follower;
-
-    hold->feed =
-        feed_open(follower->store, (struct feed_listener){on_hint, on_gap, on_flushed, follower,
-                                                          .counts = &follower->counts});
-}
-
-/* What the feed said before now is dropped, and the scan makes up for it. */
-static void feed_opened(struct job *job)
-{
-    struct feed_hold *hold = CONTAINER_OF(job, struct feed_hold, job);
-    struct follower *follower = hold->follower;
+    struct follower *follower = context;
+    struct steward *steward = follower->steward;
 
     follower->opening = false;
+    follower->has_oplog = steward->store->is_flat && feed_is_oplog(feed_hold_feed(hold));
     if (!should_follow(follower)) {
-        feed_hold_release(hold);
+        subscription_end(hold);
         return;
     }
     follower->hold = hold;
-    if (follower->steward->store->is_flat)
-        follower->glances = glances_new(
-            follower->steward, (struct glances_listener){look_failed, glances_passed, follower});
+    if (steward->store->is_flat) {
+        follower->glances =
+            glances_new(steward, (struct glances_listener){look_failed, glances_passed, follower});
+        backlog_start(follower->backlog, follower->glances);
+    }
     follower->doubts = 0;
-    note_missed_details(follower->steward->scanner);
-    scanner_request(follower->steward->scanner);
-    follower->flushed = follower->scanning = follower->looked_at = follower->asked;
+    scanner_resume(steward->scanner);
+    if (follower->has_oplog && follower->flushed < follower->asked)
+        feed_flush(feed_hold_feed(hold), follower->asked);
+    else if (follower->backlog && !backlog_is_empty(follower->backlog))
+        take_flush(follower, follower->asked);
+    else
+        follower->flushed = follower->scanning = follower->looked_at = follower->asked;
     announce_flush(follower);
 }
 
 static void stop_following(struct follower *follower)
 {
+    bool was_following = follower->hold != NULL;
+
     g_clear_pointer(&follower->look, look_cancel);
     g_clear_pointer(&follower->scan, scan_abandon);
     g_clear_pointer(&follower->glances, glances_free);
+    if (follower->backlog)
+        backlog_stop(follower->backlog);
     g_queue_clear_full(&follower->words, word_free);
-    follower->backlog = follower->sweep_ticket = 0;
+    follower->keys_in_words = follower->sweep_ticket = 0;
     timer_stop(&follower->gathering);
 
     g_hash_table_remove_all(follower->came);
     g_hash_table_remove_all(follower->went);
-    g_clear_pointer(&follower->hold, feed_hold_release);
-    scanner_request(follower->steward->scanner);
+    g_clear_pointer(&follower->hold, subscription_end);
+    scanner_suspend(follower->steward->scanner);
+    /* Whoever awaits a scan from now on must wait for the one at the next opening. */
+    if (was_following && !follower->has_oplog)
+        scanner_request(follower->steward->scanner, NULL);
 }
 
 void follower_store_changed(struct follower *follower)
@@ -469,12 +512,10 @@ void follower_store_changed(struct follower *follower)
     if (!should_follow(follower)) {
         stop_following(follower);
     } else if (!follower->hold && !follower->opening) {
-        struct feed_hold *hold = g_new0(struct feed_hold, 1);
-
-        hold->follower = follower;
-        hold->references = 1;
         follower->opening = true;
-        workers_submit(follower->steward->upkeep, &hold->job, open_feed, feed_opened);
+        subscription_open(follower->steward, follower->store, &follower->counts,
+                          (struct subscriber){feed_opened, take_hints, mend_gap, take_flush,
+                                              take_batch, follower});
     }
 }
 
@@ -487,13 +528,15 @@ struct follower *follower_new(struct steward *steward, const struct store_config
     timer_init(&follower->gathering, steward->loop, gathered, follower);
     follower->came = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     follower->went = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-
+    if (steward->store->is_flat)
+        follower->backlog =
+            backlog_new(steward, (struct glances_listener){look_failed, backlog_passed, follower});
     return follower;
 }
 
 void follower_free(struct follower *follower)
 {
-
+    g_clear_pointer(&follower->backlog, backlog_free);
     g_hash_table_unref(follower->went);
     g_hash_table_unref(follower->came);
     store_entries.free(follower->store);

@@ -15,8 +15,7 @@ struct batch {
     size_t left;
     uint64_t ticket;
     int error;
-    glanced_fn *done;
-    void *context;
+    struct glance_order order;
 };
 
 /*
@@ -25,8 +24,10 @@ struct batch {
  */
 struct subject {
     char *key;
-    GSList *waiting; /* batches, for the next look */
-    GSList *looking; /* those that the look under way will answer */
+    GList in_ready;
+    enum glance_manner manner; /* the strictest that a batch in `waiting` asks for */
+    GSList *waiting;           /* batches, for the next look */
+    GSList *looking;           /* those that the look under way will answer */
     int error;
 };
 
@@ -40,8 +41,9 @@ struct glance {
 struct glances {
     struct steward *steward;
     struct glances_listener listener;
-    GHashTable *subjects; /* by key */
-    GQueue ready;         /* subjects that wait, and have no look under way */
+    GHashTable *subjects;         /* by key */
+    GQueue ready[GLANCE_MANNERS]; /* subjects that wait, and have no look under way */
+    enum glance_manner turn;
     GQueue running;
     GQueue batches;
     size_t backlog;
@@ -60,8 +62,8 @@ static void subject_free(void *data)
 static void end_batch(struct glances *glances, struct batch *batch)
 {
     g_queue_unlink(&glances->batches, &batch->in_order);
-    if (batch->done)
-        batch->done(batch->context, batch->error);
+    if (batch->order.done)
+        batch->order.done(batch->order.context, batch->error);
     g_free(batch);
 }
 
@@ -95,27 +97,48 @@ static bool consider(void *context, const struct sighting *sighting, const struc
         return true;
     if (subject && !is_lasting(sighting->error))
         subject->error = sighting->error;
-    glances->listener.failed(glances->listener.context, sighting->key);
+    else
+        glances->listener.failed(glances->listener.context, sighting->key);
     return false;
 }
 
+static void pass_on_failure(const struct glances *glances, const struct subject *subject)
+{
+    bool is_tried_again = true;
+
+    for (const GSList *link = subject->looking; link; link = link->next) {
+        struct batch *batch = link->data;
+
+        batch->error = batch->error ? batch->error : subject->error;
+        if (batch->order.failed)
+            g_ptr_array_add(batch->order.failed, g_strdup(subject->key));
+        else
+            is_tried_again = false;
+    }
+    if (!is_tried_again)
+        glances->listener.failed(glances->listener.context, subject->key);
+}
+
+/* What it ends may add to the glances, so the subject is put in its place first. */
 static void settle(struct glances *glances, struct subject *subject)
 {
+    if (subject->error)
+        pass_on_failure(glances, subject);
+    subject->error = 0;
+
     g_autoptr(GSList) answered = g_steal_pointer(&subject->looking);
 
+    if (subject->waiting)
+        g_queue_push_tail_link(&glances->ready[subject->manner], &subject->in_ready);
+    else
+        g_hash_table_remove(glances->subjects, subject->key);
     for (const GSList *link = answered; link; link = link->next) {
         struct batch *batch = link->data;
 
         glances->backlog--;
-        batch->error = batch->error ? batch->error : subject->error;
         if (--batch->left == 0)
             end_batch(glances, batch);
     }
-    subject->error = 0;
-    if (subject->waiting)
-        g_queue_push_tail(&glances->ready, subject);
-    else
-        g_hash_table_remove(glances->subjects, subject->key);
 }
 
 static void glance_free(struct glance *glance)
@@ -139,32 +162,48 @@ static void looked(void *context)
     pass_marks(glances);
 }
 
-static void start_look(struct glances *glances, guint count)
+static void start_look(struct glances *glances, enum glance_manner manner, guint count)
 {
     struct glance *glance = g_new(struct glance, 1);
     g_autoptr(GPtrArray) keys = g_ptr_array_new_full(count, g_free);
+    struct look_plan plan = {RECORD_LIVE, false, consider, looked, .context = glance};
 
     *glance = (struct glance){{.data = glance}, glances, .subjects = g_ptr_array_sized_new(count)};
     while (keys->len < count) {
-        struct subject *subject = g_queue_pop_head(&glances->ready);
+        struct subject *subject = g_queue_pop_head_link(&glances->ready[manner])->data;
 
         subject->looking = g_steal_pointer(&subject->waiting);
+        subject->manner = GLANCE_LISTED;
         g_ptr_array_add(glance->subjects, subject);
         g_ptr_array_add(keys, g_strdup(subject->key));
     }
     g_queue_push_tail_link(&glances->running, &glance->in_running);
-    glance->look =
-        look_start(glances->steward, keys,
-                   (struct look_plan){RECORD_LIVE, false, consider, looked, .context = glance});
+    plan.is_sweep = manner == GLANCE_LISTED;
+    plan.is_forced = manner == GLANCE_FORCED;
+    glance->look = look_start(glances->steward, keys, plan);
 }
 
 /* A look ends with its slowest key, so keys share one only as far as looks are scarce. */
+static guint share_of_look(const struct glances *glances, enum glance_manner manner)
+{
+    guint ready = glances->ready[manner].length;
+    guint spare = LOOKS_MAX - glances->running.length;
+
+    if (manner == GLANCE_LISTED)
+        return MIN(ready, STORE_PAGE_MAX);
+    return MIN((ready + spare - 1) / spare, KEYS_PER_LOOK_MAX);
+}
+
+/* The manners take turns. */
 static void start_looks(struct glances *glances)
 {
-    while (glances->ready.length > 0 && glances->running.length < LOOKS_MAX) {
-        guint spare = LOOKS_MAX - glances->running.length;
+    for (unsigned idle = 0; idle < GLANCE_MANNERS && glances->running.length < LOOKS_MAX;) {
+        enum glance_manner manner = glances->turn = (glances->turn + 1) % GLANCE_MANNERS;
+        guint count = share_of_look(glances, manner);
 
-        start_look(glances, MIN((glances->ready.length + spare - 1) / spare, KEYS_PER_LOOK_MAX));
+        idle = count > 0 ? 0 : idle + 1;
+        if (count > 0)
+            start_look(glances, manner, count);
     }
 }
 
@@ -175,26 +214,35 @@ static void add_batch(struct glances *glances, struct batch *batch)
     glances->backlog += batch->left;
 }
 
-void glances_add(struct glances *glances, const GPtrArray *keys, glanced_fn *done, void *context)
+static void add_key(struct glances *glances, const char *key, struct batch *batch)
+{
+    struct subject *subject = g_hash_table_lookup(glances->subjects, key);
+    enum glance_manner manner = batch->order.manner;
+
+    if (!subject) {
+        subject = g_new(struct subject, 1);
+        *subject = (struct subject){g_strdup(key), {.data = subject}, .manner = manner};
+        g_hash_table_insert(glances->subjects, subject->key, subject);
+        g_queue_push_tail_link(&glances->ready[manner], &subject->in_ready);
+    } else if (manner > subject->manner && !subject->looking) {
+        g_queue_unlink(&glances->ready[subject->manner], &subject->in_ready);
+        g_queue_push_tail_link(&glances->ready[manner], &subject->in_ready);
+    }
+    subject->manner = MAX(subject->manner, manner);
+    subject->waiting = g_slist_prepend(subject->waiting, batch);
+}
+
+void glances_add(struct glances *glances, const GPtrArray *keys, struct glance_order order)
 {
     if (keys->len == 0)
         return;
 
     struct batch *batch = g_new(struct batch, 1);
 
-    *batch = (struct batch){.left = keys->len, .done = done, .context = context};
+    *batch = (struct batch){.left = keys->len, .order = order};
     add_batch(glances, batch);
-    for (guint i = 0; i < keys->len; i++) {
-        struct subject *subject = g_hash_table_lookup(glances->subjects, keys->pdata[i]);
-
-        if (!subject) {
-            subject = g_new0(struct subject, 1);
-            subject->key = g_strdup(keys->pdata[i]);
-            g_hash_table_insert(glances->subjects, subject->key, subject);
-            g_queue_push_tail(&glances->ready, subject);
-        }
-        subject->waiting = g_slist_prepend(subject->waiting, batch);
-    }
+    for (guint i = 0; i < keys->len; i++)
+        add_key(glances, keys->pdata[i], batch);
     start_looks(glances);
 }
 
@@ -235,7 +283,6 @@ void glances_free(struct glances *glances)
         batch->error = -ECANCELED;
         end_batch(glances, batch);
     }
-    g_queue_clear(&glances->ready);
     g_hash_table_unref(glances->subjects);
     g_free(glances);
 }

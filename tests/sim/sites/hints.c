@@ -178,6 +178,18 @@ void feed_flush(struct feed *feed, uint64_t ticket)
     world_schedule(roll_delay(plan.slowest_job), flush, world_copy(&request, sizeof(request)));
 }
 
+bool feed_is_oplog(const struct feed *feed)
+{
+    (void)feed;
+    return false;
+}
+
+void feed_kept(struct feed *feed, uint64_t ticket)
+{
+    (void)feed;
+    (void)ticket;
+}
+
 void feed_seen(struct feed *feed, const char *key)
 {
     feed->unseen &= ~slot_bit(slot_of(key));
