@@ -121,6 +121,18 @@ void arrival_drop_content(struct arrival *arrival)
     }
 }
 
+/* Keys may have landed beneath a dead directory since it was found absent, in a placeholder. */
+static void settle_asking(struct steward *steward, const struct arrival *arrival)
+{
+    const char *key = arrival->offer.key;
+
+    if (!arrival->offer.is_left_over || arrival->change.op.expected.type != ITEM_ABSENT ||
+        !catalog_any_beneath(steward->catalog, key, NULL, NULL))
+        mend_stop_asking(steward, key);
+    else if (arrival->step == STEP_RECORD)
+        mend_ask(steward, key);
+}
+
 static void acknowledge(struct arrival *arrival, enum outcome outcome)
 {
     struct steward *steward = arrival->slave->inflow->steward;
@@ -140,7 +152,7 @@ static void acknowledge(struct arrival *arrival, enum outcome outcome)
     /* Another master may have the version that would mend it. */
     if (note.outcome != OUTCOME_FAILED && note.outcome != OUTCOME_WITHDRAWN &&
         !(is_newer && arrival->found_foreign))
-        mend_stop_asking(steward, arrival->offer.key);
+        settle_asking(steward, arrival);
     exchange_note(&arrival->slave->exchange, &note);
 }
 
