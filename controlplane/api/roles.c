@@ -166,6 +166,7 @@ static struct store_config *in_new_role(const struct role_change *change, const 
     store->writable = change->promoting && store->accept[0];
     store->discarding = change->discarding;
     store->feed = FEED_AUTO;
+    g_clear_pointer(&store->feed_url, g_free);
     if (identity) {
         g_free(store->identity);
         store->identity = g_strdup(identity);

@@ -3,10 +3,9 @@
 #include "controlplane/api/http.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/config/settings.h"
+#include "controlplane/config/tokens.h"
 #include "controlplane/engine.h"
 
-#include <openssl/crypto.h>
-#include <openssl/rand.h>
 #include <string.h>
 
 #define FEEDS "/feeds/"
@@ -30,12 +29,11 @@ struct posting {
 
 static bool is_authorized(const struct store_config *store, const char *given)
 {
-    if (!store || store->feed != FEED_WEBHOOK || !store->token || !given)
+    if (!store || store->feed != FEED_WEBHOOK || !given)
         return false;
     if (g_ascii_strncasecmp(given, BEARER, strlen(BEARER)) == 0)
         given += strlen(BEARER);
-    return strlen(given) == CONFIG_TOKEN_LENGTH &&
-           CRYPTO_memcmp(given, store->token, CONFIG_TOKEN_LENGTH) == 0;
+    return config_token_matches(store, given);
 }
 
 static void on_delivered(void *context, enum delivery_outcome outcome)
@@ -143,26 +141,13 @@ void web_status(const struct web *web, json_t *status)
                                   (json_int_t)http_dropped(web->server)));
 }
 
-static char *make_token(void)
-{
-    uint8_t random[CONFIG_TOKEN_LENGTH / 2];
-    GString *token = g_string_new(NULL);
-
-    if (RAND_bytes(random, sizeof(random)) != 1)
-        g_error("there are no random numbers");
-    for (size_t i = 0; i < sizeof(random); i++)
-        g_string_append_printf(token, "%02x", random[i]);
-    return g_string_free(token, FALSE);
-}
-
 /* Returns the store as it is saved, or NULL. */
 static const struct store_config *renew_token(const struct request *request,
                                               const struct store_config *store, GError **error)
 {
     struct store_config *changed = entry_copy(&store_entries, store);
 
-    g_free(changed->token);
-    changed->token = make_token();
+    config_renew_token(changed);
     return settings_replace(request->api->settings, &store_entries, changed, error);
 }
 
@@ -183,6 +168,13 @@ void handle_token(const struct request *request)
                  "store %s has no webhook; a bucket gets one with `spate store set %s --feed "
                  "webhook`",
                  name, name);
+        return;
+    }
+    if (!rotating && !store->token && store->token_sha256) {
+        rpc_fail(request->call, CONTROL_REFUSED,
+                 "only the member that made the token of store %s has it; ask there, or make a "
+                 "new one with --rotate",
+                 name);
         return;
     }
     if (rotating || !store->token)

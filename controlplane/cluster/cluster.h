@@ -9,19 +9,10 @@
 
 #include "controlplane/cluster/hub.h"
 #include "controlplane/engine_ranges.h"
+#include "crypto/site_key.h"
 
 struct api;
 struct settings;
-
-struct cluster {
-    struct hub hub;
-    struct lease_term term;
-    struct membership membership;
-    struct shared_config *shared;
-    struct relay *relay;
-    struct leases *leases; /* NULL until it has joined, and again while the daemon stops */
-    struct calls *calls;   /* likewise */
-};
 
 struct cluster_options {
     struct event_base *base;
@@ -29,21 +20,47 @@ struct cluster_options {
     const char *home;
     const char *own_key;
     uint16_t port; /* of --listen */
+    unsigned lease_seconds;
     struct settings *settings;
     /* It has turned out that this daemon cannot be a member. It must stop. */
     void (*refused)(void *context, const GError *error);
     void *context;
 };
 
+struct cluster {
+    struct hub hub;
+    struct relay *relay;
+    struct leases *leases; /* NULL until it has joined */
+    struct calls *calls;   /* likewise, and again while the daemon stops */
+    bool knows_site;       /* it has joined, now or in an earlier run */
+    char *trouble;         /* why the configuration may be behind and cannot be changed; or NULL */
+
+    /* The rest is for cluster.c. */
+    struct cluster_options options;
+    struct engine *engine;
+    struct api *api;
+    struct lease_term term;
+    struct membership membership;
+    struct shared_config *shared;
+    struct shared_record *record; /* of what the settings have */
+    char site_key[PUBLIC_KEY_WORD_SIZE];
+};
+
 /* Waits a moment for NATS, and brings the settings up to date. The options' pointers outlive it. */
 struct cluster *cluster_open(const struct cluster_options *options, GError **error);
-/* Before the first engine_apply(). `api` may be filled in later, before the loop runs. */
-void cluster_start(struct cluster *cluster, struct engine *engine, const struct api *api);
+/* Before the first engine_apply(). */
+void cluster_enlist(struct cluster *cluster, struct engine *engine);
+/* Once the daemon is ready. From here on it may join. */
+void cluster_start(struct cluster *cluster, struct api *api);
 /* After each engine_apply(). */
 void cluster_apply(struct cluster *cluster, const struct config *config);
-/* Leaves the site. After rpc_close(), and before the settings go and the engine stops. Takes NULL. */
+
+/* These take NULL. The first comes after rpc_close(), before the settings go and the engine stops.
+ */
 void cluster_stop(struct cluster *cluster);
-/* After engine_free(). Takes NULL. */
+/* After engine_stop(): hands its ranges back, and ends the webhooks' deliveries. */
+void cluster_leave(struct cluster *cluster);
+/* After engine_free(). */
 void cluster_free(struct cluster *cluster);
 
 /* As peers know the site. It is valid as long as the cluster, and changes in place. */

@@ -60,10 +60,11 @@ struct store_config {
     char *location;
     char *identity;
     struct bucket_access access;
-    char *token;     /* of its webhook, once that has been asked for; a secret */
-    GStrv accept;    /* never NULL; empty for a source */
-    bool writable;   /* it accepts, and its own changes travel too */
-    bool discarding; /* a replica in which `demote --discard` has not finished */
+    char *token;        /* of its webhook, once that has been asked for; a secret */
+    char *token_sha256; /* in its place, where another member of a cluster made it */
+    GStrv accept;       /* never NULL; empty for a source */
+    bool writable;      /* it accepts, and its own changes travel too */
+    bool discarding;    /* a replica in which `demote --discard` has not finished */
     bool privileged;
     enum feed_choice feed;       /* not of a replica */
     char *feed_url;              /* of FEED_MONGODB and FEED_NATS; it holds no secret */
@@ -84,7 +85,8 @@ struct store_options config_store_options(const struct store_config *store);
 
 struct task_config {
     char *name;
-    uint64_t id; /* random, new with each `task add` */
+    uint64_t id;         /* random, new with each `task add` */
+    uint64_t started_ns; /* by the wall clock, at `task add`; 0 if that is not known */
     char *source;
     GStrv targets; /* PEER:STORE, or STORE on this site */
     char *prefix;  /* never NULL, nor are the lists */

@@ -107,6 +107,8 @@ static const struct entry_field store_fields[] = {
     {"ca_file", offsetof(struct store_config, access.ca_file), FIELD_TEXT_OR_NULL, EVERYWHERE,
      NOWHERE},
     {"token", offsetof(struct store_config, token), FIELD_TEXT_OR_NULL, ENTRY_STORED, NOWHERE},
+    {"token_sha256", offsetof(struct store_config, token_sha256), FIELD_TEXT_OR_NULL, ENTRY_STORED,
+     NOWHERE},
     {"accept", offsetof(struct store_config, accept), FIELD_TEXTS, EVERYWHERE, ENTRY_STORED},
     {"writable", offsetof(struct store_config, writable), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"discarding", offsetof(struct store_config, discarding), FIELD_FLAG,
@@ -127,6 +129,7 @@ static const struct entry_field store_fields[] = {
 static const struct entry_field task_fields[] = {
     {"name", offsetof(struct task_config, name), FIELD_TEXT, EVERYWHERE, EVERYWHERE},
     {"id", offsetof(struct task_config, id), FIELD_ID, ENTRY_STORED, ENTRY_STORED},
+    {"started_ns", offsetof(struct task_config, started_ns), FIELD_AMOUNT, ENTRY_STORED, NOWHERE},
     {"source", offsetof(struct task_config, source), FIELD_TEXT, UNCHANGEABLE, WHEN_NEW},
     {"targets", offsetof(struct task_config, targets), FIELD_TEXTS, EVERYWHERE, WHEN_NEW},
     {"prefix", offsetof(struct task_config, prefix), FIELD_TEXT, EVERYWHERE, ENTRY_STORED},

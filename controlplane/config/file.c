@@ -40,27 +40,36 @@ static bool read_entries(const struct entry_kind *kind, const json_t *root, stru
     return true;
 }
 
+struct config *config_from_json(const json_t *root, GError **error)
+{
+    json_int_t version = json_integer_value(json_object_get(root, "version"));
+    const char *site = json_string_value(json_object_get(root, "site"));
+
+    if (version != FORMAT_VERSION || !site) {
+        error_set(error, "it lacks its \"version\" or its \"site\"");
+        return NULL;
+    }
+
+    g_autoptr(owned_config) config = config_new(site);
+    for (size_t k = 0; k < ENTRY_KINDS; k++)
+        if (!read_entries(entry_kinds[k], root, config, error))
+            return NULL;
+    return g_steal_pointer(&config);
+}
+
 static bool read_config(const char *home, const json_t *root, struct config **config,
                         GError **error)
 {
     json_int_t version = json_integer_value(json_object_get(root, "version"));
-    const char *site = json_string_value(json_object_get(root, "site"));
+    g_autoptr(GError) cause = NULL;
 
     if (version > FORMAT_VERSION)
         return error_set(error,
                          "%s/%s is of version %lld, and this spated reads version %d; "
                          "run a newer spated",
                          home, file_name, version, FORMAT_VERSION);
-    if (version < 1 || !site)
-        return config_report_damage(home, "it lacks its \"version\" or its \"site\"", error);
-
-    g_autoptr(owned_config) read = config_new(site);
-    g_autoptr(GError) cause = NULL;
-    for (size_t k = 0; k < ENTRY_KINDS; k++)
-        if (!read_entries(entry_kinds[k], root, read, &cause))
-            return config_report_damage(home, cause->message, error);
-    *config = g_steal_pointer(&read);
-    return true;
+    *config = config_from_json(root, &cause);
+    return *config || config_report_damage(home, cause->message, error);
 }
 
 bool config_load(const char *home, struct config **config, GError **error)
@@ -86,14 +95,14 @@ bool config_load(const char *home, struct config **config, GError **error)
     return config_report_damage(home, where, error);
 }
 
-static char *to_text(const struct config *config)
+json_t *config_to_json(const struct config *config)
 {
-    json_auto_t *root = json_pack("{si ss}", "version", FORMAT_VERSION, "site", config->site);
+    json_t *root = json_pack("{si ss}", "version", FORMAT_VERSION, "site", config->site);
 
     for (size_t k = 0; k < ENTRY_KINDS; k++)
         json_object_set_new(root, entry_kinds[k]->plural,
                             entry_list_to_json(entry_kinds[k], config, ENTRY_STORED));
-    return json_dumps(root, JSON_INDENT(2));
+    return root;
 }
 
 static int write_draft(int directory, const char *text)
@@ -110,7 +119,8 @@ static int write_draft(int directory, const char *text)
 /* The new name is not yet durable. */
 static int publish(int directory, const struct config *config)
 {
-    g_autofree char *text = to_text(config);
+    json_auto_t *root = config_to_json(config);
+    g_autofree char *text = json_dumps(root, JSON_INDENT(2));
     int result = strlen(text) > (size_t)FILE_MIB_MAX << 20 ? -E2BIG : write_draft(directory, text);
 
     if (result == 0 && renameat(directory, draft_name, directory, file_name) != 0)

@@ -3,6 +3,12 @@
 
 #include "controlplane/config/config.h"
 
+#include <jansson.h>
+
+/* What the file holds. What is read is not yet validated. These two do not block. */
+json_t *config_to_json(const struct config *config);
+struct config *config_from_json(const json_t *root, GError **error);
+
 /*
  * Sets `*config` to what is stored, not yet validated, or to NULL if there is no file. A file that
  * is damaged or of a newer version is an error, and is left as it is.

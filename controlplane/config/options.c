@@ -3,6 +3,7 @@
 #include "controlplane/base/control.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/units.h"
+#include "controlplane/cluster/leases.h"
 #include "controlplane/config/address.h"
 #include "controlplane/config/validate.h"
 
@@ -30,6 +31,10 @@ const char daemon_help[] =
     "  --http HOST:PORT    Serve /healthz, and take buckets' webhooks. Default: off\n"
     "  --nbd PATH          The Unix socket on which volumes are served. Its group may connect,\n"
     "                      if it lies outside the private home. Default: HOME/nbd.sock\n"
+    "  --cluster URL       Be one member of the site, with all that name it on these NATS\n"
+    "                      servers: nats://HOST[:PORT][,HOST[:PORT]]... Default: off\n"
+    "  --lease TIME        How long this member may be silent before others take over its\n"
+    "                      work, from 2s to 10m. Default: 10s\n"
     "  --version           Print the version\n"
     "  --help              Print this help\n";
 
@@ -94,6 +99,31 @@ static bool parse_http(const char *text, struct sockaddr_storage *address, GErro
     return config_listen_address(text, address, error);
 }
 
+static bool parse_cluster(const char *url, struct daemon_options *options, GError **error)
+{
+    options->cluster = nats_address_parse(url, NATS_FOR_CLUSTER, error);
+    g_prefix_error(error, "--cluster: ");
+    return options->cluster != NULL;
+}
+
+static bool parse_lease(const char *text, struct daemon_options *options, GError **error)
+{
+    uint64_t microseconds;
+
+    if (!options->cluster)
+        return error_set(error, "--lease is for a cluster's member; give --cluster too");
+    if (!units_parse_time(text, &microseconds, error))
+        return false;
+
+    uint64_t seconds = microseconds / G_USEC_PER_SEC;
+    if (seconds < LEASE_SECONDS_MIN || seconds > LEASE_SECONDS_MAX || microseconds % G_USEC_PER_SEC)
+        return error_set(error, "--lease must be whole seconds, from %s to %s",
+                         units_exact_time(LEASE_SECONDS_MIN).text,
+                         units_exact_time(LEASE_SECONDS_MAX).text);
+    options->lease_seconds = (unsigned)seconds;
+    return true;
+}
+
 bool daemon_options_parse(struct daemon_options *options, int argc, char **argv, GError **error)
 {
     g_autofree char *listen = NULL;
@@ -101,6 +131,8 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
     g_autofree char *cores = NULL;
     g_autofree char *http = NULL;
     g_autofree char *nbd = NULL;
+    g_autofree char *cluster = NULL;
+    g_autofree char *lease = NULL;
     /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
     const GOptionEntry entries[] = {
         {.long_name = "home", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->home},
@@ -111,6 +143,8 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
         {.long_name = "http", .arg = G_OPTION_ARG_FILENAME, .arg_data = &http},
         {.long_name = "nbd", .arg = G_OPTION_ARG_FILENAME, .arg_data = &nbd},
+        {.long_name = "cluster", .arg = G_OPTION_ARG_FILENAME, .arg_data = &cluster},
+        {.long_name = "lease", .arg = G_OPTION_ARG_FILENAME, .arg_data = &lease},
         {.long_name = "version", .arg_data = &options->version},
         {.long_name = "help", .short_name = 'h', .arg_data = &options->help},
         {0},
@@ -140,6 +174,8 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
            parse_memory(memory ? memory : "256M", &options->memory, error) &&
            (!cores || parse_cores(cores, options, error)) &&
            (!http || parse_http(http, &options->http, error)) &&
+           (!cluster || parse_cluster(cluster, options, error)) &&
+           (!lease || parse_lease(lease, options, error)) &&
            config_listen_address(listen, &options->listen, error);
 }
 
@@ -149,4 +185,5 @@ void daemon_options_clear(struct daemon_options *options)
     g_free(options->site);
     g_free(options->nic);
     g_free(options->nbd);
+    g_clear_pointer(&options->cluster, nats_address_free);
 }

@@ -1,6 +1,7 @@
 /* spated's command line. */
 #pragma once
 
+#include "controlplane/nats/address.h"
 #include "dataplane/dataplane.h"
 
 #include <glib.h>
@@ -14,6 +15,8 @@ struct daemon_options {
     char *nbd; /* absolute; or NULL, for the socket in the home */
     struct sockaddr_storage listen;
     struct sockaddr_storage http; /* AF_UNSPEC for none */
+    struct nats_address *cluster; /* or NULL */
+    unsigned lease_seconds;       /* 0: the default */
     size_t memory;
     unsigned cpus[DATAPLANE_CORES_MAX]; /* of --cores */
     unsigned cpu_count;

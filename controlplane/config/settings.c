@@ -3,9 +3,11 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/config/buckets.h"
+#include "controlplane/config/clustered.h"
 #include "controlplane/config/file.h"
 #include "controlplane/config/images.h"
 #include "controlplane/config/overlap.h"
+#include "controlplane/config/tokens.h"
 #include "controlplane/config/validate.h"
 #include "controlplane/store/sample.h"
 #include "controlplane/store/store.h"
@@ -19,6 +21,7 @@ enum {
 struct settings {
     struct settings_options options;
     struct config *config;
+    struct settings_sharing sharing; /* empty, but in a cluster */
     bool remembered;
     GPtrArray *admissions;
 };
@@ -82,6 +85,9 @@ static bool load(struct settings *settings, GError **error)
     settings->remembered = settings->config != NULL;
     if (settings->remembered)
         return check_loaded(settings, error);
+    if (settings->options.needs_site && !settings->options.site)
+        return error_set(error, "--cluster needs --site at the first start, with the same name on "
+                                "every member");
 
     settings->config = config_new(site);
     if (config_check_name("site", site, error))
@@ -114,20 +120,68 @@ const struct config *settings_config(const struct settings *settings)
     return settings->config;
 }
 
+void settings_share(struct settings *settings, const struct settings_sharing *sharing)
+{
+    settings->sharing = *sharing;
+}
+
+static bool check(const struct settings *settings, const struct config *candidate, GError **error)
+{
+    const struct settings_sharing *sharing = &settings->sharing;
+
+    if (!config_validate(candidate, settings->options.own_key, error))
+        return false;
+    return !sharing->share || (config_check_for_cluster(candidate, error) &&
+                               sharing->may_change(sharing->context, error));
+}
+
+static void save_copy(const struct settings *settings, const struct config *shared)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!config_save(settings->options.home, shared, settings->config, &error))
+        log_warning("the site's configuration has changed, but not its copy: %s", error->message);
+}
+
+static bool make_durable(const struct settings *settings, const struct config *candidate,
+                         GError **error)
+{
+    const struct settings_sharing *sharing = &settings->sharing;
+
+    if (!sharing->share)
+        return config_save(settings->options.home, candidate, settings->config, error);
+    if (!sharing->share(sharing->context, candidate, error))
+        return false;
+    save_copy(settings, candidate);
+    return true;
+}
+
+/* Takes `config`. */
+static void announce(struct settings *settings, struct config *config)
+{
+    config_free(settings->config);
+    settings->config = config;
+    settings->options.changed(settings->options.context, config);
+}
+
 /* Takes `candidate`. */
 static bool commit(struct settings *settings, struct config *candidate, GError **error)
 {
-    const struct settings_options *options = &settings->options;
-
-    if (!config_validate(candidate, options->own_key, error) ||
-        !config_save(options->home, candidate, settings->config, error)) {
+    if (!check(settings, candidate, error) || !make_durable(settings, candidate, error)) {
         config_free(candidate);
         return false;
     }
-    config_free(settings->config);
-    settings->config = candidate;
-    options->changed(options->context, candidate);
+    announce(settings, candidate);
     return true;
+}
+
+void settings_adopt(struct settings *settings, const struct config *shared)
+{
+    struct config *config = config_copy(shared);
+
+    config_restore_tokens(config, settings->config);
+    save_copy(settings, config);
+    announce(settings, config);
 }
 
 /* Takes `entry`. */
@@ -196,7 +250,7 @@ static bool check_admission(struct admission *admission, bool resolved)
         return error_set(&admission->error,
                          "store %s was removed, reset or demoted by another command",
                          admission->store->name);
-    if (!config_validate(future, options->own_key, &admission->error))
+    if (!check(admission->settings, future, &admission->error))
         return false;
     return !resolved ||
            (config_check_apart_from_home(admission->store, options->home, &admission->error) &&
@@ -432,6 +486,8 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
         admit(settings, entry, ADDING, done, context);
         return;
     }
+    if (kind == &task_entries)
+        ((struct task_config *)entry)->started_ns = (uint64_t)g_get_real_time() * 1000;
     if (!error && config_normalize(kind, entry, settings->config, &error))
         commit_addition(settings, kind, entry, &error);
     else

@@ -21,10 +21,25 @@ struct settings_options {
     bool (*sample)(void *context, const char *store, struct sample *sample, GError **error);
     void *context;
     bool has_http;
+    bool needs_site; /* the host's name will not do */
 };
 
 /* Loads and validates, and writes nothing. The options' strings must outlive it. */
 struct settings *settings_open(const struct settings_options *options, GError **error);
+
+/* In a cluster, a change is durable once it is shared, and the home has only a copy. */
+struct settings_sharing {
+    bool (*may_change)(void *context, GError **error);
+    bool (*share)(void *context, const struct config *candidate, GError **error);
+    void *context;
+};
+
+/* From now on, what a cluster cannot do is refused. */
+void settings_share(struct settings *settings, const struct settings_sharing *sharing);
+
+/* Takes a copy of a valid configuration that the cluster has, with the tokens that are known here.
+ */
+void settings_adopt(struct settings *settings, const struct config *shared);
 
 /* Saves the configuration of a first start. */
 bool settings_remember(struct settings *settings, GError **error);

@@ -8,8 +8,10 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import servers, shared_servers  # noqa: E402
+from support.cluster import Cluster  # noqa: E402
 from support.lab import Lab  # noqa: E402
 from support.mounts import keep_mounts_private  # noqa: E402
+from support.nats import Nats  # noqa: E402
 
 LOG_LINES = 120
 LAB = pytest.StashKey()
@@ -100,6 +102,12 @@ def two_way(lab):
 def minio():
     """The run's MinIO. For one that the test may stop or set up its own way, see Lab.minio()."""
     return shared_servers.shared("minio")
+
+
+@pytest.fixture
+def cluster(lab, minio):
+    """The site berlin on one NATS server, with no member yet."""
+    return Cluster(lab, Nats(lab), minio)
 
 
 @pytest.fixture

@@ -28,8 +28,7 @@ class Cluster:
 
     def enlist(self, site, url=None):
         """Makes a site a member from its next start on."""
-        site.options += ["--cluster", url or self.nats.url]
-        site.environment["SPATE_LEASE_MS"] = int(self.lease * 1000)
+        site.options += ["--cluster", url or self.nats.url(), "--lease", f"{self.lease}s"]
         self.members.append(site)
         return site
 
