@@ -79,11 +79,13 @@ static bool share(void *context, const struct config *candidate, GError **error)
 
 void cluster_apply(struct cluster *cluster, const struct config *config)
 {
-    uint64_t revision = cluster->record->revision;
+    /* A home that may yet be refused must not outrank the site. */
+    uint64_t revision = cluster->leases ? cluster->record->revision : 0;
 
+    relay_apply(cluster->relay, config, revision);
+    engine_apply(cluster->engine, config);
     if (!cluster->leases)
         return;
-    relay_apply(cluster->relay, config, revision);
     leases_apply(cluster->leases, config, revision, cluster_has_site_key(cluster));
     calls_set_revision(cluster->calls, revision);
 }

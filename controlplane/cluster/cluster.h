@@ -48,11 +48,11 @@ struct cluster {
 
 /* Waits a moment for NATS, and brings the settings up to date. The options' pointers outlive it. */
 struct cluster *cluster_open(const struct cluster_options *options, GError **error);
-/* Before the first engine_apply(). */
+/* Before the first cluster_apply(). */
 void cluster_enlist(struct cluster *cluster, struct engine *engine);
 /* Once the daemon is ready. From here on it may join. */
 void cluster_start(struct cluster *cluster, struct api *api);
-/* After each engine_apply(). */
+/* Stands in for engine_apply(). */
 void cluster_apply(struct cluster *cluster, const struct config *config);
 
 /* These take NULL. The first comes after rpc_close(), before the settings go and the engine stops.
