@@ -29,6 +29,8 @@ struct feed *feed_open(const struct store_config *store, struct feed_listener li
     switch (store->feed) {
     case FEED_MINIO:
         return minio_feed_open(store, listener);
+    case FEED_MONGODB:
+        return mongodb_feed_open(store, listener);
     case FEED_WEBHOOK:
         return webhook_feed_open(store, listener);
     default:

@@ -175,20 +175,21 @@ static bool read_options(struct mongodb_address *address, const char *query, GSt
     return true;
 }
 
-/* Is one the other, or a field within it? */
-static bool fields_overlap(const char *one, const char *other)
+bool mongodb_fields_overlap(const char *one, const char *other)
 {
-    g_autofree char *a = g_strconcat(one, ".", NULL);
-    g_autofree char *b = g_strconcat(other, ".", NULL);
+    size_t shared = 0;
 
-    return g_str_has_prefix(a, b) || g_str_has_prefix(b, a);
+    while (one[shared] && one[shared] == other[shared])
+        shared++;
+    return (!one[shared] && (!other[shared] || other[shared] == '.')) ||
+           (!other[shared] && one[shared] == '.');
 }
 
 static bool check_fields(const struct mongodb_address *address, GError **error)
 {
     const char *bucket = address->bucket_field;
 
-    if (bucket && fields_overlap(bucket, address->key_field))
+    if (bucket && mongodb_fields_overlap(bucket, address->key_field))
         return error_set(error, "key= and bucket= must be two fields; leave bucket= out if the "
                                 "collection has none for it");
     return check_field("key", address->key_field, error) &&

@@ -20,5 +20,8 @@ struct mongodb_address {
 struct mongodb_address *mongodb_address_parse(const char *url, GError **error);
 void mongodb_address_free(struct mongodb_address *address);
 
+/* Of two dotted paths: is one the other, or a field within it? */
+bool mongodb_fields_overlap(const char *one, const char *other);
+
 /* Comes before any use of libmongoc, and silences its log. Any thread, any number of times. */
 void mongodb_start_driver(void);
