@@ -42,6 +42,7 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
     engine->orders = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     engine->held = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     engine->released = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    engine->ledgers = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, ranges_free_ledger);
     engine->mail = g_async_queue_new();
     engine->postman = event_new(base, -1, 0, mail_read_all, engine);
     engine->reopener = evtimer_new(base, posts_reopen_catalog, engine);
@@ -82,6 +83,7 @@ void engine_free(struct engine *engine)
     event_free(engine->reopener);
     event_free(engine->postman);
     g_async_queue_unref(engine->mail);
+    g_hash_table_unref(engine->ledgers);
     g_hash_table_unref(engine->released);
     g_hash_table_unref(engine->held);
     g_hash_table_unref(engine->orders);
@@ -90,6 +92,7 @@ void engine_free(struct engine *engine)
     g_ptr_array_unref(engine->posts);
     limits_free(engine->limits);
     config_free(engine->config);
+    g_free(engine->suspension);
     g_free(engine->catalog_failure);
     g_free(engine->catalog_path);
     g_free(engine->ring_failure);

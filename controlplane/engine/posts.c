@@ -146,7 +146,7 @@ static bool options_differ(const struct store_config *a, const struct store_conf
     return a->writable != b->writable || a->privileged != b->privileged || a->feed != b->feed ||
            a->scan_seconds != b->scan_seconds || a->keep_seconds != b->keep_seconds ||
            a->keep_every_seconds != b->keep_every_seconds || !a->accept[0] != !b->accept[0] ||
-           !config_same_access(a, b);
+           g_strcmp0(a->feed_url, b->feed_url) != 0 || !config_same_access(a, b);
 }
 
 static const char *why_to_stop(const struct engine *engine, const struct post *post)
@@ -247,6 +247,7 @@ static void start_custodian(struct engine *engine, const struct store_config *st
     post.store = store->id;
     post.options = entry_copy(&store_entries, store);
     g_ptr_array_add(engine->posts, g_memdup2(&post, sizeof(post)));
+    ranges_brief(engine, &post);
 }
 
 void posts_restart(evutil_socket_t unused, short events, void *context)
@@ -391,6 +392,7 @@ void engine_apply(struct engine *engine, const struct config *config)
 {
     config_free(engine->config);
     engine->config = config_copy(config);
+    ranges_drop_removed(engine);
     limits_apply(engine->limits, engine->dataplane, config);
     posts_reconcile(engine);
     settle(engine, RESTART_PATIENCE);

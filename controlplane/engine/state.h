@@ -4,6 +4,7 @@
 #include "controlplane/engine.h"
 #include "controlplane/engine/custodian.h"
 #include "controlplane/engine/limits.h"
+#include "controlplane/store/key_range.h"
 
 /* A store's custodian, and what it was started with. */
 struct post {
@@ -27,6 +28,8 @@ struct engine {
     char *ring_failure; /* why the last keeper could not start */
     struct event *restarter;
     const struct membership *membership; /* NULL in a single daemon */
+    GHashTable *ledgers;                 /* what it has leased, by a source's id */
+    char *suspension;
     struct config *config;
     struct limits *limits;
     GPtrArray *posts;
@@ -70,9 +73,16 @@ void posts_restart(evutil_socket_t unused, short events, void *context);
 bool posts_open_catalog(struct engine *engine, GError **error);
 void posts_reopen_catalog(evutil_socket_t unused, short events, void *context);
 
+/* Tells a custodian that has just started what the member has leased. */
+void ranges_brief(struct engine *engine, const struct post *post);
+void ranges_drop_removed(struct engine *engine);
+void ranges_free_ledger(void *data);
+
 /* A store may have started, or never will. */
 void orders_begin_waiting(struct engine *engine);
 
 /* Any thread: one store's part of a wait has ended. */
 void waits_report(void *context, uint64_t wait, const char *failure);
+/* No wait that is under way can vouch for these keys of a source any more. */
+void waits_lose_keys(struct engine *engine, uint64_t store, const struct key_range *keys);
 void waits_free_one(void *data);

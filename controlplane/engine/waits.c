@@ -1,6 +1,8 @@
 /* A wait is done when each store that it concerns has reported. */
 #include "controlplane/engine/state.h"
 
+#include "controlplane/steward/range_calls.h"
+
 struct engine_wait {
     struct engine *engine;
     uint64_t number;
@@ -8,6 +10,11 @@ struct engine_wait {
     GString *failures;
     void (*done)(void *context, const char *failure);
     void *context;
+
+    /* Of a wait within some keys, in place of `done`: */
+    void (*vouch)(void *context, const char *failure, const GArray *covered);
+    GArray *covered;
+    GArray *stores; /* the ids of the sources that it concerns */
 };
 
 static void read_wait_ended(struct engine *engine, const struct letter *letter)
@@ -21,7 +28,13 @@ static void read_wait_ended(struct engine *engine, const struct letter *letter)
                                letter->text);
     if (--wait->outstanding > 0)
         return;
-    wait->done(wait->context, wait->failures->len ? wait->failures->str : NULL);
+
+    const char *failure = wait->failures->len ? wait->failures->str : NULL;
+
+    if (wait->vouch)
+        wait->vouch(wait->context, failure, wait->covered);
+    else
+        wait->done(wait->context, failure);
     g_hash_table_remove(engine->waits, &letter->number);
 }
 
@@ -42,31 +55,93 @@ static bool is_source_of(const struct config *config, const char *store, const c
     return false;
 }
 
-struct engine_wait *engine_wait(struct engine *engine, const char *task, bool cascade,
-                                void (*done)(void *context, const char *failure), void *context)
+static struct engine_wait *wait_new(struct engine *engine, const char *task, void *context)
 {
     struct engine_wait *wait = g_new(struct engine_wait, 1);
-    const char *failure = NULL;
 
-    *wait =
-        (struct engine_wait){engine, ++engine->last_number, 1, g_string_new(NULL), done, context};
-    g_hash_table_insert(engine->waits, &wait->number, wait);
+    *wait = (struct engine_wait){engine,
+                                 ++engine->last_number,
+                                 1,
+                                 g_string_new(NULL),
+                                 .context = context,
+                                 .stores = g_array_new(false, false, sizeof(uint64_t))};
     for (guint i = 0; i < engine->config->stores->len; i++) {
         const struct store_config *store = engine->config->stores->pdata[i];
+
+        if (is_source_of(engine->config, store->name, task))
+            g_array_append_val(wait->stores, store->id);
+    }
+    g_hash_table_insert(engine->waits, &wait->number, wait);
+    return wait;
+}
+
+static struct engine_wait *begin(struct engine_wait *wait, const char *task, bool cascade)
+{
+    struct engine *engine = wait->engine;
+    const char *failure = NULL;
+
+    for (guint i = 0; i < wait->stores->len; i++) {
+        const struct store_config *store =
+            config_find_store(engine->config, g_array_index(wait->stores, uint64_t, i));
         const struct post *post = posts_find(engine, store);
 
-        if (!is_source_of(engine->config, store->name, task))
-            continue;
-        if (post) {
-            wait->outstanding++;
-            post->calls->begin_wait(post->custodian, wait->number, task, cascade);
-        } else {
+        if (!post) {
             failure = posts_obstacle(engine, store);
             failure = failure ? failure : "a store is still closing; try again";
+            continue;
         }
+        wait->outstanding++;
+        if (wait->covered && post->calls == &steward_calls)
+            steward_begin_wait_within(post->custodian, wait->number, task, cascade, wait->covered);
+        else
+            post->calls->begin_wait(post->custodian, wait->number, task, cascade);
     }
     waits_report(engine, wait->number, failure);
     return wait;
+}
+
+struct engine_wait *engine_wait(struct engine *engine, const char *task, bool cascade,
+                                void (*done)(void *context, const char *failure), void *context)
+{
+    struct engine_wait *wait = wait_new(engine, task, context);
+
+    wait->done = done;
+    return begin(wait, task, cascade);
+}
+
+struct engine_wait *
+engine_wait_within(struct engine *engine, const char *task, bool cascade, const GArray *keys,
+                   void (*done)(void *context, const char *failure, const GArray *covered),
+                   void *context)
+{
+    struct engine_wait *wait = wait_new(engine, task, context);
+
+    wait->vouch = done;
+    wait->covered = key_ranges_copy(keys);
+    for (guint i = 0; i < wait->stores->len; i++) {
+        g_autoptr(GArray) held = engine_held_keys(engine, g_array_index(wait->stores, uint64_t, i));
+        g_autoptr(GArray) before = wait->covered;
+
+        wait->covered = key_ranges_common(before, held);
+    }
+    /* A member that holds none of them need not even reach the targets. */
+    if (wait->covered->len == 0)
+        g_array_set_size(wait->stores, 0);
+    return begin(wait, task, cascade);
+}
+
+void waits_lose_keys(struct engine *engine, uint64_t store, const struct key_range *keys)
+{
+    g_autoptr(GList) waits = g_hash_table_get_values(engine->waits);
+
+    for (const GList *link = waits; link; link = link->next) {
+        struct engine_wait *wait = link->data;
+
+        for (guint i = 0; wait->covered && i < wait->stores->len; i++) {
+            if (g_array_index(wait->stores, uint64_t, i) == store)
+                key_ranges_remove(wait->covered, keys);
+        }
+    }
 }
 
 void engine_cancel_wait(struct engine_wait *wait)
@@ -87,6 +162,8 @@ void waits_free_one(void *data)
 {
     struct engine_wait *wait = data;
 
+    g_clear_pointer(&wait->covered, g_array_unref);
+    g_array_unref(wait->stores);
     g_string_free(wait->failures, true);
     g_free(wait);
 }

@@ -3,7 +3,7 @@
  * steward's `holding` is NULL, which these calls take for one that has all keys, with every mark.
  * On the steward's thread. Sets are those of store/key_range.h.
  *
- * outflow_wake() follows each change, and scanner_holding_changed() each of keys.
+ * outflow_wake() follows each change.
  */
 #pragma once
 
@@ -29,6 +29,22 @@ void holding_mark(struct holding *holding, const GArray *keys, unsigned marks);
 GArray *holding_track(struct holding *holding, const GArray *keys);
 /* Frees the set. */
 void holding_untrack(struct holding *holding, GArray *tracked);
+
+/* See engine_take_range(). The keys are held once their old records have been forgotten. */
+void holding_take(struct holding *holding, const struct lease *lease);
+/* See engine_give_up_range(). */
+void holding_give_up(struct holding *holding, const struct key_range *keys, bool gently,
+                     void (*done)(void *context), void *context);
+/* See engine_suspend(). */
+void holding_suspend(struct holding *holding, const char *reason);
+
+/* Why no task may run, printable; or NULL. */
+const char *holding_obstacle(const struct holding *holding);
+/* Is all that is leased held, and all that is held leased? */
+bool holding_is_settled(const struct holding *holding);
+bool holding_is_empty(const struct holding *holding);
+/* Is any of these keys leased, and its first scan not over? */
+bool holding_is_listing(const struct holding *holding, const struct key_range *keys);
 
 /* False once the term of the member's leases has ended. */
 bool steward_may_send(const struct steward *steward);

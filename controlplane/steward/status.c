@@ -7,6 +7,7 @@
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/patrol.h"
 #include "controlplane/steward/fields.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/cascade.h"
 #include "controlplane/task/hindrance.h"
 #include "controlplane/task/trouble.h"
@@ -58,6 +59,7 @@ json_t *status_of_idle_store(const struct store_config *store, const char *reaso
     json_object_update_new(status, json_pack("{sb s{si si si}}", "feed_live", false, "feed_events",
                                              "taken", 0, "ignored", 0, "malformed", 0));
     field_text(status, "endpoint", store->access.endpoint);
+    field_number(status, "feed_backlog", 0);
     field_number(status, "foreign", 0);
     status_set_state(status, reason ? "missing" : "opening", reason);
     return status;
@@ -111,6 +113,8 @@ static void set_backlog(json_t *status, const struct target *target)
     uint64_t bytes = target->parked.bytes;
 
     since = earlier(since, target->held.count > 0 ? target->held.oldest : 0);
+    if (target->steward->follower)
+        since = earlier(since, follower_backlog(target->steward->follower).since);
     for (size_t kind = 0; kind < LANES; kind++) {
         const struct lane *lane = &target->lanes[kind];
         const GList *first = lane->flights.in_order.head;
@@ -131,12 +135,16 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
     const char *link_reason = target->peer ? g_hash_table_lookup(link_reasons, target->peer) : NULL;
     bool is_behind = target_cursor(target) < steward->catalog->totals.head;
     bool is_looking = steward->health.state != STORE_READY ||
-
+                      !holding_is_settled(steward->holding) ||
                       (steward->scanner &&
                        (scanner_is_busy(steward->scanner) || follower_is_busy(steward->follower)));
 
     if (target->task->paused) {
-        status_set_state(status, "paused", NULL);
+        status_set_state(status, "paused",
+                         target->task->is_held_by_operator ? NULL
+                                                           : holding_obstacle(steward->holding));
+    } else if (holding_is_empty(steward->holding)) {
+        status_set_state(status, "in-sync", NULL);
     } else if (steward->health.state == STORE_MISSING) {
         g_autofree char *reason = g_strconcat("at the source: ", steward->health.reason, NULL);
 
@@ -211,6 +219,7 @@ static void report_feed(const struct steward *steward, json_t *status)
     field_number(events, "taken", counts->taken);
     field_number(events, "ignored", counts->ignored);
     field_number(events, "malformed", counts->malformed);
+    field_number(status, "feed_backlog", follower_backlog(steward->follower).keys);
     field_number(status, "overflows", overflows);
     field_number(status, "scans", steward->scanner->finished);
     field_time(status, "last_scan", steward->scanner->last_scan);

@@ -6,6 +6,7 @@
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/replica/patrol.h"
+#include "controlplane/steward/census.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
@@ -73,6 +74,8 @@ static void observe_catalog(void *context, const char *key, const struct record 
     struct steward *steward = context;
 
     outflow_observe(steward->outflow, key, before, after);
+    if (steward->census)
+        census_observe(steward->census, key, after);
     /* Other sites may have kept what was in the directory, and have long since offered it. */
     if ((before->flags & RECORD_UPROOTED) && after && !(after->flags & RECORD_UPROOTED))
         mend_ask_for_everything(steward);
@@ -96,6 +99,7 @@ static void open_parts(void *context)
         catalog_open(steward->host.database, steward->id, &origin, observe_catalog, steward);
     steward->described_to = steward->catalog->totals.head;
     steward->holding = holding_new(steward);
+    steward->census = steward->holding ? census_new(steward) : NULL;
     steward->outflow = outflow_new(steward);
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
@@ -135,6 +139,7 @@ static void close_parts(void *context)
     g_clear_pointer(&steward->own_writes, own_writes_free);
     g_clear_pointer(&steward->inflow, inflow_free);
     outflow_free(steward->outflow);
+    g_clear_pointer(&steward->census, census_free);
     g_clear_pointer(&steward->holding, holding_free);
     catalog_close(steward->catalog);
     workers_free(steward->hashers);
@@ -296,7 +301,7 @@ static void begin_wait(void *context)
 {
     const struct request *request = context;
 
-    barrier_begin(request->steward->outflow, request->number, request->text);
+    barrier_begin(request->steward->outflow, request->number, request->text, NULL);
 }
 
 void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task)

@@ -142,6 +142,11 @@ bool key_ranges_have(const GArray *set, const char *key)
     return index < set->len && key_range_has(member(set, index), key);
 }
 
+GArray *key_ranges_copy(const GArray *set)
+{
+    return key_ranges_common(set, set);
+}
+
 GArray *key_ranges_common(const GArray *a, const GArray *b)
 {
     GArray *common = key_ranges_new();

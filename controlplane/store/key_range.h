@@ -21,5 +21,6 @@ GArray *key_ranges_all(void);
 void key_ranges_add(GArray *set, const struct key_range *range);
 void key_ranges_remove(GArray *set, const struct key_range *range);
 bool key_ranges_have(const GArray *set, const char *key);
-/* A new set. */
+/* These two give a new set. */
+GArray *key_ranges_copy(const GArray *set);
 GArray *key_ranges_common(const GArray *a, const GArray *b);

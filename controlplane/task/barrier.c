@@ -4,6 +4,7 @@
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/cascade_probe.h"
 #include "controlplane/task/trouble.h"
 
@@ -53,6 +54,7 @@ struct barrier {
     enum barrier_phase phase;
     uint64_t ticket;
     unsigned rescans;
+    GArray *keys;
     GArray *goals;
     struct findings findings;
 };
@@ -196,7 +198,7 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
     uint64_t exchanges =
         target->lanes[LANE_HISTORY].exchange.tag + target->lanes[LANE_LIVE].exchange.tag;
 
-    if (target->task->paused) {
+    if (target->task->is_held_by_operator) {
         add_failure(barrier, target, "the task is paused; run `spate task resume`");
         return true;
     }
@@ -206,7 +208,7 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
     }
     if (goal->probe)
         return advance_beyond(barrier, goal);
-    if (!target_is_open(target))
+    if (!target_is_open(target) || !steward_may_send(target->steward))
         return false;
     /* A new exchange may have begun further back. */
     if (goal->exchanges != exchanges) {
@@ -246,7 +248,8 @@ static void advance_phase(struct barrier *barrier)
     struct steward *steward = barrier->outflow->steward;
 
     if (barrier->phase == BARRIER_CHECKING) {
-        if (!rounds_served(&steward->health.checks, barrier->ticket))
+        if (!rounds_served(&steward->health.checks, barrier->ticket) ||
+            !holding_is_settled(steward->holding))
             return;
         barrier->phase =
             steward->follower && barrier->order.looks ? BARRIER_FLUSHING : BARRIER_SENDING;
@@ -264,7 +267,7 @@ static void advance_phase(struct barrier *barrier)
     if (barrier->phase == BARRIER_FLUSHING &&
         follower_has_flushed(steward->follower, barrier->ticket)) {
         barrier->phase = BARRIER_SCANNING;
-        barrier->ticket = follower_await_scan(steward->follower);
+        barrier->ticket = follower_await_scan_within(steward->follower, barrier->keys);
     }
     if (barrier->phase == BARRIER_SCANNING &&
         rounds_served(&steward->scanner->scans, barrier->ticket))
@@ -291,6 +294,7 @@ static void end(struct barrier *barrier, const struct findings *findings)
 {
     g_queue_remove(&barrier->outflow->barriers, barrier);
     g_array_unref(barrier->goals);
+    g_array_unref(barrier->keys);
     barrier->order.ended(barrier->order.context, barrier->order.wait, findings);
     findings_clear(&barrier->findings);
     g_free(barrier);
@@ -329,6 +333,8 @@ struct barrier *barrier_start(struct outflow *outflow, const struct barrier_orde
     barrier->outflow = outflow;
     barrier->order = *order;
     barrier->order.task = NULL;
+    barrier->order.keys = NULL;
+    barrier->keys = order->keys ? key_ranges_copy(order->keys) : key_ranges_all();
     barrier->ticket = health_check(outflow->steward);
     barrier->goals = g_array_new(false, false, sizeof(struct goal));
     g_array_set_clear_func(barrier->goals, clear_goal);
@@ -360,11 +366,11 @@ void barrier_tell_host(void *context, uint64_t wait, const struct findings *find
         host->wait_ended(host->context, wait, failure);
 }
 
-void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task)
+void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task, const GArray *keys)
 {
     barrier_start(outflow,
                   &(struct barrier_order){wait, task, .looks = true, .ended = barrier_tell_host,
-                                          .context = outflow->steward});
+                                          .context = outflow->steward, .keys = keys});
 }
 
 void barrier_cancel(struct outflow *outflow, uint64_t wait)

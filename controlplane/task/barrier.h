@@ -18,6 +18,7 @@ struct barrier_order {
     /* Runs once, later. The findings are the failures, or NULL if it was cancelled. */
     void (*ended)(void *context, uint64_t wait, const struct findings *findings);
     void *context;
+    const GArray *keys; /* the set in which it looks; NULL for all */
 };
 
 struct barrier *barrier_start(struct outflow *outflow, const struct barrier_order *order);
@@ -30,8 +31,9 @@ void barriers_find_lag_beyond(const struct target *target, struct findings *lag)
 /* Is this where the round set out from? */
 bool barriers_began_round(const struct outflow *outflow, uint64_t round);
 
-/* Ends with the host's `wait_ended`, unless it is cancelled. `task` may be NULL for all. */
-void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task);
+/* Ends with the host's `wait_ended`, unless it is cancelled. `task` and `keys` may be NULL for all.
+ */
+void barrier_begin(struct outflow *outflow, uint64_t wait, const char *task, const GArray *keys);
 /* Such an `ended`, with the steward as its context. */
 void barrier_tell_host(void *context, uint64_t wait, const struct findings *findings);
 void barrier_cancel(struct outflow *outflow, uint64_t wait);

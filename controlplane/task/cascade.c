@@ -17,6 +17,7 @@ struct cascade {
     uint64_t wait;
     char *task;
     uint64_t whole_rounds;
+    const GArray *keys; /* the caller's, until the first round has begun */
 };
 
 /* A store's part in a round that reached it from a master. */
@@ -68,7 +69,7 @@ static void begin_round(struct cascade *cascade, bool looks)
 {
     barrier_start(cascade->steward->outflow,
                   &(struct barrier_order){cascade->wait, cascade->task, looks, loop_random() | 1,
-                                          round_ended, cascade});
+                                          round_ended, cascade, g_steal_pointer(&cascade->keys)});
 }
 
 static void begin_first_round(void *context)
@@ -78,9 +79,15 @@ static void begin_first_round(void *context)
 
 void cascade_begin_wait(struct steward *steward, uint64_t wait, const char *task)
 {
+    cascade_begin_wait_within(steward, wait, task, NULL);
+}
+
+void cascade_begin_wait_within(struct steward *steward, uint64_t wait, const char *task,
+                               const GArray *keys)
+{
     struct cascade *cascade = g_new(struct cascade, 1);
 
-    *cascade = (struct cascade){steward, wait, g_strdup(task), 0};
+    *cascade = (struct cascade){steward, wait, g_strdup(task), 0, keys};
     loop_call(steward->loop, begin_first_round, cascade);
 }
 

@@ -14,8 +14,11 @@
 
 struct target;
 
-/* These two are the control thread's. This is steward_begin_wait() for the sites beyond too. */
+/* These three are the control thread's. This is steward_begin_wait() for the sites beyond too. */
 void cascade_begin_wait(struct steward *steward, uint64_t wait, const char *task);
+/* The same, looking only in a set of `keys`. */
+void cascade_begin_wait_within(struct steward *steward, uint64_t wait, const char *task,
+                               const GArray *keys);
 /* Takes over a PURPOSE_CASCADE stream from a sender that the store accepts. */
 void cascade_admit(struct steward *steward, struct stream *stream, const char *sender);
 

@@ -1,6 +1,7 @@
 #include "controlplane/task/flight.h"
 
 #include "controlplane/catalog/names.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/recheck.h"
 #include "controlplane/task/target.h"
@@ -67,6 +68,9 @@ static struct move move_of(struct catalog *catalog, const char *key, const struc
 
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry)
 {
+    if (!holding_has(lane->steward->holding, key))
+        return;
+
     struct flights *flights = &lane->flights;
     size_t key_size = strlen(key) + 1;
     struct flight *flight = g_malloc(sizeof(*flight) + key_size);

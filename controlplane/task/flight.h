@@ -65,6 +65,7 @@ void flights_clear(struct flights *flights);
 
 struct flight *flights_find(const struct flights *flights, uint64_t number);
 
+/* Adds none for a key that was given up, and is about to be forgotten. */
 void flight_add(struct lane *lane, const char *key, const struct record *record, bool is_retry);
 /* A flight that becomes unoffered again goes first in line. */
 void flight_set_stage(struct flight *flight, enum flight_stage stage);

@@ -1,13 +1,17 @@
 #include "controlplane/task/lane.h"
 
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/barrier.h"
+#include "controlplane/task/handover.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/settle.h"
 #include "controlplane/task/transmit.h"
 
 #define OPEN_PAUSE_SHORTEST MILLISECONDS(20)
 #define OPEN_PAUSE_LONGEST SECONDS(2)
+/* Nobody says when a term that has ended is renewed. */
+#define TERM_PAUSE MILLISECONDS(100)
 
 static struct lane *lane_of(struct exchange *exchange)
 {
@@ -50,7 +54,10 @@ static void pump(void *context)
 {
     struct lane *lane = context;
 
-    if (lane->state == LANE_OPEN) {
+    if (lane->state == LANE_OPEN && !steward_may_send(lane->steward)) {
+        timer_start(&lane->pump, TERM_PAUSE);
+    } else if (lane->state == LANE_OPEN) {
+        handovers_tend(lane);
         transmit(lane);
         advance_cursor(lane);
         if (lane->subtask.cursor == lane->steward->catalog->totals.head)

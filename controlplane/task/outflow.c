@@ -1,6 +1,8 @@
 #include "controlplane/task/outflow.h"
 
+#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/share.h"
@@ -91,9 +93,13 @@ static uint64_t hash_list(uint64_t hash, GStrv list)
 }
 
 /* Another filter makes other routes, which begin at the start of the oplog. */
-static uint64_t selection_of(const struct task_config *config)
+static uint64_t selection_of(const struct steward *steward, const struct task_config *config)
 {
     uint64_t seed = config->id ^ ((uint64_t)config->only << 1 | config->deletes);
+
+    /* A peer keeps a cursor for each route, and each member has an oplog of its own. */
+    if (steward->host.membership)
+        seed ^= steward->host.membership->member;
 
     return hash_list(hash_list(outflow_hash_text(seed, config->prefix), config->include),
                      config->exclude);
@@ -121,7 +127,7 @@ static void task_free(void *data)
 /* Takes the task out of the running ones if it is unchanged there, and otherwise makes it. */
 static struct task *claim_task(struct outflow *outflow, const struct task_config *config)
 {
-    uint64_t selection = selection_of(config);
+    uint64_t selection = selection_of(outflow->steward, config);
 
     for (guint i = 0; i < outflow->tasks->len; i++) {
         const struct task *task = outflow->tasks->pdata[i];
@@ -137,8 +143,9 @@ static struct task *claim_task(struct outflow *outflow, const struct task_config
     task->selection = selection;
     task->filter = filter_new(config);
     task->only = config->only;
+    task->started_ns = config->started_ns;
     task->deletes = config->deletes;
-    task->paused = config->paused;
+    task->paused = config->paused || holding_obstacle(outflow->steward->holding);
     for (size_t kind = 0; kind < LANES; kind++) {
         task->workers[kind] =
             workers_new(outflow->steward->loop, steward_workers(outflow->steward));
@@ -164,12 +171,14 @@ static struct target *claim_target(struct outflow *outflow, struct task *task, c
 static void adjust_task(const struct steward *steward, struct task *task, const GPtrArray *targets,
                         const struct task_config *wanted)
 {
-    bool changed = wanted->workers != task->worker_count || wanted->paused != task->paused;
+    bool paused = wanted->paused || holding_obstacle(steward->holding);
+    bool changed = wanted->workers != task->worker_count || paused != task->paused;
     unsigned workers = wanted->workers > 0 ? wanted->workers : steward_workers(steward);
 
     task->compress = wanted->compress;
     task->worker_count = wanted->workers;
-    task->paused = wanted->paused;
+    task->is_held_by_operator = wanted->paused;
+    task->paused = paused;
     for (size_t kind = 0; changed && kind < LANES; kind++) {
         workers_resize(task->workers[kind], workers);
         workers_resize(task->packers[kind], packer_count(workers));
@@ -275,6 +284,23 @@ void outflow_wake(struct outflow *outflow)
     for (guint i = 0; i < outflow->lanes->len; i++)
         lane_wake(outflow->lanes->pdata[i]);
     sidelines_wake(outflow->steward);
+}
+
+void outflow_follow_holding(struct outflow *outflow)
+{
+    for (guint i = 0; i < outflow->tasks->len; i++) {
+        struct task *task = outflow->tasks->pdata[i];
+        bool paused = task->is_held_by_operator || holding_obstacle(outflow->steward->holding);
+
+        if (paused == task->paused)
+            continue;
+        task->paused = paused;
+        for (guint k = 0; k < outflow->targets->len; k++) {
+            if (((const struct target *)outflow->targets->pdata[k])->task == task)
+                target_reopen(outflow->targets->pdata[k]);
+        }
+    }
+    outflow_wake(outflow);
 }
 
 void outflow_link_up(struct outflow *outflow, const char *peer)

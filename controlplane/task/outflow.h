@@ -20,8 +20,10 @@ struct task {
     struct workers *packers[LANES]; /* which no read queues behind */
     enum compress_choice compress;
     enum task_scope only;
+    uint64_t started_ns;
     bool deletes;
-    bool paused;
+    bool is_held_by_operator;
+    bool paused; /* for that, or for holding_obstacle() */
 };
 
 struct outflow {
@@ -30,6 +32,7 @@ struct outflow {
     GPtrArray *targets; /* of all tasks, in the order of the configuration */
     GPtrArray *lanes;   /* of all targets */
     struct share *share;
+    GQueue handovers;
     GQueue barriers;
     struct timer barrier_timer;
 };
@@ -42,6 +45,8 @@ void outflow_free(struct outflow *outflow);
 
 /* Something that a target or a wait may have been held up by has changed. */
 void outflow_wake(struct outflow *outflow);
+/* The same, after pausing or resuming tasks as holding_obstacle() demands. */
+void outflow_follow_holding(struct outflow *outflow);
 void outflow_link_up(struct outflow *outflow, const char *peer);
 void outflow_observe(struct outflow *outflow, const char *key, const struct record *before,
                      const struct record *after);

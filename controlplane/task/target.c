@@ -32,6 +32,12 @@ static bool was_there_at_start(const struct target *target, const struct record 
     uint64_t stamp = record->pedigree.version.stamp;
     uint64_t at_latest = stamp + (target->steward->store->is_flat ? SECONDS(1) * 1000 : 0);
 
+    /* The members of a cluster have no oplog in common, only the time. */
+    if (target->steward->holding) {
+        uint64_t seen_by = (uint64_t)SECONDS(record->logged_at + 1) * 1000;
+
+        return (record->flags & RECORD_ORIGINAL ? at_latest : seen_by) < target->task->started_ns;
+    }
     return record->number <= target->bounds.start ||
            ((record->flags & RECORD_ORIGINAL) && at_latest < target->bounds.started_ns);
 }
