@@ -14,7 +14,7 @@ endif
 
 CLI_PACKAGES := glib-2.0 jansson
 PACKAGES := $(CLI_PACKAGES) libdpdk libbpf libxdp liburing libisal libzstd openssl rocksdb \
-	libevent libevent_openssl libevent_pthreads libcurl expat libnats libmongoc-1.0
+	libevent libevent_openssl libevent_pthreads libcurl expat libnats libmongoc-1.0 yajl
 
 # Libraries' headers are system headers: their warnings are not ours to mend.
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(PACKAGES))))

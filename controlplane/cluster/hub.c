@@ -6,17 +6,6 @@ enum {
     USUAL_REPLICAS = 3
 };
 
-static jsCtx *jetstream_of(const struct hub *hub, GError **error)
-{
-    g_autofree char *trouble = nats_link_trouble(hub->link);
-
-    if (!trouble)
-        return nats_link_jetstream(hub->link);
-    error_set(error, "%s", trouble);
-    error_mark_outage(error);
-    return NULL;
-}
-
 static bool fail(const char *name, natsStatus status, jsErrCode code, GError **error)
 {
     g_autofree char *why = nats_explain(status, code);
@@ -46,7 +35,7 @@ static natsStatus add_stream(const struct hub *hub, jsCtx *jetstream, jsStreamCo
 
 bool hub_ensure_stream(const struct hub *hub, jsStreamConfig *config, GError **error)
 {
-    jsCtx *jetstream = jetstream_of(hub, error);
+    jsCtx *jetstream = nats_link_jetstream_if_up(hub->link, error);
     jsStreamInfo *info = NULL;
     jsErrCode code = 0;
 

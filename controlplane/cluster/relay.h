@@ -1,6 +1,6 @@
 /*
  * Live events in a cluster. The member that leads a source follows its feed, and publishes the keys
- * in batches, with the feed's position and state, on a JetStream stream. Every member follows that
+ * in batches, with the feed's position, on a JetStream stream. Every member follows that
  * stream as the store's feed, and looks at the keys that it holds. Control thread, unless it says.
  */
 #pragma once

@@ -31,6 +31,8 @@ struct feed *feed_open(const struct store_config *store, struct feed_listener li
         return minio_feed_open(store, listener);
     case FEED_MONGODB:
         return mongodb_feed_open(store, listener);
+    case FEED_NATS:
+        return nats_feed_open(store, listener);
     case FEED_WEBHOOK:
         return webhook_feed_open(store, listener);
     default:

@@ -4,6 +4,7 @@
  */
 #include "controlplane/nats/connection.h"
 
+#include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/nats/credentials.h"
@@ -300,6 +301,17 @@ char *nats_link_trouble(struct nats_link *link)
     char *trouble = g_strdup(link->trouble);
     g_mutex_unlock(&link->lock);
     return trouble;
+}
+
+jsCtx *nats_link_jetstream_if_up(struct nats_link *link, GError **error)
+{
+    g_autofree char *trouble = nats_link_trouble(link);
+
+    if (!trouble)
+        return nats_link_jetstream(link);
+    error_set(error, "%s", trouble);
+    error_mark_outage(error);
+    return NULL;
 }
 
 char *nats_explain(natsStatus status, jsErrCode code)

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "controlplane/nats/address.h"
+#include "controlplane/store/item.h"
 
 #include <nats/nats.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jsStreamInfo, jsStreamInfo_Destroy)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(jsConsumerInfo, jsConsumerInfo_Destroy)
 
 struct nats_link;
 
@@ -26,11 +30,26 @@ void nats_link_close(struct nats_link *link);
 natsConnection *nats_link_connection(struct nats_link *link);
 jsCtx *nats_link_jetstream(struct nats_link *link);
 
+/* The same, but an outage while the link is down. */
+jsCtx *nats_link_jetstream_if_up(struct nats_link *link, GError **error);
+
 /* NULL while it is up; else printable, with what to do, for the caller to g_free(). */
 char *nats_link_trouble(struct nats_link *link);
 
 /* Printable words for a call of this thread's that has just failed. The caller g_free()s them. */
 char *nats_explain(natsStatus status, jsErrCode code);
+
+/* Of a stream or a consumer. Without a leader, a server answers with what it last knew. */
+static inline bool nats_has_leader(const jsClusterInfo *cluster)
+{
+    return !cluster || (cluster->Leader && *cluster->Leader);
+}
+
+static inline struct bytes nats_bytes(const natsMsg *message)
+{
+    return (struct bytes){(const uint8_t *)natsMsg_GetData(message),
+                          (size_t)natsMsg_GetDataLength(message)};
+}
 
 /* Once, at the end of the process, when all links are closed. */
 void nats_stop(void);

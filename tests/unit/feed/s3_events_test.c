@@ -75,6 +75,25 @@ static void counts_what_is_malformed(void **state)
     assert_read(too_long, true, "0 1");
 }
 
+static void takes_nothing_of_a_text_that_breaks_off(void **state)
+{
+    (void)state;
+    assert_read("{'Records': [" PUT("p/a") ",", true, "refused 0 1");
+    assert_read(ALL(PUT("p/a")) "x", true, "refused 0 1");
+}
+
+static void heeds_a_member_only_in_its_place(void **state)
+{
+    (void)state;
+    assert_read("{'x': " ALL(PUT("p/a")) ", 'Records': [[" PUT("p/b") "], " PUT("p/c") "]}", true,
+                "[c] 0 1");
+    assert_read(ALL("{'s3': {'object': {'key': 'p/a', 'userMetadata': {'key': 'p/b'}}, 'key': "
+                    "'p/c', 'bucket': {'name': 'b', 'owner': [{'name': 'c'}]}}}"),
+                true, "[a] 0 0");
+    assert_read(ALL(PUT("p/a\\u0000b") "," PUT("p/\\ud83d\\ude00")), false,
+                "[\xf0\x9f\x98\x80] 0 1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +101,8 @@ int main(void)
         cmocka_unit_test(takes_every_change_and_no_read),
         cmocka_unit_test(ignores_what_is_not_of_the_store),
         cmocka_unit_test(counts_what_is_malformed),
+        cmocka_unit_test(takes_nothing_of_a_text_that_breaks_off),
+        cmocka_unit_test(heeds_a_member_only_in_its_place),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
