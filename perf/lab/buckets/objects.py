@@ -26,6 +26,11 @@ class Objects:
     keys: list[str]
     size: int  # Of each.
 
+    @staticmethod
+    def in_folder(folder: Path, size: int) -> "Objects":
+        keys = [key for key, status in data.walk(folder) if stat.S_ISREG(status.st_mode)]
+        return Objects(folder, keys, size)
+
     def __str__(self) -> str:
         return f"{len(self.keys):,} × {size_text(self.size) if self.are_large else '4 KiB'}"
 
@@ -56,8 +61,7 @@ def new_objects(options: Options, kind: str, count: int) -> Iterator[Objects]:
             data.write_large(folder, count, size)
         else:
             data.write_small(folder, range(options.scaled(count)), size)
-        keys = [key for key, status in data.walk(folder) if stat.S_ISREG(status.st_mode)]
-        yield Objects(folder, keys, size)
+        yield Objects.in_folder(folder, size)
 
 
 def instrument(options: Options, verb: str, threads: int, keys: Sequence[str], urls: Sequence[str],

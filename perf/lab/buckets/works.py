@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from ..options import Options
 from ..results import Section
 from ..spate import program
-from . import copies, keys, lag, objects, requests, tree
+from . import cluster, copies, keys, lag, objects, requests, tree
 from .minio import s3_program
+from .nats import nats_program
 
 WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "bucket-lan": copies.lan,
@@ -17,13 +18,17 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "bucket-rescan": copies.rescan,
     "bucket-tree": tree.tree,
     "bucket-keys": keys.keys,
+    "cluster": cluster.cluster,
 }
 CELLS: dict[str, Collection[str]] = {
     "bucket-requests": requests.CELLS,
+    "cluster": cluster.CELLS,
     **dict.fromkeys(("bucket-lan", "bucket-far", "bucket-fanout"), copies.COUNTS)}
 
 
 def require_programs(options: Options, works: set[str]) -> None:
+    if "cluster" in works:
+        nats_program()
     if "bucket-keys" in works:
         program(options, keys.PROGRAM)
     if works - {"bucket-keys"}:
