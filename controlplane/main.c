@@ -1,5 +1,6 @@
 /* spated: starts the parts of a site in order, runs the control thread, and stops them in reverse.
  */
+#include "controlplane/api/catch_up.h"
 #include "controlplane/api/events.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/api/restores.h"
@@ -9,6 +10,8 @@
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
+#include "controlplane/cluster/cluster.h"
+#include "controlplane/cluster/member_file.h"
 #include "controlplane/config/options.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/engine.h"
@@ -16,6 +19,7 @@
 #include "controlplane/volume/nbd/server.h"
 #include "crypto/site_key.h"
 #include "dataplane/dataplane.h"
+#include "nic/address.h"
 #include "nic/runtime.h"
 
 #include <errno.h>
@@ -45,6 +49,8 @@ struct site {
     struct home *home;
     struct site_key *key;
     struct settings *settings;
+    struct cluster *cluster; /* or NULL */
+    GError *refusal;         /* of the cluster, to have this member */
     struct engine *engine;
     struct dataplane *dataplane;
     struct nbd_server *nbd;
@@ -140,9 +146,19 @@ static bool start_loop(struct site *site, GError **error)
 static void apply(void *context, const struct config *config)
 {
     struct site *site = context;
+    struct cluster *cluster = site->cluster;
 
-    engine_apply(site->engine, config);
-    peers_apply(site->peers, config);
+    /* A member catches up with its site before anything runs. */
+    if (!site->peers)
+        return;
+
+    g_autoptr(owned_config) no_peers =
+        cluster && !cluster_has_site_key(cluster) ? config_new(config->site) : NULL;
+    if (cluster)
+        cluster_apply(cluster, config);
+    else
+        engine_apply(site->engine, config);
+    peers_apply(site->peers, no_peers ? no_peers : config);
 }
 
 static bool take_sample(void *context, const char *store, struct sample *sample, GError **error)
@@ -155,7 +171,7 @@ static bool open_home(struct site *site, const struct daemon_options *options, G
     char fault[ERROR_SIZE];
 
     site->home = home_open(options->home, error);
-    if (!site->home)
+    if (!site->home || (!options->cluster && !member_file_check_absent(site->home->path, error)))
         return false;
     site->key = site_key_open(site->home->path, fault, sizeof fault);
     if (!site->key)
@@ -170,9 +186,39 @@ static bool open_home(struct site *site, const struct daemon_options *options, G
         .sample = take_sample,
         .context = site,
         .has_http = options->http.ss_family != AF_UNSPEC,
+        .needs_site = options->cluster != NULL,
     };
     site->settings = settings_open(&settings, error);
     return site->settings != NULL;
+}
+
+static void on_refused(void *context, const GError *error)
+{
+    struct site *site = context;
+
+    if (!site->refusal)
+        site->refusal = g_error_copy(error);
+    event_active(site->stop_signal, EV_READ, 0);
+}
+
+static bool open_cluster(struct site *site, const struct daemon_options *options, GError **error)
+{
+    if (!options->cluster)
+        return true;
+
+    const struct cluster_options cluster = {
+        .base = site->base,
+        .address = options->cluster,
+        .home = site->home->path,
+        .own_key = site_key_word(site->key),
+        .port = ntohs(address_port(&options->listen)),
+        .lease_seconds = options->lease_seconds,
+        .settings = site->settings,
+        .refused = on_refused,
+        .context = site,
+    };
+    site->cluster = cluster_open(&cluster, error);
+    return site->cluster != NULL;
 }
 
 static bool start_engine(struct site *site, const struct daemon_options *options, GError **error)
@@ -183,6 +229,8 @@ static bool start_engine(struct site *site, const struct daemon_options *options
     site->engine = engine_new(site->base, site->home->path, options->memory / 2, error);
     if (!site->engine)
         return false;
+    if (site->cluster)
+        cluster_enlist(site->cluster, site->engine);
 
     const struct dataplane_options dataplane = {
         .nic = options->nic,
@@ -228,6 +276,8 @@ static bool start_peers(struct site *site, const struct daemon_options *options,
         .dataplane = site->dataplane,
         .key = site->key,
         .listen = options->listen,
+        .member = site->cluster ? site->cluster->hub.member : 0,
+        .member_name = site->cluster ? site->cluster->hub.member_name : NULL,
         .link_changed = on_link_changed,
         .context = site,
     };
@@ -248,8 +298,8 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
 {
     site->events = events_new(on_events_wanted, site);
     if (!dedicate_cpus(options, error) || !start_loop(site, error) ||
-        !open_home(site, options, error) || !start_engine(site, options, error) ||
-        !start_peers(site, options, error))
+        !open_home(site, options, error) || !open_cluster(site, options, error) ||
+        !start_engine(site, options, error) || !start_peers(site, options, error))
         return false;
 
     /* Stores create files with the very modes that the source had. */
@@ -264,10 +314,13 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
         .events = site->events,
         .restores = site->restores,
         .roles = site->roles,
-        .own_key = site_key_word(site->key),
+        .cluster = site->cluster,
+        .own_key = site->cluster ? cluster_site_key(site->cluster) : site_key_word(site->key),
         .nic = options->nic,
     };
-    site->server = rpc_listen(site->base, site->home, api_handle, &site->api, error);
+    site->server =
+        rpc_listen(site->base, site->home, site->cluster ? api_handle_when_current : api_handle,
+                   &site->api, error);
     /* Last, so that a start that fails does not bind the home to a name. */
     return site->server && start_web(site, options, error) &&
            settings_remember(site->settings, error);
@@ -276,17 +329,21 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
 static void stop(struct site *site)
 {
     rpc_close(site->server);
+    cluster_stop(site->cluster);
     roles_free(site->roles);
     restores_free(site->restores);
     settings_free(site->settings);
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)
         engine_stop(site->engine);
+    cluster_leave(site->cluster);
     g_clear_pointer(&site->nbd, nbd_server_free);
     web_close(site->api.web);
     if (site->dataplane)
         dataplane_stop(site->dataplane);
     g_clear_pointer(&site->engine, engine_free);
+    cluster_free(site->cluster);
+    nats_stop();
     events_free(site->events);
     dataplane_free(site->dataplane);
     runtime_stop();
@@ -309,11 +366,15 @@ static int run(const struct daemon_options *options, GError **error)
     if (start(&site, options, error)) {
         log_info("site %s is ready: spated %s, home %s", settings_config(site.settings)->site,
                  SPATE_VERSION, site.home->path);
-        if (event_base_dispatch(site.base) != 0)
+        if (site.cluster)
+            cluster_start(site.cluster, &site.api);
+        if (event_base_dispatch(site.base) != 0 && !site.refusal)
             error_set(error, "the event loop failed: %s", g_strerror(errno));
         log_info("stopping");
     }
     stop(&site);
+    if (site.refusal)
+        g_propagate_error(error, site.refusal);
     return *error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -11,8 +11,8 @@ struct api {
     struct events *events;
     struct restores *restores;
     struct roles *roles;
-    struct web *web; /* or NULL */
-    struct calls *calls; /* NULL unless it is a member of a cluster */
+    struct web *web;         /* or NULL */
+    struct cluster *cluster; /* NULL unless it is a member of a cluster */
     const char *own_key;
     const char *nic;
 };

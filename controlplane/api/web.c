@@ -2,6 +2,8 @@
 
 #include "controlplane/api/http.h"
 #include "controlplane/api/methods.h"
+#include "controlplane/cluster/cluster.h"
+#include "controlplane/cluster/relay.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/tokens.h"
 #include "controlplane/engine.h"
@@ -17,7 +19,9 @@ enum {
 
 struct web {
     const struct api *api;
+    struct event_base *base;
     struct http_server *server;
+    GQueue relayed; /* struct posting */
     uint64_t unauthorized;
     uint64_t put_off;
 };
@@ -25,6 +29,9 @@ struct web {
 struct posting {
     struct web *web;
     struct http_call *call;
+    /* In a cluster, the outcome comes on another thread. */
+    struct event *ended;
+    enum delivery_outcome outcome;
 };
 
 static bool is_authorized(const struct store_config *store, const char *given)
@@ -51,14 +58,39 @@ static void on_delivered(void *context, enum delivery_outcome outcome)
                     "the store cannot take this now; try again, and see `spate status`");
 }
 
+static void on_relayed(void *context, enum delivery_outcome outcome)
+{
+    struct posting *posting = context;
+
+    posting->outcome = outcome;
+    event_active(posting->ended, 0, 0);
+}
+
+static void end_relayed(evutil_socket_t unused, short events, void *context)
+{
+    struct posting *posting = context;
+
+    (void)unused;
+    (void)events;
+    g_queue_remove(&posting->web->relayed, posting);
+    event_free(posting->ended);
+    on_delivered(posting, posting->outcome);
+}
+
 static void deliver(struct web *web, const struct store_config *store, struct http_call *call,
                     struct bytes body)
 {
     g_autoptr(GBytes) message = g_bytes_new(body.data, body.length);
     struct posting *posting = g_new(struct posting, 1);
 
-    *posting = (struct posting){web, call};
-    engine_deliver(web->api->engine, store, message, on_delivered, posting);
+    *posting = (struct posting){.web = web, .call = call};
+    if (!web->api->cluster) {
+        engine_deliver(web->api->engine, store, message, on_delivered, posting);
+        return;
+    }
+    posting->ended = event_new(web->base, -1, 0, end_relayed, posting);
+    g_queue_push_tail(&web->relayed, posting);
+    relay_deliver(web->api->cluster->relay, store, message, on_relayed, posting);
 }
 
 static void serve_feed(struct web *web, struct http_call *call, const struct http_request *request)
@@ -102,6 +134,7 @@ struct web *web_listen(struct event_base *base, const struct sockaddr_storage *a
     struct web *web = g_new0(struct web, 1);
 
     web->api = api;
+    web->base = base;
     web->server =
         http_listen(&(struct http_options){base, *address, serve, web, PATIENCE_MS}, error);
     if (!web->server)
@@ -111,8 +144,11 @@ struct web *web_listen(struct event_base *base, const struct sockaddr_storage *a
 
 void web_close(struct web *web)
 {
-    if (web)
-        http_close(web->server);
+    if (!web)
+        return;
+    while (web->relayed.head)
+        end_relayed(-1, 0, web->relayed.head->data);
+    http_close(web->server);
     g_free(web);
 }
 

@@ -10,7 +10,7 @@ struct web;
 
 struct web *web_listen(struct event_base *base, const struct sockaddr_storage *address,
                        const struct api *api, GError **error);
-/* After engine_stop(), which ends the calls that are under way. */
+/* After engine_stop() and cluster_leave(), which end the calls that are under way. */
 void web_close(struct web *web);
 
 /* Adds to a site's status, which has its stores. `web` is NULL without --http. */

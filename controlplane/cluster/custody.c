@@ -48,7 +48,7 @@ static bool can_hold(const struct site_view *view, const struct source *source, 
  */
 static bool may_return(const struct site_view *view, const struct range *range)
 {
-    const struct colleague *last = roster_find(&view->roster, range->holder);
+    const struct colleague *last = roster_colleague(&view->roster, range->holder);
 
     if (!range->holder || range->holder == view->hub->member || (range->heir && !range->seat))
         return false;

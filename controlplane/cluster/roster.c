@@ -8,18 +8,18 @@ static void free_colleague(void *colleague)
     g_free(colleague);
 }
 
-struct roster roster_new(const struct hub *hub)
+struct roster roster_empty(const struct hub *hub)
 {
     return (struct roster){
         hub, g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_colleague)};
 }
 
-void roster_free(struct roster *roster)
+void roster_clear(struct roster *roster)
 {
     g_clear_pointer(&roster->members, g_hash_table_unref);
 }
 
-const struct colleague *roster_find(const struct roster *roster, uint64_t member)
+const struct colleague *roster_colleague(const struct roster *roster, uint64_t member)
 {
     return g_hash_table_lookup(roster->members, &member);
 }
@@ -103,7 +103,7 @@ bool roster_evict_silent(struct roster *roster, GError **error)
 
 bool roster_is_overdue(const struct roster *roster, uint64_t member)
 {
-    const struct colleague *colleague = roster_find(roster, member);
+    const struct colleague *colleague = roster_colleague(roster, member);
 
     return !colleague || !colleague->is_present ||
            seat_clock_ms() - colleague->heard_ms > (int64_t)colleague->entry.lease_ms / 3;
@@ -114,7 +114,7 @@ const struct report *roster_report(const struct roster *roster, uint64_t member,
     if (roster_is_overdue(roster, member))
         return NULL;
 
-    const GArray *reports = roster_find(roster, member)->entry.reports;
+    const GArray *reports = roster_colleague(roster, member)->entry.reports;
 
     for (guint i = 0; i < reports->len; i++)
         if (g_array_index(reports, struct report, i).store == store)
@@ -126,7 +126,7 @@ const struct report *roster_report(const struct roster *roster, uint64_t member,
  */
 bool roster_has_ended(const struct roster *roster, uint64_t member, uint64_t seat)
 {
-    const struct colleague *colleague = roster_find(roster, member);
+    const struct colleague *colleague = roster_colleague(roster, member);
 
     return colleague && colleague->revision > seat &&
            (!colleague->is_present || colleague->entry.seat > seat);
@@ -134,12 +134,12 @@ bool roster_has_ended(const struct roster *roster, uint64_t member, uint64_t sea
 
 bool roster_inquire(struct roster *roster, uint64_t member, uint64_t seat, GError **error)
 {
-    const struct colleague *colleague = roster_find(roster, member);
+    const struct colleague *colleague = roster_colleague(roster, member);
 
     if (colleague && colleague->revision >= seat)
         return true;
     if (!roster_read(roster, member, error))
         return false;
     /* If it has been swept away, only a write can prove that. */
-    return roster_find(roster, member) || clear_entry(roster, member, 0, error);
+    return roster_colleague(roster, member) || clear_entry(roster, member, 0, error);
 }

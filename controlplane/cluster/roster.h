@@ -22,8 +22,8 @@ struct roster {
     GHashTable *members; /* struct colleague by id; this member is among them */
 };
 
-struct roster roster_new(const struct hub *hub);
-void roster_free(struct roster *roster);
+struct roster roster_empty(const struct hub *hub);
+void roster_clear(struct roster *roster);
 
 void roster_hear(struct roster *roster, const struct ledger_entry *stored);
 /* These two block. */
@@ -31,7 +31,7 @@ bool roster_read(struct roster *roster, uint64_t member, GError **error);
 bool roster_evict_silent(struct roster *roster, GError **error);
 
 /* NULL if nothing has been heard of it. */
-const struct colleague *roster_find(const struct roster *roster, uint64_t member);
+const struct colleague *roster_colleague(const struct roster *roster, uint64_t member);
 /* Whether it has missed several renewals, or is not present at all. */
 bool roster_is_overdue(const struct roster *roster, uint64_t member);
 /* NULL if it is overdue, or may hold nothing of that source. */

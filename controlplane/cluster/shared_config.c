@@ -296,8 +296,8 @@ void shared_config_stop(struct shared_config *shared)
     g_mutex_unlock(&shared->lock);
     if (shared->thread)
         g_thread_join(g_steal_pointer(&shared->thread));
-    while (shared->waiters.head)
-        end_waiter(shared->waiters.head->data);
+    for (struct waiter *waiter; (waiter = g_queue_pop_head(&shared->waiters));)
+        end_waiter(waiter);
 }
 
 void shared_config_free(struct shared_config *shared)

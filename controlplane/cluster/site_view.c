@@ -21,14 +21,14 @@ struct site_view site_view_new(const struct hub *hub, int64_t lease_ms)
     return (struct site_view){
         .hub = hub,
         .lease_ms = lease_ms,
-        .roster = roster_new(hub),
+        .roster = roster_empty(hub),
         .sources = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_source)};
 }
 
 void site_view_free(struct site_view *view)
 {
     g_hash_table_unref(view->sources);
-    roster_free(&view->roster);
+    roster_clear(&view->roster);
 }
 
 struct source *site_view_source(struct site_view *view, uint64_t id)
@@ -63,8 +63,8 @@ void site_view_forget(struct site_view *view)
         let_go_of_map(each->data);
         ((struct source *)each->data)->read_ms = 0;
     }
-    roster_free(&view->roster);
-    view->roster = roster_new(view->hub);
+    roster_clear(&view->roster);
+    view->roster = roster_empty(view->hub);
 }
 
 static void hear_map(const struct site_view *view, struct source *source,

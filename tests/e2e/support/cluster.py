@@ -58,6 +58,11 @@ class Cluster:
 
         until(knows_key, f"the member at {member.address()} to join")
 
+    @staticmethod
+    def until_taken(member, *command):
+        """For a change just after NATS has come back, which the member may not know yet."""
+        until(lambda: member.spate(*command, code=None).returncode == 0, f"{command} to succeed")
+
     def bucket(self, prefix=""):
         return self.minio.bucket(self.lab, prefix)
 
