@@ -1,6 +1,7 @@
 #include "controlplane/api/conflicts.h"
 
 #include "controlplane/api/methods.h"
+#include "controlplane/api/site/site.h"
 #include "controlplane/base/error.h"
 #include "controlplane/engine.h"
 #include "controlplane/steward/conflict_list.h"
@@ -24,8 +25,8 @@ void handle_conflicts(const struct request *request)
     json_int_t left = INT64_MAX;
     json_t *result = NULL;
 
-    if (!request_decode(request, "{ss s?b s?I!}", "store", &name, "clear", &clearing, "left",
-                        &left))
+    if (!request_decode(request, "{ss s?b s?I s?{}!}", "store", &name, "clear", &clearing, "left",
+                        &left, "members"))
         return;
 
     const struct store_config *store = request_require_keys(request, name);
@@ -33,6 +34,10 @@ void handle_conflicts(const struct request *request)
         return;
     if (left < 0) {
         rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "\"left\" must be 0 or more");
+        return;
+    }
+    if (store->accept[0] && request_is_for_site(request)) {
+        (clearing ? site_clear_conflicts : site_list_conflicts)(request);
         return;
     }
     if (!store->accept[0])

@@ -28,8 +28,7 @@ void events_free(struct events *events)
     g_free(events);
 }
 
-/* One that is about no store. Takes `fields`. */
-static json_t *site_event(const char *name, json_t *fields)
+json_t *event_of_site(const char *name, json_t *fields)
 {
     g_autoptr(GDateTime) now = g_date_time_new_now_utc();
     g_autofree char *time = g_date_time_format(now, "%FT%T.%fZ");
@@ -46,7 +45,7 @@ static void on_drained(void *context)
     if (subscriber->dropped == 0)
         return;
 
-    json_auto_t *event = site_event("dropped", json_pack("{sI}", "count", subscriber->dropped));
+    json_auto_t *event = event_of_site("dropped", json_pack("{sI}", "count", subscriber->dropped));
     g_autofree char *text = rpc_notification("event", event);
     subscriber->dropped = 0;
     rpc_notify(subscriber->call, text);
@@ -108,6 +107,7 @@ void events_publish_link(struct events *events, const char *peer, const char *re
     if (events->subscribers->len == 0)
         return;
 
-    json_auto_t *event = site_event("link", json_pack("{ss ss?}", "peer", peer, "reason", reason));
+    json_auto_t *event =
+        event_of_site("link", json_pack("{ss ss?}", "peer", peer, "reason", reason));
     publish(events, event);
 }

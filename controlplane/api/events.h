@@ -25,3 +25,6 @@ void events_subscribe(struct events *events, struct rpc_call *call);
 void events_publish(void *context, json_t *batch);
 /* A link came up (`reason` is NULL), or is down for the printable `reason`. */
 void events_publish_link(struct events *events, const char *peer, const char *reason);
+
+/* A new event that is about no store. Takes `fields`. */
+json_t *event_of_site(const char *name, json_t *fields);

@@ -4,11 +4,14 @@
 #include "controlplane/api/events.h"
 #include "controlplane/api/restores.h"
 #include "controlplane/api/roles.h"
+#include "controlplane/api/site/site.h"
 #include "controlplane/api/verifies.h"
 #include "controlplane/api/volumes.h"
 #include "controlplane/api/web.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
+#include "controlplane/cluster/cluster.h"
+#include "controlplane/config/buckets.h"
 #include "controlplane/config/paths.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
@@ -123,7 +126,14 @@ static bool asks_for_growth(const struct request *request, const struct store_co
     return store_is_volume(store->location) && json_object_get(request->parameters, "size");
 }
 
-static void handle_set(const struct request *request)
+static bool needs_members_sample(const struct request *request, const struct store_config *before,
+                                 const struct store_config *changed)
+{
+    return request_is_for_site(request) && !request->sample && !before->accept[0] &&
+           !config_same_access(before, changed);
+}
+
+void handle_set(const struct request *request)
 {
     const char *name;
     const void *before = request_decode(request, "{ss}", "name", &name)
@@ -138,11 +148,15 @@ static void handle_set(const struct request *request)
         return;
     if (request->kind == &task_entries)
         drop_needless_min_copies(request, changed);
-    if (request->kind == &store_entries && asks_for_growth(request, changed))
+    if (request->kind == &store_entries && asks_for_growth(request, changed)) {
         handle_growth(request, changed);
-    else
-        settings_set(request->api->settings, request->kind, changed, on_added,
+    } else if (request->kind == &store_entries && needs_members_sample(request, before, changed)) {
+        store_entries.free(changed);
+        site_set_with_sample(request);
+    } else {
+        settings_set(request->api->settings, request->kind, changed, request->sample, on_added,
                      keep(request, changed));
+    }
 }
 
 static void handle_remove(const struct request *request)
@@ -191,7 +205,9 @@ static void handle_rescan(const struct request *request)
 
     if (!store || !request_require_keys(request, store->name))
         return;
-    if (engine_rescan(request->api->engine, store->name, &error))
+    if (request_is_for_site(request))
+        site_rescan(request);
+    else if (engine_rescan(request->api->engine, store->name, &error))
         rpc_reply(request->call, json_pack("{ss}", "rescanning", store->name));
     else
         request_refuse(request, error);
@@ -239,6 +255,10 @@ static void handle_resume(const struct request *request)
         return;
     if (task)
         task = set_paused(request, task, false, &error);
+    if (task && confirming && request_is_for_site(request)) {
+        site_confirm_deletes(request);
+        return;
+    }
     if (task && confirming && !engine_confirm_deletes(request->api->engine, name, &error)) {
         g_prefix_error(&error, "task %s is resumed, but no deletes were confirmed: ", name);
         task = NULL;
@@ -259,8 +279,14 @@ static void handle_stat(const struct request *request)
     g_autofree char *key = store ? decode_key(request, store, "key", path) : NULL;
     if (!key)
         return;
+    if (request_is_for_site(request)) {
+        site_stat(request);
+        return;
+    }
 
-    json_t *facts = engine_stat(request->api->engine, name, key, &error);
+    json_t *facts = request->is_from_member && !member_holds_key(request, store, key)
+                        ? json_null()
+                        : engine_stat(request->api->engine, name, key, &error);
     if (facts)
         rpc_reply(request->call, facts);
     else
@@ -311,7 +337,11 @@ static void handle_restore(const struct request *request)
 
 static void handle_events(const struct request *request)
 {
-    if (request_decode(request, "{!}"))
+    if (!request_decode(request, "{!}"))
+        return;
+    if (request_is_for_site(request))
+        site_events(request);
+    else
         events_subscribe(request->api->events, request->call);
 }
 
@@ -331,6 +361,26 @@ static void keep_only_task(json_t *status, const char *name)
             json_array_remove(tasks, i);
 }
 
+/* This daemon's, whether or not it is a member of a cluster. */
+static json_t *own_status(const struct request *request, const char *task)
+{
+    const struct api *api = request->api;
+    g_autofree char *nic = text_escape(api->nic);
+    json_t *status = json_pack("{ss ss ss}", "site", request->config->site, "version",
+                               SPATE_VERSION, "nic", nic);
+
+    peers_status(api->peers, status);
+    engine_status(api->engine, status);
+    /* In a cluster, webhooks may arrive at another member. */
+    if (api->web || !api->cluster)
+        web_status(api->web, status);
+    if (task)
+        keep_only_task(status, task);
+    if (api->cluster)
+        member_complete_status(request, status);
+    return status;
+}
+
 static void handle_status(const struct request *request)
 {
     const char *task = NULL;
@@ -338,16 +388,12 @@ static void handle_status(const struct request *request)
     if (!request_decode(request, "{s?s!}", "task", &task) ||
         (task && !request_require(request, &task_entries, task)))
         return;
-
-    g_autofree char *nic = text_escape(request->api->nic);
-    json_t *status = json_pack("{ss ss ss}", "site", request->config->site, "version",
-                               SPATE_VERSION, "nic", nic);
-    peers_status(request->api->peers, status);
-    engine_status(request->api->engine, status);
-    web_status(request->api->web, status);
-    if (task)
-        keep_only_task(status, task);
-    rpc_reply(request->call, status);
+    if (!request_is_for_site(request))
+        rpc_reply(request->call, own_status(request, task));
+    else if (request->api->cluster->calls)
+        site_status(request);
+    else
+        site_status_alone(request, own_status(request, task));
 }
 
 static void on_wait_done(void *call, const char *failure)
@@ -368,8 +414,12 @@ static void handle_wait(const struct request *request)
     const char *task = NULL;
     int cascade = false;
 
-    if (request_decode(request, "{s?s s?b!}", "task", &task, "cascade", &cascade) &&
-        (!task || request_require(request, &task_entries, task)))
+    if (!request_decode(request, "{s?s s?b!}", "task", &task, "cascade", &cascade) ||
+        (task && !request_require(request, &task_entries, task)))
+        return;
+    if (request_is_for_site(request))
+        site_wait(request, task, cascade);
+    else
         rpc_on_cancel(
             request->call, cancel_wait,
             engine_wait(request->api->engine, task, cascade, on_wait_done, request->call));
@@ -409,25 +459,44 @@ static const struct method {
     {"demote", handle_demote, NULL},
 };
 
-void api_handle(void *context, struct rpc_call *call, const char *method, json_t *parameters)
-{
-    const struct api *api = context;
+/* All that one member of a cluster can ask of another. None changes the configuration. */
+static const struct method member_methods[] = {
+    {"held", handle_held, NULL},
+    {"status", handle_status, NULL},
+    {"wait", handle_wait_within, NULL},
+    {"verify", handle_verify, NULL},
+    {"stat", handle_stat, NULL},
+    {"events", handle_events, NULL},
+    {"conflicts", handle_conflicts, NULL},
+    {"store.rescan", handle_rescan, &store_entries},
+    {"store.sample", handle_sample, &store_entries},
+    {"task.confirm_deletes", handle_confirm_deletes, &task_entries},
+};
 
-    for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {
-        if (strcmp(methods[i].name, method) == 0) {
-            methods[i].handle(&(struct request){api, settings_config(api->settings),
-                                                methods[i].kind, call, parameters});
+static void dispatch(struct request request, const char *method, const struct method *table,
+                     size_t count)
+{
+    request.config = settings_config(request.api->settings);
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(table[i].name, method) == 0) {
+            request.kind = table[i].kind;
+            table[i].handle(&request);
             return;
         }
     }
-    rpc_fail(call, CONTROL_UNKNOWN_METHOD, "spated %s has no method \"%.80s\"", SPATE_VERSION,
-             method);
+    rpc_fail(request.call, CONTROL_UNKNOWN_METHOD, "spated %s has no method \"%.80s\"%s",
+             SPATE_VERSION, method, request.is_from_member ? " for members" : "");
+}
+
+void api_handle(void *context, struct rpc_call *call, const char *method, json_t *parameters)
+{
+    dispatch((struct request){context, .call = call, .parameters = parameters}, method, methods,
+             G_N_ELEMENTS(methods));
 }
 
 void api_handle_member(void *context, struct rpc_call *call, const char *method, json_t *parameters)
 {
-    if (strcmp(method, "status") == 0)
-        api_handle(context, call, method, parameters);
-    else
-        rpc_fail(call, CONTROL_UNKNOWN_METHOD, "members cannot call \"%.80s\"", method);
+    dispatch(
+        (struct request){context, .call = call, .parameters = parameters, .is_from_member = true},
+        method, member_methods, G_N_ELEMENTS(member_methods));
 }

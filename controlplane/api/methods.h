@@ -1,7 +1,7 @@
 /* The control socket's methods, as docs/commands.md describes them. */
 #pragma once
 
-#include "controlplane/api/rpc.h"
+#include "controlplane/api/request.h"
 
 /* What the methods act on. */
 struct api {
@@ -12,7 +12,7 @@ struct api {
     struct restores *restores;
     struct roles *roles;
     struct web *web;         /* or NULL */
-    struct cluster *cluster; /* NULL unless it is a member of a cluster */
+    struct cluster *cluster; /* NULL in a single daemon */
     const char *own_key;
     const char *nic;
 };
@@ -21,3 +21,6 @@ struct api {
 rpc_handler_fn api_handle;
 /* The same for what members of a cluster ask of each other. */
 rpc_handler_fn api_handle_member;
+
+/* `peer.set`, `store.set` and `task.set`. */
+void handle_set(const struct request *request);

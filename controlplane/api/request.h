@@ -10,6 +10,8 @@ struct request {
     const struct entry_kind *kind; /* of a method on peers, stores or tasks */
     struct rpc_call *call;
     json_t *parameters;
+    bool is_from_member;         /* of a cluster, which asks only for this member's part */
+    const struct sample *sample; /* for `store.set`, once the members have given one */
 };
 
 /* Unpacks the parameters by jansson's `format`. False ends the call. */

@@ -14,7 +14,7 @@ struct rpc_server {
 struct rpc_call {
     const struct rpc_outlet *outlet;
     void *client; /* NULL once it has gone */
-    json_t *id;                 /* NULL for a notification, which gets no answer */
+    json_t *id;   /* NULL for a notification, which gets no answer */
     void (*cancel)(void *context);
     void (*drained)(void *context);
     void *context;

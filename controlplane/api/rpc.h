@@ -54,7 +54,8 @@ char *rpc_notification(const char *method, json_t *parameters);
 void rpc_notify(struct rpc_call *call, const char *notification);
 size_t rpc_backlog(const struct rpc_call *call);
 
-/* How the texts of a call that did not come by the socket reach its client. None runs a callback. */
+/* How the texts of a call that did not come by the socket reach its client. None runs a callback.
+ */
 struct rpc_outlet {
     void (*answer)(void *client, const char *text); /* the call is then gone */
     void (*send)(void *client, const char *text);

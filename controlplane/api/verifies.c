@@ -1,6 +1,8 @@
 #include "controlplane/api/verifies.h"
 
 #include "controlplane/api/methods.h"
+#include "controlplane/api/site/key_sets.h"
+#include "controlplane/api/site/site.h"
 #include "controlplane/engine.h"
 
 struct verification {
@@ -52,18 +54,29 @@ static void start(const struct request *request, struct verify_request wanted)
 
 void handle_verify(const struct request *request)
 {
-    const char *task;
+    const char *name;
     int repair = false;
     int extras = false;
     int report = false;
+    json_t *ranges = NULL;
 
-    if (!request_decode(request, "{ss s?b s?b s?b!}", "task", &task, "repair", &repair, "extras",
-                        &extras, "report", &report) ||
-        !request_require(request, &task_entries, task))
+    if (!request_decode(
+            request, request->is_from_member ? "{ss s?b s?b s?b so!}" : "{ss s?b s?b s?b!}", "task",
+            &name, "repair", &repair, "extras", &extras, "report", &report, "keys", &ranges))
+        return;
+
+    const struct task_config *task = request_require(request, &task_entries, name);
+    g_autoptr(GArray) keys = ranges ? key_ranges_from_json(ranges) : NULL;
+
+    if (!task)
         return;
     if (extras && !repair)
         rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "\"extras\" needs \"repair\"");
+    else if (request_is_for_site(request))
+        site_verify(request, task);
     else
-        start(request, (struct verify_request){
-                           .task = task, .repair = repair, .extras = extras, .report = report});
+        start(
+            request,
+            (struct verify_request){
+                .task = name, .repair = repair, .extras = extras, .report = report, .keys = keys});
 }

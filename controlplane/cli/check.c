@@ -55,6 +55,8 @@ static void check_target(struct faults *faults, const json_t *task, const json_t
         return;
     if (!has_text(target, "state", "in-sync") && !has_text(target, "state", "syncing"))
         add_fault(faults, "%s is %s", name, text_of(target, "state"));
+    else if (flag_of(target, "unheld"))
+        add_fault(faults, "%s has keys that no member holds", name);
     else if (number_of(target, "parked") > 0)
         add_fault(faults, "%s has %s parked", name,
                   count_of(number_of(target, "parked"), "key").text);
@@ -73,6 +75,9 @@ static void check_status(const json_t *status, const json_t *parameters, GError 
     const json_t *entry;
     const json_t *target;
 
+    for (size_t i = 0; is_of_site && (entry = element_of(status, "members", i)); i++)
+        if (!has_text(entry, "state", "working"))
+            add_fault(&faults, "member %s is %s", text_of(entry, "name"), text_of(entry, "state"));
     for (size_t i = 0; (entry = element_of(status, "stores", i)); i++)
         if (is_of_site || has_text(entry, "name", source))
             check_store(&faults, entry);

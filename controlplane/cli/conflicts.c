@@ -32,6 +32,7 @@ json_t *list_conflicts(const struct invocation *invocation, GError **error)
 {
     json_auto_t *parameters = json_copy(invocation->parameters);
     struct json_stream stream = {"conflicts", 0};
+    g_autofree char *failure = NULL; /* of a cluster's member */
 
     if (flag_of(parameters, "clear"))
         return client_call(invocation->home, "conflicts", parameters, NO_DEADLINE, error);
@@ -43,13 +44,19 @@ json_t *list_conflicts(const struct invocation *invocation, GError **error)
         if (!page || !flush_output(error))
             return NULL;
         json_object_set(parameters, "left", json_object_get(page, "left"));
+        json_object_set(parameters, "members", json_object_get(page, "members"));
+        if (!failure && *text_of(page, "failure"))
+            failure = g_strdup(text_of(page, "failure"));
     } while (number_of(parameters, "left") > 0);
 
     json_object_del(parameters, "left");
+    json_object_del(parameters, "members");
     if (invocation->json)
         json_stream_end(&stream, parameters);
-    else if (stream.count == 0)
+    else if (stream.count == 0 && !failure)
         puts("No conflicts.");
+    if (failure)
+        fail(error, EXIT_FAILED, "the list is not complete: %s", failure);
     return NULL;
 }
 

@@ -21,12 +21,17 @@ static void describe(const json_t *event, GString *line)
     const char *kind = text_of(event, "event");
     const char *reason = text_of(event, "reason");
 
-    g_string_printf(line, "%s %-8s", text_of(event, "time"), kind);
+    g_string_printf(line, "%s ", text_of(event, "time"));
+    if (*text_of(event, "member"))
+        g_string_append_printf(line, "%s ", text_of(event, "member"));
+    g_string_append_printf(line, "%-8s", kind);
     for (size_t i = 0; i < G_N_ELEMENTS(details); i++)
         if (json_is_string(json_object_get(event, details[i].name)))
             g_string_append_printf(line, "%s%s", details[i].lead, key_of(event, details[i].name));
     if (strcmp(kind, "link") == 0)
         g_string_append(line, *reason ? " is down" : " is up");
+    else if (strcmp(kind, "member") == 0)
+        g_string_append(line, *reason ? " is not heard" : " is heard");
     else if (strcmp(kind, "state") == 0)
         g_string_append(line, *reason ? " stopped" : " is back");
     else if (strcmp(kind, "dropped") == 0)

@@ -42,6 +42,7 @@ void print_key(const json_t *facts)
     print_fact("Origin:", text_of(facts, "origin"));
     print_fact("Seen:", text_of(facts, "seen"));
     print_fact("Moved from:", text_of(facts, "moved_from"));
+    print_fact("Member:", text_of(facts, "member"));
     print_targets(facts);
 }
 

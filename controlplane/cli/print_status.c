@@ -11,8 +11,8 @@ static struct units_text size_of(const json_t *object, const char *name)
     return units_size(number_of(object, name));
 }
 
-/* "owner 3, xattr 1", of the counters that are not zero. */
-static char *counters_of(const json_t *object, const char *name)
+/* "owner 3, xattr 1", of the counts that are not zero. */
+static char *counts_of(const json_t *object, const char *name)
 {
     json_t *counters = json_object_get(object, name);
     GString *text = g_string_new(NULL);
@@ -23,7 +23,13 @@ static char *counters_of(const json_t *object, const char *name)
             g_string_append_printf(text, "%s%s %.0f", text->len > 0 ? ", " : "",
                                    json_object_iter_key(at), count);
     }
-    return g_strdelimit(g_string_free(text, FALSE), "_", ' ');
+    return g_string_free(text, FALSE);
+}
+
+/* The same where their names are words of ours. */
+static char *counters_of(const json_t *object, const char *name)
+{
+    return g_strdelimit(counts_of(object, name), "_", ' ');
 }
 
 static void note_counters(struct table *table, const json_t *object, const char *name,
@@ -83,6 +89,9 @@ static void note_feed(struct table *table, const json_t *store)
     if (*reason)
         table_note(table, "feed: %s", reason);
     note_counters(table, store, "feed_events", "events");
+    if (number_of(store, "feed_backlog") > 0)
+        table_note(table, "%s from the feed yet to be looked at",
+                   count_of(number_of(store, "feed_backlog"), "key").text);
     if (number_of(store, "overflows") > 0)
         table_note(table, "the feed overflowed %s; scans mend that",
                    count_of(number_of(store, "overflows"), "time").text);
@@ -143,7 +152,7 @@ static void note_holds(struct table *table, const json_t *task, const json_t *ta
     const char *name = text_of(task, "name");
     double held = number_of(target, "held_deletes");
 
-    if (has_text(target, "state", "paused") && !is_dormant(target))
+    if (has_text(target, "state", "paused") && !*text_of(target, "reason"))
         table_note(table, "to go on, run `spate task resume %s`", name);
     if (held > 0)
         table_note(table, "%s held; if that is meant, run `spate task resume %s --confirm-deletes`",
@@ -179,6 +188,19 @@ static void add_task(struct table *table, const json_t *task)
         note_keys(table, target, "superseded", "superseded_keys", "newer at the target");
         note_losses(table, target);
     }
+}
+
+static void add_member(struct table *table, const json_t *member)
+{
+    g_autofree char *ranges = counts_of(member, "ranges");
+
+    table_row(table, "%s\t%s\t%s\t%s", text_of(member, "name"), text_of(member, "state"),
+              has_text(member, "state", "silent") ? "-"
+                                                  : count_of(number_of(member, "keys"), "key").text,
+              *ranges ? ranges : "-");
+    note_reason(table, member);
+    if (*text_of(member, "warning"))
+        table_note(table, "%s", text_of(member, "warning"));
 }
 
 static void print_section(const json_t *status, const char *name, const char *headings,
@@ -218,6 +240,8 @@ void print_status(const json_t *status)
         printf("  refused from the network: %s\n", refused);
     if (*http)
         printf("  on --http: %s\n", http);
+    if (json_object_get(status, "members"))
+        print_section(status, "members", "MEMBER\tSTATE\tHOLDS\tRANGES", add_member);
     print_section(status, "peers", "PEER\tSTATE\tRTT\tLOSS\tPACKET\tSENT\tRECEIVED", add_peer);
     print_section(status, "stores", "STORE\tROLE\tSTATE\tFEED\tHOLDS\tFREE\tLOCATION", add_store);
     print_section(status, "tasks", "TASK\tSOURCE\tTARGET\tSTATE\tPENDING\tLAG\tLIMITED BY",

@@ -92,7 +92,9 @@ void progress_show(struct progress *progress, const json_t *status)
     if (troubled && !*text_of(troubled, "reason")) {
         g_string_printf(line, "lagging: %s", text_of(troubled, "beyond"));
     } else {
-        if (troubled)
+        if (flag_of(troubled, "unheld") && has_text(troubled, "state", "syncing"))
+            g_string_assign(line, "some keys await a member  ");
+        else if (troubled)
             g_string_printf(line, "%s is %s  ", text_of(troubled, "target"),
                             text_of(troubled, "state"));
         describe(progress, line);

@@ -25,6 +25,7 @@ struct member_call {
     struct calls *calls;
     struct call_request request;
     struct event *prober;
+    struct event *acknowledger; /* once for all that one turn of the loop has brought */
     /* Counted in probes: a pause of this member's own is not the other's silence. */
     unsigned silent_ms;
     uint64_t texts;
@@ -36,13 +37,15 @@ struct member_call {
 static void tell_member(const struct member_call *call, enum call_letter_kind kind,
                         const char *text)
 {
-    calls_post_send(call->calls->post, &(struct call_letter){kind, call->request.member,
-                                                             call->number, call->taken_bytes, text});
+    calls_post_send(
+        call->calls->post,
+        &(struct call_letter){kind, call->request.member, call->number, call->taken_bytes, text});
 }
 
 static void free_call(void *call)
 {
     event_free(((struct member_call *)call)->prober);
+    event_free(((struct member_call *)call)->acknowledger);
     g_free(call);
 }
 
@@ -66,13 +69,20 @@ void call_cancel(struct member_call *call)
     g_hash_table_remove(call->calls->made, &call->number);
 }
 
+static void acknowledge(evutil_socket_t unused, short events, void *call)
+{
+    (void)unused;
+    (void)events;
+    tell_member(call, LETTER_TAKEN, NULL);
+}
+
 void call_resume(struct member_call *call)
 {
     call->is_held = false;
     if (call->taken_bytes == call->received_bytes)
         return;
     call->taken_bytes = call->received_bytes;
-    tell_member(call, LETTER_TAKEN, NULL);
+    event_active(call->acknowledger, 0, 0);
 }
 
 static void on_probe_due(evutil_socket_t unused, short events, void *context)
@@ -115,7 +125,9 @@ static void read_text(struct member_call *call, const char *text)
     call->received_bytes += strlen(text);
     if (parameters)
         pass_on(call, parameters);
-    else if (!json_is_true(json_object_get(result, "subscribed")))
+    else if (json_object_get(result, "subscribed"))
+        pass_on(call, result);
+    else
         end(call, &(struct call_outcome){result, .failure = result ? NULL : failure});
 }
 
@@ -153,6 +165,7 @@ struct member_call *call_member(struct calls *calls, const struct call_request *
         .calls = calls,
         .request = *request,
         .prober = event_new(calls->options.base, -1, EV_PERSIST, on_probe_due, call),
+        .acknowledger = event_new(calls->options.base, -1, 0, acknowledge, call),
     };
     g_hash_table_insert(calls->made, &call->number, call);
     if (request->member != calls->options.hub->member)
@@ -174,16 +187,6 @@ void calls_set_revision(struct calls *calls, uint64_t revision)
 {
     calls->revision = revision;
     event_active(calls->revised, 0, 0);
-}
-
-const struct hub *calls_hub(const struct calls *calls)
-{
-    return calls->options.hub;
-}
-
-struct leases *calls_leases(const struct calls *calls)
-{
-    return calls->options.leases;
 }
 
 struct calls *calls_new(const struct calls_options *options)

@@ -1,6 +1,6 @@
 /*
- * Calls from one member of a cluster to another, or to itself. At the member that is called, each is
- * a `struct rpc_call` like those of the control socket. Control thread only; nothing blocks.
+ * Calls from one member of a cluster to another, or to itself. At the member that is called, each
+ * is a `struct rpc_call` like those of the control socket. Control thread only; nothing blocks.
  *
  * A call is delivered once at most. Both ends show every so often that they are still there: the
  * caller gives up on a member that falls silent, and that member cancels the call of such a caller.
@@ -36,9 +36,6 @@ void calls_free(struct calls *calls);
  */
 void calls_set_revision(struct calls *calls, uint64_t revision);
 
-const struct hub *calls_hub(const struct calls *calls);
-struct leases *calls_leases(const struct calls *calls);
-
 /* Valid during the callback. */
 struct call_outcome {
     json_t *result;      /* NULL if it failed */
@@ -52,8 +49,8 @@ struct call_request {
     json_t *parameters;   /* an object, which stays the caller's */
     unsigned patience_ms; /* for how long the member may be silent */
     /*
-     * A notification's parameters; may be NULL. With false, the member counts this one and those
-     * that follow as its backlog, until call_resume().
+     * May be NULL. Is given a notification's parameters, or the result of rpc_subscribe(). With
+     * false, the member counts this one and those that follow as its backlog, until call_resume().
      */
     bool (*notified)(void *context, json_t *parameters);
     /* Runs once, later. The call is then gone. */

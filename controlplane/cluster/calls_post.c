@@ -1,5 +1,6 @@
 /*
- * A letter travels in parts that fit the server's limit, on spate.TOKEN.call.MEMBER.CALL. Each part:
+ * A letter travels in parts that fit the server's limit, on spate.TOKEN.call.MEMBER.CALL. Each
+ * part:
  *
  *   format, kind   a byte each; these and the next keep their place in every format
  *   sender         a word
@@ -12,6 +13,7 @@
 
 #include "controlplane/base/codec.h"
 #include "controlplane/cluster/calls.h"
+#include "controlplane/nats/subscription.h"
 
 #include <inttypes.h>
 
@@ -21,7 +23,7 @@ enum {
     TEXT_MAX = CALL_TEXT_MIB_MAX << 20,
     /* Beyond this in either direction, letters are dropped; their calls notice that. */
     QUEUE_BYTES_MAX = 2 * TEXT_MAX,
-    SUBSCRIBE_PAUSE_US = 20000,
+    RENEWAL_PAUSE_US = 250000,
     LAST_FLUSH_MS = 200,
 };
 
@@ -53,8 +55,7 @@ struct calls_post {
     GThread *sender;
     atomic_bool is_closing;
 
-    natsSubscription *subscription; /* the sender's */
-    GAsyncQueue *unsubscribed;      /* gets one item when no callback will run any more */
+    struct nats_subscription *subscription;
     /* The subscription's: a member sends one letter at a time, so one for each member. */
     GHashTable *assemblies;
     size_t assembled_bytes;
@@ -168,7 +169,7 @@ static void take_part(struct calls_post *post, struct call_letter *letter, struc
     drop_assembly(post, letter->member);
 }
 
-/* The member's own reply tells it of our format, and ours are told of its. */
+/* A caller learns of the mismatch from the format of the reply. */
 static void refuse_format(struct calls_post *post, const struct call_letter *letter, uint8_t format)
 {
     g_autofree char *reason = g_strdup_printf(
@@ -182,8 +183,9 @@ static void refuse_format(struct calls_post *post, const struct call_letter *let
         hand_back(post, letter->call, reason);
 }
 
-static void take_message(struct calls_post *post, natsMsg *message)
+static void on_message(void *context, natsMsg *message)
 {
+    struct calls_post *post = context;
     const char *last_token = strrchr(natsMsg_GetSubject(message), '.') + 1;
     struct call_letter letter = {.call = g_ascii_strtoull(last_token, NULL, 16)};
 
@@ -206,48 +208,9 @@ static void take_message(struct calls_post *post, natsMsg *message)
         refuse_format(post, &letter, format);
 }
 
-static void on_message(natsConnection *connection, natsSubscription *subscription, natsMsg *message,
-                       void *post)
-{
-    (void)connection;
-    (void)subscription;
-    take_message(post, message);
-    natsMsg_Destroy(message);
-}
-
-static void on_unsubscribed(void *queue)
-{
-    g_async_queue_push(queue, queue);
-    g_async_queue_unref(queue);
-}
-
 static char *subject_of(const struct hub *hub, uint64_t member, const char *call)
 {
     return g_strdup_printf("spate.%s.call.%016" PRIx64 ".%s", hub->token, member, call);
-}
-
-/* libnats renews it whenever the connection comes back. */
-static void subscribe(struct calls_post *post)
-{
-    natsConnection *connection = nats_link_connection(post->hub->link);
-    g_autofree char *subject = subject_of(post->hub, post->hub->member, "*");
-
-    if (!connection || natsConnection_Subscribe(&post->subscription, connection, subject,
-                                                on_message, post) != NATS_OK)
-        return;
-    post->unsubscribed = g_async_queue_new();
-    if (natsSubscription_SetOnCompleteCB(post->subscription, on_unsubscribed,
-                                         g_async_queue_ref(post->unsubscribed)) != NATS_OK)
-        on_unsubscribed(post->unsubscribed);
-}
-
-static void unsubscribe(struct calls_post *post)
-{
-    natsConnection_FlushTimeout(nats_link_connection(post->hub->link), LAST_FLUSH_MS);
-    natsSubscription_Unsubscribe(post->subscription);
-    g_async_queue_pop(post->unsubscribed);
-    g_async_queue_unref(post->unsubscribed);
-    natsSubscription_Destroy(post->subscription);
 }
 
 /* With a subject for the reply, the server says at once if the member is not there. */
@@ -283,9 +246,16 @@ static natsStatus publish(const struct hub *hub, const struct call_letter *lette
     return status;
 }
 
+/* Without a subscription no reply could come. */
+static bool listens(struct calls_post *post)
+{
+    return nats_link_connection(post->hub->link) &&
+           nats_subscription_renew(post->subscription, NULL);
+}
+
 static void send_letter(struct calls_post *post, const struct call_letter *letter)
 {
-    bool has_left = post->subscription && publish(post->hub, letter) == NATS_OK;
+    bool has_left = listens(post) && publish(post->hub, letter) == NATS_OK;
 
     if (!has_left && letter->kind == LETTER_ASK)
         hand_back(post, letter->call, "this member is not connected to NATS");
@@ -296,20 +266,16 @@ static void *run_sender(void *context)
     struct calls_post *post = context;
 
     while (!post->is_closing || g_async_queue_length(post->out.parcels) > 0) {
-        struct parcel *parcel = post->subscription ? g_async_queue_pop(post->out.parcels)
-                                                   : g_async_queue_timeout_pop(post->out.parcels,
-                                                                               SUBSCRIBE_PAUSE_US);
+        listens(post);
 
-        if (!post->subscription)
-            subscribe(post);
-        if (!parcel)
-            continue;
-        if (parcel->letter.kind < LETTER_KINDS)
+        struct parcel *parcel = g_async_queue_timeout_pop(post->out.parcels, RENEWAL_PAUSE_US);
+        if (parcel && parcel->letter.kind < LETTER_KINDS)
             send_letter(post, &parcel->letter);
-        tray_release(&post->out, parcel);
+        if (parcel)
+            tray_release(&post->out, parcel);
     }
-    if (post->subscription)
-        unsubscribe(post);
+    if (listens(post))
+        natsConnection_FlushTimeout(nats_link_connection(post->hub->link), LAST_FLUSH_MS);
     return NULL;
 }
 
@@ -318,6 +284,7 @@ struct calls_post *calls_post_open(struct event_base *base, const struct hub *hu
                                    void *context)
 {
     struct calls_post *post = g_new(struct calls_post, 1);
+    g_autofree char *subject = subject_of(hub, hub->member, "*");
 
     *post = (struct calls_post){
         .hub = hub,
@@ -326,6 +293,7 @@ struct calls_post *calls_post_open(struct event_base *base, const struct hub *hu
         .in.parcels = g_async_queue_new_full(g_free),
         .out.parcels = g_async_queue_new_full(g_free),
         .arrived = event_new(base, -1, 0, on_arrived, post),
+        .subscription = nats_subscription_new(hub->link, subject, on_message, post),
         .assemblies = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_assembly),
     };
     post->sender = g_thread_new("calls", run_sender, post);
@@ -338,6 +306,7 @@ void calls_post_close(struct calls_post *post)
     /* One of no kind only wakes the sender. */
     tray_put(&post->out, &(struct call_letter){.kind = LETTER_KINDS}, false);
     g_thread_join(post->sender);
+    nats_subscription_free(post->subscription);
     g_hash_table_unref(post->assemblies);
     event_free(post->arrived);
     g_async_queue_unref(post->in.parcels);

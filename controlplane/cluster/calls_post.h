@@ -7,9 +7,9 @@
 
 enum call_letter_kind {
     /* From the caller. */
-    LETTER_ASK,    /* the text has "method", "params" and "revision" */
-    LETTER_PROBE,  /* is the call still known? */
-    LETTER_TAKEN,  /* `count` bytes of notifications have been taken so far */
+    LETTER_ASK,   /* the text has "method", "params" and "revision" */
+    LETTER_PROBE, /* is the call still known? */
+    LETTER_TAKEN, /* `count` bytes of notifications have been taken so far */
     LETTER_CANCEL,
     /* From the member that was called. */
     LETTER_TEXT,    /* a JSON-RPC notification or answer; `count` texts came before it */

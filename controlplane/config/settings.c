@@ -411,22 +411,25 @@ static void on_step_ended(evutil_socket_t unused, short events, void *context)
 }
 
 /* Nothing marks a source, and what another bucket lacks would be deleted at every target. */
-static bool take_sample(struct admission *admission)
+static bool take_sample(struct admission *admission, const struct sample *given)
 {
     const struct settings_options *options = &admission->settings->options;
 
-    return admission->store->accept[0] || options->sample(options->context, admission->store->name,
-                                                          &admission->sample, &admission->error);
+    for (size_t i = 0; given && i < given->count; i++)
+        sample_add(&admission->sample, given->keys[i], &given->items[i]);
+    return given || admission->store->accept[0] ||
+           options->sample(options->context, admission->store->name, &admission->sample,
+                           &admission->error);
 }
 
-static bool begin(struct admission *admission)
+static bool begin(struct admission *admission, const struct sample *sample)
 {
     if (!check_admission(admission, admission->purpose == REDIRECTING))
         return false;
     if (admission->purpose == REDIRECTING) {
         struct store_options options = config_store_options(admission->store);
 
-        if (!take_sample(admission))
+        if (!take_sample(admission, sample))
             return false;
         admission->before =
             entry_copy(&store_entries, find_original(admission, admission->settings->config));
@@ -436,7 +439,7 @@ static bool begin(struct admission *admission)
 }
 
 static void admit(struct settings *settings, struct store_config *store, enum purpose purpose,
-                  settings_added_fn *done, void *context)
+                  const struct sample *sample, settings_added_fn *done, void *context)
 {
     struct admission *admission = g_new(struct admission, 1);
 
@@ -452,7 +455,7 @@ static void admit(struct settings *settings, struct store_config *store, enum pu
     if (settings->admissions->len > ADMISSIONS_MAX)
         error_set(&admission->error, "%d stores are being added or reset already; try again later",
                   ADMISSIONS_MAX);
-    if (admission->error || !begin(admission))
+    if (admission->error || !begin(admission, sample))
         end_admission(admission);
 }
 
@@ -483,7 +486,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
 
     if (kind == &store_entries && check_webhook(settings, entry, &error) &&
         check_new_role(entry, &error)) {
-        admit(settings, entry, ADDING, done, context);
+        admit(settings, entry, ADDING, NULL, done, context);
         return;
     }
     if (kind == &task_entries)
@@ -498,7 +501,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
 void settings_reset_store(struct settings *settings, const struct store_config *store,
                           settings_added_fn *done, void *context)
 {
-    admit(settings, entry_copy(&store_entries, store), RESETTING, done, context);
+    admit(settings, entry_copy(&store_entries, store), RESETTING, NULL, done, context);
 }
 
 /* A copy of the configuration without `entry`, and the place where that was. */
@@ -541,7 +544,7 @@ const void *settings_replace(struct settings *settings, const struct entry_kind 
 }
 
 void settings_set(struct settings *settings, const struct entry_kind *kind, void *entry,
-                  settings_added_fn *done, void *context)
+                  const struct sample *sample, settings_added_fn *done, void *context)
 {
     const struct config *config = settings->config;
     const void *before = config_find(entry_list(kind, config), entry_name(entry));
@@ -553,7 +556,7 @@ void settings_set(struct settings *settings, const struct entry_kind *kind, void
                       config_check_change(kind, config, before, entry, &error))) {
         kind->free(entry);
     } else if (is_store && !config_same_access(before, entry)) {
-        admit(settings, entry, REDIRECTING, done, context);
+        admit(settings, entry, REDIRECTING, sample, done, context);
         return;
     } else {
         after = settings_replace(settings, kind, entry, &error);

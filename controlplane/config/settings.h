@@ -71,10 +71,11 @@ const void *settings_replace(struct settings *settings, const struct entry_kind 
 
 /*
  * The same for an operator's change. `done` runs once; later if a bucket is to be reached another
- * way, since that is tried first.
+ * way, since that is tried first. A source must then have one of the keys of `sample`; NULL is for
+ * one from this daemon's own catalog.
  */
 void settings_set(struct settings *settings, const struct entry_kind *kind, void *entry,
-                  settings_added_fn *done, void *context);
+                  const struct sample *sample, settings_added_fn *done, void *context);
 
 /*
  * As settings_replace(), for a store that is there, and whose role may change. Whoever asks has

@@ -13,8 +13,8 @@ static void admit(void *steward, struct stream *stream, const char *sender,
 {
     if (greeting->purpose == PURPOSE_CASCADE)
         cascade_admit(steward, stream, sender);
-    else if (greeting->purpose == PURPOSE_VERIFY)
-        verify_admit(steward, stream, sender);
+    else if (greeting->purpose == PURPOSE_VERIFY || greeting->purpose == PURPOSE_VERIFY_RANGES)
+        verify_admit(steward, stream, sender, greeting->purpose == PURPOSE_VERIFY_RANGES);
     else
         steward_admit(steward, stream, sender, greeting);
 }

@@ -29,8 +29,9 @@ enum {
 enum purpose {
     PURPOSE_OFFERS = 0,
     PURPOSE_VERIFY = 1,
-    PURPOSE_CASCADE = 2, /* `wait --cascade` */
-    PURPOSE_VOLUME = 3,  /* it carries the messages of volume/mirror/, and none of these */
+    PURPOSE_CASCADE = 2,       /* `wait --cascade` */
+    PURPOSE_VOLUME = 3,        /* it carries the messages of volume/mirror/, and none of these */
+    PURPOSE_VERIFY_RANGES = 4, /* one member's part of a cluster's verify */
     PURPOSES,
 };
 

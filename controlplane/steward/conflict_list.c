@@ -6,10 +6,6 @@
 #include "controlplane/steward/fields.h"
 #include "controlplane/store/key.h"
 
-enum {
-    PAGE = 256
-};
-
 struct listing {
     struct steward *steward;
     const char *location;
@@ -30,7 +26,7 @@ static bool list_one(void *context, const struct conflict *conflict)
     field_text(entry, "why", conflict_cause_text(conflict->cause));
     field_time(entry, "time", conflict->time);
     json_array_append_new(conflicts, entry);
-    return json_array_size(conflicts) < PAGE;
+    return json_array_size(conflicts) < CONFLICT_PAGE;
 }
 
 static void fill_page(void *context)
@@ -40,7 +36,7 @@ static void fill_page(void *context)
     uint64_t left = MIN(listing->left, catalog->totals.conflicts);
 
     conflicts_visit_first(catalog, left, list_one, listing);
-    field_number(listing->page, "left", left - MIN(left, PAGE));
+    field_number(listing->page, "left", left - MIN(left, CONFLICT_PAGE));
 }
 
 json_t *conflict_list_page(struct steward *steward, const char *location, uint64_t left)

@@ -3,6 +3,10 @@
 
 #include "controlplane/steward/steward.h"
 
+enum {
+    CONFLICT_PAGE = 256
+};
+
 /*
  * The newest of the `left` oldest conflicts, as docs/commands.md describes the page. New conflicts
  * thus do not shift the pages. `location` is the store's.

@@ -6,6 +6,7 @@
  *   inquiry.c   looks at keys, here and at targets at the same time
  *   suspects.c  looks again at what seemed wrong, and repairs it
  *   pairing.c   says which of a target's keys stands for which of the source's
+ *   scope.c     says which keys are this member's, in a cluster
  *   verdict.c   says what a difference means
  *   findings.c  counts, and tells the operator
  */
@@ -55,7 +56,10 @@ struct party {
 struct audit {
     struct sideline sideline;
     struct steward *steward;
-    struct verify_request request; /* without the task's name */
+    struct verify_request request; /* without the task's name and the keys */
+    GArray *keys;                  /* NULL for all, as in a single daemon */
+    GArray *held;                  /* those of `keys` that have been held all along */
+    bool has_lost_keys;
     struct timer pump;
     struct workers *workers;
     atomic_bool closed;
@@ -86,6 +90,8 @@ struct request {
 
 struct audit *audit_ref(struct audit *audit);
 void audit_unref(struct audit *audit);
+/* Looks whether it goes on. Without all of its keys it fails, since it would misjudge them. */
+bool audit_is_live(struct audit *audit);
 void audit_wake(struct audit *audit);
 /* Ends it all at the next turn if the error is that of the source's root; or after a check, its
  * server's. */

@@ -152,5 +152,7 @@ void findings_tell_last(struct audit *audit)
         equal = equal && is_equal(&audit->parties[i]);
     json_object_set_new(batch, "equal", json_boolean(equal));
     field_text(batch, "failure", audit->failure);
+    if (audit->has_lost_keys)
+        json_object_set_new(batch, "keys_lost", json_true());
     deliver(audit, batch);
 }

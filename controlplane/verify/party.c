@@ -3,6 +3,7 @@
 
 #include "controlplane/task/target.h"
 #include "controlplane/verify/findings.h"
+#include "controlplane/verify/scope.h"
 #include "controlplane/verify/suspects.h"
 
 #include <errno.h>
@@ -27,7 +28,7 @@ struct target *party_target(const struct party *party)
 
 bool party_is_live(struct party *party)
 {
-    if (party->audit->closed || party->audit->failure)
+    if (!audit_is_live(party->audit))
         return false;
     if (!party->failure && !party_target(party))
         party_fail(party, "the task was changed or removed during the verify");
@@ -93,6 +94,12 @@ static void take_welcome(struct party *party, const struct sheet *sheet)
     party->welcomed = true;
     party->pairing = (struct pairing){party->audit->steward->store->is_flat,
                                       sheet->flags & SHEET_FLAT, sheet->flags & SHEET_WRITABLE};
+    if (party->audit->keys) {
+        struct sheet *bounds = scope_to_sheet(party->audit->keys);
+
+        sheet_send(&party->exchange, bounds);
+        sheet_free(bounds);
+    }
     if (party->pairing.target_is_writable && party->audit->request.extras)
         party_fail(party, "it is writable, so its extras are its users' files, and moving them "
                           "would delete them at other sites; leave out --extras");
@@ -156,6 +163,8 @@ static const struct exchange_handlers handlers = {sheet_refuse_note, receive, ha
 
 void party_init(struct party *party, struct audit *audit, const struct target *target)
 {
+    enum purpose purpose = audit->keys ? PURPOSE_VERIFY_RANGES : PURPOSE_VERIFY;
+
     party->audit = audit;
     party->index = (size_t)(party - audit->parties);
     party->name = g_strdup(target->name);
@@ -164,7 +173,7 @@ void party_init(struct party *party, struct audit *audit, const struct target *t
     party->suspects = suspects_new();
     exchange_init(&party->exchange, audit->steward, &handlers);
     exchange_open(&party->exchange, target->peer,
-                  &(struct greeting){.store = target->store, .purpose = PURPOSE_VERIFY});
+                  &(struct greeting){.store = target->store, .purpose = purpose});
 }
 
 void party_clear(struct party *party)

@@ -143,7 +143,8 @@ static void decode_key(struct decoder *in, struct sheet *sheet, bool is_flat)
     struct item item = decode_item(in);
     int error = -(int)decode_at_most(in, ERROR_MAX);
 
-    in->failed |= !(is_flat || key_is_valid(key)) || is_overfull(sheet);
+    in->failed |=
+        !(is_flat || sheet->kind == SHEET_BOUNDS || key_is_valid(key)) || is_overfull(sheet);
     if (!in->failed)
         sheet_add(sheet, key, item, error);
 }

@@ -28,6 +28,7 @@ enum sheet_kind {
     SHEET_SUSPECT = 6, /* keep these aside when they are offered next */
     SHEET_MOVE = 7,    /* move these aside, if they still hold their items */
     SHEET_DESCEND = 8, /* answers SHEET_PAGE: list the directories whose rows have a directory */
+    SHEET_BOUNDS = 9,  /* with PURPOSE_VERIFY_RANGES, answers the welcome: what to list */
     SHEET_KINDS,
 };
 

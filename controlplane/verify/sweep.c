@@ -4,6 +4,7 @@
 #include "controlplane/task/target.h"
 #include "controlplane/verify/findings.h"
 #include "controlplane/verify/inquiry.h"
+#include "controlplane/verify/scope.h"
 #include "controlplane/verify/suspects.h"
 #include "controlplane/verify/tour.h"
 
@@ -22,6 +23,7 @@ struct sifting {
     size_t count; /* of its keys that the task could carry */
     size_t rows[SHEET_ROWS];
     struct store_lookup lookups[SHEET_ROWS]; /* it owns their keys */
+    bool is_shared[SHEET_ROWS];              /* by the page's rows: SCOPE_SHARED */
 };
 
 static void compare(const struct inquiry_plan *plan, const struct showing *showing)
@@ -114,7 +116,7 @@ static void sweep_root(struct audit *audit)
 void sweep_source(struct audit *audit, const struct filter *filter)
 {
     if (!audit->tour) {
-        audit->tour = tour_start(audit->steward, &audit->pump, false);
+        audit->tour = tour_start(audit->steward, &audit->pump, false, audit->keys);
         if (!audit->steward->store->is_flat)
             sweep_root(audit);
     }
@@ -155,7 +157,10 @@ static void answer_page(struct party *party, const struct sifting *sifting)
     struct sheet *answer = sheet_new(SHEET_DESCEND, sifting->page->number, 0);
 
     while (answer->count < sifting->page->count)
-        sheet_add(answer, "", (struct item){0}, 0);
+        sheet_add(
+            answer, "",
+            (struct item){.type = sifting->is_shared[answer->count] ? ITEM_DIRECTORY : ITEM_ABSENT},
+            0);
     for (size_t i = 0; i < sifting->count; i++) {
         const struct store_lookup *at_source = &sifting->lookups[i];
         const struct store_lookup *row = &sifting->page->keys[sifting->rows[i]];
@@ -211,10 +216,12 @@ static void sift(struct party *party, struct sheet *page)
     for (size_t i = 0; i < page->count; i++) {
         const struct store_lookup *row = &page->keys[i];
         g_autofree char *key = pairing_key(&party->pairing, row->key, row->item.type);
+        enum scope_claim claim = scope_claim(party->audit->keys, row, key);
 
+        sifting->is_shared[i] = claim == SCOPE_SHARED && is_in_task(party, row, key);
         if (row->error) {
             report_unlisted(party, row, "target");
-        } else if (is_in_task(party, row, key)) {
+        } else if (claim == SCOPE_INSIDE && is_in_task(party, row, key)) {
             sifting->rows[sifting->count] = i;
             sifting->lookups[sifting->count++] =
                 (struct store_lookup){g_steal_pointer(&key), .aim = LOOKUP_LISTED};

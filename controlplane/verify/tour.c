@@ -15,6 +15,7 @@ struct leg {
     struct tour *tour; /* NULL once that is freed */
     struct store *store;
     bool types_only;
+    GArray *keys;
     GQueue unlisted;
     GStringChunk *names;
     GArray *found; /* struct store_lookup */
@@ -25,6 +26,7 @@ struct tour {
     struct steward *steward;
     struct timer *wake;
     bool types_only;
+    GArray *keys; /* or NULL */
     GSequence *unlisted;
     struct leg *under_way;
     GQueue ready;
@@ -70,7 +72,7 @@ static void add_page(struct leg *leg, const char *directory, const struct store_
 
         if (strlen(entry.key) > KEY_MAX)
             has_long_name = true;
-        else
+        else if (!leg->keys || key_ranges_have(leg->keys, entry.key))
             g_array_append_val(leg->found, entry);
     }
     if (has_long_name)
@@ -117,6 +119,7 @@ static void leg_free(void *data)
     g_queue_clear(&leg->unlisted);
     g_string_chunk_free(leg->names);
     g_array_unref(leg->found);
+    g_clear_pointer(&leg->keys, g_array_unref);
     g_free(leg);
 }
 
@@ -147,6 +150,7 @@ static void list_ahead(struct tour *tour)
 
     leg->tour = tour;
     leg->types_only = tour->types_only;
+    leg->keys = tour->keys ? g_array_ref(tour->keys) : NULL;
     leg->store = tour->steward->store;
     leg->names = g_string_chunk_new(NAMES_BLOCK);
     leg->found = g_array_new(false, false, sizeof(struct store_lookup));
@@ -159,11 +163,12 @@ static void list_ahead(struct tour *tour)
     workers_submit(tour->steward->lookers, &leg->job, list, listed);
 }
 
-struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only)
+struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only, GArray *keys)
 {
     struct tour *tour = g_new(struct tour, 1);
 
     *tour = (struct tour){steward, wake, types_only, .unlisted = g_sequence_new(NULL)};
+    tour->keys = keys && steward->store->is_flat ? g_array_ref(keys) : NULL;
     tour_enter(tour, "");
     return tour;
 }
@@ -175,6 +180,7 @@ void tour_free(struct tour *tour)
     g_queue_clear_full(&tour->ready, leg_free);
     g_sequence_foreach(tour->unlisted, free_unlisted, tour->steward->store);
     g_sequence_free(tour->unlisted);
+    g_clear_pointer(&tour->keys, g_array_unref);
     g_free(tour);
 }
 

@@ -1,8 +1,10 @@
 #include "controlplane/verify/verify.h"
 
 #include "controlplane/steward/health.h"
+#include "controlplane/steward/holding.h"
 #include "controlplane/task/target.h"
 #include "controlplane/verify/findings.h"
+#include "controlplane/verify/scope.h"
 #include "controlplane/verify/suspects.h"
 #include "controlplane/verify/sweep.h"
 #include "controlplane/verify/tour.h"
@@ -27,6 +29,7 @@ static void audit_clear(void *data)
 
     for (size_t i = 0; i < audit->party_count; i++)
         party_clear(&audit->parties[i]);
+    g_clear_pointer(&audit->keys, g_array_unref);
     g_free(audit->failure);
 }
 
@@ -48,6 +51,17 @@ static void fail(struct audit *audit, const char *reason)
     audit_wake(audit);
 }
 
+bool audit_is_live(struct audit *audit)
+{
+    if (audit->closed || audit->failure)
+        return false;
+    audit->has_lost_keys = audit->keys && !(steward_may_send(audit->steward) &&
+                                            scope_is_within(audit->keys, audit->held));
+    if (audit->has_lost_keys)
+        fail(audit, "some of its keys have left this member");
+    return !audit->has_lost_keys;
+}
+
 void audit_note_error(struct audit *audit, int error)
 {
     if (error == -ENOMEDIUM)
@@ -64,6 +78,8 @@ static void close_audit(struct audit *audit)
     for (size_t i = 0; i < audit->party_count; i++)
         party_close(&audit->parties[i]);
     g_clear_pointer(&audit->tour, tour_free);
+    if (audit->held)
+        holding_untrack(audit->steward->holding, audit->held);
     workers_free(audit->workers);
     findings_close(audit);
     audit_unref(audit);
@@ -134,7 +150,7 @@ static void pump(void *context)
     struct audit *audit = context;
     const struct health *health = &audit->steward->health;
 
-    if (!audit->failure && !rounds_served(&health->checks, audit->check))
+    if (audit_is_live(audit) && !rounds_served(&health->checks, audit->check))
         return;
     if (health->state == STORE_MISSING)
         fail(audit, health->reason);
@@ -180,7 +196,12 @@ static void begin(void *context)
     audit->steward = steward;
     audit->request = *order->request;
     audit->request.task = NULL;
+    audit->request.keys = NULL;
     audit->failure = g_strdup(refusal);
+    if (order->request->keys && !refusal) {
+        audit->keys = key_ranges_common(order->request->keys, order->request->keys);
+        audit->held = holding_track(steward->holding, audit->keys);
+    }
     audit->sideline = (struct sideline){.stop = stop, .wake = &audit->pump};
     audit->workers = workers_new(steward->loop, steward_workers(steward));
     audit->check = health_check(steward);

@@ -20,11 +20,18 @@
  *   "done"      true in the last batch, which also has
  *   "equal"     true if nothing failed and nothing is missing, different, extra, pending or in
  *               error; and
- *   "failure"   null, or why it all was refused or cut short.
+ *   "failure"   null, or why it all was refused or cut short. If that is because this member
+ *               does not hold all of the request's `keys` any more, it also has
+ *   "keys_lost" true.
  */
 #pragma once
 
 #include "controlplane/steward/steward.h"
+
+enum {
+    /* Of a cluster's verify, at once. A target admits as many from one site or several. */
+    VERIFY_PARTS_MAX = 64
+};
 
 struct verify_request {
     uint64_t number; /* the caller's name for it; never used again */
@@ -32,6 +39,8 @@ struct verify_request {
     bool repair;
     bool extras; /* only with `repair` */
     bool report;
+    /* In a cluster, the set of keys to verify; else NULL. Needed only during verify_begin(). */
+    const GArray *keys;
 
     /* On the steward's thread, perhaps before verify_begin() returns. Takes over `batch`. */
     void (*deliver)(void *context, uint64_t number, json_t *batch);
@@ -50,5 +59,5 @@ void verify_resume(struct steward *steward, uint64_t number);
 /* Once it returns, nothing more is delivered. */
 void verify_cancel(struct steward *steward, uint64_t number);
 
-/* Takes over a stream of PURPOSE_VERIFY from a sender that the store accepts. */
-void verify_admit(struct steward *steward, struct stream *stream, const char *sender);
+/* Takes over a stream from a sender that the store accepts. `is_part`: PURPOSE_VERIFY_RANGES. */
+void verify_admit(struct steward *steward, struct stream *stream, const char *sender, bool is_part);

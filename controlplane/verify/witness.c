@@ -1,11 +1,12 @@
 #include "controlplane/verify/witness.h"
 
 #include "controlplane/steward/health.h"
+#include "controlplane/verify/scope.h"
 #include "controlplane/verify/tour.h"
 #include "controlplane/verify/verify.h"
 
 enum {
-    WITNESSES_MAX = 8, /* at one store */
+    WITNESSES_MAX = 8, /* at one store, beside parts */
     LOOKS_PER_WORKER = 4,
 };
 
@@ -13,6 +14,7 @@ struct admission {
     struct steward *steward;
     struct stream *stream;
     const char *sender;
+    bool is_part;
 };
 
 static struct witness *witness_of(struct exchange *exchange)
@@ -107,7 +109,8 @@ static void pump(void *context)
     }
     if (!witness->welcomed) {
         witness->welcomed = true;
-        witness->tour = tour_start(steward, &witness->pump, true);
+        if (!witness->is_part)
+            witness->tour = tour_start(steward, &witness->pump, true, NULL);
         send_empty(witness, SHEET_WELCOME,
                    (steward->mints ? SHEET_WRITABLE : 0) |
                        (steward->store->is_flat ? SHEET_FLAT : 0));
@@ -136,6 +139,17 @@ static bool descend(struct witness *witness, const struct sheet *answer)
     return true;
 }
 
+static bool take_bounds(struct witness *witness, const struct sheet *bounds)
+{
+    if (!witness->is_part || !witness->welcomed || witness->has_bounds)
+        return false;
+
+    g_autoptr(GArray) keys = scope_from_sheet(bounds);
+    witness->has_bounds = true;
+    witness->tour = tour_start(witness->steward, &witness->pump, true, keys);
+    return true;
+}
+
 static GQueue *queue_for(struct witness *witness, enum sheet_kind kind)
 {
     if (!witness->welcomed || witness->looks.length + witness->orders.length >= REQUESTS_MAX)
@@ -160,7 +174,8 @@ static bool receive(struct exchange *exchange, struct chunk *chunk, struct messa
         return true;
     }
 
-    bool is_sound = sheet && sheet->kind == SHEET_DESCEND && descend(witness, sheet);
+    bool is_sound = sheet && ((sheet->kind == SHEET_DESCEND && descend(witness, sheet)) ||
+                              (sheet->kind == SHEET_BOUNDS && take_bounds(witness, sheet)));
 
     sheet_free(sheet);
     return is_sound;
@@ -179,12 +194,16 @@ static void ended(struct exchange *exchange, bool refused, const char *reason)
 
 static const struct exchange_handlers handlers = {sheet_refuse_note, receive, has_room, ended};
 
-static size_t count_witnesses(const struct steward *steward)
+static size_t count_witnesses(const struct steward *steward, bool is_part)
 {
     size_t count = 0;
 
-    for (const GList *link = steward->sidelines.head; link; link = link->next)
-        count += ((const struct sideline *)link->data)->stop == stop;
+    for (const GList *link = steward->sidelines.head; link; link = link->next) {
+        struct sideline *sideline = link->data;
+
+        count += sideline->stop == stop &&
+                 CONTAINER_OF(sideline, struct witness, sideline)->is_part == is_part;
+    }
     return count;
 }
 
@@ -192,16 +211,20 @@ static void admit(void *context)
 {
     const struct admission *admission = context;
     struct steward *steward = admission->steward;
+    size_t most = admission->is_part ? VERIFY_PARTS_MAX : WITNESSES_MAX;
 
-    if (count_witnesses(steward) >= WITNESSES_MAX) {
-        exchange_turn_away(admission->stream,
-                           "8 verifies of the store are running; try again when one has ended");
+    if (count_witnesses(steward, admission->is_part) >= most) {
+        g_autofree char *refusal = g_strdup_printf(
+            "%zu verifies of the store are running; try again when one has ended", most);
+
+        exchange_turn_away(admission->stream, refusal);
         return;
     }
 
     struct witness *witness = g_rc_box_new0(struct witness);
 
     witness->steward = steward;
+    witness->is_part = admission->is_part;
     witness->sender = g_strdup(admission->sender);
     witness->sideline = (struct sideline){witness->sender, stop, .wake = &witness->pump};
     witness->workers = workers_new(steward->loop, steward_workers(steward));
@@ -212,7 +235,7 @@ static void admit(void *context)
     exchange_accept(&witness->exchange, admission->stream);
 }
 
-void verify_admit(struct steward *steward, struct stream *stream, const char *sender)
+void verify_admit(struct steward *steward, struct stream *stream, const char *sender, bool is_part)
 {
-    loop_call(steward->loop, admit, &(struct admission){steward, stream, sender});
+    loop_call(steward->loop, admit, &(struct admission){steward, stream, sender, is_part});
 }

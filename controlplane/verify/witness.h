@@ -16,6 +16,8 @@ struct witness {
 
     uint64_t check;    /* a ticket of the store's health */
     struct tour *tour; /* NULL before the welcome, and after the last page */
+    bool is_part;      /* of a cluster's verify */
+    bool has_bounds;
     bool welcomed;
     struct sheet *pages[PAGES_MAX];
     size_t page_count;

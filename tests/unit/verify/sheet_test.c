@@ -147,7 +147,8 @@ static void assert_sound(const struct sheet *sheet)
             assert_true(sheet->portraits[i].item.type < ITEM_TYPES &&
                         sheet->portraits[i].error <= 0);
         else
-            assert_true(key_is_valid(sheet->keys[i].key) && sheet->keys[i].error <= 0);
+            assert_true((sheet->kind == SHEET_BOUNDS || key_is_valid(sheet->keys[i].key)) &&
+                        sheet->keys[i].error <= 0);
     }
 }
 
