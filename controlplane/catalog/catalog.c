@@ -7,6 +7,7 @@
 enum {
     PAGE = 1024,
     EVER_LOGGED_BITS = 1 << 25,
+    LAST_LOGGED_SLOTS = 1 << 18,
 };
 
 /* A CRC is linear, so sums of similar keys' CRCs could cancel; the multiplications prevent it. */
@@ -104,6 +105,7 @@ struct catalog *catalog_open(struct database *database, uint64_t store, const st
     }
     if (catalog->totals.head == 0)
         catalog->ever_logged = g_malloc0(EVER_LOGGED_BITS / 8);
+    catalog->last_logged = g_new0(uint32_t, LAST_LOGGED_SLOTS);
     catalog->origin = *origin;
     catalog->totals_changed = true;
     catalog_commit(catalog);
@@ -115,6 +117,7 @@ void catalog_close(struct catalog *catalog)
     catalog_commit(catalog);
     batch_free(catalog->batch);
     g_free((void *)catalog->ever_logged);
+    g_free(catalog->last_logged);
     g_free(catalog);
 }
 
@@ -227,6 +230,15 @@ struct record catalog_get(struct catalog *catalog, const char *key)
     if (catalog_may_know(catalog, key_hash(key)))
         catalog_read_row(catalog, &row, read_record, &record);
     return record;
+}
+
+/* A number that has wrapped around passes for a recent one, which only costs a read. */
+struct record catalog_get_new(struct catalog *catalog, const char *key, uint64_t head)
+{
+    uint32_t age =
+        (uint32_t)catalog->totals.head - catalog->last_logged[key_hash(key) % LAST_LOGGED_SLOTS];
+
+    return age < catalog->totals.head - head ? catalog_get(catalog, key) : (struct record){0};
 }
 
 struct record catalog_peek(const struct catalog *catalog, const char *key)
@@ -354,6 +366,7 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
                  struct record *after, const struct lineage *lineage)
 {
     struct lineage inherited;
+    uint64_t hash = key_hash(key);
 
     if (!after->pedigree.solo && !lineage) {
         catalog_lineage(catalog, key, before, &inherited);
@@ -363,7 +376,8 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
     unlink_names(catalog, key, before, after);
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
-    catalog_note(catalog, key_hash(key));
+    catalog_note(catalog, hash);
+    catalog->last_logged[hash % LAST_LOGGED_SLOTS] = (uint32_t)after->number;
     enter(catalog, key, before, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);

@@ -44,6 +44,8 @@ struct catalog {
     struct batch *batch;
     /* If it was opened empty, a bit for each key since: most lookups of a first copy end here. */
     _Atomic uint8_t *ever_logged;
+    /* By a key's hash: the low half of the last number that was given to such a key. */
+    uint32_t *last_logged;
     catalog_observer_fn *observe;
     void *observer;
 };
@@ -65,7 +67,9 @@ void catalog_commit(struct catalog *catalog);
 
 /* A key that is not there gives zeros. */
 struct record catalog_get(struct catalog *catalog, const char *key);
-/* The same on any thread, of what is committed. */
+/* The same, and nearly free, for a key that had no record at some time since the oplog's `head`. */
+struct record catalog_get_new(struct catalog *catalog, const char *key, uint64_t head);
+/* As catalog_get() on any thread, of what is committed. */
 struct record catalog_peek(const struct catalog *catalog, const char *key);
 /* The same for keys that come in ascending order. */
 struct record catalog_peek_next(const struct catalog *catalog, struct reader *reader,

@@ -6,12 +6,17 @@
 #include <errno.h>
 #include <rocksdb/c.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 enum {
     CATALOG_FORMAT = 1,
     TABLE_PREFIX = 9, /* the store and the table */
     TOUCHED_BITS = 1 << 20,
+    OPEN_FILES_MIN = 128,
+    OPEN_FILES_SHARE = 32,            /* one in so many of the process's */
+    MEMORY_PER_OPEN_FILE = 96 * 1024, /* each pins the top of its index and filter in the cache */
+    FILE_SIZE_MAX = 64 << 20,
 };
 
 /* Shorter than any store's row. */
@@ -58,26 +63,40 @@ const char *database_failure(const struct database *database)
     return atomic_load(&database->failure);
 }
 
+/* To open a file again costs more than several lookups. */
+static size_t open_files_for(size_t memory)
+{
+    struct rlimit files = {0};
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    return MAX(MIN(files.rlim_cur / OPEN_FILES_SHARE, memory / MEMORY_PER_OPEN_FILE),
+               OPEN_FILES_MIN);
+}
+
 /*
  * Indexes and filters are partitioned and live in the cache, so memory does not grow with keys.
  * Each table of each store has an insert hint, which halves the cost of a write.
+ *
+ * Every flush spans all tables, so each merge into the first level rewrites the whole of it. That
+ * level is therefore no larger than what is merged into it at once.
  */
 static rocksdb_options_t *options_for(size_t memory, char **problem)
 {
     g_autofree char *text = g_strdup_printf(
         "create_if_missing=true;info_log_level=WARN_LEVEL;keep_log_file_num=2;"
         "max_log_file_size=1M;stats_dump_period_sec=0;stats_persist_period_sec=0;"
-        "max_open_files=128;max_file_opening_threads=1;allow_fallocate=false;"
+        "max_open_files=%zu;max_file_opening_threads=1;allow_fallocate=false;"
         "compression=kLZ4Compression;level_compaction_dynamic_level_bytes=true;"
         "write_buffer_size=%zu;max_write_buffer_number=2;allow_concurrent_memtable_write=false;"
         "enable_write_thread_adaptive_yield=false;"
-
+        "max_bytes_for_level_base=%zu;target_file_size_base=%zu;target_file_size_multiplier=2;"
         "memtable_insert_with_hint_prefix_extractor=fixed:9;"
         "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02;"
         "block_based_table_factory={block_cache=%zu;filter_policy=bloomfilter:10:false;"
-        "index_type=kTwoLevelIndexSearch;partition_filters=true;"
+        "index_type=kTwoLevelIndexSearch;partition_filters=true;index_block_restart_interval=8;"
         "cache_index_and_filter_blocks=true;pin_top_level_index_and_filter=true}",
-        memory / 8 * 3, memory / 4);
+        open_files_for(memory), memory / 8 * 3, memory / 3 * 2, MIN(memory / 8, FILE_SIZE_MAX),
+        memory / 4);
     rocksdb_options_t *defaults = rocksdb_options_create();
     rocksdb_options_t *options = rocksdb_options_create();
 

@@ -49,6 +49,17 @@ static enum hidden hidden_by_landing(const struct sightings *sightings,
     return own_writes_hide(steward, sighting->from, &sighting->from_item, sightings->landings);
 }
 
+static struct record record_of(const struct sightings *sightings, const struct sighting *sighting)
+{
+    struct catalog *catalog = sightings->steward->catalog;
+
+    /* A key that failed may be too long to be one. */
+    if (sighting->error)
+        return (struct record){0};
+    return sighting->is_new ? catalog_get_new(catalog, sighting->key, sightings->head)
+                            : catalog_get(catalog, sighting->key);
+}
+
 /* Returns whether it must wait for a landing. */
 static bool mint_one(const struct sightings *sightings, const struct sighting *sighting,
                      const struct look_plan *plan, GPtrArray *again)
@@ -64,9 +75,7 @@ static bool mint_one(const struct sightings *sightings, const struct sighting *s
         return hidden == HIDDEN_STILL;
     }
     health_note_error(steward, sighting->error);
-    /* A key that failed may be too long to be one. */
-    struct record known =
-        sighting->error ? (struct record){0} : catalog_get(steward->catalog, sighting->key);
+    struct record known = record_of(sightings, sighting);
     if (!is_to_be_minted(plan, sighting, &known))
         return false;
     if (!(plan->is_forced ? mint_anew : mint_sighting)(steward, sighting, &known, sightings->head,

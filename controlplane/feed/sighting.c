@@ -201,6 +201,7 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
         struct record known = reader ? catalog_peek_next(catalog, reader, lookup->key)
                                      : catalog_peek(catalog, lookup->key);
 
+        sighting.is_new = known.number == 0;
         if (is_known(sightings, &known, &lookup->item) && !sightings->keeps_all) {
             /* A scan may have come to this name after the change, and to the others before it. */
             if (sightings->all_names && lookup->item.link_group != 0 &&

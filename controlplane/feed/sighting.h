@@ -11,6 +11,7 @@ struct sighting {
     const char *from;      /* a key that had this file and has it no more, or NULL */
     struct item from_item; /* what that holds now */
     bool growing;
+    bool is_new; /* the catalog had no record of its key */
     uint64_t tail;
     /* In a writable store: */
     struct appearance appearance;

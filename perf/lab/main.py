@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Callable, Collection, Iterable
 
-from . import (arrivals, calibration, cascades, compression, copies, creates, cycles, delta,
-               distance, emulator, failures, far, idle, iperf, latency, machine, overwrites, page,
-               ports, rename, replay, rescan, resume, sandbox, scale, seeded, tables, twoway,
+from . import (arrivals, calibration, cascades, catalog, compression, copies, creates, cycles,
+               delta, distance, emulator, failures, far, idle, iperf, latency, machine, overwrites,
+               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, tables, twoway,
                versions)
 from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
@@ -49,6 +49,7 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "ports": ports.ports,
     "cycles": cycles.cycles,
     "scale": scale.scale,
+    "catalog": catalog.catalog,
     "idle": idle.idle,
     **buckets.WORKS,
     **volumes.WORKS,
@@ -62,6 +63,7 @@ _RECORDS = [name for work, cells in CELLS.items()
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
                 "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM,
+                "catalog": catalog.PROGRAM,
                 **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
                                  "text", "bucket-far"), emulator.PROGRAM)}
 _PEERS_WORKS = {
