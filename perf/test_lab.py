@@ -437,7 +437,7 @@ TINY_WORKS = {
     "bucket-lan:small": (1, MINIO),
     "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
     "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (5, FIO),
-    "volume-cut:both": (1, FIO)}
+    "volume-cut:both": (1, FIO), "catalog": (14, "")}
 
 
 @pytest.fixture(scope="module")
@@ -448,7 +448,7 @@ def tiny_runs(request: pytest.FixtureRequest) -> Iterator[dict[str, Future[str]]
         _require_lab(needs)
         return run(REPOSITORY / "perf/run", work, "--build", BUILD, "--rounds", "1",
                    "--only", "spate,iperf3" if needs == IPERF else "spate", "--timeout", "60",
-                   "--scale", "0.002" if work in ("delta", "bucket-keys") else "0.01")
+                   "--scale", "0.002" if work in ("delta", "bucket-keys", "catalog") else "0.01")
 
     selected = {item.name for item in request.session.items}
     with ThreadPoolExecutor(4) as pool:
