@@ -8,7 +8,7 @@ from support.cluster import Cluster
 from support.control import assert_one_line
 from support.nats import Nats
 from support.site import named
-from support.system import until
+from support.system import KIB, until
 from test_bucket_trees import add_replica, add_store, assert_verifies
 from test_bucket_verify import kinds, result_of, rewrite
 from test_verify import found
@@ -141,54 +141,79 @@ def test_verify_covers_a_bucket_and_a_directory_at_a_peer(lab, cluster):
     until(lambda: one.target("dr", "tokyo:bucket")["conflicts"] == 2, "the peer's count")
 
 
-def test_commands_meet_a_frozen_member_a_dead_one_and_no_nats(lab, cluster, minio):
-    source, replica, proxy = filled(cluster.bucket()), cluster.bucket(), lab.proxy(minio)
-    one = cluster.add()
-    cluster.copy(source, replica, source_options=["--feed", "none"], source_via=proxy)
-    one.wait()
-    two = cluster.add()
-    name = name_of(one)
-    until_shared(two, 2)
-
-    # The member dies in the middle of its part.
-    reads = proxy.inject(faults.stall, "get", times=None)
-    verify = two.spate_in_background("--json", "verify", "dr")
-    until(lambda: {holder_of(two, request.key) for request in reads.hits} >= {name}, "its reads")
-    one.halt()
-    proxy.heal()
-    status = two.status()
-    assert named(status["members"], name)["state"] == "silent"
-    target = status["tasks"][0]["targets"][0]
-    assert (target["state"], target["unheld"]) == ("syncing", True)
-    assert "no member that answered holds the keys" in target["reason"]
-    one.kill()
-    assert_one_line(two.spate("store", "rescan", "source", code=1), name, "did not answer")
-    assert f"member {name} is silent" in two.spate("status", "--check", code=1).stderr
-    outcome = json.loads(verify.finish().stdout)
-    assert outcome["equal"] and outcome["targets"][0]["keys"] == len(KEYS)
-
-    with cluster.nats.stopped():
-        until(lambda: two.target("dr", "r0")["state"] == "paused", "the outage to show")
-        assert "NATS" in two.target("dr", "r0")["reason"]
-        assert "task resume" not in two.spate("status").stdout
-        assert_one_line(two.spate("verify", "dr", code=1), "NATS")
-        assert "timed out" in two.spate("wait", "--timeout", "1s", code=1).stderr
-        waiting = two.spate_in_background("wait")
-    waiting.finish()
+def holder_and_bystander(cluster, source, **copying):
+    """The source has too few keys to be shared."""
+    holder = cluster.add()
+    cluster.copy(source, cluster.bucket(), source_options=["--feed", "none"], **copying)
+    holder.wait()
+    bystander = cluster.add()
+    until(lambda: len(bystander.status()["members"]) == 2, "the members to meet")
+    return holder, bystander
 
 
-def test_a_member_without_keys_refuses_another_bucket_for_a_source(cluster, garage, lab):
+def test_commands_name_a_member_that_does_not_answer(lab, minio, garage):
+    # It stays a member throughout.
+    cluster = Cluster(lab, Nats(lab), minio, lease=60)
     source = cluster.bucket()
     source.put("key", "content")
     garage.client.create_bucket(Bucket=source.name)
     lab.at_end(garage.remove_bucket, source.name)
-    one = cluster.add()
-    cluster.copy(source, cluster.bucket())
-    one.wait()
-    two = cluster.add()
-    until(lambda: len(two.status()["members"]) == 2, "the members to meet")
-    assert named(two.status()["members"], name_of(two))["keys"] == 0
-    assert_one_line(two.spate("store", "set", "source", *garage.options(), code=1),
-                    "another bucket")
-    two.spate("store", "set", "source", "--endpoint", lab.proxy(cluster.minio).endpoint)
-    two.wait()
+    holder, other = holder_and_bystander(cluster, source)
+    name = name_of(holder)
+    redirect = ["store", "set", "source", *garage.options()]
+    assert_one_line(other.spate(*redirect, code=1), "another bucket")
+    other.spate("store", "set", "source", "--endpoint", lab.proxy(minio).endpoint)
+    other.wait()
+
+    holder.halt()
+    status = other.status()
+    assert named(status["members"], name)["state"] == "silent"
+    target = status["tasks"][0]["targets"][0]
+    assert (target["state"], target["unheld"]) == ("syncing", True)
+    assert target["reason"].startswith("no member that answered holds")
+    holder.kill()
+    for command in (["store", "rescan", "source"], ["task", "resume", "dr", "--confirm-deletes"],
+                    ["conflicts", "r0"], ["conflicts", "r0", "--clear"], ["stat", "source", "key"],
+                    redirect):
+        assert_one_line(other.spate(*command, code=1), name, "did not answer")
+    assert f"member {name} is silent" in other.spate("status", "--check", code=1).stderr
+    with other.events() as events:
+        until(lambda: events(event="member", member=name), "the news that it is not heard")
+
+    waiting = other.spate_in_background("wait")
+    with cluster.nats.stopped():
+        until(lambda: other.target("dr", "r0")["state"] == "paused", "the outage to show")
+        assert "NATS" in other.target("dr", "r0")["reason"]
+        assert "task resume" not in other.spate("status").stdout
+        assert_one_line(other.spate("verify", "dr", code=1), "NATS")
+        assert_one_line(other.spate("wait", "--timeout", "1s", code=1), "timed out", "NATS")
+        assert waiting.is_running()
+    holder.start()
+    waiting.finish()
+
+
+def test_a_verify_whose_member_leaves_begins_anew_unless_it_has_reported(lab, cluster, minio):
+    source, proxy = cluster.bucket(), lab.proxy(minio)
+    source.put("key", 100 * KIB)
+    one, two = holder_and_bystander(cluster, source, source_via=proxy)
+
+    reads = proxy.inject(faults.stall, "get")
+    verify = two.spate_in_background("--json", "verify", "dr")
+    until(lambda: reads.hits, "the holder to read")
+    one.stop()
+    outcome = json.loads(verify.finish().stdout)
+    assert outcome["equal"] and outcome["targets"][0]["keys"] == 1
+
+    one.start()
+    cluster.until_joined(one)
+    name = name_of(two)
+    replica = one.store("r0")["location"].removeprefix("s3://")
+    minio.client.put_object(Bucket=replica, Key="extra", Body=b"")
+    proxy.inject(faults.stall, "get")
+    with control.connect(one) as connection, connection.makefile("rb") as lines:
+        connection.sendall(control.request("verify", task="dr"))
+        messages = map(json.loads, lines)
+        next(message for message in messages if message["params"]["findings"])
+        two.stop()
+        last = next(message["result"] for message in messages if "result" in message)
+    assert not last["equal"] and name in last["failure"] and "run it again" in last["failure"]
