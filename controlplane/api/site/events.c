@@ -19,6 +19,7 @@ struct audience {
     struct rpc_call *call;
     struct event *renewer;
     GHashTable *taps; /* by member */
+    int64_t answer_due; /* even if a member is yet to be heard */
     bool is_answered;
 };
 
@@ -80,13 +81,14 @@ static void on_drained(void *context)
             call_resume(((struct tap *)link->data)->call);
 }
 
-/* From the answer on, the client misses nothing without being told. */
+/* As a rule, the client hears every member from the answer on. */
 static void answer_if_ready(struct audience *audience)
 {
     g_autoptr(GList) taps = g_hash_table_get_values(audience->taps);
 
     for (const GList *link = taps; link; link = link->next)
-        if (((const struct tap *)link->data)->state == TAP_NEW)
+        if (((const struct tap *)link->data)->state == TAP_NEW &&
+            g_get_monotonic_time() < audience->answer_due)
             return;
     audience->is_answered = true;
     rpc_subscribe(audience->call, json_pack("{sb}", "subscribed", true), on_drained);
@@ -169,6 +171,8 @@ static void renew(evutil_socket_t unused, short events, void *context)
     for (guint i = 0; i < members->len; i++)
         subscribe(audience, &g_array_index(members, struct member, i));
     g_hash_table_foreach_remove(audience->taps, has_left, NULL);
+    if (!audience->is_answered)
+        answer_if_ready(audience);
 }
 
 void site_events(const struct request *request)
@@ -181,6 +185,7 @@ void site_events(const struct request *request)
         .api = request->api,
         .call = request->call,
         .renewer = event_new(request->api->cluster->options.base, -1, EV_PERSIST, renew, audience),
+        .answer_due = g_get_monotonic_time() + QUESTION_PATIENCE_MS * G_TIME_SPAN_MILLISECOND,
         .taps = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free_tap),
     };
     rpc_on_cancel(request->call, free_audience, audience);

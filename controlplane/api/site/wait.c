@@ -195,17 +195,31 @@ void site_wait(const struct request *request, const char *task, bool cascade)
     answer_if_over(wait);
 }
 
-static void on_waited(void *call, const char *failure, const GArray *covered)
+/* This member's wait, for the one that asked. */
+struct served_wait {
+    struct rpc_call *call;
+    const struct lease_term *term;
+    struct engine_wait *wait;
+};
+
+/* What failed because the term had ended is no failure: the keys' next holder will send them. */
+static void on_waited(void *context, const char *failure, const GArray *covered)
 {
-    if (failure)
-        rpc_fail(call, CONTROL_REFUSED, "%s", failure);
+    g_autofree struct served_wait *served = context;
+
+    if (!failure)
+        rpc_reply(served->call, key_ranges_to_json(covered));
+    else if (lease_term_runs(served->term))
+        rpc_fail(served->call, CONTROL_REFUSED, "%s", failure);
     else
-        rpc_reply(call, key_ranges_to_json(covered));
+        rpc_reply(served->call, json_array());
 }
 
-static void cancel_wait(void *wait)
+static void cancel_wait(void *context)
 {
-    engine_cancel_wait(wait);
+    g_autofree struct served_wait *served = context;
+
+    engine_cancel_wait(served->wait);
 }
 
 void handle_wait_within(const struct request *request)
@@ -220,7 +234,9 @@ void handle_wait_within(const struct request *request)
         return;
 
     g_autoptr(GArray) keys = key_ranges_from_json(ranges);
-    rpc_on_cancel(
-        request->call, cancel_wait,
-        engine_wait_within(request->api->engine, task, cascade, keys, on_waited, request->call));
+    struct served_wait *served = g_new(struct served_wait, 1);
+
+    *served = (struct served_wait){request->call, .term = &request->api->cluster->term};
+    served->wait = engine_wait_within(request->api->engine, task, cascade, keys, on_waited, served);
+    rpc_on_cancel(request->call, cancel_wait, served);
 }
