@@ -199,7 +199,7 @@ static void add_member(struct table *table, const json_t *member)
                                                   : count_of(number_of(member, "keys"), "key").text,
               *ranges ? ranges : "-");
     note_reason(table, member);
-    if (*text_of(member, "warning"))
+    if (*text_of(member, "warning") && !has_text(member, "reason", text_of(member, "warning")))
         table_note(table, "%s", text_of(member, "warning"));
 }
 
