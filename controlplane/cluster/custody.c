@@ -130,13 +130,16 @@ static enum ledger_outcome write_with_jobs(struct site_view *view, struct jobs *
                                            GError **error)
 {
     uint64_t known = source->map ? source->map->last_id : 0;
-    uint64_t last = map->last_id;
     enum ledger_outcome outcome = site_view_write(view, source, map, error);
 
     /* One that fails is mended later. */
-    for (uint64_t id = known + 1; outcome == LEDGER_WRITTEN && id <= last; id++)
-        if (!jobs_add(jobs, source->id, id, NULL))
+    for (guint i = 0; outcome == LEDGER_WRITTEN && source->map && i < source->map->ranges->len;
+         i++) {
+        const struct range *range = range_map_at(source->map, i);
+
+        if (range->id > known && !jobs_add(jobs, source->id, range, NULL))
             break;
+    }
     return outcome;
 }
 
@@ -246,7 +249,7 @@ bool custody_mend_jobs(const struct site_view *view, struct jobs *jobs, const st
 
         if ((rightful && rightful != view->hub->member) || jobs_have(jobs, source->id, range->id))
             continue;
-        if (!jobs_add(jobs, source->id, range->id, error))
+        if (!jobs_add(jobs, source->id, range, error))
             return false;
         left--;
     }

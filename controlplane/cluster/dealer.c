@@ -6,6 +6,7 @@ enum {
     ROUND_MS = 200,
     GLANCE_MS = 25, /* between looks at the jobs, and at whether a round is asked for */
     SURVEY_LEASES = 6,
+    MEND_AFTER_MS = 500,
 };
 
 struct dealer {
@@ -169,6 +170,16 @@ static void play_round(struct dealer *dealer)
     g_mutex_unlock(&dealer->lock);
 }
 
+static void hear(struct dealer *dealer, const struct ledger_entry *stored)
+{
+    site_view_hear(dealer->view, stored);
+    if (stored->key.kind == LEDGER_RANGES || !stored->value)
+        dealer->is_hurried = true;
+    /* A member that leaves can give back only the jobs that have reached it. */
+    if (stored->key.kind == LEDGER_MEMBER && !stored->value)
+        dealer->mend_at_ms = MIN(dealer->mend_at_ms, seat_clock_ms() + MEND_AFTER_MS);
+}
+
 /* Takes in news and jobs, until the next round is due or something calls for one. */
 static void listen_between_rounds(struct dealer *dealer)
 {
@@ -181,9 +192,7 @@ static void listen_between_rounds(struct dealer *dealer)
         if (!dealer->news)
             g_usleep((gulong)wait_ms * 1000);
         for (; dealer->news && ledger_next_news(dealer->news, wait_ms, &stored); wait_ms = 0) {
-            site_view_hear(dealer->view, &stored);
-            if (stored.key.kind == LEDGER_RANGES || !stored.value)
-                dealer->is_hurried = true;
+            hear(dealer, &stored);
             ledger_entry_clear(&stored);
         }
 

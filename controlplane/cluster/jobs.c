@@ -2,7 +2,6 @@
 
 #include "controlplane/base/codec.h"
 #include "controlplane/cluster/ledger.h"
-#include "controlplane/cluster/range_map.h"
 #include "controlplane/cluster/seat.h"
 #include "controlplane/config/config.h"
 
@@ -166,11 +165,12 @@ static int encode_job(uint8_t bytes[JOB_BYTES_MAX], const struct job *job)
     return (int)encoded_length(&out);
 }
 
-bool jobs_add(struct jobs *jobs, uint64_t store, uint64_t range, GError **error)
+bool jobs_add(struct jobs *jobs, uint64_t store, const struct range *range, GError **error)
 {
-    g_autofree char *id = g_strdup_printf("%" PRIx64 ".%" PRIx64, store, range);
+    g_autofree char *id =
+        g_strdup_printf("%" PRIx64 ".%" PRIx64 ".%" PRIx64, store, range->id, range->lease.epoch);
     uint8_t bytes[JOB_BYTES_MAX];
-    int length = encode_job(bytes, &(struct job){.store = store, .range = range, .ticket = ""});
+    int length = encode_job(bytes, &(struct job){.store = store, .range = range->id, .ticket = ""});
     jsErrCode code = 0;
     natsStatus status = js_Publish(NULL, nats_link_jetstream(jobs->hub->link), jobs->subject, bytes,
                                    length, &(jsPubOptions){.MaxWait = WAIT_MS, .MsgId = id}, &code);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "controlplane/cluster/hub.h"
+#include "controlplane/cluster/range_map.h"
 
 struct job {
     uint64_t store;
@@ -24,8 +25,8 @@ void jobs_forget(struct jobs *jobs);
 
 /* These two block. The first makes what is missing of the queue; no job comes until then. */
 bool jobs_open(struct jobs *jobs, GError **error);
-/* Of several for one range within a lease, the queue keeps one. */
-bool jobs_add(struct jobs *jobs, uint64_t store, uint64_t range, GError **error);
+/* Of several for one range and epoch within a lease, the queue keeps one. */
+bool jobs_add(struct jobs *jobs, uint64_t store, const struct range *range, GError **error);
 
 /* Takes in what has come, asks for one more, and keeps all in progress. True if any has come. */
 bool jobs_tend(struct jobs *jobs);
