@@ -20,7 +20,6 @@
 enum {
     KEYS_PER_LOOK = 4096,
     GATHER_FROM = 8,
-    SURROUNDINGS_PREFIX_MAX = 200,
     /* Past this a scan is cheaper than the memory. */
     HINTS_IN_MEMORY_MAX = 256 * 1024,
 };
@@ -192,40 +191,22 @@ static void scan_hinted_directories(struct follower *follower)
     }
 }
 
-/* A new set, with bounds that any server takes: the keys that begin as plainly as this one. */
-static GArray *surroundings(const char *key)
-{
-    size_t length = 0;
-
-    while (length < SURROUNDINGS_PREFIX_MAX &&
-           (g_ascii_isalnum(key[length]) || (length > 0 && g_ascii_isalnum(key[length - 1]) &&
-                                             key[length] != '\0' && strchr("/._-=", key[length]))))
-        length++;
-
-    g_autofree char *low = g_strndup(key, length);
-    g_autofree char *high = length > 0 ? g_strdup(low) : NULL;
-
-    if (high)
-        high[length - 1]++;
-    return key_set_of(&(struct key_range){low, high});
-}
-
 /* A scan keeps failures, reports them and tries them again. */
 static void look_failed(void *context, const char *key)
 {
     struct follower *follower = context;
     struct scanner *scanner = follower->steward->scanner;
+    bool matters = outflow_concerns(follower->steward->outflow, key);
+    g_autoptr(GArray) keys = follower->has_oplog ? key_set_around(key) : NULL;
 
-    if (!outflow_concerns(follower->steward->outflow, key))
-        return;
-    if (follower->has_oplog) {
-        g_autoptr(GArray) keys = surroundings(key);
-
+    if (keys && !matters) {
+        scanner_ignore_failure(scanner, keys);
+    } else if (keys) {
         scanner_owe(scanner, keys);
-    } else {
-        scanner_request(scanner, NULL);
+        scanner_await_needed(scanner);
+    } else if (matters) {
+        scanner_await(scanner);
     }
-    scanner_await_needed(scanner);
 }
 
 /* A directory that went is minted last, when its keys have been sought under their new names. */

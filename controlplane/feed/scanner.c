@@ -312,16 +312,30 @@ void scanner_request(struct scanner *scanner, const GArray *keys)
     advance(scanner);
 }
 
+/* Gives a new set of what it has noted. */
+static GArray *note_unsure(struct scanner *scanner, const GArray *keys)
+{
+    GArray *unsure = held_of(scanner, scanner->unsure->len < OWED_RANGES_MAX ? keys : NULL);
+
+    key_sets_unite(scanner->unsure, unsure);
+    key_sets_unite(scanner->details_missed, unsure);
+    store_bookmark(scanner);
+    return unsure;
+}
+
+void scanner_ignore_failure(struct scanner *scanner, const GArray *keys)
+{
+    g_array_unref(note_unsure(scanner, keys));
+    scanner->ignored_failures = true;
+}
+
 /* No later `wait` scans beside an oplog that sees all, so its scan must make up for everything. */
 void scanner_owe(struct scanner *scanner, const GArray *keys)
 {
-    g_autoptr(GArray) owed = held_of(scanner, scanner->unsure->len < OWED_RANGES_MAX ? keys : NULL);
+    g_autoptr(GArray) owed = note_unsure(scanner, keys);
 
-    key_sets_unite(scanner->unsure, owed);
-    key_sets_unite(scanner->details_missed, owed);
     if (follower_has_oplog(scanner->steward->follower))
         key_sets_unite(scanner->details_wanted, owed);
-    store_bookmark(scanner);
     scanner_request(scanner, owed);
 }
 

@@ -46,6 +46,8 @@ void scanner_suspend(struct scanner *scanner);
 void scanner_request(struct scanner *scanner, const GArray *keys);
 /* The feed may have missed changes: the same, and it is still owed after a crash. */
 void scanner_owe(struct scanner *scanner, const GArray *keys);
+/* A look among these keys has failed, and no task cares. A new task, or a restart, scans them. */
+void scanner_ignore_failure(struct scanner *scanner, const GArray *keys);
 /* A ticket, served in `scans`, for all the scans that have been requested. */
 uint64_t scanner_await_needed(struct scanner *scanner);
 /* Requests a scan of all keys, and gives such a ticket. */
