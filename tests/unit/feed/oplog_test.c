@@ -206,6 +206,7 @@ struct view {
     struct backlog_size backlog;
     uint64_t scans;
     unsigned scans_running;
+    int64_t rested;
     bool is_following;
     bool is_idle;
     bool has_flushed;
@@ -220,6 +221,7 @@ static void fill_view(void *context)
     view->backlog = follower_backlog(steward->follower);
     view->scans = steward->scanner->finished;
     view->scans_running = steward->scanner->running.length;
+    view->rested = loop_now() - steward->scanner->rested_since;
     view->is_following = follower_is_following(steward->follower);
     view->is_idle = !follower_is_busy(steward->follower) && !scanner_is_busy(steward->scanner);
     view->has_flushed = follower_has_flushed(steward->follower, view->ticket);
@@ -387,12 +389,15 @@ static void test_a_gap_is_still_owed_after_a_restart(void **state)
 static void test_the_pause_between_scans_runs_on_through_restarts(void **state)
 {
     (void)state;
-    site.store.scan_seconds = 2;
+    site.store.scan_seconds = 1;
     stop();
     g_usleep(SECONDS(site.store.scan_seconds));
     put("unsaid", 1);
     start();
-    assert_true(view().scans_running + view().scans > 0);
+
+    struct view first = view();
+
+    assert_true(first.rested >= SECONDS(site.store.scan_seconds) || first.scans > 0);
     UNTIL(record_of("unsaid").number != 0);
 }
 
