@@ -47,8 +47,10 @@ void api_handle_when_current(void *context, struct rpc_call *call, const char *m
                              json_t *parameters)
 {
     struct api *api = context;
+    /* It is how one learns that NATS is away. */
+    bool is_hurried = strcmp(method, "status") == 0;
 
-    if (api->cluster->trouble && strcmp(method, "status") == 0) {
+    if (is_hurried && api->cluster->trouble) {
         handle(api, call, method, parameters);
         return;
     }
@@ -56,5 +58,5 @@ void api_handle_when_current(void *context, struct rpc_call *call, const char *m
     struct held_call *held = g_new(struct held_call, 1);
     *held = (struct held_call){api, call, g_strdup(method), json_incref(parameters)};
     rpc_on_cancel(call, on_client_gone, held);
-    cluster_catch_up(api->cluster, on_current, held);
+    cluster_catch_up(api->cluster, is_hurried, on_current, held);
 }

@@ -235,9 +235,10 @@ void cluster_start(struct cluster *cluster, struct api *api)
     on_news(cluster);
 }
 
-void cluster_catch_up(struct cluster *cluster, void (*done)(void *context), void *context)
+void cluster_catch_up(struct cluster *cluster, bool is_hurried, void (*done)(void *context),
+                      void *context)
 {
-    shared_config_catch_up(cluster->shared, done, context);
+    shared_config_catch_up(cluster->shared, is_hurried, done, context);
 }
 
 static const char *warning_of(const struct cluster *cluster)

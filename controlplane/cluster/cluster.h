@@ -75,7 +75,8 @@ json_t *cluster_member_status(const struct cluster *cluster);
 
 /*
  * `done` runs once, later, when the settings have every change that any member made before now; or
- * after a few seconds, if NATS does not say. Calls on the control socket have had this already.
- * What is still pending at cluster_stop() runs there, while `calls` and `leases` still exist.
+ * after a few seconds, if NATS does not say, and much sooner if `is_hurried`. What is still pending
+ * at cluster_stop() runs there.
  */
-void cluster_catch_up(struct cluster *cluster, void (*done)(void *context), void *context);
+void cluster_catch_up(struct cluster *cluster, bool is_hurried, void (*done)(void *context),
+                      void *context);

@@ -12,6 +12,7 @@ enum {
     LOOK_MS = 1000,     /* news can be lost, and none tells that NATS has lost its data */
     CONNECT_MS = 1500,  /* at the start, a link that is not up yet is no trouble */
     PATIENCE_MS = 3000, /* of the control thread, and of a command */
+    HURRY_MS = 500,
 };
 
 /* Whoever is the last to be done with it frees it. */
@@ -26,6 +27,7 @@ struct proposal {
 struct waiter {
     struct shared_config *shared;
     uint64_t ticket;
+    bool is_hurried;
     struct event *end;
     void (*done)(void *context);
     void *context;
@@ -222,7 +224,7 @@ static void on_waiter_ended(evutil_socket_t unused, short events, void *context)
     (void)unused;
     (void)events;
     g_mutex_lock(&shared->lock);
-    if (shared->answered < waiter->ticket)
+    if (shared->answered < waiter->ticket && !waiter->is_hurried)
         note_silence(shared);
     g_mutex_unlock(&shared->lock);
     shared->options.news(shared->options.context);
@@ -246,20 +248,22 @@ static void on_news(evutil_socket_t unused, short events, void *context)
     shared->options.news(shared->options.context);
 }
 
-void shared_config_catch_up(struct shared_config *shared, void (*done)(void *context),
-                            void *context)
+void shared_config_catch_up(struct shared_config *shared, bool is_hurried,
+                            void (*done)(void *context), void *context)
 {
     struct waiter *waiter = g_new(struct waiter, 1);
+    long ms = is_hurried ? HURRY_MS : PATIENCE_MS;
 
     *waiter = (struct waiter){
         .shared = shared,
         .ticket = ask(shared),
+        .is_hurried = is_hurried,
         .end = evtimer_new(shared->options.base, on_waiter_ended, waiter),
         .done = done,
         .context = context,
     };
     g_queue_push_tail(&shared->waiters, waiter);
-    evtimer_add(waiter->end, &(struct timeval){.tv_sec = PATIENCE_MS / 1000});
+    evtimer_add(waiter->end, &(struct timeval){ms / 1000, ms % 1000 * 1000});
 }
 
 struct shared_config *shared_config_new(const struct shared_config_options *options,

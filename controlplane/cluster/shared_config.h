@@ -39,8 +39,8 @@ void shared_config_wake(void *shared);
 struct shared_record *shared_config_look(struct shared_config *shared, GError **trouble);
 
 /* As cluster_catch_up(). `news` runs before `done`. */
-void shared_config_catch_up(struct shared_config *shared, void (*done)(void *context),
-                            void *context);
+void shared_config_catch_up(struct shared_config *shared, bool is_hurried,
+                            void (*done)(void *context), void *context);
 
 /* Makes `next` stand in NATS, if `last` still does. Waits for that, but only a moment. */
 bool shared_config_propose(struct shared_config *shared, struct shared_record *last,
