@@ -9,6 +9,7 @@ from ..options import Options
 from ..processes import Background, LabError
 
 PORT = 4222
+MONITOR_PORT = 8222
 
 
 def nats_program() -> str:
@@ -22,6 +23,6 @@ def serving_nats(options: Options) -> Iterator[str]:
     """Gives its URL. Its data is on a tmpfs."""
     with (fresh("tmpfs", Room(), options.disk) as root,
           Background([nats_program(), "--addr", "127.0.0.1", "--port", str(PORT), "--jetstream",
-                      "--store_dir", root]) as process):
+                      "--http_port", str(MONITOR_PORT), "--store_dir", root]) as process):
         process.wait_until(lambda: "Server is ready" in process.output(), "NATS to start")
         yield f"nats://127.0.0.1:{PORT}"

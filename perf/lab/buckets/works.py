@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from ..options import Options
 from ..results import Section
 from ..spate import program
-from . import cluster, copies, keys, lag, objects, requests, tree
+from . import cluster, copies, ingest, keys, lag, objects, oplogs, requests, tree
 from .minio import s3_program
 from .nats import nats_program
 
@@ -18,10 +18,12 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "bucket-rescan": copies.rescan,
     "bucket-tree": tree.tree,
     "bucket-keys": keys.keys,
+    "bucket-ingest": ingest.ingest,
     "cluster": cluster.cluster,
 }
 CELLS: dict[str, Collection[str]] = {
     "bucket-requests": requests.CELLS,
+    "bucket-ingest": ingest.CELLS,
     "cluster": cluster.CELLS,
     **dict.fromkeys(("bucket-lan", "bucket-far", "bucket-fanout"), copies.COUNTS)}
 
@@ -31,6 +33,10 @@ def require_programs(options: Options, works: set[str]) -> None:
         nats_program()
     if "bucket-keys" in works:
         program(options, keys.PROGRAM)
+    if "bucket-ingest" in works:
+        program(options, oplogs.PROGRAM)
+        for kind in options.cells["bucket-ingest"]:
+            oplogs.server_program(kind)
     if works - {"bucket-keys"}:
         program(options, objects.PROGRAM)
         for name in ("minio", "mc", *{"rclone", "s5cmd"}.intersection(options.tools)):
