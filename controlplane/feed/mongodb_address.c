@@ -153,6 +153,10 @@ static bool read_option(struct mongodb_address *address, const char *option, GHa
         return error_set(error, "the MongoDB URL gives %s twice; give it once", name);
     if (g_str_has_suffix(name, "file") && value[0] != '/')
         return error_set(error, "%.*s= must be an absolute path", (int)(equals - option), option);
+    if (g_str_has_suffix(name, "timeoutms") &&
+        !g_ascii_string_to_unsigned(value, 10, 1, INT32_MAX, NULL, NULL))
+        return error_set(error, "%.*s= takes a number of milliseconds, from 1 up",
+                         (int)(equals - option), option);
     if (own)
         *own = g_steal_pointer(&value);
     else

@@ -15,11 +15,11 @@ enum image {
     IMAGE_ID,
     IMAGE_OLD,
     IMAGE_NEW,
-    IMAGES,
+    IMAGE_COUNT,
 };
 
-static const char *const image_names[IMAGES] = {"documentKey", "fullDocumentBeforeChange",
-                                                "fullDocument"};
+static const char *const image_names[IMAGE_COUNT] = {"documentKey", "fullDocumentBeforeChange",
+                                                     "fullDocument"};
 
 struct mongodb_events {
     const struct mongodb_address *address;
@@ -45,7 +45,7 @@ struct naming {
 
 struct change {
     const char *operation;
-    struct naming images[IMAGES];
+    struct naming images[IMAGE_COUNT];
     bool keeps_name; /* an update that touched neither field */
 };
 
@@ -73,11 +73,6 @@ void mongodb_events_free(struct mongodb_events *events)
     g_free(events->folder.name);
     g_free(events->folder.prefix);
     g_free(events);
-}
-
-bool mongodb_events_need_images(const struct mongodb_events *events)
-{
-    return !events->has_fixed_key;
 }
 
 /* Takes `element`. */
@@ -163,29 +158,49 @@ static void include_touched(bson_t *fields)
     bson_destroy(set);
 }
 
-static void push_projection(const struct mongodb_events *events, bson_t *stages)
+static void push_projection(const struct mongodb_events *events, enum mongodb_images images,
+                            bson_t *stages)
 {
     bson_t *fields = BCON_NEW("operationType", BCON_INT32(1));
 
-    for (enum image image = 0; image < IMAGES; image++) {
+    for (enum image image = 0; image < IMAGE_COUNT; image++) {
         include(fields, image, events->address->key_field);
         /* A shard key shows only the bucket that a document may just have left. */
         if (image != IMAGE_ID || events->has_fixed_bucket)
             include(fields, image, events->address->bucket_field);
     }
-    if (!events->has_fixed_key)
+    if (!events->has_fixed_key && images != IMAGES_ON)
         include_touched(fields);
     push(stages, BCON_NEW("$project", BCON_DOCUMENT(fields)));
     bson_destroy(fields);
 }
 
-bson_t *mongodb_events_pipeline(const struct mongodb_events *events, const bson_t *options)
+/* Images take the server three times as long as a bare update, and a look-up six times. */
+static void push_source(const struct mongodb_events *events, enum mongodb_images images,
+                        const char *token, bson_t *stages)
+{
+    bson_t options = BSON_INITIALIZER;
+
+    if (token)
+        BCON_APPEND(&options, "resumeAfter", "{", "_data", BCON_UTF8(token), "}");
+    if (!events->has_fixed_key)
+        BSON_APPEND_UTF8(&options, image_names[IMAGE_NEW],
+                         images == IMAGES_ON ? "whenAvailable" : "updateLookup");
+    /* They may be turned on while the stream runs. */
+    if (!events->has_fixed_key && images != IMAGES_UNSUPPORTED)
+        BSON_APPEND_UTF8(&options, image_names[IMAGE_OLD], "whenAvailable");
+    push(stages, BCON_NEW("$changeStream", BCON_DOCUMENT(&options)));
+    bson_destroy(&options);
+}
+
+bson_t *mongodb_events_pipeline(const struct mongodb_events *events, enum mongodb_images images,
+                                const char *token)
 {
     bson_t *stages = bson_new();
 
-    push(stages, BCON_NEW("$changeStream", BCON_DOCUMENT(options)));
+    push_source(events, images, token, stages);
     push_filter(events, stages);
-    push_projection(events, stages);
+    push_projection(events, images, stages);
     return stages;
 }
 
@@ -249,7 +264,7 @@ static struct change read_change(const struct mongodb_events *events, bson_iter_
             change.operation = bson_iter_utf8(event, NULL);
         else if (strcmp(field, TOUCHED) == 0)
             change.keeps_name = keeps_name(events->address, event);
-        for (enum image image = 0; image < IMAGES; image++)
+        for (enum image image = 0; image < IMAGE_COUNT; image++)
             if (strcmp(field, image_names[image]) == 0)
                 change.images[image] = judge(events, event);
     }

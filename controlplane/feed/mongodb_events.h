@@ -19,6 +19,13 @@ enum mongodb_riddle {
     RIDDLE_COLLECTION,   /* it befell the collection as a whole */
 };
 
+/* Whether a collection's documents are kept as they were before and after each change. */
+enum mongodb_images {
+    IMAGES_UNSUPPORTED,
+    IMAGES_OFF,
+    IMAGES_ON,
+};
+
 /* What some events have said. */
 struct mongodb_harvest {
     GPtrArray *keys;
@@ -35,10 +42,10 @@ struct mongodb_events *mongodb_events_new(const struct mongodb_address *address,
                                           const char *location);
 void mongodb_events_free(struct mongodb_events *events);
 
-/* Does it take more than a document's _id to know its key? */
-bool mongodb_events_need_images(const struct mongodb_events *events);
-/* An array that begins with a $changeStream stage of these options. The caller destroys it. */
-bson_t *mongodb_events_pipeline(const struct mongodb_events *events, const bson_t *options);
+/* An array of stages that goes on from `token`, or from now if that is NULL. The caller frees it.
+ */
+bson_t *mongodb_events_pipeline(const struct mongodb_events *events, enum mongodb_images images,
+                                const char *token);
 
 /* `event` has come through that pipeline, and stands before its first field. */
 void mongodb_events_read(const struct mongodb_events *events, bson_iter_t *event,

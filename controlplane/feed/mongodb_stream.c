@@ -44,8 +44,7 @@ struct mongodb_stream {
     mongoc_client_t *client;
     mongoc_client_session_t *session;
     bson_t *route; /* a cursor belongs to one session on one server */
-    bool knows_images;
-    bool has_images;
+    enum mongodb_images images;
     uint8_t collection[MONGODB_UUID_SIZE];
     int64_t cursor;
     bson_t reply; /* to the last command */
@@ -174,7 +173,7 @@ static void set_defaults(struct mongodb_stream *stream, mongoc_uri_t *uri)
     int64_t timeout =
         mongoc_uri_get_option_as_int32(uri, MONGOC_URI_SOCKETTIMEOUTMS, SOCKET_TIMEOUT_MS);
 
-    stream->socket_timeout_ms = (int)MIN(MAX(timeout, 1) << stream->slowness, INT32_MAX);
+    stream->socket_timeout_ms = (int)MIN(timeout << stream->slowness, INT32_MAX);
     mongoc_uri_set_option_as_int32(uri, MONGOC_URI_SOCKETTIMEOUTMS, stream->socket_timeout_ms);
     if (!mongoc_uri_has_option(uri, MONGOC_URI_CONNECTTIMEOUTMS))
         mongoc_uri_set_option_as_int32(uri, MONGOC_URI_CONNECTTIMEOUTMS, CONNECT_TIMEOUT_MS);
@@ -220,9 +219,10 @@ static bool reach_primary(struct mongodb_stream *stream, GError **error)
 
     if (!server)
         return explain(stream, &cause, error);
-    stream->knows_images = find(mongoc_server_description_hello_response(server), "maxWireVersion",
-                                BSON_TYPE_INT32, &wire) &&
-                           bson_iter_int32(&wire) >= WIRE_WITH_PRE_IMAGES;
+    if (find(mongoc_server_description_hello_response(server), "maxWireVersion", BSON_TYPE_INT32,
+             &wire) &&
+        bson_iter_int32(&wire) >= WIRE_WITH_PRE_IMAGES)
+        stream->images = IMAGES_OFF;
     stream->route = BCON_NEW("serverId", BCON_INT32((int32_t)mongoc_server_description_id(server)));
 
     bool is_standalone = strcmp(mongoc_server_description_type(server), "Standalone") == 0;
@@ -257,10 +257,10 @@ static bool find_collection(struct mongodb_stream *stream, GError **error)
         bson_iter_binary(&found, NULL, &length, &uuid);
     if (length == MONGODB_UUID_SIZE)
         memcpy(stream->collection, uuid, length);
-    stream->has_images =
-        find(reply, "cursor.firstBatch.0.options.changeStreamPreAndPostImages.enabled",
+    if (find(reply, "cursor.firstBatch.0.options.changeStreamPreAndPostImages.enabled",
              BSON_TYPE_BOOL, &found) &&
-        bson_iter_bool(&found);
+        bson_iter_bool(&found))
+        stream->images = IMAGES_ON;
     return true;
 }
 
@@ -280,25 +280,13 @@ static bool check_place(const struct mongodb_stream *stream, const struct mongod
 
 static bool start_cursor(struct mongodb_stream *stream, const char *token, GError **error)
 {
-    bson_t options = BSON_INITIALIZER;
-    bson_iter_t id;
-
-    if (token)
-        BCON_APPEND(&options, "resumeAfter", "{", "_data", BCON_UTF8(token), "}");
-    if (mongodb_events_need_images(stream->events)) {
-        BSON_APPEND_UTF8(&options, "fullDocument",
-                         stream->has_images ? "whenAvailable" : "updateLookup");
-        if (stream->knows_images)
-            BSON_APPEND_UTF8(&options, "fullDocumentBeforeChange", "whenAvailable");
-    }
-
-    bson_t *pipeline = mongodb_events_pipeline(stream->events, &options);
+    bson_t *pipeline = mongodb_events_pipeline(stream->events, stream->images, token);
     bson_t *command =
         BCON_NEW("aggregate", BCON_UTF8(stream->address->collection), "pipeline",
                  BCON_ARRAY(pipeline), "cursor", "{", "batchSize", BCON_INT32(0), "}");
+    bson_iter_t id;
 
     bson_destroy(pipeline);
-    bson_destroy(&options);
     if (!run(stream, command, error))
         return false;
     if (!find(&stream->reply, "cursor.id", BSON_TYPE_INT64, &id))

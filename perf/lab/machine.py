@@ -69,7 +69,14 @@ def _volume_peers() -> list[str]:
             for tool in ("qemu-storage-daemon", "nbdkit", "fio")]
 
 
+def _oplogs() -> list[str]:
+    return [f"MongoDB {_find(_VERSION, S3_PROGRAMS / 'mongod', '--version')}",
+            f"nats-server {_find(_VERSION, 'nats-server', '--version')}"]
+
+
 def _peers(options: Options, work: str) -> list[str]:
+    if work == "bucket-ingest":
+        return _bucket_peers() + _oplogs()
     if work.startswith("bucket-"):
         return _bucket_peers()
     return _volume_peers() if work.startswith("volume-") else _file_peers(options)

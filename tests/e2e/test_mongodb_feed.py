@@ -10,7 +10,7 @@ import pytest
 from support.buckets import assert_same
 from support.mongodb import PASSWORD, Node, ReplicaSet
 from support.shared_servers import scratch_folder
-from support.system import claim_port, repeating, until
+from support.system import claim_port, repeating, run, until
 
 FOLDER = "in here/"
 FIELDS = {"key": "value.name", "bucket": "bucket"}
@@ -314,13 +314,21 @@ def test_wait_scans_while_the_server_is_frozen_and_the_daemon_stops_all_the_same
     followed.until_copied("heard", followed.put("heard"))
 
 
-def test_a_password_comes_from_a_file_and_is_never_shown(lab, minio):
-    mongodb, file = own_set(lab, auth=True), lab.path / "password"
+def test_a_server_is_verified_and_a_password_comes_from_a_file_and_is_never_shown(lab, minio):
+    file, pem = lab.path / "password", lab.path / "server.pem"
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+        "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", pem, "-out", pem)
+    mongodb = own_set(lab, auth=True, options=[
+        "--tlsMode", "allowTLS", "--tlsCertificateKeyFile", pem, "--tlsCAFile", pem,
+        "--tlsAllowConnectionsWithoutCertificates"])
     collection = mongodb.collection()
     followed = Followed(lab, minio, collection, mongodb.url(collection, **FIELDS), live=False)
     followed.until_reason("does not let the feed read")
 
-    url = mongodb.url(collection, "reader", password_file=file, **FIELDS)
+    followed.site.spate("store", "set", "from", "--feed", mongodb.url(collection, tls="true"))
+    followed.until_reason("TLS handshake failed")
+
+    url = mongodb.url(collection, "reader", password_file=file, tls="true", tlsCAFile=pem, **FIELDS)
     followed.site.spate("store", "set", "from", "--feed", url)
     followed.until_reason(str(file))
     file.write_text("s3cr3t but wrong")
