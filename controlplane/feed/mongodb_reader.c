@@ -162,9 +162,10 @@ static bool read_batch(struct mongodb_reader *reader, struct mongodb_stream *str
     return has_read && !harvest.is_invalidated;
 }
 
+/* A stream that lapses before it has begun would do so each time. */
 static void note_failure(struct mongodb_reader *reader, const GError *error)
 {
-    if (!mongodb_error_is_lapse(error)) {
+    if (!mongodb_error_is_lapse(error) || !reader->place.token) {
         mongodb_feed_failed(reader->feed, error);
         return;
     }

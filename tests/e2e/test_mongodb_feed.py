@@ -301,6 +301,31 @@ def test_the_primary_dies_in_mid_task(lab, minio):
         assert followed.replica.get("only on the primary")
 
 
+def test_a_sharded_collection_is_followed_and_its_shard_key_names_what_was_deleted(lab, minio):
+    def role(name, option):
+        return ReplicaSet(lab.directory(name), lab.port(), lab.at_end, name=name, options=[
+            option, "--setParameter", "periodicNoopIntervalSecs=1"])
+
+    config = role("config", "--configsvr")
+    shards = [role(name, "--shardsvr") for name in ("a", "b")]
+    router = Node(lab.path / "router", lab.port(), ["--configdb", f"config/{config.hosts}"], "mongos")
+    lab.at_end(router.close)
+    router.start()
+    command, collection = router.client.admin.command, router.client.meta.objects
+    for shard in shards:
+        command("addShard", f"{shard.name}/{shard.hosts}", name=shard.name)
+    command("shardCollection", "meta.objects", key={"key": "hashed"})
+    followed = Followed(lab, minio, collection, f"mongodb://{router.address}/meta.objects")
+    with followed.without_scans():
+        for key in "abcdefgh":
+            followed.source.put(key, 10)
+            collection.insert_one({"key": FOLDER + key})
+        followed.until_copied("a", followed.source.get("a"))
+        followed.source.delete("a")
+        collection.delete_one({"key": FOLDER + "a"})
+    assert all(shard.client.meta.objects.find_one() for shard in shards)
+
+
 def test_wait_scans_while_the_server_is_frozen_and_the_daemon_stops_all_the_same(
         lab, minio, mongodb):
     followed = follow(lab, minio, mongodb, socketTimeoutMS=600_000, connectTimeoutMS=600_000,
