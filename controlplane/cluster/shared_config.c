@@ -263,7 +263,7 @@ void shared_config_catch_up(struct shared_config *shared, bool is_hurried,
         .context = context,
     };
     g_queue_push_tail(&shared->waiters, waiter);
-    evtimer_add(waiter->end, &(struct timeval){ms / 1000, ms % 1000 * 1000});
+    event_add(waiter->end, &(struct timeval){ms / 1000, ms % 1000 * 1000});
 }
 
 struct shared_config *shared_config_new(const struct shared_config_options *options,
