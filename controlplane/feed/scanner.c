@@ -14,6 +14,8 @@
 #define LISTENING_PAUSE SECONDS(30)
 #define FAILURE_PAUSE_SHORTEST SECONDS(1)
 #define FAILURE_PAUSE_LONGEST SECONDS(30)
+/* The number of a periodic pass beside a bucket's feed that sees all. No ticket waits for it. */
+#define ROUTINE UINT64_MAX
 
 enum {
     /* Scanning again after a failure takes at most this fraction of the time. */
@@ -55,10 +57,24 @@ static GArray *held_of(const struct scanner *scanner, const GArray *keys)
     return keys ? key_ranges_common(held, keys) : g_steal_pointer(&held);
 }
 
+static bool is_routine(const struct pass *pass)
+{
+    return pass->number == ROUTINE;
+}
+
 static void subtract_passes(GArray *keys, const GQueue *passes)
 {
     for (const GList *link = passes->head; link; link = link->next)
         key_sets_subtract(keys, ((const struct pass *)link->data)->keys);
+}
+
+static struct pass *queue_pass(struct scanner *scanner, uint64_t number)
+{
+    struct pass *pass = g_new(struct pass, 1);
+
+    *pass = (struct pass){scanner, number, key_ranges_new(), .unsure = key_ranges_new()};
+    g_queue_push_tail(&scanner->pending, pass);
+    return pass;
 }
 
 static bool passes_overlap(const GQueue *passes, const GArray *keys)
@@ -141,6 +157,8 @@ static void postpone(struct pass *pass)
     g_clear_pointer(&pass->scan, scan_abandon);
     put_back_debts(pass);
     g_queue_remove(&scanner->running, pass);
+    if (is_routine(pass))
+        pass->number = ++scanner->scans.begun;
     for (const GList *link = scanner->pending.head; link; link = link->next) {
         struct pass *other = link->data;
 
@@ -192,6 +210,13 @@ static int64_t periodic_scan_due(const struct scanner *scanner)
                scanner->rested_since + PAUSE_BESIDE_A_FEED);
 }
 
+/* A routine pass begins at once and alone, so it is the first that runs. */
+static bool is_scanning_all(const struct scanner *scanner)
+{
+    return scanner->whole != 0 ||
+           (scanner->running.head && is_routine(scanner->running.head->data));
+}
+
 static bool awaits_retry(const struct scanner *scanner)
 {
     return scanner->failed->len > 0 && scanner->retry_at != 0;
@@ -200,7 +225,7 @@ static bool awaits_retry(const struct scanner *scanner)
 static void set_timer(struct scanner *scanner)
 {
     int64_t now = loop_now();
-    int64_t due = scanner->whole != 0 ? now + PAUSE_BESIDE_A_FEED : periodic_scan_due(scanner);
+    int64_t due = is_scanning_all(scanner) ? now + PAUSE_BESIDE_A_FEED : periodic_scan_due(scanner);
 
     if (awaits_retry(scanner))
         due = MIN(due, scanner->retry_at);
@@ -262,14 +287,14 @@ static void scanned(void *context, const struct scan_result *result)
     }
     if (scanner->failures->len == 0)
         scanner->pause_after_failure = 0;
-    pass_free(pass);
     scanner->finished++;
     steward->catalog->totals_changed |= !steward->catalog->totals.scanned;
     steward->catalog->totals.scanned = true;
-    if (is_whole)
+    if (is_whole || is_routine(pass))
         note_whole_scan(scanner);
     else
         store_bookmark(scanner);
+    pass_free(pass);
     event_emit(steward, &(struct event_fields){.event = "scanned"});
     outflow_wake(steward->outflow);
     advance(scanner);
@@ -284,12 +309,8 @@ static void add_pass(struct scanner *scanner, const GArray *keys)
     subtract_passes(rest, &scanner->pending);
     if (rest->len == 0)
         return;
-    if (scanner->pending.length < PASSES_MAX) {
-        pass = g_new(struct pass, 1);
-        *pass = (struct pass){scanner, ++scanner->scans.begun, key_ranges_new(),
-                              .unsure = key_ranges_new()};
-        g_queue_push_tail(&scanner->pending, pass);
-    }
+    if (scanner->pending.length < PASSES_MAX)
+        pass = queue_pass(scanner, ++scanner->scans.begun);
     key_sets_unite(pass->keys, rest);
 }
 
@@ -339,6 +360,23 @@ void scanner_owe(struct scanner *scanner, const GArray *keys)
     scanner_request(scanner, owed);
 }
 
+static void add_periodic_pass(struct scanner *scanner)
+{
+    const struct steward *steward = scanner->steward;
+    g_autoptr(GArray) idle = held_of(scanner, NULL);
+
+    if (idle->len == 0) {
+        scanner->rested_since = scanner->heard_at = loop_now();
+    } else if (steward->store->is_flat && follower_sees_all(steward->follower) &&
+               !scanner_is_busy(scanner)) {
+        key_sets_unite(queue_pass(scanner, ROUTINE)->keys, idle);
+    } else {
+        subtract_passes(idle, &scanner->running);
+        add_pass(scanner, idle);
+        scanner->whole = scanner->scans.begun;
+    }
+}
+
 static void expire(void *context)
 {
     struct scanner *scanner = context;
@@ -346,16 +384,8 @@ static void expire(void *context)
 
     if (follower_is_live(scanner->steward->follower))
         scanner->heard_at = now;
-    if (scanner->whole == 0 && now >= periodic_scan_due(scanner)) {
-        g_autoptr(GArray) idle = held_of(scanner, NULL);
-
-        subtract_passes(idle, &scanner->running);
-        add_pass(scanner, idle);
-        if (scanner_is_busy(scanner))
-            scanner->whole = scanner->scans.begun;
-        else
-            scanner->rested_since = scanner->heard_at = now;
-    }
+    if (!is_scanning_all(scanner) && now >= periodic_scan_due(scanner))
+        add_periodic_pass(scanner);
     if (awaits_retry(scanner) && now >= scanner->retry_at) {
         g_autoptr(GArray) idle = held_of(scanner, scanner->failed);
 
@@ -435,13 +465,6 @@ void scanner_give_up(struct scanner *scanner, const struct key_range *range)
     scan_failures_replace(scanner, keys, NULL);
     store_bookmark(scanner);
     advance(scanner);
-}
-
-bool scanner_owes(const struct scanner *scanner, const struct key_range *range)
-{
-    g_autoptr(GArray) keys = key_set_of(range);
-
-    return passes_overlap(&scanner->running, keys) || passes_overlap(&scanner->pending, keys);
 }
 
 static bool has_ignored_failures(const struct scanner *scanner)

@@ -61,8 +61,6 @@ void scanner_want_details_of(struct scanner *scanner, const GArray *keys, bool o
 /* After the holding has grown or shrunk. `is_kept`: the catalog has kept the range's records. */
 void scanner_take(struct scanner *scanner, const struct key_range *range, bool is_kept);
 void scanner_give_up(struct scanner *scanner, const struct key_range *range);
-/* Is a scan of any of these keys under way, or due? */
-bool scanner_owes(const struct scanner *scanner, const struct key_range *range);
 
 /* The tasks have changed, and with them what failures matter. */
 void scanner_tasks_changed(struct scanner *scanner);

@@ -303,10 +303,9 @@ static int set_up(void **membership)
     memset(&bucket, 0, sizeof(bucket));
     bucket.sizes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     site.path = g_dir_make_tmp("spate-oplog-XXXXXX", NULL);
-    site.store = (struct store_config){"from",           1,
-                                       "/bucket",        "identity",
-                                       .accept = nobody, .feed = FEED_MONGODB,
-                                       .feed_url = "one"};
+    site.store = (struct store_config){
+        "from",           1, "/bucket", "identity", .accept = nobody, .feed = FEED_MONGODB,
+        .feed_url = "one"};
     site.host = (struct steward_host){
         .stopped = note_stop, .listening = &site.listening, .membership = *membership};
     start();
@@ -399,6 +398,31 @@ static void test_the_pause_between_scans_runs_on_through_restarts(void **state)
 
     assert_true(first.rested >= SECONDS(site.store.scan_seconds) || first.scans > 0);
     UNTIL(record_of("unsaid").number != 0);
+}
+
+static void await_scan(void *is_served)
+{
+    uint64_t ticket = follower_await_scan(site.steward->follower);
+
+    *(bool *)is_served = rounds_served(&site.steward->scanner->scans, ticket);
+}
+
+static void test_a_waiter_waits_for_the_scan_of_a_gap_and_not_for_a_periodic_one(void **state)
+{
+    bool is_served;
+
+    (void)state;
+    site.store.scan_seconds = 1;
+    stop();
+    bucket.holds_listings = true;
+    start();
+    UNTIL(view().scans_running == 1);
+    loop_call(site.steward->loop, await_scan, &is_served);
+    assert_true(is_served);
+    oplog.feed.listener.gap(oplog.feed.listener.context, false);
+    say("a", "past the gap");
+    loop_call(site.steward->loop, await_scan, &is_served);
+    assert_false(is_served);
 }
 
 static void test_a_key_that_is_said_during_its_look_gets_another(void **state)
@@ -552,6 +576,7 @@ int main(void)
         WITH_STEWARD(test_another_feed_gets_no_position_and_a_scan),
         WITH_STEWARD(test_a_gap_is_still_owed_after_a_restart),
         WITH_STEWARD(test_the_pause_between_scans_runs_on_through_restarts),
+        WITH_STEWARD(test_a_waiter_waits_for_the_scan_of_a_gap_and_not_for_a_periodic_one),
         WITH_STEWARD(test_a_key_that_is_said_during_its_look_gets_another),
         WITH_STEWARD(test_a_look_that_fails_is_tried_again_and_holds_up_no_other),
         WITH_STEWARD(test_a_deep_backlog_is_listed_where_its_keys_are_new),
