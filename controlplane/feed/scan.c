@@ -1,10 +1,12 @@
 #include "controlplane/feed/scan.h"
 
 #include "controlplane/catalog/nodes.h"
+#include "controlplane/feed/extent.h"
 #include "controlplane/feed/follower.h"
+#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
-#include "controlplane/feed/survey.h"
+#include "controlplane/steward/census.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/outflow.h"
 
@@ -14,6 +16,8 @@ enum {
     LIVE_NEWS_MAX = 4096,
     /* Deletes are held when more than this many keys are gone, and more than half of them. */
     SUSPICIOUSLY_MANY = 1000,
+    /* The same for a member of a cluster that sees only its share of them. */
+    SUSPICIOUSLY_MANY_OF_SHARE = 250,
 };
 
 enum scan_phase {
@@ -27,8 +31,8 @@ struct scan {
     struct steward *steward;
     struct feed_hold *feed;
     bool is_whole;
-    GArray *keys;       /* if so, the set that it goes through */
-    scan_done_fn *done; /* NULL once it is abandoned; it lives until its last job is back */
+    struct extent *extent; /* if so */
+    scan_done_fn *done;    /* NULL once it is abandoned; it lives until its last job is back */
     void *context;
     enum scan_phase phase;
     size_t jobs;
@@ -42,12 +46,14 @@ struct scan {
     GQueue unlisted;
     uint64_t keys_before;
     uint64_t keys_listed;
+    uint64_t keys_new;
     uint64_t key_sum;
 
     GQueue unswept; /* prefixes */
     char *swept_to;
     bool swept;
     uint64_t gone;
+    bool began_holding;
     GPtrArray *last; /* directories that went */
 };
 
@@ -80,8 +86,7 @@ static void scan_free(struct scan *scan)
     g_ptr_array_unref(scan->last);
     g_array_unref(scan->result.failures);
     feed_hold_release(scan->feed);
-    if (scan->keys)
-        holding_untrack(scan->steward->holding, scan->keys);
+    g_clear_pointer(&scan->extent, extent_free);
     g_free(scan->swept_to);
     g_free(scan);
 }
@@ -125,6 +130,7 @@ static bool consider(void *context, const struct sighting *sighting, const struc
         add_failure(scan, sighting);
     if (++scan->news > LIVE_NEWS_MAX)
         scan->flags &= ~(unsigned)RECORD_LIVE;
+    scan->keys_new += !sighting->error && known->item.type == ITEM_ABSENT;
     if (scan->phase == SCAN_COUNTING) {
         scan->gone += is_gone;
         return false;
@@ -172,6 +178,11 @@ static void look_at(struct scan *scan, GPtrArray *keys)
     look_start(scan->steward, keys, plan_of(scan));
 }
 
+static bool is_partial(const struct scan *scan)
+{
+    return scan->extent && scan->extent->is_partial;
+}
+
 static void run_survey(struct job *job)
 {
     survey_run(&CONTAINER_OF(job, struct survey_job, job)->survey);
@@ -188,6 +199,9 @@ static void surveyed(struct job *done)
         g_queue_push_head_link(&scan->unlisted, g_queue_pop_tail_link(&job->survey.unlisted));
     scan->keys_listed += job->survey.key_count;
     scan->key_sum += job->survey.key_sum;
+    if (job->survey.front && scan->steward->census)
+        census_note_front(scan->steward->census, job->survey.front);
+    g_clear_pointer(&job->survey.keys, g_array_unref);
     look_mint(&job->survey.sightings, &plan, again);
     look_at(scan, again);
     sightings_clear(&job->survey.sightings);
@@ -205,10 +219,15 @@ static void start_survey(struct scan *scan)
     job->survey.feed = feed_hold_feed(scan->feed);
     job->survey.with_root = scan->is_whole && !scan->root_seen && !steward->store->is_flat;
     job->survey.details = scan->details;
+    job->survey.keys = is_partial(scan) ? key_ranges_copy(scan->extent->keys) : NULL;
     sightings_init(&job->survey.sightings, steward, !scan->is_whole);
     scan->root_seen = true;
-    while (share-- > 0)
-        g_queue_push_tail_link(&job->survey.unlisted, g_queue_pop_head_link(&scan->unlisted));
+    while (share-- > 0) {
+        if (is_partial(scan) && !extent_trim(scan->extent, g_queue_peek_head(&scan->unlisted)))
+            unlisted_free(g_queue_pop_head(&scan->unlisted), steward->store);
+        else
+            g_queue_push_tail_link(&job->survey.unlisted, g_queue_pop_head_link(&scan->unlisted));
+    }
     scan->jobs++;
     workers_submit(scan->flags & RECORD_LIVE ? steward->followers : steward->lookers, &job->job,
                    run_survey, surveyed);
@@ -227,6 +246,17 @@ static void sweep_page(struct scan *scan)
     look_at(scan, keys);
 }
 
+static void sweep_extent(struct scan *scan)
+{
+    GPtrArray *keys;
+
+    while (scan->jobs < steward_workers(scan->steward) &&
+           (keys = extent_next_to_sweep(scan->extent))) {
+        look_at(scan, keys);
+        g_ptr_array_unref(keys);
+    }
+}
+
 /* A page at a time, and from the end, so that children go before their parents. */
 static void end_directories(struct scan *scan)
 {
@@ -242,17 +272,29 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+bool scan_is_suspicious(const struct steward *steward, uint64_t gone, uint64_t of)
+{
+    g_autoptr(GArray) held = holding_keys(steward->holding, 0, 0);
+    g_autoptr(GArray) all = key_ranges_all();
+    uint64_t many = key_set_covers(held, all) ? SUSPICIOUSLY_MANY : SUSPICIOUSLY_MANY_OF_SHARE;
+
+    return gone > many && gone > of / 2;
+}
+
 static bool is_suspicious(const struct scan *scan, uint64_t gone)
 {
-    return gone > SUSPICIOUSLY_MANY && gone > scan->keys_before / 2;
+    return scan_is_suspicious(scan->steward, gone, scan->keys_before);
 }
 
 /* A sweep that is cut short leaves too few to look suspicious, so the next one must be told. */
-static void note_holding(const struct scan *scan, bool holding)
+static void note_holding(struct scan *scan, bool holding)
 {
     struct catalog *catalog = scan->steward->catalog;
 
-    if (scan->is_whole && catalog->totals.holding != holding) {
+    if (!scan->is_whole || catalog->totals.holding == holding)
+        return;
+    if (holding || scan->began_holding || extent_is_all_held(scan->extent)) {
+        scan->began_holding = holding;
         catalog->totals.holding = holding;
         catalog->totals_changed = true;
     }
@@ -277,6 +319,35 @@ static bool is_too_much_to_sweep(const struct scan *scan)
     return keys > SUSPICIOUSLY_MANY;
 }
 
+static bool needs_tally(const struct scan *scan)
+{
+    return scan->phase == SCAN_LISTING && is_partial(scan) && !scan->extent->was_unknown;
+}
+
+/* Has the catalog's keys looked up, unless the listing had just those. Returns whether to count. */
+static bool plan_sweep(struct scan *scan)
+{
+    const struct catalog_totals *totals = &scan->steward->catalog->totals;
+    struct extent *extent = scan->extent;
+    struct tally known =
+        extent->is_partial ? extent->tally : (struct tally){totals->keys, totals->key_sum};
+
+    if (extent->was_unknown ||
+        (extent->is_partial && scan->phase == SCAN_COUNTING && scan->gone == 0))
+        return false;
+    if (scan->key_sum != known.key_sum && extent->is_partial)
+        extent_begin_sweep(extent);
+    else if (scan->key_sum != known.key_sum)
+        g_queue_push_tail(&scan->unswept, g_strdup(""));
+    if (scan->phase != SCAN_LISTING)
+        return false;
+    if (extent->is_partial)
+        scan->keys_before = known.keys - MIN(scan->keys_new, known.keys);
+    /* What was listed and then given up may hide any number that are gone. */
+    return extent->has_shrunk ||
+           is_suspicious(scan, known.keys - MIN(scan->keys_listed, known.keys));
+}
+
 static void begin_next_phase(struct scan *scan)
 {
     const struct catalog_totals *totals = &scan->steward->catalog->totals;
@@ -292,10 +363,7 @@ static void begin_next_phase(struct scan *scan)
         g_queue_clear_full(&scan->unswept, g_free);
         g_ptr_array_set_size(scan->last, 0);
     }
-    if (scan->is_whole && !scan->swept && scan->key_sum != totals->key_sum)
-        g_queue_push_tail(&scan->unswept, g_strdup(""));
-    if (scan->phase == SCAN_LISTING && scan->is_whole && !scan->swept &&
-        is_suspicious(scan, totals->keys - MIN(scan->keys_listed, totals->keys))) {
+    if (scan->is_whole && !scan->swept && plan_sweep(scan)) {
         scan->phase = SCAN_COUNTING;
         return;
     }
@@ -312,8 +380,12 @@ static void start_jobs(struct scan *scan)
         if (scan->jobs == 0)
             end_directories(scan);
     } else if (scan->phase == SCAN_LISTING) {
+        if (scan->extent)
+            extent_plan_again(scan->extent, &scan->unlisted);
         while (scan->unlisted.length > 0 && scan->jobs < steward_workers(scan->steward))
             start_survey(scan);
+    } else if (is_partial(scan)) {
+        sweep_extent(scan);
     } else {
         while (scan->unswept.length > 0 && scan->jobs < steward_workers(scan->steward))
             sweep_page(scan);
@@ -338,9 +410,13 @@ static void advance(struct scan *scan)
             if (scan->phase == SCAN_ENDING)
                 note_holding(scan, false);
             if (scan->phase == SCAN_ENDING && scan->is_whole)
-                holding_mark(scan->steward->holding, scan->keys, TENURE_SCANNED);
+                holding_mark(scan->steward->holding, scan->extent->keys, TENURE_SCANNED);
             scan->done(scan->context, &scan->result);
             scan_free(scan);
+            return;
+        }
+        if (needs_tally(scan) && extent_go_on_tallying(scan->extent, job_ended, scan)) {
+            scan->jobs++;
             return;
         }
         begin_next_phase(scan);
@@ -373,23 +449,18 @@ static struct scan *scan_new(struct steward *steward, scan_done_fn *done, void *
     return scan;
 }
 
-struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
-                        scan_done_fn *done, void *context)
-{
-    return scan_ranges(steward, NULL, details, done, context);
-}
-
 struct scan *scan_ranges(struct steward *steward, const GArray *keys,
                          const struct detail_plan *details, scan_done_fn *done, void *context)
 {
     struct scan *scan = scan_new(steward, done, context);
+    g_autoptr(GArray) unscanned = holding_keys(steward->holding, 0, TENURE_SCANNED);
 
-    scan->keys = holding_track(steward->holding, keys);
+    scan->extent = extent_new(steward, keys, &scan->unlisted);
     scan->is_whole = true;
     scan->details = *details;
-    scan->flags = steward->catalog->totals.scanned ? 0 : RECORD_ORIGINAL;
+    if (!steward->catalog->totals.scanned || key_sets_overlap(unscanned, scan->extent->keys))
+        scan->flags = RECORD_ORIGINAL;
     scan->keys_before = steward->catalog->totals.keys;
-    g_queue_push_head(&scan->unlisted, unlisted_new(""));
     return begin(scan);
 }
 

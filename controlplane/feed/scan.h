@@ -26,11 +26,10 @@ struct scan_result {
 
 typedef void scan_done_fn(void *context, const struct scan_result *result);
 
-struct scan *scan_whole(struct steward *steward, const struct detail_plan *details,
-                        scan_done_fn *done, void *context);
 /*
- * The same for those of a set of `keys` that are held; NULL is all, as in scan_whole(). It passes
- * over what is given up meanwhile. Unless its listing fails, it marks the rest TENURE_SCANNED.
+ * A whole scan, of those of a set of `keys` that are held; only a flat store's may be less than
+ * all. It passes over what is given up meanwhile. Unless its listing fails, it marks the rest
+ * TENURE_SCANNED.
  */
 struct scan *scan_ranges(struct steward *steward, const GArray *keys,
                          const struct detail_plan *details, scan_done_fn *done, void *context);
@@ -40,5 +39,8 @@ struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable
 /* `done` will not run. */
 void scan_abandon(struct scan *scan);
 bool scan_has_ignored_failures(const struct scan *scan);
+
+/* Are so many keys `gone`, of those that were looked for, that their deletes are to be held? */
+bool scan_is_suspicious(const struct steward *steward, uint64_t gone, uint64_t of);
 
 GArray *scan_failures_new(void);

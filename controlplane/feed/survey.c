@@ -8,7 +8,17 @@ struct unlisted *unlisted_new(const char *key)
     struct unlisted *unlisted = g_malloc(sizeof(*unlisted) + size);
 
     unlisted->cursor = NULL;
+    unlisted->stretch = NULL;
     memcpy(unlisted->key, key, size);
+    return unlisted;
+}
+
+struct unlisted *unlisted_of_stretch(const struct key_range *stretch)
+{
+    struct unlisted *unlisted = unlisted_new("");
+
+    unlisted->stretch = g_new(struct key_range, 1);
+    *unlisted->stretch = key_range_copy(stretch);
     return unlisted;
 }
 
@@ -16,6 +26,9 @@ void unlisted_free(struct unlisted *unlisted, struct store *store)
 {
     if (unlisted->cursor)
         store->calls->abandon_list(store, unlisted->cursor);
+    if (unlisted->stretch)
+        key_range_clear(unlisted->stretch);
+    g_free(unlisted->stretch);
     g_free(unlisted);
 }
 
@@ -29,8 +42,23 @@ static void survey_root(struct survey *survey)
         sightings_add(&survey->sightings, &root);
 }
 
+static void keep_wanted(struct survey *survey, struct store_page *page)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < page->count; i++) {
+        if (key_ranges_have(survey->keys, page->entries[i].key))
+            page->entries[kept++] = page->entries[i];
+    }
+    page->count = kept;
+    if (page->cursor && kept > 0)
+        survey->front = page->entries[kept - 1].key;
+}
+
 static void survey_entries(struct survey *survey, struct store_page *page)
 {
+    if (survey->keys)
+        keep_wanted(survey, page);
     if (survey->sightings.steward->store->is_flat)
         details_look(survey->sightings.steward, &survey->details, page);
     sightings_add_page(&survey->sightings, page);
@@ -57,6 +85,7 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
     page->cursor = directory->cursor;
     page->count = 0;
     page->fork = NULL;
+    page->within = directory->stretch;
 
     int error = store->calls->list(store, directory->key, page);
 
@@ -67,7 +96,8 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
         sightings_add(&survey->sightings, &failure);
     }
     if (page->fork) {
-        struct unlisted *part = unlisted_new(directory->key);
+        struct unlisted *part = directory->stretch ? unlisted_of_stretch(directory->stretch)
+                                                   : unlisted_new(directory->key);
 
         part->cursor = page->fork;
         g_queue_push_tail(&survey->unlisted, part);
@@ -79,8 +109,11 @@ static size_t survey_page(struct survey *survey, struct store_page *page)
         unlisted_free(directory, store);
     if (error < 0)
         return 0;
+
+    size_t count = page->count;
+
     survey_entries(survey, page);
-    return page->count;
+    return count;
 }
 
 void survey_run(struct survey *survey)

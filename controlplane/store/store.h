@@ -82,6 +82,11 @@ struct store_page {
     bool types_only;    /* the caller needs no more of each item */
     bool may_fork;      /* the caller lists on several workers */
     void *fork;         /* if so, may be set to a cursor for a part that `cursor` will leave out */
+    /*
+     * NULL, or the part of a flat store that is wanted: see store/key_stretch.h. It is the same for
+     * each page and fork, but that its end may be lowered.
+     */
+    const struct key_range *within;
     size_t count;
     struct store_lookup entries[STORE_PAGE_MAX];
 };

@@ -82,7 +82,7 @@ static void add_page(struct leg *leg, const char *directory, const struct store_
 static void list(struct job *job)
 {
     struct leg *leg = CONTAINER_OF(job, struct leg, job);
-    struct store_page *page = g_new(struct store_page, 1);
+    struct store_page *page = g_new0(struct store_page, 1);
 
     page->keys = leg->names;
     page->types_only = leg->types_only;

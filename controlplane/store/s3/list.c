@@ -4,9 +4,11 @@
  * A range has no end that is fixed beforehand, since not every server lists in byte order. It goes
  * on until it meets one of the keys with which another range began, for that one lists what
  * follows. So no key is missed in any order, and a bad guess at a split costs only doubles.
+ * A listing of one stretch of the keys ends where that is passed too.
  */
 #include "controlplane/store/s3/list.h"
 
+#include "controlplane/store/key_stretch.h"
 #include "controlplane/store/s3/split.h"
 
 #include <errno.h>
@@ -36,10 +38,11 @@ struct range_map {
 /* A cursor. */
 struct range {
     struct range_map *map;
-    struct listing page; /* the latest; no entries before the first */
-    guint handed;        /* of its entries */
-    char *upper;         /* in byte order, it has no keys from here on; may be NULL */
-    char *earlier_token; /* of the latest page whose number is a power of two */
+    const struct key_range *stretch; /* the caller's, during a call */
+    struct listing page;             /* the latest; no entries before the first */
+    guint handed;                    /* of its entries */
+    char *upper;                     /* in byte order, it has no keys from here on; may be NULL */
+    char *earlier_token;             /* of the latest page whose number is a power of two */
     uint64_t pages;
     GQueue forks; /* ranges that the caller has yet to be given */
 };
@@ -88,10 +91,15 @@ void bucket_abandon_list(struct store *store, void *cursor)
     range_free(range);
 }
 
-static void end_at_a_beginning(const struct range_map *map, struct listing *page)
+static void cut_at_end(const struct range *range, struct listing *page)
 {
-    for (guint i = 0; map->splits > 0 && i < page->entries->len; i++) {
-        if (g_hash_table_contains(map->beginnings, listing_entry(page, i)->key)) {
+    const struct range_map *map = range->map;
+
+    for (guint i = 0; i < page->entries->len; i++) {
+        const char *key = listing_entry(page, i)->key;
+
+        if (key_stretch_is_passed(range->stretch, key) ||
+            (map->splits > 0 && g_hash_table_contains(map->beginnings, key))) {
             g_array_set_size(page->entries, i);
             g_clear_pointer(&page->next_token, g_free);
         }
@@ -114,7 +122,7 @@ static void judge_probe(struct range *range, struct listing *probe)
 
     if (probe->error || strcmp(probe->after, listing_last_key(&range->page)) <= 0)
         return;
-    end_at_a_beginning(map, probe);
+    cut_at_end(range, probe);
 
     const char *first = probe->entries->len ? listing_entry(probe, 0)->key : NULL;
 
@@ -183,12 +191,15 @@ static int advance(struct bucket *bucket, listings_fetch_fn *fetch, struct range
 {
     struct range_map *map = range->map;
     g_autoptr(GPtrArray) points = choose_probes(range, may_fork);
+    const char *prefix = key_stretch_is_prefixed(range->stretch) ? range->stretch->low : NULL;
+    g_autofree char *after =
+        prefix || range->page.entries ? NULL : key_stretch_after(range->stretch);
     struct listing asked[1 + PROBES_AT_ONCE] = {
-        {.token = range->page.next_token, .keys_max = LISTING_KEYS_MAX}};
+        {prefix, after, .token = range->page.next_token, .keys_max = LISTING_KEYS_MAX}};
 
     for (guint i = 0; i < points->len; i++)
-        asked[1 + i] = (struct listing){
-            .after = points->pdata[i], .keys_max = PROBE_KEYS, .is_tried_once = true};
+        asked[1 + i] = (struct listing){prefix, .after = points->pdata[i], .keys_max = PROBE_KEYS,
+                                        .is_tried_once = true};
     fetch(bucket, asked, 1 + points->len);
 
     int error = check_progress(range, &asked[0]);
@@ -198,7 +209,7 @@ static int advance(struct bucket *bucket, listings_fetch_fn *fetch, struct range
     range->handed = 0;
     g_mutex_lock(&map->lock);
     if (!error)
-        end_at_a_beginning(map, &range->page);
+        cut_at_end(range, &range->page);
     for (guint i = points->len; i > 0; i--) {
         if (!error && range->page.next_token)
             judge_probe(range, &asked[i]);
@@ -223,11 +234,13 @@ static bool has_pages(const struct range *range)
 
 static void hand_over(struct range *range, struct store_page *page)
 {
-    for (; has_entries(range) && page->count < STORE_PAGE_MAX; page->count++) {
-        struct store_lookup *entry = &page->entries[page->count];
+    while (has_entries(range) && page->count < STORE_PAGE_MAX) {
+        struct store_lookup entry = *listing_entry(&range->page, range->handed++);
 
-        *entry = *listing_entry(&range->page, range->handed++);
-        entry->key = g_string_chunk_insert(page->keys, entry->key);
+        if (!key_range_has(range->stretch, entry.key))
+            continue;
+        entry.key = g_string_chunk_insert(page->keys, entry.key);
+        page->entries[page->count++] = entry;
     }
 }
 
@@ -241,10 +254,20 @@ static struct range *take_fork(struct range *range)
     return fork;
 }
 
+static void confine(struct range *range, const struct key_range *stretch)
+{
+    static const struct key_range all = {"", NULL};
+
+    range->stretch = stretch ? stretch : &all;
+    if (range->stretch->high && (!range->upper || strcmp(range->stretch->high, range->upper) < 0))
+        set_upper(range, range->stretch->high);
+}
+
 int list_in_ranges(struct bucket *bucket, listings_fetch_fn *fetch, struct store_page *page)
 {
     struct range *range = page->cursor ? page->cursor : range_new(NULL);
 
+    confine(range, page->within);
     page->count = 0;
     page->cursor = page->fork = NULL;
     while (!has_entries(range) && has_pages(range)) {

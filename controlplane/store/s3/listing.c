@@ -134,14 +134,15 @@ static void ask(const struct bucket *bucket, const struct listing *listing,
                 struct s3_request *request)
 {
     g_autofree char *keys_max = g_strdup_printf("%u", listing->keys_max);
+    g_autofree char *prefix = g_strconcat(bucket->prefix, listing->prefix, NULL);
 
     s3_request_init(request, "GET", NULL);
     request->is_tried_once = listing->is_tried_once;
     s3_query(request, "list-type", "2");
     s3_query(request, "encoding-type", "url");
     s3_query(request, "max-keys", keys_max);
-    if (*bucket->prefix)
-        s3_query(request, "prefix", bucket->prefix);
+    if (*prefix)
+        s3_query(request, "prefix", prefix);
     if (listing->token) {
         s3_query(request, "continuation-token", listing->token);
     } else if (listing->after) {

@@ -11,8 +11,9 @@ enum {
 
 struct listing {
     /* The caller's: */
-    const char *after; /* a key; or NULL */
-    const char *token; /* the `next_token` of the page before; or NULL */
+    const char *prefix; /* of the keys; or NULL */
+    const char *after;  /* a key; or NULL */
+    const char *token;  /* the `next_token` of the page before; or NULL */
     unsigned keys_max;
     bool is_tried_once;
 

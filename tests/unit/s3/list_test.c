@@ -1,6 +1,7 @@
 /* Listing in ranges, against generated buckets in the orders in which servers list them. */
 #include "controlplane/store/s3/list.h"
 
+#include "controlplane/store/key_stretch.h"
 #include "tests/unit/dataplane/testing.h"
 
 #include <errno.h>
@@ -23,6 +24,8 @@ static struct {
     unsigned failing_page;
     unsigned pages;
     unsigned probes;
+    unsigned page_most; /* keys, if not 0 */
+    unsigned listed;
 } server;
 
 struct outcome {
@@ -106,6 +109,11 @@ static int compare_keys(const void *left, const void *right)
     return server.order(*(char *const *)left, *(char *const *)right);
 }
 
+static int compare_bytes(const void *left, const void *right)
+{
+    return strcmp(*(char *const *)left, *(char *const *)right);
+}
+
 static void make_bucket(name_fn *name, unsigned count, order_fn *order)
 {
     g_clear_pointer(&server.keys, g_ptr_array_unref);
@@ -146,15 +154,20 @@ static void answer(struct listing *listing)
 
     if (listing->after && !server.ignores_after)
         at = first_after(listing->after);
-    server.probes += listing->after != NULL;
-    if (!listing->after && ++server.pages == server.failing_page) {
+    server.probes += listing->is_tried_once;
+    if (!listing->is_tried_once && ++server.pages == server.failing_page) {
         listing->error = -EACCES;
         return;
     }
     listing->entries = g_array_new(false, false, sizeof(struct store_lookup));
+    if (server.page_most)
+        listing->keys_max = MIN(listing->keys_max, server.page_most);
     for (; at < server.keys->len && listing->entries->len < listing->keys_max; at++) {
         struct store_lookup entry = {.key = server.keys->pdata[at], .item.type = ITEM_FILE};
 
+        if (listing->prefix && !g_str_has_prefix(entry.key, listing->prefix))
+            continue;
+        server.listed++;
         if (listing->after)
             g_hash_table_add(server.probed, server.keys->pdata[at]);
         else if (is_deleted(entry.key))
@@ -325,6 +338,143 @@ static void tokens_that_go_round_are_an_error(void **state)
     }
 }
 
+struct part {
+    void *cursor;
+    struct key_range stretch;
+};
+
+static void add_part(GQueue *parts, void *cursor, const struct key_range *stretch)
+{
+    g_queue_push_tail(
+        parts, g_memdup2(&(struct part){cursor, key_range_copy(stretch)}, sizeof(struct part)));
+}
+
+static void add_parts(GQueue *parts, GArray *stretches)
+{
+    for (guint i = 0; i < stretches->len; i++)
+        add_part(parts, NULL, &g_array_index(stretches, struct key_range, i));
+    g_array_unref(stretches);
+}
+
+static void list_part(struct part *part, const char *high, struct store_page *page, GQueue *parts)
+{
+    if (high && key_range_has(&part->stretch, high)) {
+        g_free(part->stretch.high);
+        part->stretch.high = g_strdup(high);
+    }
+    page->cursor = part->cursor;
+    page->within = &part->stretch;
+    assert_int_equal(list_in_ranges(NULL, fetch, page), 0);
+    if (page->fork)
+        add_part(parts, page->fork, &part->stretch);
+    if (page->cursor)
+        add_part(parts, page->cursor, &part->stretch);
+    key_range_clear(&part->stretch);
+    g_free(part);
+}
+
+/* After `lowered_after` calls, the range ends at `lowered` instead, unless that is NULL. */
+static struct outcome list_range(struct key_range range, char *lowered, unsigned lowered_after)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    const struct key_range first = range;
+    struct store_page *page = g_new0(struct store_page, 1);
+    struct outcome outcome = {0};
+    GQueue parts = G_QUEUE_INIT;
+
+    page->keys = g_string_chunk_new(1 << 16);
+    page->may_fork = true;
+    for (add_parts(&parts, key_stretches(&range)); parts.length > 0;) {
+        if (lowered && outcome.rounds++ == lowered_after) {
+            range.high = lowered;
+            add_parts(&parts, key_stretches_behind(&range));
+        }
+        outcome.widest = MAX(outcome.widest, parts.length);
+        list_part(g_queue_pop_head(&parts), range.high, page, &parts);
+        for (size_t i = 0; i < page->count; i++) {
+            assert_true(key_range_has(&first, page->entries[i].key));
+            outcome.doubles += !g_hash_table_add(seen, (char *)page->entries[i].key);
+        }
+    }
+    for (guint i = 0; i < server.keys->len; i++)
+        outcome.missed += key_range_has(&range, server.keys->pdata[i]) &&
+                          !g_hash_table_contains(seen, server.keys->pdata[i]);
+    g_string_chunk_free(page->keys);
+    g_free(page);
+    return outcome;
+}
+
+/* Every short name over the characters around the slash. */
+static char *thorny_name(unsigned number)
+{
+    static const char *const characters[] = {"\x01", "\x02", "-", ".", "/", "0", "a", "é"};
+    GString *name = g_string_new("k");
+
+    for (; number > 0; number = (number - 1) / G_N_ELEMENTS(characters))
+        g_string_append(name, characters[(number - 1) % G_N_ELEMENTS(characters)]);
+    return g_string_free(name, false);
+}
+
+static void drop_what_folders_cannot_hold(void)
+{
+    for (guint i = server.keys->len; i-- > 0;) {
+        const char *key = server.keys->pdata[i];
+
+        if (strstr(key, "//") || strstr(key, "/./") || strstr(key, "/../"))
+            g_ptr_array_remove_index(server.keys, i);
+    }
+}
+
+static void a_range_of_keys_is_listed_exactly_in_both_orders(void **state)
+{
+    enum {
+        NAMES = 1 + 8 + 64 + 512 + 4096
+    };
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+
+    (void)state;
+    for (unsigned round = 0; round < 2000; round++) {
+        if (round % 1000 == 0)
+            make_bucket(thorny_name, NAMES, round == 0 ? strcmp : by_folders);
+        if (round == 1000)
+            drop_what_folders_cannot_hold();
+
+        g_autoptr(GPtrArray) bounds = g_ptr_array_new_with_free_func(g_free);
+
+        for (unsigned i = 0; i < 3; i++)
+            g_ptr_array_add(bounds,
+                            thorny_name(g_rand_int_range(random, 0, NAMES >> round % 4 * 2)));
+        g_ptr_array_sort(bounds, compare_bytes);
+
+        struct key_range range = {round % 7 ? bounds->pdata[0] : "",
+                                  round % 5 ? bounds->pdata[2] : NULL};
+
+        server.page_most = 50 + round % 200;
+        assert_int_equal(list_range(range, NULL, 0).missed, 0);
+        assert_int_equal(list_range(range, bounds->pdata[1], round % 9).missed, 0);
+        server.page_most = 0;
+        assert_int_equal(list_range(range, NULL, 0).doubles, 0);
+    }
+}
+
+static void a_range_costs_little_more_than_its_keys_and_is_listed_side_by_side(void **state)
+{
+    name_fn *names[] = {hashed_name, numbered_name, dated_name, deep_name, foreign_name};
+
+    (void)state;
+    for (size_t i = 0; i < 2 * G_N_ELEMENTS(names); i++) {
+        make_bucket(names[i / 2], MANY, i % 2 ? by_folders : strcmp);
+
+        struct outcome outcome = list_range(
+            (struct key_range){server.keys->pdata[MANY / 2], server.keys->pdata[MANY / 4 * 3]},
+            NULL, 0);
+
+        assert_int_equal(outcome.missed + outcome.doubles, 0);
+        assert_in_range(server.listed, MANY / 4, MANY / 2);
+        assert_true(outcome.widest >= 4);
+    }
+}
+
 static int parse(const char *inside, struct listing *listing)
 {
     g_autofree char *text = g_strdup_printf("<ListBucketResult>%s</ListBucketResult>", inside);
@@ -399,6 +549,8 @@ int main(void)
         cmocka_unit_test(a_range_whose_end_is_deleted_misses_nothing_else),
         cmocka_unit_test(a_page_that_fails_fails_its_range),
         cmocka_unit_test(tokens_that_go_round_are_an_error),
+        cmocka_unit_test(a_range_of_keys_is_listed_exactly_in_both_orders),
+        cmocka_unit_test(a_range_costs_little_more_than_its_keys_and_is_listed_side_by_side),
         cmocka_unit_test(names_are_decoded_only_if_the_server_encoded_them),
         cmocka_unit_test(only_the_folders_own_keys_are_listed),
         cmocka_unit_test(a_page_that_may_be_incomplete_is_an_error),
