@@ -1,4 +1,5 @@
 /* Knowing a store again, and finding out what it holds. */
+#include "controlplane/store/key_stretch.h"
 #include "tests/store/contract.h"
 #include "tests/store/subject.h"
 
@@ -146,6 +147,50 @@ static void a_long_listing_has_every_key_forked_or_not(void **state)
     g_string_chunk_free(page->keys);
 }
 
+static void list_stretch(const struct key_range *stretch, struct store_page *page,
+                         GHashTable *items)
+{
+    page->within = stretch;
+    do
+        take_page(page, "", items, NULL);
+    while (page->cursor);
+}
+
+static void a_bucket_lists_exactly_the_keys_of_a_range(void **state)
+{
+    static const char *const keys[] = {"c",        "d 1",   "d-e/f", "d-e/g.h", "d-f",   "d.e",
+                                       "d/.a",     "d/0/1", "d/e-1", "d/e/0",   "d/e/f", "d/e0",
+                                       "d/\u00e9", "d0",    "d1/x",  "e"};
+    static char *const bounds[] = {"",         "d",   "d-",   "d-e/g", "d-f",   "d/",
+                                   "d/.",      "d/0", "d/e-", "d/e/0", "d/e/f", "d/e0",
+                                   "d/\u00e9", "d0",  "d1/",  NULL};
+    struct store_page *page = subject_keep(g_new0(struct store_page, 1));
+
+    (void)state;
+    if (!subject.store->is_flat)
+        return;
+    page->keys = g_string_chunk_new(4096);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
+        hand_write(keys[i], text_bytes(keys[i]));
+    for (size_t low = 0; bounds[low]; low++) {
+        for (size_t high = low + 1; high < G_N_ELEMENTS(bounds); high += 1 + low % 3) {
+            struct key_range range = {bounds[low], bounds[high]};
+            g_autoptr(GArray) stretches = key_stretches(&range);
+            g_autoptr(GHashTable) items =
+                g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+
+            for (guint i = 0; i < stretches->len; i++)
+                list_stretch(&g_array_index(stretches, struct key_range, i), page, items);
+            for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+                if (g_hash_table_contains(items, keys[i]) != key_range_has(&range, keys[i]))
+                    fail_msg("%s, from %s to %s", keys[i], range.low,
+                             range.high ? range.high : "the end");
+            }
+        }
+    }
+    g_string_chunk_free(page->keys);
+}
+
 static void each_look_of_a_batch_has_its_own_outcome(void **state)
 {
     struct store_lookup lookups[] = {
@@ -284,6 +329,7 @@ int contract_test_reading(void)
         subject_test(a_replica_is_known_again_and_another_is_not_taken_for_it),
         subject_test(a_listing_agrees_with_a_look_and_leaves_out_what_is_spates),
         subject_test(a_long_listing_has_every_key_forked_or_not),
+        subject_test(a_bucket_lists_exactly_the_keys_of_a_range),
         subject_test(each_look_of_a_batch_has_its_own_outcome),
         subject_test(descriptions_fill_the_buffer_in_order),
         subject_test(what_has_changed_or_gone_is_not_described),

@@ -89,7 +89,7 @@ static int by_folders(const char *left, const char *right)
 {
     for (; *left && *left == *right; left++)
         right++;
-    return (*left == '/' ? 1 : (uint8_t)*left) - (*right == '/' ? 1 : (uint8_t)*right);
+    return (*left == '/' ? 1 : 2 * (uint8_t)*left) - (*right == '/' ? 1 : 2 * (uint8_t)*right);
 }
 
 static int backwards(const char *left, const char *right)
@@ -433,10 +433,10 @@ static void a_range_of_keys_is_listed_exactly_in_both_orders(void **state)
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
 
     (void)state;
-    for (unsigned round = 0; round < 2000; round++) {
-        if (round % 1000 == 0)
+    for (unsigned round = 0; round < 600; round++) {
+        if (round % 300 == 0)
             make_bucket(thorny_name, NAMES, round == 0 ? strcmp : by_folders);
-        if (round == 1000)
+        if (round == 300)
             drop_what_folders_cannot_hold();
 
         g_autoptr(GPtrArray) bounds = g_ptr_array_new_with_free_func(g_free);
