@@ -1,0 +1,111 @@
+"""A member scans, catalogs and sends only the ranges that it holds."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from support.system import until
+
+
+def fill(bucket, keys, size=10):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda key: bucket.put(key, key.encode().ljust(size)), keys))
+    return bucket
+
+
+def numbered(count):
+    return [f"data/part-{number:04}" for number in range(count)]
+
+
+def shares(member):
+    return [each["keys"] for each in member.status()["members"]]
+
+
+def until_shared(member, members, keys):
+    def is_shared():
+        held = shares(member)
+        return len(held) == members and min(held) > 0 and sum(held) == keys
+
+    until(is_shared, f"{members} members to hold {keys} keys")
+
+
+def test_keys_that_a_server_lists_out_of_order_are_each_catalogued_once(cluster, lab, seaweed):
+    keys = [f"{a}{joint}{b}{last}x" for a in "ab" for joint in "/-. 0" for b in "01"
+            for last in "/-.0"]
+    source, replica = fill(seaweed.bucket(lab), keys), cluster.bucket()
+    first = cluster.grow(3)[0]
+    cluster.copy(source, replica, options=["--deletes"])
+    until_shared(first, 3, len(keys))
+    for key in keys[::3]:
+        source.delete(key)
+    fill(source, [key + "y" for key in keys[::2]])
+    first.wait()
+    assert sorted(replica.keys()) == sorted(source.keys())
+    until_shared(first, 3, len(source.keys()))
+
+
+def test_a_range_that_moves_in_mid_copy_is_neither_copied_twice_nor_deleted(cluster, lab):
+    keys = numbered(60)
+    source, replica = fill(cluster.bucket(), keys, 200_000), cluster.bucket()
+    proxy = lab.proxy(cluster.minio)
+    first = cluster.add()
+    cluster.copy(source, replica, options=["--deletes", "--limit", "300kB/s"], via=proxy)
+    until(replica.keys, "the first object to land")
+    cluster.add()
+    until_shared(first, 2, len(keys))
+    first.spate("task", "set", "dr", "--no-limit")
+    first.wait()
+    assert sorted(replica.keys()) == keys
+    assert not replica.kept_aside()
+    assert len(proxy.requests("put")) == len(keys)
+    assert not proxy.requests("delete")
+    assert "parked" not in first.log()
+    # The giver's replica has forgotten what it had landed of the range too.
+    until(lambda: first.store("r0")["keys"] == len(keys), "each key to have one record")
+
+
+def test_a_member_that_is_back_within_its_lease_keeps_its_catalog(cluster, lab):
+    keys = numbered(20)
+    source, replica = fill(cluster.bucket(), keys), cluster.bucket()
+    cluster.lease = 60
+    member = cluster.add()
+    cluster.copy(source, replica, options=["--deletes"])
+    member.wait()
+    member.kill()
+    source.delete(keys[0])
+    member.start()
+    cluster.until_joined(member)
+    member.wait()
+    assert sorted(replica.keys()) == keys[1:]
+    assert member.target("dr", "r0")["offers"] < len(keys) - 1
+
+
+def test_only_live_means_the_same_to_a_ranges_next_holder(cluster):
+    old = numbered(20)
+    source, replica = fill(cluster.bucket(), old), cluster.bucket()
+    first = cluster.add()
+    time.sleep(2)  # An object's time is cut to the second.
+    cluster.copy(source, replica, options=["--only", "live"])
+    first.wait()
+    first.spate("task", "pause", "dr")
+    source.put("new")
+    time.sleep(2)
+    second = cluster.add()
+    first.stop()
+    second.spate("task", "resume", "dr")
+    second.wait()
+    assert replica.keys() == ["new"]
+
+
+def test_a_member_holds_the_deletes_of_most_of_its_share(cluster):
+    keys = numbered(520)
+    source, replica = fill(cluster.bucket(), keys), cluster.bucket()
+    first = cluster.grow(2)[0]
+    cluster.copy(source, replica, options=["--deletes"], source_options=["--feed", "none"])
+    until_shared(first, 2, len(keys))
+    first.wait()
+    source.clear()
+    assert "--confirm-deletes" in first.wait(code=1).stderr
+    assert len(replica.keys()) >= len(keys) / 2
+    first.spate("task", "resume", "dr", "--confirm-deletes")
+    first.wait()
+    assert not replica.keys()
