@@ -224,7 +224,7 @@ static natsStatus publish(const struct hub *hub, const struct call_letter *lette
     size_t room =
         (size_t)CLAMP(natsConnection_GetMaxPayload(connection) - HEADER_MAX, HEADER_MAX, PART_MAX);
     size_t size = HEADER_MAX + MIN(whole, room);
-    g_autofree uint8_t *part = g_malloc(size);
+    uint8_t *part = g_malloc(size);
     natsStatus status = NATS_OK;
 
     for (size_t offset = 0; status == NATS_OK && offset < MAX(whole, 1); offset += room) {
@@ -243,6 +243,7 @@ static natsStatus publish(const struct hub *hub, const struct call_letter *lette
                      ? natsConnection_PublishRequest(connection, subject, reply, part, length)
                      : natsConnection_Publish(connection, subject, part, length);
     }
+    g_free(part);
     return status;
 }
 

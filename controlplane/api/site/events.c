@@ -18,7 +18,7 @@ struct audience {
     const struct api *api;
     struct rpc_call *call;
     struct event *renewer;
-    GHashTable *taps; /* by member */
+    GHashTable *taps;   /* by member */
     int64_t answer_due; /* even if a member is yet to be heard */
     bool is_answered;
 };

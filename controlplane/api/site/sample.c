@@ -13,27 +13,27 @@
 void handle_sample(const struct request *request)
 {
     g_autoptr(GError) error = NULL;
-    g_autofree struct sample *sample = g_new0(struct sample, 1);
+    struct sample sample = {0};
     const char *name;
 
     if (!request_decode(request, "{ss!}", "name", &name) || !request_require_keys(request, name))
         return;
-    if (!engine_sample(request->api->engine, name, sample, &error)) {
+    if (!engine_sample(request->api->engine, name, &sample, &error)) {
         request_refuse(request, error);
         return;
     }
 
     json_t *rows = json_array();
-    for (size_t i = 0; i < sample->count; i++) {
-        const struct fingerprint *print = &sample->items[i].fingerprint;
-        g_autofree char *key = text_escape(sample->keys[i]);
+    for (size_t i = 0; i < sample.count; i++) {
+        const struct fingerprint *print = &sample.items[i].fingerprint;
+        g_autofree char *key = text_escape(sample.keys[i]);
 
         json_array_append_new(rows,
-                              json_pack(ROW, key, sample->items[i].type, (json_int_t)print->id,
+                              json_pack(ROW, key, sample.items[i].type, (json_int_t)print->id,
                                         (json_int_t)print->size, (json_int_t)print->modified_ns,
                                         (json_int_t)print->changed_ns));
     }
-    sample_clear(sample);
+    sample_clear(&sample);
     rpc_reply(request->call, rows);
 }
 
@@ -57,21 +57,21 @@ static void add_row(struct sample *sample, json_t *row)
 /* An empty sample fits any bucket, so it counts only if nobody knows a key. */
 static void on_samples(const struct answers *answers)
 {
-    g_autofree struct sample *sample = g_new0(struct sample, 1);
+    struct sample sample = {0};
     g_autofree char *failure = answers_failure(answers);
     struct request request = answers->request;
 
     for (size_t row = 0; row < SAMPLE_MAX; row++)
         for (size_t i = 0; i < answers->count; i++)
-            add_row(sample, json_array_get(answers->each[i].result, row));
-    request.sample = sample;
+            add_row(&sample, json_array_get(answers->each[i].result, row));
+    request.sample = &sample;
     rpc_on_cancel(request.call, NULL, NULL);
-    if (sample->count == 0 && failure)
+    if (sample.count == 0 && failure)
         rpc_fail(request.call, CONTROL_REFUSED,
                  "cannot tell whether that leads to the same bucket, so try again: %s", failure);
     else
         handle_set(&request);
-    sample_clear(sample);
+    sample_clear(&sample);
 }
 
 void site_set_with_sample(const struct request *request)
