@@ -30,7 +30,8 @@ GArray *scope_from_sheet(const struct sheet *sheet)
         const char *low = sheet->keys[i].key;
         const char *high = sheet->keys[i + 1].key;
 
-        if (!*high || strcmp(low, high) < 0)
+        if ((!*high || strcmp(low, high) < 0) && g_utf8_validate(low, -1, NULL) &&
+            g_utf8_validate(high, -1, NULL))
             key_ranges_add(keys, &(struct key_range){(char *)low, *high ? (char *)high : NULL});
     }
     return keys;

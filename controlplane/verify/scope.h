@@ -5,7 +5,7 @@
 
 /* A SHEET_BOUNDS that has all of `keys`, and more if they do not fit. */
 struct sheet *scope_to_sheet(const GArray *keys);
-/* A new set. */
+/* A new set. What is no range is left out. */
 GArray *scope_from_sheet(const struct sheet *sheet);
 
 /* Is all of `keys` in the set? */

@@ -1,6 +1,7 @@
 #include "controlplane/verify/tour.h"
 
 #include "controlplane/feed/survey.h"
+#include "controlplane/store/key_stretch.h"
 
 #include <errno.h>
 
@@ -15,7 +16,6 @@ struct leg {
     struct tour *tour; /* NULL once that is freed */
     struct store *store;
     bool types_only;
-    GArray *keys;
     GQueue unlisted;
     GStringChunk *names;
     GArray *found; /* struct store_lookup */
@@ -26,7 +26,6 @@ struct tour {
     struct steward *steward;
     struct timer *wake;
     bool types_only;
-    GArray *keys; /* or NULL */
     GSequence *unlisted;
     struct leg *under_way;
     GQueue ready;
@@ -72,7 +71,7 @@ static void add_page(struct leg *leg, const char *directory, const struct store_
 
         if (strlen(entry.key) > KEY_MAX)
             has_long_name = true;
-        else if (!leg->keys || key_ranges_have(leg->keys, entry.key))
+        else
             g_array_append_val(leg->found, entry);
     }
     if (has_long_name)
@@ -91,6 +90,7 @@ static void list(struct job *job)
         struct unlisted *directory = g_queue_peek_head(&leg->unlisted);
 
         page->cursor = directory->cursor;
+        page->within = directory->stretch;
         page->count = 0;
 
         int error = leg->store->calls->list(leg->store, directory->key, page);
@@ -119,7 +119,6 @@ static void leg_free(void *data)
     g_queue_clear(&leg->unlisted);
     g_string_chunk_free(leg->names);
     g_array_unref(leg->found);
-    g_clear_pointer(&leg->keys, g_array_unref);
     g_free(leg);
 }
 
@@ -150,7 +149,6 @@ static void list_ahead(struct tour *tour)
 
     leg->tour = tour;
     leg->types_only = tour->types_only;
-    leg->keys = tour->keys ? g_array_ref(tour->keys) : NULL;
     leg->store = tour->steward->store;
     leg->names = g_string_chunk_new(NAMES_BLOCK);
     leg->found = g_array_new(false, false, sizeof(struct store_lookup));
@@ -163,13 +161,27 @@ static void list_ahead(struct tour *tour)
     workers_submit(tour->steward->lookers, &leg->job, list, listed);
 }
 
-struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only, GArray *keys)
+static void enter_range(struct tour *tour, const struct key_range *range)
+{
+    g_autoptr(GArray) stretches = key_stretches(range);
+
+    for (guint i = 0; i < stretches->len; i++)
+        g_sequence_append(tour->unlisted,
+                          unlisted_of_stretch(&g_array_index(stretches, struct key_range, i)));
+}
+
+struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only,
+                        const GArray *keys)
 {
     struct tour *tour = g_new(struct tour, 1);
 
     *tour = (struct tour){steward, wake, types_only, .unlisted = g_sequence_new(NULL)};
-    tour->keys = keys && steward->store->is_flat ? g_array_ref(keys) : NULL;
-    tour_enter(tour, "");
+    if (!keys || !steward->store->is_flat) {
+        tour_enter(tour, "");
+        return tour;
+    }
+    for (guint i = 0; i < keys->len; i++)
+        enter_range(tour, &g_array_index(keys, struct key_range, i));
     return tour;
 }
 
@@ -180,7 +192,6 @@ void tour_free(struct tour *tour)
     g_queue_clear_full(&tour->ready, leg_free);
     g_sequence_foreach(tour->unlisted, free_unlisted, tour->steward->store);
     g_sequence_free(tour->unlisted);
-    g_clear_pointer(&tour->keys, g_array_unref);
     g_free(tour);
 }
 

@@ -11,9 +11,10 @@ struct tour;
 
 /*
  * The root is entered already. `wake` is started when there is more to take, or the end. Of a
- * flat store it shows only the set `keys`, unless that is NULL; it takes a reference.
+ * flat store it shows only the set `keys`, unless that is NULL.
  */
-struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only, GArray *keys);
+struct tour *tour_start(struct steward *steward, struct timer *wake, bool types_only,
+                        const GArray *keys);
 void tour_free(struct tour *tour);
 
 void tour_enter(struct tour *tour, const char *directory);

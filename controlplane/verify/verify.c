@@ -199,7 +199,7 @@ static void begin(void *context)
     audit->request.keys = NULL;
     audit->failure = g_strdup(refusal);
     if (order->request->keys && !refusal) {
-        audit->keys = key_ranges_common(order->request->keys, order->request->keys);
+        audit->keys = key_ranges_copy(order->request->keys);
         audit->held = holding_track(steward->holding, audit->keys);
     }
     audit->sideline = (struct sideline){.stop = stop, .wake = &audit->pump};

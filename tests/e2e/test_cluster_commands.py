@@ -87,7 +87,9 @@ def test_commands_cover_all_members(lab, minio):
     two.wait()
 
     report = lab.directory("reports") / "report"
+    earlier = len(proxy.requests("list"))
     one.spate("verify", "dr", "--report", report)
+    assert any("start-after" in request.query for request in proxy.requests("list")[earlier:])
     rows = [json.loads(line) for line in report.read_text().splitlines()]
     assert sorted((row["key"], row["sha256"]) for row in rows) == \
         [(key, hashlib.sha256(source.get(key)).hexdigest()) for key in KEYS]

@@ -21,7 +21,8 @@ static char *bound_from_json(const json_t *bound)
 {
     g_autofree char *key = json_is_string(bound) ? text_unescape(json_string_value(bound)) : NULL;
 
-    return key && strlen(key) <= KEY_MAX ? g_steal_pointer(&key) : NULL;
+    return key && strlen(key) <= KEY_MAX && g_utf8_validate(key, -1, NULL) ? g_steal_pointer(&key)
+                                                                           : NULL;
 }
 
 GArray *key_ranges_from_json(const json_t *ranges)
