@@ -62,6 +62,9 @@ struct range_load {
 bool engine_weigh_ranges(struct engine *engine, uint64_t store, const struct key_range *ranges,
                          size_t count, struct range_load *loads);
 
+/* What this member can reach: 0 unless the source is ready, and one more for each open target. */
+unsigned engine_count_reach(struct engine *engine, uint64_t store);
+
 enum range_measure {
     MEASURE_KEYS,
     MEASURE_WORK, /* what is pending, and what is yet to be listed */

@@ -177,6 +177,13 @@ bool engine_weigh_ranges(struct engine *engine, uint64_t store, const struct key
     return steward != NULL;
 }
 
+unsigned engine_count_reach(struct engine *engine, uint64_t store)
+{
+    struct steward *steward = source_of(engine, store);
+
+    return steward ? steward_count_reach(steward) : 0;
+}
+
 char *engine_find_split(struct engine *engine, uint64_t store, const struct key_range *keys,
                         enum range_measure measure, double share)
 {

@@ -5,6 +5,7 @@
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/cascade.h"
+#include "controlplane/task/target.h"
 
 /* The arguments of a call from the control thread, which waits for it. */
 struct request {
@@ -21,6 +22,7 @@ struct request {
     enum range_measure measure;
     double share;
     char **bound;
+    unsigned *reach;
 };
 
 static void call(void (*function)(void *context), struct request request)
@@ -79,6 +81,28 @@ void steward_weigh_ranges(struct steward *steward, const struct key_range *range
                           struct range_load *loads)
 {
     call(weigh, (struct request){steward, .ranges = ranges, .number = count, .loads = loads});
+}
+
+static void count_reach(void *context)
+{
+    const struct request *request = context;
+
+    if (request->steward->health.state != STORE_READY)
+        return;
+
+    const GPtrArray *targets = request->steward->outflow->targets;
+
+    *request->reach = 1;
+    for (guint i = 0; i < targets->len; i++)
+        *request->reach += target_is_open(targets->pdata[i]);
+}
+
+unsigned steward_count_reach(struct steward *steward)
+{
+    unsigned reach = 0;
+
+    call(count_reach, (struct request){steward, .reach = &reach});
+    return reach;
 }
 
 static void find_split(void *context)

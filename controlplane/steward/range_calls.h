@@ -15,6 +15,7 @@ void steward_suspend(struct steward *steward, const char *reason);
 
 void steward_weigh_ranges(struct steward *steward, const struct key_range *ranges, size_t count,
                           struct range_load *loads);
+unsigned steward_count_reach(struct steward *steward);
 char *steward_find_split(struct steward *steward, const struct key_range *keys,
                          enum range_measure measure, double share);
 void steward_begin_wait_within(struct steward *steward, uint64_t wait, const char *task,
