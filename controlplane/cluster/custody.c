@@ -29,9 +29,9 @@ uint64_t custody_find_runner(const struct site_view *view, uint64_t store, uint6
 
 static bool is_held(const struct site_view *view, const struct range *range)
 {
-    /* Only this member can end its own seat, and it has if it has another. */
+    /* Any earlier seat of this member's has ended. A later one is that of a copy of its home. */
     if (range->holder == view->hub->member)
-        return site_view_is_ours(view, range);
+        return range->seat >= view->standing.seat;
     return range->seat && !roster_has_ended(&view->roster, range->holder, range->seat);
 }
 

@@ -1,5 +1,6 @@
 #include "controlplane/cluster/roster.h"
 
+#include "controlplane/base/log.h"
 #include "controlplane/cluster/seat.h"
 
 static void free_colleague(void *colleague)
@@ -73,16 +74,25 @@ static bool clear_entry(struct roster *roster, uint64_t member, uint64_t revisio
 }
 
 /* News may have been lost, so the entry is read first. */
-static bool evict(struct roster *roster, const struct colleague *colleague, GError **error)
+static bool evict(struct roster *roster, struct colleague *colleague, GError **error)
 {
     g_auto(owned_entry) stored = {0};
 
     if (!ledger_read(roster->hub, (struct ledger_key){LEDGER_MEMBER, colleague->id}, &stored,
                      error))
         return false;
-    if (stored.revision <= colleague->revision)
-        return clear_entry(roster, colleague->id, stored.revision, error);
-    roster_hear(roster, &stored);
+    if (stored.revision && stored.revision != colleague->revision) {
+        colleague->revision = 0; /* what is stored counts, even if it is older */
+        roster_hear(roster, &stored);
+        return true;
+    }
+
+    g_autofree char *name = g_strdup(colleague->entry.name ?: "of a newer version");
+
+    if (!clear_entry(roster, colleague->id, stored.revision, error))
+        return false;
+    if (!colleague->is_present)
+        log_warning("the member %s has been silent for its lease; its ranges move on", name);
     return true;
 }
 
@@ -91,7 +101,7 @@ bool roster_evict_silent(struct roster *roster, GError **error)
     g_autoptr(GList) all = g_hash_table_get_values(roster->members);
 
     for (GList *each = all; each; each = each->next) {
-        const struct colleague *colleague = each->data;
+        struct colleague *colleague = each->data;
 
         if (colleague->is_present && colleague->id != roster->hub->member &&
             seat_clock_ms() - colleague->heard_ms > (int64_t)colleague->entry.lease_ms &&
