@@ -176,6 +176,7 @@ static bool tend_source(struct leases *leases, struct source *source)
     if (source->trouble && !leases->source_trouble)
         leases->source_trouble = g_strdup(source->trouble);
     return before.digest != source->portion->report.digest ||
+           before.reach != source->portion->report.reach ||
            before.sharer.activity != source->portion->report.sharer.activity;
 }
 

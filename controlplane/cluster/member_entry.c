@@ -11,7 +11,7 @@ enum {
 
 GBytes *member_entry_encode(const struct member_entry *entry)
 {
-    size_t size = (1 + (size_t)entry->reports->len) * 5 * CODEC_NUMBER_MAX + NAME_MAX_BYTES + 1;
+    size_t size = (1 + (size_t)entry->reports->len) * 6 * CODEC_NUMBER_MAX + NAME_MAX_BYTES + 1;
     struct encoder out = encoder_over(g_malloc(size), size);
     g_autofree char *name = g_strndup(entry->name, NAME_MAX_BYTES);
 
@@ -29,6 +29,7 @@ GBytes *member_entry_encode(const struct member_entry *entry)
         encode_number(&out, report->sharer.activity);
         encode_number(&out, report->sharer.keys);
         encode_number(&out, report->sharer.work);
+        encode_number(&out, report->reach);
     }
     return g_bytes_new_take(out.start, encoded_length(&out));
 }
@@ -41,6 +42,7 @@ static void decode_report(struct decoder *in, GArray *reports)
     report.sharer.activity = (enum activity)decode_at_most(in, ACTIVITY_SWAMPED);
     report.sharer.keys = decode_number(in);
     report.sharer.work = decode_number(in);
+    report.reach = (unsigned)decode_at_most(in, UINT_MAX);
     g_array_append_val(reports, report);
 }
 

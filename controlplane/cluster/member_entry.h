@@ -8,6 +8,7 @@ struct report {
     uint64_t store;
     uint64_t digest; /* of the ranges that it speaks of */
     struct sharer sharer;
+    unsigned reach; /* see engine_count_reach() */
 };
 
 struct member_entry {

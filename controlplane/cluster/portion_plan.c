@@ -4,7 +4,7 @@
 
 enum {
     CONFIRMED_AFTER_MS = 1000,
-    /* An outage of the store's server ends at a different moment for each member. */
+    /* An outage of a server or a peer ends at a different moment for each member. */
     STOPPED_LEASES = 6,
 };
 
@@ -13,6 +13,7 @@ struct weighing {
     const struct source *source;
     GPtrArray *ranges; /* those of the source's map that are kept */
     struct share *shares;
+    unsigned reach;
     bool is_in_flux; /* some are coming or going */
 };
 
@@ -75,7 +76,7 @@ static void update_report(const struct weighing *weighing)
     uint64_t digest = map ? range_map_digest(map, weighing->view->hub->member) : 0;
     struct sharer sharer = {.activity = ACTIVITY_STOPPED};
 
-    if (digest != portion->report.digest || !weighing->source->is_running)
+    if (digest != portion->report.digest || weighing->reach != portion->report.reach)
         portion->pace = (struct pace){0};
     if (weighing->source->is_running) {
         portion->ran_ms = seat_clock_ms();
@@ -87,7 +88,7 @@ static void update_report(const struct weighing *weighing)
     if (map && sharer.activity == ACTIVITY_IDLE && portion->pace.lasted_ms >= CONFIRMED_AFTER_MS)
         portion->confirmed_epoch = map->last_epoch;
     sharer.member = weighing->view->hub->member;
-    portion->report = (struct report){portion->store, digest, sharer};
+    portion->report = (struct report){portion->store, digest, sharer, weighing->reach};
 }
 
 /* With `checks`, which take time, a member whose report is behind the map counts as busy. */
@@ -210,12 +211,30 @@ static struct range_map *propose(const struct weighing *weighing)
     return source->is_running ? propose_shifts(weighing) : NULL;
 }
 
+/* A member that cannot send has nothing pending, and must not pass for idle. */
+static bool reaches_as_far_as_any(const struct weighing *weighing)
+{
+    const struct roster *roster = &weighing->view->roster;
+    g_autoptr(GList) all = g_hash_table_get_values(roster->members);
+
+    for (GList *each = all; each; each = each->next) {
+        uint64_t member = ((const struct colleague *)each->data)->id;
+        const struct report *report = roster_report(roster, member, weighing->source->id);
+
+        if (member != roster->hub->member && report && report->reach > weighing->reach)
+            return false;
+    }
+    return weighing->reach > 0;
+}
+
 void portion_plan(const struct site_view *view, struct source *source)
 {
     struct weighing weighing = {.view = view, .source = source};
 
     find_ranges(&weighing);
-    source->is_running = source->is_configured && weigh(&weighing);
+    if (source->is_configured)
+        weighing.reach = engine_count_reach(source->portion->engine, source->id);
+    source->is_running = reaches_as_far_as_any(&weighing) && weigh(&weighing);
     update_report(&weighing);
     range_map_free(source->proposal);
     source->proposal = propose(&weighing);

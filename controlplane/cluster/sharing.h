@@ -7,7 +7,7 @@
 #include "controlplane/engine_ranges.h"
 
 enum activity {
-    ACTIVITY_STOPPED, /* the store does not run there */
+    ACTIVITY_STOPPED, /* it cannot reach the source, or as many targets as another */
     ACTIVITY_IDLE,
     ACTIVITY_BUSY,
     ACTIVITY_SWAMPED, /* it has more history to send or list than it will soon get through */

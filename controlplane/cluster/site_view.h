@@ -21,8 +21,8 @@ struct source {
 
     /* The control thread sets these. */
     bool is_configured;
-    bool is_allowed; /* this member may hold ranges of it */
-    bool is_running;
+    bool is_allowed;            /* this member may hold ranges of it */
+    bool is_running;            /* here as well as anywhere */
     bool is_settled;            /* the engine holds just what the map says */
     struct range_map *proposal; /* to replace the map, or NULL */
     struct portion *portion;
