@@ -132,7 +132,7 @@ static void announce(const struct hub *hub, struct ledger_key key, uint64_t revi
 {
     g_autofree char *subject = news_subject(hub);
     size_t size = 4 * (size_t)CODEC_NUMBER_MAX + length;
-    g_autofree uint8_t *news = g_malloc(size);
+    uint8_t *news = g_malloc(size);
     struct encoder out = encoder_over(news, size);
 
     encode_number(&out, CLUSTER_FORMAT);
@@ -142,6 +142,7 @@ static void announce(const struct hub *hub, struct ledger_key key, uint64_t revi
     encode_raw(&out, value, length);
     natsConnection_Publish(nats_link_connection(hub->link), subject, news,
                            (int)encoded_length(&out));
+    g_free(news);
 }
 
 enum ledger_outcome ledger_swap(const struct hub *hub, struct ledger_key key, GBytes *value,

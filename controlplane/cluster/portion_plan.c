@@ -54,19 +54,22 @@ static struct share describe(const struct weighing *weighing, guint index, struc
 
 static bool weigh(struct weighing *weighing)
 {
+    const struct portion *portion = weighing->source->portion;
     guint count = weighing->ranges->len;
-    g_autofree struct key_range *keys = g_new(struct key_range, count);
-    g_autofree struct range_load *loads = g_new0(struct range_load, count);
+    struct key_range *keys = g_new(struct key_range, count);
+    struct range_load *loads = g_new0(struct range_load, count);
 
     for (guint i = 0; i < count; i++)
         keys[i] = ((const struct range *)weighing->ranges->pdata[i])->lease.keys;
-    if (!engine_weigh_ranges(weighing->source->portion->engine, weighing->source->id, keys, count,
-                             loads))
-        return false;
+
+    bool is_weighed = engine_weigh_ranges(portion->engine, portion->store, keys, count, loads);
+
     weighing->shares = g_new(struct share, count);
     for (guint i = 0; i < count; i++)
         weighing->shares[i] = describe(weighing, i, loads[i]);
-    return true;
+    g_free(loads);
+    g_free(keys);
+    return is_weighed;
 }
 
 static void update_report(const struct weighing *weighing)

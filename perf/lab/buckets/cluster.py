@@ -84,7 +84,7 @@ def _copy(options: Options, objects: Objects, source: Server, count: int) -> Run
     twice = requests["PutObject"] - len(objects.keys)
     progress(f"cluster of {count}", f"{seconds:.2f} s; target: {requests_text(requests)}")
     return Run(seconds, 100 * twice / len(objects.keys),
-               f"{ranges} ranges; at the target {requests_text(requests)}")
+               f"Ranges: {ranges}. At the target: {requests_text(requests)}")
 
 
 def _scale(options: Options, objects: Objects, source: Server, section: Section) -> None:
@@ -135,7 +135,7 @@ def _kills(options: Options, objects: Objects, source: Server, section: Section)
 def cluster(options: Options) -> Iterator[Section]:
     if Spate.tool not in options.tools:
         return
-    count = options.scaled(OBJECTS, least=500)
+    count = options.scaled(OBJECTS, least=100)
     titles = {"scale": f"A cluster copies {count:,} × 64 KiB, each member at {LIMIT}",
               "kill": "A member of a cluster is killed"}
     with new_source(options, "tmpfs") as folder:
