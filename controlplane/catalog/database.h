@@ -38,6 +38,7 @@ enum table {
     TABLE_FEED = 20,      /* a part: an outside oplog's position, and what scans owe */
     TABLE_TENURES = 21,   /* a range's first key: the lease under which its keys were catalogued */
     TABLE_BUNDLES = 22,   /* serial: keys that are yet to be looked at */
+    TABLE_SURPLUS = 23,   /* route and key: the target has it, and the source seems not to */
 };
 
 struct database;

@@ -384,8 +384,10 @@ static void expire(void *context)
 
     if (follower_is_live(scanner->steward->follower))
         scanner->heard_at = now;
-    if (!is_scanning_all(scanner) && now >= periodic_scan_due(scanner))
+    if (!is_scanning_all(scanner) && now >= periodic_scan_due(scanner)) {
+        scanner->periodic++;
         add_periodic_pass(scanner);
+    }
     if (awaits_retry(scanner) && now >= scanner->retry_at) {
         g_autoptr(GArray) idle = held_of(scanner, scanner->failed);
 

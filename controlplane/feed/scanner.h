@@ -15,6 +15,7 @@ struct scanner {
     uint64_t awaited;    /* passes up to this one must not be begun again */
     uint64_t whole;      /* with this one all keys will have been scanned; or 0 */
     uint64_t finished;
+    uint64_t periodic; /* how often its time has come */
 
     /* Of a bucket. A pass that begins takes its keys out of these, and puts them back if it fails.
      */

@@ -414,6 +414,32 @@ static struct sums sums_decode(struct decoder *table, uint8_t *words)
     return sums;
 }
 
+static void title_encode(struct encoder *table, const struct title *title)
+{
+    encode_word(table, title->family);
+    encode_word(table, title->since);
+    encode_string(table, title->keys.low);
+    encode_string(table, title->keys.high ? title->keys.high : "");
+    encode_number(table, title->is_whole | (unsigned)title->is_survey << 1);
+}
+
+static struct title title_decode(struct decoder *table)
+{
+    struct title title = {.family = decode_word(table)};
+
+    title.since = decode_word(table);
+    title.keys.low = (char *)decode_string(table, BOUND_MAX);
+
+    const char *high = decode_string(table, BOUND_MAX);
+    uint64_t flags = decode_at_most(table, 3);
+
+    title.keys.high = *high ? (char *)high : NULL;
+    title.is_whole = flags & 1;
+    title.is_survey = flags >> 1;
+    table->failed |= *high && strcmp(title.keys.low, high) >= 0;
+    return title;
+}
+
 void note_encode(struct encoder *table, const struct note *note)
 {
     encode_byte(table, note->kind);
@@ -425,9 +451,11 @@ void note_encode(struct encoder *table, const struct note *note)
         break;
     case NOTE_WANT_OFFER:
     case NOTE_NO_OFFER:
+    case NOTE_IN_STOCK:
         encode_string(table, note->key);
         break;
     case NOTE_ACKNOWLEDGE:
+    case NOTE_STOCK_ENDS:
         encode_number(table, note->outcome);
         if (note->outcome == OUTCOME_FAILED) {
             encode_raw(table, note->reason, strnlen(note->reason, NOTE_REASON_MAX));
@@ -468,6 +496,10 @@ void note_encode(struct encoder *table, const struct note *note)
     case NOTE_WITHDRAW:
         encode_number(table, note->is_outdated);
         break;
+    case NOTE_TITLE:
+    case NOTE_WANT_STOCK:
+        title_encode(table, &note->title);
+        break;
     default:
         break;
     }
@@ -485,9 +517,11 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         break;
     case NOTE_WANT_OFFER:
     case NOTE_NO_OFFER:
+    case NOTE_IN_STOCK:
         note->key = decode_string(table, KEY_MAX);
         break;
     case NOTE_ACKNOWLEDGE:
+    case NOTE_STOCK_ENDS:
         note->outcome = decode_at_most(table, OUTCOMES - 1);
         note->reason = note->outcome == OUTCOME_FAILED ? decode_string(table, NOTE_REASON_MAX) : "";
         break;
@@ -528,6 +562,12 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
     case NOTE_WITHDRAW:
         note->is_outdated = decode_at_most(table, 1);
         break;
+    case NOTE_TITLE:
+    case NOTE_WANT_STOCK:
+        note->title = title_decode(table);
+        break;
+    case NOTE_STOCK_STALE:
+    case NOTE_WANT_SCAN:
     case NOTE_QUERY:
     case NOTE_REWOUND:
     case NOTE_CONFIRM:

@@ -18,6 +18,7 @@ enum {
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
     SUMS_MAX = 500,
+    BOUND_MAX = 2000,     /* bytes in either end of a range of keys */
     PUSH_MAX = 64 * 1024, /* content up to this size may ride along with its offer */
 
     /* A master keeps the offer_weight() of what is unacknowledged near this; a slave allows twice.
@@ -105,6 +106,16 @@ struct sums {
     const uint8_t *words;
 };
 
+/* What a cluster's member says of a range of a source's keys that it has leased. */
+struct title {
+    uint64_t family;
+    uint64_t since;        /* as in struct lease */
+    struct key_range keys; /* not owned */
+    bool is_whole;         /* NOTE_TITLE: its first copy is done */
+    bool
+        is_survey; /* NOTE_WANT_STOCK: whose they are does not matter, as nothing will be deleted */
+};
+
 enum note_kind {
     /* From the slave. */
     NOTE_WELCOME = 1,
@@ -116,6 +127,9 @@ enum note_kind {
     NOTE_WANT_OFFER = 12, /* of a key, once more */
     NOTE_WANT_AGAIN = 14, /* as NOTE_WANT_CONTENT, since a patch was of no use */
     NOTE_SUMS = 15,
+    NOTE_IN_STOCK = 21,    /* a key */
+    NOTE_STOCK_ENDS = 22,  /* with the outcome "landed", or "failed" */
+    NOTE_STOCK_STALE = 23, /* the store has been scanned; number 1: for an operator */
     /* From the master. */
     NOTE_NO_OFFER = 13, /* of a key that was asked for */
     NOTE_LINEAGE = 7,
@@ -124,7 +138,10 @@ enum note_kind {
     NOTE_WANT_SUMS = 16,
     NOTE_REWOUND = 17, /* the content that follows is what was wanted again */
     NOTE_CURSOR = 10,
-    NOTE_CONFIRM = 11, /* is the store still there? Answered by a report with the same number */
+    NOTE_CONFIRM = 11,    /* is the store still there? Answered by a report with the same number */
+    NOTE_TITLE = 18,      /* offers from earlier leases on these keys are to be refused */
+    NOTE_WANT_STOCK = 19, /* which keys of that family and range are there? One at a time */
+    NOTE_WANT_SCAN = 20,  /* number 1: for an operator; else only if it takes no conditions */
 };
 
 struct note {
@@ -146,6 +163,7 @@ struct note {
         };
         struct sums_request request;
         struct sums sums;
+        struct title title;
         bool is_of_head;  /* NOTE_WANT_DIGEST: see hashing.h */
         bool is_outdated; /* NOTE_WITHDRAW: what has come of its content is of no use */
         bool is_whole;    /* NOTE_CURSOR: the first copy is done */

@@ -3,6 +3,7 @@
 #include "controlplane/base/path.h"
 #include "controlplane/replica/claims.h"
 #include "controlplane/replica/crossing.h"
+#include "controlplane/replica/fences.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/landing.h"
 #include "controlplane/replica/strangers.h"
@@ -100,6 +101,9 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
 
     if (!error)
         error = check_offer(steward, &own);
+    if (!error && fences_bar(slave->inflow->fences, slave->sender, offer->key,
+                             &offer->pedigree.version.origin))
+        error = -STORE_ELEASE;
     /* What this store cannot hold is not there to be deleted. */
     if (error == -EINVAL && crossing && own.attributes.type == ITEM_ABSENT) {
         arrival_end(arrival, OUTCOME_DUPLICATE);
@@ -248,6 +252,9 @@ void arrival_landed(struct arrival *arrival)
 void arrival_withdraw(struct arrival *arrival)
 {
     arrival->withdrawn = true;
+    /* Its key may be about to be another member's. */
+    if (arrival->stage == ARRIVAL_LANDING && arrival->slave->inflow->doubts)
+        arrival->change.op.is_recalled = true;
     if (arrival->stage == ARRIVAL_WAITING || arrival->stage == ARRIVAL_QUERYING ||
         arrival->stage == ARRIVAL_COMPARING ||
         (arrival->stage == ARRIVAL_RECEIVING && !intake_is_busy(arrival->intake)))

@@ -104,6 +104,7 @@ static int cross_to_tree(struct crossing *crossing, struct offer *offer)
         error = -EBADMSG;
     if (error)
         return error;
+    file.attributes.object.etag = offer->attributes.object.etag;
     take_guise(offer, &file);
     return 0;
 }
@@ -230,6 +231,19 @@ static enum form form_of_record(const struct record *record)
     if (record->flags & RECORD_WAS_DIRECTORY)
         return FORM_MARKER;
     return record->flags & RECORD_WAS_LINK ? FORM_LINK : FORM_PLAIN;
+}
+
+char *crossing_name_of_arrival(const struct arrival *arrival)
+{
+    if (!arrival->crossing)
+        return g_strdup(arrival->offer.key);
+    return arrival->slave->is_flat ? form_object_name(arrival->offer.key, arrival->crossing->form)
+                                   : form_tree_key(arrival->offer.key);
+}
+
+char *crossing_name_of_record(const char *key, const struct record *record)
+{
+    return form_object_name(key, form_of_record(record));
 }
 
 bool crossing_is_same_form(const struct arrival *arrival, const struct record *record)

@@ -17,6 +17,11 @@ void crossing_free(struct crossing *crossing);
  */
 struct arrival *crossing_choose_form(struct arrival *arrival);
 
+/* The key as its master knows it. The caller g_free()s these two. */
+char *crossing_name_of_arrival(const struct arrival *arrival);
+/* The object that a record of a tree stands for. */
+char *crossing_name_of_record(const char *key, const struct record *record);
+
 /* In a tree: whether the record stands for an object of the offer's form. */
 bool crossing_is_same_form(const struct arrival *arrival, const struct record *record);
 

@@ -4,6 +4,7 @@
 #include "controlplane/replica/crossing.h"
 #include "controlplane/replica/inherit.h"
 #include "controlplane/replica/likeness.h"
+#include "controlplane/replica/stand_in.h"
 #include "controlplane/replica/strangers.h"
 
 #include <errno.h>
@@ -257,11 +258,20 @@ static void take_known_likenesses(const struct inquest *inquest, struct evidence
                 : LIKENESS_DIFFERENT;
 }
 
+static struct record record_for(const struct steward *steward, const struct arrival *arrival,
+                                const struct store_lookup *lookup)
+{
+    struct record held = catalog_peek(steward->catalog, lookup->key);
+
+    return steward->host.membership ? stand_in_record(&held, lookup, &arrival->offer.pedigree)
+                                    : held;
+}
+
 static int examine_one(struct steward *steward, struct arrival *arrival,
                        const struct inquest *inquest)
 {
     const struct store_lookup *lookup = inquest->lookup;
-    struct record held = catalog_peek(steward->catalog, lookup->key);
+    struct record held = record_for(steward, arrival, lookup);
     bool is_flat = steward->store->is_flat;
     const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
@@ -290,6 +300,8 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     take_known_likenesses(inquest, &evidence);
     if (is_flat)
         likeness_of_object(&held, &lookup->imprint, &evidence);
+    else
+        likeness_of_file(&evidence);
     struct ruling ruling = overwrite_rule(&evidence);
 
     /* If a user has touched what just landed, the old name had better stay. */

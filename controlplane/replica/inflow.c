@@ -1,6 +1,8 @@
 #include "controlplane/replica/inflow.h"
 
 #include "controlplane/replica/claims.h"
+#include "controlplane/replica/doubts.h"
+#include "controlplane/replica/fences.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/replica/landing.h"
 #include "controlplane/replica/slave.h"
@@ -78,6 +80,8 @@ struct inflow *inflow_new(struct steward *steward)
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
     inflow->checkpointers = workers_new(steward->loop, workers_default());
+    inflow->fences = fences_new();
+    inflow->doubts = doubts_new(steward);
     mend_init(&inflow->mending, steward);
     dock_init(&inflow->docks[false], inflow, false);
     dock_init(&inflow->docks[true], inflow, true);
@@ -91,6 +95,8 @@ void inflow_free(struct inflow *inflow)
     g_assert(inflow_is_idle(inflow));
     timer_stop(&inflow->expiry_timer);
     mend_clear(&inflow->mending);
+    doubts_free(inflow->doubts);
+    fences_free(inflow->fences);
     dock_clear(&inflow->docks[true]);
     dock_clear(&inflow->docks[false]);
     workers_free(inflow->checkpointers);

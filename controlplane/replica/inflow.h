@@ -40,6 +40,8 @@ struct inflow {
     GHashTable *departures;
     GQueue awaiting_mint; /* in the order of their tickets */
 
+    struct fences *fences;
+    struct doubts *doubts; /* NULL outside a cluster */
     struct mending mending;
     atomic_uint looks_owed; /* see strangers.h */
     struct {

@@ -7,6 +7,7 @@
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/revival.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/likeness.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/renames.h"
@@ -166,6 +167,8 @@ void landed_log(struct steward *steward, const struct change *change)
     struct record before = catalog_get(catalog, op->key);
     struct record after = record_of(change, &before);
 
+    if (!steward->store->is_flat && after.item.type == ITEM_FILE)
+        after.item.fingerprint.details = likeness_mark(&op->attributes);
     catalog->totals.last_received = after.logged_at;
     after.file_mode =
         steward->mints && !steward->store->is_flat ? landed_file_mode(catalog, change) : 0;

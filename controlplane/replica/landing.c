@@ -1,5 +1,6 @@
 #include "controlplane/replica/landing.h"
 
+#include "controlplane/replica/doubts.h"
 #include "controlplane/replica/landed.h"
 #include "controlplane/replica/own_writes.h"
 #include "controlplane/steward/health.h"
@@ -113,6 +114,8 @@ static void log_arrival(struct steward *steward, struct arrival *arrival)
     const struct change *change = &arrival->change;
 
     arrival->is_publishing = false;
+    if (step_changes_store(arrival->step))
+        doubts_consider(steward->inflow->doubts, change);
     landed_log_conflict(steward, change);
     if (!change->op.error)
         landed_log(steward, change);

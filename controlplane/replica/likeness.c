@@ -72,14 +72,16 @@ static bool imprint_tells_same(const struct record *held, const struct imprint *
     struct edition edition = version_edition(version);
 
     if (imprint->edition.words[0] == 0 ||
+        (imprint->has_same_etag && etag_id(&imprint->etag) != evidence->found.fingerprint.id) ||
         (held->number != 0 && ((held->flags & RECORD_OWN) || overwrite_is_foreign(evidence))))
         return false;
     if (edition_compare(&imprint->edition, &edition) == 0)
         return true;
     if (etag_exists(&offered->object.etag))
         return memcmp(&imprint->etag, &offered->object.etag, sizeof(imprint->etag)) == 0;
-    /* A source that has lost its catalog mints the same stamp again: the file's ctime. */
-    return imprint->edition.words[0] == version->stamp &&
+    /* A source that has lost its catalog mints the same stamp again: the file's ctime.
+     * An object's time is too coarse for that. */
+    return !origin_is_leased(&version->origin) && imprint->edition.words[0] == version->stamp &&
            imprint->modified_ns == wrapped_ns(offered->modified);
 }
 
@@ -107,4 +109,22 @@ void likeness_of_object(const struct record *held, const struct imprint *imprint
         /* To read it would cost as much as to replace it. */
         evidence->likeness = LIKENESS_DIFFERENT;
     }
+}
+
+uint64_t likeness_mark(const struct attributes *offered)
+{
+    return etag_exists(&offered->object.etag) ? MAX(etag_id(&offered->object.etag), 2) : 0;
+}
+
+/* Each new holder of a range offers all of it again. */
+void likeness_of_file(struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    const struct origin *origin = &offer->pedigree.version.origin;
+    uint64_t held = evidence->held_item.fingerprint.details;
+    uint64_t offered = likeness_mark(&offer->attributes);
+
+    if (held != 0 && offered != 0 && origin_is_leased(origin) &&
+        origins_are_kin(origin, &evidence->held.origin) && !overwrite_is_foreign(evidence))
+        evidence->likeness = held == offered ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }

@@ -16,3 +16,8 @@ void likeness_answer(struct steward *steward, struct likeness_question *question
 /* Settles the likeness of an object without reading it, where ETags or its imprint can. */
 void likeness_of_object(const struct record *held, const struct imprint *imprint,
                         struct evidence *evidence);
+
+/* What the record of a file keeps, as its `details`, of the ETag that it was offered with; or 0. */
+uint64_t likeness_mark(const struct attributes *offered);
+/* Settles by that the likeness of a file which an earlier lease has brought. */
+void likeness_of_file(struct evidence *evidence);

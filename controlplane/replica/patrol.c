@@ -2,6 +2,7 @@
 
 #include "controlplane/catalog/catalog.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/replica/inventory.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/sideline.h"
 
@@ -51,6 +52,9 @@ static void end_round(struct patrol *patrol)
     struct steward *steward = patrol->steward;
     int64_t pause = steward->scan_seconds > 0 ? SECONDS(steward->scan_seconds) : USUAL_PAUSE;
 
+    /* One round follows each start by itself, when stock is taken of all that is new anyway. */
+    if (patrol->rounds.ended > 0 || patrol->awaited > 0)
+        inventory_store_scanned(steward->inflow, patrol->awaited == patrol->rounds.begun);
     patrol->rounds.ended = patrol->rounds.begun;
     patrol->forgets_lost &= patrol_is_awaited(patrol);
     patrol->last_scan = loop_wall_clock_seconds();
@@ -145,10 +149,15 @@ void patrol_store_checked(struct patrol *patrol)
         begin_round(patrol);
 }
 
+void patrol_soon(struct patrol *patrol)
+{
+    timer_start(&patrol->timer, 0);
+}
+
 void patrol_request(struct patrol *patrol)
 {
     patrol->awaited = rounds_ticket(&patrol->rounds);
-    timer_start(&patrol->timer, 0);
+    patrol_soon(patrol);
 }
 
 bool patrol_is_awaited(const struct patrol *patrol)

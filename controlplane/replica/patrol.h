@@ -26,6 +26,8 @@ struct patrol {
 struct patrol *patrol_new(struct steward *steward);
 void patrol_free(struct patrol *patrol);
 void patrol_store_checked(struct patrol *patrol);
+/* Begins a round unless one is under way. No wait covers it. */
+void patrol_soon(struct patrol *patrol);
 void patrol_request(struct patrol *patrol);
 /* Is a round that was requested still to end? Takes NULL. */
 bool patrol_is_awaited(const struct patrol *patrol);

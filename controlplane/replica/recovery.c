@@ -1,5 +1,7 @@
 #include "controlplane/replica/recovery.h"
 
+#include "controlplane/replica/doubts.h"
+#include "controlplane/replica/inflow.h"
 #include "controlplane/replica/landed.h"
 #include "controlplane/replica/strangers.h"
 
@@ -128,6 +130,8 @@ static void take_in(struct steward *steward, const struct change *change)
 {
     struct record held = catalog_get(steward->catalog, change->op.key);
 
+    if (steward->inflow)
+        doubts_recover(steward->inflow->doubts, change);
     landed_log_conflict(steward, change);
     if (left_placeholder(&change->op, &held))
         catalog_forget(steward->catalog, change->op.key, &held);

@@ -3,6 +3,7 @@
 #include "controlplane/delta/patch.h"
 #include "controlplane/replica/arrival.h"
 #include "controlplane/replica/intake.h"
+#include "controlplane/replica/inventory.h"
 #include "controlplane/replica/judge.h"
 #include "controlplane/replica/patrol.h"
 #include "controlplane/replica/signer.h"
@@ -31,6 +32,17 @@ void slave_unref(struct slave *slave)
     g_free(slave);
 }
 
+void slave_withdraw(struct slave *slave, const GArray *numbers)
+{
+    for (guint i = 0; i < numbers->len; i++) {
+        struct arrival *arrival =
+            g_hash_table_lookup(slave->arrivals, &g_array_index(numbers, uint64_t, i));
+
+        if (arrival)
+            arrival_withdraw(arrival);
+    }
+}
+
 void slave_close(struct slave *slave, const char *refusal)
 {
     g_autoptr(GArray) numbers = g_array_new(false, false, sizeof(uint64_t));
@@ -39,18 +51,11 @@ void slave_close(struct slave *slave, const char *refusal)
 
     exchange_close(&slave->exchange, refusal);
     g_queue_remove(&slave->inflow->slaves, slave);
-
-    /* By number, since ending one arrival can end others. */
+    inventory_cancel(slave);
     g_hash_table_iter_init(&arrivals, slave->arrivals);
     while (g_hash_table_iter_next(&arrivals, &number, NULL))
         g_array_append_vals(numbers, number, 1);
-    for (guint i = 0; i < numbers->len; i++) {
-        struct arrival *arrival =
-            g_hash_table_lookup(slave->arrivals, &g_array_index(numbers, uint64_t, i));
-
-        if (arrival)
-            arrival_withdraw(arrival);
-    }
+    slave_withdraw(slave, numbers);
     slave_unref(slave);
 }
 
@@ -135,6 +140,14 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         return true;
     case NOTE_NO_OFFER:
         mend_hear_no_offer(slave, note->key);
+        return true;
+    case NOTE_TITLE:
+        inventory_hear_title(slave, &note->title);
+        return true;
+    case NOTE_WANT_STOCK:
+        return inventory_begin(slave, &note->title);
+    case NOTE_WANT_SCAN:
+        inventory_hear_want_scan(slave, note->number != 0);
         return true;
     case NOTE_WITHDRAW:
         if (arrival) {
@@ -226,6 +239,7 @@ static void has_room(struct exchange *exchange)
 {
     mend_go_on_asking(slave_of(exchange));
     signers_go_on(slave_of(exchange));
+    inventory_go_on(slave_of(exchange));
 }
 
 static const struct exchange_handlers handlers = {

@@ -23,6 +23,7 @@ struct slave {
     uint64_t check_ticket; /* the check that the welcome, or `confirmation`, waits for; or 0 */
     uint64_t confirmation;
     struct asking asking;
+    struct inventory *inventory; /* or NULL */
 
     GHashTable *arrivals; /* by number */
     size_t weight;
@@ -38,6 +39,9 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
                 const struct greeting *greeting);
 /* See exchange_close() for `refusal`. */
 void slave_close(struct slave *slave, const char *refusal);
+
+/* Of those arrivals that are still there. By number, since ending one can end others. */
+void slave_withdraw(struct slave *slave, const GArray *numbers);
 
 struct slave *slave_ref(struct slave *slave);
 void slave_unref(struct slave *slave);

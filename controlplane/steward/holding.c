@@ -61,6 +61,13 @@ void holding_mark(struct holding *holding, const GArray *keys, unsigned marks)
     outflow_wake(holding->steward->outflow);
 }
 
+void holding_unmark(struct holding *holding, unsigned marks)
+{
+    for (guint i = 0; i < holding->tenures->len; i++)
+        tenure_at(holding->tenures, i)->marks &= ~marks;
+    tenures_save(holding->steward->catalog, holding->tenures);
+}
+
 GArray *holding_track(struct holding *holding, const GArray *keys)
 {
     g_autoptr(GArray) held = holding_keys(holding, 0, 0);

@@ -21,6 +21,8 @@ const GArray *holding_tenures(const struct holding *holding);
 GArray *holding_keys(const struct holding *holding, unsigned with, unsigned without);
 /* Gives enum tenure_mark to those of `keys` that are held. Durable with the next sync. */
 void holding_mark(struct holding *holding, const GArray *keys, unsigned marks);
+/* Takes marks off every tenure. */
+void holding_unmark(struct holding *holding, unsigned marks);
 
 /*
  * A new set: those of `keys` (NULL for all) that are held. It loses keys as they are given up, and

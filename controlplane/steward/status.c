@@ -10,6 +10,7 @@
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/cascade.h"
 #include "controlplane/task/hindrance.h"
+#include "controlplane/task/stock.h"
 #include "controlplane/task/trouble.h"
 
 enum {
@@ -134,7 +135,7 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
     const struct steward *steward = target->steward;
     const char *link_reason = target->peer ? g_hash_table_lookup(link_reasons, target->peer) : NULL;
     bool is_behind = target_cursor(target) < steward->catalog->totals.head;
-    bool is_looking = steward->health.state != STORE_READY ||
+    bool is_looking = steward->health.state != STORE_READY || !stock_is_taken(target->stock) ||
                       !holding_is_settled(steward->holding) ||
                       (steward->scanner &&
                        (scanner_is_busy(steward->scanner) || follower_is_busy(steward->follower)));

@@ -163,6 +163,7 @@ struct steward *steward_start(const struct steward_host *host, const struct stor
     steward->privileged = store->privileged;
     steward->scan_seconds = store->scan_seconds;
     options.term = host->membership ? host->membership->term : NULL;
+    options.member = host->membership ? host->membership->member : 0;
     steward->store = store_open(&options);
     steward->loop = loop_start(end_turn, close_parts, steward);
     loop_call(steward->loop, open_parts, &(struct request){steward, .store = store});
@@ -231,6 +232,7 @@ static void rescan(void *context)
     struct steward *steward = context;
 
     if (steward->scanner) {
+        outflow_rescan(steward->outflow);
         scanner_want_details(steward->scanner);
         scanner_await(steward->scanner);
     } else {

@@ -46,6 +46,7 @@ const char *store_strerror(int error)
         {STORE_EPARTSIZE,
          "its parts need a larger --memory at the target, whose log has the figure"},
         {STORE_EREFUSED, "the server refuses the request"},
+        {STORE_ELEASE, "the member's lease on it has ended"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (texts[i].error == ABS(error))

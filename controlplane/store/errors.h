@@ -16,6 +16,7 @@ enum {
     STORE_EMISMATCH,
     STORE_EPARTSIZE,
     STORE_EREFUSED, /* for a reason that has no number of its own */
+    STORE_ELEASE,   /* in a cluster: the key may be another member's by now */
     STORE_ERRORS,
 };
 

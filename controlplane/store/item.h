@@ -111,6 +111,7 @@ struct imprint {
     uint64_t modified_ns;
     struct etag etag; /* none if it was a file */
     bool is_of_tree;
+    bool has_same_etag; /* the copy was given that ETag too, so another shows a user's hand */
 };
 
 /* How far a transfer has come. */

@@ -54,6 +54,7 @@ struct store_options {
     uint64_t keep_every_seconds;
     const atomic_bool *cancelled;  /* may be NULL; once it is set, store_identify() soon gives up */
     const struct lease_term *term; /* no write begins once it has ended; NULL in a single daemon */
+    uint64_t member;               /* of a cluster, whose other members write here too; or 0 */
 };
 
 /* What a flat store may use to save requests. */
@@ -187,6 +188,10 @@ struct store_op {
     bool clear_path;       /* keep aside a file that stands where a parent must go */
     bool has_bare_parents; /* no attributes will come for them, so they are made with mode 0755 */
 
+    /* Any thread may set it. A flat store then fails the op, unless `commit` has begun it. */
+    atomic_bool is_recalled;
+    bool may_land_late; /* set by `commit` under a term: a server has left a write unanswered */
+
     bool is_resumable;  /* set by `stage`: it can leave a partial, and its pieces come in order */
     bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */
     struct edition edition; /* what is to land; with all zeros it leaves no partial */
@@ -292,6 +297,12 @@ struct store_calls {
     /* Drops a key's partials below an edition, or `also_equal` to it. Cheap where there is none. */
     void (*drop_partials)(struct store *store, const char *key, const struct edition *edition,
                           bool also_equal);
+    /*
+     * May be NULL. Drops the partials of a family's `keys` from leases before `since`, whichever
+     * member of a cluster has left them.
+     */
+    void (*drop_bequests)(struct store *store, const struct key_range *keys, uint64_t family,
+                          uint64_t since);
 
     /*
      * Called before anything is staged, with the ops that may have been under way at a crash; their

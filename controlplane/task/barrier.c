@@ -6,6 +6,7 @@
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/cascade_probe.h"
+#include "controlplane/task/stock.h"
 #include "controlplane/task/trouble.h"
 
 /* How long keys are tried without progress, if the cause is one that passes; and how often. */
@@ -210,6 +211,13 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
         return advance_beyond(barrier, goal);
     if (!target_is_open(target) || !steward_may_send(target->steward))
         return false;
+    /* What it finds is minted, so all the rest comes after. */
+    if (!stock_is_taken(target->stock)) {
+        goal->exchanges = 0;
+        if (stock_failure(target->stock))
+            add_failure(barrier, target, stock_failure(target->stock));
+        return stock_failure(target->stock) != NULL;
+    }
     /* A new exchange may have begun further back. */
     if (goal->exchanges != exchanges) {
         goal->exchanges = exchanges;

@@ -4,6 +4,7 @@
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/recheck.h"
+#include "controlplane/task/stock.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -80,6 +81,7 @@ void flight_add(struct lane *lane, const char *key, const struct record *record,
         .record = *record,
         .stage = FLIGHT_UNOFFERED,
         .is_retry = is_retry,
+        .is_withheld = stock_may_have(lane->target->stock, key, record),
         .in_order.data = flight,
         .in_stage.data = flight,
     };

@@ -21,6 +21,7 @@ struct flight {
     bool is_retry;
     bool was_left_out; /* of a parcel of offers, for lack of room */
     bool is_final;     /* see struct offer */
+    bool is_withheld;  /* its content is not pushed, since the target is likely to have it */
     bool sparse;
     bool hashes_head;
     bool end_unknown; /* of the part being read: holes or a base can carry it any distance */

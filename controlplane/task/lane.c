@@ -6,6 +6,7 @@
 #include "controlplane/task/handover.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/settle.h"
+#include "controlplane/task/stock.h"
 #include "controlplane/task/transmit.h"
 
 #define OPEN_PAUSE_SHORTEST MILLISECONDS(20)
@@ -33,8 +34,11 @@ static void declare_cursor(struct lane *lane)
 {
     lane->has_settled = false;
     lane->told_whole = target_is_whole(lane->target);
+    /* A cluster's member speaks only for its own ranges, so a peer goes by their titles. */
+    bool is_whole = lane->told_whole && !(lane->target->stock && lane->target->peer);
+
     exchange_note(&lane->exchange,
-                  &(struct note){NOTE_CURSOR, lane->subtask.cursor, .is_whole = lane->told_whole,
+                  &(struct note){NOTE_CURSOR, lane->subtask.cursor, .is_whole = is_whole,
                                  .origin = lane->steward->catalog->origin});
 }
 
@@ -72,6 +76,8 @@ static void close_exchange(struct lane *lane)
     lane->state = LANE_CLOSED;
     transmit_cancel(lane);
     retry_cancel(lane->target);
+    if (lane->kind == LANE_HISTORY)
+        stock_lose_lane(lane->target->stock);
     flights_empty(&lane->flights);
 }
 
@@ -232,6 +238,9 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
             exchange_note(exchange, &(struct note){NOTE_NO_OFFER, .key = note->key});
         return lane->kind == LANE_HISTORY;
     }
+    if (note->kind == NOTE_IN_STOCK || note->kind == NOTE_STOCK_ENDS ||
+        note->kind == NOTE_STOCK_STALE)
+        return lane->kind == LANE_HISTORY && stock_hear(lane->target->stock, note);
     if (note->kind == NOTE_REPORT) {
         lane->target->report = *note->report;
         lane->confirmations.ended = MAX(lane->confirmations.ended, note->number);

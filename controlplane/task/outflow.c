@@ -6,6 +6,7 @@
 #include "controlplane/steward/sideline.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/share.h"
+#include "controlplane/task/stock.h"
 #include "controlplane/task/target.h"
 #include "dataplane/checksum.h"
 
@@ -69,6 +70,12 @@ void outflow_confirm_deletes(struct outflow *outflow, const char *task)
         if (strcmp(target->task->name, task) == 0)
             target_confirm_deletes(target);
     }
+}
+
+void outflow_rescan(struct outflow *outflow)
+{
+    for (guint i = 0; i < outflow->targets->len; i++)
+        stock_rescan(((struct target *)outflow->targets->pdata[i])->stock);
 }
 
 bool outflow_concerns(const struct outflow *outflow, const char *key)

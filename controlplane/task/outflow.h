@@ -56,6 +56,9 @@ bool outflow_concerns(const struct outflow *outflow, const char *key);
 
 void outflow_confirm_deletes(struct outflow *outflow, const char *task);
 
+/* An operator has asked for a scan. */
+void outflow_rescan(struct outflow *outflow);
+
 /* Has the store itself been scanned, or filled, once? */
 bool outflow_store_is_whole(const struct outflow *outflow);
 

@@ -42,7 +42,7 @@ size_t parcel_offer_size(const struct flight *flight, bool push)
 {
     const struct record *record = &flight->record;
     bool has_content = is_link(flight->lane->steward, flight->key, &record->item) ||
-                       (push && parcel_pushes(record));
+                       (push && !flight->is_withheld && parcel_pushes(record));
 
     return table_entry_size(flight->key, &flight->move) +
            (has_content ? record->item.fingerprint.size : 0);
@@ -64,6 +64,7 @@ static struct parcel *parcel_new(const struct flight *first, size_t count, uint6
         parcel->entries[i].key = g_strdup(flight->key);
         parcel->entries[i].record = flight->record;
         parcel->entries[i].is_final = flight->is_final;
+        parcel->entries[i].is_withheld = flight->is_withheld;
         parcel->entries[i].move = flight->move;
         parcel->entries[i].move.from = g_strdup(flight->move.from);
     }
@@ -297,7 +298,8 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
             descriptions[count++] = (struct store_description){
                 .key = entry->key,
                 .expected = entry->record.item,
-                .want_content = parcel->push && parcel_pushes(&entry->record),
+                .want_content =
+                    parcel->push && !entry->is_withheld && parcel_pushes(&entry->record),
                 .may_grow = may_grow(&entry->record),
             };
             if (record_is_left_dressed(&entry->record))

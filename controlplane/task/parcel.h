@@ -30,6 +30,7 @@ struct parcel_entry {
     struct record record;
     struct move move;
     bool is_final;
+    bool is_withheld;
     /* Of an offer that was described: */
     int error;
     size_t weight;

@@ -54,7 +54,8 @@ void settle_failed(struct flight *flight, const char *target_says)
     if (current == flight->record.number) {
         bool needs_mending = !target->steward->mints && store_error_is_change(flight->error);
         bool is_passing = flight->error == -ESTALE || has_met_outage(flight, target_says) ||
-                          target_says == NOT_EMPTY_YET;
+                          target_says == NOT_EMPTY_YET ||
+                          g_strcmp0(target_says, store_strerror(STORE_ELEASE)) == 0;
 
         target->retry.upsets +=
             is_passing || needs_mending || !flight->is_retry || has_met_user(flight, target_says);
@@ -127,7 +128,7 @@ void settle(struct flight *flight, const struct note *acknowledgement)
     } else {
         key_set_remove(&target->superseded, flight->key);
     }
-    if (bytes > 0 && parcel_pushes(&flight->record))
+    if (bytes > 0 && !flight->is_withheld && parcel_pushes(&flight->record))
         learn_whether_to_push(lane, outcome);
     if (outcome == OUTCOME_LANDED || outcome == OUTCOME_ADOPTED) {
         event_emit(lane->steward, &(struct event_fields){"sent", flight->key, target->task->name,

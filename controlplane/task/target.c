@@ -4,6 +4,7 @@
 #include "controlplane/feed/scanner.h"
 #include "controlplane/store/forms.h"
 #include "controlplane/task/barrier.h"
+#include "controlplane/task/stock.h"
 
 enum {
     INTRODUCED_MAX = 16384,
@@ -239,6 +240,7 @@ static bool history_is_done(const struct target *target)
 
     return target_is_open(target) && target_cursor(target) == steward->catalog->totals.head &&
            steward->health.state == STORE_READY && target->first_copy_end != 0 &&
+           stock_is_taken(target->stock) &&
            !(steward->scanner &&
              (scanner_is_busy(steward->scanner) || steward->scanner->failures->len > 0));
 }
@@ -247,6 +249,7 @@ void target_advance(struct target *target)
 {
     if (target_is_open(target))
         retry_advance(target);
+    stock_wake(target->stock);
     if (target->task->only == SCOPE_HISTORY && target->bounds.end == 0 && history_is_done(target)) {
         target->bounds.end = target->steward->catalog->totals.head;
         save_bounds(target);
@@ -275,7 +278,8 @@ void target_note_closed(struct target *target, bool refused, const char *reason)
     target->refusals += refused;
 }
 
-static void open_bounds(struct target *target)
+/* Returns whether its route is new. */
+static bool open_bounds(struct target *target)
 {
     struct catalog *catalog = target->steward->catalog;
     struct bounds *bounds = &target->bounds;
@@ -283,10 +287,11 @@ static void open_bounds(struct target *target)
     if (!bounds_load(catalog, target->id, bounds))
         *bounds = (struct bounds){catalog->totals.head, .started_ns = loop_wall_clock_ns()};
     if (bounds->route == target->route)
-        return;
+        return false;
     bounds->route = target->route;
     bounds->end = bounds->first_held = 0;
     save_bounds(target);
+    return true;
 }
 
 struct target *target_new(struct steward *steward, struct task *task, const char *name)
@@ -304,7 +309,7 @@ struct target *target_new(struct steward *steward, struct task *task, const char
 
     target->peer = colon ? g_strndup(target->name, (size_t)(colon - target->name)) : NULL;
     target->store = colon ? colon + 1 : target->name;
-    open_bounds(target);
+    target->stock = stock_new(target, open_bounds(target));
     key_set_open(&target->parked, steward->catalog, TABLE_PARKED, target->route);
     key_set_open(&target->held, steward->catalog, TABLE_HELD, target->route);
     key_set_open(&target->superseded, steward->catalog, TABLE_SUPERSEDED, target->route);
@@ -329,6 +334,7 @@ void target_free(void *data)
 
     for (size_t kind = 0; kind < LANES; kind++)
         lane_clear(&target->lanes[kind]);
+    stock_free(target->stock);
     packer_clear(&target->packer);
     g_hash_table_unref(target->introduced);
     g_free(target->reason);

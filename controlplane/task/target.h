@@ -28,6 +28,7 @@ struct target {
     struct key_set held;
     struct key_set superseded;
     struct retry retry;
+    struct stock *stock;    /* NULL outside a cluster */
     GHashTable *introduced; /* directories sent for a task that is only live */
 
     struct replica_report report;

@@ -31,6 +31,8 @@ static void stop_transfer(struct s3_attempt *attempt)
     struct lane *lane = attempt->lane;
     if (!attempt->transfer)
         return;
+    if (transfer_is_unanswered(attempt->transfer))
+        write_term_note_unanswered(&lane->commons->term, attempt->request);
     curl_multi_remove_handle(lane->sockets.multi, attempt->transfer->easy);
     curl_easy_setopt(attempt->transfer->easy, CURLOPT_PRIVATE, NULL);
     /* A handle stays paused. */
@@ -174,8 +176,9 @@ void attempt_begin(struct s3_attempt *attempt)
     attempt->tries.last_at = g_get_monotonic_time();
     if (!attempt->tries.first_at)
         attempt->tries.first_at = attempt->tries.last_at;
-    attempt->transfer = lane->spares.head ? g_queue_pop_head(&lane->spares)
-                                          : transfer_new(endpoint, lane->sockets.sessions);
+    attempt->transfer = lane->spares.head
+                            ? g_queue_pop_head(&lane->spares)
+                            : transfer_new(endpoint, lane->sockets.sessions, &lane->commons->term);
     if (!transfer_begin(attempt->transfer, attempt->request, lane->signer, endpoint, credentials,
                         manner)) {
         end(attempt);

@@ -2,8 +2,10 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/text.h"
+#include "controlplane/store/key.h"
 #include "controlplane/store/s3/identity.h"
 #include "controlplane/store/s3/location.h"
+#include "controlplane/store/s3/term.h"
 
 /* Without what reads and writes keys. */
 static struct bucket *bucket_new(const struct store_options *options)
@@ -107,6 +109,7 @@ static const struct store_calls calls = {
     .flush = flush,
     .release = bucket_release,
     .drop_partials = bucket_drop_partials,
+    .drop_bequests = bucket_drop_bequests,
     .recover = bucket_recover,
     .restore_directory = restore_directory,
     .expire = bucket_expire,
@@ -119,6 +122,12 @@ struct store *bucket_open(const struct store_options *options)
     bucket->store.calls = &calls;
     bucket->store.is_flat = true;
     bucket->store.is_remote = true;
+    bucket->member = options->member;
+    if (options->term) {
+        g_autofree char *own_folder = bucket_object_name(bucket, KEY_RESERVED "/");
+
+        write_term_init(s3_client_term(bucket->client), options->term, own_folder);
+    }
     bucket->reads = bucket_reads_new(bucket);
     bucket->writes = bucket_writes_new(bucket);
     return &bucket->store;

@@ -33,6 +33,7 @@ struct bucket {
     char *identity;
     bool accepting;
     bool writable;
+    uint64_t member;             /* as in struct store_options */
     struct bucket_traits traits; /* known once `check` has succeeded */
     bool is_probed;              /* under `probe_lock` */
     /* The server of a source has been seen not to resolve `/../`, and `\..\`. */
@@ -92,5 +93,7 @@ void bucket_commit(struct store *store, struct store_op *const *ops, size_t coun
 void bucket_release(struct store *store, struct store_op *const *ops, size_t count);
 void bucket_drop_partials(struct store *store, const char *key, const struct edition *edition,
                           bool also_equal);
+void bucket_drop_bequests(struct store *store, const struct key_range *keys, uint64_t family,
+                          uint64_t since);
 int bucket_recover(struct store *store, struct store_op *const *ops, size_t count);
 int bucket_expire(struct store *store);

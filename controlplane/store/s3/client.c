@@ -53,6 +53,7 @@ void s3_client_free(struct s3_client *client)
             lane_stop(client->lanes[i]);
     }
     endpoint_free(client->commons.endpoint);
+    write_term_clear(&client->commons.term);
     keyring_free(client->commons.keyring);
     g_mutex_clear(&client->commons.lock);
     g_free(client->access.endpoint);
@@ -83,6 +84,11 @@ void s3_client_interrupt(struct s3_client *client)
 void s3_client_heed(struct s3_client *client, const atomic_bool *cancelled)
 {
     client->cancelled = cancelled;
+}
+
+struct write_term *s3_client_term(struct s3_client *client)
+{
+    return &client->commons.term;
 }
 
 static bool find_endpoint(struct s3_client *client, GError **error)

@@ -62,6 +62,8 @@ void s3_client_free(struct s3_client *client);
 void s3_client_interrupt(struct s3_client *client);
 /* Before any request: s3_perform() is to interrupt the client once this is set. May be NULL. */
 void s3_client_heed(struct s3_client *client, const atomic_bool *cancelled);
+/* See term.h. It is all zeros unless it is set up, before any request. */
+struct write_term *s3_client_term(struct s3_client *client);
 /* Lasts as long as the client. NULL if the settings name none. */
 const struct endpoint *s3_client_endpoint(struct s3_client *client, GError **error);
 
@@ -75,6 +77,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(s3_request, s3_request_clear)
 void s3_query(struct s3_request *request, const char *name, const char *value);
 void s3_header(struct s3_request *request, const char *name, const char *value);
 /* NULL if there is none. */
+const char *s3_request_query(const struct s3_request *request, const char *name);
 const char *s3_request_header(const struct s3_request *request, const char *name);
 const char *s3_reply_header(const struct s3_request *request, const char *name);
 struct bytes s3_reply_body(const struct s3_request *request);

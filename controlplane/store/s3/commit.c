@@ -2,6 +2,7 @@
 #include "controlplane/store/s3/commit.h"
 
 #include "controlplane/store/s3/copy.h"
+#include "controlplane/store/s3/term.h"
 #include "controlplane/store/s3/upload.h"
 #include "controlplane/store/s3/writes.h"
 
@@ -248,6 +249,14 @@ static int apply_among_folders(struct bucket *bucket, struct store_op *op)
                                                                                     : result;
 }
 
+static bool was_left_unanswered(struct bucket *bucket, const char *key)
+{
+    struct write_term *term = s3_client_term(bucket->client);
+    g_autofree char *name = term->term ? bucket_object_name(bucket, key) : NULL;
+
+    return name && write_term_take_unanswered(term, name);
+}
+
 /* A condition on a key that has gone is answered with a 404. */
 static int commit(struct bucket *bucket, struct store_op *op)
 {
@@ -257,7 +266,13 @@ static int commit(struct bucket *bucket, struct store_op *op)
 
     if (result < 0 && op->staged)
         upload_halt(op->staged);
+    op->may_land_late = was_left_unanswered(bucket, op->key);
     return result == -ENOENT ? -ESTALE : result;
+}
+
+static int commit_unless_recalled(struct bucket *bucket, struct store_op *op)
+{
+    return op->is_recalled ? -STORE_ELEASE : commit(bucket, op);
 }
 
 /* New objects need no thread each: they are all sent at once, and awaited from the last on. */
@@ -270,11 +285,11 @@ void bucket_commit(struct store *store, struct store_op *const *ops, size_t coun
 
     for (size_t i = 0; i < count; i++) {
         bool is_launched = !bucket->traits.destroys_parents && !ops[i]->error && ops[i]->staged &&
-                           upload_launch(ops[i]->staged);
+                           !ops[i]->is_recalled && upload_launch(ops[i]->staged);
 
         sorted[is_launched && !bucket->writable ? --launched : stepwise++] = ops[i];
     }
-    writes_for_each(bucket, sorted, stepwise, commit);
+    writes_for_each(bucket, sorted, stepwise, commit_unless_recalled);
     for (size_t i = launched; i < count; i++)
         sorted[i]->error = commit(bucket, sorted[i]);
     g_free(sorted);

@@ -27,7 +27,8 @@ struct convoy {
 
 static bool may_pass(int error)
 {
-    return error == -STORE_EUNREACHABLE || error == -STORE_ESERVER || error == -ECANCELED;
+    return error == -STORE_EUNREACHABLE || error == -STORE_ESERVER || error == -ECANCELED ||
+           error == -STORE_ELEASE;
 }
 
 static const struct layout *layout_of(const struct convoy *convoy)

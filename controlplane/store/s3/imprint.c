@@ -7,6 +7,7 @@
 enum {
     VERSION = 1,
     FLAG_OF_TREE = 1,
+    FLAG_SAME_ETAG = 2, /* unless it is encrypted, the copy has the ETag of its source */
     NANOSECONDS_MAX = 999999999,
 };
 
@@ -32,12 +33,19 @@ static uint64_t check_of(const struct layout *layout, const char *key, uint64_t 
     return htole64(checksum(checksum(sum, shape, sizeof(shape)), key, strlen(key)));
 }
 
+static bool keeps_etag(const struct object_facts *source, uint32_t parts)
+{
+    return parts == source->etag.parts &&
+           (parts == 0 ? source->has_md5 : parts == 1 || source->part_size > 0);
+}
+
 char *imprint_write(const struct store_op *op, uint32_t parts)
 {
     const struct attributes *attributes = &op->attributes;
     struct layout layout = {
         .version = VERSION,
-        .flags = attributes->object.is_of_tree ? FLAG_OF_TREE : 0,
+        .flags = (attributes->object.is_of_tree ? FLAG_OF_TREE : 0) |
+                 (keeps_etag(&attributes->object, parts) ? FLAG_SAME_ETAG : 0),
         .seconds_le = htole64(attributes->modified.tv_sec),
         .nanoseconds_le = htole32(attributes->modified.tv_nsec),
         .parts_le = htole32(attributes->object.etag.parts),
@@ -73,7 +81,8 @@ bool imprint_read(const char *text, const char *key, uint64_t size, uint32_t par
     *modified = (struct timespec){le64toh(layout.seconds_le), le32toh(layout.nanoseconds_le)};
     *imprint = (struct imprint){.modified_ns = wrapped_ns(*modified),
                                 .etag.parts = le32toh(layout.parts_le),
-                                .is_of_tree = layout.flags & FLAG_OF_TREE};
+                                .is_of_tree = layout.flags & FLAG_OF_TREE,
+                                .has_same_etag = layout.flags & FLAG_SAME_ETAG};
     for (size_t i = 0; i < G_N_ELEMENTS(imprint->edition.words); i++)
         imprint->edition.words[i] = le64toh(layout.edition_le[i]);
     memcpy(imprint->etag.digest, layout.digest, sizeof(layout.digest));

@@ -4,12 +4,14 @@
 #include "controlplane/store/s3/client.h"
 #include "controlplane/store/s3/credentials.h"
 #include "controlplane/store/s3/endpoint.h"
+#include "controlplane/store/s3/term.h"
 
 /* What a client's lanes share. It outlives them. */
 struct lane_commons {
     GMutex lock; /* guards each request's `attempt`, and each lane's mail */
     struct endpoint *endpoint;
     struct keyring *keyring;
+    struct write_term term;
     unsigned lane_count;
     unsigned connections_max; /* of each lane */
     _Atomic int64_t interrupted_at;

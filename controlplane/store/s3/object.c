@@ -131,6 +131,11 @@ static bool hides_md5(const struct s3_request *request)
            header_is(request, "x-amz-storage-class", "EXPRESS_ONEZONE");
 }
 
+static bool is_encrypted(const struct s3_request *request)
+{
+    return hides_md5(request) || s3_reply_header(request, "x-amz-server-side-encryption");
+}
+
 static bool is_archived(const struct s3_request *request)
 {
     const char *restore = s3_reply_header(request, "x-amz-restore");
@@ -208,6 +213,8 @@ int object_of_reply(struct object *object, const struct s3_request *request, con
     if (imprint && imprint_read(imprint, object->key, attributes->size, facts->etag.parts,
                                 &object->imprint, &attributes->modified))
         facts->is_of_tree = object->imprint.is_of_tree;
+    object->imprint.has_same_etag &=
+        facts->has_md5 || (facts->etag.parts > 0 && !is_encrypted(request));
     object->xattrs = g_byte_array_new();
     error = pack_xattrs(request->reply_headers, tags, object->xattrs);
     fingerprint->details = details_of((struct bytes){object->xattrs->data, object->xattrs->len});

@@ -47,6 +47,11 @@ void s3_header(struct s3_request *request, const char *name, const char *value)
     add(request->headers, name, value);
 }
 
+const char *s3_request_query(const struct s3_request *request, const char *name)
+{
+    return find(request->query, name);
+}
+
 const char *s3_request_header(const struct s3_request *request, const char *name)
 {
     return find(request->headers, name);

@@ -1,22 +1,28 @@
 #include "controlplane/store/s3/roster.h"
 
+#include "controlplane/overwrite/version.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/seal.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define RECORDS KEY_RESERVED "/partials/"
 
 enum {
     PARTIALS_MAX = 64,
     KEPT_SECONDS = 7 * 24 * 60 * 60,
+    OTHERS_EXPIRY_SECONDS = 60 * 60,
     LISTED_MAX = 1000,
+    UUID_LENGTH = 36,
     RECORD_MAX = 16 * 1024,
 };
 
 struct roster {
     struct bucket *bucket;
+    char *suffix; /* of this member's records; empty in a single daemon */
     atomic_bool wants_loading;
+    _Atomic int64_t others_expired_at;
 
     GMutex lock;
     GQueue all; /* the one that was used last is at the tail */
@@ -34,6 +40,8 @@ struct roster *roster_new(struct bucket *bucket)
     struct roster *roster = g_new0(struct roster, 1);
 
     roster->bucket = bucket;
+    roster->suffix =
+        bucket->member ? g_strdup_printf(".%016" PRIx64, bucket->member) : g_strdup("");
     g_mutex_init(&roster->lock);
     return roster;
 }
@@ -42,6 +50,7 @@ void roster_free(struct roster *roster)
 {
     g_queue_clear_full(&roster->all, (GDestroyNotify)enrolment_free);
     g_mutex_clear(&roster->lock);
+    g_free(roster->suffix);
     g_free(roster);
 }
 
@@ -72,7 +81,7 @@ int roster_begin(struct roster *roster, const struct enrolment *wanted, struct s
     g_autofree char *name = g_uuid_string_random();
 
     enrolment->upload.key = g_strdup(wanted->upload.key);
-    enrolment->record = g_strconcat(RECORDS, name, NULL);
+    enrolment->record = g_strconcat(RECORDS, name, roster->suffix, NULL);
     enrolment->is_held = true;
 
     int result = multipart_create(roster->bucket, &enrolment->upload, request);
@@ -155,12 +164,17 @@ void roster_let_go(struct roster *roster, struct enrolment *enrolment)
     g_mutex_unlock(&roster->lock);
 }
 
-static int strike_off(struct roster *roster, struct enrolment *enrolment, bool aborts)
+static int remove_upload(struct roster *roster, const struct enrolment *enrolment, bool aborts)
 {
     int result = aborts ? multipart_abort(roster->bucket, &enrolment->upload) : 0;
 
-    if (result == 0)
-        result = bucket_delete(roster->bucket, enrolment->record, NULL);
+    return result < 0 ? result : bucket_delete(roster->bucket, enrolment->record, NULL);
+}
+
+static int strike_off(struct roster *roster, struct enrolment *enrolment, bool aborts)
+{
+    int result = remove_upload(roster, enrolment, aborts);
+
     if (result < 0) {
         enrolment->reached.offset = 0;
         roster_let_go(roster, enrolment);
@@ -227,7 +241,8 @@ static void add_unless_known(struct roster *roster, struct enrolment *enrolment)
     g_mutex_unlock(&roster->lock);
 }
 
-static int load_record(struct roster *roster, const char *record)
+/* Leaves `read` NULL for a record that does not decode. */
+static int read_record(struct roster *roster, const char *record, struct enrolment **read)
 {
     struct s3_request request;
 
@@ -235,44 +250,141 @@ static int load_record(struct roster *roster, const char *record)
     request.reply_max = RECORD_MAX;
 
     int result = errand_run(&request, roster->bucket);
-    struct enrolment *enrolment = result < 0 ? NULL : enrolment_decode(s3_reply_body(&request));
 
+    *read = result < 0 ? NULL : enrolment_decode(s3_reply_body(&request));
     s3_request_clear(&request);
+    if (*read)
+        (*read)->record = g_strdup(record);
+    return result;
+}
+
+static bool is_record(const char *name)
+{
+    g_autofree char *uuid =
+        g_str_has_prefix(name, RECORDS) ? g_strndup(name + strlen(RECORDS), UUID_LENGTH) : NULL;
+
+    return uuid && g_uuid_string_is_valid(uuid) && strchr(".", name[strlen(RECORDS) + UUID_LENGTH]);
+}
+
+/* NULL if it fails. */
+static GStrv list_records(struct roster *roster, const char *after)
+{
+    g_auto(s3_request) request = {0};
+    g_autofree char *after_name = after ? bucket_object_name(roster->bucket, after) : NULL;
+
+    errand_init_list(&request, roster->bucket, RECORDS, LISTED_MAX);
+    if (after_name)
+        s3_query(&request, "start-after", after_name);
+    errand_run(&request, roster->bucket);
+    return errand_listed(&request, roster->bucket);
+}
+
+typedef int record_step_fn(struct roster *roster, const char *record, const void *context);
+
+/* Goes through this member's records, or the others'. Returns whether none was missed. */
+static bool visit_records(struct roster *roster, bool own, record_step_fn *step,
+                          const void *context)
+{
+    g_autofree char *after = NULL;
+    bool is_whole = true;
+
+    for (;;) {
+        g_auto(GStrv) records = list_records(roster, after);
+        size_t count = 0;
+
+        if (!records)
+            return false;
+        for (; records[count]; count++) {
+            const char *record = records[count];
+            bool is_meant = is_record(record) && g_str_has_suffix(record, roster->suffix) == own;
+            int result = is_meant ? step(roster, record, context) : 0;
+
+            if (result == -STORE_EUNREACHABLE)
+                return false;
+            is_whole &= result == 0 || result == -ENOENT;
+        }
+        if (count < LISTED_MAX || g_strcmp0(records[count - 1], after) <= 0)
+            return is_whole;
+        g_free(after);
+        after = g_strdup(records[count - 1]);
+    }
+}
+
+static int load_record(struct roster *roster, const char *record, const void *unused)
+{
+    struct enrolment *enrolment;
+    int result = read_record(roster, record, &enrolment);
+
+    (void)unused;
     if (!enrolment)
         return result == 0 ? bucket_delete(roster->bucket, record, NULL) : result;
-    enrolment->record = g_strdup(record);
     add_unless_known(roster, enrolment);
     return 0;
 }
 
-/* One page has more than are ever kept or under way. */
 void roster_load(struct roster *roster)
 {
-    struct s3_request request;
+    roster->wants_loading = !visit_records(roster, true, load_record, NULL);
+}
 
-    errand_init_list(&request, roster->bucket, RECORDS, LISTED_MAX);
-    errand_run(&request, roster->bucket);
+struct choice {
+    choice_fn *chooses;
+    const void *context;
+};
 
-    g_auto(GStrv) records = errand_listed(&request, roster->bucket);
-    bool is_whole = records != NULL;
-    int result = 0;
+/* What does not decode may be a later release's. */
+static int abort_if_chosen(struct roster *roster, const char *record, const void *context)
+{
+    const struct choice *choice = context;
+    struct enrolment *enrolment;
+    int result = read_record(roster, record, &enrolment);
 
-    s3_request_clear(&request);
-    for (size_t i = 0; records && records[i] && result != -STORE_EUNREACHABLE; i++) {
-        if (!g_str_has_prefix(records[i], RECORDS) ||
-            !g_uuid_string_is_valid(records[i] + strlen(RECORDS)))
-            continue;
-        result = load_record(roster, records[i]);
-        is_whole &= result == 0 || result == -ENOENT;
-    }
-    roster->wants_loading = !is_whole;
+    if (enrolment && choice->chooses(enrolment, choice->context))
+        result = remove_upload(roster, enrolment, true);
+    g_clear_pointer(&enrolment, enrolment_free);
+    return result;
+}
+
+static void abort_others(struct roster *roster, choice_fn *chooses, const void *context)
+{
+    if (roster->bucket->member)
+        visit_records(roster, false, abort_if_chosen, &(struct choice){chooses, context});
+}
+
+struct succession {
+    const struct key_range *keys;
+    struct origin origin;
+};
+
+static bool is_succeeded(const struct enrolment *enrolment, const void *context)
+{
+    const struct succession *by = context;
+    struct origin origin = version_of_edition(&enrolment->edition).origin;
+
+    return origins_are_kin(&origin, &by->origin) &&
+           origin_epoch(&origin) < origin_epoch(&by->origin) &&
+           key_range_has(by->keys, enrolment->upload.key);
+}
+
+void roster_succeed(struct roster *roster, const struct key_range *keys, uint64_t family,
+                    uint64_t since)
+{
+    struct succession by = {keys, origin_of_lease(family, since)};
+
+    abort_each(roster, is_succeeded, &by);
+    abort_others(roster, is_succeeded, &by);
 }
 
 /* A time far ahead is from a clock that was wrong. */
-static bool is_useless(const struct enrolment *enrolment, const void *unused)
+static bool has_expired(const struct enrolment *enrolment, const void *unused)
 {
     (void)unused;
-    return enrolment->reached.offset == 0 || ABS(seconds_now() - enrolment->used) > KEPT_SECONDS;
+    return ABS(seconds_now() - enrolment->used) > KEPT_SECONDS;
+}
+
+static bool is_useless(const struct enrolment *enrolment, const void *unused)
+{
+    return enrolment->reached.offset == 0 || has_expired(enrolment, unused);
 }
 
 void roster_expire(struct roster *roster)
@@ -280,4 +392,8 @@ void roster_expire(struct roster *roster)
     if (roster->wants_loading)
         roster_load(roster);
     abort_each(roster, is_useless, NULL);
+    if (ABS(seconds_now() - roster->others_expired_at) < OTHERS_EXPIRY_SECONDS)
+        return;
+    roster->others_expired_at = seconds_now();
+    abort_others(roster, has_expired, NULL);
 }

@@ -112,6 +112,12 @@ void bucket_drop_partials(struct store *store, const char *key, const struct edi
     roster_supersede(bucket_of(store)->writes->roster, key, edition, also_equal);
 }
 
+void bucket_drop_bequests(struct store *store, const struct key_range *keys, uint64_t family,
+                          uint64_t since)
+{
+    roster_succeed(bucket_of(store)->writes->roster, keys, family, since);
+}
+
 int bucket_expire(struct store *store)
 {
     roster_expire(bucket_of(store)->writes->roster);

@@ -25,6 +25,14 @@ static void stop(struct transfer *transfer, int error, const char *problem)
     outcome_set(transfer->request, error, "%s", problem);
 }
 
+static bool stops_for_term(struct transfer *transfer)
+{
+    if (!write_term_forbids(transfer->term, transfer->request))
+        return false;
+    stop(transfer, -STORE_ELEASE, store_strerror(STORE_ELEASE));
+    return true;
+}
+
 static void forget_reply(struct s3_request *request)
 {
     request->status = 0;
@@ -40,6 +48,8 @@ static int on_connected(void *context, char *address, char *own_address, int por
     (void)port;
     (void)own_port;
     struct transfer *transfer = context;
+    if (stops_for_term(transfer))
+        return CURL_PREREQFUNC_ABORT;
     if (transfer->asked_at)
         transfer->request->attempts++;
     transfer->asked_at = g_get_monotonic_time();
@@ -151,6 +161,8 @@ static size_t on_room(char *to, size_t size, size_t room, void *context)
     room = MIN(room, request->body.length - transfer->sent);
     if (room == 0)
         return 0;
+    if (stops_for_term(transfer))
+        return CURL_READFUNC_ABORT;
     ssize_t filled = request->fill(request, transfer->sent, (uint8_t *)to, room);
     if (filled < 0) {
         stop(transfer, (int)filled, store_strerror((int)filled));
@@ -181,9 +193,11 @@ static void set_callbacks(struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_READDATA, transfer);
 }
 
-struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions)
+struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions,
+                              const struct write_term *term)
 {
     struct transfer *transfer = g_new0(struct transfer, 1);
+    transfer->term = term;
     CURL *easy = transfer->easy = curl_easy_init();
     set_callbacks(transfer);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -252,6 +266,7 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
     credentials_unref(transfer->credentials);
     *transfer = (struct transfer){
         .easy = transfer->easy,
+        .term = transfer->term,
         .request = request,
         .credentials = credentials,
         .headers = curl_slist_append(NULL, "Accept:"),
@@ -263,6 +278,8 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
     request->error = 0;
     request->code[0] = '\0';
     g_clear_pointer(&request->problem, g_free);
+    if (stops_for_term(transfer))
+        return false;
     const char *method = manner.asks_why ? "GET" : request->method;
     const char *url = s3_signer_sign(signer, endpoint, credentials, manner, request, time(NULL),
                                      &transfer->headers);
@@ -281,6 +298,16 @@ bool transfer_begin(struct transfer *transfer, struct s3_request *request, struc
         set_body(transfer);
     curl_easy_setopt(transfer->easy, CURLOPT_HTTPHEADER, transfer->headers);
     return true;
+}
+
+bool transfer_is_unanswered(const struct transfer *transfer)
+{
+    const struct s3_request *request = transfer->request;
+    /* A gateway says this when it has stopped waiting for the server. */
+    bool is_open = request->status < 200 || request->status == 502 || request->status == 504 ||
+                   (request->status == 200 && request->error);
+    return transfer->asked_at && is_open &&
+           (!request->fill || transfer->sent == request->body.length);
 }
 
 CURLcode transfer_resume(struct transfer *transfer)

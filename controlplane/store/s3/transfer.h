@@ -3,6 +3,7 @@
 
 #include "controlplane/store/s3/outcome.h"
 #include "controlplane/store/s3/signature.h"
+#include "controlplane/store/s3/term.h"
 
 enum {
     TRANSFER_LARGE_BYTES = 1 << 20,
@@ -10,6 +11,7 @@ enum {
 
 struct transfer {
     CURL *easy;
+    const struct write_term *term;
     struct s3_request *request;
     struct credentials *credentials;
     struct curl_slist *headers;
@@ -28,13 +30,16 @@ struct transfer {
     char detail[CURL_ERROR_SIZE];
 };
 
-struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions);
+struct transfer *transfer_new(const struct endpoint *endpoint, CURLSH *sessions,
+                              const struct write_term *term);
 void transfer_free(struct transfer *transfer);
 
 /* Readies the handle, and takes over the credentials. If it fails, the request says why. */
 bool transfer_begin(struct transfer *transfer, struct s3_request *request, struct s3_signer *signer,
                     const struct endpoint *endpoint, struct credentials *credentials,
                     struct manner manner);
+/* Might the server have all of the request, though it has not said what became of it? */
+bool transfer_is_unanswered(const struct transfer *transfer);
 CURLcode transfer_resume(struct transfer *transfer);
 /* For how long nothing has moved that could have. Call it regularly. */
 int64_t transfer_silence(struct transfer *transfer, int64_t now);

@@ -1,0 +1,95 @@
+#include "controlplane/task/surplus.h"
+
+#include "controlplane/feed/look.h"
+#include "controlplane/feed/scan.h"
+#include "controlplane/task/target.h"
+
+enum {
+    PAGE = 1024
+};
+
+void surplus_open(struct surplus *surplus, struct target *target)
+{
+    *surplus = (struct surplus){.target = target};
+    key_set_open(&surplus->keys, target->steward->catalog, TABLE_SURPLUS, target->route);
+}
+
+void surplus_empty(struct surplus *surplus)
+{
+    g_clear_pointer(&surplus->look, look_cancel);
+    g_clear_pointer(&surplus->page, g_ptr_array_unref);
+    if (surplus->keys.count > 0)
+        key_set_empty(&surplus->keys);
+    surplus->held = surplus->named = 0;
+    surplus->error = 0;
+}
+
+static bool is_held(const struct surplus *surplus, const struct record *record)
+{
+    return (record->flags & RECORD_HELD) && record->number > surplus->target->bounds.confirmed;
+}
+
+/* A key whose delete was settled before has been brought back by a late write. */
+void surplus_consider(struct surplus *surplus, const char *key, uint64_t settled)
+{
+    const struct target *target = surplus->target;
+    struct record record = catalog_get(target->steward->catalog, key);
+
+    if (!filter_passes(target->task->filter, key, false))
+        return;
+    surplus->named++;
+    if (!record_is_tombstone(&record))
+        return;
+    if (is_held(surplus, &record))
+        surplus->held++;
+    else if (record.number <= settled)
+        key_set_add(&surplus->keys, &(struct key_set_member){key, .reason = ""});
+}
+
+static bool needs_version(void *context, const struct sighting *sighting,
+                          const struct record *known)
+{
+    struct surplus *surplus = context;
+
+    if (sighting->error && sighting->error != -STORE_ENAME)
+        surplus->error = sighting->error;
+    return record_is_tombstone(known) && !is_held(surplus, known);
+}
+
+static bool add_to_page(void *context, const struct key_set_member *member)
+{
+    GPtrArray *page = context;
+
+    g_ptr_array_add(page, g_strdup(member->key));
+    return page->len < PAGE;
+}
+
+static void look_at_next_page(void *context)
+{
+    struct surplus *surplus = context;
+    g_autoptr(GPtrArray) last = g_steal_pointer(&surplus->page);
+
+    surplus->look = NULL;
+    surplus->page = g_ptr_array_new_with_free_func(g_free);
+    key_set_visit(&surplus->keys, last ? last->pdata[last->len - 1] : NULL, add_to_page,
+                  surplus->page);
+    if (surplus->page->len == 0 || surplus->error == -STORE_EUNREACHABLE) {
+        surplus->done(surplus->context, surplus->error);
+        return;
+    }
+    surplus->look = look_start(surplus->target->steward, surplus->page,
+                               (struct look_plan){surplus->flags, .consider = needs_version,
+                                                  .done = look_at_next_page, .context = surplus,
+                                                  .is_forced = true});
+}
+
+void surplus_delete(struct surplus *surplus, void (*done)(void *context, int error), void *context)
+{
+    const struct steward *steward = surplus->target->steward;
+    uint64_t gone = surplus->keys.count + surplus->held;
+
+    surplus->flags = scan_is_suspicious(steward, gone, surplus->named) ? RECORD_HELD : 0;
+    surplus->done = done;
+    surplus->context = context;
+    look_at_next_page(surplus);
+}
