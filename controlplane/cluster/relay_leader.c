@@ -236,12 +236,14 @@ static void *lead(void *context)
     struct relay_leader *leader = context;
 
     if (open_feed(leader)) {
+        log_info("store %s: this member follows its feed", leader->store->name);
         while (!mailbox_is_shut(leader->mailbox)) {
             pass_news_on(leader);
             take_questions(leader);
         }
         mailbox_subscribe(leader->mailbox, NULL, NULL);
         feed_close(leader->feed);
+        log_info("store %s: this member no longer follows its feed", leader->store->name);
     }
     leader->has_stopped = true;
     return NULL;

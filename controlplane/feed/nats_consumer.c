@@ -1,13 +1,17 @@
 #include "controlplane/feed/nats_consumer.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/feed/feed.h"
 
 #include <inttypes.h>
 
 #define REDELIVERY_NS (5 * G_TIME_SPAN_SECOND * 1000)
 /* The server then removes the consumer of a store that has gone. */
 #define ABANDONED_NS (30 * G_TIME_SPAN_DAY * 1000)
+
+enum {
+    /* The server goes through them all again and again, so more would slow it down. */
+    UNACKNOWLEDGED_MAX = 16384
+};
 
 char *nats_consumer_default_name(uint64_t store, const char *subject)
 {
@@ -68,7 +72,7 @@ static jsConsumerInfo *make_consumer(jsCtx *jetstream, const struct nats_address
     /* Acknowledging many at once would cover those that were lost on the way. */
     config.AckPolicy = js_AckExplicit;
     config.AckWait = REDELIVERY_NS;
-    config.MaxAckPending = (int64_t)FEED_UNKEPT_MAX * FEED_BATCH_KEYS_MAX;
+    config.MaxAckPending = UNACKNOWLEDGED_MAX;
     config.InactiveThreshold = ABANDONED_NS;
 
     natsStatus status = js_AddConsumer(&consumer, jetstream, address->stream, &config, NULL, &code);

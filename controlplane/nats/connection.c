@@ -319,10 +319,10 @@ char *nats_explain(natsStatus status, jsErrCode code)
     natsStatus last = NATS_OK;
     const char *text = nats_GetLastError(&last);
 
+    if (status == NATS_NO_RESPONDERS)
+        return g_strdup("JetStream does not answer: it has no leader, or is not enabled");
     if (code == JSNotEnabledErr || code == JSNotEnabledForAccountErr)
         return g_strdup("JetStream is not enabled for this server or account");
-    if (status == NATS_NO_RESPONDERS)
-        return g_strdup("JetStream does not answer: it is not enabled, or has no leader");
     if (status == NATS_TIMEOUT)
         return g_strdup("no answer in time");
     if (last != status || !text || !*text)

@@ -165,14 +165,6 @@ def test_a_slow_look_holds_up_no_other_key(lab, minio):
     followed.until_copied("slow", b"second")
 
 
-def subscribe(bucket):
-    with contextlib.suppress(bucket.client.exceptions.ClientError):
-        return bucket.client.put_bucket_notification_configuration(
-            Bucket=bucket.name, NotificationConfiguration={"QueueConfigurations": [{
-                "QueueArn": "arn:minio:sqs::spate:webhook",
-                "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*", "s3:ObjectAccessed:*"]}]})
-
-
 def test_minio_posts_its_changes(lab, minio):
     own = lab.minio()
     followed = Followed(lab, "webhook", own, minio)
@@ -184,7 +176,7 @@ def test_minio_posts_its_changes(lab, minio):
             MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_spate=followed.token)
     # MinIO serves requests while it is still loading its webhook and its buckets' rules. A rule
     # that is set meanwhile can cease to work, so it is started once more with the rule in place.
-    until(lambda: subscribe(followed.bucket), "the rule to be taken")
+    until(lambda: followed.bucket.announce_to("webhook"), "the rule to be taken")
     with own.stopped():
         pass
     until(lambda: followed.source.put("first", 10) and followed.status()["feed_live"],

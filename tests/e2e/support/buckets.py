@@ -1,5 +1,6 @@
 """A bucket as its users see it, through boto3."""
 
+import contextlib
 import hashlib
 import random
 from urllib.parse import urlencode
@@ -97,6 +98,14 @@ class Bucket:
     def set_tags(self, key, tags):
         self.client.put_object_tagging(**self.at(key), Tagging={
             "TagSet": [{"Key": name, "Value": value} for name, value in tags.items()]})
+
+    def announce_to(self, kind):
+        """Has MinIO send events to its target of that kind named "spate". None until it has one."""
+        with contextlib.suppress(self.client.exceptions.ClientError):
+            return self.client.put_bucket_notification_configuration(
+                Bucket=self.name, NotificationConfiguration={"QueueConfigurations": [{
+                    "QueueArn": f"arn:minio:sqs::spate:{kind}",
+                    "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*", "s3:ObjectAccessed:*"]}]})
 
     def _pages(self, call, field, prefix):
         pages = self.client.get_paginator(call).paginate(Bucket=self.name, Prefix=prefix)

@@ -12,8 +12,18 @@ import urllib.parse
 
 import pytest
 
+from support import nkeys
 from support.site import launch
 from support.system import DEADLINE, run, until
+
+
+def event_of(bucket, *keys):
+    """That these keys of a Bucket were written."""
+    return {"Records": [
+        {"eventName": "s3:ObjectCreated:Put",
+         "s3": {"bucket": {"name": bucket.name},
+                "object": {"key": urllib.parse.quote_plus(bucket.prefix + key)}}}
+        for key in keys]}
 
 
 class Client:
@@ -137,14 +147,15 @@ class Node:
 class Nats:
     """One server, or three as a cluster, started and ready. They go with the lab.
 
-    `auth` is "password" or "token". `tls` is True, or "mutual" to ask for clients' certificates.
+    `auth` is "password", "token" or "creds", for which there is no client().
+    `tls` is True, or "mutual" to ask for clients' certificates.
     `settings` go into each server's configuration.
     """
 
     def __init__(self, lab, nodes=1, *, auth=None, tls=False, settings=(), start=True):
         first_port = lab.port()
         self.folder = lab.directory(f"nats-{first_port}")
-        self.secret = f"nats-secret-{secrets.token_hex(8)}"
+        self.secret = f'nats-secret-"\\ {secrets.token_hex(8)}'
         self.options = {}  # of its URL
         self.greeting = {}
         self._tls = None
@@ -165,6 +176,9 @@ class Nats:
     def _set_up_auth(self, auth):
         if not auth:
             return {}
+        if auth == "creds":
+            self.options["creds_file"] = self.folder / "user.creds"
+            return nkeys.set_up_operator(self.options["creds_file"])
         (self.folder / "secret").write_text(self.secret + "\n")
         self.options[f"{auth}_file"] = self.folder / "secret"
         if auth == "token":
@@ -206,7 +220,8 @@ class Nats:
         for node in self.nodes:
             if not node.process or node.process.poll() is not None:
                 node.start()
-        self.api("INFO")
+        if "creds_file" not in self.options:
+            self.api("INFO")
 
     def kill(self):
         for node in self.nodes:
