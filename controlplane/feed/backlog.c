@@ -251,8 +251,10 @@ void backlog_stop(struct backlog *backlog)
 {
     if (backlog->taken.length > 0)
         backlog->hints.untaken = first_taken(backlog)->bundle.serial;
-    while (backlog->taken.length > 0)
-        taken_free(backlog->taken.head->data);
+    for (GList *link = backlog->taken.head, *next; link; link = next) {
+        next = link->next;
+        taken_free(link->data);
+    }
     g_queue_clear_full(&backlog->marks, g_free);
     timer_stop(&backlog->advancing);
     backlog->glances = NULL;
