@@ -422,8 +422,10 @@ uint64_t follower_await_scan_within(struct follower *follower, const GArray *key
     scanner_want_details_of(scanner, keys, state.is_live);
     if (has_new_doubts)
         scanner_request(scanner, NULL);
-    else if (!state.sees_all || scanner->failures->len > 0)
+    else if (!state.sees_all)
         scanner_request(scanner, keys);
+    else if (scanner->failed->len > 0)
+        scanner_request(scanner, scanner->failed);
     return scanner_await_needed(scanner);
 }
 
