@@ -442,13 +442,11 @@ uint64_t scanner_await(struct scanner *scanner)
     return scanner_await_needed(scanner);
 }
 
-void scanner_take(struct scanner *scanner, const struct key_range *range, bool is_kept)
+void scanner_take(struct scanner *scanner, const struct key_range *range)
 {
     g_autoptr(GArray) keys = key_set_of(range);
 
-    /* What is kept was held, though dormant, so what it is owed has been seen to. */
-    if (!is_kept)
-        scanner_owe(scanner, keys);
+    scanner_owe(scanner, keys);
 }
 
 void scanner_give_up(struct scanner *scanner, const struct key_range *range)

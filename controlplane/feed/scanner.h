@@ -59,8 +59,8 @@ void scanner_want_details(struct scanner *scanner);
 /* The same for some keys; or for those of them alone whose events the feed may have missed. */
 void scanner_want_details_of(struct scanner *scanner, const GArray *keys, bool only_missed);
 
-/* After the holding has grown or shrunk. `is_kept`: the catalog has kept the range's records. */
-void scanner_take(struct scanner *scanner, const struct key_range *range, bool is_kept);
+/* After the holding has grown or shrunk. A range that is taken is scanned, and alone. */
+void scanner_take(struct scanner *scanner, const struct key_range *range);
 void scanner_give_up(struct scanner *scanner, const struct key_range *range);
 
 /* The tasks have changed, and with them what failures matter. */

@@ -114,7 +114,7 @@ static void settle(struct holding *holding)
             continue;
         }
         tenures_put(holding->tenures, tenure);
-        scanner_take(steward->scanner, &tenure->lease.keys, false);
+        scanner_take(steward->scanner, &tenure->lease.keys);
         g_array_remove_index(holding->awaited, i);
     }
     tenures_save(steward->catalog, holding->tenures);
