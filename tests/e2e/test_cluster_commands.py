@@ -97,21 +97,22 @@ def test_commands_cover_all_members(lab, minio):
     for key in ENDS:
         rewrite(replica, key, b"wrong")
     replica.delete(KEYS[40])
-    extras = ["an extra", "the last extra"]
+    # More than a page of conflicts, at both ends.
+    extras = [f"{side} extra {number}" for side in ("an", "the") for number in range(130)]
     for key in extras:
         replica.put(key, "extra")
     outcome = result_of(two, "verify", "dr", code=1)
     assert kinds(found(outcome)) == {**dict.fromkeys(ENDS, "different"), KEYS[40]: "missing",
                                      **dict.fromkeys(extras, "extra")}
-    assert (outcome["targets"][0]["keys"], outcome["targets"][0]["extra"]) == (len(KEYS), 2)
+    assert (outcome["targets"][0]["keys"], outcome["targets"][0]["extra"]) == (len(KEYS), 260)
     assert findings(one, "--repair", "--extras", code=0) == \
         {**dict.fromkeys([*ENDS, KEYS[40]], "repaired"), **dict.fromkeys(extras, "moved")}
     buckets.assert_same(source, replica)
 
     assert sorted(entry["key"] for entry in result_of(two, "conflicts", "r0")["conflicts"]) == \
         sorted(ENDS + extras)
-    assert one.target("dr", "r0")["conflicts"] == 4
-    assert result_of(one, "conflicts", "r0", "--clear")["cleared"] == 4
+    assert one.target("dr", "r0")["conflicts"] == 262
+    assert result_of(one, "conflicts", "r0", "--clear")["cleared"] == 262
     assert two.store("r0")["conflicts"] == 0
     assert result_of(two, "task", "resume", "dr", "--confirm-deletes")["name"] == "dr"
 
