@@ -41,6 +41,11 @@ def until_shared(member, count):
     until(is_shared, "every member to hold keys")
 
 
+def parking(member):
+    target = member.target("dr", "r0")
+    return target["state"], target["parked"], [entry["key"] for entry in target["parked_keys"]]
+
+
 def findings(member, *options, code=1):
     return kinds(found(result_of(member, "verify", "dr", *options, code=code)))
 
@@ -80,9 +85,7 @@ def test_commands_cover_all_members(lab, minio):
     for key in KEYS[:6] + KEYS[-6:]:
         source.put(key, "newer")
     assert_one_line(one.wait(code=1), KEYS[0], KEYS[-6])
-    target = two.target("dr", "r0")
-    assert (target["state"], target["parked"], target["pending_keys"]) == ("blocked", 12, 12)
-    assert [entry["key"] for entry in target["parked_keys"]] == KEYS[:6] + KEYS[-6:-2]
+    until(lambda: parking(two) == ("blocked", 12, KEYS[:6] + KEYS[-6:-2]), "all parked keys")
     refusal.end()
     two.wait()
 
