@@ -358,6 +358,7 @@ struct barrier *barrier_start(struct outflow *outflow, const struct barrier_orde
         if (target->refused)
             target_reopen(target);
         target_open_soon(target);
+        stock_try_soon(target->stock);
         g_array_append_val(barrier->goals, goal);
     }
     g_queue_push_tail(&outflow->barriers, barrier);

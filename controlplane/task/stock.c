@@ -340,6 +340,15 @@ void stock_lose_lane(struct stock *stock)
     end_round(stock);
 }
 
+void stock_try_soon(struct stock *stock)
+{
+    if (!stock)
+        return;
+    g_clear_pointer(&stock->failure, g_free);
+    stock->next_try = 0;
+    stock_wake(stock);
+}
+
 void stock_rescan(struct stock *stock)
 {
     if (stock && !stock->target->peer)

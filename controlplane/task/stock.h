@@ -27,6 +27,8 @@ void stock_wake(struct stock *stock);
 void stock_lose_lane(struct stock *stock);
 /* Returns false for nonsense. */
 bool stock_hear(struct stock *stock, const struct note *note);
+/* After a failure, tries again without the pause. */
+void stock_try_soon(struct stock *stock);
 /* An operator has asked for a scan of the source, which a bucket of this site is to have too. */
 void stock_rescan(struct stock *stock);
 

@@ -120,14 +120,37 @@ def test_a_new_holder_copies_only_what_changed_and_deletes_only_what_was_sent(la
     assert tokyo.store("tree")["conflicts"] == 0
 
 
-def test_a_cluster_takes_over_from_a_single_daemon(lab, cluster):
+def test_a_peer_takes_stock_only_when_the_old_holders_write_has_landed(lab, cluster, minio):
+    source, far, proxy = cluster.bucket(), cluster.bucket(), lab.proxy(minio)
+    source.put("brief", "here and gone")
+    held = proxy.inject(faults.stall, "put")
+    old, tokyo = cluster.add(), lab.site("tokyo")
+    link(old, tokyo)
+    tokyo.spate("store", "add", "far", *far.arguments(proxy), "--accept", "berlin")
+    old.spate("store", "add", "source", *source.arguments())
+    old.spate("task", "add", "dr", "source", "tokyo:far", "--deletes")
+    until(lambda: held.hits, "the write to be held")
+    old.stop()
+    source.delete("brief")
+    new = cluster.add(with_key=True)
+    until(lambda: new.store("source")["scans"], "the new holder's scan")
+    assert new.spate("wait", "dr", "--timeout", "1s", code=None).returncode != 0
+
+    proxy.release()
+    new.wait("dr")
+
+    assert held.hits[0].status == 200
+    assert not far.keys()
+
+
+def test_a_cluster_takes_over_from_a_single_daemon(lab, cluster, minio):
     source, other, replica = cluster.bucket(), cluster.bucket(), cluster.bucket()
     put_many(source, ["steady", "changed", "gone", "gone.log"])
     other.put("of another source", "stays")
-    site = lab.site("berlin")
+    site, proxy = lab.site("berlin"), lab.proxy(minio)
     site.spate("store", "add", "source", *source.arguments())
     site.spate("store", "add", "other", *other.arguments())
-    site.spate("store", "add", "replica", *replica.arguments(), "--accept", "berlin")
+    site.spate("store", "add", "replica", *replica.arguments(proxy), "--accept", "berlin")
     site.spate("task", "add", "dr", "source", "replica")
     site.spate("task", "add", "too", "other", "replica")
     site.wait()
@@ -142,7 +165,11 @@ def test_a_cluster_takes_over_from_a_single_daemon(lab, cluster):
     assert replica.get("changed") == b"CHANGED"
     assert replica.get("gone")
 
+    refusal = proxy.inject(faults.error(403, "AccessDenied"), "list", times=None,
+                           where=lambda request: int(request.query.get("max-keys", 0)) > 1)
     site.spate("task", "set", "dr", "--deletes", "--exclude", "*.log")
+    assert "cannot look for deleted keys: permission denied" in site.wait(code=1).stderr
+    refusal.end()
     site.wait()
     assert replica.keys() == ["changed", "gone.log", "of another source", "steady"]
     assert not replica.kept_aside()

@@ -1,5 +1,6 @@
 /* The client against a scripted server on loopback. */
 #include "controlplane/store/s3/bucket.h"
+#include "controlplane/store/s3/term.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -159,6 +160,54 @@ static void tries_again_what_may_pass(void **state)
         assert_int_equal(request.reply->len, strlen("<Result/>"));
         stop();
     }
+}
+
+static int ask(const char *method, const char *object, const char *upload)
+{
+    g_auto(s3_request) request;
+    s3_request_init(&request, method, object);
+    if (upload)
+        s3_query(&request, "uploadId", upload);
+    return perform(&request);
+}
+
+static void begins_no_visible_write_after_the_term(void **state)
+{
+    struct lease_term term = {0};
+    (void)state;
+    connect_to((const char *[]){"200 ", NULL}, "600");
+    write_term_init(s3_client_term(server.client), &term, ".spate/");
+    assert_int_equal(ask("PUT", "key", NULL), -STORE_ELEASE);
+    assert_int_equal(ask("DELETE", "key", NULL), -STORE_ELEASE);
+    assert_int_equal(ask("POST", "key", "1"), -STORE_ELEASE);
+    assert_int_equal(server.requests, 0);
+    assert_int_equal(ask("GET", "key", NULL), 0);
+    assert_int_equal(ask("DELETE", "key", "1"), 0);
+    assert_int_equal(ask("PUT", ".spate/probe/1", NULL), 0);
+    term.ends_ns = INT64_MAX;
+    assert_int_equal(ask("PUT", "key", NULL), 0);
+    assert_false(write_term_take_unanswered(s3_client_term(server.client), "key"));
+    stop();
+}
+
+static void *end_term_once_asked(void *term)
+{
+    until_reaches(&server.requests, 1);
+    ((struct lease_term *)term)->ends_ns = 0;
+    return NULL;
+}
+
+static void notes_an_unanswered_write_and_does_not_repeat_it_after_the_term(void **state)
+{
+    struct lease_term term = {INT64_MAX};
+    (void)state;
+    connect_to((const char *[]){"hang up", NULL}, "600");
+    write_term_init(s3_client_term(server.client), &term, ".spate/");
+    GThread *ender = g_thread_new("ender", end_term_once_asked, &term);
+    assert_int_equal(ask("PUT", "key", NULL), -STORE_ELEASE);
+    g_thread_join(ender);
+    assert_true(write_term_take_unanswered(s3_client_term(server.client), "key"));
+    stop();
 }
 
 static void gives_each_refusal_its_meaning(void **state)
@@ -342,6 +391,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tries_again_what_may_pass),
+        cmocka_unit_test(begins_no_visible_write_after_the_term),
+        cmocka_unit_test(notes_an_unanswered_write_and_does_not_repeat_it_after_the_term),
         cmocka_unit_test(gives_each_refusal_its_meaning),
         cmocka_unit_test(counts_a_request_that_a_kept_connection_lost),
         cmocka_unit_test(a_paused_request_holds_no_other_up),
