@@ -1,7 +1,8 @@
 /*
  * The engine of one member of a cluster. A source then runs only for the ranges of its keys that
  * the member has leased, and begins with none. `store` is a source's id. Calls: control thread.
- * Leases outlast the restart of a store, and go when it is removed or reset.
+ * Leases outlast the restart of a store, and go when it is removed. After the daemon's, a source
+ * sends nothing until each range in its catalog has been taken again or given up.
  */
 #pragma once
 
@@ -37,7 +38,8 @@ void engine_take_range(struct engine *engine, uint64_t store, const struct lease
 /*
  * Gives up any part of what is held, and forgets it. Nothing new of it starts. What is on its way
  * lands if `gently`, within a bound of a few seconds, and is withdrawn otherwise. `done` may be
- * NULL; it runs once, later, when no write for these keys is under way any more.
+ * NULL; it runs once, later, when the targets have answered for all these keys, or their
+ * streams are closed: a write that had begun by then may still land.
  */
 void engine_give_up_range(struct engine *engine, uint64_t store, const struct key_range *keys,
                           bool gently, void (*done)(void *context), void *context);

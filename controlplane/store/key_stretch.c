@@ -123,7 +123,12 @@ bool key_stretch_is_prefixed(const struct key_range *stretch)
 char *key_stretch_after(const struct key_range *stretch)
 {
     const char *low = stretch->low;
-    const char *last = g_utf8_prev_char(low + strlen(low));
+    const char *end;
+
+    if (!g_utf8_validate(low, -1, &end))
+        return end > low ? g_strndup(low, (size_t)(end - low)) : NULL;
+
+    const char *last = g_utf8_prev_char(end);
     gunichar character = g_utf8_get_char(last);
     GString *name = g_string_new_len(low, last - low);
 

@@ -8,7 +8,7 @@
 
 #include "controlplane/store/key_range.h"
 
-/* A new array of struct key_range that divide `range`, in order. Its bounds are valid UTF-8. */
+/* A new array of struct key_range that divide `range`, in order. */
 GArray *key_stretches(const struct key_range *range);
 /*
  * A listing of a stretch may have its end lowered on the way, to that of `range`. This new array
@@ -18,7 +18,7 @@ GArray *key_stretches_behind(const struct key_range *range);
 
 /* Do all its keys begin with its `low`? It is then listed by that prefix. */
 bool key_stretch_is_prefixed(const struct key_range *stretch);
-/* Otherwise it is listed after this name, which the caller g_free()s. */
+/* Otherwise it is listed after this name, which the caller g_free()s; NULL is the start. */
 char *key_stretch_after(const struct key_range *stretch);
 /* Is the listing over once it comes to this key? */
 bool key_stretch_is_passed(const struct key_range *stretch, const char *key);

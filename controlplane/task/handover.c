@@ -56,7 +56,7 @@ static void thin_out(const struct handover *handover, const GQueue *queue)
             continue;
         if (flight->stage == FLIGHT_UNOFFERED)
             flight_abandon(flight);
-        else if (is_overdue || (flight->unread == flight->sent && flight->sent == 0))
+        else if (is_overdue || flight->unread == 0)
             withdraw(flight);
     }
 }
