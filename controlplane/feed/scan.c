@@ -52,8 +52,8 @@ struct scan {
     GQueue unswept; /* prefixes */
     char *swept_to;
     bool swept;
-    uint64_t gone;
     bool began_holding;
+    uint64_t gone;
     GPtrArray *last; /* directories that went */
 };
 

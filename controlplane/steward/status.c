@@ -144,8 +144,6 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
         status_set_state(status, "paused",
                          target->task->is_held_by_operator ? NULL
                                                            : holding_obstacle(steward->holding));
-    } else if (holding_is_empty(steward->holding)) {
-        status_set_state(status, "in-sync", NULL);
     } else if (steward->health.state == STORE_MISSING) {
         g_autofree char *reason = g_strconcat("at the source: ", steward->health.reason, NULL);
 
@@ -170,7 +168,11 @@ static json_t *status_of_target(const struct target *target, GHashTable *link_re
     json_t *status = status_of_idle_target(target->name, NULL);
     g_autofree char *beyond = cascade_lagging(target);
 
-    set_target_state(status, target, link_reasons);
+    /* A member that has nothing to send need not reach anything. */
+    if (holding_is_empty(target->steward->holding) && !target->task->paused)
+        status_set_state(status, "in-sync", NULL);
+    else
+        set_target_state(status, target, link_reasons);
     set_backlog(status, target);
     field_text(status, "beyond", beyond);
     field_number(status, "held_deletes", target->held.count);
