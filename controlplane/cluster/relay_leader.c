@@ -45,7 +45,8 @@ struct relay_leader {
     uint64_t id;
     struct feed *feed;
     natsConnection *listening_on;
-    GBytes *position;    /* the last that was published */
+    struct relay_last published;
+    uint64_t outages;    /* of the link, when that was last known to be in the stream */
     GHashTable *flushes; /* struct asked_flush by the subject for the answer */
     uint64_t last_ticket;
     bool has_warned;
@@ -117,25 +118,60 @@ static bool outwait(struct relay_leader *leader, GError **error)
     return false;
 }
 
+/* A server that loses its power can lose the last messages that it has acknowledged. */
+static bool check_after_outage(struct relay_leader *leader, struct bulletin *next, GError **error)
+{
+    uint64_t outages = nats_link_outages(relay_streams_link(leader->streams));
+    struct relay_last last;
+
+    if (outages == leader->outages)
+        return true;
+    if (!relay_stream_find_last(leader->streams, leader->store, &last, error))
+        return false;
+    g_bytes_unref(last.position);
+    leader->outages = outages;
+    if (last.sequence < leader->published.sequence) {
+        log_warning("store %s: NATS has lost events that it had stored; all members scan",
+                    leader->store->name);
+        next->flags |= BULLETIN_GAP;
+    }
+    return true;
+}
+
+static bool try_to_publish(struct relay_leader *leader, struct bulletin *bulletin,
+                           const struct news *news, GError **error)
+{
+    struct relay_last *published = &leader->published;
+
+    if (!check_after_outage(leader, bulletin, error))
+        return false;
+    if (!bulletin->flags && news->keys->len == 0 && !news->position && !bulletin->taken &&
+        !bulletin->ignored && !bulletin->malformed)
+        return true;
+
+    uint64_t sequence = relay_stream_publish(leader->streams, leader->store->id, bulletin,
+                                             published->position, news->keys, error);
+    if (!sequence)
+        return false;
+    published->sequence = sequence;
+    if (news->position) {
+        g_bytes_unref(published->position);
+        published->position = g_bytes_ref(news->position);
+    }
+    return true;
+}
+
 static bool publish(struct relay_leader *leader, const struct news *news)
 {
     struct bulletin bulletin = {news->flags, .feed = relay_feed_digest(leader->store),
-                                .position = news->position ?: leader->position};
+                                .position = news->position ?: leader->published.position};
     g_autoptr(GError) error = NULL;
 
     bulletin_take_counts(&bulletin, &leader->counts);
-    if (!news->flags && news->keys->len == 0 && !news->position && !bulletin.taken &&
-        !bulletin.ignored && !bulletin.malformed)
-        return true;
-    while (!relay_stream_publish(leader->streams, leader->store->id, &bulletin, leader->position,
-                                 news->keys, &error))
+    while (!try_to_publish(leader, &bulletin, news, &error))
         if (!outwait(leader, &error))
             return false;
     leader->has_warned = false;
-    if (news->position) {
-        g_bytes_unref(leader->position);
-        leader->position = g_bytes_ref(news->position);
-    }
     return true;
 }
 
@@ -222,12 +258,12 @@ static bool open_feed(struct relay_leader *leader)
 {
     g_autoptr(GError) error = NULL;
 
-    while (!relay_stream_find_position(leader->streams, leader->store, &leader->position, &error))
+    while (!relay_stream_find_last(leader->streams, leader->store, &leader->published, &error))
         if (!outwait(leader, &error))
             return false;
-    leader->feed = feed_open(leader->store,
-                             (struct feed_listener){on_hint, on_gap, on_flushed, leader,
-                                                    &leader->counts, on_batch, leader->position});
+    leader->feed = feed_open(
+        leader->store, (struct feed_listener){on_hint, on_gap, on_flushed, leader, &leader->counts,
+                                              on_batch, leader->published.position});
     return true;
 }
 
@@ -291,7 +327,7 @@ void relay_leader_free(struct relay_leader *leader)
     store_entries.free(leader->store);
     g_ptr_array_unref(leader->news.keys);
     g_bytes_unref(leader->news.position);
-    g_bytes_unref(leader->position);
+    g_bytes_unref(leader->published.position);
     g_hash_table_unref(leader->flushes);
     g_mutex_clear(&leader->lock);
     g_free(leader);

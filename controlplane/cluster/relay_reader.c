@@ -22,6 +22,7 @@ static const struct pull_limits PULL_LIMITS = {1024, 8 << 20};
 struct place {
     uint64_t identity; /* of the stream; 0 if there is no place yet */
     uint64_t next;
+    int64_t time; /* when the message before that was stored; 0 if it was not read */
     bool has_heard_post;
 };
 
@@ -58,13 +59,14 @@ static struct place decode_place(GBytes *position)
 
     place.identity = decode_word(&in);
     place.next = decode_word(&in);
+    place.time = (int64_t)decode_word(&in);
     place.has_heard_post = decode_byte(&in);
     return is_known && !in.failed ? place : (struct place){0};
 }
 
 static void give(struct reader *reader, bool is_doubted)
 {
-    uint8_t buffer[3 * CODEC_NUMBER_MAX];
+    uint8_t buffer[4 * CODEC_NUMBER_MAX];
     struct encoder out = encoder_over(buffer, sizeof(buffer));
 
     if (!reader->has_moved)
@@ -72,6 +74,7 @@ static void give(struct reader *reader, bool is_doubted)
     encode_number(&out, CLUSTER_FORMAT);
     encode_word(&out, reader->place.identity);
     encode_word(&out, reader->place.next);
+    encode_word(&out, (uint64_t)reader->place.time);
     encode_byte(&out, reader->place.has_heard_post);
     spout_give(&reader->spout, g_bytes_new(buffer, encoded_length(&out)), is_doubted);
     reader->has_moved = false;
@@ -209,23 +212,26 @@ static void heed(struct reader *reader, const struct bulletin *bulletin)
     }
 }
 
-static void take_bulletin(struct reader *reader, natsMsg *message)
+static void take_bulletin(struct reader *reader, struct pulled pulled)
 {
-    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
     struct bulletin bulletin = {0};
-    enum relay_reading reading = bulletin_decode(nats_bytes(message), &bulletin, keys);
+    enum relay_reading reading = bulletin_decode(nats_bytes(pulled.message), &bulletin, keys);
 
     g_bytes_unref(bulletin.position);
-    if (reading != RELAY_READ)
-        bulletin = (struct bulletin){.malformed = reading == RELAY_MALFORMED};
-    if (reading == RELAY_NEWER)
+    if (reading == RELAY_NEWER) {
         reader->pull.failure = g_strdup(RELAY_ABOUT_NEWER);
+        return;
+    }
+    if (reading == RELAY_MALFORMED)
+        bulletin = (struct bulletin){.malformed = 1};
     if (bulletin.flags & BULLETIN_DOUBTED)
         give(reader, false);
     heed(reader, &bulletin);
-    g_ptr_array_extend_and_steal(reader->spout.keys, keys);
-    reader->place.next += reading != RELAY_NEWER;
-    reader->has_moved |= reading != RELAY_NEWER;
+    g_ptr_array_extend_and_steal(reader->spout.keys, g_steal_pointer(&keys));
+    reader->place.next++;
+    reader->place.time = pulled.time;
+    reader->has_moved = true;
     if (bulletin.flags & BULLETIN_DOUBTED || reader->spout.keys->len >= FEED_BATCH_KEYS_MAX)
         give(reader, bulletin.flags & BULLETIN_DOUBTED);
     if (reader->mark && bulletin.mark == reader->mark)
@@ -241,11 +247,12 @@ static void take_delivery(struct reader *reader, struct pulled pulled)
     if (pulled.sequence != reader->place.next) {
         spout_lose(&reader->spout, FELL_BEHIND);
         reader->place.next = pulled.sequence;
+        reader->place.time = 0;
         if (reader->mark)
             publish_mark(reader);
     }
     if (!reader->pull.failure)
-        take_bulletin(reader, pulled.message);
+        take_bulletin(reader, pulled);
 }
 
 static void read_once(struct reader *reader)
@@ -268,14 +275,16 @@ static void read_once(struct reader *reader)
     natsMsg_Destroy(pulled.message);
 }
 
-static void find_place(struct reader *reader, const struct relay_extent *extent)
+/* A stream that has lost its end may since have put another message in the place of the last. */
+static void find_place(struct reader *reader, const struct relay_extent *extent, int64_t time)
 {
     struct place *place = &reader->place;
     bool is_first = place->identity == 0 && place->next == 0;
 
     if (is_first)
         report_gap(reader, false);
-    else if (place->identity != extent->identity || place->next > extent->next)
+    else if (place->identity != extent->identity || place->next > extent->next ||
+             (time && time != place->time))
         spout_lose(&reader->spout, "NATS has lost the cluster's stream of events");
     else if (place->next < extent->first)
         spout_lose(&reader->spout, FELL_BEHIND);
@@ -284,6 +293,7 @@ static void find_place(struct reader *reader, const struct relay_extent *extent)
     /* A scan does not stand in for doubts, so what is left of them is read. */
     place->next = is_first ? extent->next : extent->first;
     place->identity = extent->identity;
+    place->time = 0;
     reader->has_moved = true;
 }
 
@@ -291,10 +301,13 @@ static void find_place(struct reader *reader, const struct relay_extent *extent)
 static void follow(struct reader *reader, GError **error)
 {
     struct relay_extent extent;
+    int64_t time = 0;
 
-    if (!relay_stream_measure(reader->streams, reader->store, &extent, error))
+    if (!relay_stream_measure(reader->streams, reader->store, &extent, error) ||
+        (reader->place.time && !relay_stream_time_of(reader->streams, reader->store,
+                                                     reader->place.next - 1, &time, error)))
         return;
-    find_place(reader, &extent);
+    find_place(reader, &extent, time);
 
     g_autoptr(jsConsumerInfo) consumer =
         relay_stream_read_from(reader->streams, reader->store, reader->place.next, error);

@@ -192,17 +192,35 @@ jsConsumerInfo *relay_stream_read_from(struct relay_streams *streams, uint64_t s
     return consumer;
 }
 
-bool relay_stream_find_position(struct relay_streams *streams, const struct store_config *store,
-                                GBytes **position, GError **error)
+bool relay_stream_time_of(struct relay_streams *streams, uint64_t store, uint64_t sequence,
+                          int64_t *time, GError **error)
+{
+    g_autofree char *name = name_of(streams, store);
+    jsCtx *jetstream = jetstream_of(streams, error);
+    natsMsg *message = NULL;
+    jsErrCode code = 0;
+
+    if (!jetstream)
+        return false;
+
+    natsStatus status = js_GetMsg(&message, jetstream, name, sequence, NULL, &code);
+
+    *time = message ? natsMsg_GetTime(message) : 0;
+    natsMsg_Destroy(message);
+    return status == NATS_OK || status == NATS_NOT_FOUND || fail(status, code, error);
+}
+
+bool relay_stream_find_last(struct relay_streams *streams, const struct store_config *store,
+                            struct relay_last *last, GError **error)
 {
     g_autofree char *name = name_of(streams, store->id);
     g_autofree char *subject = subject_of(streams, store->id, "led");
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
-    struct bulletin last = {0};
+    struct bulletin bulletin = {0};
     natsMsg *message = NULL;
     jsErrCode code = 0;
 
-    *position = NULL;
+    *last = (struct relay_last){0};
     if (!ensure(streams, store->id, error))
         return false;
 
@@ -211,35 +229,43 @@ bool relay_stream_find_position(struct relay_streams *streams, const struct stor
     if (status != NATS_OK)
         return status == NATS_NOT_FOUND || fail(status, code, error);
 
-    enum relay_reading reading = bulletin_decode(nats_bytes(message), &last, keys);
+    enum relay_reading reading = bulletin_decode(nats_bytes(message), &bulletin, keys);
 
+    last->sequence = natsMsg_GetSequence(message);
     natsMsg_Destroy(message);
-    if (last.feed == relay_feed_digest(store))
-        *position = last.position;
+    if (bulletin.feed == relay_feed_digest(store))
+        last->position = bulletin.position;
     else
-        g_bytes_unref(last.position);
+        g_bytes_unref(bulletin.position);
     return reading != RELAY_NEWER || error_set(error, RELAY_ABOUT_NEWER);
 }
 
-static bool send_bulletin(struct relay_streams *streams, uint64_t store, bool is_led,
-                          GBytes *message, GError **error)
+static uint64_t send_bulletin(struct relay_streams *streams, uint64_t store, bool is_led,
+                              GBytes *message, GError **error)
 {
     g_autofree char *subject = subject_of(streams, store, is_led ? "led" : "aside");
     jsCtx *jetstream = jetstream_of(streams, error);
     const void *data = g_bytes_get_data(message, NULL);
     int length = (int)g_bytes_get_size(message);
+    jsPubAck *receipt = NULL;
     jsErrCode code = 0;
 
     if (!jetstream)
-        return false;
+        return 0;
 
-    natsStatus status = js_Publish(NULL, jetstream, subject, data, length, NULL, &code);
+    natsStatus status = js_Publish(&receipt, jetstream, subject, data, length, NULL, &code);
     if (status == NATS_NO_RESPONDERS) {
         if (!ensure(streams, store, error))
-            return false;
-        status = js_Publish(NULL, jetstream, subject, data, length, NULL, &code);
+            return 0;
+        status = js_Publish(&receipt, jetstream, subject, data, length, NULL, &code);
     }
-    return status == NATS_OK || fail(status, code, error);
+    if (status != NATS_OK)
+        return fail(status, code, error);
+
+    uint64_t sequence = receipt->Sequence;
+
+    jsPubAck_Destroy(receipt);
+    return sequence;
 }
 
 static guint count_fitting(const GPtrArray *keys, guint first, size_t room)
@@ -251,12 +277,12 @@ static guint count_fitting(const GPtrArray *keys, guint first, size_t room)
     return end - first;
 }
 
-bool relay_stream_publish(struct relay_streams *streams, uint64_t store,
-                          const struct bulletin *bulletin, GBytes *earlier, const GPtrArray *keys,
-                          GError **error)
+uint64_t relay_stream_publish(struct relay_streams *streams, uint64_t store,
+                              const struct bulletin *bulletin, GBytes *earlier,
+                              const GPtrArray *keys, GError **error)
 {
     if (!jetstream_of(streams, error))
-        return false;
+        return 0;
 
     int64_t payload = natsConnection_GetMaxPayload(nats_link_connection(streams->hub->link));
     size_t room = (size_t)CLAMP(payload / 2, 1, MESSAGE_KEY_BYTES);
@@ -269,10 +295,10 @@ bool relay_stream_publish(struct relay_streams *streams, uint64_t store,
         bool is_last = !keys || first + count == keys->len;
         g_autoptr(GBytes) message = bulletin_encode(is_last ? bulletin : &part, keys, first, count);
 
-        if (!send_bulletin(streams, store, bulletin->feed != 0, message, error))
-            return false;
-        if (is_last)
-            return true;
+        uint64_t sequence = send_bulletin(streams, store, bulletin->feed != 0, message, error);
+
+        if (!sequence || is_last)
+            return sequence;
     }
 }
 

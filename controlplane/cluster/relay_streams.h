@@ -41,18 +41,27 @@ bool relay_stream_measure(struct relay_streams *streams, uint64_t store,
 jsConsumerInfo *relay_stream_read_from(struct relay_streams *streams, uint64_t store,
                                        uint64_t sequence, GError **error);
 
-/* The position of this feed in the leader's last bulletin, or NULL. False if it cannot be known. */
-bool relay_stream_find_position(struct relay_streams *streams, const struct store_config *store,
-                                GBytes **position, GError **error);
+/* When a message was stored, or 0 if it is not there. */
+bool relay_stream_time_of(struct relay_streams *streams, uint64_t store, uint64_t sequence,
+                          int64_t *time, GError **error);
+
+/* The last bulletin of any leader. */
+struct relay_last {
+    uint64_t sequence; /* 0 if there is none */
+    GBytes *position;  /* if it is of the store's feed; for the caller to release */
+};
+
+bool relay_stream_find_last(struct relay_streams *streams, const struct store_config *store,
+                            struct relay_last *last, GError **error);
 
 /*
  * Publishes `keys`, which may be NULL, in as many messages as they need; all but the last have
- * the `earlier` position, and no counts or gap. True once all are durable. A bulletin with `feed`
- * set is the leader's.
+ * the `earlier` position, and no counts or gap. Once all are durable it returns the last one's
+ * sequence, else 0. A bulletin with `feed` set is the leader's.
  */
-bool relay_stream_publish(struct relay_streams *streams, uint64_t store,
-                          const struct bulletin *bulletin, GBytes *earlier, const GPtrArray *keys,
-                          GError **error);
+uint64_t relay_stream_publish(struct relay_streams *streams, uint64_t store,
+                              const struct bulletin *bulletin, GBytes *earlier,
+                              const GPtrArray *keys, GError **error);
 
 /* Deletes the streams of sources that have gone. */
 bool relay_streams_sweep(struct relay_streams *streams);

@@ -9,6 +9,7 @@
 #include "controlplane/base/text.h"
 #include "controlplane/nats/credentials.h"
 
+#include <openssl/ssl.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -37,6 +38,7 @@ struct nats_link {
     void *context;
     GThread *thread;
     struct session *_Atomic session;
+    _Atomic uint64_t outages;
 
     GMutex lock;
     GCond stirred;
@@ -47,11 +49,24 @@ struct nats_link {
 
 static atomic_bool is_library_open;
 
+/*
+ * Once it has used TLS, libnats frees OpenSSL's list of these at exit, and OpenSSL then crashes as
+ * it frees it again. TLS here compresses nothing. The list is kept, since contexts point to it.
+ */
+static void hide_compression_methods(void)
+{
+    static STACK_OF(SSL_COMP) * hidden G_GNUC_UNUSED __attribute__((used));
+
+    if (SSL_COMP_get_compression_methods())
+        hidden = SSL_COMP_set0_compression_methods(NULL);
+}
+
 /* Takes over `trouble`. */
 static void set_trouble(struct nats_link *link, char *trouble)
 {
     g_mutex_lock(&link->lock);
     bool tells = !link->is_closing && !trouble != !link->trouble;
+    link->outages += trouble && !link->trouble;
     g_free(link->trouble);
     link->trouble = trouble;
     g_mutex_unlock(&link->lock);
@@ -250,7 +265,8 @@ struct nats_link *nats_link_open(const struct nats_address *address, const char 
 {
     struct nats_link *link = g_new0(struct nats_link, 1);
 
-    is_library_open = true;
+    if (!atomic_exchange(&is_library_open, true))
+        hide_compression_methods();
     link->address = nats_address_copy(address);
     link->client_name =
         g_strcanon(g_strdup(client_name), G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS " -.:", '_');
@@ -293,6 +309,11 @@ jsCtx *nats_link_jetstream(struct nats_link *link)
     struct session *session = link->session;
 
     return session ? session->jetstream : NULL;
+}
+
+uint64_t nats_link_outages(struct nats_link *link)
+{
+    return link->outages;
 }
 
 char *nats_link_trouble(struct nats_link *link)

@@ -35,6 +35,8 @@ jsCtx *nats_link_jetstream_if_up(struct nats_link *link, GError **error);
 
 /* NULL while it is up; else printable, with what to do, for the caller to g_free(). */
 char *nats_link_trouble(struct nats_link *link);
+/* How often it has gone down. */
+uint64_t nats_link_outages(struct nats_link *link);
 
 /* Printable words for a call of this thread's that has just failed. The caller g_free()s them. */
 char *nats_explain(natsStatus status, jsErrCode code);

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import shutil
 
 from support.mongodb import ReplicaSet
 from support.nats import event_of
@@ -99,6 +100,7 @@ def test_mongodb_is_followed_by_the_next_member_from_where_the_last_died(lab, cl
     assert {relayed.replica.get(key) for key in KEYS} == {b"unled"}
     until(lambda: relayed.status()["feed_events"]["taken"] >= 1000, "the events of the interval")
     assert relayed.leader() is other
+    assert relayed.replica.kept_aside() == []
     until(waits_without_scanning, "a wait that needs no scan")
 
     mongodb.client.close()
@@ -127,10 +129,30 @@ def test_a_nats_feed_outlasts_an_outage_and_the_loss_of_the_relays_stream(cluste
     nats.start()
     relayed.change_all("second", announce)
     relayed.until_all_are(b"second")
+    assert not any("has lost" in member.log() for member in cluster.members)
 
     relayed.change_all("unannounced")
     nats.api(f"STREAM.DELETE.{relayed.stream()}")
     relayed.until_all_are(b"unannounced")
+    until(lambda: all("has lost the cluster's stream" in member.log()
+                      for member in cluster.members), "both members to say so")
+
+
+def test_the_loss_of_the_streams_end_is_noticed_even_if_it_has_grown_again(lab, cluster):
+    nats = cluster.nats
+    relayed = Relayed(cluster, "minio")
+    relayed.until_live()
+    subject = relayed.subject()
+    [folder] = nats.folder.glob(f"*/jetstream/*/streams/{relayed.stream()}")
+    with cluster[0].frozen(), cluster[1].frozen(), nats.stopped():
+        shutil.copytree(folder, lab.path / "earlier")
+    until(lambda: relayed.source.put("last", 1) and relayed.replica.get("last"), "a live change")
+    relayed.member.wait()
+    with cluster[0].frozen(), cluster[1].frozen():
+        with nats.stopped():
+            shutil.rmtree(folder)
+            shutil.copytree(lab.path / "earlier", folder)
+        nats.publish(subject, *[b"filling"] * 1000)
     until(lambda: all("has lost the cluster's stream" in member.log()
                       for member in cluster.members), "both members to say so")
 
