@@ -18,7 +18,7 @@ enum {
     CONNECT_TIMEOUT_MS = 5000,
     SOCKET_TIMEOUT_MS = 10000,
     FENCE_TIMEOUT_MS = 5000,
-    PATIENCE_MS = 30000, /* an election takes about 12 s */
+    PATIENCE_MS = 60000, /* a set whose primary has frozen takes some 35 s to go on */
     WIRE_WITH_PRE_IMAGES = 17,
 };
 
