@@ -308,7 +308,8 @@ def test_a_sharded_collection_is_followed_and_its_shard_key_names_what_was_delet
 
     config = role("config", "--configsvr")
     shards = [role(name, "--shardsvr") for name in ("a", "b")]
-    router = Node(lab.path / "router", lab.port(), ["--configdb", f"config/{config.hosts}"], "mongos")
+    router = Node(lab.path / "router", lab.port(), ["--configdb", f"config/{config.hosts}"],
+                  "mongos")
     lab.at_end(router.close)
     router.start()
     command, collection = router.client.admin.command, router.client.meta.objects
@@ -324,6 +325,17 @@ def test_a_sharded_collection_is_followed_and_its_shard_key_names_what_was_delet
         followed.source.delete("a")
         collection.delete_one({"key": FOLDER + "a"})
     assert all(shard.client.meta.objects.find_one() for shard in shards)
+
+
+def test_wait_on_any_member_of_a_cluster_flushes_the_feed(cluster, mongodb):
+    cluster.grow(2)
+    source, replica, collection = cluster.bucket(), cluster.bucket(), mongodb.collection()
+    cluster.copy(source, replica, source_options=["--feed", mongodb.url(collection, key="_id")])
+    for number in range(4):
+        content = source.put(f"key {number}", 10)
+        collection.insert_one({"_id": f"key {number}"})
+        cluster[number % 2].wait()
+        assert replica.get(f"key {number}") == content
 
 
 def test_wait_scans_while_the_server_is_frozen_and_the_daemon_stops_all_the_same(
@@ -372,8 +384,8 @@ def test_a_server_is_verified_and_a_password_comes_from_a_file_and_is_never_show
 def test_a_server_that_is_away_or_standalone_is_named_and_the_bucket_is_scanned(lab, minio):
     node = Node(lab.path / "mongodb", lab.port(), [])
     lab.at_end(node.close)
-    followed = Followed(lab, minio, None,
-                        f"mongodb://{node.address}/meta.objects?serverSelectionTimeoutMS=300", False)
+    url = f"mongodb://{node.address}/meta.objects?serverSelectionTimeoutMS=300"
+    followed = Followed(lab, minio, None, url, live=False)
     followed.until_reason("cannot follow MongoDB")
     node.start()
     followed.until_reason("standalone")

@@ -50,7 +50,8 @@ class Trial:
         with ExitStack() as stack:
             with timed(profile_path(self.options, label)) as sample:
                 site = stack.enter_context(self.site())
-                _until(site, lambda store: store["feed_events"]["taken"] >= count and is_done(store))
+                _until(site, lambda store: store["feed_events"]["taken"] >= count
+                       and is_done(store))
                 run("sync", "--file-system", site.home)
             sample.counters = {"events": count, "daemon": process_cpu_seconds(site.daemon.pid)}
             store = site.status()["stores"][0]
@@ -95,11 +96,13 @@ def _row(subject: str, samples: list[Sample]) -> Row:
     return Row(subject=subject, figure=spread(events / sample.seconds for sample in samples),
                unit="events a second",
                cpu=f"{number(spread(sample.cpu_seconds for sample in samples)['median'])} s",
-               note=f"{events:,.0f} events" + (f"; the daemon {number(daemon)} CPU-s" if daemon else ""))
+               note=f"{events:,.0f} events" + (
+                   f"; the daemon {number(daemon)} CPU-s; MinIO shares the cores"
+                   if daemon else ""))
 
 
 def ingest_goal(rate: float, bare: float) -> Goal:
-    return Goal(text=f"At least {GOAL_RATE:,} events a second, or {GOAL_SHARE:.0%} of a bare reader",
+    return Goal(text=f"{GOAL_RATE:,} events a second, or {GOAL_SHARE:.0%} of a bare reader's",
                 measured=f"{int(rate):,}; {multiple(rate / bare)}",
                 met=rate >= GOAL_RATE or rate >= GOAL_SHARE * bare)
 

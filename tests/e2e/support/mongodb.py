@@ -57,7 +57,7 @@ class Node:
 class ReplicaSet:
     """It uses a block of ports from `port` on. `cleanup` takes a function to call at the end.
 
-    `client` writes to a majority. With `auth` it is root, and "reader" may read the database `meta`.
+    `client` writes to a majority. With `auth` it is root, and "reader" may read `meta`.
     """
 
     def __init__(self, folder, port, cleanup, *, nodes=1, auth=False, name="set", options=()):
