@@ -76,7 +76,7 @@ def _round(trial: Trial, objects: Objects) -> Iterator[tuple[str, Sample]]:
         for subject in (NEW, KNOWN):
             oplog.fill(objects.keys)
             yield subject, trial.catch_up(
-                subject, held, lambda store: store["keys"] == held and not store["feed_backlog"]
+                subject, held, lambda store: not store["feed_backlog"] and bool(store["keys"] == held)
                 and not oplog.awaits_acknowledgements())
 
         count = options.scaled(EVENTS)
