@@ -38,8 +38,8 @@ struct pedigree {
 };
 
 /*
- * The latest ancestor from each origin, or family. When it is full the oldest is forgotten, which at worst
- * keeps aside something that could have been overwritten.
+ * The latest ancestor from each origin, or family. When it is full the oldest is forgotten, which
+ * at worst keeps aside something that could have been overwritten.
  */
 struct lineage {
     size_t count;

@@ -121,7 +121,7 @@ struct doubts *doubts_new(struct steward *steward)
 
 void doubts_free(struct doubts *doubts)
 {
-    while (doubts && doubts->all.head)
-        drop(doubts->all.head->data);
+    while (doubts && doubts->all.length > 0)
+        drop(g_queue_peek_head(&doubts->all));
     g_free(doubts);
 }

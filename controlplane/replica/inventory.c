@@ -141,7 +141,7 @@ static void sift_page(struct inventory *inventory)
 {
     struct store *store = inventory->steward->store;
     struct store_page *page = inventory->page;
-    g_autofree struct store_lookup *unknown = g_new(struct store_lookup, page->count);
+    struct store_lookup *unknown = g_new(struct store_lookup, page->count);
     size_t unknown_count = 0;
     size_t kept = 0;
 
@@ -164,6 +164,7 @@ static void sift_page(struct inventory *inventory)
             inventory->error = unknown[i].error;
     }
     page->count = kept;
+    g_free(unknown);
 }
 
 static void list_page(struct job *job)

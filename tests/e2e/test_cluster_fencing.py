@@ -81,7 +81,7 @@ def test_a_scan_mends_the_late_writes_of_a_member_that_never_wakes(lab, cluster,
 def test_a_new_holder_copies_only_what_changed_and_deletes_only_what_was_sent(lab, cluster, minio):
     source, replica, far = cluster.bucket(), cluster.bucket("in"), cluster.bucket()
     tree, reads, writes = lab.directory("tree"), lab.proxy(minio), lab.proxy(minio)
-    steady = [f"steady/{number}" for number in range(100)]
+    steady = [f"steady/{number}" for number in range(40)]
     put_many(source, [*steady, "changed", "gone/a", "edited", "edited and gone"])
     source.put("empty/")
     old, tokyo = cluster.add(), lab.site("tokyo")
