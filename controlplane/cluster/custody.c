@@ -239,7 +239,7 @@ bool custody_sort_jobs(struct site_view *view, struct jobs *jobs, GError **error
 }
 
 bool custody_mend_jobs(const struct site_view *view, struct jobs *jobs, const struct source *source,
-                       GError **error)
+                       bool own, GError **error)
 {
     unsigned left = source->map && source->is_allowed ? MENDS_MAX : 0;
 
@@ -247,7 +247,8 @@ bool custody_mend_jobs(const struct site_view *view, struct jobs *jobs, const st
         const struct range *range = range_map_at(source->map, i);
         uint64_t rightful = find_rightful(view, source, range);
 
-        if ((rightful && rightful != view->hub->member) || jobs_have(jobs, source->id, range->id))
+        if ((rightful && !(own && rightful == view->hub->member)) ||
+            jobs_have(jobs, source->id, range->id))
             continue;
         if (!jobs_add(jobs, source->id, range, error))
             return false;

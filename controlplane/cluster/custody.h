@@ -20,9 +20,9 @@ bool custody_yield(struct site_view *view, struct jobs *jobs, struct source *sou
 /* Passes on the jobs in hand that are others', and finishes those whose ranges are gone. */
 bool custody_sort_jobs(struct site_view *view, struct jobs *jobs, GError **error);
 
-/* Adds jobs for ranges that seem to have none. */
+/* Adds jobs for ranges that wait for a taker; with `own`, also for this member's that lack one. */
 bool custody_mend_jobs(const struct site_view *view, struct jobs *jobs, const struct source *source,
-                       GError **error);
+                       bool own, GError **error);
 
 /* Another member where the source runs, picked by `lot`; or 0. */
 uint64_t custody_find_runner(const struct site_view *view, uint64_t store, uint64_t lot);

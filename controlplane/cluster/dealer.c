@@ -6,7 +6,7 @@ enum {
     ROUND_MS = 200,
     GLANCE_MS = 25, /* between looks at the jobs, and at whether a round is asked for */
     SURVEY_LEASES = 6,
-    MEND_AFTER_MS = 500,
+    MEND_MS = 1000,
 };
 
 struct dealer {
@@ -24,6 +24,7 @@ struct dealer {
     uint64_t seat_number; /* under which the view was gathered */
     uint64_t spell;
     int64_t survey_at_ms;
+    int64_t open_at_ms;
     int64_t mend_at_ms;
 
     atomic_bool is_hurried;
@@ -85,7 +86,7 @@ static bool start_afresh(struct dealer *dealer, GError **error)
         ((struct source *)each->data)->read_ms = 0;
     dealer->subscribed_on = connection;
     dealer->spell = view->standing.spell;
-    dealer->survey_at_ms = dealer->mend_at_ms = 0;
+    dealer->survey_at_ms = dealer->open_at_ms = dealer->mend_at_ms = 0;
     return true;
 }
 
@@ -121,20 +122,28 @@ static bool bring_up_to_date(struct dealer *dealer, GError **error)
     return true;
 }
 
+/* A job may never have been added, or not have reached a member that has left since. */
 static bool mend_queue(struct dealer *dealer, GError **error)
 {
     g_autoptr(GList) sources = site_view_sources(dealer->view);
-    bool is_first = !dealer->mend_at_ms;
+    int64_t now = seat_clock_ms();
+    bool is_thorough = now >= dealer->open_at_ms;
+    /* At first, this member's own jobs are on their way. */
+    bool own = is_thorough && dealer->open_at_ms;
 
-    if (seat_clock_ms() < dealer->mend_at_ms)
+    if (now < dealer->mend_at_ms)
         return true;
-    if (!jobs_open(dealer->jobs, error))
+    if (is_thorough && !jobs_open(dealer->jobs, error))
         return false;
-    dealer->mend_at_ms = seat_clock_ms() + dealer->view->lease_ms;
-    /* At first, jobs are on their way. */
-    for (GList *each = sources; each && !is_first; each = each->next)
-        if (!custody_mend_jobs(dealer->view, dealer->jobs, each->data, error))
+    if (is_thorough)
+        dealer->open_at_ms = now + dealer->view->lease_ms;
+    dealer->mend_at_ms = now + MEND_MS;
+    for (GList *each = sources; each; each = each->next) {
+        if (!custody_mend_jobs(dealer->view, dealer->jobs, each->data, own, error)) {
+            dealer->open_at_ms = 0;
             return false;
+        }
+    }
     return true;
 }
 
@@ -170,16 +179,6 @@ static void play_round(struct dealer *dealer)
     g_mutex_unlock(&dealer->lock);
 }
 
-static void hear(struct dealer *dealer, const struct ledger_entry *stored)
-{
-    site_view_hear(dealer->view, stored);
-    if (stored->key.kind == LEDGER_RANGES || !stored->value)
-        dealer->is_hurried = true;
-    /* A member that leaves can give back only the jobs that have reached it. */
-    if (stored->key.kind == LEDGER_MEMBER && !stored->value)
-        dealer->mend_at_ms = MIN(dealer->mend_at_ms, seat_clock_ms() + MEND_AFTER_MS);
-}
-
 /* Takes in news and jobs, until the next round is due or something calls for one. */
 static void listen_between_rounds(struct dealer *dealer)
 {
@@ -192,7 +191,9 @@ static void listen_between_rounds(struct dealer *dealer)
         if (!dealer->news)
             g_usleep((gulong)wait_ms * 1000);
         for (; dealer->news && ledger_next_news(dealer->news, wait_ms, &stored); wait_ms = 0) {
-            hear(dealer, &stored);
+            site_view_hear(dealer->view, &stored);
+            if (stored.key.kind == LEDGER_RANGES || !stored.value)
+                dealer->is_hurried = true;
             ledger_entry_clear(&stored);
         }
 

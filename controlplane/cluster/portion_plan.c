@@ -4,6 +4,7 @@
 
 enum {
     CONFIRMED_AFTER_MS = 1000,
+    BAULKED_MS = 2000, /* a member that found nothing to give leaves its takers to others */
     /* An outage of a server or a peer ends at a different moment for each member. */
     STOPPED_LEASES = 6,
 };
@@ -85,7 +86,8 @@ static void update_report(const struct weighing *weighing)
         portion->ran_ms = seat_clock_ms();
         sharer = sharing_observe(&portion->pace, weighing->shares, weighing->ranges->len,
                                  portion->ran_ms);
-        if (weighing->is_in_flux)
+        if (weighing->is_in_flux || (sharer.activity == ACTIVITY_SWAMPED &&
+                                     portion->ran_ms - portion->baulked_ms < BAULKED_MS))
             sharer.activity = ACTIVITY_BUSY;
     }
     if (map && sharer.activity == ACTIVITY_IDLE && portion->pace.lasted_ms >= CONFIRMED_AFTER_MS)
@@ -101,8 +103,13 @@ static GArray *plan(const struct weighing *weighing, bool checks)
     const struct roster *roster = &weighing->view->roster;
     g_autoptr(GList) all = g_hash_table_get_values(roster->members);
     g_autoptr(GArray) sharers = g_array_new(false, false, sizeof(struct sharer));
+    const struct report *known = roster_report(roster, roster->hub->member, source->id);
+    struct sharer self = source->portion->report.sharer;
 
-    g_array_append_val(sharers, source->portion->report.sharer);
+    /* By its fresher figure, each of two givers would rank itself behind the other. */
+    if (known)
+        self.work = known->sharer.work;
+    g_array_append_val(sharers, self);
     for (GList *each = all; each; each = each->next) {
         uint64_t member = ((const struct colleague *)each->data)->id;
         const struct report *report = roster_report(roster, member, source->id);
@@ -176,9 +183,12 @@ static struct range_map *propose_shifts(const struct weighing *weighing)
 
     for (guint i = 0; i < shifts->len; i++)
         has_changed |= make_shift(weighing, map, &g_array_index(shifts, struct shift, i));
-    if (!has_changed)
-        g_clear_pointer(&map, range_map_free);
-    return map;
+    if (has_changed)
+        return map;
+    if (shifts->len > 0 && g_array_index(shifts, struct shift, 0).heir)
+        weighing->source->portion->baulked_ms = seat_clock_ms();
+    range_map_free(map);
+    return NULL;
 }
 
 /* All goes to members where the source runs, if there are any. */

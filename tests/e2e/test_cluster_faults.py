@@ -79,8 +79,11 @@ def until_dropped(member, gone):
 
 
 def map_key(nats):
-    info = nats.api(f"STREAM.INFO.{LEDGER}", {"subjects_filter": "$KV.*.ranges.*"})
-    (subject,) = info["state"]["subjects"]
+    def subjects():
+        info = nats.api(f"STREAM.INFO.{LEDGER}", {"subjects_filter": "$KV.*.ranges.*"})
+        return info.get("state", {}).get("subjects")
+
+    (subject,) = until(subjects, "a map")
     return subject
 
 
@@ -176,8 +179,7 @@ def test_nats_loses_the_jobs_and_then_all_its_data(cluster):
 
         with cluster.nats.stopped():
             shutil.rmtree(cluster.nats.nodes[0].folder / "jetstream")
-        until(lambda: QUEUE in cluster.nats.streams(), "a new queue")
-        until_all_hold(second)
+        until(lambda: all(holder for _, _, holder in tenures(cluster.nats)), "a new claim")
         assert all(since > latest for _, since, _ in tenures(cluster.nats))
     copy.finish()
 
