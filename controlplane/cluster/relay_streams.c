@@ -305,13 +305,14 @@ uint64_t relay_stream_publish(struct relay_streams *streams, uint64_t store,
 /* A stream from a later revision is of a source that this member has yet to hear of. */
 static bool has_gone(struct relay_streams *streams, const jsStreamInfo *stream)
 {
-    const char *number = stream->Config ? strrchr(stream->Config->Name ?: "", '_') : NULL;
+    const char *given = stream->Config && stream->Config->Name ? stream->Config->Name : "";
+    const char *number = strrchr(given, '_');
     uint64_t store = number ? g_ascii_strtoull(number + 1, NULL, 16) : 0;
     g_autofree char *name = name_of(streams, store);
     uint64_t revision;
 
-    return number && strcmp(name, stream->Config->Name) == 0 &&
-           !has_source(streams, store, &revision) && label_of(stream).revision < revision;
+    return strcmp(name, given) == 0 && !has_source(streams, store, &revision) &&
+           label_of(stream).revision < revision;
 }
 
 bool relay_streams_sweep(struct relay_streams *streams)

@@ -3,7 +3,9 @@
 #include "controlplane/base/error.h"
 
 #include <inttypes.h>
+#include <string.h>
 
+#define MADE_AT "Made by Spate at "
 #define REDELIVERY_NS (5 * G_TIME_SPAN_SECOND * 1000)
 /* The server then removes the consumer of a store that has gone. */
 #define ABANDONED_NS (30 * G_TIME_SPAN_DAY * 1000)
@@ -57,6 +59,7 @@ static jsConsumerInfo *make_consumer(jsCtx *jetstream, const struct nats_address
                                      GError **error)
 {
     g_autoptr(jsStreamInfo) stream = find_stream(jetstream, address, error);
+    g_autofree char *description = g_strdup_printf(MADE_AT "%" PRId64, g_get_real_time() * 1000);
     jsConsumerInfo *consumer = NULL;
     jsConsumerConfig config;
     jsErrCode code = 0;
@@ -65,6 +68,7 @@ static jsConsumerInfo *make_consumer(jsCtx *jetstream, const struct nats_address
         return NULL;
     jsConsumerConfig_Init(&config);
     config.Durable = address->consumer;
+    config.Description = description;
     config.FilterSubject = address->subject;
     /* A scan covers the past. A work queue allows no consumer to pass over it. */
     config.DeliverPolicy =
@@ -113,6 +117,16 @@ static jsConsumerInfo *find_consumer(jsCtx *jetstream, const struct nats_address
     return consumer;
 }
 
+/* The server's own time for it can change when a whole cluster restarts. */
+static int64_t time_made(const jsConsumerInfo *consumer)
+{
+    const char *description = consumer->Config->Description ?: "";
+
+    return g_str_has_prefix(description, MADE_AT)
+               ? g_ascii_strtoll(description + strlen(MADE_AT), NULL, 10)
+               : consumer->Created;
+}
+
 jsConsumerInfo *nats_consumer_survey(jsCtx *jetstream, const struct nats_address *address,
                                      struct nats_survey *survey, GError **error)
 {
@@ -132,7 +146,7 @@ jsConsumerInfo *nats_consumer_survey(jsCtx *jetstream, const struct nats_address
     g_autoptr(jsStreamInfo) stream = find_stream(jetstream, address, error);
     if (!stream)
         return NULL;
-    survey->consumer_made = consumer->Created;
+    survey->consumer_made = time_made(consumer);
     survey->takes_all_subjects = !*(consumer->Config->FilterSubject ?: "");
     survey->is_drained = consumer->NumPending == 0 && consumer->NumAckPending == 0;
     survey->acknowledged =

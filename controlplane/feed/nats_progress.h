@@ -10,7 +10,7 @@
 
 /* All zero before anything is known. */
 struct nats_progress {
-    int64_t consumer_made; /* nanoseconds, by the server's clock */
+    int64_t consumer_made; /* nanoseconds since 1970 */
     uint64_t next;         /* the sequence after the highest that has come */
     /* Sequences that did not come: of other subjects, yet to be delivered again, or dropped. */
     uint64_t first_skipped; /* 0: none */

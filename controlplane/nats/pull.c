@@ -8,6 +8,7 @@
 
 /* The server tells when a request has expired, which serves as its sign of life. */
 #define EXPIRY G_TIME_SPAN_SECOND
+#define EXPIRY_SLACK (100 * G_TIME_SPAN_MILLISECOND)
 #define SILENCE_MAX (3 * G_TIME_SPAN_SECOND)
 
 static void check(struct pull *pull, natsStatus status)
@@ -50,7 +51,8 @@ static void ask_for_more(struct pull *pull)
     pull->owed += pull->limits.messages;
     check(pull, natsConnection_PublishRequestString(pull->connection, pull->subject, pull->latest,
                                                     request));
-    pull->heard_at = g_get_monotonic_time();
+    pull->expired_by = g_get_monotonic_time() + EXPIRY + EXPIRY_SLACK;
+    pull->unheard_since = pull->unheard_since ?: g_get_monotonic_time();
 }
 
 static void take_status(struct pull *pull, natsMsg *message)
@@ -58,6 +60,7 @@ static void take_status(struct pull *pull, natsMsg *message)
     const char *status = "";
     const char *words = "no server has the consumer";
 
+    pull->unheard_since = 0;
     natsMsgHeader_Get(message, "Status", &status);
     if (g_strcmp0(status, "503") != 0)
         natsMsgHeader_Get(message, "Description", &words);
@@ -89,9 +92,20 @@ static struct pulled take_delivery(struct pull *pull, natsMsg *message)
     pulled.follows_on = about->NumDelivered == 1 && about->Sequence.Consumer == pull->serial + 1;
     pull->serial = about->Sequence.Consumer;
     pull->owed -= pull->owed > 0;
-    pull->heard_at = g_get_monotonic_time();
+    pull->unheard_since = 0;
     jsMsgMetaData_Destroy(about);
     return pulled;
+}
+
+/* The server drops a request without a word if a message comes just as it expires. */
+static void note_silence(struct pull *pull)
+{
+    int64_t now = g_get_monotonic_time();
+
+    if (now >= pull->expired_by)
+        pull->owed = 0;
+    if (pull->unheard_since && now > pull->unheard_since + SILENCE_MAX)
+        pull->failure = g_strdup("the consumer fell silent");
 }
 
 struct pulled pull_next(struct pull *pull, int64_t until)
@@ -101,10 +115,9 @@ struct pulled pull_next(struct pull *pull, int64_t until)
     if (pull->failure)
         return (struct pulled){0};
 
-    natsMsg *message = mailbox_take(pull->mailbox, MIN(until, g_get_monotonic_time() + EXPIRY));
+    natsMsg *message = mailbox_take(pull->mailbox, MIN(until, pull->expired_by));
     if (!message) {
-        if (g_get_monotonic_time() > pull->heard_at + SILENCE_MAX)
-            pull->failure = g_strdup("the consumer fell silent");
+        note_silence(pull);
         return (struct pulled){0};
     }
     if (natsMsg_GetReply(message))

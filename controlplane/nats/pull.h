@@ -21,7 +21,8 @@ struct pull {
     char *latest; /* where the end of the latest request is told */
     uint64_t requests;
     int64_t owed;
-    int64_t heard_at;
+    int64_t expired_by;    /* the latest request */
+    int64_t unheard_since; /* the first request after the last sign of life; or 0 */
     uint64_t serial;
     char *failure; /* printable; once set, the pull is fit only to be ended */
 };

@@ -105,7 +105,8 @@ class Bucket:
             return self.client.put_bucket_notification_configuration(
                 Bucket=self.name, NotificationConfiguration={"QueueConfigurations": [{
                     "QueueArn": f"arn:minio:sqs::spate:{kind}",
-                    "Events": ["s3:ObjectCreated:*", "s3:ObjectRemoved:*", "s3:ObjectAccessed:*"]}]})
+                    "Events": [f"s3:Object{what}:*" for what in ("Created", "Removed", "Accessed")]
+                }]})
 
     def _pages(self, call, field, prefix):
         pages = self.client.get_paginator(call).paginate(Bucket=self.name, Prefix=prefix)
