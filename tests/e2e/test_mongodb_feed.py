@@ -327,7 +327,7 @@ def test_a_sharded_collection_is_followed_and_its_shard_key_names_what_was_delet
     assert all(shard.client.meta.objects.find_one() for shard in shards)
 
 
-def test_wait_on_any_member_of_a_cluster_flushes_the_feed(cluster, mongodb):
+def test_a_cluster_follows_it_and_any_member_waits_for_it(cluster, mongodb):
     cluster.grow(2)
     source, replica, collection = cluster.bucket(), cluster.bucket(), mongodb.collection()
     cluster.copy(source, replica, source_options=["--feed", mongodb.url(collection, key="_id")])
@@ -336,6 +336,10 @@ def test_wait_on_any_member_of_a_cluster_flushes_the_feed(cluster, mongodb):
         collection.insert_one({"_id": f"key {number}"})
         cluster[number % 2].wait()
         assert replica.get(f"key {number}") == content
+    until(lambda: cluster[0].store("source")["feed_live"], "the feed to be live")
+    content = source.put("live", 10)
+    collection.insert_one({"_id": "live"})
+    until(lambda: replica.get("live") == content, "an event to be relayed")
 
 
 def test_wait_scans_while_the_server_is_frozen_and_the_daemon_stops_all_the_same(

@@ -60,7 +60,7 @@ class Trial:
         return report(label, sample)
 
 
-def _until(site: Site, holds: Callable[[Any], bool]) -> None:
+def _until(site: Site, holds: Callable[[Any], Any]) -> None:
     while not holds(site.status()["stores"][0]):
         time.sleep(0.05)
 
@@ -76,7 +76,7 @@ def _round(trial: Trial, objects: Objects) -> Iterator[tuple[str, Sample]]:
         for subject in (NEW, KNOWN):
             oplog.fill(objects.keys)
             yield subject, trial.catch_up(
-                subject, held, lambda store: not store["feed_backlog"] and bool(store["keys"] == held)
+                subject, held, lambda store: store["keys"] == held and not store["feed_backlog"]
                 and not oplog.awaits_acknowledgements())
 
         count = options.scaled(EVENTS)
