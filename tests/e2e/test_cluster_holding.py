@@ -32,15 +32,19 @@ def test_keys_that_a_server_lists_out_of_order_are_each_catalogued_once(cluster,
     keys = [f"{a}{joint}{b}{last}x" for a in "ab" for joint in "/-. 0" for b in "01"
             for last in "/-.0"]
     source, replica = fill(seaweed.bucket(lab), keys), cluster.bucket()
-    first = cluster.grow(3)[0]
+    first = cluster.add()
     cluster.copy(source, replica, options=["--deletes"])
+    first.wait()
+    cluster.grow(2)
     until_shared(first, 3, len(keys))
     for key in keys[::3]:
         source.delete(key)
     fill(source, [key + "y" for key in keys[::2]])
     first.wait()
     assert sorted(replica.keys()) == sorted(source.keys())
-    until_shared(first, 3, len(source.keys()))
+    count = len(source.keys())
+    until_shared(first, 3, count)
+    until(lambda: first.store("r0")["keys"] == count, "the giver's replica to forget too")
 
 
 def test_a_range_that_moves_in_mid_copy_is_neither_copied_twice_nor_deleted(cluster, lab):
@@ -61,8 +65,6 @@ def test_a_range_that_moves_in_mid_copy_is_neither_copied_twice_nor_deleted(clus
     assert len(proxy.requests("put")) <= len(keys) + 3
     assert not proxy.requests("delete")
     assert "parked" not in first.log()
-    # The giver's replica has forgotten what it had landed of the range too.
-    until(lambda: first.store("r0")["keys"] == len(keys), "each key to have one record")
 
 
 def test_a_member_that_is_back_within_its_lease_keeps_its_catalog(cluster, lab):

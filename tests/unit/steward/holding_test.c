@@ -171,8 +171,8 @@ static void what_is_given_up_is_forgotten_and_nothing_is_logged(void **state)
     assert_int_equal(look().totals.head, KEYS);
     assert_int_equal(weigh(UPPER).keys, 0);
     stop();
-    assert_int_equal(calls, 1);
     start();
+    assert_int_equal(calls, 1);
 }
 
 static void a_restart_keeps_only_what_is_leased_since_the_same_epoch(void **state)
