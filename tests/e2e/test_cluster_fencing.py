@@ -216,3 +216,22 @@ def test_an_upload_is_left_alone_while_its_member_lives_and_aborted_after(lab, c
     assert_same(source, replica)
     assert not replica.uploads()
     assert not replica.folder(".spate/partials").all_keys()
+
+
+def test_a_seeded_replica_is_no_stranger_to_the_next_holder(cluster):
+    source, replica = cluster.bucket(), cluster.bucket()
+    for bucket in source, replica:
+        put_many(bucket, ["changed", "deleted", "steady"])
+    old = cluster.add()
+    cluster.copy(source, replica, options=["--deletes"])
+    old.wait("dr")
+    old.stop()
+    imprint = replica.head("steady")["Metadata"].get(IMPRINT)
+    source.put("changed", "anew")
+    source.delete("deleted")
+
+    cluster.add().wait("dr")
+
+    assert_same(source, replica)
+    assert replica.kept_aside() == []
+    assert replica.head("steady")["Metadata"][IMPRINT] == imprint

@@ -139,11 +139,24 @@ static unsigned what_would_be_dropped(const struct bucket *bucket, const struct 
     return dropped;
 }
 
+static uint64_t family_of(const struct edition *edition)
+{
+    return edition->words[2];
+}
+
+/* A cluster's members share no catalog, so the next holder knows an object by its imprint alone. */
+static bool needs_imprint(const struct bucket *bucket, const struct store_op *op,
+                          const struct object *found)
+{
+    return bucket->member != 0 && family_of(&found->imprint.edition) != family_of(&op->edition) &&
+           object_would_bear_imprint(bucket, op);
+}
+
 static int redress(struct bucket *bucket, struct store_op *op, const struct object *found)
 {
     enum object_difference difference = compare(bucket, found, op);
 
-    if (difference == OBJECT_HEADERS_DIFFER)
+    if (difference == OBJECT_HEADERS_DIFFER || needs_imprint(bucket, op, found))
         return copy_over(bucket, op, found, found);
     op->dropped |= what_would_be_dropped(bucket, op);
     op->landed = found->item;

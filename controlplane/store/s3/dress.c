@@ -71,6 +71,15 @@ static bool has_room_for_imprint(const struct outfit *outfit)
            METADATA_BYTES_MAX;
 }
 
+bool object_would_bear_imprint(const struct bucket *bucket, const struct store_op *op)
+{
+    struct outfit outfit = outfit_of(op->xattrs, bucket->traits.holds_tags);
+    bool has_room = has_room_for_imprint(&outfit);
+
+    outfit_clear(&outfit);
+    return has_room && (bucket->traits.holds_markers || !g_str_has_suffix(op->key, "/"));
+}
+
 /* Some servers keep the name of a folder's marker, and none of its metadata. */
 static unsigned lost_by_marker(const struct bucket *bucket, const struct store_op *op,
                                const struct outfit *outfit)

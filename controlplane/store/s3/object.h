@@ -49,6 +49,7 @@ bool object_range_of_reply(const struct s3_request *request, struct object_range
  */
 unsigned object_dress(const struct bucket *bucket, struct s3_request *request,
                       const struct store_op *op, int parts);
+bool object_would_bear_imprint(const struct bucket *bucket, const struct store_op *op);
 
 enum object_difference {
     OBJECT_ALIKE,
