@@ -47,6 +47,7 @@ const char *store_strerror(int error)
          "its parts need a larger --memory at the target, whose log has the figure"},
         {STORE_EREFUSED, "the server refuses the request"},
         {STORE_ELEASE, "the member's lease on it has ended"},
+        {STORE_EORDER, "the server lists keys out of order, so only a single daemon can scan it"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (texts[i].error == ABS(error))

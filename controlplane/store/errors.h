@@ -17,6 +17,7 @@ enum {
     STORE_EPARTSIZE,
     STORE_EREFUSED, /* for a reason that has no number of its own */
     STORE_ELEASE,   /* in a cluster: the key may be another member's by now */
+    STORE_EORDER,
     STORE_ERRORS,
 };
 

@@ -153,3 +153,12 @@ bool key_stretch_is_passed(const struct key_range *stretch, const char *key)
     return key[shared] != '/' || !is_below_slash(high[shared]) ||
            strcmp(high + shared, LOWEST) == 0 || is_beside_folder_of(stretch, key);
 }
+
+bool key_may_follow(const char *key, const char *next)
+{
+    size_t shared = 0;
+
+    while (key[shared] != '\0' && key[shared] == next[shared])
+        shared++;
+    return strcmp(key, next) <= 0 || (key[shared] == '/' && (uint8_t)next[shared] < '/');
+}

@@ -22,3 +22,5 @@ bool key_stretch_is_prefixed(const struct key_range *stretch);
 char *key_stretch_after(const struct key_range *stretch);
 /* Is the listing over once it comes to this key? */
 bool key_stretch_is_passed(const struct key_range *stretch, const char *key);
+/* May `next` come right after `key`, in either order? */
+bool key_may_follow(const char *key, const char *next);

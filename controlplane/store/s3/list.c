@@ -178,6 +178,16 @@ static int check_progress(struct range *range, const struct listing *page)
     return 0;
 }
 
+/* In any other order, only a listing of all keys misses none. */
+static int check_order(const struct key_range *stretch, const struct listing *page)
+{
+    for (guint i = 1; (stretch->low[0] || stretch->high) && i < page->entries->len; i++) {
+        if (!key_may_follow(listing_entry(page, i - 1)->key, listing_entry(page, i)->key))
+            return -STORE_EORDER;
+    }
+    return 0;
+}
+
 static void earn_probes(struct range_map *map)
 {
     if (++map->pages >= PAGES_BEFORE_PROBES)
@@ -204,6 +214,8 @@ static int advance(struct bucket *bucket, listings_fetch_fn *fetch, struct range
 
     int error = check_progress(range, &asked[0]);
 
+    if (!error)
+        error = check_order(range->stretch, &asked[0]);
     listing_clear(&range->page);
     range->page = asked[0];
     range->handed = 0;

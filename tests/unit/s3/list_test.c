@@ -294,6 +294,21 @@ static void no_key_is_missed_in_any_order(void **state)
     }
 }
 
+static void a_range_is_not_listed_in_an_unknown_order(void **state)
+{
+    order_fn *orders[] = {backwards, by_hash};
+    g_autofree struct store_page *page = g_new0(struct store_page, 1);
+
+    (void)state;
+    page->within = &(struct key_range){"", "8"};
+    page->keys = g_string_chunk_new(1 << 16);
+    for (size_t i = 0; i < G_N_ELEMENTS(orders); i++) {
+        make_bucket(hashed_name, SOME, orders[i]);
+        assert_int_equal(list_in_ranges(NULL, fetch, page), -STORE_EORDER);
+    }
+    g_string_chunk_free(page->keys);
+}
+
 static void a_server_that_ignores_where_to_start_causes_no_doubles(void **state)
 {
     (void)state;
@@ -545,6 +560,7 @@ int main(void)
         cmocka_unit_test(large_buckets_are_listed_side_by_side_for_little_more),
         cmocka_unit_test(a_listing_forks_only_if_it_may),
         cmocka_unit_test(no_key_is_missed_in_any_order),
+        cmocka_unit_test(a_range_is_not_listed_in_an_unknown_order),
         cmocka_unit_test(a_server_that_ignores_where_to_start_causes_no_doubles),
         cmocka_unit_test(a_range_whose_end_is_deleted_misses_nothing_else),
         cmocka_unit_test(a_page_that_fails_fails_its_range),
