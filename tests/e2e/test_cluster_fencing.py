@@ -222,6 +222,7 @@ def test_a_seeded_replica_is_no_stranger_to_the_next_holder(cluster):
     source, replica = cluster.bucket(), cluster.bucket()
     for bucket in source, replica:
         put_many(bucket, ["changed", "deleted", "steady"])
+        bucket.put_parts("uneven", [bytes(6 * MIB), bytes(5 * MIB), b"end"])
     old = cluster.add()
     cluster.copy(source, replica, options=["--deletes"])
     old.wait("dr")
@@ -229,6 +230,7 @@ def test_a_seeded_replica_is_no_stranger_to_the_next_holder(cluster):
     imprint = replica.head("steady")["Metadata"].get(IMPRINT)
     source.put("changed", "anew")
     source.delete("deleted")
+    source.delete("uneven")
 
     cluster.add().wait("dr")
 

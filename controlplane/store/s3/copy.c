@@ -169,7 +169,9 @@ int copy_dressed(struct bucket *bucket, const struct object *source, struct stor
     struct multipart upload = {(char *)op->key, .layout = layout_for(bucket, source)};
     struct s3_request creation;
 
-    if (upload.layout.parts == 0 && needs_completion(bucket, op))
+    /* An imprint is bound to a count of parts, and MinIO's copy in place keeps the old one. */
+    if (upload.layout.parts == 0 &&
+        (source->attributes.object.etag.parts > 0 || needs_completion(bucket, op)))
         upload.layout.parts = 1;
     if (upload.layout.parts > 0) {
         errand_init(&creation, bucket, "POST", op->key);
