@@ -56,7 +56,8 @@ struct range_load {
     /* Of history, not live changes, that some target which is being sent to has yet to be sent. */
     uint64_t pending_keys;
     uint64_t pending_bytes;
-    bool is_listing; /* its first scan has not ended, so there is more */
+    bool is_listing;    /* its first scan has not ended, so there is more */
+    bool holds_deletes; /* of the source, in any range, until an operator confirms them */
 };
 
 /* These two are quick, whatever the number of keys. False or NULL while the store is not running.

@@ -221,7 +221,10 @@ static struct range_map *propose(const struct weighing *weighing)
     if (!source->is_allowed ||
         seat_clock_ms() - source->portion->ran_ms > STOPPED_LEASES * weighing->view->lease_ms)
         return propose_retreat(weighing);
-    return source->is_running ? propose_shifts(weighing) : NULL;
+    /* An heir would judge only its part of them, and might find that few enough to go ahead. */
+    if (!source->is_running || weighing->shares[0].load.holds_deletes)
+        return NULL;
+    return propose_shifts(weighing);
 }
 
 /* A member that cannot send has nothing pending, and must not pass for idle. */

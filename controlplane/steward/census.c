@@ -177,6 +177,17 @@ static double keys_behind(const struct census *census, GTreeNode *node)
     return 1 / chance_of(record_at(node), census->level);
 }
 
+static bool holds_deletes(const struct census *census)
+{
+    const GPtrArray *targets = census->steward->outflow->targets;
+
+    for (guint i = 0; i < targets->len; i++) {
+        if (((const struct target *)targets->pdata[i])->held.count > 0)
+            return true;
+    }
+    return false;
+}
+
 struct range_load census_weigh(const struct census *census, const struct key_range *keys)
 {
     double live = 0;
@@ -194,7 +205,8 @@ struct range_load census_weigh(const struct census *census, const struct key_ran
         bytes += count * (double)item_bytes(&record_at(node)->item);
     }
     return (struct range_load){(uint64_t)live, (uint64_t)pending, (uint64_t)bytes,
-                               holding_is_listing(census->steward->holding, keys)};
+                               holding_is_listing(census->steward->holding, keys),
+                               holds_deletes(census)};
 }
 
 static double work_at(const struct census *census, GTreeNode *node)

@@ -113,3 +113,24 @@ def test_a_member_holds_the_deletes_of_most_of_its_share(cluster):
     first.spate("task", "resume", "dr", "--confirm-deletes")
     first.wait()
     assert not replica.keys()
+
+
+def test_no_range_is_shared_while_deletes_are_held(cluster):
+    """Few of them lie among the keys that are left, so an heir would not hold its part."""
+    keys = numbered(1070)
+    source, replica = fill(cluster.bucket(), keys), cluster.bucket()
+    first = cluster.add()
+    cluster.copy(source, replica, options=["--deletes"], source_options=["--feed", "none"])
+    first.wait()
+    source.clear()
+    left = keys[-128::2]
+    fill(source, left)
+    assert "--confirm-deletes" in first.wait(code=1).stderr
+
+    cluster.add()
+    time.sleep(3)
+    first.wait(code=1)
+    assert len(replica.keys()) == len(keys)
+
+    first.spate("task", "resume", "dr", "--confirm-deletes")
+    until_shared(first, 2, len(left))
