@@ -15,7 +15,7 @@ struct portion {
     struct report report;
     struct pace pace;
     uint64_t confirmed_epoch; /* ranges up to this one have been seen in sync */
-    int64_t baulked_ms;       /* when it last failed to cut off a part for another */
+    int64_t baulked_ms;       /* when it last had nothing that it could give */
     int64_t ran_ms;           /* when the store was last seen running */
 };
 

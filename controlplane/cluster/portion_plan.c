@@ -221,9 +221,13 @@ static struct range_map *propose(const struct weighing *weighing)
     if (!source->is_allowed ||
         seat_clock_ms() - source->portion->ran_ms > STOPPED_LEASES * weighing->view->lease_ms)
         return propose_retreat(weighing);
-    /* An heir would judge only its part of them, and might find that few enough to go ahead. */
-    if (!source->is_running || weighing->shares[0].load.holds_deletes)
+    if (!source->is_running)
         return NULL;
+    /* An heir would judge only its part of them, and might find that few enough to go ahead. */
+    if (weighing->shares[0].load.holds_deletes) {
+        source->portion->baulked_ms = seat_clock_ms();
+        return NULL;
+    }
     return propose_shifts(weighing);
 }
 

@@ -240,9 +240,12 @@ static void work_that_is_soon_done_stays(void **state)
 
 static void a_range_that_has_mostly_been_sent_is_not_worth_moving(void **state)
 {
+    struct range_load load = {.keys = 1000000, .pending_keys = 1000, .pending_bytes = 4096000};
+
     (void)state;
-    assert_false(sharing_is_worth_moving(&(struct range_load){1000000, 1000, 4096000, false}));
-    assert_true(sharing_is_worth_moving(&(struct range_load){1000000, 1000, 1L << 40, false}));
+    assert_false(sharing_is_worth_moving(&load));
+    load.pending_bytes = 1L << 40;
+    assert_true(sharing_is_worth_moving(&load));
 }
 
 static void a_member_that_joins_gets_a_share_in_sync_and_keeps_it(void **state)
