@@ -11,7 +11,7 @@
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
 #include "controlplane/cluster/cluster.h"
-#include "controlplane/cluster/member_file.h"
+#include "controlplane/cluster/shared/member_file.h"
 #include "controlplane/config/options.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/engine.h"

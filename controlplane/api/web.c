@@ -3,7 +3,7 @@
 #include "controlplane/api/http.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/cluster/cluster.h"
-#include "controlplane/cluster/relay.h"
+#include "controlplane/cluster/relay/relay.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/tokens.h"
 #include "controlplane/engine.h"

@@ -3,10 +3,10 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
-#include "controlplane/cluster/calls.h"
-#include "controlplane/cluster/member_file.h"
-#include "controlplane/cluster/relay.h"
-#include "controlplane/cluster/shared_config.h"
+#include "controlplane/cluster/calls/calls.h"
+#include "controlplane/cluster/relay/relay.h"
+#include "controlplane/cluster/shared/config.h"
+#include "controlplane/cluster/shared/member_file.h"
 #include "controlplane/config/settings.h"
 
 #include <inttypes.h>

@@ -8,7 +8,7 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"
 #include "controlplane/api/site/site.h"
-#include "controlplane/cluster/calls.h"
+#include "controlplane/cluster/calls/calls.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/steward/fields.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controlplane/api/request.h"
-#include "controlplane/cluster/calls.h"
+#include "controlplane/cluster/calls/calls.h"
 
 struct holders;
 

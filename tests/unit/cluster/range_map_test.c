@@ -1,4 +1,4 @@
-#include "controlplane/cluster/range_map.h"
+#include "controlplane/cluster/leases/range_map.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

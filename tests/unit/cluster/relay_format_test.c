@@ -1,4 +1,4 @@
-#include "controlplane/cluster/relay_format.h"
+#include "controlplane/cluster/relay/format.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
-#include "controlplane/cluster/range_map.h"
-#include "controlplane/cluster/sharing.h"
+#include "controlplane/cluster/leases/range_map.h"
+#include "controlplane/cluster/leases/sharing.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
