@@ -12,9 +12,9 @@ CFLAGS ?= -O2 -g
 HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 endif
 
-CLI_PACKAGES := glib-2.0 jansson
+CLI_PACKAGES := glib-2.0 jansson yaml-0.1 ncursesw
 PACKAGES := $(CLI_PACKAGES) libdpdk libbpf libxdp liburing libisal libzstd openssl rocksdb \
-	libevent libevent_openssl libevent_pthreads libcurl expat libnats libmongoc-1.0 yajl
+	libevent libevent_openssl libevent_pthreads libcurl expat libnats libmongoc-1.0 yajl libsystemd
 
 # Libraries' headers are system headers: their warnings are not ours to mend.
 PACKAGE_FLAGS := $(patsubst -I%,-isystem %,$(filter -I%,$(shell pkg-config --cflags $(PACKAGES))))
