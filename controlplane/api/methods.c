@@ -429,48 +429,51 @@ static const struct method {
     const char *name;
     void (*handle)(const struct request *request);
     const struct entry_kind *kind;
+    /* It tells no secret, changes nothing, and starts no work that outlasts its answer, */
+    bool is_read_only;
+    const char *unless; /* but for when this parameter is given, and not false */
 } methods[] = {
-    {"id", handle_id, NULL},
-    {"peer.add", handle_add, &peer_entries},
-    {"peer.list", handle_list, &peer_entries},
-    {"peer.set", handle_set, &peer_entries},
-    {"peer.remove", handle_remove, &peer_entries},
-    {"store.add", handle_add, &store_entries},
-    {"store.list", handle_list, &store_entries},
-    {"store.set", handle_set, &store_entries},
-    {"store.remove", handle_remove, &store_entries},
-    {"store.rescan", handle_rescan, &store_entries},
-    {"store.reset", handle_reset, &store_entries},
-    {"store.token", handle_token, &store_entries},
-    {"task.add", handle_add, &task_entries},
-    {"task.list", handle_list, &task_entries},
-    {"task.set", handle_set, &task_entries},
-    {"task.remove", handle_remove, &task_entries},
-    {"task.pause", handle_pause, &task_entries},
-    {"task.resume", handle_resume, &task_entries},
-    {"stat", handle_stat, NULL},
-    {"events", handle_events, NULL},
-    {"restore", handle_restore, NULL},
-    {"status", handle_status, NULL},
-    {"wait", handle_wait, NULL},
-    {"conflicts", handle_conflicts, NULL},
-    {"verify", handle_verify, NULL},
-    {"promote", handle_promote, NULL},
-    {"demote", handle_demote, NULL},
+    {.name = "id", .handle = handle_id, .is_read_only = true, .unless = "rotate"},
+    {.name = "peer.add", .handle = handle_add, .kind = &peer_entries},
+    {.name = "peer.list", .handle = handle_list, .kind = &peer_entries, .is_read_only = true},
+    {.name = "peer.set", .handle = handle_set, .kind = &peer_entries},
+    {.name = "peer.remove", .handle = handle_remove, .kind = &peer_entries},
+    {.name = "store.add", .handle = handle_add, .kind = &store_entries},
+    {.name = "store.list", .handle = handle_list, .kind = &store_entries, .is_read_only = true},
+    {.name = "store.set", .handle = handle_set, .kind = &store_entries},
+    {.name = "store.remove", .handle = handle_remove, .kind = &store_entries},
+    {.name = "store.rescan", .handle = handle_rescan, .kind = &store_entries},
+    {.name = "store.reset", .handle = handle_reset, .kind = &store_entries},
+    {.name = "store.token", .handle = handle_token, .kind = &store_entries},
+    {.name = "task.add", .handle = handle_add, .kind = &task_entries},
+    {.name = "task.list", .handle = handle_list, .kind = &task_entries, .is_read_only = true},
+    {.name = "task.set", .handle = handle_set, .kind = &task_entries},
+    {.name = "task.remove", .handle = handle_remove, .kind = &task_entries},
+    {.name = "task.pause", .handle = handle_pause, .kind = &task_entries},
+    {.name = "task.resume", .handle = handle_resume, .kind = &task_entries},
+    {.name = "stat", .handle = handle_stat, .is_read_only = true},
+    {.name = "events", .handle = handle_events, .is_read_only = true},
+    {.name = "restore", .handle = handle_restore},
+    {.name = "status", .handle = handle_status, .is_read_only = true},
+    {.name = "wait", .handle = handle_wait},
+    {.name = "conflicts", .handle = handle_conflicts, .is_read_only = true, .unless = "clear"},
+    {.name = "verify", .handle = handle_verify},
+    {.name = "promote", .handle = handle_promote},
+    {.name = "demote", .handle = handle_demote},
 };
 
 /* All that one member of a cluster can ask of another. None changes the configuration. */
 static const struct method member_methods[] = {
-    {"held", handle_held, NULL},
-    {"status", handle_status, NULL},
-    {"wait", handle_wait_within, NULL},
-    {"verify", handle_verify, NULL},
-    {"stat", handle_stat, NULL},
-    {"events", handle_events, NULL},
-    {"conflicts", handle_conflicts, NULL},
-    {"store.rescan", handle_rescan, &store_entries},
-    {"store.sample", handle_sample, &store_entries},
-    {"task.confirm_deletes", handle_confirm_deletes, &task_entries},
+    {.name = "held", .handle = handle_held},
+    {.name = "status", .handle = handle_status},
+    {.name = "wait", .handle = handle_wait_within},
+    {.name = "verify", .handle = handle_verify},
+    {.name = "stat", .handle = handle_stat},
+    {.name = "events", .handle = handle_events},
+    {.name = "conflicts", .handle = handle_conflicts},
+    {.name = "store.rescan", .handle = handle_rescan, .kind = &store_entries},
+    {.name = "store.sample", .handle = handle_sample, .kind = &store_entries},
+    {.name = "task.confirm_deletes", .handle = handle_confirm_deletes, .kind = &task_entries},
 };
 
 static void dispatch(struct request request, const char *method, const struct method *table,
@@ -486,6 +489,18 @@ static void dispatch(struct request request, const char *method, const struct me
     }
     rpc_fail(request.call, CONTROL_UNKNOWN_METHOD, "spated %s has no method \"%.80s\"%s",
              SPATE_VERSION, method, request.is_from_member ? " for members" : "");
+}
+
+bool api_is_read_only(const char *method, const json_t *parameters)
+{
+    for (const struct method *row = methods; row < methods + G_N_ELEMENTS(methods); row++) {
+        if (strcmp(row->name, method) != 0)
+            continue;
+
+        const json_t *change = row->unless ? json_object_get(parameters, row->unless) : NULL;
+        return row->is_read_only && (!change || json_is_false(change));
+    }
+    return false;
 }
 
 void api_handle(void *context, struct rpc_call *call, const char *method, json_t *parameters)
