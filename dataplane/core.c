@@ -146,6 +146,7 @@ static void sleep_until(struct core *core, uint64_t deadline)
 
 static void take_turn(struct core *core)
 {
+    atomic_store_explicit(&core->has_turned, true, memory_order_relaxed);
     core->now = clock_now();
     hindrances_sample(core);
     if (core->now >= core->next_tidy)

@@ -40,6 +40,7 @@ struct core {
     bool may_spin; /* it has a CPU to itself */
     /* Ids in handshakes. The end that finishes first sends at once, and that is no offence. */
     _Atomic uint32_t offered_ids[CORE_OFFERS];
+    atomic_bool has_turned;                         /* since the last roll call that all answered */
     _Atomic uint64_t port_drops[PORT_DROP_REASONS]; /* as the core last read them */
 
     /* The rest is for whoever holds the seat: the core's thread, but for while that sleeps. */

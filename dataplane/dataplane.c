@@ -129,6 +129,19 @@ struct dataplane *dataplane_new(const struct dataplane_options *options, char *e
     return dataplane;
 }
 
+bool dataplane_call_roll(struct dataplane *dataplane)
+{
+    bool have_all_turned = true;
+    for (unsigned i = 0; i < dataplane->core_count; i++)
+        have_all_turned &= dataplane->cores[i].has_turned;
+    for (unsigned i = 0; i < dataplane->core_count; i++) {
+        if (have_all_turned)
+            dataplane->cores[i].has_turned = false;
+        inbox_ring(dataplane->cores[i].inbox, true);
+    }
+    return have_all_turned;
+}
+
 void dataplane_stop(struct dataplane *dataplane)
 {
     dataplane->shared.stopping = true;

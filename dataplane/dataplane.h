@@ -43,6 +43,9 @@ void dataplane_stop(struct dataplane *dataplane);
 /* Stops first if need be. Every chunk must be back. Takes NULL. runtime_stop() may follow. */
 void dataplane_free(struct dataplane *dataplane);
 
+/* Has every core taken a turn since this was last true? Wakes those that sleep. Any one thread. */
+bool dataplane_call_roll(struct dataplane *dataplane);
+
 /* What each side of a handshake tells the other. */
 struct link_offer {
     uint64_t connection_id;    /* by which the offering side knows the connection; never 0 */
