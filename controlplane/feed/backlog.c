@@ -10,6 +10,7 @@
 #define RETRY_PAUSE_SHORTEST MILLISECONDS(100)
 #define RETRY_PAUSE_LONGEST SECONDS(5)
 #define WARNING_PAUSE SECONDS(60)
+#define YIELDING SECONDS(1)
 
 enum {
     TAKEN_KEYS_MAX = 16384,
@@ -47,6 +48,8 @@ struct backlog {
     size_t taken_keys;
     GQueue marks;
     struct timer advancing;
+    int64_t yields_until;
+    int64_t next_trickle;
     int64_t next_warning;
 };
 
@@ -187,17 +190,41 @@ static void pass_marks(struct backlog *backlog)
 }
 
 /* A turn's work is bounded, also where bundles end at once because none of their keys is held. */
-static void advance(void *context)
+static void take_until(struct backlog *backlog, size_t enough)
 {
-    struct backlog *backlog = context;
     struct bundle bundle;
 
     for (size_t keys = backlog->taken_keys;
-         keys < TAKEN_KEYS_MAX && hints_take(&backlog->hints, &bundle);) {
+         keys < enough && hints_take(&backlog->hints, &bundle);) {
         keys += bundle.keys->len;
         take(backlog, bundle);
     }
+}
+
+static void trickle(struct backlog *backlog, int64_t now)
+{
+    if (now >= backlog->next_trickle) {
+        backlog->next_trickle = now + YIELDING;
+        take_until(backlog, 1);
+    }
+    timer_start(&backlog->advancing, MIN(backlog->yields_until, backlog->next_trickle) - now);
+}
+
+static void advance(void *context)
+{
+    struct backlog *backlog = context;
+    int64_t now = loop_now();
+
+    if (now < backlog->yields_until)
+        trickle(backlog, now);
+    else
+        take_until(backlog, TAKEN_KEYS_MAX);
     pass_marks(backlog);
+}
+
+void backlog_yield(struct backlog *backlog, bool yields)
+{
+    backlog->yields_until = yields ? loop_now() + YIELDING : 0;
 }
 
 void backlog_add(struct backlog *backlog, const GPtrArray *keys, bool is_doubted)

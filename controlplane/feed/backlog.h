@@ -24,6 +24,11 @@ void backlog_stop(struct backlog *backlog);
 
 /* Copies those of the keys that are held. They are durable after the next commit and sync. */
 void backlog_add(struct backlog *backlog, const GPtrArray *keys, bool is_doubted);
+/*
+ * Looks slow to a trickle for a second, or until this is taken back. An outside oplog forgets, and
+ * the backlog does not, so reading comes first.
+ */
+void backlog_yield(struct backlog *backlog, bool yields);
 void backlog_mark(struct backlog *backlog, uint64_t ticket);
 
 bool backlog_is_empty(const struct backlog *backlog);

@@ -25,6 +25,7 @@ struct feed_batch {
     GBytes *position; /* covers these keys and all before; NULL if the server keeps it */
     uint64_t ticket;  /* grows */
     bool is_doubted;  /* a target may hold anything under them, so they need new versions */
+    bool is_behind;   /* the server has thousands of events more to give at once */
 };
 
 /* These run on any thread. They must not block. */

@@ -339,9 +339,12 @@ static void take_hints(void *context, GPtrArray *hinted)
         queue_word(follower, (struct word){.keys = g_steal_pointer(&keys)});
 }
 
-static void take_batch(void *context, const GPtrArray *keys, bool is_doubted)
+static void take_batch(void *context, const struct feed_batch *batch)
 {
-    backlog_add(((struct follower *)context)->backlog, keys, is_doubted);
+    const struct follower *follower = context;
+
+    backlog_yield(follower->backlog, batch->is_behind);
+    backlog_add(follower->backlog, batch->keys, batch->is_doubted);
 }
 
 static void take_flush(void *context, uint64_t ticket)
@@ -356,7 +359,7 @@ static void take_flush(void *context, uint64_t ticket)
 
 void follower_doubt(struct follower *follower, const GPtrArray *keys)
 {
-    take_batch(follower, keys, true);
+    backlog_add(follower->backlog, keys, true);
 }
 
 static void hear_own_hints(struct errand *errand)

@@ -33,6 +33,7 @@ struct mongodb_harvest {
     uint64_t ignored;
     uint64_t malformed;
     enum mongodb_riddle riddle; /* the last */
+    bool is_full;               /* the server gave all that a batch may hold */
     bool is_invalidated;        /* the stream ends here */
 };
 

@@ -101,8 +101,9 @@ void mongodb_feed_give(struct mongodb_feed *feed, struct mongodb_harvest *harves
     listener->counts->taken += harvest->taken;
     listener->counts->ignored += harvest->ignored;
     listener->counts->malformed += harvest->malformed;
-    listener->keep(listener->context, (struct feed_batch){g_steal_pointer(&harvest->keys), position,
-                                                          .ticket = ++feed->given});
+    listener->keep(listener->context,
+                   (struct feed_batch){g_steal_pointer(&harvest->keys), position,
+                                       .ticket = ++feed->given, .is_behind = harvest->is_full});
 }
 
 void mongodb_feed_gap(struct mongodb_feed *feed)

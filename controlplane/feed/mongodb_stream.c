@@ -317,6 +317,7 @@ static bool read_events(const struct mongodb_stream *stream, struct mongodb_harv
             !bson_iter_recurse(&events, &event))
             return false;
         mongodb_events_read(stream->events, &event, harvest);
+        harvest->is_full = count + 1 == EVENTS_PER_BATCH;
     }
     return true;
 }

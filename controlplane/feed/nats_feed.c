@@ -101,6 +101,7 @@ static jsConsumerInfo *survey(struct nats_feed *feed, GError **error)
 static void take(struct nats_feed *feed, struct pulled pulled)
 {
     report(feed, nats_progress_take(&feed->progress, pulled.sequence, pulled.follows_on));
+    feed->spout.is_behind = pulled.pending >= FEED_BATCH_KEYS_MAX;
     s3_events_read(&feed->events, nats_bytes(pulled.message), feed->spout.keys);
     g_ptr_array_add(feed->gathered, g_strdup(natsMsg_GetReply(pulled.message)));
 }

@@ -114,8 +114,9 @@ bool spout_give(struct spout *spout, GBytes *position, bool is_doubted)
         GPtrArray *keys = take_keys(spout);
         bool is_last = spout->keys->len == 0;
 
-        listener->keep(listener->context, (struct feed_batch){keys, is_last ? position : NULL,
-                                                              ++spout->given, is_doubted});
+        listener->keep(listener->context,
+                       (struct feed_batch){keys, is_last ? position : NULL, ++spout->given,
+                                           is_doubted, spout->is_behind});
         if (is_last)
             return true;
     }

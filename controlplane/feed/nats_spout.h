@@ -14,6 +14,7 @@ struct spout {
 
     /* The thread's. */
     GPtrArray *keys; /* gathered, and not yet given */
+    bool is_behind;  /* as of the last of them */
     uint64_t given;
     int64_t quiet_until;
 

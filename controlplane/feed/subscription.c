@@ -70,7 +70,7 @@ static void keep_written(struct feed_hold *hold)
 /* The position is written last, and the catalog's log keeps the order through a crash. */
 static void write_batch(struct feed_hold *hold, const struct feed_batch *batch)
 {
-    hold->subscriber.keep(hold->subscriber.context, batch->keys, batch->is_doubted);
+    hold->subscriber.keep(hold->subscriber.context, batch);
     if (batch->position)
         bookmark_put_position(hold->steward->catalog, batch->position);
     hold->written = batch->ticket;

@@ -16,7 +16,7 @@ struct subscriber {
     void (*gap)(void *context, bool overflow);
     void (*flushed)(void *context, uint64_t ticket);
     /* Puts the keys in the catalog. */
-    void (*keep)(void *context, const GPtrArray *keys, bool is_doubted);
+    void (*keep)(void *context, const struct feed_batch *batch);
     void *context;
 };
 

@@ -88,6 +88,7 @@ static struct pulled take_delivery(struct pull *pull, natsMsg *message)
     if (natsMsg_GetMetaData(&about, message) != NATS_OK)
         return pulled;
     pulled.sequence = about->Sequence.Stream;
+    pulled.pending = about->NumPending;
     pulled.time = about->Timestamp;
     pulled.follows_on = about->NumDelivered == 1 && about->Sequence.Consumer == pull->serial + 1;
     pull->serial = about->Sequence.Consumer;

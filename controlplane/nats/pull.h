@@ -30,6 +30,7 @@ struct pull {
 struct pulled {
     natsMsg *message;  /* for the caller to destroy; NULL if none came */
     uint64_t sequence; /* in the stream; 0 for a message to pull->inbox */
+    uint64_t pending;  /* messages that the consumer has yet to deliver */
     int64_t time;      /* when the stream stored it */
     bool follows_on;   /* it is delivered for the first time, and right after the last that came */
 };

@@ -1,4 +1,5 @@
 /* A real steward between a bucket in memory and an outside oplog that the test speaks for. */
+#include "controlplane/catalog/hints.h"
 #include "controlplane/engine_ranges.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/key_sets.h"
@@ -35,6 +36,7 @@ static struct {
     atomic_bool is_open;
     char *opened_at;
     const char *says_at_once; /* during feed_open() */
+    bool is_behind;
     uint64_t given;
     _Atomic uint64_t kept;
 } oplog;
@@ -145,7 +147,7 @@ static void give(GPtrArray *keys, const char *position, bool is_doubted)
 
     listener->keep(listener->context,
                    (struct feed_batch){keys, g_bytes_new(position, strlen(position) + 1),
-                                       ++oplog.given, is_doubted});
+                                       ++oplog.given, is_doubted, oplog.is_behind});
 }
 
 static GPtrArray *keys_of(const char *words)
@@ -348,6 +350,21 @@ static void test_a_restart_keeps_the_backlog_and_the_position_and_does_not_scan(
     assert_int_equal(record_of("b").item.fingerprint.size, 2);
     assert_int_equal(view().backlog.keys, 0);
     assert_int_equal(view().scans, 0);
+}
+
+static void test_an_oplog_that_stays_behind_or_falls_silent_stops_no_look(void **state)
+{
+    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
+
+    (void)state;
+    for (int i = 0; i < 4 * BUNDLE_KEYS_MAX; i++)
+        g_ptr_array_add(keys, g_strdup_printf("gone-%d", i));
+    oplog.is_behind = true;
+    say_all(keys, "first", false);
+    for (int64_t since = 0; bucket.looks[LOOKUP_LISTED] + bucket.looks[LOOKUP_TO_READ] == 0;
+         bide(&since))
+        say("another", "later");
+    UNTIL(view().backlog.keys == 0);
 }
 
 static void test_what_is_said_while_the_feed_opens_is_kept(void **state)
@@ -572,6 +589,7 @@ int main(void)
     static struct membership membership = {1, &term, .open_feed = open_for_member};
     const struct CMUnitTest tests[] = {
         WITH_STEWARD(test_a_restart_keeps_the_backlog_and_the_position_and_does_not_scan),
+        WITH_STEWARD(test_an_oplog_that_stays_behind_or_falls_silent_stops_no_look),
         WITH_STEWARD(test_what_is_said_while_the_feed_opens_is_kept),
         WITH_STEWARD(test_another_feed_gets_no_position_and_a_scan),
         WITH_STEWARD(test_a_gap_is_still_owed_after_a_restart),
