@@ -142,6 +142,15 @@ def test_a_run_replaces_only_its_own_rows(tmp_path: Path) -> None:
     assert path.read_text().startswith("before\n") and path.read_text().endswith("\nafter\n")
 
 
+def test_the_headline_shows_the_fastest_peer_and_no_floor(tmp_path: Path) -> None:
+    path = tmp_path / "performance.md"
+    path.write_text(f"{page.BEGIN}\n{page.END}")
+    race = _race("race", {"Spate": [2], "slow-peer": [9], "fast-peer": [3], "nbdkit": [1]})
+    page.update(path, {"large": Record(conditions="", sections=[race])}, ["large"])
+    headline = (tmp_path / "headline.svg").read_text()
+    assert "fast-peer" in headline and "slow-peer" not in headline and "nbdkit" not in headline
+
+
 def test_a_cell_that_is_run_again_keeps_its_table_and_gets_its_own_date(tmp_path: Path) -> None:
     path = tmp_path / "performance.md"
     path.write_text(f"{page.BEGIN}\n{page.END}")

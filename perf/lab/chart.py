@@ -9,6 +9,7 @@ _MARGIN = 20
 _BARS_LEFT = 220
 _BARS_WIDTH = 380
 _LINE = 22
+_FLOORS = ("Bare requests", "nbdkit", "SHA-256 alone")
 _INK, _FAINT, _OURS, _THEIRS = "#1f2328", "#59636e", "#0969da", "#afb8c1"
 
 
@@ -18,6 +19,16 @@ def _text(x: float, y: float, text: str, style: str = "") -> str:
 
 def _is_ours(row: Row) -> bool:
     return row["subject"].startswith("Spate")
+
+
+def against_the_fastest(race: Section) -> Section:
+    """Spate's first row, and that of the fastest peer."""
+    peers = [row for row in race["rows"]
+             if not _is_ours(row) and not row["subject"].startswith(_FLOORS)]
+    peers.sort(key=lambda row: row["figure"]["median"])
+    shortened = race.copy()
+    shortened["rows"] = list(filter(_is_ours, race["rows"]))[:1] + peers[:1]
+    return shortened
 
 
 def _bar(row: Row, top: int, longest: float, ours: float | None) -> list[str]:
