@@ -1,4 +1,4 @@
-/* The commands, as a table from which parsing and help both follow. */
+/* The commands, as a table from which parsing, help, completion and spate(1) follow. */
 #pragma once
 
 #include "controlplane/cli/failure.h"
@@ -63,6 +63,8 @@ struct command {
 
 /* Ends with one that has no name. */
 extern const struct command commands[];
+/* Those that every command takes, for help and completion. Ends with NULL. */
+extern const struct command_option *const common_options[];
 
 /* What a command line asks for. */
 struct invocation {
@@ -82,6 +84,11 @@ void invocation_clear(struct invocation *invocation);
 
 /* Takes the words that name the command out of `words`, and sets `command` or `group`. */
 bool invocation_find_command(struct invocation *invocation, GPtrArray *words, GError **error);
+
+/* NULL if there is none. */
+const struct command *command_named(const char *name);
+/* The words that may follow `start`, which is empty, or a group and a space. A new array. */
+GPtrArray *command_next_words(const char *start);
 
 /* "spate peer add NAME KEY [HOST[:PORT]]". The caller g_free()s it. */
 char *command_usage(const struct command *command);

@@ -44,8 +44,7 @@ static const char *nearest(const char *typed, const GPtrArray *choices)
     return best;
 }
 
-/* The words that may follow `start`, which is empty, or a group and a space. */
-static GPtrArray *next_words(const char *start)
+GPtrArray *command_next_words(const char *start)
 {
     GPtrArray *choices = g_ptr_array_new_null_terminated(0, g_free, TRUE);
 
@@ -63,7 +62,7 @@ static GPtrArray *next_words(const char *start)
 
 static bool check_word(const char *start, const char *word, GError **error)
 {
-    g_autoptr(GPtrArray) choices = next_words(start);
+    g_autoptr(GPtrArray) choices = command_next_words(start);
 
     if (word && g_ptr_array_find_with_equal_func(choices, word, g_str_equal, NULL))
         return true;
@@ -93,7 +92,7 @@ static const char *take_word(GPtrArray *words)
     return NULL;
 }
 
-static const struct command *command_named(const char *name)
+const struct command *command_named(const char *name)
 {
     for (const struct command *command = commands; command->name; command++)
         if (strcmp(command->name, name) == 0)

@@ -7,6 +7,20 @@ enum {
     TERM_WIDTH = 23
 };
 
+static const struct command_option home = {
+    .name = "home",
+    .argument = {"DIR", "home", VALUE_PATH},
+    .help = "The daemon's home. Default: $SPATE_HOME; else /var/lib/spate\n"
+            "for root, and $XDG_STATE_HOME/spate for others",
+};
+static const struct command_option json = {.name = "json", .help = "Print the result as JSON"};
+static const struct command_option help = {
+    .name = "help",
+    .help = "Print help, also after any command",
+};
+
+const struct command_option *const common_options[] = {&home, &json, &help, NULL};
+
 char *command_usage(const struct command *command)
 {
     GString *usage = g_string_new("spate ");
@@ -34,19 +48,24 @@ char *command_usage(const struct command *command)
 
 static void print_row(const char *term, const char *meaning)
 {
-    if (strlen(term) > TERM_WIDTH) {
+    if (strlen(term) >= TERM_WIDTH) {
         printf("  %s\n", term);
         term = "";
     }
-    printf("  %-*s %s\n", TERM_WIDTH, term, meaning);
+
+    g_auto(GStrv) lines = g_strsplit(meaning, "\n", -1);
+    for (GStrv line = lines; *line; line++)
+        printf("  %-*s %s\n", TERM_WIDTH, line == lines ? term : "", *line);
 }
 
-static void print_common_options(void)
+static void print_options(const struct command_option *const *options)
 {
-    print_row("--home DIR", "The daemon's home. Default: $SPATE_HOME; else /var/lib/spate");
-    print_row("", "for root, and $XDG_STATE_HOME/spate for others");
-    print_row("--json", "Print the result as JSON");
-    print_row("--help", "Print help, also after any command");
+    for (const struct command_option *const *option = options; *option; option++) {
+        g_autofree char *term =
+            g_strconcat("--", (*option)->name, " ", (*option)->argument.placeholder, NULL);
+        if ((*option)->help)
+            print_row(term, (*option)->help);
+    }
 }
 
 static void print_command(const struct command *command)
@@ -57,13 +76,8 @@ static void print_command(const struct command *command)
     if (command->details)
         printf("\n%s\n", command->details);
     puts("\nOptions:");
-    for (const struct command_option *const *option = command->options; *option; option++) {
-        g_autofree char *term =
-            g_strconcat("--", (*option)->name, " ", (*option)->argument.placeholder, NULL);
-        if ((*option)->help)
-            print_row(term, (*option)->help);
-    }
-    print_common_options();
+    print_options(command->options);
+    print_options(common_options);
 }
 
 static void print_overview(const char *group)
@@ -74,7 +88,7 @@ static void print_overview(const char *group)
         if (g_str_has_prefix(command->name, group))
             print_row(command->name, command->summary);
     puts("\nOptions:");
-    print_common_options();
+    print_options(common_options);
     print_row("--version", "Print the version");
     puts("\nExit codes: 0 done; 1 refused, failed, timed out or differences found;\n"
          "2 wrong usage; 3 no daemon.");

@@ -3,6 +3,7 @@
 #include "controlplane/base/version.h"
 #include "controlplane/cli/client.h"
 #include "controlplane/cli/command.h"
+#include "controlplane/cli/complete/complete.h"
 
 #include <string.h>
 
@@ -51,7 +52,8 @@ int main(int argc, char **argv)
     struct invocation invocation;
     g_autoptr(GError) error = NULL;
 
-    (void)argc;
+    if (argc > 1 && strcmp(argv[1], "complete") == 0)
+        return print_completions(argv + 2);
     if (invocation_parse(&invocation, argv, &error))
         run(&invocation, &error);
     invocation_clear(&invocation);

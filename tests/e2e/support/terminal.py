@@ -33,3 +33,4 @@ def read_until(screen, pattern):
             shown += os.read(screen, 4096)
         except OSError:
             pytest.fail(f"the command ended, having shown {shown[-300:]}")
+    return shown
