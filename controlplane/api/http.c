@@ -197,7 +197,20 @@ void http_trust(struct http_call *call)
         call->connection->is_trusted = true;
 }
 
-void http_answer(struct http_call *call, enum http_status status, const char *line)
+void http_hang_up(struct http_call *call)
+{
+    evhttp_add_header(evhttp_request_get_output_headers(call->request), "Connection", "close");
+}
+
+static void release_body(const void *data, size_t length, void *body)
+{
+    (void)data;
+    (void)length;
+    g_bytes_unref(body);
+}
+
+void http_answer_with(struct http_call *call, enum http_status status, const char *type,
+                      GBytes *body)
 {
     struct evkeyvalq *headers = evhttp_request_get_output_headers(call->request);
 
@@ -205,15 +218,26 @@ void http_answer(struct http_call *call, enum http_status status, const char *li
         call->connection->call = NULL;
         await_request(call->connection);
     }
-    evhttp_add_header(headers, "Content-Type", "text/plain; charset=utf-8");
+    evhttp_add_header(headers, "Content-Type", type);
     if (status == STATUS_UNAUTHORIZED)
         evhttp_add_header(headers, "WWW-Authenticate", "Bearer");
+    if (status == STATUS_BAD_METHOD)
+        evhttp_add_header(headers, "Allow", "GET, HEAD");
     if (status == STATUS_UNAVAILABLE)
         evhttp_add_header(headers, "Retry-After", "1");
     if (evhttp_request_get_command(call->request) != EVHTTP_REQ_HEAD)
-        evbuffer_add_printf(evhttp_request_get_output_buffer(call->request), "%s\n", line);
+        evbuffer_add_reference(evhttp_request_get_output_buffer(call->request),
+                               g_bytes_get_data(body, NULL), g_bytes_get_size(body), release_body,
+                               g_bytes_ref(body));
     evhttp_send_reply(call->request, (int)status, NULL, NULL);
     g_free(call);
+}
+
+void http_answer(struct http_call *call, enum http_status status, const char *line)
+{
+    g_autoptr(GBytes) body = g_string_free_to_bytes(g_string_append_c(g_string_new(line), '\n'));
+
+    http_answer_with(call, status, "text/plain; charset=utf-8", body);
 }
 
 uint64_t http_dropped(const struct http_server *server)

@@ -49,7 +49,12 @@ void http_close(struct http_server *server);
 
 /* The client has shown a secret, so its connection is the last to make room for another. */
 void http_trust(struct http_call *call);
+/* Closes the connection after the answer, for a client whose next request is far off. */
+void http_hang_up(struct http_call *call);
 void http_answer(struct http_call *call, enum http_status status, const char *line);
+/* Shares `body` until it has left, and does not copy it. */
+void http_answer_with(struct http_call *call, enum http_status status, const char *type,
+                      GBytes *body);
 
 /* How many connections were closed before they had shown a secret, to keep to a limit. */
 uint64_t http_dropped(const struct http_server *server);

@@ -1,7 +1,9 @@
 #include "controlplane/api/web.h"
 
+#include "controlplane/api/health.h"
 #include "controlplane/api/http.h"
 #include "controlplane/api/methods.h"
+#include "controlplane/api/scrapes.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/cluster/relay/relay.h"
 #include "controlplane/config/settings.h"
@@ -11,6 +13,8 @@
 #include <string.h>
 
 #define FEEDS "/feeds/"
+#define METRICS "/metrics"
+#define HEALTH "/healthz"
 #define BEARER "Bearer "
 
 enum {
@@ -21,6 +25,7 @@ struct web {
     const struct api *api;
     struct event_base *base;
     struct http_server *server;
+    struct scrapes *scrapes;
     GQueue relayed; /* struct posting */
     uint64_t unauthorized;
     uint64_t put_off;
@@ -112,20 +117,32 @@ static void serve_feed(struct web *web, struct http_call *call, const struct htt
         http_answer(call, STATUS_OK, "ok");
 }
 
+static void serve_monitor(const struct web *web, struct http_call *call,
+                          const struct http_request *request)
+{
+    const char *fault = daemon_fault(web->api);
+
+    /* Left open, the connection would be dropped before the next scrape, and counted. */
+    http_hang_up(call);
+    if (request->is_post)
+        http_answer(call, STATUS_BAD_METHOD, "use GET");
+    else if (strcmp(request->path, METRICS) == 0)
+        scrapes_serve(web->scrapes, call);
+    else
+        http_answer(call, fault ? STATUS_UNAVAILABLE : STATUS_OK, fault ?: "ok");
+}
+
 static void serve(void *context, struct http_call *call, const struct http_request *request)
 {
     struct web *web = context;
 
     if (g_str_has_prefix(request->path, FEEDS))
         serve_feed(web, call, request);
-    else if (strcmp(request->path, "/healthz") != 0)
-        http_answer(call, STATUS_NOT_FOUND, "there are only /healthz and " FEEDS "STORE");
-    else if (request->is_post)
-        http_answer(call, STATUS_BAD_METHOD, "use GET");
-    else if (engine_has_catalog(web->api->engine))
-        http_answer(call, STATUS_OK, "ok");
+    else if (strcmp(request->path, METRICS) == 0 || strcmp(request->path, HEALTH) == 0)
+        serve_monitor(web, call, request);
     else
-        http_answer(call, STATUS_UNAVAILABLE, "the catalog has failed; see `spate status`");
+        http_answer(call, STATUS_NOT_FOUND,
+                    "there are only " METRICS ", " HEALTH " and " FEEDS "STORE");
 }
 
 struct web *web_listen(struct event_base *base, const struct sockaddr_storage *address,
@@ -137,7 +154,9 @@ struct web *web_listen(struct event_base *base, const struct sockaddr_storage *a
     web->base = base;
     web->server =
         http_listen(&(struct http_options){base, *address, serve, web, PATIENCE_MS}, error);
-    if (!web->server)
+    if (web->server)
+        web->scrapes = scrapes_new(api);
+    else
         g_clear_pointer(&web, g_free);
     return web;
 }
@@ -148,6 +167,7 @@ void web_close(struct web *web)
         return;
     while (web->relayed.head)
         end_relayed(-1, 0, web->relayed.head->data);
+    scrapes_free(web->scrapes);
     http_close(web->server);
     g_free(web);
 }

@@ -1,4 +1,4 @@
-/* What `spated --http` serves: /healthz, and /feeds/STORE for webhooks. Control thread only. */
+/* What `spated --http` serves: /metrics, /healthz and /feeds/STORE. Control thread only. */
 #pragma once
 
 #include "controlplane/api/request.h"

@@ -35,14 +35,39 @@ static void check_volume(struct faults *faults, const char *name, const json_t *
         add_fault(faults, "volume %s is not consistent", name);
 }
 
-static void check_store(struct faults *faults, const json_t *store)
+/* A webhook is silent while nothing changes, so it is known to be deaf only without a port. */
+static bool is_deaf(const json_t *status, const json_t *store)
+{
+    if (has_text(store, "feed", "webhook"))
+        return json_is_null(json_object_get(status, "http"));
+    return !flag_of(store, "feed_live") &&
+           (has_text(store, "feed", "minio") || has_text(store, "feed", "mongodb") ||
+            has_text(store, "feed", "nats"));
+}
+
+static void check_store(struct faults *faults, const json_t *status, const json_t *store)
 {
     const char *name = text_of(store, "name");
 
+    if (has_text(store, "state", "opening"))
+        return;
     if (has_text(store, "state", "missing") || has_text(store, "state", "blocked"))
         add_fault(faults, "store %s is %s", name, text_of(store, "state"));
-    else if (volume_of(store) && !has_text(store, "state", "opening"))
+    else if (volume_of(store))
         check_volume(faults, name, volume_of(store));
+    else if (is_deaf(status, store))
+        add_fault(faults, "the %s feed of store %s is not heard", text_of(store, "feed"), name);
+    else if (number_of(store, "conflicts") > 0)
+        add_fault(faults, "store %s has %s", name,
+                  count_of(number_of(store, "conflicts"), "conflict").text);
+}
+
+static void check_member(struct faults *faults, const json_t *member)
+{
+    if (!has_text(member, "state", "working"))
+        add_fault(faults, "member %s is %s", text_of(member, "name"), text_of(member, "state"));
+    else if (*text_of(member, "warning"))
+        add_fault(faults, "member %s has a warning", text_of(member, "name"));
 }
 
 static void check_target(struct faults *faults, const json_t *task, const json_t *target,
@@ -53,7 +78,10 @@ static void check_target(struct faults *faults, const json_t *task, const json_t
 
     if (is_dormant(target))
         return;
-    if (!has_text(target, "state", "in-sync") && !has_text(target, "state", "syncing"))
+    if (number_of(target, "held_deletes") > 0)
+        add_fault(faults, "%s holds %s", name,
+                  count_of(number_of(target, "held_deletes"), "delete").text);
+    else if (!has_text(target, "state", "in-sync") && !has_text(target, "state", "syncing"))
         add_fault(faults, "%s is %s", name, text_of(target, "state"));
     else if (flag_of(target, "unheld"))
         add_fault(faults, "%s has keys that no member holds", name);
@@ -64,6 +92,9 @@ static void check_target(struct faults *faults, const json_t *task, const json_t
         add_fault(faults, "%s is not consistent", name);
     else if (max_lag > 0 && number_of(target, "lag_seconds") > max_lag)
         add_fault(faults, "%s lags by %s", name, units_time(number_of(target, "lag_seconds")).text);
+    else if (number_of(target, "conflicts") > 0)
+        add_fault(faults, "%s has %s", name,
+                  count_of(number_of(target, "conflicts"), "conflict").text);
 }
 
 static void check_status(const json_t *status, const json_t *parameters, GError **error)
@@ -76,11 +107,10 @@ static void check_status(const json_t *status, const json_t *parameters, GError 
     const json_t *target;
 
     for (size_t i = 0; is_of_site && (entry = element_of(status, "members", i)); i++)
-        if (!has_text(entry, "state", "working"))
-            add_fault(&faults, "member %s is %s", text_of(entry, "name"), text_of(entry, "state"));
+        check_member(&faults, entry);
     for (size_t i = 0; (entry = element_of(status, "stores", i)); i++)
         if (is_of_site || has_text(entry, "name", source))
-            check_store(&faults, entry);
+            check_store(&faults, status, entry);
     for (size_t i = 0; (entry = element_of(status, "tasks", i)); i++)
         for (size_t j = 0; (target = element_of(entry, "targets", j)); j++)
             check_target(&faults, entry, target, number_of(parameters, "max_lag"));

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from support import trees
+from support.monitoring import give_http, until_values
 from support.system import MIB, until
 
 FEEDS = pytest.mark.parametrize("feed", ["auto", "none"])
@@ -95,7 +96,8 @@ def delete_while_stopped(pair, gone, kept):
     return doomed
 
 
-def test_a_mass_delete_is_held_until_it_is_confirmed(pair):
+def test_a_mass_delete_is_held_until_it_is_confirmed(lab, pair):
+    give_http(lab, pair.sender)
     doomed = delete_while_stopped(pair, gone=1001, kept=5)
 
     def assert_held():
@@ -108,6 +110,9 @@ def test_a_mass_delete_is_held_until_it_is_confirmed(pair):
         assert pair.status()["state"] != "in-sync"
 
     assert_held()
+    until_values(pair.sender, "spate_target_held_deletes", [1001])
+    until_values(pair.sender, "spate_target_parked_keys", [1001])
+    assert "holds 1,001 deletes" in pair.sender.spate("status", "--check", code=1).stderr
     pair.sender.restart()
     assert_held()
     pair.resume()
