@@ -1,6 +1,8 @@
 # make             build/spated and build/spate
 # make programs    those, and every test and lab program
 # make SANITIZE=1  the same under ASan and UBSan, in build/sanitize
+# make man         the man pages, in build/man
+# make install, make uninstall and make deb are in deploy/install.mk
 
 ifdef SANITIZE
 BUILD ?= build/sanitize
@@ -39,8 +41,9 @@ PROGRAM_SOURCES := $(call find,tests,*_test.c) $(call find,tests perf,*_main.c)
 support = $(filter-out $(PROGRAM_SOURCES),$(call find,$(1),*.c))
 TEST_SUPPORT := $(filter-out tests/sim/sites/% tests/sim/volume/%,$(call support,tests))
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
+MAN_PAGES := $(patsubst docs/man/%.md,$(BUILD)/man/%,$(wildcard docs/man/*.md))
 
-.PHONY: all programs flags mutant-parts clean
+.PHONY: all man programs flags mutant-parts clean
 .PRECIOUS: $(BUILD)/obj/%.o
 
 all: $(BUILD)/spated $(BUILD)/spate
@@ -52,6 +55,12 @@ $(BUILD)/spated: $(call objects,controlplane/main.c) $(BUILD)/libspate.a
 
 $(BUILD)/spate: $(call objects,$(CLI_SOURCES))
 	$(LINK) $(CLI_LIBS)
+
+man: $(MAN_PAGES)
+
+$(BUILD)/man/%: docs/man/%.md deploy/man-page $(BUILD)/spate $(BUILD)/spated \
+		deploy/prepare-nic $(wildcard docs/*.md)
+	deploy/man-page $< $(BUILD) $@
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(BUILD)/libtests.a $(BUILD)/libspate.a
 	@mkdir -p $(@D)
@@ -109,6 +118,7 @@ clean:
 	rm -rf $(BUILD)
 
 -include nic/rules.mk
+include deploy/install.mk
 # The linters ask for the flags while a build is writing these.
 ifneq ($(MAKECMDGOALS),flags)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
