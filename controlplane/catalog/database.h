@@ -39,6 +39,7 @@ enum table {
     TABLE_TENURES = 21,   /* a range's first key: the lease under which its keys were catalogued */
     TABLE_BUNDLES = 22,   /* serial: keys that are yet to be looked at */
     TABLE_SURPLUS = 23,   /* route and key: the target has it, and the source seems not to */
+    TABLE_SET_SUMS = 24,  /* route and table: the count, bytes and age of a large set of keys */
 };
 
 struct database;

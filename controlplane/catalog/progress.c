@@ -10,6 +10,25 @@ static void route_row(struct row *row, const struct catalog *catalog, enum table
     row_add_text(row, text);
 }
 
+static void sums_row(struct row *row, const struct catalog *catalog, enum table table,
+                     uint64_t route)
+{
+    route_row(row, catalog, TABLE_SET_SUMS, route, "");
+    row_add_number(row, table);
+}
+
+/* The sums go first, since a crash may come between two pages of rows. */
+static void delete_route_rows(struct catalog *catalog, enum table table, uint64_t route)
+{
+    struct row row;
+
+    sums_row(&row, catalog, table, route);
+    if (catalog_read_row(catalog, &row, NULL, NULL))
+        batch_delete(catalog->batch, &row);
+    route_row(&row, catalog, table, route, "");
+    catalog_delete_rows(catalog, &row);
+}
+
 uint64_t cursor_load(struct catalog *catalog, uint64_t route)
 {
     struct row row;
@@ -42,12 +61,9 @@ uint64_t cursor_shared_with(struct catalog *catalog, const struct positions *pos
 void route_forget(struct catalog *catalog, uint64_t route)
 {
     static const enum table tables[] = {TABLE_CURSORS, TABLE_PARKED, TABLE_SUPERSEDED, TABLE_HELD};
-    struct row row;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        route_row(&row, catalog, tables[i], route, "");
-        catalog_delete_rows(catalog, &row);
-    }
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
+        delete_route_rows(catalog, tables[i], route);
 }
 
 static void read_bounds(void *context, struct decoder *value)
@@ -156,10 +172,40 @@ static bool count_member(void *context, const struct key_set_member *member)
     return true;
 }
 
+static void read_sums(void *context, struct decoder *value)
+{
+    struct key_set *set = context;
+
+    set->count = decode_number(value);
+    set->bytes = decode_number(value);
+    set->oldest = decode_number(value);
+}
+
+/* In the batch of the change that they follow. */
+static void save_sums(const struct key_set *set)
+{
+    uint8_t buffer[3 * CODEC_NUMBER_MAX];
+    struct encoder value = encoder_over(buffer, sizeof(buffer));
+    struct row row;
+
+    sums_row(&row, set->catalog, set->table, set->route);
+    encode_number(&value, set->count);
+    encode_number(&value, set->bytes);
+    encode_number(&value, set->oldest);
+    if (set->count >= KEY_SET_LARGE)
+        batch_put(set->catalog->batch, &row, &value);
+    else if (set->count == KEY_SET_LARGE - 1)
+        batch_delete(set->catalog->batch, &row);
+}
+
 void key_set_open(struct key_set *set, struct catalog *catalog, enum table table, uint64_t route)
 {
+    struct row row;
+
     *set = (struct key_set){.catalog = catalog, .table = table, .route = route};
-    key_set_visit(set, NULL, count_member, set);
+    sums_row(&row, catalog, table, route);
+    if (!catalog_read_row(catalog, &row, read_sums, set))
+        key_set_visit(set, NULL, count_member, set);
 }
 
 /* Takes a key out of the sums, if it is in them. */
@@ -191,6 +237,7 @@ bool key_set_add(struct key_set *set, const struct key_set_member *member)
     encode_number(&value, added.bytes);
     encode_string(&value, added.reason);
     batch_put(set->catalog->batch, &row, &value);
+    save_sums(set);
     return !was_member;
 }
 
@@ -202,8 +249,10 @@ void key_set_remove(struct key_set *set, const char *key)
     if (set->count == 0)
         return;
     route_row(&row, set->catalog, set->table, set->route, key);
-    if (uncount(set, &row, &member))
-        batch_delete(set->catalog->batch, &row);
+    if (!uncount(set, &row, &member))
+        return;
+    batch_delete(set->catalog->batch, &row);
+    save_sums(set);
 }
 
 static void read_reason(void *context, struct decoder *value)
@@ -238,10 +287,7 @@ bool key_set_has(const struct key_set *set, const char *key)
 
 void key_set_empty(struct key_set *set)
 {
-    struct row row;
-
-    route_row(&row, set->catalog, set->table, set->route, "");
-    catalog_delete_rows(set->catalog, &row);
+    delete_route_rows(set->catalog, set->table, set->route);
     set->count = set->bytes = 0;
 }
 

@@ -35,6 +35,11 @@ void positions_load(struct catalog *catalog, const char *sender, uint64_t route,
 void positions_advance(struct catalog *catalog, const char *sender, uint64_t route,
                        struct positions *positions, const struct position *declared);
 
+/* A set of this many has its sums stored, so that opening it need not walk it. */
+enum {
+    KEY_SET_LARGE = 4096
+};
+
 /* A durable set of a route's keys, each with a reason: those parked, held, superseded or wanted. */
 struct key_set {
     struct catalog *catalog;

@@ -166,6 +166,47 @@ static void parked_keys_outlast_a_restart_and_keep_their_first_time(void **state
     assert_int_equal(parked.count, 0);
 }
 
+static void assert_sums_after_restart(struct bench *bench, struct key_set *set, uint64_t count)
+{
+    restart(bench);
+    key_set_open(set, bench->catalog, TABLE_HELD, 1);
+    assert_int_equal(set->count, count);
+    assert_int_equal(set->bytes, 3 * count);
+}
+
+static void fill_to_large(struct key_set *set)
+{
+    for (int i = 0; i <= KEY_SET_LARGE; i++) {
+        g_autofree char *key = g_strdup_printf("%d", i);
+
+        key_set_add(set, &(struct key_set_member){key, 10 + i, 3, "held"});
+    }
+}
+
+static void a_large_set_is_opened_from_its_sums(void **state)
+{
+    struct bench *bench = *state;
+    struct key_set held;
+
+    key_set_open(&held, bench->catalog, TABLE_HELD, 1);
+    fill_to_large(&held);
+    key_set_remove(&held, "0");
+    assert_sums_after_restart(bench, &held, KEY_SET_LARGE);
+    /* A walk would have found that the oldest has gone. */
+    assert_int_equal(held.oldest, 10);
+    key_set_remove(&held, "1");
+    key_set_remove(&held, "2");
+    assert_sums_after_restart(bench, &held, KEY_SET_LARGE - 2);
+    assert_int_equal(held.oldest, 13);
+
+    fill_to_large(&held);
+    key_set_empty(&held);
+    assert_sums_after_restart(bench, &held, 0);
+    fill_to_large(&held);
+    route_forget(bench->catalog, 1);
+    assert_sums_after_restart(bench, &held, 0);
+}
+
 static void count_key(void *count, const char *key)
 {
     assert_true(g_str_has_prefix(key, "d/"));
@@ -251,6 +292,7 @@ int main(void)
         CATALOG_TEST(a_lineage_has_one_stamp_for_each_opening_that_changed_the_key),
         CATALOG_TEST(a_route_resumes_where_both_histories_agree),
         CATALOG_TEST(parked_keys_outlast_a_restart_and_keep_their_first_time),
+        CATALOG_TEST(a_large_set_is_opened_from_its_sums),
         CATALOG_TEST(beneath_a_directory_are_its_keys_and_not_its_neighbours),
         CATALOG_TEST(an_intent_comes_back_until_it_is_dropped),
         CATALOG_TEST(after_a_damaged_record_nothing_is_durable_any_more),
