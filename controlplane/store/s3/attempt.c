@@ -6,7 +6,9 @@
 #include <errno.h>
 
 enum {
-    GRACE_US = 2 * G_USEC_PER_SEC, /* for each request after an interruption */
+    /* For all requests after an interruption. What is cut off then is recovered as after a crash.
+     */
+    GRACE_US = 1200 * G_TIME_SPAN_MILLISECOND,
     REPORT_PAUSE_US = 10 * G_USEC_PER_SEC,
     SLOW_WORK_PATIENCES = 4, /* a copy or a completion takes a server time */
 };
@@ -222,10 +224,7 @@ void attempt_watch(struct s3_attempt *attempt)
 void attempt_hurry(struct s3_attempt *attempt)
 {
     struct lane *lane = attempt->lane;
-    int64_t since = MAX(attempt->submitted_at, lane->commons->interrupted_at);
-    bool is_overdue = lane->now - since > GRACE_US;
-    lane->has_given_up |= is_overdue && lane->pace.answered_at < since && attempt->transfer &&
-                          !attempt->transfer->is_paused;
-    if (is_overdue || attempt->request->is_endless || attempt->queue == &lane->resting)
+    lane->has_given_up = lane->now - lane->commons->interrupted_at > GRACE_US;
+    if (lane->has_given_up || attempt->request->is_endless || attempt->queue == &lane->resting)
         attempt_cancel(attempt);
 }

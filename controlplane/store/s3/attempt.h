@@ -24,7 +24,6 @@ struct s3_attempt {
     GList place;
     GList mail; /* its `data` is set while it is in the lane's mail */
     struct tries tries;
-    int64_t submitted_at;
     int64_t due_at;
     enum traffic traffic;
     bool is_counted; /* toward the limit for its kind */
@@ -40,7 +39,7 @@ struct lane {
     bool is_rung;
     bool is_stopping;
 
-    bool has_given_up; /* since the interruption, on a silent server */
+    bool has_given_up; /* the grace after an interruption is over */
     bool signs_blanks;
     struct sockets sockets;
     struct s3_signer *signer;

@@ -199,7 +199,6 @@ void lane_submit(struct lane *lane, struct s3_request *request, struct s3_batch 
     attempt->lane = lane;
     attempt->batch = batch;
     attempt->place.data = attempt;
-    attempt->submitted_at = g_get_monotonic_time();
     attempt->traffic =
         request->body.length >= TRANSFER_LARGE_BYTES ? TRAFFIC_UPLOAD : TRAFFIC_SMALL;
     if (request->is_endless)
