@@ -8,7 +8,6 @@
 #include "controlplane/api/web.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
-#include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/cluster/shared/member_file.h"
@@ -16,6 +15,8 @@
 #include "controlplane/config/settings.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
+#include "controlplane/service/manager.h"
+#include "controlplane/service/watchdog.h"
 #include "controlplane/volume/nbd/server.h"
 #include "crypto/site_key.h"
 #include "dataplane/dataplane.h"
@@ -159,6 +160,7 @@ static void apply(void *context, const struct config *config)
     else
         engine_apply(site->engine, config);
     peers_apply(site->peers, no_peers ? no_peers : config);
+    manager_tell_config(config);
 }
 
 static bool take_sample(void *context, const char *store, struct sample *sample, GError **error)
@@ -294,11 +296,25 @@ static bool start_web(struct site *site, const struct daemon_options *options, G
     return site->api.web != NULL;
 }
 
+/* /run is empty after each boot. The socket's own mode says who may use it. */
+static void make_folder_of(const char *socket)
+{
+    g_autofree char *folder = g_path_get_dirname(socket);
+
+    if (mkdir(folder, 0700) == 0)
+        chmod(folder, 0755);
+}
+
 static bool start(struct site *site, const struct daemon_options *options, GError **error)
 {
     site->events = events_new(on_events_wanted, site);
-    if (!dedicate_cpus(options, error) || !start_loop(site, error) ||
-        !open_home(site, options, error) || !open_cluster(site, options, error) ||
+    if (!dedicate_cpus(options, error) || !start_loop(site, error))
+        return false;
+    log_open();
+    manager_tell_starting();
+    if (options->control)
+        make_folder_of(options->control);
+    if (!open_home(site, options, error) || !open_cluster(site, options, error) ||
         !start_engine(site, options, error) || !start_peers(site, options, error))
         return false;
 
@@ -322,8 +338,10 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
         rpc_listen(site->base, site->home, site->cluster ? api_handle_when_current : api_handle,
                    &site->api, error);
     /* Last, so that a start that fails does not bind the home to a name. */
-    return site->server && start_web(site, options, error) &&
-           settings_remember(site->settings, error);
+    return site->server &&
+           (!options->control ||
+            rpc_share(site->server, options->control, api_is_read_only, error)) &&
+           start_web(site, options, error) && settings_remember(site->settings, error);
 }
 
 static void stop(struct site *site)
@@ -368,8 +386,13 @@ static int run(const struct daemon_options *options, GError **error)
                  SPATE_VERSION, site.home->path);
         if (site.cluster)
             cluster_start(site.cluster, &site.api);
+
+        struct watchdog *watchdog = watchdog_start(site.base, site.dataplane);
+        manager_tell_ready();
         if (event_base_dispatch(site.base) != 0 && !site.refusal)
             error_set(error, "the event loop failed: %s", g_strerror(errno));
+        manager_tell_stopping();
+        watchdog_stop(watchdog);
         log_info("stopping");
     }
     stop(&site);
@@ -393,10 +416,9 @@ int main(int argc, char **argv)
     else
         status = run(&options, &error);
 
-    if (error) {
-        g_autofree char *line = text_printable(error->message);
-        fprintf(stderr, "spated: %s\n", line);
-    }
+    if (error)
+        log_last_words(error->message);
+    log_flush();
     daemon_options_clear(&options);
     return status;
 }

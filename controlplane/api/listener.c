@@ -4,8 +4,8 @@
 #include "controlplane/base/error.h"
 
 #include <errno.h>
-#include <event2/listener.h>
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,37 +15,33 @@ struct listener {
     int fd;
     bool is_bound;
     struct stat bound;
-    struct evconnlistener *connections;
+    struct event *knocked;
     struct event *resume_accepting;
     void (*accepted)(void *context, int fd);
     void *context;
 };
 
-static void on_accept(struct evconnlistener *connections, evutil_socket_t fd,
-                      struct sockaddr *address, int address_length, void *context)
+/* One for each turn of the loop, so that a flood of them holds up nothing else. */
+static void on_knock(evutil_socket_t listening, short events, void *context)
 {
     const struct listener *listener = context;
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    (void)connections;
-    (void)address;
-    (void)address_length;
-    listener->accepted(listener->context, fd);
+    (void)events;
+    if (fd >= 0) {
+        listener->accepted(listener->context, fd);
+    } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        /* Out of descriptors, the socket would stay readable, and the loop would spin. */
+        event_del(listener->knocked);
+        evtimer_add(listener->resume_accepting, &(struct timeval){.tv_usec = 100000});
+    }
 }
 
-/* Out of descriptors, the listener would stay readable, and the loop would spin. */
-static void on_accept_failed(struct evconnlistener *connections, void *context)
-{
-    const struct listener *listener = context;
-
-    evconnlistener_disable(connections);
-    evtimer_add(listener->resume_accepting, &(struct timeval){.tv_usec = 100000});
-}
-
-static void resume_accepting(evutil_socket_t unused, short events, void *connections)
+static void resume_accepting(evutil_socket_t unused, short events, void *knocked)
 {
     (void)unused;
     (void)events;
-    evconnlistener_enable(connections);
+    event_add(knocked, NULL);
 }
 
 static int new_socket(void)
@@ -113,13 +109,11 @@ static bool start(struct listener *listener, struct event_base *base, const char
         return false;
     if (!bind_with_mode(listener, &address, mode))
         return fail_with_errno(error);
-
-    listener->connections = evconnlistener_new(base, on_accept, listener, LEV_OPT_CLOSE_ON_EXEC,
-                                               SOMAXCONN, listener->fd);
-    if (!listener->connections)
+    if (listen(listener->fd, SOMAXCONN) != 0)
         return fail_with_errno(error);
-    evconnlistener_set_error_cb(listener->connections, on_accept_failed);
-    listener->resume_accepting = evtimer_new(base, resume_accepting, listener->connections);
+    listener->knocked = event_new(base, listener->fd, EV_READ | EV_PERSIST, on_knock, listener);
+    listener->resume_accepting = evtimer_new(base, resume_accepting, listener->knocked);
+    event_add(listener->knocked, NULL);
     return true;
 }
 
@@ -141,6 +135,14 @@ struct listener *listener_open(struct event_base *base, const char *path, mode_t
     return NULL;
 }
 
+bool listener_open_to_group(const struct listener *listener, gid_t group, GError **error)
+{
+    return (fchownat(listener->directory, listener->name, (uid_t)-1, group, AT_SYMLINK_NOFOLLOW) ==
+                0 &&
+            fchmodat(listener->directory, listener->name, 0660, AT_SYMLINK_NOFOLLOW) == 0) ||
+           fail_with_errno(error);
+}
+
 static bool is_in_place(const struct listener *listener)
 {
     struct stat found;
@@ -154,9 +156,9 @@ void listener_close(struct listener *listener)
 {
     if (is_in_place(listener))
         unlinkat(listener->directory, listener->name, 0);
-    if (listener->connections) {
+    if (listener->knocked) {
         event_free(listener->resume_accepting);
-        evconnlistener_free(listener->connections);
+        event_free(listener->knocked);
     }
     if (listener->fd >= 0)
         close(listener->fd);

@@ -3,6 +3,7 @@
 
 #include <event2/event.h>
 #include <glib.h>
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct listener;
@@ -14,5 +15,7 @@ struct listener;
 struct listener *listener_open(struct event_base *base, const char *path, mode_t mode,
                                void (*accepted)(void *context, int fd), void *context,
                                GError **error);
+/* Lets that group connect too. */
+bool listener_open_to_group(const struct listener *listener, gid_t group, GError **error);
 /* Removes the socket, unless something else has taken its place. */
 void listener_close(struct listener *listener);

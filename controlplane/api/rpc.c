@@ -9,12 +9,15 @@ struct rpc_server {
     struct line_server *lines;
     rpc_handler_fn *handler;
     void *context;
+    bool (*is_read_only)(const char *method, const json_t *parameters); /* or NULL */
+    unsigned reader_subscriptions;
 };
 
 struct rpc_call {
     const struct rpc_outlet *outlet;
-    void *client; /* NULL once it has gone */
-    json_t *id;   /* NULL for a notification, which gets no answer */
+    void *client;         /* NULL once it has gone */
+    json_t *id;           /* NULL for a notification, which gets no answer */
+    unsigned *counted_in; /* or NULL */
     void (*cancel)(void *context);
     void (*drained)(void *context);
     void *context;
@@ -36,6 +39,8 @@ static json_t *error_object(enum control_error code, const char *message)
 
 static void free_call(struct rpc_call *call)
 {
+    if (call->counted_in)
+        --*call->counted_in;
     json_decref(call->id);
     g_free(call);
 }
@@ -175,11 +180,37 @@ static const char *request_fault(const json_t *request)
     return NULL;
 }
 
-static void dispatch(const struct rpc_server *server, struct rpc_call *call, const json_t *request)
+/* False ends the call. */
+static bool admit_reader(struct rpc_server *server, struct rpc_call *call, const char *method,
+                         const json_t *parameters)
+{
+    if (!server->is_read_only || !server->is_read_only(method, parameters)) {
+        rpc_fail(call, CONTROL_NOT_ALLOWED,
+                 "the group " CONTROL_GROUP
+                 " may only look, and this %.80s would do more; use sudo",
+                 method);
+        return false;
+    }
+    if (strcmp(method, "events") != 0)
+        return true;
+    if (server->reader_subscriptions == RPC_READER_SUBSCRIPTIONS_MAX) {
+        rpc_fail(call, CONTROL_REFUSED,
+                 "%d clients of the group " CONTROL_GROUP
+                 " follow the events, which is its limit; stop one, or use sudo",
+                 RPC_READER_SUBSCRIPTIONS_MAX);
+        return false;
+    }
+    server->reader_subscriptions++;
+    call->counted_in = &server->reader_subscriptions;
+    return true;
+}
+
+static void dispatch(struct rpc_server *server, struct rpc_call *call, const json_t *request)
 {
     const char *fault = request_fault(request);
     json_t *id = json_object_get(request, "id");
     json_t *parameters = json_object_get(request, "params");
+    const char *method = json_string_value(json_object_get(request, "method"));
     json_auto_t *none = json_object();
 
     if (is_id(id) || !fault)
@@ -191,9 +222,8 @@ static void dispatch(const struct rpc_server *server, struct rpc_call *call, con
         rpc_fail(call, CONTROL_BAD_REQUEST, "%s", fault);
     else if (!json_is_object(parameters))
         rpc_fail(call, CONTROL_BAD_PARAMETERS, "\"params\" must be an object");
-    else
-        server->handler(server->context, call,
-                        json_string_value(json_object_get(request, "method")), parameters);
+    else if (!line_is_from_reader(call->client) || admit_reader(server, call, method, parameters))
+        server->handler(server->context, call, method, parameters);
 }
 
 static void on_line(void *context, struct line_client *client, const char *line, size_t length)
@@ -203,6 +233,12 @@ static void on_line(void *context, struct line_client *client, const char *line,
 
     line_on_gone(client, on_client_gone, call);
     line_on_drained(client, on_drained);
+    if (!line && line_is_from_reader(client)) {
+        rpc_fail(call, CONTROL_NOT_ALLOWED,
+                 "a request of the group " CONTROL_GROUP " may have at most %d KiB; use sudo",
+                 CONTROL_READER_REQUEST_KIB_MAX);
+        return;
+    }
     if (!line) {
         rpc_fail(call, CONTROL_BAD_REQUEST, "a request may have at most %d MiB",
                  CONTROL_REQUEST_MIB_MAX);
@@ -217,21 +253,25 @@ static void on_line(void *context, struct line_client *client, const char *line,
         rpc_fail(call, CONTROL_NOT_JSON, "the request is not valid JSON: %s", syntax.text);
 }
 
+static char *refusal_at_limit(const char *who, int connections)
+{
+    g_autofree char *full = g_strdup_printf(
+        "%s has %d control connections, which is its limit; close some", who, connections);
+
+    return answer_text(json_null(), "error", error_object(CONTROL_REFUSED, full));
+}
+
 struct rpc_server *rpc_listen(struct event_base *base, const struct home *home,
                               rpc_handler_fn *handler, void *context, GError **error)
 {
-    struct rpc_server *server = g_new(struct rpc_server, 1);
-    g_autofree char *full =
-        g_strdup_printf("the daemon has %d control connections, which is its limit; close some",
-                        RPC_CONNECTIONS_MAX);
-    g_autofree char *refusal =
-        answer_text(json_null(), "error", error_object(CONTROL_REFUSED, full));
+    struct rpc_server *server = g_new0(struct rpc_server, 1);
+    g_autofree char *to_owner = refusal_at_limit("the daemon", RPC_CONNECTIONS_MAX);
+    g_autofree char *to_reader = refusal_at_limit("the group " CONTROL_GROUP, RPC_READERS_MAX);
     const struct line_options options = {
         .base = base,
         .home = home,
-        .line_max = (size_t)CONTROL_REQUEST_MIB_MAX << 20,
-        .clients_max = RPC_CONNECTIONS_MAX,
-        .refusal = refusal,
+        .owners = {(size_t)CONTROL_REQUEST_MIB_MAX << 20, RPC_CONNECTIONS_MAX, to_owner},
+        .readers = {(size_t)CONTROL_READER_REQUEST_KIB_MAX << 10, RPC_READERS_MAX, to_reader},
         .on_line = on_line,
         .context = server,
     };
@@ -243,6 +283,13 @@ struct rpc_server *rpc_listen(struct event_base *base, const struct home *home,
         return server;
     g_free(server);
     return NULL;
+}
+
+bool rpc_share(struct rpc_server *server, const char *path,
+               bool (*is_read_only)(const char *method, const json_t *parameters), GError **error)
+{
+    server->is_read_only = is_read_only;
+    return line_share(server->lines, path, error);
 }
 
 void rpc_close(struct rpc_server *server)

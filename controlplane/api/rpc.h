@@ -11,7 +11,9 @@
 #include <jansson.h>
 
 enum {
-    RPC_CONNECTIONS_MAX = 256
+    RPC_CONNECTIONS_MAX = 256,
+    RPC_READERS_MAX = 64,
+    RPC_READER_SUBSCRIPTIONS_MAX = 8, /* half of all */
 };
 
 struct rpc_server;
@@ -25,7 +27,14 @@ typedef void rpc_handler_fn(void *context, struct rpc_call *call, const char *me
 struct rpc_server *rpc_listen(struct event_base *base, const struct home *home,
                               rpc_handler_fn *handler, void *context, GError **error);
 
-/* Removes the socket and drops every client. */
+/*
+ * Listens at `path` too, where CONTROL_GROUP may connect. A client that is neither root nor the
+ * daemon's user may make only the calls that `is_read_only` passes.
+ */
+bool rpc_share(struct rpc_server *server, const char *path,
+               bool (*is_read_only)(const char *method, const json_t *parameters), GError **error);
+
+/* Removes the sockets and drops every client. */
 void rpc_close(struct rpc_server *server);
 
 /*

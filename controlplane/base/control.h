@@ -6,9 +6,13 @@
 #include <sys/un.h>
 
 #define CONTROL_SOCKET "control.sock"
+/* Where the service has its --control socket, and who may read there. */
+#define CONTROL_SERVICE_FOLDER "/run/spate"
+#define CONTROL_GROUP "spate"
 
 enum {
-    CONTROL_REQUEST_MIB_MAX = 8
+    CONTROL_REQUEST_MIB_MAX = 8,
+    CONTROL_READER_REQUEST_KIB_MAX = 64,
 };
 
 /* JSON-RPC's codes, and ours. */
@@ -18,6 +22,7 @@ enum control_error {
     CONTROL_UNKNOWN_METHOD = -32601,
     CONTROL_BAD_PARAMETERS = -32602,
     CONTROL_REFUSED = -32000,
+    CONTROL_NOT_ALLOWED = -32001,
 };
 
 /* The home when no --home is given. The caller g_free()s it. */

@@ -33,16 +33,42 @@ static void explain_no_daemon(const char *home, int cause, GError **error)
              "no daemon is running in the home %s; start spated, or give its --home", home);
     else
         fail(error, EXIT_NO_DAEMON, "cannot reach the daemon in the home %s: %s; %s", home,
-             strerror(cause), cause == EACCES ? "run spate as the daemon's user" : "check --home");
+             strerror(cause),
+             cause == EACCES ? "use sudo, or run spate as the daemon's user" : "check --home");
+}
+
+/* A daemon of the user's own that has stopped must not be taken for the service. */
+static bool may_mean_service(const char *home)
+{
+    const char *named = g_getenv("SPATE_HOME");
+    g_autofree char *usual = control_default_home();
+    g_autofree char *key = g_build_filename(home, "site.key", NULL);
+
+    return !(named && *named) && strcmp(home, usual) == 0 && access(key, F_OK) != 0;
+}
+
+static bool reach(int fd, const char *home, GError **error)
+{
+    int own = fd < 0 ? -errno : connect_in(fd, home);
+    int service = fd >= 0 && own != 0 && may_mean_service(home)
+                      ? connect_in(fd, CONTROL_SERVICE_FOLDER)
+                      : -ENOENT;
+
+    if (own == 0 || service == 0)
+        return true;
+    if (service == -EACCES)
+        return fail(error, EXIT_NO_DAEMON,
+                    "you may not use the service's socket in " CONTROL_SERVICE_FOLDER
+                    "; use sudo, or join the group " CONTROL_GROUP " and log in again");
+    explain_no_daemon(home, -own, error);
+    return false;
 }
 
 struct client *client_connect(const char *home, GError **error)
 {
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    int result = fd < 0 ? -errno : connect_in(fd, home);
 
-    if (result != 0) {
-        explain_no_daemon(home, -result, error);
+    if (!reach(fd, home, error)) {
         if (fd >= 0)
             close(fd);
         return NULL;

@@ -14,6 +14,7 @@ struct client {
     size_t taken; /* of the input */
 };
 
+/* If `home` is the default, and no site has been made there, it tries the service's socket too. */
 struct client *client_connect(const char *home, GError **error);
 void client_free(struct client *client);
 

@@ -28,9 +28,12 @@ const char daemon_help[] =
     "  --cores LIST        CPUs to dedicate to the network, such as 2,3 or 2-5. Each takes a\n"
     "                      UDP port, from that of --listen up. Default: one unpinned thread\n"
     "  --memory SIZE       Buffers and caches in all, at least 32M. Default: 256M\n"
-    "  --http HOST:PORT    Serve /healthz, and take buckets' webhooks. Default: off\n"
+    "  --http HOST:PORT    Serve /metrics and /healthz, and take buckets' webhooks.\n"
+    "                      Default: off\n"
     "  --nbd PATH          The Unix socket on which volumes are served. Its group may connect,\n"
     "                      if it lies outside the private home. Default: HOME/nbd.sock\n"
+    "  --control PATH      A second control socket, on which the group spate may use the\n"
+    "                      commands that only look. Default: none\n"
     "  --cluster URL       Be one member of the site, with all that name it on these NATS\n"
     "                      servers: nats://HOST[:PORT][,HOST[:PORT]]... Default: off\n"
     "  --lease TIME        How long this member may be silent before others take over its\n"
@@ -131,6 +134,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
     g_autofree char *cores = NULL;
     g_autofree char *http = NULL;
     g_autofree char *nbd = NULL;
+    g_autofree char *control = NULL;
     g_autofree char *cluster = NULL;
     g_autofree char *lease = NULL;
     /* GLib leaves the bytes of a "file name" alone, whatever the locale. */
@@ -143,6 +147,7 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         {.long_name = "memory", .arg = G_OPTION_ARG_FILENAME, .arg_data = &memory},
         {.long_name = "http", .arg = G_OPTION_ARG_FILENAME, .arg_data = &http},
         {.long_name = "nbd", .arg = G_OPTION_ARG_FILENAME, .arg_data = &nbd},
+        {.long_name = "control", .arg = G_OPTION_ARG_FILENAME, .arg_data = &control},
         {.long_name = "cluster", .arg = G_OPTION_ARG_FILENAME, .arg_data = &cluster},
         {.long_name = "lease", .arg = G_OPTION_ARG_FILENAME, .arg_data = &lease},
         {.long_name = "version", .arg_data = &options->version},
@@ -166,7 +171,10 @@ bool daemon_options_parse(struct daemon_options *options, int argc, char **argv,
         return error_set(error, "--home is empty; give a directory");
     if (nbd && !*nbd)
         return error_set(error, "--nbd is empty; give the path of a socket");
+    if (control && !*control)
+        return error_set(error, "--control is empty; give the path of a socket");
 
+    options->control = control ? g_canonicalize_filename(control, NULL) : NULL;
     options->nbd = nbd ? g_canonicalize_filename(nbd, NULL) : NULL;
     options->home = options->home ? options->home : control_default_home();
     options->nic = options->nic ? options->nic : g_strdup("udp");
@@ -185,5 +193,6 @@ void daemon_options_clear(struct daemon_options *options)
     g_free(options->site);
     g_free(options->nic);
     g_free(options->nbd);
+    g_free(options->control);
     g_clear_pointer(&options->cluster, nats_address_free);
 }

@@ -12,7 +12,8 @@ struct daemon_options {
     char *home;
     char *site; /* or NULL */
     char *nic;
-    char *nbd; /* absolute; or NULL, for the socket in the home */
+    char *nbd;     /* absolute; or NULL, for the socket in the home */
+    char *control; /* absolute; or NULL */
     struct sockaddr_storage listen;
     struct sockaddr_storage http; /* AF_UNSPEC for none */
     struct nats_address *cluster; /* or NULL */

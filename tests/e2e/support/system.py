@@ -70,12 +70,12 @@ def unprivileged_uid():
 
 
 @contextlib.contextmanager
-def acting_as(uid):
+def acting_as(uid, gid=None):
     """What is made meanwhile belongs to that user. None changes nothing."""
     if uid is None:
         yield
         return
-    os.setegid(uid)
+    os.setegid(uid if gid is None else gid)
     os.seteuid(uid)
     try:
         yield

@@ -1,0 +1,14 @@
+/* The log's way to standard error. Any thread. */
+#pragma once
+
+#include <syslog.h>
+
+/*
+ * From now on a thread writes to anything but a file, and lines are dropped and counted while it is
+ * far behind. `upkeep` runs on it every few seconds.
+ */
+void log_outlet_start(void (*upkeep)(void));
+/* `priority` is LOG_INFO, LOG_WARNING or LOG_ERR. */
+void log_outlet_put(int priority, const char *printable);
+/* Waits a moment for the thread to catch up. */
+void log_outlet_flush(void);
