@@ -10,6 +10,14 @@
 #include "controlplane/feed/feed.h"
 #include "controlplane/store/lease.h"
 
+/* A place in the events that the cluster has kept of a source. `next` and `end` begin as 0. */
+struct replay {
+    uint64_t store;
+    uint64_t since_ns;
+    uint64_t next;
+    uint64_t end;
+};
+
 /* What a cluster lends to its member's engine. It outlives the engine. */
 struct membership {
     uint64_t member; /* random, and kept in the home: it sets this member's cursors apart */
@@ -23,6 +31,11 @@ struct membership {
      * holder is to hear of them, as doubted. Any thread; does not block.
      */
     void (*doubt)(void *context, uint64_t store, GPtrArray *keys);
+    /*
+     * Adds to `keys` those of some more events; there are no others once `next` has reached `end`.
+     * On a worker, for a few seconds at most.
+     */
+    bool (*replay)(void *context, struct replay *replay, GPtrArray *keys, GError **error);
     void *context;
 };
 
@@ -57,7 +70,7 @@ struct range_load {
     uint64_t pending_keys;
     uint64_t pending_bytes;
     bool is_listing;    /* its first scan has not ended, so there is more */
-    bool holds_deletes; /* of the source, in any range, until an operator confirms them */
+    bool holds_deletes; /* of the source, in any range, for a verdict or an operator */
 };
 
 /* These two are quick, whatever the number of keys. False or NULL while the store is not running.
@@ -79,6 +92,33 @@ enum range_measure {
  */
 char *engine_find_split(struct engine *engine, uint64_t store, const struct key_range *keys,
                         enum range_measure measure, double share);
+
+struct shortfall {
+    uint64_t gone;
+    uint64_t of;
+};
+
+struct loss {
+    struct shortfall of_source;
+    /* Of what a target has in ranges that are new here. With a filter, that is all that shows. */
+    struct shortfall of_target;
+};
+
+/* Of the deletes that scans and the taking of stock have found. None is sent before its verdict. */
+struct deletes_review {
+    uint64_t unjudged_to; /* in the oplog; 0 if none waits for a verdict */
+    bool are_held;        /* some wait for the operator */
+    bool is_counted;
+    struct loss loss; /* if so */
+};
+
+/*
+ * A `ticket` other than 0 asks how much of what is held is gone: call again with the same one until
+ * that is counted. Gives zeros while the store is not running.
+ */
+struct deletes_review engine_review_deletes(struct engine *engine, uint64_t store, uint64_t ticket);
+/* `up_to` is an earlier `unjudged_to`. Those that are not held go ahead. */
+void engine_judge_deletes(struct engine *engine, uint64_t store, uint64_t up_to, bool are_held);
 
 /*
  * As engine_wait(), for those of a set of `keys` that are held now: no others are scanned. `done`

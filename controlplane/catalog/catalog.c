@@ -51,6 +51,7 @@ static void read_totals(void *context, struct decoder *value)
     totals->bytes = decode_number(value);
     totals->key_sum = decode_number(value);
     totals->conflicts = decode_number(value);
+    totals->first_loss = decode_number(value);
     totals->scanned = decode_at_most(value, 1);
     totals->holding = decode_at_most(value, 1);
     totals->whole = decode_at_most(value, 1);
@@ -74,6 +75,7 @@ static void put_totals(struct catalog *catalog)
     encode_number(&value, totals->bytes);
     encode_number(&value, totals->key_sum);
     encode_number(&value, totals->conflicts);
+    encode_number(&value, totals->first_loss);
     encode_number(&value, totals->scanned);
     encode_number(&value, totals->holding);
     encode_number(&value, totals->whole);

@@ -19,6 +19,7 @@ struct catalog_totals {
     uint64_t bytes;
     uint64_t key_sum; /* of key_hash() over the same keys: lets a scan tell that none is missing */
     uint64_t conflicts;
+    uint64_t first_loss;    /* in the oplog, or 0: see steward/losses.h */
     bool scanned;           /* once, to the end */
     bool holding;           /* a scan whose deletes are held has not ended */
     bool whole;             /* a master has once said that the first copy is done */

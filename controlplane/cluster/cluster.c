@@ -224,6 +224,7 @@ void cluster_enlist(struct cluster *cluster, struct engine *engine)
         .term = &cluster->term,
         .open_feed = relay_open_feed,
         .doubt = relay_doubt,
+        .replay = relay_replay,
         .context = cluster->relay,
     };
     engine_enlist(engine, &cluster->membership);

@@ -192,6 +192,21 @@ char *engine_find_split(struct engine *engine, uint64_t store, const struct key_
     return steward ? steward_find_split(steward, keys, measure, share) : NULL;
 }
 
+struct deletes_review engine_review_deletes(struct engine *engine, uint64_t store, uint64_t ticket)
+{
+    struct steward *steward = source_of(engine, store);
+
+    return steward ? steward_review_deletes(steward, ticket) : (struct deletes_review){0};
+}
+
+void engine_judge_deletes(struct engine *engine, uint64_t store, uint64_t up_to, bool are_held)
+{
+    struct steward *steward = source_of(engine, store);
+
+    if (steward)
+        steward_judge_deletes(steward, up_to, are_held);
+}
+
 GArray *engine_held_keys(struct engine *engine, uint64_t store)
 {
     if (!engine->membership)

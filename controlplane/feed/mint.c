@@ -254,12 +254,22 @@ static bool is_lost_placeholder(const struct record *known, const struct sightin
            !version_exists(&known->pedigree.version);
 }
 
+/* An object's tags are learnt when it is sent. Until then an event alone tells of their change. */
+static bool may_be_retagged(const struct steward *steward, const char *key,
+                            const struct record *known, unsigned flags)
+{
+    return (flags & RECORD_LIVE) && steward->store->is_flat && !steward->inflow &&
+           outflow_leaves_out_as_old(steward->outflow, key, known);
+}
+
 bool mint_sighting(struct steward *steward, const struct sighting *sighting,
                    const struct record *known, uint64_t head, unsigned flags)
 {
     enum news news = news_of(known, &sighting->item, &sighting->appearance, steward->inflow);
 
     if (news == NEWS_FINGERPRINT && file_modes_differ(known->file_mode, sighting->file_mode))
+        news = NEWS_CHANGE;
+    if (news == NEWS_FINGERPRINT && may_be_retagged(steward, sighting->key, known, flags))
         news = NEWS_CHANGE;
     /* A file made in a directory here must not undo a chmod of it elsewhere. */
     bool yields = news == NEWS_TIME || is_new_root(steward, sighting, known);
@@ -285,8 +295,9 @@ bool mint_anew(struct steward *steward, const struct sighting *sighting, const s
 {
     if (known->number > head)
         return false;
-    /* A delete that waits to be confirmed goes on waiting. */
-    flags |= known->flags & RECORD_HELD;
+    /* No feed has reported this delete, so it waits, unless it has been let go before. */
+    if (known->number == 0 || !record_is_tombstone(known) || (known->flags & RECORD_HELD))
+        flags |= RECORD_HELD;
     mint_object(&(struct minter){steward, flags, .now = loop_wall_clock_ns()}, known, sighting);
     return true;
 }

@@ -16,8 +16,6 @@ enum {
     LIVE_NEWS_MAX = 4096,
     /* Deletes are held when more than this many keys are gone, and more than half of them. */
     SUSPICIOUSLY_MANY = 1000,
-    /* The same for a member of a cluster that sees only its share of them. */
-    SUSPICIOUSLY_MANY_OF_SHARE = 250,
 };
 
 enum scan_phase {
@@ -272,18 +270,14 @@ static int compare_keys(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-bool scan_is_suspicious(const struct steward *steward, uint64_t gone, uint64_t of)
+bool scan_is_suspicious(uint64_t gone, uint64_t of)
 {
-    g_autoptr(GArray) held = holding_keys(steward->holding, 0, 0);
-    g_autoptr(GArray) all = key_ranges_all();
-    uint64_t many = key_set_covers(held, all) ? SUSPICIOUSLY_MANY : SUSPICIOUSLY_MANY_OF_SHARE;
-
-    return gone > many && gone > of / 2;
+    return gone > SUSPICIOUSLY_MANY && gone > of / 2;
 }
 
 static bool is_suspicious(const struct scan *scan, uint64_t gone)
 {
-    return scan_is_suspicious(scan->steward, gone, scan->keys_before);
+    return scan_is_suspicious(gone, scan->keys_before);
 }
 
 /* A sweep that is cut short leaves too few to look suspicious, so the next one must be told. */
@@ -339,13 +333,11 @@ static bool plan_sweep(struct scan *scan)
         extent_begin_sweep(extent);
     else if (scan->key_sum != known.key_sum)
         g_queue_push_tail(&scan->unswept, g_strdup(""));
-    if (scan->phase != SCAN_LISTING)
+    if (scan->phase != SCAN_LISTING || scan->steward->losses)
         return false;
     if (extent->is_partial)
         scan->keys_before = known.keys - MIN(scan->keys_new, known.keys);
-    /* What was listed and then given up may hide any number that are gone. */
-    return extent->has_shrunk ||
-           is_suspicious(scan, known.keys - MIN(scan->keys_listed, known.keys));
+    return is_suspicious(scan, known.keys - MIN(scan->keys_listed, known.keys));
 }
 
 static void begin_next_phase(struct scan *scan)
@@ -367,7 +359,9 @@ static void begin_next_phase(struct scan *scan)
         scan->phase = SCAN_COUNTING;
         return;
     }
-    if (is_suspicious(scan, scan->gone) || (scan->is_whole && totals->holding)) {
+    if (scan->steward->losses) {
+        scan->flags |= RECORD_HELD; /* until the whole site has counted them */
+    } else if (is_suspicious(scan, scan->gone) || (scan->is_whole && totals->holding)) {
         scan->flags |= RECORD_HELD;
         note_holding(scan, true);
     }

@@ -41,6 +41,6 @@ void scan_abandon(struct scan *scan);
 bool scan_has_ignored_failures(const struct scan *scan);
 
 /* Are so many keys `gone`, of those that were looked for, that their deletes are to be held? */
-bool scan_is_suspicious(const struct steward *steward, uint64_t gone, uint64_t of);
+bool scan_is_suspicious(uint64_t gone, uint64_t of);
 
 GArray *scan_failures_new(void);

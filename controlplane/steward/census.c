@@ -298,6 +298,27 @@ char *census_find_split(const struct census *census, const struct key_range *key
     return bound;
 }
 
+GPtrArray *census_pick_keys(const struct census *census, size_t most)
+{
+    if (census->undrawn)
+        return NULL;
+
+    g_autoptr(GArray) list = points_of(census, &(struct key_range){"", NULL}, MEASURE_KEYS);
+    const struct point *points = (const struct point *)list->data;
+    GPtrArray *keys = g_ptr_array_new_with_free_func(g_free);
+    double total = 0;
+    double below = 0;
+
+    for (guint i = 0; i < list->len; i++)
+        total += points[i].weight;
+    for (guint i = 0; i < list->len && keys->len < most; i++) {
+        below += points[i].weight;
+        if (below * (double)most >= total * (keys->len + 0.5))
+            g_ptr_array_add(keys, g_strdup(points[i].key));
+    }
+    return keys;
+}
+
 static int compare_keys(const void *a, const void *b, void *unused)
 {
     (void)unused;

@@ -17,6 +17,12 @@ void census_note_front(struct census *census, const char *key);
 /* After many keys have been forgotten: draws the sample anew if too little of it is left. */
 void census_refresh(struct census *census);
 
+/*
+ * A new array of up to `most` keys that are no tombstones, spread evenly over all such keys. NULL
+ * while the sample is being drawn.
+ */
+GPtrArray *census_pick_keys(const struct census *census, size_t most);
+
 /* See engine_weigh_ranges() and engine_find_split(). */
 struct range_load census_weigh(const struct census *census, const struct key_range *keys);
 char *census_find_split(const struct census *census, const struct key_range *keys,

@@ -219,6 +219,13 @@ bool holding_is_settled(const struct holding *holding)
     return !holding || (holding->awaited->len == 0 && !has_dormant(holding));
 }
 
+bool holding_is_catalogued(const struct holding *holding)
+{
+    g_autoptr(GArray) unscanned = tenures_keys(holding->tenures, 0, TENURE_SCANNED);
+
+    return holding_is_settled(holding) && holding->forgettings->len == 0 && unscanned->len == 0;
+}
+
 bool holding_is_empty(const struct holding *holding)
 {
     return holding && holding->tenures->len == 0 && holding->awaited->len == 0;

@@ -44,6 +44,8 @@ void holding_suspend(struct holding *holding, const char *reason);
 const char *holding_obstacle(const struct holding *holding);
 /* Is all that is leased held, and all that is held leased? */
 bool holding_is_settled(const struct holding *holding);
+/* And is the catalog of just those keys, all of them scanned? `holding` is not NULL. */
+bool holding_is_catalogued(const struct holding *holding);
 bool holding_is_empty(const struct holding *holding);
 /* Is any of these keys leased, and its first scan not over? */
 bool holding_is_listing(const struct holding *holding, const struct key_range *keys);

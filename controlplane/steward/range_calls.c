@@ -3,6 +3,7 @@
 #include "controlplane/steward/census.h"
 #include "controlplane/steward/forgetting.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/cascade.h"
 #include "controlplane/task/target.h"
@@ -23,6 +24,8 @@ struct request {
     double share;
     char **bound;
     unsigned *reach;
+    struct deletes_review *review;
+    bool are_held;
 };
 
 static void call(void (*function)(void *context), struct request request)
@@ -121,6 +124,33 @@ char *steward_find_split(struct steward *steward, const struct key_range *keys,
     call(find_split, (struct request){steward, .ranges = keys, .measure = measure, .share = share,
                                       .bound = &bound});
     return bound;
+}
+
+static void review_deletes(void *context)
+{
+    const struct request *request = context;
+
+    *request->review = losses_review(request->steward->losses, request->number);
+}
+
+struct deletes_review steward_review_deletes(struct steward *steward, uint64_t ticket)
+{
+    struct deletes_review review;
+
+    call(review_deletes, (struct request){steward, .number = ticket, .review = &review});
+    return review;
+}
+
+static void judge_deletes(void *context)
+{
+    const struct request *request = context;
+
+    losses_judge(request->steward->losses, request->number, request->are_held);
+}
+
+void steward_judge_deletes(struct steward *steward, uint64_t up_to, bool are_held)
+{
+    call(judge_deletes, (struct request){steward, .number = up_to, .are_held = are_held});
 }
 
 static void begin_wait(void *context)

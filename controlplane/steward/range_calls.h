@@ -18,6 +18,8 @@ void steward_weigh_ranges(struct steward *steward, const struct key_range *range
 unsigned steward_count_reach(struct steward *steward);
 char *steward_find_split(struct steward *steward, const struct key_range *keys,
                          enum range_measure measure, double share);
+struct deletes_review steward_review_deletes(struct steward *steward, uint64_t ticket);
+void steward_judge_deletes(struct steward *steward, uint64_t up_to, bool are_held);
 void steward_begin_wait_within(struct steward *steward, uint64_t wait, const char *task,
                                bool cascade, const GArray *keys);
 

@@ -77,6 +77,7 @@ struct steward {
     struct own_writes *own_writes; /* NULL unless it is writable */
     struct holding *holding;       /* NULL unless it is a source in a cluster */
     struct census *census;         /* the same */
+    struct losses *losses;         /* the same */
     struct outflow *outflow;
     struct inflow *inflow; /* NULL in a source */
 

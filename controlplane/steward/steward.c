@@ -11,6 +11,7 @@
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/steward/key_status.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/steward/status.h"
 #include "controlplane/store/sample.h"
@@ -76,6 +77,8 @@ static void observe_catalog(void *context, const char *key, const struct record 
     outflow_observe(steward->outflow, key, before, after);
     if (steward->census)
         census_observe(steward->census, key, after);
+    if (after && (after->flags & RECORD_HELD) && after->number != before->number)
+        losses_note(steward->losses, after->number);
     /* Other sites may have kept what was in the directory, and have long since offered it. */
     if ((before->flags & RECORD_UPROOTED) && after && !(after->flags & RECORD_UPROOTED))
         mend_ask_for_everything(steward);
@@ -100,6 +103,7 @@ static void open_parts(void *context)
     steward->described_to = steward->catalog->totals.head;
     steward->holding = holding_new(steward);
     steward->census = steward->holding ? census_new(steward) : NULL;
+    steward->losses = steward->holding ? losses_new(steward) : NULL;
     steward->outflow = outflow_new(steward);
     if (request->store->accept[0])
         steward->inflow = inflow_new(steward);
@@ -139,6 +143,7 @@ static void close_parts(void *context)
     g_clear_pointer(&steward->own_writes, own_writes_free);
     g_clear_pointer(&steward->inflow, inflow_free);
     outflow_free(steward->outflow);
+    g_clear_pointer(&steward->losses, losses_free);
     g_clear_pointer(&steward->census, census_free);
     g_clear_pointer(&steward->holding, holding_free);
     catalog_close(steward->catalog);

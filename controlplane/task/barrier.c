@@ -5,6 +5,7 @@
 #include "controlplane/replica/inflow.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/task/cascade_probe.h"
 #include "controlplane/task/stock.h"
 #include "controlplane/task/trouble.h"
@@ -217,6 +218,11 @@ static bool advance_goal(struct barrier *barrier, struct goal *goal)
         if (stock_failure(target->stock))
             add_failure(barrier, target, stock_failure(target->stock));
         return stock_failure(target->stock) != NULL;
+    }
+    /* The same goes for deletes that the site lets go ahead. */
+    if (target->task->deletes && losses_are_pending(target->steward->losses)) {
+        goal->exchanges = 0;
+        return false;
     }
     /* A new exchange may have begun further back. */
     if (goal->exchanges != exchanges) {

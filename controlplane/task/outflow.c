@@ -87,6 +87,16 @@ bool outflow_concerns(const struct outflow *outflow, const char *key)
     return false;
 }
 
+bool outflow_leaves_out_as_old(const struct outflow *outflow, const char *key,
+                               const struct record *record)
+{
+    for (guint i = 0; i < outflow->targets->len; i++) {
+        if (target_leaves_out_as_old(outflow->targets->pdata[i], key, record))
+            return true;
+    }
+    return false;
+}
+
 uint64_t outflow_hash_text(uint64_t hash, const char *text)
 {
     return checksum(hash, text, strlen(text) + 1);

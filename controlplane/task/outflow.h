@@ -53,6 +53,9 @@ void outflow_observe(struct outflow *outflow, const char *key, const struct reco
 
 /* Could any task carry this key, or something beneath it? */
 bool outflow_concerns(const struct outflow *outflow, const char *key);
+/* Does any target? See target_leaves_out_as_old(). */
+bool outflow_leaves_out_as_old(const struct outflow *outflow, const char *key,
+                               const struct record *record);
 
 void outflow_confirm_deletes(struct outflow *outflow, const char *task);
 

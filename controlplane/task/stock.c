@@ -4,6 +4,7 @@
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/barrier.h"
+#include "controlplane/task/recall.h"
 #include "controlplane/task/surplus.h"
 #include "controlplane/task/target.h"
 #include "dataplane/checksum.h"
@@ -19,6 +20,7 @@ enum {
 };
 
 enum round_phase {
+    ROUND_RECALLING,
     ROUND_DRAINING, /* what has been offered need not be looked at */
     ROUND_LISTING,
     ROUND_DELETING,
@@ -36,8 +38,8 @@ struct stock {
     GArray *surveyed;
     uint8_t *seen; /* NULL until a survey finds a key */
     GArray *done;
-    bool is_stale;          /* the next round is of all keys, since the target has been scanned */
-    bool is_stale_demanded; /* by an operator, so that a wait covers it */
+    bool is_stale;          /* the next round is of all keys, as when the target has been scanned */
+    bool is_stale_demanded; /* by an operator or a restart, so that a wait covers it */
 
     /* One question at a time, for all of one round or for a survey. */
     GArray *asked; /* NULL unless it awaits the answer */
@@ -48,6 +50,7 @@ struct stock {
     enum round_phase phase;
     uint64_t head; /* when it began */
     bool is_round_demanded;
+    struct recall *recall;
     struct surplus surplus;
 
     char *failure;
@@ -158,6 +161,7 @@ static void end_round(struct stock *stock)
     stock->is_round_demanded = false;
     untrack(stock, &stock->round);
     untrack(stock, &stock->unlisted);
+    g_clear_pointer(&stock->recall, recall_cancel);
     surplus_empty(&stock->surplus);
     stock_wake(stock);
 }
@@ -208,6 +212,28 @@ static void round_done(void *context, int error)
     target_advance(stock->target);
 }
 
+static void recalled(void *context, int error)
+{
+    struct stock *stock = context;
+
+    stock->recall = NULL;
+    stock->phase = ROUND_DRAINING;
+    if (error)
+        fail_round(stock, "source", store_strerror(error));
+    stock_wake(stock);
+}
+
+/* Of keys that were stocked before, the events have been heard as they came. */
+static void recall_if_owed(struct stock *stock)
+{
+    g_autoptr(GArray) owed = keys_owed(stock, TENURE_SCANNED);
+
+    if (stock->target->task->only != SCOPE_LIVE || owed->len == 0)
+        return;
+    stock->phase = ROUND_RECALLING;
+    stock->recall = recall_start(stock->target, recalled, stock);
+}
+
 static void begin_round(struct stock *stock)
 {
     g_autoptr(GArray) owed = stock->is_stale
@@ -227,6 +253,7 @@ static void begin_round(struct stock *stock)
         stock->head = stock->target->steward->catalog->totals.head;
         stock->is_round_demanded = stock->is_stale_demanded;
         stock->is_stale = stock->is_stale_demanded = false;
+        recall_if_owed(stock);
     }
 }
 
@@ -397,6 +424,8 @@ struct stock *stock_new(struct target *target, bool is_new_route)
     surplus_empty(&stock->surplus);
     if (is_new_route && target->task->only != SCOPE_LIVE)
         holding_unmark(stock->holding, TENURE_STOCKED);
+    /* The home may be from a backup, and know nothing of keys that were sent since. */
+    stock->is_stale = stock->is_stale_demanded = !is_new_route && target->task->deletes;
     return stock;
 }
 

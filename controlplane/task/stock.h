@@ -4,7 +4,8 @@
  * It tells the target its *titles*, which fence off earlier leases. It *surveys* what the target
  * has, so as not to read and push that. Once the keys are scanned and offered, it *takes stock*: of
  * the family's keys that the target names, those that the source lacks are the *surplus*. They were
- * deleted while nobody held them, or under a lease that ended before the delete was sent.
+ * deleted while nobody held them, or under a lease that ended before the delete was sent. For a
+ * task that is only live it first *recalls* the cluster's events: see recall.h.
  *
  * A tenure is marked TENURE_STOCKED when that is done for all targets; until then a restart begins
  * it again. On the steward's thread. Outside a cluster a target's `stock` is NULL, which every call

@@ -1,7 +1,7 @@
 #include "controlplane/task/surplus.h"
 
 #include "controlplane/feed/look.h"
-#include "controlplane/feed/scan.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/task/target.h"
 
 enum {
@@ -78,17 +78,16 @@ static void look_at_next_page(void *context)
         return;
     }
     surplus->look = look_start(surplus->target->steward, surplus->page,
-                               (struct look_plan){surplus->flags, .consider = needs_version,
+                               (struct look_plan){RECORD_HELD, .consider = needs_version,
                                                   .done = look_at_next_page, .context = surplus,
                                                   .is_forced = true});
 }
 
 void surplus_delete(struct surplus *surplus, void (*done)(void *context, int error), void *context)
 {
-    const struct steward *steward = surplus->target->steward;
     uint64_t gone = surplus->keys.count + surplus->held;
 
-    surplus->flags = scan_is_suspicious(steward, gone, surplus->named) ? RECORD_HELD : 0;
+    losses_note_stock(surplus->target->steward->losses, gone, surplus->named);
     surplus->done = done;
     surplus->context = context;
     look_at_next_page(surplus);

@@ -9,7 +9,6 @@ struct surplus {
     struct key_set keys;
     uint64_t held;  /* more of them, whose deletes are minted and held already */
     uint64_t named; /* all that the target has, wanted or not */
-    unsigned flags;
     GPtrArray *page;
     struct look *look;
     int error;

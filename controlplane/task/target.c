@@ -2,6 +2,7 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/store/forms.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/stock.h"
@@ -19,7 +20,9 @@ uint64_t target_lane_route(const struct target *target, enum lane_kind kind)
 
 enum lane_kind target_lane_for(const struct target *target, const struct record *record)
 {
-    bool is_live = (record->flags & RECORD_LIVE) && record->number > target->bounds.start;
+    /* Only the history's lane goes back for deletes that are confirmed. */
+    bool is_live = (record->flags & (RECORD_LIVE | RECORD_HELD)) == RECORD_LIVE &&
+                   record->number > target->bounds.start;
 
     return is_live ? LANE_LIVE : LANE_HISTORY;
 }
@@ -54,6 +57,13 @@ bool target_carries(const struct target *target, const char *key, const struct r
     return task_selects(target->task, key, record);
 }
 
+bool target_leaves_out_as_old(const struct target *target, const char *key,
+                              const struct record *record)
+{
+    return target->task->only == SCOPE_LIVE && !record_is_tombstone(record) &&
+           was_there_at_start(target, record) && task_selects(target->task, key, record);
+}
+
 static void save_bounds(const struct target *target)
 {
     bounds_save(target->steward->catalog, target->id, &target->bounds);
@@ -63,12 +73,15 @@ static void hold_delete(struct target *target, const char *key, const struct rec
 {
     key_set_add(&target->held,
                 &(struct key_set_member){key, record->logged_at, 0, "its delete is held"});
-    if (target->bounds.first_held != 0 && target->bounds.first_held <= record->number)
+    losses_note(target->steward->losses, record->number);
+    if (target->held.count > 1 && target->bounds.first_held != 0 &&
+        target->bounds.first_held <= record->number)
         return;
     target->bounds.first_held = record->number;
     save_bounds(target);
-    log_warning("task %s: %s: most of the source is gone, so its deletes are held",
-                target->task->name, target->name);
+    if (!target->steward->losses)
+        log_warning("task %s: %s: most of the source is gone, so its deletes are held",
+                    target->task->name, target->name);
 }
 
 /* A task that is only live still owes a key's parents their attributes. */
@@ -107,7 +120,7 @@ void target_confirm_deletes(struct target *target)
 {
     struct subtask *history = &target->lanes[LANE_HISTORY].subtask;
 
-    if (target->bounds.first_held != 0) {
+    if (target->held.count > 0) {
         subtask_set_cursor(history, MIN(history->cursor, target->bounds.first_held - 1));
         target_reopen(target);
     }

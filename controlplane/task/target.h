@@ -47,6 +47,9 @@ void target_forget(const struct target *target, bool keep_bounds);
 uint64_t target_lane_route(const struct target *target, enum lane_kind kind);
 enum lane_kind target_lane_for(const struct target *target, const struct record *record);
 bool target_carries(const struct target *target, const char *key, const struct record *record);
+/* Would the task carry it, if it were not only live? Never a tombstone. */
+bool target_leaves_out_as_old(const struct target *target, const char *key,
+                              const struct record *record);
 /* May a record that a lane has taken be offered now? If not, it is held or parked. */
 bool target_lets_go(struct target *target, const char *key, const struct record *record);
 

@@ -184,6 +184,15 @@ def test_nats_loses_the_jobs_and_then_all_its_data(cluster):
     copy.finish()
 
 
+def test_a_range_whose_job_never_comes_is_taken_all_the_same(cluster):
+    # Only after a lease would the queue be mended.
+    cluster.lease = 600
+    member = cluster.add()
+    until(lambda: cluster.nats.api(f"CONSUMER.DELETE.{QUEUE}.members").get("success"), "the queue")
+    member.spate("store", "add", "source", *cluster.bucket().arguments())
+    until_all_hold(member)
+
+
 def test_a_member_that_cannot_reach_the_target_hands_its_ranges_on(cluster):
     cluster.lease = 2
     first = cluster.add()

@@ -1,7 +1,11 @@
 """A member scans, catalogs and sends only the ranges that it holds."""
 
+import json
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from support.system import until
 
@@ -100,7 +104,8 @@ def test_only_live_means_the_same_to_a_ranges_next_holder(cluster):
     assert replica.keys() == ["new"]
 
 
-def test_a_member_holds_the_deletes_of_most_of_its_share(cluster):
+@pytest.mark.once
+def test_most_of_one_members_share_may_go_if_most_of_the_source_stays(cluster):
     keys = numbered(520)
     source, replica = fill(cluster.bucket(), keys), cluster.bucket()
     first = cluster.grow(2)[0]
@@ -108,15 +113,75 @@ def test_a_member_holds_the_deletes_of_most_of_its_share(cluster):
     until_shared(first, 2, len(keys))
     first.wait()
     source.clear()
-    assert "--confirm-deletes" in first.wait(code=1).stderr
-    assert len(replica.keys()) >= len(keys) / 2
-    first.spate("task", "resume", "dr", "--confirm-deletes")
     first.wait()
     assert not replica.keys()
+    assert not any("deletes are held" in member.log() for member in cluster.members)
 
 
+def holder_of(cluster, key):
+    name = json.loads(cluster[0].spate("stat", "source", key, "--json").stdout)["member"]
+    return next(member for member in cluster.members if name.endswith(f":{member.port}"))
+
+
+def test_a_mass_delete_is_judged_as_a_whole_and_its_hold_outlives_the_members(cluster):
+    keys = numbered(1200)
+    source, replica = fill(cluster.bucket(), keys), cluster.bucket()
+    first = cluster.grow(3)[0]
+    cluster.copy(source, replica, options=["--deletes"], source_options=["--feed", "none"])
+    until_shared(first, 3, len(keys))
+    first.wait()
+
+    def assert_held():
+        assert "--confirm-deletes" in cluster.running()[0].wait(code=1).stderr
+        assert len(replica.keys()) == len(keys)
+
+    # Only an heir looks, and only at the part that has lost least.
+    source.delete_many(keys[:1010])
+    holder_of(cluster, keys[-1]).stop()
+    until(lambda: any("deletes are held" in member.log() for member in cluster.running())
+          or len(replica.keys()) < len(keys), "a verdict")
+    assert_held()
+
+    # What is left would not be held if it were counted anew.
+    fill(source, keys[:20])
+    for member in cluster.running():
+        member.kill()
+    heir = cluster.add()
+    assert_held()
+
+    heir.spate("task", "resume", "dr", "--confirm-deletes")
+    heir.wait()
+    assert replica.keys() == source.keys()
+    until(lambda: "no longer held" in heir.log(), "the hold to end")
+    source.delete(keys[-1])
+    heir.wait()
+    assert replica.get(keys[-1]) is None
+
+
+def test_a_member_from_a_backup_deletes_a_key_that_it_has_forgotten(cluster, lab):
+    source, replica = fill(cluster.bucket(), ["steady"]), cluster.bucket()
+    backup = lab.directory("backup") / "home"
+    member = cluster.add()
+    cluster.copy(source, replica, options=["--deletes"], source_options=["--feed", "none"])
+    member.wait()
+    with member.stopped():
+        shutil.copytree(member.home, backup)
+    source.put("brief")
+    cluster.until_joined(member)
+    member.wait()
+    assert replica.keys() == ["brief", "steady"]
+
+    with member.stopped():
+        source.delete("brief")
+        shutil.rmtree(member.home)
+        backup.rename(member.home)
+    cluster.until_joined(member)
+    member.wait()
+    assert replica.keys() == ["steady"]
+
+
+@pytest.mark.once
 def test_no_range_is_shared_while_deletes_are_held(cluster):
-    """Few of them lie among the keys that are left, so an heir would not hold its part."""
     keys = numbered(1070)
     source, replica = fill(cluster.bucket(), keys), cluster.bucket()
     first = cluster.add()

@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import shutil
+import time
 
 from support.mongodb import ReplicaSet
 from support.nats import event_of
@@ -169,6 +170,37 @@ def test_minios_listen_stream_is_relayed_until_the_store_goes(cluster):
     relayed.member.spate("store", "remove", "source")
     until(lambda: not any("_FEED_" in name for name in cluster.nats.streams()), "the stream to go")
     until(lambda: "no longer follows" in leader.log(), "the leader to stop")
+
+
+def test_only_live_carries_a_change_of_tags_whoever_held_the_key_then(cluster):
+    source, replica = cluster.bucket(), cluster.bucket()
+    for key in ("heard", "orphaned", "untouched"):
+        source.put(key)
+    first = cluster.add()
+    cluster.nats.add_stream("events", "s3")
+    until(lambda: time.time() > source.head("untouched")["LastModified"].timestamp() + 2,
+          "the objects to be old, though their times are cut to the second")
+    cluster.copy(source, replica, options=["--only", "live"],
+                 source_options=["--feed", cluster.nats.url("events")])
+    first.wait()
+
+    def retag(key):
+        source.set_tags(key, {"colour": "red"})
+        cluster.nats.publish("s3", event_of(source, key))
+
+    retag("heard")
+    first.wait()
+    assert replica.keys() == ["heard"]
+
+    first.spate("task", "pause", "dr")
+    retag("orphaned")
+    until(lambda: first.target("dr", "r0")["pending_keys"], "the event to be heard")
+    first.stop()
+    heir = cluster.add()
+    heir.spate("task", "resume", "dr")
+    heir.wait()
+    assert {key: replica.tags(key) for key in replica.keys()} == {
+        "heard": {"colour": "red"}, "orphaned": {"colour": "red"}}
 
 
 def test_a_webhook_is_answered_once_nats_has_its_keys(cluster):

@@ -5,6 +5,8 @@
 enum {
     CLAIM_TRIES = 16,
     MENDS_MAX = 64, /* in one round */
+    /* NATS takes up to a lease to replace a job that is lost, as in an election of the queue's. */
+    JOB_PATIENCE_MS = 2000,
 };
 
 uint64_t custody_find_runner(const struct site_view *view, uint64_t store, uint64_t lot)
@@ -80,8 +82,20 @@ static bool should_claim(const struct site_view *view, const struct jobs *jobs,
 
     if (rightful)
         return rightful == view->hub->member;
-    return jobs_have(jobs, source->id, range->id) &&
+
+    bool is_overdue = source->untaken_ms && seat_clock_ms() - source->untaken_ms > JOB_PATIENCE_MS;
+
+    return (is_overdue || jobs_have(jobs, source->id, range->id)) &&
            (source->is_running || !custody_find_runner(view, source->id, range->id));
+}
+
+static void note_untaken(const struct site_view *view, struct source *source)
+{
+    bool is_any = false;
+
+    for (guint i = 0; i < source->map->ranges->len && !is_any; i++)
+        is_any = !find_rightful(view, source, range_map_at(source->map, i));
+    source->untaken_ms = is_any ? source->untaken_ms ?: seat_clock_ms() : 0;
 }
 
 /* By the server's clock, so that epochs go on rising even if NATS has lost the map. */
@@ -111,6 +125,7 @@ static enum ledger_outcome try_claims(struct site_view *view, const struct jobs 
         if (range->seat && !roster_inquire(&view->roster, range->holder, range->seat, error))
             return LEDGER_FAILED;
     }
+    note_untaken(view, source);
     for (guint i = 0; i < source->map->ranges->len; i++) {
         if (!should_claim(view, jobs, source, range_map_at(source->map, i)))
             continue;

@@ -7,6 +7,7 @@ enum {
     GLANCE_MS = 25, /* between looks at the jobs, and at whether a round is asked for */
     SURVEY_LEASES = 6,
     MEND_MS = 1000,
+    RETURN_MS = 4000, /* enough to give up a request, connect again and renew */
 };
 
 struct dealer {
@@ -90,6 +91,12 @@ static bool start_afresh(struct dealer *dealer, GError **error)
     return true;
 }
 
+/* While this member has had trouble with NATS, so may others. Fencing does not rest on this. */
+static bool have_others_had_time(const struct site_view *view)
+{
+    return view->standing.steady_ms >= MIN(view->lease_ms, MAX(view->lease_ms * 2 / 5, RETURN_MS));
+}
+
 static bool bring_up_to_date(struct dealer *dealer, GError **error)
 {
     struct site_view *view = dealer->view;
@@ -104,8 +111,7 @@ static bool bring_up_to_date(struct dealer *dealer, GError **error)
             return false;
         dealer->survey_at_ms = now + SURVEY_LEASES * view->lease_ms;
     }
-    /* While this member has had trouble with NATS, so may others. */
-    if (view->standing.steady_ms >= view->lease_ms && !roster_evict_silent(&view->roster, error))
+    if (have_others_had_time(view) && !roster_evict_silent(&view->roster, error))
         return false;
 
     g_autoptr(GList) sources = site_view_sources(view);

@@ -160,6 +160,15 @@ static bool share_duties(struct leases *leases)
     return was_known;
 }
 
+static bool is_awaited(const struct report *report, const struct report *before)
+{
+    return report->digest != before->digest || report->reach != before->reach ||
+           report->sharer.activity != before->sharer.activity ||
+           report->testimony.asked != before->testimony.asked ||
+           report->testimony.answered != before->testimony.answered ||
+           report->testimony.has_deletes != before->testimony.has_deletes;
+}
+
 /* Returns whether the others should hear of it at once. */
 static bool tend_source(struct leases *leases, struct source *source)
 {
@@ -168,16 +177,18 @@ static bool tend_source(struct leases *leases, struct source *source)
         g_hash_table_insert(leases->portions, &source->portion->store, source->portion);
     }
 
+    const struct duty *duty = g_hash_table_lookup(leases->duties, &source->id);
     struct report before = source->portion->report;
+    bool was_held = source->portion->inquest.was_held;
 
     source->is_settled = portion_follow(source->portion, &leases->view, source,
                                         lease_term_runs(leases->options.term));
     portion_plan(&leases->view, source);
+    if (duty && source->map && was_held && !source->portion->inquest.was_held)
+        log_info("store %s: its deletes are no longer held", duty->name);
     if (source->trouble && !leases->source_trouble)
         leases->source_trouble = g_strdup(source->trouble);
-    return before.digest != source->portion->report.digest ||
-           before.reach != source->portion->report.reach ||
-           before.sharer.activity != source->portion->report.sharer.activity;
+    return is_awaited(&source->portion->report, &before);
 }
 
 static void drop_source(struct leases *leases, struct source *source)

@@ -6,12 +6,36 @@
 
 enum {
     NAME_MAX_BYTES = 512,
+    HEAD_BYTES_MAX = 5 * CODEC_NUMBER_MAX + NAME_MAX_BYTES + 1,
+    REPORT_BYTES_MAX = 13 * CODEC_NUMBER_MAX,
     LEASE_MS_MAX = LEASE_SECONDS_MAX * 1000,
 };
 
+static void encode_testimony(struct encoder *out, const struct testimony *testimony)
+{
+    encode_number(out, testimony->asked);
+    encode_number(out, testimony->answered);
+    encode_number(out, testimony->loss.of_source.gone);
+    encode_number(out, testimony->loss.of_source.of);
+    encode_number(out, testimony->loss.of_target.gone);
+    encode_number(out, testimony->loss.of_target.of);
+    encode_number(out, testimony->has_deletes);
+}
+
+static void decode_testimony(struct decoder *in, struct testimony *testimony)
+{
+    testimony->asked = decode_at_most(in, INT64_MAX);
+    testimony->answered = decode_at_most(in, INT64_MAX);
+    testimony->loss.of_source.gone = decode_number(in);
+    testimony->loss.of_source.of = decode_number(in);
+    testimony->loss.of_target.gone = decode_number(in);
+    testimony->loss.of_target.of = decode_number(in);
+    testimony->has_deletes = decode_at_most(in, 1);
+}
+
 GBytes *member_entry_encode(const struct member_entry *entry)
 {
-    size_t size = (1 + (size_t)entry->reports->len) * 6 * CODEC_NUMBER_MAX + NAME_MAX_BYTES + 1;
+    size_t size = HEAD_BYTES_MAX + (size_t)entry->reports->len * REPORT_BYTES_MAX;
     struct encoder out = encoder_over(g_malloc(size), size);
     g_autofree char *name = g_strndup(entry->name, NAME_MAX_BYTES);
 
@@ -30,6 +54,7 @@ GBytes *member_entry_encode(const struct member_entry *entry)
         encode_number(&out, report->sharer.keys);
         encode_number(&out, report->sharer.work);
         encode_number(&out, report->reach);
+        encode_testimony(&out, &report->testimony);
     }
     return g_bytes_new_take(out.start, encoded_length(&out));
 }
@@ -43,6 +68,7 @@ static void decode_report(struct decoder *in, GArray *reports)
     report.sharer.keys = decode_number(in);
     report.sharer.work = decode_number(in);
     report.reach = (unsigned)decode_at_most(in, UINT_MAX);
+    decode_testimony(in, &report.testimony);
     g_array_append_val(reports, report);
 }
 

@@ -3,12 +3,21 @@
 
 #include "controlplane/cluster/leases/sharing.h"
 
+/* See inquest.h. Questions are numbered; 0 is none. */
+struct testimony {
+    uint64_t asked;
+    uint64_t answered; /* it has counted `loss` since it heard that one */
+    struct loss loss;
+    bool has_deletes; /* that wait for a verdict, or for the operator */
+};
+
 /* There is one for each source of which the member may hold ranges. */
 struct report {
     uint64_t store;
     uint64_t digest; /* of the ranges that it speaks of */
     struct sharer sharer;
     unsigned reach; /* see engine_count_reach() */
+    struct testimony testimony;
 };
 
 struct member_entry {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/cluster/leases/dealer.h"
+#include "controlplane/cluster/leases/inquest.h"
 
 struct portion {
     struct engine *engine;
@@ -14,6 +15,7 @@ struct portion {
     /* For portion_plan.h. */
     struct report report;
     struct pace pace;
+    struct inquest inquest;
     uint64_t confirmed_epoch; /* ranges up to this one have been seen in sync */
     int64_t baulked_ms;       /* when it last had nothing that it could give */
     int64_t ran_ms;           /* when the store was last seen running */

@@ -93,7 +93,7 @@ static void update_report(const struct weighing *weighing)
     if (map && sharer.activity == ACTIVITY_IDLE && portion->pace.lasted_ms >= CONFIRMED_AFTER_MS)
         portion->confirmed_epoch = map->last_epoch;
     sharer.member = weighing->view->hub->member;
-    portion->report = (struct report){portion->store, digest, sharer, weighing->reach};
+    portion->report = (struct report){portion->store, digest, sharer, .reach = weighing->reach};
 }
 
 /* With `checks`, which take time, a member whose report is behind the map counts as busy. */
@@ -223,7 +223,7 @@ static struct range_map *propose(const struct weighing *weighing)
         return propose_retreat(weighing);
     if (!source->is_running)
         return NULL;
-    /* An heir would judge only its part of them, and might find that few enough to go ahead. */
+    /* An heir would have to find them again, and a confirmation that came first would miss them. */
     if (weighing->shares[0].load.holds_deletes) {
         source->portion->baulked_ms = seat_clock_ms();
         return NULL;
@@ -257,7 +257,9 @@ void portion_plan(const struct site_view *view, struct source *source)
     source->is_running = reaches_as_far_as_any(&weighing) && weigh(&weighing);
     update_report(&weighing);
     range_map_free(source->proposal);
-    source->proposal = propose(&weighing);
+    source->proposal = inquest_advance(view, source, source->is_running && !weighing.is_in_flux)
+                           ?: propose(&weighing);
+    source->portion->report.testimony = source->portion->inquest.testimony;
     g_ptr_array_unref(weighing.ranges);
     g_free(weighing.shares);
 }

@@ -5,7 +5,7 @@
 #include "controlplane/cluster/hub.h"
 
 enum {
-    HEAD_BYTES_MAX = 5 * CODEC_NUMBER_MAX,
+    HEAD_BYTES_MAX = 6 * CODEC_NUMBER_MAX,
     RANGE_BYTES_MAX = 7 * CODEC_NUMBER_MAX + 1, /* without its bound */
 };
 
@@ -37,7 +37,8 @@ struct range_map *range_map_copy(const struct range_map *map)
 {
     struct range_map *copy = new_without_ranges();
 
-    *copy = (struct range_map){copy->ranges, map->seeded_at, map->last_id, map->last_epoch};
+    *copy = (struct range_map){copy->ranges, map->seeded_at, map->last_id, map->last_epoch,
+                               map->holds_deletes};
     for (guint i = 0; i < map->ranges->len; i++) {
         struct range range = *range_map_at(map, i);
 
@@ -87,6 +88,7 @@ GBytes *range_map_encode(const struct range_map *map)
         encode_number(&out, range->heir);
         encode_number(&out, range->in_sync_at);
     }
+    encode_number(&out, map->holds_deletes);
     return g_bytes_new_take(out.start, encoded_length(&out));
 }
 
@@ -131,6 +133,7 @@ struct range_map *range_map_decode(GBytes *value, GError **error)
     map->last_epoch = decode_at_most(&in, INT64_MAX);
     for (uint64_t left = decode_at_most(&in, RANGES_MAX); left > 0 && !in.failed; left--)
         decode_range(&in, map);
+    map->holds_deletes = decode_at_most(&in, 1);
     if (format == CLUSTER_FORMAT && !in.failed && !decoder_has_more(&in) && map->ranges->len > 0)
         return map;
     range_map_free(map);

@@ -27,6 +27,7 @@ struct range_map {
     uint64_t seeded_at; /* a revision of the configuration that has the source */
     uint64_t last_id;
     uint64_t last_epoch;
+    bool holds_deletes; /* see inquest.h */
 };
 
 static inline struct range *range_map_at(const struct range_map *map, guint index)

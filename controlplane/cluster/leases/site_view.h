@@ -16,8 +16,9 @@ struct source {
     struct range_map *map; /* NULL if there is none, or it cannot be read */
     char *trouble;         /* why it cannot be read */
     uint64_t revision;
-    int64_t read_ms;   /* 0 if it is to be read before it is used */
-    int64_t mapped_ms; /* when it was last known to have a map */
+    int64_t read_ms;    /* 0 if it is to be read before it is used */
+    int64_t mapped_ms;  /* when it was last known to have a map */
+    int64_t untaken_ms; /* since when some range has waited for whoever has its job, or 0 */
 
     /* The control thread sets these. */
     bool is_configured;

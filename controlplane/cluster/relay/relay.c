@@ -4,6 +4,7 @@
 #include "controlplane/cluster/relay/courier.h"
 #include "controlplane/cluster/relay/leader.h"
 #include "controlplane/cluster/relay/reader.h"
+#include "controlplane/cluster/relay/replay.h"
 
 struct relay {
     struct relay_streams *streams;
@@ -108,4 +109,9 @@ struct feed *relay_open_feed(void *relay, const struct store_config *store,
 void relay_doubt(void *relay, uint64_t store, GPtrArray *keys)
 {
     relay_courier_doubt(((struct relay *)relay)->courier, store, keys);
+}
+
+bool relay_replay(void *relay, struct replay *replay, GPtrArray *keys, GError **error)
+{
+    return relay_replay_page(((struct relay *)relay)->streams, replay, keys, error);
 }

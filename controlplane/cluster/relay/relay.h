@@ -6,6 +6,7 @@
 #pragma once
 
 #include "controlplane/cluster/hub.h"
+#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/delivery.h"
 #include "controlplane/feed/feed.h"
 
@@ -27,3 +28,4 @@ void relay_deliver(struct relay *relay, const struct store_config *store, GBytes
 struct feed *relay_open_feed(void *relay, const struct store_config *store,
                              struct feed_listener listener);
 void relay_doubt(void *relay, uint64_t store, GPtrArray *keys);
+bool relay_replay(void *relay, struct replay *replay, GPtrArray *keys, GError **error);

@@ -141,7 +141,10 @@ class Bucket:
         return reply and [part["Size"] for part in reply.get("Parts", [])]
 
     def clear(self):
-        names = [{"Key": self.prefix + key} for key in self.all_keys()]
+        self.delete_many(self.all_keys())
+
+    def delete_many(self, keys):
+        names = [{"Key": self.prefix + key} for key in keys]
         for first in range(0, len(names), 1000):
             self.client.delete_objects(Bucket=self.name,
                                        Delete={"Objects": names[first:first + 1000], "Quiet": True})

@@ -37,6 +37,7 @@ static void a_map_comes_back_as_it_was_stored(void **state)
 {
     range_map_at(*state, 1)->heir = BOB;
     range_map_at(*state, 1)->in_sync_at = 8;
+    ((struct range_map *)*state)->holds_deletes = true;
 
     g_autoptr(GBytes) value = range_map_encode(*state);
     struct range_map *map = range_map_decode(value, NULL);
@@ -49,6 +50,7 @@ static void a_map_comes_back_as_it_was_stored(void **state)
     assert_true(middle->holder == ANN && middle->seat == SEAT && middle->heir == BOB);
     assert_true(middle->lease.epoch == 100 && middle->lease.since == 100);
     assert_true(middle->in_sync_at == 8 && map->seeded_at == 7 && map->last_epoch == 100);
+    assert_true(map->holds_deletes);
     range_map_free(map);
 }
 
