@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from . import (arrivals, calibration, cascades, catalog, compression, copies, creates, cycles,
                delta, distance, emulator, failures, far, idle, iperf, latency, machine, overwrites,
-               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, tables, twoway,
-               versions)
+               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, tables,
+               twoway, versions)
 from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
@@ -51,6 +51,8 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "scale": scale.scale,
     "catalog": catalog.catalog,
     "idle": idle.idle,
+    "start": service.start,
+    "stop": service.stop,
     **buckets.WORKS,
     **volumes.WORKS,
 }
@@ -63,7 +65,7 @@ _RECORDS = [name for work, cells in CELLS.items()
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 "creates": arrivals.PROGRAM, "replay": replay.PROGRAM, "chain": arrivals.PROGRAM,
                 "versions": versions.PROGRAM, "verify": seeded.PROGRAM, "adopt": seeded.PROGRAM,
-                "catalog": catalog.PROGRAM,
+                "catalog": catalog.PROGRAM, "start": service.LISTING,
                 **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
                                  "text", "bucket-far"), emulator.PROGRAM)}
 _PEERS_WORKS = {
@@ -88,6 +90,8 @@ def _require_programs(options: Options) -> None:
     if bucket_works := buckets.WORKS.keys() & options.works:
         packages["openssl"] = "openssl"
         buckets.require_programs(options, bucket_works)
+    if "stop" in options.works:
+        packages |= service.stop_packages()
     if volumes.WORKS.keys() & options.works:
         packages |= volumes.packages(options)
     if options.profile:
