@@ -7,6 +7,7 @@
 #pragma once
 
 #include "controlplane/steward/roles.h"
+#include "controlplane/steward/status.h"
 #include "controlplane/verify/verify.h"
 
 struct custodian_calls {
@@ -18,7 +19,9 @@ struct custodian_calls {
                   const struct greeting *greeting);
     void (*count_refused_sender)(void *self);
     void (*link_up)(void *self, const char *peer);
-    void (*status)(void *self, json_t *store, json_t *targets_by_task, GHashTable *link_reasons);
+    /* In two steps, so that all stores answer at once. */
+    void (*ask_status)(void *self, struct status_request *request);
+    void (*take_status)(void *self, struct status_request *request);
 
     void (*begin_wait)(void *self, uint64_t wait, const char *task, bool cascade);
     void (*begin_verify)(void *self, const struct verify_request *request);

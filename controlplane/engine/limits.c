@@ -89,24 +89,23 @@ void limits_apply(struct limits *limits, struct dataplane *dataplane, const stru
     enforce(limits);
 }
 
-static json_t *bits_in_force(const struct limits *limits, const char *name, bool of_task)
+static void add_rates(const struct limits *limits, const json_t *entries, bool of_tasks)
 {
+    json_auto_t *bits_by_name = json_object();
+
     for (guint i = 0; i < limits->entries->len; i++) {
         const struct limit *limit = &g_array_index(limits->entries, struct limit, i);
 
-        if (limit->rate > 0 && (limit->task != 0) == of_task && g_strcmp0(limit->name, name) == 0)
-            return json_integer((json_int_t)limit->rate * 8);
+        if (limit->rate > 0 && (limit->task != 0) == of_tasks)
+            json_object_set_new(bits_by_name, limit->name,
+                                json_integer((json_int_t)limit->rate * 8));
     }
-    return json_null();
-}
-
-static void add_rates(const struct limits *limits, const json_t *entries, bool of_tasks)
-{
     for (size_t i = 0; i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
         const char *name = json_string_value(json_object_get(entry, "name"));
 
-        json_object_set_new(entry, "limit_bits_per_second", bits_in_force(limits, name, of_tasks));
+        json_object_set(entry, "limit_bits_per_second",
+                        json_object_get(bits_by_name, name) ?: json_null());
     }
 }
 

@@ -32,23 +32,57 @@ static json_t *status_of_task(const struct engine *engine, const struct task_con
     return json_pack("{ss ss so}", "name", task->name, "source", task->source, "targets", targets);
 }
 
+/* One store's part of a status. */
+struct inquiry {
+    const struct post *post; /* NULL if it is not running */
+    struct status_request request;
+};
+
+static void begin_inquiry(struct inquiry *inquiry, const struct engine *engine,
+                          const struct store_config *store)
+{
+    const struct post *post = posts_find(engine, store);
+    json_t *idle = status_of_idle_store(store, post ? NULL : posts_obstacle(engine, store));
+
+    *inquiry = (struct inquiry){post, {idle, json_object(), engine->link_reasons}};
+    if (post)
+        post->calls->ask_status(post->custodian, &inquiry->request);
+}
+
+static json_t *end_inquiry(struct inquiry *inquiry, const struct store_config *store,
+                           json_t *targets_by_task)
+{
+    struct status_request *request = &inquiry->request;
+
+    if (inquiry->post)
+        inquiry->post->calls->take_status(inquiry->post->custodian, request);
+    if (store_is_volume(store->location) && !json_object_get(request->store, "volume"))
+        keeper_describe_idle_store(request->store, store);
+    json_object_update_new(targets_by_task, request->targets_by_task);
+    return request->store;
+}
+
+static json_t *status_of_stores(const struct engine *engine, json_t *targets_by_task)
+{
+    const GPtrArray *configured = engine->config->stores;
+    const guint count = configured->len;
+    g_autofree struct inquiry *inquiries = g_new(struct inquiry, count);
+    json_t *stores = json_array();
+
+    for (guint i = 0; i < count; i++)
+        begin_inquiry(&inquiries[i], engine, configured->pdata[i]);
+    for (guint i = 0; i < count; i++)
+        json_array_append_new(stores,
+                              end_inquiry(&inquiries[i], configured->pdata[i], targets_by_task));
+    return stores;
+}
+
 void engine_status(struct engine *engine, json_t *status)
 {
-    json_t *stores = json_array();
-    json_t *tasks = json_array();
     json_t *targets_by_task = json_object();
+    json_t *stores = status_of_stores(engine, targets_by_task);
+    json_t *tasks = json_array();
 
-    for (guint i = 0; i < engine->config->stores->len; i++) {
-        const struct store_config *store = engine->config->stores->pdata[i];
-        const struct post *post = posts_find(engine, store);
-        json_t *entry = status_of_idle_store(store, post ? NULL : posts_obstacle(engine, store));
-
-        if (post)
-            post->calls->status(post->custodian, entry, targets_by_task, engine->link_reasons);
-        if (store_is_volume(store->location) && !json_object_get(entry, "volume"))
-            keeper_describe_idle_store(entry, store);
-        json_array_append_new(stores, entry);
-    }
     for (guint i = 0; i < engine->config->tasks->len; i++) {
         json_array_append_new(
             tasks, status_of_task(engine, engine->config->tasks->pdata[i], targets_by_task));

@@ -29,9 +29,15 @@ static void link_up(void *steward, const char *peer)
     steward_link_up(steward, peer);
 }
 
-static void status(void *steward, json_t *store, json_t *targets_by_task, GHashTable *link_reasons)
+static void ask_status(void *steward, struct status_request *request)
 {
-    steward_status(steward, store, targets_by_task, link_reasons);
+    status_ask(steward, request);
+}
+
+static void take_status(void *steward, struct status_request *request)
+{
+    (void)request;
+    status_await(steward);
 }
 
 static void begin_wait(void *steward, uint64_t wait, const char *task, bool cascade)
@@ -77,7 +83,8 @@ const struct custodian_calls steward_calls = {
     .admit = admit,
     .count_refused_sender = count_refused_sender,
     .link_up = link_up,
-    .status = status,
+    .ask_status = ask_status,
+    .take_status = take_status,
     .begin_wait = begin_wait,
     .begin_verify = begin_verify,
     .resume_verify = resume_verify,

@@ -3,6 +3,7 @@
 #include "controlplane/steward/timers.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/random.h>
 
 enum {
@@ -15,6 +16,12 @@ struct loop {
     void (*end_turn)(void *context);
     void (*stopped)(void *context);
     void *context;
+
+    pthread_mutex_t seat; /* the thread holds it during a turn */
+    void (*look)(void *context, void *argument);
+    void *look_argument;
+    atomic_bool is_look_due;
+    sem_t looked;
 
     pthread_mutex_t lock; /* guards the mailbox */
     pthread_cond_t posted;
@@ -66,9 +73,12 @@ static struct errand *await_errands(struct loop *loop)
     int64_t next = timers_next_due(loop);
 
     pthread_mutex_lock(&loop->lock);
-    if (!loop->first && next == TIMERS_NEVER) {
+
+    bool is_idle = !loop->first && !loop->is_look_due;
+
+    if (is_idle && next == TIMERS_NEVER) {
         pthread_cond_wait(&loop->posted, &loop->lock);
-    } else if (!loop->first && next > loop_now()) {
+    } else if (is_idle && next > loop_now()) {
         struct timespec due = {next / G_USEC_PER_SEC, next % G_USEC_PER_SEC * 1000};
 
         pthread_cond_clockwait(&loop->posted, &loop->lock, CLOCK_MONOTONIC, &due);
@@ -94,19 +104,44 @@ static bool is_finished(struct loop *loop)
     return is_empty;
 }
 
+static void run_look(struct loop *loop)
+{
+    loop->look(loop->context, loop->look_argument);
+    loop->is_look_due = false;
+    sem_post(&loop->looked);
+}
+
+static void allow_look(struct loop *loop)
+{
+    if (loop->is_look_due)
+        run_look(loop);
+}
+
+static void take_turn(struct loop *loop, struct errand *errands)
+{
+    struct errand *next;
+
+    allow_look(loop);
+    for (struct errand *errand = errands; errand; errand = next) {
+        next = errand->next;
+        errand->run(errand);
+        allow_look(loop);
+    }
+    for (int64_t now = loop_now(); timers_expire_next(loop, now);)
+        allow_look(loop);
+    loop->end_turn(loop->context);
+}
+
 static void *run_loop(void *context)
 {
     struct loop *loop = context;
 
     while (!is_finished(loop)) {
-        struct errand *next;
+        struct errand *errands = await_errands(loop);
 
-        for (struct errand *errand = await_errands(loop); errand; errand = next) {
-            next = errand->next;
-            errand->run(errand);
-        }
-        timers_expire_due(loop);
-        loop->end_turn(loop->context);
+        pthread_mutex_lock(&loop->seat);
+        take_turn(loop, errands);
+        pthread_mutex_unlock(&loop->seat);
     }
     loop->stopped(loop->context);
     return NULL;
@@ -120,6 +155,8 @@ struct loop *loop_start(void (*end_turn)(void *context), void (*stopped)(void *c
     loop->end_turn = end_turn;
     loop->stopped = stopped;
     loop->context = context;
+    pthread_mutex_init(&loop->seat, NULL);
+    sem_init(&loop->looked, 0, 0);
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->posted, NULL);
     loop->last = &loop->first;
@@ -141,6 +178,8 @@ void loop_free(struct loop *loop)
     g_sequence_free(loop->timers);
     pthread_cond_destroy(&loop->posted);
     pthread_mutex_destroy(&loop->lock);
+    sem_destroy(&loop->looked);
+    pthread_mutex_destroy(&loop->seat);
     g_free(loop);
 }
 
@@ -164,6 +203,27 @@ void loop_call(struct loop *loop, void (*function)(void *context), void *context
     errand_prepare(&call, function, context);
     loop_post(loop, &call.errand);
     errand_await(&call);
+}
+
+void loop_begin_look(struct loop *loop, void (*look)(void *context, void *argument), void *argument)
+{
+    loop->look = look;
+    loop->look_argument = argument;
+    if (pthread_mutex_trylock(&loop->seat) == 0) {
+        run_look(loop);
+        pthread_mutex_unlock(&loop->seat);
+        return;
+    }
+    pthread_mutex_lock(&loop->lock);
+    loop->is_look_due = true;
+    pthread_mutex_unlock(&loop->lock);
+    pthread_cond_signal(&loop->posted);
+}
+
+void loop_end_look(struct loop *loop)
+{
+    while (sem_wait(&loop->looked) != 0)
+        continue;
 }
 
 static void finish_job(struct errand *errand)

@@ -106,7 +106,7 @@ static uint64_t earlier(uint64_t time, uint64_t other_or_none)
     return other_or_none != 0 ? MIN(time, other_or_none) : time;
 }
 
-static void set_backlog(json_t *status, const struct target *target)
+static void set_backlog(json_t *status, struct target *target)
 {
     uint64_t now = loop_wall_clock_seconds();
     uint64_t since = earlier(now, target->parked.count > 0 ? target->parked.oldest : 0);
@@ -117,13 +117,15 @@ static void set_backlog(json_t *status, const struct target *target)
     if (target->steward->follower)
         since = earlier(since, follower_backlog(target->steward->follower).since);
     for (size_t kind = 0; kind < LANES; kind++) {
-        const struct lane *lane = &target->lanes[kind];
-        const GList *first = lane->flights.in_order.head;
+        struct lane *lane = &target->lanes[kind];
+        const struct flight *first = g_queue_peek_head(&lane->flights.in_order);
 
         keys += lane->subtask.backlog_keys + lane->flights.keys;
         bytes += lane->subtask.backlog_bytes + lane->flights.unsent_bytes;
-        since = earlier(since, first ? ((const struct flight *)first->data)->record.logged_at : 0);
-        since = earlier(since, subtask_backlog_since(&lane->subtask));
+        /* What is in flight was seen before all that is still in the oplog. */
+        since = earlier(since,
+                        first ? first->record.logged_at : subtask_backlog_since(&lane->subtask));
+        since = earlier(since, subtask_overwritten_since(&lane->subtask));
     }
     field_number(status, "pending_keys", keys);
     field_number(status, "pending_bytes", bytes);
@@ -163,7 +165,7 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
     }
 }
 
-static json_t *status_of_target(const struct target *target, GHashTable *link_reasons)
+static json_t *status_of_target(struct target *target, GHashTable *link_reasons)
 {
     json_t *status = status_of_idle_target(target->name, NULL);
     g_autofree char *beyond = cascade_lagging(target);
@@ -273,15 +275,27 @@ void status_add_target(const struct status_request *request, const char *task, j
     json_array_append_new(json_object_get(request->targets_by_task, task), target);
 }
 
-void status_report(struct steward *steward, const struct status_request *request)
+static void report(void *context, void *argument)
 {
+    struct steward *steward = context;
+    const struct status_request *request = argument;
     const GPtrArray *targets = steward->outflow->targets;
 
     report_store(steward, request->store);
     for (guint i = 0; i < targets->len; i++) {
-        const struct target *target = targets->pdata[i];
+        struct target *target = targets->pdata[i];
 
         status_add_target(request, target->task->name,
                           status_of_target(target, request->link_reasons));
     }
+}
+
+void status_ask(struct steward *steward, struct status_request *request)
+{
+    loop_begin_look(steward->loop, report, request);
+}
+
+void status_await(struct steward *steward)
+{
+    loop_end_look(steward->loop);
 }

@@ -3,15 +3,15 @@
 
 #include "controlplane/steward/state.h"
 
-/* See steward_status(). */
 struct status_request {
-    json_t *store;
-    json_t *targets_by_task;
-    GHashTable *link_reasons;
+    json_t *store;            /* to be filled in */
+    json_t *targets_by_task;  /* empty, and gets the targets of each of the store's tasks */
+    GHashTable *link_reasons; /* why, for each peer whose link is down */
 };
 
-/* On the steward's thread. */
-void status_report(struct steward *steward, const struct status_request *request);
+/* On the control thread, which leaves the request alone until it has awaited the answer. */
+void status_ask(struct steward *steward, struct status_request *request);
+void status_await(struct steward *steward);
 
 /* With every field, for a store whose steward is not running, and for its targets. */
 json_t *status_of_idle_store(const struct store_config *store, const char *reason);

@@ -13,7 +13,6 @@
 #include "controlplane/steward/key_status.h"
 #include "controlplane/steward/losses.h"
 #include "controlplane/steward/sideline.h"
-#include "controlplane/steward/status.h"
 #include "controlplane/store/sample.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/outflow.h"
@@ -31,7 +30,6 @@ struct request {
     struct stream *stream;
     const struct greeting *greeting;
     const struct store_config *store;
-    struct status_request status;
     json_t **answer;
     struct sample *sample;
 };
@@ -326,20 +324,6 @@ static void cancel_wait(void *context)
 void steward_cancel_wait(struct steward *steward, uint64_t wait)
 {
     call(cancel_wait, (struct request){steward, .number = wait});
-}
-
-static void report_status(void *context)
-{
-    const struct request *request = context;
-
-    status_report(request->steward, &request->status);
-}
-
-void steward_status(struct steward *steward, json_t *store, json_t *targets_by_task,
-                    GHashTable *link_reasons)
-{
-    call(report_status,
-         (struct request){steward, .status = {store, targets_by_task, link_reasons}});
 }
 
 static void stop(void *context)

@@ -55,13 +55,6 @@ void steward_sample(struct steward *steward, struct sample *sample);
 void steward_begin_wait(struct steward *steward, uint64_t wait, const char *task);
 void steward_cancel_wait(struct steward *steward, uint64_t wait);
 
-/*
- * Fills in a store's status, and sets each of its tasks' targets in `targets_by_task`.
- * `link_reasons` maps each peer whose link is down to why.
- */
-void steward_status(struct steward *steward, json_t *store, json_t *targets_by_task,
-                    GHashTable *link_reasons);
-
 /* Ends waits with `reason`, closes streams, and lets landings finish. No call but free follows. */
 void steward_stop(struct steward *steward, const char *reason);
 void steward_free(struct steward *steward);

@@ -14,17 +14,15 @@ int64_t timers_next_due(const struct loop *loop)
     return timer ? timer->due : TIMERS_NEVER;
 }
 
-/* A timer that starts itself again runs in a later turn, so it cannot starve the mailbox. */
-void timers_expire_due(struct loop *loop)
+bool timers_expire_next(struct loop *loop, int64_t now)
 {
-    int64_t now = loop_now();
+    struct timer *timer = first_timer(loop);
 
-    while (timers_next_due(loop) <= now) {
-        struct timer *timer = first_timer(loop);
-
-        timer_stop(timer);
-        timer->expire(timer->context);
-    }
+    if (!timer || timer->due > now)
+        return false;
+    timer_stop(timer);
+    timer->expire(timer->context);
+    return true;
 }
 
 void timer_init(struct timer *timer, struct loop *loop, void (*expire)(void *context),

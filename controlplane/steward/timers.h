@@ -9,4 +9,8 @@
 GSequence *loop_timers(const struct loop *loop);
 
 int64_t timers_next_due(const struct loop *loop);
-void timers_expire_due(struct loop *loop);
+/*
+ * False if none was due at `now`. A turn keeps one `now`, so that a timer that starts itself again
+ * runs in a later turn and cannot starve the mailbox.
+ */
+bool timers_expire_next(struct loop *loop, int64_t now);

@@ -21,6 +21,8 @@ static void count(struct subtask *subtask, const char *key, const struct record 
 {
     if (!lane_carries(subtask->lane, key, record))
         return;
+    if (sign > 0 && (subtask->backlog_keys == 0 || record->number < subtask->backlog_start))
+        subtask->backlog_start = record->number;
     subtask->backlog_keys += (uint64_t)sign * key_tally(key);
     subtask->backlog_bytes += (uint64_t)sign * item_bytes(&record->item);
 }
@@ -152,17 +154,21 @@ static bool find_oldest(void *context, const char *key, const struct record *rec
     struct walk *walk = context;
 
     walk->reached = record->logged_at;
+    walk->subtask->backlog_start = record->number;
     return walk->steps++ < SLICE && !lane_carries(walk->subtask->lane, key, record);
 }
 
-uint64_t subtask_backlog_since(const struct subtask *subtask)
+uint64_t subtask_backlog_since(struct subtask *subtask)
 {
-    struct walk walk = {.subtask = (struct subtask *)subtask};
+    struct walk walk = {.subtask = subtask};
 
     if (subtask->backlog_keys > 0)
-        catalog_visit_oplog(subtask->steward->catalog, subtask->next, find_oldest, &walk);
-    if (subtask->overwritten_until > subtask->cursor)
-        return walk.reached ? MIN(walk.reached, subtask->overwritten_since)
-                            : subtask->overwritten_since;
+        catalog_visit_oplog(subtask->steward->catalog, MAX(subtask->next, subtask->backlog_start),
+                            find_oldest, &walk);
     return walk.reached;
+}
+
+uint64_t subtask_overwritten_since(const struct subtask *subtask)
+{
+    return subtask->overwritten_until > subtask->cursor ? subtask->overwritten_since : 0;
 }

@@ -19,6 +19,7 @@ struct subtask {
     uint64_t counted;
     uint64_t backlog_keys;
     uint64_t backlog_bytes;
+    uint64_t backlog_start; /* none of it has a lower number */
     struct timer counter;
 
     /* A change that is overwritten before it lands is as old as it was, until its successor has. */
@@ -46,4 +47,6 @@ void subtask_observe(struct subtask *subtask, const char *key, const struct reco
                      const struct record *after);
 
 /* When the oldest change in the backlog was seen, or 0. */
-uint64_t subtask_backlog_since(const struct subtask *subtask);
+uint64_t subtask_backlog_since(struct subtask *subtask);
+/* The same for the changes that were overwritten, and whose successors have yet to land. */
+uint64_t subtask_overwritten_since(const struct subtask *subtask);

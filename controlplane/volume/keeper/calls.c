@@ -142,34 +142,42 @@ static void copy_reason(void *peer, void *reason, void *copy)
     g_hash_table_insert(copy, g_strdup(peer), g_strdup(reason));
 }
 
-static void ask_for_status(struct keeper *keeper, const json_t *store, GHashTable *link_reasons)
+static void post_status_call(struct keeper *keeper, const struct status_request *request)
 {
-    struct status_request request = {
-        json_deep_copy(store), json_object(),
-        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+    struct status_request copy = {json_deep_copy(request->store), json_object(),
+                                  g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
 
-    g_hash_table_foreach(link_reasons, copy_reason, request.link_reasons);
+    g_hash_table_foreach(request->link_reasons, copy_reason, copy.link_reasons);
     keeper->answers.is_status_due = true;
     keeper->control.status_asked_at = loop_now();
-    post(keeper, (struct call){.function = report_status, .status = request});
+    post(keeper, (struct call){.function = report_status, .status = copy});
+}
+
+static void ask_status(void *self, struct status_request *request)
+{
+    struct keeper *keeper = self;
+
+    g_mutex_lock(&keeper->answers.lock);
+    if (!keeper->answers.is_status_due)
+        post_status_call(keeper, request);
+    g_mutex_unlock(&keeper->answers.lock);
 }
 
 /* A thread that does not answer is shown as it was last seen. */
-static void status(void *self, json_t *store, json_t *targets_by_task, GHashTable *link_reasons)
+static void take_status(void *self, struct status_request *request)
 {
     struct keeper *keeper = self;
     struct keeper_answers *answers = &keeper->answers;
+    json_t *store = request->store;
 
     g_mutex_lock(&answers->lock);
-    if (!answers->is_status_due)
-        ask_for_status(keeper, store, link_reasons);
     while (answers->is_status_due &&
            g_cond_wait_until(&answers->changed, &answers->lock,
                              keeper->control.status_asked_at + STATUS_PATIENCE))
         continue;
     if (answers->store) {
         json_object_update_new(store, json_deep_copy(answers->store));
-        json_object_update_new(targets_by_task, json_deep_copy(answers->targets_by_task));
+        json_object_update_new(request->targets_by_task, json_deep_copy(answers->targets_by_task));
     }
     if (answers->is_status_due)
         status_set_state(store, "blocked", "its disk does not answer; these figures are old");
@@ -273,7 +281,8 @@ const struct custodian_calls keeper_calls = {
     .admit = admit,
     .count_refused_sender = count_refused_sender,
     .link_up = link_up,
-    .status = status,
+    .ask_status = ask_status,
+    .take_status = take_status,
     .begin_wait = begin_wait,
     .begin_verify = begin_verify,
     .resume_verify = resume_verify,

@@ -209,6 +209,8 @@ enum hindrance line_hindrance(const struct line *line)
 
 static void send_message(struct line *line, struct chunk *message)
 {
+    if (line->target)
+        line->target->sent_bytes += message->length;
     stream_queue(line->stream, message);
     line->has_queued = true;
 }

@@ -155,7 +155,7 @@ static json_t *status_of_target(const struct volume_target *target, GHashTable *
         known = mirror_target_status(target->mirrored);
     set_target_state(status, target, &known, link_reasons);
     field_number(status, "pending_bytes", known.pending_bytes);
-    field_number(status, "done_bytes", known.copy.checked_bytes);
+    field_number(status, "done_bytes", target->sent_bytes);
     field_number(status, "lag_seconds", (uint64_t)(known.lag / SECONDS(1)));
     add_other_copy(status, target->async, &known.copy);
     return status;

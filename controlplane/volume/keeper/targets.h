@@ -20,6 +20,7 @@ struct volume_target {
     char *reason; /* why its last line ended, until another has proved itself */
     bool refused;
     uint64_t losses; /* of lines */
+    uint64_t sent_bytes;
 };
 
 /* `config` holds only this store's tasks. */

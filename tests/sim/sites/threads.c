@@ -113,7 +113,8 @@ static void take_turn(struct loop *loop)
         next = errand->next;
         errand->run(errand);
     }
-    timers_expire_due(loop);
+    for (int64_t now = loop_now(); timers_expire_next(loop, now);)
+        continue;
     loop->end_turn(loop->context);
     notice_news(loop);
     loop->ended =
