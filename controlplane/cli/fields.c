@@ -62,7 +62,27 @@ bool has_text(const json_t *object, const char *name, const char *text)
     return strcmp(text_of(object, name), text) == 0;
 }
 
-struct count_text count_of(double count, const char *noun)
+bool knows_free_space(const json_t *store)
+{
+    return text_of(store, "location")[0] == '/' ||
+           (volume_of(store) && number_of(store, "free_bytes") > 0);
+}
+
+char *counts_of(const json_t *object, const char *name)
+{
+    json_t *counters = json_object_get(object, name);
+    GString *text = g_string_new(NULL);
+
+    for (void *at = json_object_iter(counters); at; at = json_object_iter_next(counters, at)) {
+        double count = json_number_value(json_object_iter_value(at));
+        if (count > 0)
+            g_string_append_printf(text, "%s%s %.0f", text->len > 0 ? ", " : "",
+                                   json_object_iter_key(at), count);
+    }
+    return g_string_free(text, FALSE);
+}
+
+struct count_text grouped(double count)
 {
     g_autoptr(GString) digits = g_string_new(NULL);
     struct count_text result;
@@ -70,7 +90,15 @@ struct count_text count_of(double count, const char *noun)
     g_string_printf(digits, "%.0f", count);
     for (gssize at = (gssize)digits->len - 3; at > 0; at -= 3)
         g_string_insert_c(digits, at, ',');
-    g_snprintf(result.text, sizeof result.text, "%s %s%s", digits->str, noun,
+    g_strlcpy(result.text, digits->str, sizeof result.text);
+    return result;
+}
+
+struct count_text count_of(double count, const char *noun)
+{
+    struct count_text result;
+
+    g_snprintf(result.text, sizeof result.text, "%s %s%s", grouped(count).text, noun,
                count == 1 ? "" : "s");
     return result;
 }

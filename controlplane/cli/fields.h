@@ -24,11 +24,18 @@ const json_t *volume_of(const json_t *object);
 /* Of a volume's target: its task is paused only because its source is a replica. */
 bool is_dormant(const json_t *target);
 bool has_text(const json_t *object, const char *name, const char *text);
+/* Not a bucket, nor a block device. */
+bool knows_free_space(const json_t *store);
+
+/* "owner 3, xattr 1", of an object's counts that are not zero. The caller g_free()s it. */
+char *counts_of(const json_t *object, const char *name);
 
 struct count_text {
     char text[96];
 };
 
+/* "12,345". */
+struct count_text grouped(double count);
 /* "1 key", "12,345 keys". */
 struct count_text count_of(double count, const char *noun);
 /* "12 keys, 3 MiB", from two fields of a target; of a volume's, only the bytes. */

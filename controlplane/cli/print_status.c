@@ -11,22 +11,7 @@ static struct units_text size_of(const json_t *object, const char *name)
     return units_size(number_of(object, name));
 }
 
-/* "owner 3, xattr 1", of the counts that are not zero. */
-static char *counts_of(const json_t *object, const char *name)
-{
-    json_t *counters = json_object_get(object, name);
-    GString *text = g_string_new(NULL);
-
-    for (void *at = json_object_iter(counters); at; at = json_object_iter_next(counters, at)) {
-        double count = json_number_value(json_object_iter_value(at));
-        if (count > 0)
-            g_string_append_printf(text, "%s%s %.0f", text->len > 0 ? ", " : "",
-                                   json_object_iter_key(at), count);
-    }
-    return g_string_free(text, FALSE);
-}
-
-/* The same where their names are words of ours. */
+/* As counts_of(), where the names are words of ours. */
 static char *counters_of(const json_t *object, const char *name)
 {
     return g_strdelimit(counts_of(object, name), "_", ' ');
@@ -106,10 +91,7 @@ static void add_store(struct table *table, const json_t *store)
     table_row(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s", text_of(store, "name"),
               text_of(volume_of(store) ? volume_of(store) : store, "role"), text_of(store, "state"),
               *feed ? feed : "-", amount_of(store, "keys", "bytes").text,
-              location[0] == '/' || (volume_of(store) && number_of(store, "free_bytes") > 0)
-                  ? size_of(store, "free_bytes").text
-                  : "-",
-              location);
+              knows_free_space(store) ? size_of(store, "free_bytes").text : "-", location);
     if (*text_of(store, "endpoint"))
         table_note(table, "at %s", text_of(store, "endpoint"));
     note_reason(table, store);

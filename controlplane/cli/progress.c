@@ -11,9 +11,7 @@
 #define ERASE_REST "\x1b[K"
 
 enum {
-    BAR_WIDTH = 16,
-    /* A key costs about as much as this many bytes, so that small files move the bar too. */
-    KEY_WEIGHT = 16 * 1024,
+    BAR_WIDTH = 16
 };
 
 static const double smoothing_seconds = 2;

@@ -5,6 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum {
+    /* A key costs about as much as this many bytes, so that small files count as work too. */
+    KEY_WEIGHT = 16 * 1024
+};
+
 /* Summed over the targets in a status. */
 struct totals {
     double done_keys;

@@ -51,7 +51,8 @@ void loop_call(struct loop *loop, void (*function)(void *context), void *context
  * waits. It runs here and now if the loop is between turns, and else after the errand or timer at
  * hand. So it must start no timer and post nothing. loop_end_look() waits until it has run.
  */
-void loop_begin_look(struct loop *loop, void (*look)(void *context, void *argument), void *argument);
+void loop_begin_look(struct loop *loop, void (*look)(void *context, void *argument),
+                     void *argument);
 void loop_end_look(struct loop *loop);
 
 /* All that follows is called on the loop. Times are in microseconds. */

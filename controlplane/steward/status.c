@@ -123,8 +123,8 @@ static void set_backlog(json_t *status, struct target *target)
         keys += lane->subtask.backlog_keys + lane->flights.keys;
         bytes += lane->subtask.backlog_bytes + lane->flights.unsent_bytes;
         /* What is in flight was seen before all that is still in the oplog. */
-        since = earlier(since,
-                        first ? first->record.logged_at : subtask_backlog_since(&lane->subtask));
+        since =
+            earlier(since, first ? first->record.logged_at : subtask_backlog_since(&lane->subtask));
         since = earlier(since, subtask_overwritten_since(&lane->subtask));
     }
     field_number(status, "pending_keys", keys);
