@@ -80,6 +80,7 @@ static bool receive(struct core *core)
         if (count == 0)
             return false;
         core->now = clock_now();
+        core->has_worked = true;
         for (unsigned i = 0; i < count; i++)
             dispatch(core, &datagrams[i]);
     }
@@ -94,9 +95,11 @@ static uint64_t serve_links(struct core *core)
     struct link *next;
     for (struct link *link = TAILQ_FIRST(&core->links); link != NULL; link = next) {
         next = TAILQ_NEXT(link, in_core);
-        enum link_turn turn = link->deadline <= core->now ? link_take_turn(link) : LINK_RESTS;
+        bool is_due = link->deadline <= core->now;
+        enum link_turn turn = is_due ? link_take_turn(link) : LINK_RESTS;
         if (turn == LINK_IS_GONE || turn == LINK_WAITS_FOR_PORT)
             continue;
+        core->has_worked |= is_due;
         deadline = MIN(deadline, link->deadline);
         if (turn == LINK_HAS_MORE) {
             TAILQ_REMOVE(&core->links, link, in_core);
@@ -147,7 +150,8 @@ static void sleep_until(struct core *core, uint64_t deadline)
 static void take_turn(struct core *core)
 {
     atomic_store_explicit(&core->has_turned, true, memory_order_relaxed);
-    core->now = clock_now();
+    uint64_t began = core->now = clock_now();
+    core->has_worked = false;
     hindrances_sample(core);
     if (core->now >= core->next_tidy)
         tidy(core);
@@ -161,6 +165,9 @@ static void take_turn(struct core *core)
         deadline = serve_links(core);
     }
     port_flush(core->port);
+    if (core->has_worked)
+        atomic_store_explicit(&core->busy_time, core->busy_time + clock_now() - began,
+                              memory_order_relaxed);
     if (!more && !(core->may_spin && core->now - core->last_traffic < SPIN))
         sleep_until(core, MIN(deadline, MIN(core->next_tidy, core->same_site_deadline)));
 }

@@ -42,6 +42,8 @@ struct core {
     _Atomic uint32_t offered_ids[CORE_OFFERS];
     atomic_bool has_turned;                         /* since the last roll call that all answered */
     _Atomic uint64_t port_drops[PORT_DROP_REASONS]; /* as the core last read them */
+    _Atomic uint64_t busy_time; /* in turns that had work; idle spinning does not count */
+    _Atomic double busy_share;  /* of the recent time */
 
     /* The rest is for whoever holds the seat: the core's thread, but for while that sleeps. */
     pthread_mutex_t seat;
@@ -55,6 +57,8 @@ struct core {
     uint64_t last_message; /* when one was last handed to a stream */
     uint64_t last_traffic; /* when one was last queued, acknowledged or handed on */
     uint64_t last_sample;  /* of hindrances */
+    uint64_t sampled_busy_time;
+    bool has_worked; /* in this turn */
     uint64_t next_tidy;
 };
 

@@ -44,6 +44,9 @@ void hindrances_sample(struct core *core)
         return;
     core->last_sample = core->now;
     double kept = exp2(-(double)passed / HALF_LIFE);
+    double busy = (double)(core->busy_time - core->sampled_busy_time) / (double)passed;
+    core->sampled_busy_time = core->busy_time;
+    core->busy_share = core->busy_share * kept + busy * (1 - kept);
     sample_all(&core->same_site_streams, kept);
     for (struct link *link = TAILQ_FIRST(&core->links); link != NULL;
          link = TAILQ_NEXT(link, in_core))
