@@ -4,10 +4,12 @@
 #include "dataplane/checksum.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <rocksdb/c.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     CATALOG_FORMAT = 1,
@@ -17,6 +19,7 @@ enum {
     OPEN_FILES_SHARE = 32,            /* one in so many of the process's */
     MEMORY_PER_OPEN_FILE = 96 * 1024, /* each pins the top of its index and filter in the cache */
     FILE_SIZE_MAX = 64 << 20,
+    ROOM_TO_OPEN = 1 << 20,
 };
 
 /* Shorter than any store's row. */
@@ -83,7 +86,7 @@ static size_t open_files_for(size_t memory)
 static rocksdb_options_t *options_for(size_t memory, char **problem)
 {
     g_autofree char *text = g_strdup_printf(
-        "create_if_missing=true;info_log_level=WARN_LEVEL;keep_log_file_num=2;"
+        "create_if_missing=true;info_log_level=HEADER_LEVEL;keep_log_file_num=2;"
         "max_log_file_size=1M;stats_dump_period_sec=0;stats_persist_period_sec=0;"
         "max_open_files=%zu;max_file_opening_threads=1;allow_fallocate=false;"
         "compression=kLZ4Compression;level_compaction_dynamic_level_bytes=true;"
@@ -130,18 +133,44 @@ static uint64_t settle_format(struct database *database)
     return format;
 }
 
+/*
+ * This RocksDB aborts when it adds to its own log after a write to that has failed. So it logs
+ * nothing but a header as it opens, and is not opened without room for that.
+ */
+static int try_for_room(const char *path)
+{
+    g_autofree char *name = g_build_filename(path, "room", NULL);
+
+    if (mkdir(path, 0700) != 0 && errno != EEXIST)
+        return -errno;
+
+    int fd = open(name, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return -errno;
+    unlink(name);
+
+    int result = -posix_fallocate(fd, 0, ROOM_TO_OPEN);
+    close(fd);
+    return result;
+}
+
 struct database *database_open(const char *path, size_t memory, void (*failed)(void *context),
                                void *context, GError **error)
 {
+    int room = try_for_room(path);
+
+    if (room != 0) {
+        error_set(error, "cannot write the catalog in %s: %s", path, g_strerror(-room));
+        return NULL;
+    }
+
     struct database *database = g_new0(struct database, 1);
     char *problem = NULL;
     rocksdb_options_t *options = options_for(memory, &problem);
 
     database->reading = rocksdb_readoptions_create();
     database->writing = rocksdb_writeoptions_create();
-    if (mkdir(path, 0700) != 0 && errno != EEXIST)
-        fail(database, g_strerror(errno));
-    else if (!problem)
+    if (!problem)
         database->rocks = rocksdb_open(options, path, &problem);
     rocksdb_options_destroy(options);
 

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from support import trees
+from support.monitoring import fetch, until_values, watched
 from support.replication import Replication
 from support.system import KIB, MIB, run, unprivileged_uid, until
 
@@ -234,7 +235,8 @@ def test_a_subtree_that_cannot_be_written_holds_back_only_itself(lab):
 def test_a_full_disk_under_the_catalog_is_named_and_heals(lab, end):
     disk = lab.tmpfs("disk", "16m").path
     name = "berlin" if end == "sender" else "tokyo"
-    pair = lab.pair(**{end: lab.site(name, home=disk / "home")})
+    site = watched(lab, lab.site(name, home=disk / "home", start=False))
+    pair = lab.pair(**{end: site})
     trees.write_many(pair.source, 10, 100)
     pair.copy()
 
@@ -242,6 +244,11 @@ def test_a_full_disk_under_the_catalog_is_named_and_heals(lab, end):
     trees.write_many(pair.source / "more", 500, 100)
     assert "No space left" in pair.wait(code=1).stderr
     until(lambda: "No space left" in (pair.status()["reason"] or ""), "status to name the cause")
+    until(lambda: "cannot write the catalog" in (site.status()["stores"][0]["reason"] or ""),
+          "a try to open it again")
+    until(lambda: "the catalog has failed" in fetch(site.http_port, "/healthz").text, "ill health")
+    until_values(site, "spate_healthy", [0])
 
     (disk / "ballast").unlink()
     pair.catch_up()
+    assert fetch(site.http_port, "/healthz").status == 200
