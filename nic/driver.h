@@ -32,6 +32,7 @@ struct port {
     struct port *first; /* of its group, which is opened in order and closed in any */
     unsigned index, group_size;
     size_t receive_capacity;
+    struct socket_buffers socket_buffers;
     size_t reserved_size;
     bool blocked; /* port_reserve found no room since the last port_wait */
 };

@@ -226,6 +226,11 @@ size_t port_datagram_limit(struct port *port, const struct sockaddr_storage *des
     return port->driver->datagram_limit(port, &plain);
 }
 
+struct socket_buffers port_socket_buffers(const struct port *port)
+{
+    return port->socket_buffers;
+}
+
 size_t port_receive_capacity(const struct port *port)
 {
     return port->receive_capacity;

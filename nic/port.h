@@ -21,6 +21,10 @@ enum {
     PORT_DATAGRAM_MAX = 8972,
     PORT_GROUP_MAX = 16,
     PORT_WAIT_FOREVER = -1,
+    /* What a kernel socket asks for. */
+    PORT_RECEIVE_BUFFER = 16 << 20,
+    /* Small enough that a slow interface pushes back before its queue drops. */
+    PORT_SEND_BUFFER = 1 << 20,
 };
 
 enum port_drop {
@@ -144,6 +148,14 @@ size_t port_datagram_limit(struct port *port, const struct sockaddr_storage *des
 
 /* About how many bytes of full datagrams can wait for port_receive before any is dropped. */
 size_t port_receive_capacity(const struct port *port);
+
+struct socket_buffers {
+    size_t receive;
+    size_t send;
+};
+
+/* What the kernel granted the port's socket; zeroes if it has none. Any thread. */
+struct socket_buffers port_socket_buffers(const struct port *port);
 
 /* May make a system call. */
 void port_read_counters(struct port *port, struct port_counters *counters);

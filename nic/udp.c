@@ -8,12 +8,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum {
-    RECEIVE_BUFFER = 16 << 20,
-    /* Small enough that a slow interface pushes back before its queue drops. */
-    SEND_BUFFER = 1 << 20,
-};
-
 static bool set_option(int socket, int level, int name, int value)
 {
     return setsockopt(socket, level, name, &value, sizeof value) == 0;
@@ -98,10 +92,12 @@ static int udp_open(struct port *port, const char *argument, struct port_error e
 
     udp->sender.segmentation = set_option(udp->socket, SOL_UDP, UDP_SEGMENT, 0);
     set_option(udp->socket, SOL_UDP, UDP_GRO, 1);
-    set_buffer(udp->socket, SO_SNDBUFFORCE, SO_SNDBUF, SEND_BUFFER);
-    set_buffer(udp->socket, SO_RCVBUFFORCE, SO_RCVBUF, RECEIVE_BUFFER);
+    set_buffer(udp->socket, SO_SNDBUFFORCE, SO_SNDBUF, PORT_SEND_BUFFER);
+    set_buffer(udp->socket, SO_RCVBUFFORCE, SO_RCVBUF, PORT_RECEIVE_BUFFER);
     /* The kernel doubles the size, to allow for its own overhead. */
-    port->receive_capacity = (size_t)get_option(udp->socket, SOL_SOCKET, SO_RCVBUF) / 2;
+    port->socket_buffers.receive = (size_t)get_option(udp->socket, SOL_SOCKET, SO_RCVBUF) / 2;
+    port->socket_buffers.send = (size_t)get_option(udp->socket, SOL_SOCKET, SO_SNDBUF) / 2;
+    port->receive_capacity = port->socket_buffers.receive;
     return 0;
 }
 

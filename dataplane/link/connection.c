@@ -128,6 +128,7 @@ void connection_read_statistics(const struct connection *connection,
     statistics->bandwidth = (uint64_t)(congestion->delivery.bandwidth * (double)SECOND);
     statistics->congestion_window = congestion->window;
     statistics->datagram_size = connection->path.size;
+    statistics->is_sizing = connection->path.probe != 0;
     statistics->channels = connection->channels.count;
 }
 

@@ -94,6 +94,7 @@ struct connection_statistics {
     uint64_t bandwidth; /* estimated, in bytes a second */
     size_t congestion_window;
     size_t datagram_size;
+    bool is_sizing; /* longer datagrams are still being tried */
     unsigned channels;
     struct sockaddr_storage address;
 };
