@@ -218,6 +218,11 @@ struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, co
     return ledger_statistics(dataplane->shared.ledger, peer);
 }
 
+struct socket_buffers dataplane_socket_buffers(const struct dataplane *dataplane)
+{
+    return port_socket_buffers(dataplane->cores[0].port);
+}
+
 void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFUSALS])
 {
     ledger_refusals(dataplane->shared.ledger, counts);

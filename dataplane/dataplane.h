@@ -140,12 +140,16 @@ struct link_statistics {
     uint64_t rtt_microseconds;
     uint64_t least_rtt_microseconds;
     uint32_t packet_size;
+    bool is_sizing; /* longer packets are still being tried */
     unsigned connection_count;
     struct link_connection connections[DATAPLANE_CORES_MAX];
 };
 
 /* All zero for a peer that never had a link. */
 struct link_statistics dataplane_link_statistics(struct dataplane *dataplane, const char *peer);
+
+/* Those of each core's port, which do not change. */
+struct socket_buffers dataplane_socket_buffers(const struct dataplane *dataplane);
 
 enum packet_refusal {
     PACKET_DAMAGED,            /* its tag did not check */

@@ -138,6 +138,7 @@ static void add_connection(struct link_statistics *link, unsigned core,
     link->rtt_microseconds = MAX(link->rtt_microseconds, current->round_trip / CLOCK_MICROSECOND);
     link->least_rtt_microseconds =
         MAX(link->least_rtt_microseconds, current->least_round_trip / CLOCK_MICROSECOND);
+    link->is_sizing |= current->is_sizing;
     if (link->packet_size == 0 || current->datagram_size < link->packet_size)
         link->packet_size = (uint32_t)current->datagram_size;
 }

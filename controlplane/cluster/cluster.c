@@ -242,7 +242,7 @@ void cluster_catch_up(struct cluster *cluster, bool is_hurried, void (*done)(voi
     shared_config_catch_up(cluster->shared, is_hurried, done, context);
 }
 
-static const char *warning_of(const struct cluster *cluster)
+const char *cluster_warning(const struct cluster *cluster)
 {
     bool has_peers = settings_config(cluster->options.settings)->peers->len > 0;
 
@@ -260,7 +260,7 @@ json_t *cluster_member_status(const struct cluster *cluster)
                                                  hub->member_name, "state", "paused", "reason",
                                                  cluster->trouble, "ranges");
 
-    json_object_set_new(status, "warning", json_pack("s?", warning_of(cluster)));
+    json_object_set_new(status, "warning", json_pack("s?", cluster_warning(cluster)));
     return status;
 }
 

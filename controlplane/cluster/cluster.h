@@ -63,6 +63,9 @@ void cluster_leave(struct cluster *cluster);
 /* After engine_free(). */
 void cluster_free(struct cluster *cluster);
 
+/* What keeps a member that has joined from its work, or NULL. */
+const char *cluster_warning(const struct cluster *cluster);
+
 /* As peers know the site. It is valid as long as the cluster, and changes in place. */
 const char *cluster_site_key(const struct cluster *cluster);
 bool cluster_has_site_key(const struct cluster *cluster);

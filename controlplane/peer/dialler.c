@@ -22,15 +22,16 @@ struct dialler {
     unsigned first; /* in `found` */
     unsigned tried;
     enum handshake_end furthest;
+    struct link_verdict furthest_verdict;
     char *furthest_reason;
 };
 
 static void try_next_address(struct dialler *dialler);
 
-static void fail(struct dialler *dialler, const char *reason)
+static void fail(struct dialler *dialler, struct link_verdict verdict, const char *reason)
 {
     dialler_resume(dialler, false);
-    dialler->events.failed(dialler->events.context, reason);
+    dialler->events.failed(dialler->events.context, verdict, reason);
 }
 
 static bool is_pinned(void *context, const struct public_key *key)
@@ -54,6 +55,7 @@ static void on_ended(void *context, struct handshake *handshake, enum handshake_
 
     if (dialler->tried == 1 || end > dialler->furthest) {
         dialler->furthest = end;
+        dialler->furthest_verdict = verdict_for_handshake(handshake_facts(handshake), end);
         g_free(dialler->furthest_reason);
         dialler->furthest_reason = reason_for_handshake(handshake_facts(handshake), end);
     }
@@ -61,7 +63,7 @@ static void on_ended(void *context, struct handshake *handshake, enum handshake_
     if (dialler->tried < dialler->found.count)
         try_next_address(dialler);
     else
-        fail(dialler, dialler->furthest_reason);
+        fail(dialler, dialler->furthest_verdict, dialler->furthest_reason);
 }
 
 static void try_next_address(struct dialler *dialler)
@@ -80,7 +82,7 @@ static void on_looked_up(void *context, const struct lookup_result *result)
     if (result->error != 0) {
         g_autofree char *reason = reason_for_lookup(dialler->address, result->error);
 
-        fail(dialler, reason);
+        fail(dialler, (struct link_verdict){.fault = LINK_NAME_UNKNOWN}, reason);
         return;
     }
     dialler->found = *result;

@@ -11,8 +11,8 @@ enum {
 struct dialler_events {
     /* The callee owns the handshake, and the dialler has stopped. */
     void (*greeted)(void *context, struct handshake *handshake);
-    /* No address worked this time. `reason` is that of the one that got furthest. */
-    void (*failed)(void *context, const char *reason);
+    /* No address worked this time. It tells of the one that got furthest. */
+    void (*failed)(void *context, struct link_verdict verdict, const char *reason);
     void *context;
 };
 

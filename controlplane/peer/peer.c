@@ -21,7 +21,9 @@ struct peer {
     char *address;
     struct dialler *dialler; /* if there is an address; stopped while there is a link */
     GPtrArray *places;
-    char *reason; /* NULL while up */
+    char *reason;                /* NULL while up */
+    struct link_verdict verdict; /* that goes with it */
+    int64_t judged_at;
 };
 
 /* Where a link stands. A place outlasts it, and so do the data plane's counts under its name. */
@@ -50,6 +52,13 @@ static void report(struct peer *peer, const char *reason)
     options->link_changed(options->context, peer->name, peer->reason);
 }
 
+static void report_fault(struct peer *peer, struct link_verdict verdict, const char *reason)
+{
+    peer->verdict = verdict;
+    peer->judged_at = g_get_monotonic_time();
+    report(peer, reason);
+}
+
 static const struct hello *hello_at(const struct place *place)
 {
     return &handshake_facts(place->link)->theirs;
@@ -66,10 +75,11 @@ static bool has_link(const struct peer *peer, bool must_be_confirmed)
     return false;
 }
 
-static void report_link_down(const struct place *place, const char *member, const char *reason)
+static void report_link_down(const struct place *place, const char *member,
+                             struct link_verdict verdict, const char *reason)
 {
     if (!has_link(place->peer, true)) {
-        report(place->peer, reason);
+        report_fault(place->peer, verdict, reason);
         return;
     }
 
@@ -108,7 +118,7 @@ static void lose_link(struct place *place, const char *reason)
     if (peer->dialler && !has_link(peer, false))
         dialler_resume(peer->dialler, lasted);
     if (!udp_is_blamed)
-        report_link_down(place, member, reason);
+        report_link_down(place, member, (struct link_verdict){.fault = LINK_LOST}, reason);
 }
 
 static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
@@ -119,7 +129,7 @@ static void on_udp_overdue(evutil_socket_t unused, short what, void *argument)
     g_autofree char *reason = reason_for_no_udp(place->link, &link);
 
     (void)unused, (void)what;
-    report_link_down(place, hello_at(place)->member_name, reason);
+    report_link_down(place, hello_at(place)->member_name, verdict_for_no_udp(place->link), reason);
 }
 
 static void on_link_closed(void *context, struct handshake *handshake, enum handshake_end end)
@@ -195,7 +205,8 @@ static bool start_link(struct peer *peer, struct handshake *handshake)
     place->linked_at = g_get_monotonic_time();
     start_timer(place->udp_timer, UDP_PATIENCE_MS);
     if (!peer->reason && !has_link(peer, true))
-        report(peer, "it restarted or lost the link, and is connecting again");
+        report_fault(peer, (struct link_verdict){.fault = LINK_LOST},
+                     "it restarted or lost the link, and is connecting again");
     return true;
 }
 
@@ -209,9 +220,9 @@ static void on_answered(void *context, struct handshake *handshake)
     }
 }
 
-static void on_dial_failed(void *context, const char *reason)
+static void on_dial_failed(void *context, struct link_verdict verdict, const char *reason)
 {
-    report(context, reason);
+    report_fault(context, verdict, reason);
 }
 
 /*
@@ -238,7 +249,7 @@ bool peer_take_call(struct peer *peer, struct handshake *handshake)
 void peer_call_refused(struct peer *peer, const char *reason)
 {
     if (!has_link(peer, false) && !peer->dialler)
-        report(peer, reason);
+        report_fault(peer, (struct link_verdict){.fault = LINK_NOT_DIALLED}, reason);
 }
 
 void peer_stranger_refused(struct peer *peer, const char *reason)
@@ -287,7 +298,9 @@ static void use_address(struct peer *peer, const char *address)
         g_autofree char *reason =
             address ? g_strconcat("connecting to ", address, NULL) : g_strdup(WAITING);
 
-        report(peer, reason);
+        report_fault(peer,
+                     (struct link_verdict){.fault = address ? LINK_CONNECTING : LINK_NOT_DIALLED},
+                     reason);
     } else if (address) {
         dialler_stop(peer->dialler);
     }
@@ -366,4 +379,30 @@ json_t *peer_status(const struct peer *peer)
     link_status_fill(status, links, peer->places->len);
     g_free(links);
     return status;
+}
+
+void peer_diagnose(const struct peer *peer, struct link_diagnosis *diagnosis)
+{
+    *diagnosis = (struct link_diagnosis){
+        .fault = peer->reason ? peer->verdict.fault : LINK_SOUND,
+        .verdict = peer->verdict,
+        .judged_at = peer->judged_at,
+    };
+    g_strlcpy(diagnosis->reason, peer->reason ? peer->reason : "", sizeof(diagnosis->reason));
+    for (guint i = peer->places->len; i-- > 0;) {
+        const struct place *place = peer->places->pdata[i];
+        struct link_statistics link =
+            dataplane_link_statistics(peer->site->options.dataplane, place->name);
+
+        diagnosis->sent_packets += link.sent_packets;
+        diagnosis->lost_packets += link.lost_packets;
+        diagnosis->is_confirming |= evtimer_pending(place->udp_timer, NULL) != 0;
+        if (!place->confirmed)
+            continue;
+        g_strlcpy(diagnosis->link_name, place->name, sizeof(diagnosis->link_name));
+        diagnosis->udp_address = link.connections[0].address;
+        diagnosis->connections = link.connection_count;
+        diagnosis->packet_size = link.packet_size;
+        diagnosis->is_sizing = link.is_sizing;
+    }
 }

@@ -40,3 +40,4 @@ void peer_stranger_refused(struct peer *peer, const char *reason);
 void peer_link_event(struct peer *peer, uint64_t connection_id, const char *reason);
 
 json_t *peer_status(const struct peer *peer);
+void peer_diagnose(const struct peer *peer, struct link_diagnosis *diagnosis);

@@ -240,3 +240,12 @@ void peers_status(struct peers *peers, json_t *status)
     json_object_set_new(status, "refused", refusals_status(&peers->site));
     json_object_set_new(status, "port_drops", port_drops_status(peers->site.options.dataplane));
 }
+
+bool peers_diagnose(const struct peers *peers, const char *name, struct link_diagnosis *diagnosis)
+{
+    const struct peer *peer = find_by_name(peers, name);
+
+    if (peer)
+        peer_diagnose(peer, diagnosis);
+    return peer != NULL;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/config/config.h"
+#include "controlplane/peer/diagnosis.h"
 
 #include <event2/event.h>
 #include <jansson.h>
@@ -41,3 +42,6 @@ void peers_apply(struct peers *peers, const struct config *config);
 
 /* Sets "peers" in `status`, "refused" (handshakes and packets turned away) and "port_drops". */
 void peers_status(struct peers *peers, json_t *status);
+
+/* False, with `diagnosis` untouched, if there is no such peer. */
+bool peers_diagnose(const struct peers *peers, const char *name, struct link_diagnosis *diagnosis);

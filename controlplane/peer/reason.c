@@ -112,17 +112,48 @@ static char *silent_ports(const struct link_statistics *link, unsigned count, un
 char *reason_for_no_udp(const struct handshake *handshake, const struct link_statistics *link)
 {
     const struct handshake_facts *facts = handshake_facts(handshake);
-    struct sockaddr_storage theirs = handshake_data_address(handshake);
-    g_autofree char *host = endpoint_host(&theirs);
-    bool is_ipv6 = theirs.ss_family == AF_INET6;
-    /* A caller may be behind NAT, so nothing is known of its ports. */
-    g_autofree char *ports =
-        silent_ports(link, link_connections(&facts->ours.offer, &facts->theirs.offer),
-                     facts->dialled ? endpoint_port(&theirs) : facts->ours.offer.udp_port);
+    struct link_verdict verdict = verdict_for_no_udp(handshake);
+    g_autofree char *host = endpoint_host(&verdict.address);
+    bool is_ipv6 = verdict.address.ss_family == AF_INET6;
+    g_autofree char *ports = silent_ports(link, verdict.udp_ports, endpoint_port(&verdict.address));
     const char *route = IN6_IS_ADDR_UNSPECIFIED(&facts->ours.offer.host) ? "" : AND_A_ROUTE;
 
     if (facts->dialled)
         return g_strdup_printf(NO_UDP "from here to %s%s%s:%s" AND_BACK "%s", is_ipv6 ? "[" : "",
                                host, is_ipv6 ? "]" : "", ports, route);
     return g_strdup_printf(NO_UDP "from %s to port %s here" AND_BACK "%s", host, ports, route);
+}
+
+struct link_verdict verdict_for_handshake(const struct handshake_facts *facts,
+                                          enum handshake_end end)
+{
+    static const enum link_fault FAULTS[] = {
+        [HANDSHAKE_UNREACHABLE] = LINK_NO_ROUTE,
+        [HANDSHAKE_CLOSED] = LINK_NO_HANDSHAKE,
+        [HANDSHAKE_TIMED_OUT] = LINK_NO_HANDSHAKE,
+        [HANDSHAKE_FOREIGN] = LINK_NO_HANDSHAKE,
+        [HANDSHAKE_THEIR_KEY_REFUSED] = LINK_THEIR_KEY_REFUSED,
+        [HANDSHAKE_OUR_KEY_REFUSED] = LINK_OUR_KEY_REFUSED,
+        [HANDSHAKE_OTHER_VERSION] = LINK_OTHER_VERSION,
+    };
+    struct link_verdict verdict = {.fault = FAULTS[end], .address = facts->address};
+
+    if (facts->connect_error == ECONNREFUSED)
+        verdict.fault = LINK_TCP_REFUSED;
+    else if (facts->connect_error == ETIMEDOUT)
+        verdict.fault = LINK_TCP_DROPPED;
+    return verdict;
+}
+
+struct link_verdict verdict_for_no_udp(const struct handshake *handshake)
+{
+    const struct handshake_facts *facts = handshake_facts(handshake);
+    struct link_verdict verdict = {LINK_UDP_BLOCKED, handshake_data_address(handshake),
+                                   link_connections(&facts->ours.offer, &facts->theirs.offer),
+                                   !facts->dialled};
+
+    /* A caller may be behind NAT, so nothing is known of its ports. */
+    if (verdict.is_inbound)
+        endpoint_set_port(&verdict.address, facts->ours.offer.udp_port);
+    return verdict;
 }

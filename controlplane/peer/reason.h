@@ -14,3 +14,8 @@ char *reason_for_lookup(const char *address, int error);
 
 /* Names the ports of the link's connections that are not confirmed. */
 char *reason_for_no_udp(const struct handshake *handshake, const struct link_statistics *link);
+
+/* The same as the first and the last, for code. */
+struct link_verdict verdict_for_handshake(const struct handshake_facts *facts,
+                                          enum handshake_end end);
+struct link_verdict verdict_for_no_udp(const struct handshake *handshake);
