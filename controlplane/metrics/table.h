@@ -16,9 +16,9 @@ enum metric_form {
 
 struct metric {
     const char *name; /* a counter's ends with _total */
-    enum subject_kind subject;
     const char *field; /* FIELD or FIELD.FIELD. One that is missing gives no sample */
     const char *help;
+    enum subject_kind subject;
     enum metric_form form;
     const char *label;
     const char *choices;

@@ -128,20 +128,25 @@ static void offer_joined_value(struct offer *offer, const struct context *contex
         offer_values(offer, context->command, &option->argument);
 }
 
+/* Once a command has all its arguments, nothing but an option can follow. */
+static bool wants_option(const struct context *context, const char *word)
+{
+    return is_option(context, word) || (context->command && !context->next->parameter &&
+                                        !context->is_help && !context->has_ended_options);
+}
+
 static void make_offer(struct offer *offer, const struct context *context)
 {
     if (context->option)
         offer_values(offer, context->command, &context->option->argument);
     else if (is_option(context, offer->word) && strchr(offer->word, '='))
         offer_joined_value(offer, context);
-    else if (is_option(context, offer->word))
+    else if (wants_option(context, offer->word))
         offer_all_options(offer, context->command);
     else if (!context->command)
         offer_commands(offer, context->start->str);
     else if (!context->is_help && context->next->parameter)
         offer_values(offer, context->command, context->next);
-    else if (!context->is_help && !context->has_ended_options)
-        offer_all_options(offer, context->command);
 }
 
 static char *home_on(const char *before, const char *after)
