@@ -2,6 +2,7 @@
 
 #include "dataplane/bond.h"
 #include "dataplane/braid.h"
+#include "dataplane/clock.h"
 #include "dataplane/memory.h"
 #include "dataplane/rates.h"
 #include "nic/address.h"
@@ -14,7 +15,10 @@
 
 static_assert((int)DATAPLANE_CORES_MAX <= (int)PORT_GROUP_MAX, "each core needs a port");
 
+static const double saturated_share = 0.9;
+
 struct dataplane {
+    uint64_t started_at;
     struct core_shared shared;
     unsigned core_count;
     struct core cores[DATAPLANE_CORES_MAX];
@@ -91,6 +95,7 @@ static struct dataplane *allocate(const struct dataplane_options *options,
     shared->context = options->context;
     pthread_mutex_init(&shared->bond_lock, NULL);
 
+    dataplane->started_at = clock_now();
     dataplane->core_count = count;
     dataplane->offer = offer_of(ports[0], count);
     for (unsigned i = 0; i < count; i++) {
@@ -226,6 +231,17 @@ struct socket_buffers dataplane_socket_buffers(const struct dataplane *dataplane
 void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFUSALS])
 {
     ledger_refusals(dataplane->shared.ledger, counts);
+}
+
+struct dataplane_load dataplane_load(const struct dataplane *dataplane)
+{
+    struct dataplane_load load = {clock_now() - dataplane->started_at,
+                                  .core_count = dataplane->core_count};
+    for (unsigned i = 0; i < dataplane->core_count; i++) {
+        const struct core *core = &dataplane->cores[i];
+        load.cores[i] = (struct core_load){core->busy_time, core->busy_share >= saturated_share};
+    }
+    return load;
 }
 
 uint64_t dataplane_port_drops(struct dataplane *dataplane, enum port_drop reason)

@@ -166,5 +166,17 @@ void dataplane_refusals(struct dataplane *dataplane, uint64_t counts[PACKET_REFU
 /* A name for status, such as "unknown_connection". */
 const char *packet_refusal_name(enum packet_refusal cause);
 
+/* Times are in nanoseconds since the data plane started. */
+struct dataplane_load {
+    uint64_t age;
+    unsigned core_count;
+    struct core_load {
+        uint64_t busy_time; /* with packets to move, or waiting for a CPU to move them on */
+        bool is_saturated;  /* it was busy for nearly all of the last second or so */
+    } cores[DATAPLANE_CORES_MAX];
+};
+
+struct dataplane_load dataplane_load(const struct dataplane *dataplane);
+
 /* How many datagrams all ports dropped since the start. Each core reads its own every 2 s. */
 uint64_t dataplane_port_drops(struct dataplane *dataplane, enum port_drop reason);

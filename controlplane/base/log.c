@@ -1,6 +1,7 @@
 #include "controlplane/base/log.h"
 
 #include "controlplane/base/log_outlet.h"
+#include "controlplane/base/recent_errors.h"
 #include "controlplane/base/text.h"
 
 #include <errno.h>
@@ -79,6 +80,8 @@ G_GNUC_PRINTF(2, 0) static void log_line(int priority, const char *format, va_li
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     g_autofree char *printable = text_printable(message);
 
+    if (priority == LOG_WARNING)
+        recent_errors_add("%s", message);
     if (priority != LOG_WARNING || !is_left_out(format, printable))
         log_outlet_put(priority, printable);
     errno = callers_errno;

@@ -1,6 +1,7 @@
 #include "controlplane/peer/peer.h"
 
 #include "controlplane/base/log.h"
+#include "controlplane/base/recent_errors.h"
 #include "controlplane/base/text.h"
 #include "controlplane/peer/dialler.h"
 #include "controlplane/peer/link_status.h"
@@ -24,6 +25,7 @@ struct peer {
     char *reason;                /* NULL while up */
     struct link_verdict verdict; /* that goes with it */
     int64_t judged_at;
+    bool has_been_up;
 };
 
 /* Where a link stands. A place outlasts it, and so do the data plane's counts under its name. */
@@ -49,6 +51,9 @@ static void report(struct peer *peer, const char *reason)
         log_info("peer %s is down: %s", peer->name, peer->reason);
     else
         log_info("peer %s is up", peer->name);
+    if (reason && peer->has_been_up)
+        recent_errors_add("peer %s is down: %s", peer->name, peer->reason);
+    peer->has_been_up |= !reason;
     options->link_changed(options->context, peer->name, peer->reason);
 }
 
