@@ -10,6 +10,7 @@
 #include <event2/event.h>
 #include <jansson.h>
 
+struct decoder;
 struct engine;
 struct sample;
 struct engine_order;
@@ -29,6 +30,12 @@ stream_arrival_fn engine_on_stream;
 void engine_attach(struct engine *engine, struct dataplane *dataplane, struct nbd_server *nbd,
                    const char *nbd_path);
 const char *engine_nbd_path(const struct engine *engine);
+
+/* Takes over a peer's stream with PURPOSE_PROBE. `rest` is what follows its greeting. */
+typedef void probe_arrival_fn(void *context, struct stream *stream, const char *peer,
+                              struct decoder *rest);
+/* While it is NULL, such streams are turned away. */
+void engine_on_probe(struct engine *engine, probe_arrival_fn *admit, void *context);
 
 /* Makes what runs match a configuration that is valid and already durable. Keeps no pointer. */
 void engine_apply(struct engine *engine, const struct config *config);

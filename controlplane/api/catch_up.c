@@ -47,8 +47,8 @@ void api_handle_when_current(void *context, struct rpc_call *call, const char *m
                              json_t *parameters)
 {
     struct api *api = context;
-    /* It is how one learns that NATS is away. */
-    bool is_hurried = strcmp(method, "status") == 0;
+    /* They are how one learns that NATS is away. */
+    bool is_hurried = strcmp(method, "status") == 0 || strcmp(method, "doctor") == 0;
 
     if (is_hurried && api->cluster->trouble) {
         handle(api, call, method, parameters);

@@ -11,6 +11,7 @@ struct api {
     struct events *events;
     struct restores *restores;
     struct roles *roles;
+    struct doctor *doctor;
     struct web *web;         /* or NULL */
     struct cluster *cluster; /* NULL in a single daemon */
     const char *own_key;

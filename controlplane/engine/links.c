@@ -48,6 +48,13 @@ static void read_stream(struct engine *engine, const struct letter *letter)
         exchange_turn_away(letter->subject, "the greeting was malformed");
         return;
     }
+    if (greeting.purpose == PURPOSE_PROBE) {
+        if (engine->admit_probe)
+            engine->admit_probe(engine->probe_context, letter->subject, sender, &in);
+        else
+            exchange_turn_away(letter->subject, NULL);
+        return;
+    }
 
     g_autofree char *refusal = engine->stopping ? NULL : refusal_for(engine, sender, &greeting);
     const struct post *post =
@@ -64,6 +71,12 @@ void engine_on_stream(void *context, struct stream *stream, const char *peer, co
 {
     mail_send(context, (struct letter){read_stream, stream, .text = g_strdup(peer),
                                        .bytes = g_bytes_new(greeting, greeting_length)});
+}
+
+void engine_on_probe(struct engine *engine, probe_arrival_fn *admit, void *context)
+{
+    engine->admit_probe = admit;
+    engine->probe_context = context;
 }
 
 void engine_link_changed(struct engine *engine, const char *peer, const char *reason)

@@ -42,6 +42,8 @@ struct engine {
     atomic_bool listening;
     void (*listener)(void *context, json_t *events);
     void *listener_context;
+    probe_arrival_fn *admit_probe;
+    void *probe_context;
     bool stopping;
 
     GAsyncQueue *mail; /* from other threads */

@@ -33,6 +33,7 @@ enum purpose {
     PURPOSE_CASCADE = 2,       /* `wait --cascade` */
     PURPOSE_VOLUME = 3,        /* it carries the messages of volume/mirror/, and none of these */
     PURPOSE_VERIFY_RANGES = 4, /* one member's part of a cluster's verify */
+    PURPOSE_PROBE = 5,         /* `doctor` and `bench`; see probe/terms.h */
     PURPOSES,
 };
 
