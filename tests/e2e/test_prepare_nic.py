@@ -6,6 +6,7 @@ import pytest
 
 from support.control import assert_one_line
 from support.mock_machine import CPUS, HUGE_PAGES, MockMachine
+from support.runbooks import read_runbooks
 
 pytestmark = [pytest.mark.root, pytest.mark.once]
 
@@ -143,3 +144,12 @@ def test_bad_requests_change_nothing(machine):
     assert_refused(machine, "there is no", "xdp:eth9", "xdp:a\nb", "pci:00:09.0")
     assert_refused(machine, "CPU 4 is not", "xdp:eth1 --cores 3,4")
     assert_refused(machine, "leaves no CPU", "xdp:eth1 --cores 0-3")
+
+
+def test_the_commands_in_the_manual(machine):
+    lines = [line.split() for steps in read_runbooks("appliance.md").values() for step in steps
+             for _, line in step if line.startswith("spate-prepare-nic")]
+    assert lines
+    for _, *arguments in lines:
+        machine.prepare_nic(*arguments)
+        machine.prepare_nic("--undo")
