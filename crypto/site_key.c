@@ -15,6 +15,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define FILE_NAME "site.key"
+/* A crash can leave it behind. Its key was never in use. */
+#define NEXT_FILE_NAME FILE_NAME ".new"
 #define FILE_TITLE "Spate site key, format "
 
 enum {
@@ -77,9 +80,9 @@ static void format_title(const struct site_key *key, char line[TITLE_LINE_SIZE])
     (void)snprintf(line, TITLE_LINE_SIZE, FILE_TITLE "%d, %s\n", FILE_FORMAT, key->word);
 }
 
-static int write_new_key(int file)
+/* `key` may be NULL, for want of memory. */
+static int write_key(const struct site_key *key, int file)
 {
-    struct site_key *key = site_key_generate();
     BIO *output = BIO_new_fd(file, BIO_NOCLOSE);
     char title[TITLE_LINE_SIZE];
     int result = -ENOMEM;
@@ -94,7 +97,6 @@ static int write_new_key(int file)
     }
     ERR_clear_error();
     BIO_free(output);
-    site_key_free(key);
     return result;
 }
 
@@ -107,7 +109,9 @@ static int create(const char *path)
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return -errno;
-    int result = write_new_key(file);
+    struct site_key *key = site_key_generate();
+    int result = write_key(key, file);
+    site_key_free(key);
     if (result == 0 && link(temporary, path) != 0 && errno != EEXIST)
         result = -errno;
     unlink(temporary);
@@ -191,7 +195,7 @@ struct site_key *site_key_open(const char *home, char *error, size_t error_size)
     struct site_key *key = NULL;
     int result = 0;
 
-    if (snprintf(path, sizeof(path), "%s/site.key", home) >= (int)sizeof(path))
+    if (snprintf(path, sizeof(path), "%s/" FILE_NAME, home) >= (int)sizeof(path))
         result = -ENAMETOOLONG;
     else if (lstat(path, &status) != 0 && errno == ENOENT)
         result = create(path);
@@ -207,4 +211,36 @@ struct site_key *site_key_open(const char *home, char *error, size_t error_size)
     if (problem)
         (void)snprintf(error, error_size, "cannot use the site key %s: %s", path, problem);
     return key;
+}
+
+static int replace_file(const struct site_key *key, int home)
+{
+    unlinkat(home, NEXT_FILE_NAME, 0);
+    int file = openat(home, NEXT_FILE_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        return -errno;
+    int result = write_key(key, file);
+    close(file);
+    if (result == 0 && renameat(home, NEXT_FILE_NAME, home, FILE_NAME) != 0)
+        result = -errno;
+    if (result < 0)
+        unlinkat(home, NEXT_FILE_NAME, 0);
+    return result;
+}
+
+int site_key_rotate(struct site_key *key, int home, bool *is_replaced)
+{
+    struct site_key *other = site_key_generate();
+    int result = replace_file(other, home);
+
+    *is_replaced = other && result == 0;
+    if (*is_replaced) {
+        struct site_key old = *key;
+
+        *key = *other;
+        *other = old;
+        result = fsync(home) == 0 ? 0 : -errno;
+    }
+    site_key_free(other);
+    return result;
 }

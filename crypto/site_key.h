@@ -23,6 +23,14 @@ struct site_key;
  */
 struct site_key *site_key_open(const char *home, char *error, size_t error_size);
 
+/*
+ * Puts a new key in place of `key`, first in the locked directory `home` and then in memory, where
+ * its word and its public half keep their addresses. A crash leaves the old file or the new one.
+ * Blocks, and no other thread may use `key` meanwhile. Returns 0 once that is durable, or a
+ * negative errno; if only the last sync has failed, the key `is_replaced` all the same.
+ */
+int site_key_rotate(struct site_key *key, int home, bool *is_replaced);
+
 /* A key that lives only in memory. NULL on failure. */
 struct site_key *site_key_generate(void);
 

@@ -46,6 +46,12 @@ static void drop_caller(struct reception *reception, struct handshake *handshake
     handshake_free(handshake);
 }
 
+void reception_drop_callers(struct reception *reception)
+{
+    while (reception->callers->len > 0)
+        drop_caller(reception, reception->callers->pdata[0]);
+}
+
 static void report_refusal(struct reception *reception, const struct handshake_facts *facts,
                            enum handshake_end end)
 {
@@ -205,7 +211,7 @@ void reception_free(struct reception *reception)
 {
     if (!reception)
         return;
-    g_ptr_array_set_free_func(reception->callers, (GDestroyNotify)handshake_free);
+    reception_drop_callers(reception);
     g_ptr_array_unref(reception->callers);
     event_free(reception->incoming);
     event_free(reception->pause);

@@ -27,5 +27,8 @@ struct reception *reception_new(struct local_site *site, const struct reception_
 /* Takes NULL. */
 void reception_free(struct reception *reception);
 
+/* Ends every handshake that is under way. */
+void reception_drop_callers(struct reception *reception);
+
 /* Lifts the limit on reports once, so that whoever changed the peers soon sees what came of it. */
 void reception_report_anew(struct reception *reception);

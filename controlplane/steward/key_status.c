@@ -14,6 +14,11 @@ static const char *const TYPE_NAMES[ITEM_TYPES] = {
     [ITEM_SOCKET] = "socket",
 };
 
+const char *item_type_name(enum item_type type)
+{
+    return TYPE_NAMES[type];
+}
+
 static const char *state_at(const struct target *target, const char *key,
                             const struct record *record, char **reason)
 {
