@@ -13,6 +13,7 @@
 #include "controlplane/cluster/shared/member_file.h"
 #include "controlplane/config/options.h"
 #include "controlplane/config/settings.h"
+#include "controlplane/doctor/doctor.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
 #include "controlplane/service/manager.h"
@@ -334,6 +335,8 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
         .own_key = site->cluster ? cluster_site_key(site->cluster) : site_key_word(site->key),
         .nic = options->nic,
     };
+    site->api.doctor = doctor_new(
+        &(struct patient){{site->base, site->dataplane}, options, site->home->path, &site->api});
     site->server =
         rpc_listen(site->base, site->home, site->cluster ? api_handle_when_current : api_handle,
                    &site->api, error);
@@ -348,6 +351,7 @@ static void stop(struct site *site)
 {
     rpc_close(site->server);
     cluster_stop(site->cluster);
+    doctor_free(site->api.doctor);
     roles_free(site->roles);
     restores_free(site->restores);
     settings_free(site->settings);

@@ -16,6 +16,7 @@
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
 #include "controlplane/config/volumes.h"
+#include "controlplane/doctor/doctor.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
 
@@ -458,6 +459,8 @@ static const struct method {
     {.name = "wait", .handle = handle_wait},
     {.name = "conflicts", .handle = handle_conflicts, .is_read_only = true, .unless = "clear"},
     {.name = "verify", .handle = handle_verify},
+    {.name = "doctor", .handle = handle_doctor},
+    {.name = "bench", .handle = handle_bench},
     {.name = "promote", .handle = handle_promote},
     {.name = "demote", .handle = handle_demote},
 };

@@ -1,6 +1,7 @@
 #include "controlplane/cli/check.h"
 #include "controlplane/cli/command.h"
 #include "controlplane/cli/conflicts.h"
+#include "controlplane/cli/doctor.h"
 #include "controlplane/cli/events.h"
 #include "controlplane/cli/print.h"
 #include "controlplane/cli/verify.h"
@@ -131,6 +132,16 @@ static const struct command_option timeout = {
     .name = "timeout",
     .argument = {"TIME", "timeout", VALUE_TIMEOUT},
     .help = "Fail after this long, such as 30s or 5m",
+};
+static const struct command_option bench_time = {
+    .name = "time",
+    .argument = {"TIME", "seconds", VALUE_SECONDS},
+    .help = "How long in each direction, from 1s to 60s. Default: 5s",
+};
+static const struct command_option direction = {
+    .name = "direction",
+    .argument = {"send|receive|both", "direction", VALUE_CHOICE},
+    .help = "To the peer, from it, or one after the other. Default: both",
 };
 static const struct command_option feed = {
     .name = "feed",
@@ -561,6 +572,25 @@ const struct command commands[] = {
             "Runs until it is interrupted or the daemon stops. With --json each line is a JSON\n"
             "text. A reader that is too slow loses events, and a `dropped` event says how many.",
         .run = follow_events,
+    },
+    {
+        .name = "doctor",
+        .summary = "Check what limits or endangers this site, and print each fix",
+        .details =
+            "It looks at the kernel's settings, the NIC, free space, clocks and each peer's link,\n"
+            "and changes nothing. It exits with 1 after a failure, but not after a warning.",
+        .print = print_findings,
+        .run = ask_doctor,
+    },
+    {
+        .name = "bench",
+        .summary = "Measure the link to a peer, from memory to memory",
+        .details = "It touches no store. It shares the link as one more task would, and keeps to\n"
+                   "each site's --limit for the other.",
+        .arguments = {{"PEER", "peer", VALUE_TEXT}},
+        .options = {&bench_time, &direction},
+        .print = print_bench,
+        .takes_long = true,
     },
     {
         .name = "restore",

@@ -146,6 +146,9 @@ def replicate_on_one_core(bench, nic):
     bench.until_ping(nic.own.host, 8972)
     pull_the_cable_until_the_port_announces_itself(bench, nic)
     bench.copy_both_ways()
+    findings = bench.berlin.spate("doctor", code=None).stdout
+    for check in ("nic", "iommu", "huge-pages"):
+        assert re.search(f"^ok +{check} ", findings, re.MULTILINE), findings
     assert "another program has" in refusal(bench.guest, nic.address)
     assert re.search(r"^ *\d+:(?! +0 +0 ).*vfio-msix\[1\]",
                      bench.guest.shell("cat /proc/interrupts").stdout, re.MULTILINE), \
