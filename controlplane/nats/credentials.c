@@ -9,6 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The two words of a .creds file that count. libnats' own reader trips over CRLF and blanks. */
+#define JWT_PATTERN "eyJ[\\w-]+\\.[\\w-]+\\.[\\w-]+"
+#define SEED_PATTERN "(?<!\\S)SU[A-Z2-7]{56}(?!\\S)"
+
 static bool refuse_file(const char *path, const char *why, GError **error)
 {
     g_autofree char *shown = text_escape(path);
@@ -55,6 +59,49 @@ static bool load_secret(natsOptions *options, const struct nats_address *address
     return true;
 }
 
+/* NULL if there is none, or the file cannot be read. */
+static char *find_in_file(const char *path, const char *pattern)
+{
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autofree char *text = NULL;
+    g_autoptr(GMatchInfo) match = NULL;
+
+    if (!g_file_get_contents(path, &text, NULL, NULL) || !g_regex_match(regex, text, 0, &match))
+        return NULL;
+    return g_match_info_fetch(match, 0);
+}
+
+/* libnats calls these two for each connection, and free()s what they give. */
+static natsStatus give_jwt(char **jwt, char **why, void *path)
+{
+    *jwt = find_in_file(path, JWT_PATTERN);
+    *why = *jwt ? NULL : strdup("creds_file= no longer holds a JWT");
+    return *jwt ? NATS_OK : NATS_ERR;
+}
+
+static natsStatus sign_nonce(char **why, unsigned char **signature, int *length, const char *nonce,
+                             void *path)
+{
+    g_autofree char *seed = find_in_file(path, SEED_PATTERN);
+
+    *why = seed ? NULL : strdup("creds_file= no longer holds a seed");
+    return seed ? nats_Sign(seed, nonce, signature, length) : NATS_ERR;
+}
+
+static bool load_creds(natsOptions *options, char *path, GError **error)
+{
+    if (!path)
+        return true;
+
+    g_autofree char *jwt = find_in_file(path, JWT_PATTERN);
+    g_autofree char *seed = find_in_file(path, SEED_PATTERN);
+
+    if (!jwt || !seed)
+        return refuse_file(path, "it must hold a user's JWT and nkey seed, in UTF-8", error);
+    natsOptions_SetUserCredentialsCallbacks(options, give_jwt, path, sign_nonce, path);
+    return true;
+}
+
 static bool load_tls(natsOptions *options, const struct nats_address *address, GError **error)
 {
     if (address->needs_tls && natsOptions_SetSecure(options, true) != NATS_OK)
@@ -75,7 +122,6 @@ bool nats_credentials_load(natsOptions *options, const struct nats_address *addr
     if (!check_readable(address->creds_file, error) || !check_readable(address->ca_file, error) ||
         !check_readable(address->cert_file, error) || !check_readable(address->key_file, error))
         return false;
-    if (address->creds_file)
-        natsOptions_SetUserCredentialsFromFiles(options, address->creds_file, NULL);
-    return load_secret(options, address, error) && load_tls(options, address, error);
+    return load_creds(options, address->creds_file, error) &&
+           load_secret(options, address, error) && load_tls(options, address, error);
 }

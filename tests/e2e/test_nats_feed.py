@@ -162,12 +162,16 @@ def test_credentials_and_tls(lab, site, minio):
     token, creds, plain = Nats(lab, auth="token"), Nats(lab, auth="creds"), Nats(lab)
     stranger = Nats(lab, auth="token", tls=True, start=False)
     (lab.path / "from-windows").write_bytes(f"\ufeff{token.secret}\r\n\r\n".encode())
+    (lab.path / "pasted").write_bytes(
+        creds.options["creds_file"].read_bytes().replace(b"\n", b" \r\n"))
     (lab.path / "replaced").write_text("wrong")
     # Being told that there is no such stream proves that the feed was let in.
     cases = {
         "password": (password.url("e"), "has no stream"),
         "token": (token.url("e", token_file=lab.path / "from-windows"), "has no stream"),
         "creds": (creds.url("e"), "has no stream"),
+        "pasted": (creds.url("e", creds_file=lab.path / "pasted"), "has no stream"),
+        "not-creds": (creds.url("e", creds_file=lab.path / "from-windows"), "JWT and nkey seed"),
         "no-creds": (creds.url("e", creds_file=None), "check user="),
         "replaced": (token.url("e", token_file=lab.path / "replaced"), "check user="),
         "no-file": (token.url("e", token_file=lab.path / "none"), "No such file"),
