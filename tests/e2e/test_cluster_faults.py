@@ -116,25 +116,19 @@ def test_members_and_servers_fail_in_mid_task(lab, minio):
     """One test, since three servers take long to elect their first leader."""
     nats = Nats(lab, 3)
     cluster = Cluster(lab, nats, minio, lease=3)
-    first, second = cluster.grow(2)
+    first, second, third = cluster.grow(3)
     copy = Copy(cluster, *SLOW)
+    until_all_hold(first, second, third)
     with copy.changing():
-        third = cluster.add()
-        until_all_hold(first, second, third)
-
         nats.leader(LEDGER).kill()
         first.kill()
         with second.frozen():
             until_dropped(third, first)
             until_dropped(third, second)
             until_holds_all(third, nats)
+            # At that limit each hand-over from here on would take seconds.
+            cluster.until_taken(third, "task", "set", "dr", "--no-limit")
         until(lambda: "this member pauses" in second.log(), "the thawed member to stop")
-        until_all_hold(second)
-
-        nats.kill()
-        until_state("paused", second, third)
-        assert "NATS" in entry_of(third)["reason"]
-        nats.start()
         first.start()
         until_state("working", first, second, third)
     copy.finish()
@@ -178,6 +172,8 @@ def test_nats_loses_the_jobs_and_then_all_its_data(cluster):
         latest = max(since for _, since, _ in tenures(cluster.nats))
 
         with cluster.nats.stopped():
+            until_state("paused", second)
+            assert "NATS" in entry_of(second)["reason"]
             shutil.rmtree(cluster.nats.nodes[0].folder / "jetstream")
         until(lambda: all(holder for _, _, holder in tenures(cluster.nats)), "a new claim")
         assert all(since > latest for _, since, _ in tenures(cluster.nats))
