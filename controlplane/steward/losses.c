@@ -65,6 +65,11 @@ bool losses_are_pending(const struct losses *losses)
     return losses && losses->last > losses->held_to;
 }
 
+bool losses_are_undecided(const struct losses *losses)
+{
+    return losses_are_pending(losses) && losses->held_to == 0;
+}
+
 void losses_note_stock(struct losses *losses, uint64_t gone, uint64_t named)
 {
     if (gone > losses->stock.gone)

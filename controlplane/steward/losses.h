@@ -2,7 +2,7 @@
  * The deletes that a member of a cluster finds by a scan, or by taking stock. It sees too little of
  * the source to judge them, so all are minted RECORD_HELD, and wait for the site's verdict: see
  * cluster/leases/inquest.h. On the steward's thread. Outside a cluster `losses` is NULL, which the
- * first two calls take.
+ * first three calls take.
  */
 #pragma once
 
@@ -13,6 +13,8 @@
 void losses_note(struct losses *losses, uint64_t number);
 /* Has some verdict yet to come, or to be carried out? */
 bool losses_are_pending(const struct losses *losses);
+/* Might they all still go ahead without the operator? */
+bool losses_are_undecided(const struct losses *losses);
 /* Of so many keys that a target has `named`, so many are `gone`. */
 void losses_note_stock(struct losses *losses, uint64_t gone, uint64_t named);
 

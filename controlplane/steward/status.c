@@ -158,6 +158,9 @@ static void set_target_state(json_t *status, const struct target *target, GHashT
         g_autofree char *reason = trouble_describe(target);
 
         status_set_state(status, "blocked", reason);
+    } else if (!is_behind && target->held.count > 0) {
+        status_set_state(status, "syncing",
+                         "its deletes wait until every member has counted its own");
     } else if (!is_behind && !is_looking && target_is_open(target)) {
         status_set_state(status, "in-sync", NULL);
     } else {
@@ -177,7 +180,7 @@ static json_t *status_of_target(struct target *target, GHashTable *link_reasons)
         set_target_state(status, target, link_reasons);
     set_backlog(status, target);
     field_text(status, "beyond", beyond);
-    field_number(status, "held_deletes", target->held.count);
+    field_number(status, "held_deletes", trouble_count_held(target));
     field_number(status, "offers", target->offers);
     field_number(status, "queries", target->queries);
     field_number(status, "delta_saved_bytes",

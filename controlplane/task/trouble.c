@@ -2,6 +2,7 @@
 
 #include "controlplane/base/text.h"
 #include "controlplane/feed/scanner.h"
+#include "controlplane/steward/losses.h"
 
 enum {
     NAMED_MAX = 5
@@ -48,9 +49,14 @@ static uint64_t visit_scan_failures(const struct target *target, struct limited_
     return count;
 }
 
+uint64_t trouble_count_held(const struct target *target)
+{
+    return losses_are_undecided(target->steward->losses) ? 0 : target->held.count;
+}
+
 uint64_t trouble_count(const struct target *target)
 {
-    return target->parked.count + target->held.count +
+    return target->parked.count + trouble_count_held(target) +
            visit_scan_failures(target, &(struct limited_visit){0});
 }
 
@@ -70,7 +76,7 @@ void trouble_visit(const struct target *target, size_t most,
     visit_scan_failures(target, &limited);
     if (limited.left > 0 && target->parked.count > 0)
         key_set_visit(&target->parked, NULL, visit_parked, &limited);
-    if (limited.left > 0 && target->held.count > 0)
+    if (limited.left > 0 && trouble_count_held(target) > 0)
         key_set_visit(&target->held, NULL, visit_parked, &limited);
 }
 
@@ -94,7 +100,7 @@ char *trouble_describe(const struct target *target)
         g_string_append_printf(line, " and %" G_GUINT64_FORMAT " more", count - NAMED_MAX);
     else
         g_string_truncate(line, line->len - 1);
-    if (target->held.count > 0) {
+    if (trouble_count_held(target) > 0) {
         g_string_append_printf(line,
                                "; most of the source is gone: if that is meant, run "
                                "`spate task resume %s --confirm-deletes`",

@@ -4,6 +4,8 @@
 #include "controlplane/task/target.h"
 
 uint64_t trouble_count(const struct target *target);
+/* Of those, the deletes that wait for the operator. In a cluster others wait to be counted. */
+uint64_t trouble_count_held(const struct target *target);
 
 /* Visits the first `most`. */
 void trouble_visit(const struct target *target, size_t most,

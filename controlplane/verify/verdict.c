@@ -2,6 +2,7 @@
 
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/inflow.h"
+#include "controlplane/steward/losses.h"
 #include "controlplane/task/target.h"
 
 #include <errno.h>
@@ -77,7 +78,10 @@ static struct verdict find_motion(const struct facts *facts)
         return pending(REMEDY_WAIT, "it has just changed at the source");
     }
     if (key_set_has(&facts->target->held, facts->key))
-        return pending(REMEDY_NONE, "its delete is held for `spate task resume --confirm-deletes`");
+        return pending(REMEDY_NONE,
+                       losses_are_undecided(steward->losses)
+                           ? "its delete waits until every member has counted its own"
+                           : "its delete is held for `spate task resume --confirm-deletes`");
     if (facts->held->outbound)
         return pending(REMEDY_NONE, "the target has a change of its own to send");
     if (facts->held->relays && facts->order > 0)

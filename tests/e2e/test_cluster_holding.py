@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.system import until
+from support.system import repeating, until
 
 
 def fill(bucket, keys, size=10):
@@ -113,8 +113,12 @@ def test_most_of_one_members_share_may_go_if_most_of_the_source_stays(cluster):
     until_shared(first, 2, len(keys))
     first.wait()
     source.clear()
-    first.wait()
+    seen = []
+    with repeating(lambda: seen.append(first.target("dr", "r0")), pause=0.05):
+        first.wait()
     assert not replica.keys()
+    # While the members count, nobody is asked to confirm anything.
+    assert not any(target["held_deletes"] or target["state"] == "blocked" for target in seen)
     assert not any("deletes are held" in member.log() for member in cluster.members)
 
 
