@@ -127,6 +127,7 @@ def holder_of(cluster, key):
     return next(member for member in cluster.members if name.endswith(f":{member.port}"))
 
 
+@pytest.mark.once
 def test_a_mass_delete_is_judged_as_a_whole_and_its_hold_outlives_the_members(cluster):
     keys = numbered(1200)
     source, replica = fill(cluster.bucket(), keys), cluster.bucket()
