@@ -2,7 +2,9 @@
 #include "controlplane/engine/state.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/recent_errors.h"
 #include "controlplane/base/text.h"
+#include "controlplane/engine/load.h"
 #include "controlplane/steward/conflict_list.h"
 #include "controlplane/steward/status.h"
 #include "controlplane/volume/keeper/keeper.h"
@@ -91,7 +93,9 @@ void engine_status(struct engine *engine, json_t *status)
     json_object_set_new(status, "nbd", json_string(engine->nbd_path));
     json_object_set_new(status, "stores", stores);
     json_object_set_new(status, "tasks", tasks);
+    json_object_set_new(status, "recent_errors", recent_errors_list());
     limits_status(engine->limits, status);
+    load_status(engine->dataplane, status);
 }
 
 bool engine_has_catalog(const struct engine *engine)

@@ -112,6 +112,8 @@ static const struct {
     {"parked_keys", first_keys},
     {"superseded_keys", first_keys},
     {"recent_conflicts", latest},
+    {"recent_errors", latest},
+    {"cores", append},
     {"conflicts", of_target_store},
     {"dropped", of_target_store},
 };

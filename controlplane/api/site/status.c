@@ -166,7 +166,8 @@ static json_t *describe_member(const struct answer *answer)
 
 static void on_answers(const struct answers *answers)
 {
-    static const char *const COUNTERS[] = {"refused", "port_drops", "http"};
+    static const char *const COUNTERS[] = {"refused", "port_drops", "http", "cores",
+                                           "recent_errors"};
 
     if (!answers->own->result) {
         rpc_fail(answers->request.call, CONTROL_REFUSED, "%s", answers->own->failure);
@@ -198,6 +199,12 @@ static void on_answers(const struct answers *answers)
     rpc_reply(answers->request.call, status);
 }
 
+static void sign_each(const json_t *list, const json_t *member)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        json_object_set(json_array_get(list, i), "member", json_object_get(member, "name"));
+}
+
 void member_complete_status(const struct request *request, json_t *status)
 {
     const struct cluster *cluster = request->api->cluster;
@@ -217,6 +224,8 @@ void member_complete_status(const struct request *request, json_t *status)
         keys += (uint64_t)json_integer_value(json_object_get(shown, "keys"));
     }
     field_number(member, "keys", keys);
+    sign_each(json_object_get(status, "cores"), member);
+    sign_each(json_object_get(status, "recent_errors"), member);
     json_object_set_new(status, "member", member);
     json_object_set_new(status, "held", held);
 }
