@@ -15,13 +15,12 @@ from xml.sax.saxutils import escape
 from support import trees
 from support.lab import Lab
 from support.mounts import keep_mounts_private
-from support.site import link
-from support.system import KIB, MIB, repeating
+from support.system import KIB, MIB, repeating, run
 from support.tmux import Top
 from support.volumes import Volume, replicate
 
 PICTURE = Path(__file__).parents[2] / "docs/top.svg"
-COLUMNS, LINES = 100, 30
+COLUMNS, LINES = 100, 32
 CELL_WIDTH, CELL_HEIGHT, MARGIN = 9, 19, 14
 BACKGROUND, FOREGROUND = "#14181f", "#d7dde6"
 HUES = {31: "#ff6b6b", 32: "#7fd88f", 33: "#f0c674", 36: "#5fc9e0"}
@@ -39,15 +38,19 @@ def add_task(lab, source, name, store, *targets, options=()):
 
 def stage(lab, stack):
     """Returns the `top` of a site whose targets are each held back by something else."""
-    srv = lab.tmpfs("srv", "2G").path
+    srv = Path("/srv")
+    run("mount", "-t", "tmpfs", "-o", "size=2G", "tmpfs", srv)  # for this process alone
     home = lab.namespace()
     berlin = lab.site("berlin", namespace=home, host="0.0.0.0")
     peers = {}
-    for name, rate in ("tokyo", "100mbit"), ("oslo", "1gbit"), ("lima", "50mbit"):
+    for name, rate in ("tokyo", "100mbit"), ("oslo", None), ("lima", "50mbit"):
         near, far = lab.cable(home)
-        stack.enter_context(near.throttled(rate))
-        peers[name] = lab.site_at(name, far)
-        link(berlin, peers[name], one_host=near.host)
+        if rate:
+            stack.enter_context(near.throttled(rate))
+        peer = peers[name] = lab.site_at(name, far)
+        peer.trust(berlin)
+        berlin.trust(peer, peer.address())
+        berlin.until_peer(name, "up")
     tokyo, oslo, lima = peers.values()
 
     for number in range(24):
@@ -73,7 +76,7 @@ def stage(lab, stack):
                             random.choice([1, 4, 60]) * 16 * KIB),
         pause=0.25))
     top = Top(lab, berlin, size=(COLUMNS, LINES))
-    time.sleep(45)
+    time.sleep(40)
     lima.stop()
     time.sleep(9)
     return top
@@ -131,7 +134,7 @@ def picture_of(screen):
         'font-size="15">',
         "<title>spate top</title>",
         f'<rect width="{width}" height="{height}" rx="8" fill="{BACKGROUND}"/>',
-        *(shape for run in runs_of(screen) for shape in shapes_of(*run)),
+        *(shape for each in runs_of(screen) for shape in shapes_of(*each)),
         "</svg>\n"])
 
 
