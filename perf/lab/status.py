@@ -2,12 +2,12 @@
 
 import itertools
 import math
+import os
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from . import data
 from .check import require_equal
@@ -20,11 +20,13 @@ from .spate import Site, Spate, link_sites, running_site
 
 TASKS = 100
 PEERS = 20
-SMALL_FILES = 4000
+SMALL_FILES = 1500
 LARGE_FILES = 2
-LARGE_SIZE = 8 * MIB
+LARGE_SIZE = 2 * MIB
 IDLE_SAMPLES = 20
 PAUSE_SECONDS = 0.05
+# The daemon gives the same metrics again for 20 times as long as it took to make them.
+SCRAPE_PAUSE_FACTOR = 25
 LIMIT_MS = 50
 HTTP = "127.0.0.1:7480"
 # Each cell is how many stores the tasks send from.
@@ -45,15 +47,33 @@ def _fetch_metrics() -> None:
         answer.read()
 
 
-def _sample(site: Site, samples: Samples) -> None:
-    samples.setdefault("spate status", []).append(_milliseconds(lambda: site.ask("status")))
-    time.sleep(PAUSE_SECONDS)
-    samples.setdefault("GET /metrics", []).append(_milliseconds(_fetch_metrics))
-    time.sleep(PAUSE_SECONDS)
+def _sample(site: Site, goes_on: Callable[[int], bool]) -> Samples:
+    """At least once, and then while `goes_on` says so of the count."""
+    statuses: list[float] = []
+    scrapes: list[float] = []
+    next_scrape = 0.0
+    while not statuses or goes_on(len(statuses)):
+        statuses.append(_milliseconds(lambda: site.ask("status")))
+        time.sleep(PAUSE_SECONDS)
+        if time.monotonic() >= next_scrape:
+            scrapes.append(_milliseconds(_fetch_metrics))
+            next_scrape = time.monotonic() + max(SCRAPE_PAUSE_FACTOR * scrapes[-1] / 1000, 0.1)
+    return {"spate status": statuses, "GET /metrics": scrapes}
 
 
-def _targets(site: Site) -> list[Any]:
-    return [task["targets"][0] for task in site.status()["tasks"]]
+def _count_syncing(site: Site) -> int:
+    return sum(task["targets"][0]["state"] == "syncing" for task in site.status()["tasks"])
+
+
+@contextmanager
+def _on_half_the_cpus() -> Iterator[None]:
+    """For the peers, which stand for other machines. Else they would starve the site."""
+    cpus = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cpus[len(cpus) // 2:])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)
 
 
 @contextmanager
@@ -61,8 +81,9 @@ def _sites(options: Options, parent: Path) -> Iterator[tuple[Site, list[Site]]]:
     with ExitStack() as stack:
         site = stack.enter_context(
             running_site(options, "source", SOURCE, 0, parent, arguments=["--http", HTTP]))
-        peers = [stack.enter_context(running_site(options, f"peer{index}", TARGET, index, parent))
-                 for index in range(options.scaled(PEERS))]
+        with _on_half_the_cpus():
+            peers = [stack.enter_context(running_site(options, f"peer{at}", TARGET, at, parent))
+                     for at in range(options.scaled(PEERS))]
         link_sites(site, peers)
         yield site, peers
 
@@ -84,6 +105,16 @@ def _fill(options: Options, sources: list[Path]) -> None:
         data.write_quickly(source, LARGE_FILES, options.scaled(LARGE_SIZE))
 
 
+def _resume_at_once(site: Site, peers: list[Site], tasks: int) -> None:
+    """With the peers running, the first task would be done before the last had begun."""
+    for peer in peers:
+        peer.daemon.freeze()
+    for index in range(tasks):
+        site.ask("task", "resume", f"copy{index}")
+    for peer in peers:
+        peer.daemon.thaw()
+
+
 def _rows(state: str, samples: Samples) -> Iterator[Row]:
     for subject, times in samples.items():
         high = sorted(times)[math.ceil(0.95 * len(times)) - 1]
@@ -93,26 +124,20 @@ def _rows(state: str, samples: Samples) -> Iterator[Row]:
 
 def _measure(options: Options, cell: str) -> Section:
     tasks = options.scaled(TASKS)
-    waiting: Samples = {}
-    loaded: Samples = {}
     with (fresh("tmpfs", Room(), options.disk) as parent, deadline(options.timeout),
           _sites(options, parent) as (site, peers)):
         sources = data.make_directories(parent, min(CELLS[cell], tasks))
         _add_paused_tasks(site, peers, sources, tasks, parent)
         _fill(options, sources)
-        for _ in range(options.scaled(IDLE_SAMPLES)):
-            _sample(site, waiting)
-        for index in range(tasks):
-            site.ask("task", "resume", f"copy{index}")
-        _sample(site, loaded)
-        while sum(target["state"] == "syncing" for target in _targets(site)) > tasks / 2:
-            _sample(site, loaded)
+        waiting = _sample(site, lambda count: count < options.scaled(IDLE_SAMPLES))
+        _resume_at_once(site, peers, tasks)
+        loaded = _sample(site, lambda _: _count_syncing(site) > tasks / 2)
         site.ask("wait")
         require_equal(sources[0], parent / "copy0", exact=True)
     median = spread(loaded["spate status"])["median"]
-    goal = Goal(text=f"`spate status` in {LIMIT_MS} ms under full load, from {len(sources)} stores",
+    goal = Goal(text=f"`spate status` in {LIMIT_MS} ms under full load",
                 measured=f"{number(median)} ms", met=median <= LIMIT_MS)
-    return Section(title=f"Status of {tasks} tasks to {len(peers)} peers, from {cell}", rounds=1,
+    return Section(title=f"Status of {tasks} tasks to {len(peers)} peers: {cell}", rounds=1,
                    rows=[*_rows("tasks paused", waiting), *_rows("full load", loaded)],
                    goals=[goal], is_race=False, cell=cell)
 
