@@ -448,7 +448,7 @@ TINY_WORKS = {
     "bucket-ingest": (8, f"{LOOPS} {MINIO} {S3_PROGRAMS}/mongod"),
     "cluster:scale": (3, MINIO),
     "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (5, FIO),
-    "volume-cut:both": (1, FIO), "catalog": (14, "")}
+    "volume-cut:both": (1, FIO), "catalog": (14, ""), "status:one-store": (4, "")}
 
 
 @pytest.fixture(scope="module")

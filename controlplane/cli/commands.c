@@ -4,6 +4,7 @@
 #include "controlplane/cli/doctor.h"
 #include "controlplane/cli/events.h"
 #include "controlplane/cli/print.h"
+#include "controlplane/cli/top/top.h"
 #include "controlplane/cli/verify.h"
 #include "controlplane/cli/wait.h"
 
@@ -519,6 +520,16 @@ const struct command commands[] = {
         .options = {&check, &max_lag},
         .print = print_status,
         .run = ask_status,
+    },
+    {
+        .name = "top",
+        .summary = "Watch every target's rate, backlog and lag on one live screen",
+        .details =
+            "Also shows the links, stores, cores and recent errors. With TASK, only its targets.\n"
+            "The arrows move, Tab goes to the next list, Enter zooms it, and q quits.\n"
+            "With NO_COLOR set it uses no colour.",
+        .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
+        .run = run_top,
     },
     {
         .name = "wait",

@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from . import (arrivals, calibration, cascades, catalog, compression, copies, creates, cycles,
                delta, distance, emulator, failures, far, idle, iperf, latency, machine, overwrites,
-               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, tables,
-               twoway, versions)
+               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, status,
+               tables, twoway, versions)
 from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
@@ -53,13 +53,15 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "idle": idle.idle,
     "start": service.start,
     "stop": service.stop,
+    "status": status.status,
     **buckets.WORKS,
     **volumes.WORKS,
 }
 CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
     "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
     "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
-    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, **buckets.CELLS, **volumes.CELLS}
+    "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, "status": status.CELLS,
+    **buckets.CELLS, **volumes.CELLS}
 _RECORDS = [name for work, cells in CELLS.items()
             for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
