@@ -197,3 +197,17 @@ uint64_t schedule_rate_at(const struct schedule *schedule, int64_t moment)
             return schedule->rules[i].rate;
     return schedule->default_rate;
 }
+
+bool schedule_equal(const struct schedule *one, const struct schedule *other)
+{
+    bool equal = one->default_rate == other->default_rate && one->rule_count == other->rule_count;
+
+    for (unsigned i = 0; equal && i < one->rule_count; i++) {
+        const struct schedule_rule *a = &one->rules[i];
+        const struct schedule_rule *b = &other->rules[i];
+
+        equal = a->days == b->days && a->start == b->start && a->length == b->length &&
+                a->rate == b->rate;
+    }
+    return equal;
+}

@@ -28,5 +28,7 @@ struct schedule {
 /* "200Mbit", or "Mon-Fri 08:00-18:00=200Mbit, Sat,Sun=none, 1Gbit". NULL is no limit. */
 bool schedule_parse(const char *text, struct schedule *schedule, GError **error);
 
+bool schedule_equal(const struct schedule *one, const struct schedule *other);
+
 /* The rate of the first rule that covers this second since 1970 in the local zone. */
 uint64_t schedule_rate_at(const struct schedule *schedule, int64_t moment);

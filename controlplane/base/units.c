@@ -188,3 +188,15 @@ struct units_text units_exact_time(uint64_t seconds)
     }
     return result;
 }
+
+struct units_text units_exact_size(uint64_t bytes)
+{
+    static const char *const letters[] = {"", "K", "M", "G", "T"};
+    struct units_text result;
+    size_t power = 0;
+
+    for (; bytes != 0 && bytes % 1024 == 0 && power + 1 < G_N_ELEMENTS(letters); power++)
+        bytes /= 1024;
+    g_snprintf(result.text, sizeof result.text, "%" PRIu64 "%s", bytes, letters[power]);
+    return result;
+}

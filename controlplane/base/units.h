@@ -27,3 +27,5 @@ struct units_text units_rate(double bits);    /* 200 Mbit/s */
 
 /* 1h30m: as units_parse_time() reads it. */
 struct units_text units_exact_time(uint64_t seconds);
+/* 100G, or 1536M: as units_parse_size() reads it. */
+struct units_text units_exact_size(uint64_t bytes);

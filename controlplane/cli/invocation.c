@@ -1,11 +1,9 @@
 #include "controlplane/base/control.h"
-#include "controlplane/base/moment.h"
 #include "controlplane/base/schedule.h"
-#include "controlplane/base/text.h"
 #include "controlplane/base/units.h"
 #include "controlplane/cli/command.h"
 #include "controlplane/cli/pattern_file.h"
-#include "controlplane/config/config.h"
+#include "controlplane/cli/value.h"
 
 #include <string.h>
 
@@ -14,13 +12,6 @@ struct parser {
     bool given[OPTIONS_MAX];
     GError *failure; /* of an option's value; GLib would lose its code */
 };
-
-static json_t *escaped(const char *bytes)
-{
-    g_autofree char *text = text_escape(bytes);
-
-    return json_string(text);
-}
 
 static json_t *list_parameter(json_t *parameters, const char *name)
 {
@@ -40,104 +31,8 @@ static bool add_pattern_file(json_t *list, const char *path, bool including, GEr
                     "%s has no patterns; add some, or leave --include out to copy everything",
                     path);
     for (guint i = 0; i < patterns->len; i++)
-        json_array_append_new(list, escaped(patterns->pdata[i]));
+        json_array_append_new(list, value_text(patterns->pdata[i]));
     return true;
-}
-
-/* The daemon has another working directory. */
-static json_t *absolute_path(const char *text)
-{
-    if (!*text || text[0] == '/')
-        return escaped(text);
-
-    g_autofree char *working = g_get_current_dir();
-    g_autofree char *absolute = g_build_filename(working, text, NULL);
-    return escaped(absolute);
-}
-
-/* The daemon judges what is not a path at all. */
-static json_t *location(const char *text)
-{
-    if (!g_str_has_prefix(text, STORE_VOLUME_PREFIX))
-        return strstr(text, "://") ? escaped(text) : absolute_path(text);
-
-    json_auto_t *path = absolute_path(text + strlen(STORE_VOLUME_PREFIX));
-    return json_sprintf(STORE_VOLUME_PREFIX "%s", json_string_value(path));
-}
-
-static json_t *choice(const char *choices, const char *text, GError **error)
-{
-    g_auto(GStrv) words = g_strsplit(choices, "|", -1);
-
-    for (GStrv word = words; *word; word++)
-        if (g_ascii_strcasecmp(text, *word) == 0)
-            return json_string(*word);
-
-    g_autofree char *listed = g_strjoinv(", ", words);
-    fail(error, EXIT_USAGE, "\"%.80s\" is not one of %s", text, listed);
-    return NULL;
-}
-
-/* The daemon judges what may be a URL, and does not repeat it: it may hold a secret. */
-static json_t *choice_or_url(const char *choices, const char *text, GError **error)
-{
-    return strpbrk(text, ":/@") ? escaped(text) : choice(choices, text, error);
-}
-
-static json_t *whole_seconds(const char *text, GError **error)
-{
-    uint64_t microseconds;
-
-    if (!units_parse_time(text, &microseconds, error))
-        return NULL;
-    if (microseconds >= G_USEC_PER_SEC && microseconds % G_USEC_PER_SEC == 0)
-        return json_integer((json_int_t)(microseconds / G_USEC_PER_SEC));
-    fail(error, EXIT_USAGE, "give whole seconds, and at least 1s, not \"%.80s\"", text);
-    return NULL;
-}
-
-static json_t *moment(const char *text, GError **error)
-{
-    int64_t seconds;
-
-    return moment_parse(text, g_get_real_time() / G_USEC_PER_SEC, &seconds, error)
-               ? json_integer(seconds)
-               : NULL;
-}
-
-static json_t *worker_count(const char *text, GError **error)
-{
-    guint64 count = 0;
-
-    if (g_ascii_strcasecmp(text, "auto") == 0 ||
-        g_ascii_string_to_unsigned(text, 10, 1, CONFIG_WORKERS_MAX, &count, NULL))
-        return json_integer((json_int_t)count);
-    fail(error, EXIT_USAGE, "give a number from 1 to %d, or auto, not \"%s\"", CONFIG_WORKERS_MAX,
-         text);
-    return NULL;
-}
-
-static json_t *size(const char *text, GError **error)
-{
-    uint64_t bytes;
-
-    if (!units_parse_size(text, &bytes, error))
-        return NULL;
-    if (bytes > 0)
-        return json_integer((json_int_t)bytes);
-    fail(error, EXIT_USAGE, "give more than 0, such as 100G");
-    return NULL;
-}
-
-static json_t *copy_count(const char *text, GError **error)
-{
-    guint64 count;
-
-    if (g_ascii_string_to_unsigned(text, 10, 1, G_MAXUINT, &count, NULL))
-        return json_integer((json_int_t)count);
-    fail(error, EXIT_USAGE, "give a number from 1 up, which counts the primary, not \"%.80s\"",
-         text);
-    return NULL;
 }
 
 static bool set_timeout(struct invocation *invocation, const char *text, GError **error)
@@ -156,38 +51,7 @@ static bool add_to_limit(json_t *parameters, const char *name, const char *text,
     struct schedule schedule;
 
     return schedule_parse(text, &schedule, error) && schedule_parse(joined, &schedule, error) &&
-           json_object_set_new(parameters, name, escaped(joined)) == 0;
-}
-
-/* Of a parameter that is no list. An error is one of usage, and does not name the option. */
-static json_t *single_value(const struct argument *argument, const char *text, GError **error)
-{
-    switch (argument->type) {
-    case VALUE_LOCATION:
-        return location(text);
-    case VALUE_PATH:
-        return absolute_path(text);
-    case VALUE_CHOICE:
-        return choice(argument->placeholder, text, error);
-    case VALUE_CHOICE_OR_URL:
-        return choice_or_url(argument->placeholder, text, error);
-    case VALUE_SECONDS:
-        return whole_seconds(text, error);
-    case VALUE_SECONDS_OR_AUTO:
-        return g_ascii_strcasecmp(text, "auto") == 0 ? json_integer(0) : whole_seconds(text, error);
-    case VALUE_MOMENT:
-        return moment(text, error);
-    case VALUE_WORKERS:
-        return worker_count(text, error);
-    case VALUE_SIZE:
-        return size(text, error);
-    case VALUE_COPIES:
-        return copy_count(text, error);
-    case VALUE_CONSTANT:
-        return json_loads(text, JSON_DECODE_ANY, NULL);
-    default:
-        return escaped(text);
-    }
+           json_object_set_new(parameters, name, value_text(joined)) == 0;
 }
 
 static bool take_value(struct invocation *invocation, const struct argument *argument,
@@ -202,13 +66,13 @@ static bool take_value(struct invocation *invocation, const struct argument *arg
     switch (argument->type) {
     case VALUE_LIST:
     case VALUE_PATTERNS:
-        return json_array_append_new(list_parameter(parameters, name), escaped(text)) == 0;
+        return json_array_append_new(list_parameter(parameters, name), value_text(text)) == 0;
     case VALUE_LIMIT:
         return add_to_limit(parameters, name, text, error);
     case VALUE_TIMEOUT:
         return set_timeout(invocation, text, error);
     default:
-        return json_object_set_new(parameters, name, single_value(argument, text, error)) == 0;
+        return json_object_set_new(parameters, name, value_parse(argument, text, error)) == 0;
     }
 }
 

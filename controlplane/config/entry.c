@@ -78,9 +78,9 @@ struct entry_field {
 };
 
 enum {
-    EVERYWHERE = ENTRY_ADDED | ENTRY_SET | ENTRY_SHOWN | ENTRY_STORED,
+    EVERYWHERE = ENTRY_ADDED | ENTRY_SET | ENTRY_SHOWN | ENTRY_STORED | ENTRY_APPLIED,
     UNCHANGEABLE = EVERYWHERE & ~ENTRY_SET,
-    WHEN_NEW = ENTRY_ADDED | ENTRY_STORED,
+    WHEN_NEW = ENTRY_ADDED | ENTRY_STORED | ENTRY_APPLIED,
     NOWHERE = 0, /* a field that has a default is never required */
 };
 
@@ -142,8 +142,8 @@ static const struct entry_field task_fields[] = {
     {"deletes", offsetof(struct task_config, deletes), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"async", offsetof(struct task_config, async), FIELD_FLAG, EVERYWHERE, NOWHERE},
     {"min_copies", offsetof(struct task_config, min_copies), FIELD_COUNT, EVERYWHERE, NOWHERE},
-    {"paused", offsetof(struct task_config, paused), FIELD_FLAG, ENTRY_SHOWN | ENTRY_STORED,
-     NOWHERE},
+    {"paused", offsetof(struct task_config, paused), FIELD_FLAG,
+     ENTRY_SHOWN | ENTRY_STORED | ENTRY_APPLIED, NOWHERE},
     {0},
 };
 
@@ -223,6 +223,16 @@ G_STATIC_ASSERT(offsetof(struct task_config, name) == 0);
 const char *entry_name(const void *entry)
 {
     return *(char *const *)entry;
+}
+
+GHashTable *entry_index(const struct entry_kind *kind, const struct config *config)
+{
+    const GPtrArray *entries = entry_list(kind, config);
+    GHashTable *index = g_hash_table_new(g_str_hash, g_str_equal);
+
+    for (guint i = entries->len; i-- > 0;)
+        g_hash_table_insert(index, (char *)entry_name(entries->pdata[i]), entries->pdata[i]);
+    return index;
 }
 
 uint64_t entry_random_id(void)
@@ -320,6 +330,14 @@ json_t *entry_to_json(const struct entry_kind *kind, const void *entry, enum ent
         if (field->forms & form)
             json_object_set_new(object, field->name, field_to_json(field, entry));
     return object;
+}
+
+bool entry_equal(const struct entry_kind *kind, const void *one, const void *other)
+{
+    json_auto_t *first = entry_to_json(kind, one, ENTRY_STORED);
+    json_auto_t *second = entry_to_json(kind, other, ENTRY_STORED);
+
+    return json_equal(first, second);
 }
 
 json_t *entry_list_to_json(const struct entry_kind *kind, const struct config *config,

@@ -14,6 +14,7 @@ enum entry_form {
     ENTRY_SET = 2,
     ENTRY_SHOWN = 4,
     ENTRY_STORED = 8,
+    ENTRY_APPLIED = 16,
 };
 
 struct entry_field;
@@ -37,6 +38,8 @@ extern const struct entry_kind *const entry_kinds[ENTRY_KINDS];
 
 GPtrArray *entry_list(const struct entry_kind *kind, const struct config *config);
 const char *entry_name(const void *entry);
+/* The entries by their names, which it borrows. */
+GHashTable *entry_index(const struct entry_kind *kind, const struct config *config);
 
 /* For a store or a task; never 0. */
 uint64_t entry_random_id(void);
@@ -44,6 +47,7 @@ uint64_t entry_random_id(void);
 /* With every field at its default. The kind's `free` frees it. */
 void *entry_new(const struct entry_kind *kind);
 void *entry_copy(const struct entry_kind *kind, const void *entry);
+bool entry_equal(const struct entry_kind *kind, const void *one, const void *other);
 
 json_t *entry_to_json(const struct entry_kind *kind, const void *entry, enum entry_form form);
 json_t *entry_list_to_json(const struct entry_kind *kind, const struct config *config,

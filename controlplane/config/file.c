@@ -105,6 +105,28 @@ json_t *config_to_json(const struct config *config)
     return root;
 }
 
+/* NULL if it is too large. */
+static char *format(const struct config *config)
+{
+    json_auto_t *root = config_to_json(config);
+    g_autofree char *text = json_dumps(root, JSON_INDENT(2));
+
+    return strlen(text) > (size_t)FILE_MIB_MAX << 20 ? NULL : g_steal_pointer(&text);
+}
+
+static bool refuse_size(GError **error)
+{
+    return error_set(error, "the configuration would pass its limit of %d MiB; use fewer patterns",
+                     FILE_MIB_MAX);
+}
+
+bool config_check_size(const struct config *config, GError **error)
+{
+    g_autofree char *text = format(config);
+
+    return text || refuse_size(error);
+}
+
 static int write_draft(int directory, const char *text)
 {
     int fd =
@@ -119,9 +141,8 @@ static int write_draft(int directory, const char *text)
 /* The new name is not yet durable. */
 static int publish(int directory, const struct config *config)
 {
-    json_auto_t *root = config_to_json(config);
-    g_autofree char *text = json_dumps(root, JSON_INDENT(2));
-    int result = strlen(text) > (size_t)FILE_MIB_MAX << 20 ? -E2BIG : write_draft(directory, text);
+    g_autofree char *text = format(config);
+    int result = text ? write_draft(directory, text) : -E2BIG;
 
     if (result == 0 && renameat(directory, draft_name, directory, file_name) != 0)
         result = -errno;
@@ -154,9 +175,7 @@ bool config_save(const char *home, const struct config *config, const struct con
     if (directory >= 0)
         close(directory);
     if (result == -E2BIG)
-        return error_set(error,
-                         "the configuration would pass its limit of %d MiB; use fewer patterns",
-                         FILE_MIB_MAX);
+        return refuse_size(error);
     if (result != 0)
         return error_set(error, "cannot save %s/%s: %s; nothing was changed", home, file_name,
                          g_strerror(-result));

@@ -22,5 +22,8 @@ bool config_load(const char *home, struct config **config, GError **error);
 bool config_save(const char *home, const struct config *config, const struct config *previous,
                  GError **error);
 
+/* Would it fit in the file? Does not block. */
+bool config_check_size(const struct config *config, GError **error);
+
 /* Says that the file cannot be used, for `cause`, and what to do. Returns false. */
 bool config_report_damage(const char *home, const char *cause, GError **error);

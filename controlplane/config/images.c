@@ -62,16 +62,17 @@ static bool check_unshared(const struct store_config *store, const struct config
     return true;
 }
 
-char *config_prepare_volume(const struct store_config *store, const struct config *config,
-                            const char *home, bool reset, GError **error)
+char *config_prepare_volume(const struct store_config *store, const struct location_visit *visit,
+                            bool only_look, GError **error)
 {
-    struct image_place place = {.path = store_volume_path(store->location), .home = home};
+    struct image_place place = {.path = store_volume_path(store->location), .home = visit->home};
     struct image_wish wish = {
         .size = store->size,
         .replica = config_is_replica(store),
         .overwrite = store->overwrite,
-        .reset = reset,
+        .reset = visit->reset,
+        .only_look = only_look,
     };
 
-    return check_unshared(store, config, error) ? image_prepare(place, wish, error) : NULL;
+    return check_unshared(store, visit->future, error) ? image_prepare(place, wish, error) : NULL;
 }

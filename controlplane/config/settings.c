@@ -1,11 +1,13 @@
-#include "controlplane/config/settings.h"
+#include "controlplane/config/settings_state.h"
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
+#include "controlplane/cluster/shared/record.h"
+#include "controlplane/config/application.h"
 #include "controlplane/config/buckets.h"
 #include "controlplane/config/clustered.h"
 #include "controlplane/config/file.h"
-#include "controlplane/config/images.h"
+#include "controlplane/config/locations.h"
 #include "controlplane/config/overlap.h"
 #include "controlplane/config/tokens.h"
 #include "controlplane/config/validate.h"
@@ -16,14 +18,6 @@
 
 enum {
     ADMISSIONS_MAX = 64
-};
-
-struct settings {
-    struct settings_options options;
-    struct config *config;
-    struct settings_sharing sharing; /* empty, but in a cluster */
-    bool remembered;
-    GPtrArray *admissions;
 };
 
 enum purpose {
@@ -135,6 +129,35 @@ static bool check(const struct settings *settings, const struct config *candidat
                                sharing->may_change(sharing->context, error));
 }
 
+static bool check_size(const struct settings *settings, const struct config *candidate,
+                       GError **error)
+{
+    if (!settings->sharing.share)
+        return config_check_size(candidate, error);
+
+    g_autoptr(owned_record) record =
+        shared_record_found(candidate, settings->options.own_key, error);
+    return record != NULL;
+}
+
+bool settings_rehearse(const struct settings *settings, const struct config *candidate,
+                       GError **error)
+{
+    return config_validate_and_blame(candidate, settings->options.own_key, error) &&
+           check(settings, candidate, error) && check_size(settings, candidate, error);
+}
+
+bool settings_check_addition(const struct settings *settings, const struct entry_kind *kind,
+                             void *entry, GError **error)
+{
+    if (!config_normalize(kind, entry, settings->config, error))
+        return false;
+
+    g_autoptr(owned_config) candidate = config_copy(settings->config);
+    g_ptr_array_add(entry_list(kind, candidate), entry_copy(kind, entry));
+    return check(settings, candidate, error) && check_size(settings, candidate, error);
+}
+
 static void save_copy(const struct settings *settings, const struct config *shared)
 {
     g_autoptr(GError) error = NULL;
@@ -161,11 +184,11 @@ static void announce(struct settings *settings, struct config *config)
 {
     config_free(settings->config);
     settings->config = config;
+    settings->revision++;
     settings->options.changed(settings->options.context, config);
 }
 
-/* Takes `candidate`. */
-static bool commit(struct settings *settings, struct config *candidate, GError **error)
+bool settings_commit(struct settings *settings, struct config *candidate, GError **error)
 {
     if (!check(settings, candidate, error) || !make_durable(settings, candidate, error)) {
         config_free(candidate);
@@ -191,7 +214,7 @@ static bool commit_addition(struct settings *settings, const struct entry_kind *
     struct config *candidate = config_copy(settings->config);
 
     g_ptr_array_add(entry_list(kind, candidate), entry);
-    if (!commit(settings, candidate, error))
+    if (!settings_commit(settings, candidate, error))
         return false;
     log_info("added %s %s", kind->noun, entry_name(entry));
     return true;
@@ -257,47 +280,19 @@ static bool check_admission(struct admission *admission, bool resolved)
             config_check_apart_from_stores(admission->store, future, &admission->error));
 }
 
-static void try_new_way(struct admission *admission)
-{
-    struct store *opened = admission->opened;
-    uint64_t free_bytes;
-
-    if (opened->calls->check(opened, &free_bytes, &admission->error))
-        sample_check(&admission->sample, opened, &admission->error);
-}
-
-static void look_at_volume(struct admission *admission)
-{
-    const struct store_config *store = admission->store;
-
-    if (!admission->approved) {
-        admission->location = config_resolve_volume(store->location, &admission->error);
-        return;
-    }
-    admission->location = g_strdup(store->location);
-    admission->identity =
-        config_prepare_volume(store, admission->future, admission->settings->options.home,
-                              admission->purpose == RESETTING, &admission->error);
-}
-
 static void *look_at_location(void *context)
 {
     struct admission *admission = context;
-    const struct store_config *store = admission->store;
-    struct store_options options = config_store_options(store);
+    struct location_visit visit = {admission->future, admission->settings->options.home,
+                                   &admission->cancelled, admission->purpose == RESETTING};
 
-    options.identity = NULL;
-    options.cancelled = &admission->cancelled;
     if (admission->opened)
-        try_new_way(admission);
-    else if (store_is_volume(store->location))
-        look_at_volume(admission);
+        location_try_way(admission->opened, &admission->sample, &admission->error);
     else if (admission->approved)
-        store_identify(&options, &admission->location, &admission->identity, &admission->error);
-    else if (store_is_bucket(store->location))
-        admission->location = g_strdup(store->location);
+        location_ready(admission->store, &visit, &admission->location, &admission->identity,
+                       &admission->error);
     else
-        admission->location = place_resolve(store->location, &admission->error);
+        admission->location = location_resolve(admission->store->location, &admission->error);
     event_active(admission->step_ended, 0, 0);
     return NULL;
 }
@@ -347,16 +342,8 @@ static void commit_reset(struct admission *admission)
     store->id = entry_random_id();
     store->discarding = false;
     store->size = admission->store->size;
-    if (commit(admission->settings, candidate, &admission->error))
+    if (settings_commit(admission->settings, candidate, &admission->error))
         log_info("reset store %s", admission->store->name);
-}
-
-static bool is_unchanged(const struct store_config *before, const struct store_config *now)
-{
-    json_auto_t *one = entry_to_json(&store_entries, before, ENTRY_STORED);
-    json_auto_t *other = entry_to_json(&store_entries, now, ENTRY_STORED);
-
-    return json_equal(one, other);
 }
 
 static void commit_redirection(struct admission *admission)
@@ -365,7 +352,7 @@ static void commit_redirection(struct admission *admission)
 
     if (!check_admission(admission, true))
         return;
-    if (is_unchanged(admission->before, find_original(admission, settings->config)))
+    if (entry_equal(&store_entries, admission->before, find_original(admission, settings->config)))
         settings_replace(settings, &store_entries, entry_copy(&store_entries, admission->store),
                          &admission->error);
     else
@@ -411,15 +398,19 @@ static void on_step_ended(evutil_socket_t unused, short events, void *context)
 }
 
 /* Nothing marks a source, and what another bucket lacks would be deleted at every target. */
+bool settings_sample(const struct settings *settings, const struct store_config *store,
+                     struct sample *sample, GError **error)
+{
+    return store->accept[0] ||
+           settings->options.sample(settings->options.context, store->name, sample, error);
+}
+
 static bool take_sample(struct admission *admission, const struct sample *given)
 {
-    const struct settings_options *options = &admission->settings->options;
-
     for (size_t i = 0; given && i < given->count; i++)
         sample_add(&admission->sample, given->keys[i], &given->items[i]);
-    return given || admission->store->accept[0] ||
-           options->sample(options->context, admission->store->name, &admission->sample,
-                           &admission->error);
+    return given || settings_sample(admission->settings, admission->store, &admission->sample,
+                                    &admission->error);
 }
 
 static bool begin(struct admission *admission, const struct sample *sample)
@@ -452,7 +443,9 @@ static void admit(struct settings *settings, struct store_config *store, enum pu
         .step_ended = event_new(settings->options.base, -1, 0, on_step_ended, admission),
     };
     g_ptr_array_add(settings->admissions, admission);
-    if (settings->admissions->len > ADMISSIONS_MAX)
+    if (settings->application)
+        error_set(&admission->error, "a configuration is being applied; try again");
+    else if (settings->admissions->len > ADMISSIONS_MAX)
         error_set(&admission->error, "%d stores are being added or reset already; try again later",
                   ADMISSIONS_MAX);
     if (admission->error || !begin(admission, sample))
@@ -460,8 +453,8 @@ static void admit(struct settings *settings, struct store_config *store, enum pu
 }
 
 /* A store that has a webhook already stays usable in a daemon without --http. */
-static bool check_webhook(const struct settings *settings, const struct store_config *store,
-                          GError **error)
+bool settings_check_webhook(const struct settings *settings, const struct store_config *store,
+                            GError **error)
 {
     const struct store_config *before = config_find(settings->config->stores, store->name);
 
@@ -484,7 +477,7 @@ void settings_add(struct settings *settings, const struct entry_kind *kind, void
 {
     g_autoptr(GError) error = NULL;
 
-    if (kind == &store_entries && check_webhook(settings, entry, &error) &&
+    if (kind == &store_entries && settings_check_webhook(settings, entry, &error) &&
         check_new_role(entry, &error)) {
         admit(settings, entry, ADDING, NULL, done, context);
         return;
@@ -537,7 +530,7 @@ const void *settings_replace(struct settings *settings, const struct entry_kind 
         kind->free(entry);
         return NULL;
     }
-    if (!commit(settings, copy_with(settings, kind, entry), error))
+    if (!settings_commit(settings, copy_with(settings, kind, entry), error))
         return NULL;
     log_info("changed %s %s", kind->noun, entry_name(entry));
     return entry;
@@ -552,7 +545,7 @@ void settings_set(struct settings *settings, const struct entry_kind *kind, void
     const void *after = NULL;
     bool is_store = before && kind == &store_entries;
 
-    if (is_store && !(check_webhook(settings, entry, &error) &&
+    if (is_store && !(settings_check_webhook(settings, entry, &error) &&
                       config_check_change(kind, config, before, entry, &error))) {
         kind->free(entry);
     } else if (is_store && !config_same_access(before, entry)) {
@@ -566,7 +559,7 @@ void settings_set(struct settings *settings, const struct entry_kind *kind, void
 
 bool settings_change_role(struct settings *settings, struct store_config *store, GError **error)
 {
-    return commit(settings, copy_with(settings, &store_entries, store), error);
+    return settings_commit(settings, copy_with(settings, &store_entries, store), error);
 }
 
 bool settings_check_role(const struct settings *settings, const struct store_config *store,
@@ -585,7 +578,7 @@ bool settings_remove(struct settings *settings, const struct entry_kind *kind, c
     guint index;
 
     if (!entry || !config_check_removal(kind, settings->config, name, error) ||
-        !commit(settings, copy_without(settings, kind, entry, &index), error))
+        !settings_commit(settings, copy_without(settings, kind, entry, &index), error))
         return false;
     log_info("removed %s %s", kind->noun, name);
     return true;
@@ -606,6 +599,8 @@ void settings_free(struct settings *settings)
     if (!settings)
         return;
     g_ptr_array_foreach(settings->admissions, cancel, NULL);
+    if (settings->application)
+        application_abort(settings->application);
     for (guint i = settings->admissions->len; i-- > 0;) {
         struct admission *admission = settings->admissions->pdata[i];
 

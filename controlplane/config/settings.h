@@ -8,6 +8,7 @@
 
 #include <event2/event.h>
 
+struct application;
 struct sample;
 struct settings;
 
@@ -56,6 +57,10 @@ typedef void settings_added_fn(void *context, const void *entry, const GError *e
 /* Takes `entry`. `done` runs once: for a store possibly later, and for the others at once. */
 void settings_add(struct settings *settings, const struct entry_kind *kind, void *entry,
                   settings_added_fn *done, void *context);
+
+/* Its checks, for a peer or a task. Normalizes `entry`, but changes and takes nothing. */
+bool settings_check_addition(const struct settings *settings, const struct entry_kind *kind,
+                             void *entry, GError **error);
 
 /*
  * Takes whatever is at the location of `store` as a new store with the same name, options and

@@ -3,6 +3,8 @@
 #include "controlplane/base/error.h"
 #include "controlplane/base/path.h"
 #include "controlplane/base/schedule.h"
+#include "controlplane/base/suggest.h"
+#include "controlplane/base/text.h"
 #include "controlplane/base/units.h"
 #include "controlplane/config/address.h"
 #include "controlplane/config/buckets.h"
@@ -24,12 +26,25 @@ bool config_check_name(const char *noun, const char *name, GError **error)
                      name, noun, CONFIG_NAME_MAX);
 }
 
+static const char *nearest_name(const GPtrArray *entries, const char *name)
+{
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+    for (guint i = 0; i < entries->len; i++)
+        g_ptr_array_add(names, (char *)entry_name(entries->pdata[i]));
+    return suggest_nearest(name, names);
+}
+
 void *config_require(const struct entry_kind *kind, const struct config *config, const char *name,
                      GError **error)
 {
     void *entry = config_find(entry_list(kind, config), name);
+    const char *meant = entry ? NULL : nearest_name(entry_list(kind, config), name);
 
-    if (!entry)
+    if (meant)
+        error_set(error, "there is no %s named \"%.80s\"; did you mean %s?", kind->noun, name,
+                  meant);
+    else if (!entry)
         error_set(error, "there is no %s named \"%.80s\"; see `spate %s list`", kind->noun, name,
                   kind->noun);
     return entry;
@@ -82,7 +97,7 @@ static bool check_peer(const struct peer_config *peer, const struct config *conf
     return (address || !peer->address) && check_limit(peer->limit, error);
 }
 
-static bool check_location(const struct store_config *store, GError **error)
+bool config_check_location(const struct store_config *store, GError **error)
 {
     const char *location = store->location;
 
@@ -172,7 +187,8 @@ static bool check_store(const struct store_config *store, GError **error)
         return error_set(error, "store %s is discarding, which only a replica can be", store->name);
     if (repeated)
         return error_set(error, "store %s accepts %s twice; name it once", store->name, repeated);
-    return check_location(store, error) && check_duration("scan", store->scan_seconds, error) &&
+    return config_check_location(store, error) &&
+           check_duration("scan", store->scan_seconds, error) &&
            (store->accept[0] ? check_accepting(store, error) : check_source(store, error));
 }
 
@@ -283,19 +299,28 @@ static bool check_task(const struct task_config *task, const struct config *conf
            check_patterns(task->exclude, "exclude", error) && check_limit(task->limit, error);
 }
 
-static bool check_names(const struct entry_kind *kind, const struct config *config, GError **error)
+struct culprit {
+    const struct entry_kind *kind; /* NULL if no one entry is at fault */
+    const void *entry;
+};
+
+static bool check_names(const struct entry_kind *kind, const struct config *config,
+                        struct culprit *culprit, GError **error)
 {
     const GPtrArray *entries = entry_list(kind, config);
+    g_autoptr(GHashTable) firsts = entry_index(kind, config);
 
+    *culprit = (struct culprit){0};
     if (entries->len > kind->limit)
         return error_set(error, "a site may have at most %u %s; remove one first", kind->limit,
                          kind->plural);
     for (guint i = 0; i < entries->len; i++) {
         const char *name = entry_name(entries->pdata[i]);
 
+        *culprit = (struct culprit){kind, entries->pdata[i]};
         if (!config_check_name(kind->noun, name, error))
             return false;
-        if (config_find(entries, name) != entries->pdata[i])
+        if (g_hash_table_lookup(firsts, name) != entries->pdata[i])
             return error_set(error,
                              "there is already a %s named %s; choose another name, "
                              "or change it with `spate %s set`",
@@ -304,19 +329,57 @@ static bool check_names(const struct entry_kind *kind, const struct config *conf
     return true;
 }
 
-bool config_validate(const struct config *config, const char *own_key, GError **error)
+static bool check_entries(const struct entry_kind *kind, const struct config *config,
+                          const char *own_key, struct culprit *culprit, GError **error)
+{
+    const GPtrArray *entries = entry_list(kind, config);
+    bool valid = true;
+
+    for (guint i = 0; valid && i < entries->len; i++) {
+        *culprit = (struct culprit){kind, entries->pdata[i]};
+        if (kind == &peer_entries)
+            valid = check_peer(culprit->entry, config, own_key, error);
+        else if (kind == &store_entries)
+            valid = check_store(culprit->entry, error);
+        else
+            valid = check_task(culprit->entry, config, error);
+    }
+    return valid;
+}
+
+static bool validate(const struct config *config, const char *own_key, struct culprit *culprit,
+                     GError **error)
 {
     bool valid = config_check_name("site", config->site, error);
 
     for (size_t k = 0; valid && k < ENTRY_KINDS; k++)
-        valid = check_names(entry_kinds[k], config, error);
-    for (guint i = 0; valid && i < config->peers->len; i++)
-        valid = check_peer(config->peers->pdata[i], config, own_key, error);
-    for (guint i = 0; valid && i < config->stores->len; i++)
-        valid = check_store(config->stores->pdata[i], error);
-    for (guint i = 0; valid && i < config->tasks->len; i++)
-        valid = check_task(config->tasks->pdata[i], config, error);
+        valid = check_names(entry_kinds[k], config, culprit, error);
+    for (size_t k = 0; valid && k < ENTRY_KINDS; k++)
+        valid = check_entries(entry_kinds[k], config, own_key, culprit, error);
     return valid;
+}
+
+bool config_validate(const struct config *config, const char *own_key, GError **error)
+{
+    return validate(config, own_key, &(struct culprit){0}, error);
+}
+
+bool config_blame(const struct entry_kind *kind, const void *entry, GError **error)
+{
+    g_autofree char *name = text_escape(entry_name(entry) ? entry_name(entry) : "");
+    g_autofree char *subject = g_strdup_printf("%s %.80s ", kind->noun, name);
+
+    if (!g_str_has_prefix((*error)->message, subject))
+        g_prefix_error(error, "%s %.80s: ", kind->noun, name);
+    return false;
+}
+
+bool config_validate_and_blame(const struct config *config, const char *own_key, GError **error)
+{
+    struct culprit culprit = {0};
+
+    return validate(config, own_key, &culprit, error) ||
+           (culprit.kind && config_blame(culprit.kind, culprit.entry, error));
 }
 
 static bool normalize_peer(struct peer_config *peer, GError **error)
@@ -392,7 +455,7 @@ bool config_check_not_discarding(const struct store_config *store, GError **erro
 }
 
 /* Its progress is what tells a store that is discarding which changes were sent. */
-static bool check_task_is_free(const struct task_config *task, const struct config *config,
+bool config_check_task_is_free(const struct task_config *task, const struct config *config,
                                GError **error)
 {
     return config_check_not_discarding(config_find(config->stores, task->source), error);
@@ -402,7 +465,7 @@ bool config_check_change(const struct entry_kind *kind, const struct config *con
                          const void *before, const void *after, GError **error)
 {
     if (kind == &task_entries)
-        return check_task_is_free(before, config, error);
+        return config_check_task_is_free(before, config, error);
     if (kind != &store_entries)
         return true;
 
@@ -414,7 +477,8 @@ bool config_check_change(const struct entry_kind *kind, const struct config *con
                          "`spate demote %s --accept %.80s`",
                          old->name, old->name, changed->accept[0]);
     if (old->accept[0] && old->writable != changed->writable)
-        return error_set(error, "`store set` does not change a store's role; run `spate %s %s`",
+        return error_set(error,
+                         "only `promote` and `demote` change a store's role; run `spate %s %s`",
                          changed->writable ? "promote" : "demote", old->name);
     if (old->accept[0] && !changed->accept[0])
         return error_set(error,
@@ -443,7 +507,7 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
     for (guint i = 0; i < config->tasks->len; i++) {
         const struct task_config *task = config->tasks->pdata[i];
         if (kind == &task_entries && strcmp(task->name, name) == 0)
-            return check_task_is_free(task, config, error);
+            return config_check_task_is_free(task, config, error);
         if (task_uses(task, kind, name))
             return error_set(error, "%s %s is used by task %s; remove or change the task first",
                              kind->noun, name, task->name);

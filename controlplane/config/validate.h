@@ -15,6 +15,13 @@ bool config_normalize(const struct entry_kind *kind, void *entry, const struct c
 
 /* All that can be told from the configuration itself. `own_key` is this site's word. */
 bool config_validate(const struct config *config, const char *own_key, GError **error);
+/* The same, and an error begins as config_blame() makes it. */
+bool config_validate_and_blame(const struct config *config, const char *own_key, GError **error);
+/* Has an error that is set begin with the entry's noun and name, as "task dr". Returns false. */
+bool config_blame(const struct entry_kind *kind, const void *entry, GError **error);
+
+/* The part of that which is about a store's location, and the options that go with its kind. */
+bool config_check_location(const struct store_config *store, GError **error);
 
 /* May the entry be changed so, or removed? Their results must still be validated. */
 bool config_check_change(const struct entry_kind *kind, const struct config *config,
@@ -23,3 +30,5 @@ bool config_check_removal(const struct entry_kind *kind, const struct config *co
                           const char *name, GError **error);
 
 bool config_check_not_discarding(const struct store_config *store, GError **error);
+bool config_check_task_is_free(const struct task_config *task, const struct config *config,
+                               GError **error);

@@ -2,6 +2,8 @@
 #pragma once
 
 #define MARK_FILE "identity"
+/* The directory in which it is written first. */
+#define MARK_STAGING "staging"
 
 enum {
     MARK_MAX = 128

@@ -49,6 +49,7 @@ struct store_options {
     const char *identity; /* from store_identify() */
     bool accepting;       /* only then is anything written */
     bool writable;        /* users write in it too */
+    bool only_look; /* store_identify() makes no bucket and no mark, and its identity is none */
     bool privileged;
     uint64_t keep_seconds; /* as in struct store_config */
     uint64_t keep_every_seconds;

@@ -94,7 +94,6 @@ def test_wrong_usage(lab, line, words):
     (None, "No such file"),
     (b"", "has no patterns"),
     (b"\xef\xbb\xbf# nothing yet\r\n \r\n", "has no patterns"),
-    ("*.c\n".encode("utf-16"), "UTF-16"),
     ("*.c\n".encode("utf-16-be"), "UTF-16"),
     ("*.c\ncafé\n".encode("cp1252"), "line 2"),
     (b"a\n" * (5 << 20), "larger than 8 MiB"),

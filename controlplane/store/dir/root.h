@@ -4,10 +4,11 @@
 #include "controlplane/store/dir/calls.h"
 #include "controlplane/store/dir/node.h"
 #include "controlplane/store/key.h"
+#include "controlplane/store/mark.h"
 
 #include <sys/vfs.h>
 
-#define ROOT_STAGING "staging"
+#define ROOT_STAGING MARK_STAGING
 #define ROOT_PARTIAL "partial"
 #define ROOT_SHARDS "shards"
 #define ROOT_CONFLICTS "conflicts"

@@ -38,11 +38,12 @@ bool bucket_identify(const struct store_options *options, char **canonical, char
 {
     struct bucket *bucket = bucket_new(options);
     s3_client_heed(bucket->client, options->cancelled);
-    char *found = bucket_check_location(bucket, error) ? identity_establish(bucket, error) : NULL;
+    char *found = NULL;
+    if (bucket_check_location(bucket, error))
+        found = (options->only_look ? identity_foresee : identity_establish)(bucket, error);
     if (found) {
         *identity = found;
-        *canonical = g_strconcat("s3://", bucket->name, "/", bucket->prefix, NULL);
-        (*canonical)[strlen(*canonical) - 1] = '\0';
+        *canonical = location_canonical(options->location);
     }
     bucket_free(bucket);
     return found != NULL;

@@ -92,6 +92,14 @@ static bool write_mark(struct bucket *bucket, char **identity, GError **error)
            errand_explain(&request, bucket, "write in", "s3:PutObject", error);
 }
 
+char *identity_foresee(struct bucket *bucket, GError **error)
+{
+    g_auto(s3_request) request;
+    errand_init_list(&request, bucket, "", 1);
+    bool will_be_made = bucket->accepting && errand_run(&request, bucket) == -ENOMEDIUM;
+    return will_be_made || can_list(bucket, NULL, error) ? g_strdup("") : NULL;
+}
+
 char *identity_establish(struct bucket *bucket, GError **error)
 {
     if (!bucket->accepting)

@@ -23,3 +23,12 @@ char *location_prefix(const char *location)
         return g_strdup("");
     return g_strconcat(slash + 1, g_str_has_suffix(slash, "/") ? "" : "/", NULL);
 }
+
+char *location_canonical(const char *location)
+{
+    g_autofree char *bucket = location_bucket(location);
+    g_autofree char *prefix = location_prefix(location);
+    char *canonical = g_strconcat("s3://", bucket, "/", prefix, NULL);
+    canonical[strlen(canonical) - 1] = '\0';
+    return canonical;
+}

@@ -4,3 +4,5 @@
 char *location_bucket(const char *location);
 /* Empty, or ends in a slash. */
 char *location_prefix(const char *location);
+/* As it is stored: s3://BUCKET[/PREFIX]. */
+char *location_canonical(const char *location);

@@ -23,6 +23,7 @@ struct image_wish {
     bool replica;   /* then it must be blank, or an unchanged copy with its records, unless: */
     bool overwrite; /* forgets its records */
     bool reset;     /* forgets records that are damaged; those of another image always go */
+    bool only_look; /* makes the checks alone; an identity that is not there yet is "" */
 };
 
 /*

@@ -92,6 +92,8 @@ static char *begin_records(const struct medium *medium, struct image_wish wish, 
     if ((must_be_blank && !check_blank(medium, has_records, error)) ||
         !check_directory(medium->records_path, error))
         return NULL;
+    if (wish.only_look)
+        return g_strdup("");
 
     bool had_data = !must_be_blank && medium_content(medium, GLANCE) != MEDIUM_BLANK;
     int cause = fsync(medium->fd) == 0 ? 0 : -errno;
@@ -130,15 +132,13 @@ static char *prepare_medium(const struct medium *medium, struct image_wish wish,
                                              : NULL;
 }
 
-static struct medium *create_medium(struct image_place place, uint64_t size, GError **error)
+static bool check_creation(const char *path, uint64_t size, GError **error)
 {
-    if (g_str_has_prefix(place.path, "/dev/") && !g_str_has_prefix(place.path, "/dev/shm/"))
-        error_set(error, "there is no device %s: check its name", place.path);
-    else if (size == 0)
-        error_set(error, "%s does not exist: give --size to create it", place.path);
-    else if (check_directory(place.path, error))
-        return medium_create(place, size, error);
-    return NULL;
+    if (g_str_has_prefix(path, "/dev/") && !g_str_has_prefix(path, "/dev/shm/"))
+        return error_set(error, "there is no device %s: check its name", path);
+    if (size == 0)
+        return error_set(error, "%s does not exist: give --size to create it", path);
+    return check_directory(path, error);
 }
 
 char *image_prepare(struct image_place place, struct image_wish wish, GError **error)
@@ -147,8 +147,14 @@ char *image_prepare(struct image_place place, struct image_wish wish, GError **e
         return NULL;
 
     bool is_missing = access(place.path, F_OK) != 0 && errno == ENOENT;
+
+    if (is_missing && !check_creation(place.path, wish.size, error))
+        return NULL;
+    if (is_missing && wish.only_look)
+        return g_strdup("");
+
     struct medium *medium =
-        is_missing ? create_medium(place, wish.size, error) : medium_open(place, error);
+        is_missing ? medium_create(place, wish.size, error) : medium_open(place, error);
 
     if (!medium)
         return NULL;
