@@ -26,6 +26,7 @@ from .volumes import fio, images, servers
 START_SECONDS, STOP_SECONDS = 1, 2
 LISTING = keys.PROGRAM
 _LISTING_PORT = 9000
+_SPARE_KEYS = 2_000_000  # So that the scan outlasts the filling of a log.
 Times = dict[str, float]
 
 
@@ -82,8 +83,7 @@ def _make_homes(options: Options, disk: Path, count: int) -> float:
         site.ask("task", "add", "copy", "data", "target:data")
         _await(lambda: site.status()["stores"][0]["keys"] >= count, 0.2)
         # A second log means that the first is full and not yet in a table: the most to replay.
-        if options.scale == 1:
-            _await(lambda: len(list(site.home.glob("catalog/*.log"))) > 1)
+        _await(lambda: len(list(site.home.glob("catalog/*.log"))) > 1)
         site.daemon.freeze()
         os.waitid(os.P_PID, site.daemon.pid, os.WSTOPPED | os.WNOWAIT)
         _copy_home(site.home, disk / "killed")
@@ -116,7 +116,7 @@ def start(options: Options) -> Iterator[Section]:
     if Spate.tool not in options.tools:
         return
     count = options.scaled(keys.KEYS)
-    listing = [str(program(options, LISTING)), str(_LISTING_PORT), str(count + count // 10)]
+    listing = [str(program(options, LISTING)), str(_LISTING_PORT), str(count + _SPARE_KEYS)]
     with (deadline(options.timeout), Background(listing) as server,
           fresh("ext4", Room(count * 250), options.disk) as disk):
         server.wait_until(lambda: "ready" in server.output(), "the listing's server to start")
