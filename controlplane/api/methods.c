@@ -1,5 +1,6 @@
 #include "controlplane/api/methods.h"
 
+#include "controlplane/api/configuration.h"
 #include "controlplane/api/conflicts.h"
 #include "controlplane/api/events.h"
 #include "controlplane/api/restores.h"
@@ -463,6 +464,8 @@ static const struct method {
     {.name = "bench", .handle = handle_bench},
     {.name = "promote", .handle = handle_promote},
     {.name = "demote", .handle = handle_demote},
+    {.name = "export", .handle = handle_export, .is_read_only = true},
+    {.name = "apply", .handle = handle_apply},
 };
 
 /* All that one member of a cluster can ask of another. None changes the configuration. */

@@ -1,5 +1,7 @@
 #include "controlplane/cli/check.h"
 #include "controlplane/cli/command.h"
+#include "controlplane/cli/configuration/apply.h"
+#include "controlplane/cli/configuration/export.h"
 #include "controlplane/cli/conflicts.h"
 #include "controlplane/cli/doctor.h"
 #include "controlplane/cli/events.h"
@@ -249,6 +251,13 @@ static const struct command_option force_demotion = {
     .name = "force",
     .argument = {NULL, "force", VALUE_CONSTANT},
     .help = "Even if some changes would never be sent; they stay",
+    .constant = "true",
+};
+
+static const struct command_option only_diff = {
+    .name = "dry-run",
+    .argument = {NULL, "dry_run", VALUE_CONSTANT},
+    .help = "Check the file and print the difference, but change nothing",
     .constant = "true",
 };
 
@@ -646,6 +655,25 @@ const struct command commands[] = {
         .options = {&accept, &discard, &force_demotion},
         .print = print_demoted,
         .takes_long = true,
+    },
+    {
+        .name = "export",
+        .summary = "Print the whole configuration as YAML",
+        .details = "It holds no secret. With the home's site.key, it is all that a new appliance\n"
+                   "needs to take over from this one.",
+        .print = print_export,
+    },
+    {
+        .name = "apply",
+        .summary = "Make the configuration what a YAML file says",
+        .details =
+            "FILE is as `spate export` prints it. Peers, stores and tasks that it lacks are\n"
+            "removed; their files stay. Either all of it takes effect, or nothing. It prints\n"
+            "what has changed, as a diff.",
+        .arguments = {{"FILE", "file", VALUE_TEXT}},
+        .options = {&only_diff},
+        .print = print_applied,
+        .run = apply_file,
     },
     {0},
 };
