@@ -59,4 +59,6 @@ void link_status_fill(json_t *peer, const struct link_report *links, size_t coun
                         "loss", loss, "packet_size", (json_int_t)sums.packet_size, "sent_bytes",
                         (json_int_t)sums.sent_bytes, "received_bytes",
                         (json_int_t)sums.received_bytes, "connections", connections));
+    json_object_set_new(peer, "sent_packets", json_integer((json_int_t)sums.sent_packets));
+    json_object_set_new(peer, "lost_packets", json_integer((json_int_t)sums.lost_packets));
 }
