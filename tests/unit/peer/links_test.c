@@ -53,12 +53,12 @@ static void status_describes_the_link(void **state)
     link_up(berlin, tokyo);
     json_auto_t *status = peer_site_status(tokyo);
     assert_int_equal(
-        json_unpack(status, "{s[{ss ss sn sn ss ss sI sf sf sI sI sI s[{ss sI sI !}!] !}!]}",
+        json_unpack(status, "{s[{ss ss sn sn ss ss sI sf sf sI sI sI sI sI s[{ss sI sI !}!] !}!]}",
                     "peers", "name", &name, "state", &link_state, "reason", "address", "key", &key,
                     "udp_address", &udp_address, "moves", &moves, "rtt_ms", &round_trip, "loss",
                     &loss, "packet_size", &packet_size, "sent_bytes", &sent, "received_bytes",
-                    &received, "connections", "udp_address", &only_address, "sent_bytes", &count,
-                    "received_bytes", &count),
+                    &received, "sent_packets", &count, "lost_packets", &count, "connections",
+                    "udp_address", &only_address, "sent_bytes", &count, "received_bytes", &count),
         0);
     assert_string_equal(name, "other");
     assert_string_equal(link_state, "up");
