@@ -77,6 +77,7 @@ def test_tab(lab, set_up, name):
                 ("--json status --max", "-lag "), ("task set nightly --only h", "istory "),
                 ("task set nightly --compress=of", "f "), ("wait ", "nightly "),
                 ("wait --timeout 5s n", "ightly "), ("peer remove ", "tokyo "),
+                ("top n", "ightly "), ("bench t", "okyo "), ("apply pat", "\\ terns "),
                 ("store set m", "edia "), ("store add m", ""), ("conflicts s", "pare "),
                 ("store set spare --accept b", "erlin "), ("task add new m", "edia "),
                 ("task add new media t", "okyo:"), ("task add new media tokyo:", "archive "),
@@ -101,6 +102,7 @@ def test_tab(lab, set_up, name):
         assert line == "spate wait n" and "spate:" not in shown and "larm" not in shown
 
 
+@pytest.mark.once
 def test_every_command_and_option_of_the_help_is_offered():
     def terms(*command, start):
         rows = spate(*command, "--help").stdout.split(start)[1].split("\n\n")[0].splitlines()
@@ -109,8 +111,9 @@ def test_every_command_and_option_of_the_help_is_offered():
     commands = terms(start="Commands:")
     assert set(offered("spate ")) == {"help", *(command.split()[0] for command in commands)}
     assert offered("spate store ") == [each[6:] for each in commands if each.startswith("store ")]
-    assert offered("spate store set a -") == \
-        [term.split()[0] for term in terms("store", "set", start="Options:")]
+    for command in commands:
+        assert offered(f"spate {command} -") == \
+            [term.split()[0] for term in terms(*command.split(), start="Options:")]
     assert offered("spate store add a b --feed ") == \
         ["auto", "fanotify", "inotify", "minio", "webhook", "none"]
     assert "complete" not in commands

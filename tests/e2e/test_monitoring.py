@@ -1,17 +1,21 @@
 """/metrics, /healthz, `status --check`, and the alert rules and dashboard of deploy/monitoring/."""
 
 import contextlib
+import json
+import os
 import re
 import socket
+import stat
 import time
 
 import pytest
 
 from support import trees
-from support.monitoring import (MONITORING, Scrape, fetch, require_prometheus, until_values,
-                                watched)
+from support.monitoring import (MONITORING, Prometheus, Scrape, fetch, require_prometheus,
+                                until_values, watched)
 from support.runbooks import DOCS
-from support.system import run, until
+from support.system import KIB, MIB, run, until
+from support.volumes import Task, Volume, replicate
 from test_cluster_commands import KEYS, filled, until_shared
 
 PAGE = (DOCS / "monitoring.md").read_text()
@@ -76,6 +80,7 @@ def test_a_target_from_its_backlog_to_its_conflict(lab):
         assert not name.endswith("_total") or after.values(name, **labels)[0] >= value, name
 
 
+@pytest.mark.once
 def test_check_names_a_feed_that_cannot_be_heard(lab, minio):
     nobody = f"nats://127.0.0.1:{lab.port()}/events"
     site = watched(lab, lab.site("berlin", start=False))
@@ -151,6 +156,81 @@ def test_sums_over_members_are_those_of_the_site(lab, cluster):
         until_values(members[0], "spate_healthy", [0])
         health = fetch(members[0].http_port, "/healthz")
         assert health.status == 503 and "cut off" in health.text
+
+
+def set_up_everything(pair, member, cluster):
+    """A directory that is busy sending, a volume, and a cluster's bucket with a webhook."""
+    os.mknod(pair.source / "socket", stat.S_IFSOCK | 0o600)
+    pair.start("--limit", "8Mbit")
+    pair.wait()
+    pair.sender.spate("peer", "set", "tokyo", "--limit", "80Mbit")
+    volume = replicate(Volume(pair.sender).add_primary(), Volume(pair.receiver))
+    volume.wait()
+    Task(volume.replica, volume.primary).add()
+    source = cluster.bucket()
+    source.put("key", "content")
+    cluster.copy(source, cluster.bucket(), source_options=["--feed", "webhook"])
+    member.wait()
+    with pair.paused():
+        trees.write(pair.source / "small", KIB)
+        trees.write(pair.source / "large", 32 * MIB)
+    pair.sender.spate("task", "set", "data", "--limit", "1Mbit")
+
+
+def assert_page_lists_what_is_served(sites):
+    listed = {name: set(re.findall(r"`(\w+)`", labels)) for name, labels in
+              re.findall(r"^\| `((?:spate|process)_\w+)` \|([^|]*)\|", PAGE, re.MULTILINE)}
+    common = {"site", "task", "target", "peer", "store", "member", "core"}
+
+    def served():
+        return {name: set(labels) - common for name, labels, _ in Scrape(*sites).samples}
+
+    with contextlib.suppress(AssertionError):
+        until(lambda: served().keys() >= listed.keys(), "every metric to have a sample", 30)
+    assert served() == {name: labels - common for name, labels in listed.items()}
+    for text in Scrape(*sites).texts:
+        assert sorted(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)) == sorted(listed)
+        run("promtool", "check", "metrics", stdin=text)
+    assert set(re.findall(r"\b(?:spate|process)_\w+", ALERTS + PAGE)) == listed.keys()
+
+
+def assert_dashboard_has_data(prometheus):
+    text = (MONITORING / "dashboard.json").read_text()
+    dashboard = json.loads(re.sub(r"\$(site|task)\b", ".+", text).replace("$__rate_interval", "1m"))
+    queries = [(target["expr"], target.get("legendFormat", ""))
+               for panel in dashboard["panels"] for target in panel.get("targets", [])]
+    assert len(queries) == text.count('"expr"') > 0
+    queries += [(query, "") for query in re.findall(r"```promql\n(.*?)```", PAGE, re.DOTALL)]
+    for query, legend in queries:
+        found = until(lambda: prometheus.query(query), f"data for {query}")
+        assert set(re.findall(r"{{(\w+)}}", legend)) <= found[0]["metric"].keys(), query
+    for variable in dashboard["templating"]["list"][1:]:
+        series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+        assert prometheus.ask(f"label/{label}/values", **{"match[]": series})
+
+
+@pytest.mark.once
+def test_the_page_the_rules_and_the_dashboard_against_a_real_prometheus(lab, cluster):
+    require_prometheus()
+    cluster.name = "oslo"
+    pair, member = watched_pair(lab), watched_member(lab, cluster)
+    sites = [pair.sender, pair.receiver, member]
+    prometheus = Prometheus(lab, sites)
+    set_up_everything(pair, member, cluster)
+
+    assert_page_lists_what_is_served(sites)
+    until_values(pair.sender, "spate_task_limit_bytes_per_second", [125_000], task="data")
+    until_values(pair.receiver, "spate_target_state", [1], state="dormant")
+    assert member.spate("store", "token", "source").stdout.strip() not in Scrape(member).texts[0]
+    prometheus.until_ready()
+    assert_dashboard_has_data(prometheus)
+    until(lambda: len(prometheus.query("up == 1")) == len(sites), "every site to be scraped")
+
+    def health_of_rules():
+        return {rule["health"] for rule in prometheus.ask("rules")["groups"][0]["rules"]}
+
+    until(lambda: health_of_rules() == {"ok"}, "every rule to be evaluated")
+    assert not prometheus.query('ALERTS{alertstate="firing"}')
 
 
 @pytest.mark.once
