@@ -1,6 +1,7 @@
 /* spated: starts the parts of a site in order, runs the control thread, and stops them in reverse.
  */
 #include "controlplane/api/catch_up.h"
+#include "controlplane/api/dry_runs.h"
 #include "controlplane/api/events.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/api/restores.h"
@@ -330,7 +331,10 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
         .peers = site->peers,
         .events = site->events,
         .restores = site->restores,
+        .dry_runs = dry_runs_new(site->base),
         .roles = site->roles,
+        .home = site->home,
+        .key = site->key,
         .cluster = site->cluster,
         .own_key = site->cluster ? cluster_site_key(site->cluster) : site_key_word(site->key),
         .nic = options->nic,
@@ -354,6 +358,7 @@ static void stop(struct site *site)
     doctor_free(site->api.doctor);
     roles_free(site->roles);
     restores_free(site->restores);
+    dry_runs_free(site->api.dry_runs);
     settings_free(site->settings);
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)

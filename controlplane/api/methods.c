@@ -2,7 +2,9 @@
 
 #include "controlplane/api/configuration.h"
 #include "controlplane/api/conflicts.h"
+#include "controlplane/api/dry_runs.h"
 #include "controlplane/api/events.h"
+#include "controlplane/api/identity.h"
 #include "controlplane/api/restores.h"
 #include "controlplane/api/roles.h"
 #include "controlplane/api/site/site.h"
@@ -108,6 +110,28 @@ static void handle_add(const struct request *request)
 
     if (decode_entry(request, entry, ENTRY_ADDED))
         settings_add(request->api->settings, request->kind, entry, on_added, keep(request, entry));
+}
+
+static void handle_task_add(const struct request *request)
+{
+    json_auto_t *settings = json_copy(request->parameters);
+    struct request addition = *request;
+    int is_dry_run = false;
+
+    if (!request_decode(request, "{s?b}", "dry_run", &is_dry_run))
+        return;
+    json_object_del(settings, "dry_run");
+    addition.parameters = settings;
+    if (!is_dry_run) {
+        handle_add(&addition);
+        return;
+    }
+
+    struct task_config *task = entry_new(&task_entries);
+    if (decode_entry(&addition, task, ENTRY_ADDED)) {
+        dry_run_task(request, task);
+        task_entries.free(task);
+    }
 }
 
 static void handle_list(const struct request *request)
@@ -347,13 +371,6 @@ static void handle_events(const struct request *request)
         events_subscribe(request->api->events, request->call);
 }
 
-static void handle_id(const struct request *request)
-{
-    if (request_decode(request, "{!}"))
-        rpc_reply(request->call, json_pack("{ss ss}", "site", request->config->site, "key",
-                                           request->api->own_key));
-}
-
 static void keep_only_task(json_t *status, const char *name)
 {
     json_t *tasks = json_object_get(status, "tasks");
@@ -447,7 +464,7 @@ static const struct method {
     {.name = "store.rescan", .handle = handle_rescan, .kind = &store_entries},
     {.name = "store.reset", .handle = handle_reset, .kind = &store_entries},
     {.name = "store.token", .handle = handle_token, .kind = &store_entries},
-    {.name = "task.add", .handle = handle_add, .kind = &task_entries},
+    {.name = "task.add", .handle = handle_task_add, .kind = &task_entries},
     {.name = "task.list", .handle = handle_list, .kind = &task_entries, .is_read_only = true},
     {.name = "task.set", .handle = handle_set, .kind = &task_entries},
     {.name = "task.remove", .handle = handle_remove, .kind = &task_entries},

@@ -1,4 +1,4 @@
-/* The control socket's methods, as docs/commands.md describes them. */
+/* The control socket's methods, as docs/control-socket.md describes them. */
 #pragma once
 
 #include "controlplane/api/request.h"
@@ -10,8 +10,11 @@ struct api {
     struct peers *peers;
     struct events *events;
     struct restores *restores;
+    struct dry_runs *dry_runs;
     struct roles *roles;
     struct doctor *doctor;
+    const struct home *home;
+    struct site_key *key;    /* this daemon's; a cluster's may be another */
     struct web *web;         /* or NULL */
     struct cluster *cluster; /* NULL in a single daemon */
     const char *own_key;

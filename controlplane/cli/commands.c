@@ -4,7 +4,9 @@
 #include "controlplane/cli/configuration/export.h"
 #include "controlplane/cli/conflicts.h"
 #include "controlplane/cli/doctor.h"
+#include "controlplane/cli/dry_run.h"
 #include "controlplane/cli/events.h"
+#include "controlplane/cli/identity.h"
 #include "controlplane/cli/print.h"
 #include "controlplane/cli/top/top.h"
 #include "controlplane/cli/verify.h"
@@ -182,6 +184,12 @@ static const struct command_option deletes = {
     .help = "Delete at the targets what is deleted at the source",
     .constant = "true",
 };
+static const struct command_option list_only = {
+    .name = "dry-run",
+    .argument = {NULL, "dry_run", VALUE_CONSTANT},
+    .help = "List and count what the task would send, and add nothing",
+    .constant = "true",
+};
 static const struct command_option confirm_deletes = {
     .name = "confirm-deletes",
     .argument = {NULL, "confirm_deletes", VALUE_CONSTANT},
@@ -228,6 +236,12 @@ static const struct command_option rotate = {
     .name = "rotate",
     .argument = {NULL, "rotate", VALUE_CONSTANT},
     .help = "Make a new one. The old one stops working at once",
+    .constant = "true",
+};
+static const struct command_option rotate_key = {
+    .name = "rotate",
+    .argument = {NULL, "rotate", VALUE_CONSTANT},
+    .help = "Replace the key first. Every peer must then be given the new one",
     .constant = "true",
 };
 static const struct command_option report = {
@@ -361,8 +375,14 @@ const struct command commands[] = {
     {
         .name = "id",
         .summary = "Print this site's public key",
-        .details = "Give it to `spate peer add` at the other sites.",
+        .details = "Give it to `spate peer add` at the other sites.\n"
+                   "\n"
+                   "After --rotate every link is down until its peer runs `spate peer set NAME "
+                   "--key KEY`\n"
+                   "with the new key. Replication then goes on from where it was.",
+        .options = {&rotate_key},
         .print = print_id,
+        .run = ask_id,
     },
     {
         .name = "peer add",
@@ -479,9 +499,9 @@ const struct command commands[] = {
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
         .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit, &compress,
-                    &sync_mode, &async_mode, &min_copies},
+                    &sync_mode, &async_mode, &min_copies, &list_only},
         .print = print_notice,
-        .takes_long = true,
+        .run = add_task,
     },
     {
         .name = "task list",

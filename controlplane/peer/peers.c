@@ -203,6 +203,19 @@ void peers_apply(struct peers *peers, const struct config *config)
     reception_report_anew(peers->reception);
 }
 
+void peers_renew_key(struct peers *peers, const struct config *config)
+{
+    reception_drop_callers(peers->reception);
+    while (peers->all->len > 0)
+        peer_free(g_ptr_array_remove_index(peers->all, 0), "the site's key was replaced");
+    SSL_CTX_free(peers->site.tls);
+    peers->site.tls = tls_context_new(peers->site.options.key);
+    /* It has worked for the old key, so only memory can be lacking. */
+    if (!peers->site.tls)
+        g_error("no memory for a TLS context");
+    peers_apply(peers, config);
+}
+
 static json_t *refusals_status(const struct local_site *site)
 {
     json_t *refused = json_pack("{sI sI sI}", "unknown_key", (json_int_t)site->refused.unknown_key,

@@ -40,6 +40,9 @@ uint16_t peers_port(const struct peers *peers);
 /* Adds, changes and drops links at once, to match a valid configuration. Keeps no pointer. */
 void peers_apply(struct peers *peers, const struct config *config);
 
+/* After site_key_rotate(): ends all that rests on the old key, and dials with the new one. */
+void peers_renew_key(struct peers *peers, const struct config *config);
+
 /* Sets "peers" in `status`, "refused" (handshakes and packets turned away) and "port_drops". */
 void peers_status(struct peers *peers, json_t *status);
 

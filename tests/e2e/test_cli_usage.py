@@ -48,7 +48,7 @@ def test_version():
     ("task suspend a", "use one of add, list"),
     ("\x1b[2J\udcff", "\\x1b[2J\\xff"),
     ("id extra", "unexpected argument"),
-    ("id --rotate", "unknown option --rotate"),
+    ("id --renew", "unknown option --renew"),
     ("peer add a", "KEY is missing"),
     ("task add a b", "TARGET is missing"),
     ("task add a b c --no-deletes", "unknown option --no-deletes"),
