@@ -32,6 +32,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
@@ -77,11 +78,20 @@ static void occupy_standard_descriptors(void)
         close(fd);
 }
 
+/* libmongoc makes them as it is loaded, and each daemon that is killed would leave them behind. */
+static void unshare_mongoc_counters(void)
+{
+    g_autofree char *name = g_strdup_printf("/mongoc-%d", getpid());
+
+    shm_unlink(name);
+}
+
 static void prepare_process(void)
 {
     struct rlimit files;
 
     occupy_standard_descriptors();
+    unshare_mongoc_counters();
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);

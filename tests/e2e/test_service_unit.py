@@ -111,6 +111,13 @@ def test_a_start_that_fails_is_never_ready(lab):
     assert {line.partition("=")[0] for line in manager.lines} == {"STATUS"}
 
 
+@pytest.mark.once
+def test_a_daemon_that_is_killed_leaves_no_shared_memory(site):
+    counters = Path(f"/dev/shm/mongoc-{site.process.pid}")
+    site.kill()
+    assert not counters.exists()
+
+
 def thread_named(site, name):
     threads = Path(f"/proc/{site.process.pid}/task").iterdir()
     return next(int(path.name) for path in threads if (path / "comm").read_text().strip() == name)
