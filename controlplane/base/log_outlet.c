@@ -55,6 +55,11 @@ static char *dress(int priority, const char *printable)
                            printable);
 }
 
+static bool await_room(int timeout_ms)
+{
+    return poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, timeout_ms) > 0;
+}
+
 /* One write as a rule, so that lines of several threads or daemons do not mix. */
 static void write_out(const char *line)
 {
@@ -65,7 +70,7 @@ static void write_out(const char *line)
             line += written;
             left -= (size_t)written;
         } else if (written < 0 && (errno == EAGAIN || errno == EINTR)) {
-            poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, -1);
+            await_room(-1);
         } else {
             return;
         }
@@ -154,7 +159,13 @@ void log_outlet_flush(void)
     int64_t deadline = g_get_monotonic_time() + FLUSH_PATIENCE_US;
 
     g_mutex_lock(&outlet.lock);
-    while (outlet.lines.head && g_cond_wait_until(&outlet.changed, &outlet.lock, deadline))
-        continue;
+    while (outlet.lines.head) {
+        if (g_cond_wait_until(&outlet.changed, &outlet.lock, deadline))
+            continue;
+        /* With room to write, the thread is only short of a processor. */
+        if (!await_room(0))
+            break;
+        deadline = g_get_monotonic_time() + FLUSH_PATIENCE_US;
+    }
     g_mutex_unlock(&outlet.lock);
 }

@@ -10,5 +10,5 @@
 void log_outlet_start(void (*upkeep)(void));
 /* `priority` is LOG_INFO, LOG_WARNING or LOG_ERR. */
 void log_outlet_put(int priority, const char *printable);
-/* Waits a moment for the thread to catch up. */
+/* Waits for the thread to catch up, but only a moment for a reader. */
 void log_outlet_flush(void);
