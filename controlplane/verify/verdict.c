@@ -93,6 +93,19 @@ static struct verdict find_motion(const struct facts *facts)
     return (struct verdict){0};
 }
 
+/*
+ * A store that was added while its disk was away seems to have lost all that it once sent. A
+ * member of a cluster cannot tell, since it knows only its own keys.
+ */
+static bool source_seems_unmounted(const struct facts *facts)
+{
+    const struct steward *steward = facts->target->steward;
+
+    return steward->mints && !facts->party->audit->keys && steward->catalog->totals.bytes == 0 &&
+           version_exists(&facts->held->version) &&
+           !version_exists(&facts->record.pedigree.version);
+}
+
 static struct verdict damage(const struct facts *facts)
 {
     struct target *target = facts->target;
@@ -104,6 +117,10 @@ static struct verdict damage(const struct facts *facts)
     if (facts->source->item.type == ITEM_ABSENT &&
         verdict_is_owed(facts->party, facts->key, facts->name, facts->held->item.type))
         return pending(REMEDY_NONE, "the source is a replica, and has lost it");
+    if (facts->source->item.type == ITEM_ABSENT && source_seems_unmounted(facts))
+        return (struct verdict){
+            FINDING_EXTRA, REMEDY_NONE,
+            g_strdup("it stays, as the source holds no content; is its disk mounted?")};
     if (facts->source->item.type == ITEM_ABSENT)
         return (struct verdict){FINDING_EXTRA, REMEDY_MOVE_ASIDE, NULL};
     if (!source_is_as_recorded(facts)) {

@@ -95,6 +95,23 @@ def test_extras_stay_unless_asked_and_are_then_kept_aside(pair):
     pair.sync(conflicts=3, extras=True)
 
 
+def test_a_source_that_is_not_mounted_does_not_empty_its_target(pair):
+    content = trees.write(pair.source / "folder" / "file", 10)
+    copy(pair, "--deletes")
+    pair.sender.spate("task", "remove", pair.name)
+    pair.sender.spate("store", "remove", pair.name)
+    shutil.rmtree(pair.source / "folder")
+    (pair.source / "lost+found").mkdir()
+    pair.add_source()
+    pair.add_task("--deletes")
+    pair.wait()
+
+    kind, detail = findings(pair, "--repair", "--extras")["folder/file"]
+
+    assert kind == "extra" and "mounted" in detail
+    assert (pair.replica / "folder" / "file").read_bytes() == content
+
+
 def test_a_crash_among_the_extras_loses_none_and_lists_each(pair):
     copy(pair)
     contents = sorted(trees.write(pair.replica / f"f{number}", 10) for number in range(1000))
