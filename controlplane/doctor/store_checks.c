@@ -1,6 +1,7 @@
 #include "controlplane/doctor/store_checks.h"
 
 #include "controlplane/base/checkup/machine.h"
+#include "controlplane/task/trouble.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
@@ -106,8 +107,10 @@ void check_store(const struct chart *chart, const struct store_config *store)
 
 static void check_target(const struct chart *chart, const char *task, const json_t *target)
 {
-    /* Then all the other keys have arrived. */
-    bool is_by_keys = json_integer_value(json_object_get(target, "parked")) > 0;
+    g_autofree char *heading =
+        trouble_heading((uint64_t)json_integer_value(json_object_get(target, "parked")));
+    /* Only then have all the other keys arrived: a target that refuses may have parked ones too. */
+    bool is_by_keys = g_str_has_prefix(chart_text(target, "reason"), heading);
 
     if (strcmp(chart_text(target, "state"), "blocked") == 0)
         checklist_fix(checklist_add((struct topic){chart->list, "task", task},

@@ -88,13 +88,18 @@ static void name_member(void *context, const struct key_set_member *member)
     g_string_append_printf(context, " %s (%s),", key, reason);
 }
 
+char *trouble_heading(uint64_t count)
+{
+    return g_strdup_printf("%" G_GUINT64_FORMAT " %s parked:", count,
+                           count == 1 ? "key is" : "keys are");
+}
+
 char *trouble_describe(const struct target *target)
 {
     uint64_t count = trouble_count(target);
-    GString *line = g_string_new(NULL);
+    g_autofree char *heading = trouble_heading(count);
+    GString *line = g_string_new(heading);
 
-    g_string_printf(line, "%" G_GUINT64_FORMAT " %s parked:", count,
-                    count == 1 ? "key is" : "keys are");
     trouble_visit(target, NAMED_MAX, name_member, line);
     if (count > NAMED_MAX)
         g_string_append_printf(line, " and %" G_GUINT64_FORMAT " more", count - NAMED_MAX);

@@ -14,3 +14,5 @@ void trouble_visit(const struct target *target, size_t most,
 
 /* One printable line that names the first few. The caller g_free()s it. */
 char *trouble_describe(const struct target *target);
+/* How that line starts. The caller g_free()s it. */
+char *trouble_heading(uint64_t count);

@@ -85,6 +85,17 @@ def test_a_replica_that_fills_up(lab, site):
     assert "\x1b" not in site.spate("doctor", code=1).stdout
 
 
+def test_parked_keys_do_not_hide_that_a_target_refuses(lab):
+    pair = lab.pair(sender=lab.site("berlin", uid=unprivileged_uid()))
+    trees.write(pair.source / "closed", 1)
+    (pair.source / "closed").chmod(0)
+    pair.start()
+    pair.wait(code=1)
+    until_findings(pair.sender, {f"task {pair.name}": "warning"})
+    pair.receiver.spate("store", "set", pair.replica_name, "--accept", "lima")
+    until_findings(pair.sender, {f"task {pair.name}": "failure"})
+
+
 class FewWatches:
     """A user namespace, which has limits of its own."""
 
