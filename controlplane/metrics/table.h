@@ -15,7 +15,7 @@ enum metric_form {
 };
 
 struct metric {
-    const char *name; /* a counter's ends with _total */
+    const char *name;  /* a counter's ends with _total */
     const char *field; /* FIELD or FIELD.FIELD. One that is missing gives no sample */
     const char *help;
     enum subject_kind subject;

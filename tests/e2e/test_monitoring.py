@@ -221,6 +221,7 @@ def test_the_page_the_rules_and_the_dashboard_against_a_real_prometheus(lab, clu
     assert_page_lists_what_is_served(sites)
     until_values(pair.sender, "spate_task_limit_bytes_per_second", [125_000], task="data")
     until_values(pair.receiver, "spate_target_state", [1], state="dormant")
+    assert len(Scrape(pair.sender).values("spate_target_done_bytes_total")) == 2
     assert member.spate("store", "token", "source").stdout.strip() not in Scrape(member).texts[0]
     prometheus.until_ready()
     assert_dashboard_has_data(prometheus)
