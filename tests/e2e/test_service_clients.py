@@ -92,7 +92,9 @@ def logging_to_pipe(lab, is_journal):
     status = os.fstat(writing)
     site = lab.site("berlin", start=False)
     stream = f"{status.st_dev}:{status.st_ino + (not is_journal)}"
-    site.process = launch(site.command_line(), {"JOURNAL_STREAM": stream}, stderr=writing)
+    # libmongoc warns if another program has left shared memory under this process's number.
+    environment = {"JOURNAL_STREAM": stream, "MONGOC_DISABLE_SHM": 1}
+    site.process = launch(site.command_line(), environment, stderr=writing)
     os.close(writing)
     with open(reading) as log:
         until(lambda: answers(site), "the daemon to answer")

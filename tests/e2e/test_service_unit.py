@@ -14,7 +14,7 @@ import pytest
 
 from support import trees
 from support.service import UNIT, UNITS, Confinement, Manager, directive
-from support.site import BUILD, Command
+from support.site import BUILD, Command, is_sanitized
 from support.system import DEADLINE, MIB, run, until
 from support.volumes import SIZE, Volume, replicate
 
@@ -63,6 +63,8 @@ def test_sysusers_makes_the_group(tmp_path):
 @pytest.mark.once
 @pytest.mark.root
 def test_the_capabilities_and_system_calls_of_the_unit_are_enough(lab):
+    if is_sanitized():
+        pytest.skip("LeakSanitizer needs ptrace, which the unit forbids")
     disk = lab.tmpfs("disk", "64m").path
     sites = [lab.site(name, host=end.host, namespace=Confinement(end.namespace),
                       options=["--nic", nic.format(end.interface)])
