@@ -61,9 +61,6 @@ class Background:
     def freeze(self) -> None:
         os.killpg(self.pid, signal.SIGSTOP)
 
-    def thaw(self) -> None:
-        os.killpg(self.pid, signal.SIGCONT)
-
     def kill(self) -> None:
         os.killpg(self.pid, signal.SIGKILL)
 

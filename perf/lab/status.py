@@ -105,14 +105,10 @@ def _fill(options: Options, sources: list[Path]) -> None:
         data.write_quickly(source, LARGE_FILES, options.scaled(LARGE_SIZE))
 
 
-def _resume_at_once(site: Site, peers: list[Site], tasks: int) -> None:
-    """With the peers running, the first task would be done before the last had begun."""
-    for peer in peers:
-        peer.daemon.freeze()
-    for index in range(tasks):
-        site.ask("task", "resume", f"copy{index}")
-    for peer in peers:
-        peer.daemon.thaw()
+def _resume_at_once(site: Site, file: Path) -> None:
+    """With a command for each, the first task would be done before the last had begun."""
+    file.write_text(site.ask("export").replace("paused: true", "paused: false"))
+    site.ask("apply", file)
 
 
 def _rows(state: str, samples: Samples) -> Iterator[Row]:
@@ -130,7 +126,7 @@ def _measure(options: Options, cell: str) -> Section:
         _add_paused_tasks(site, peers, sources, tasks, parent)
         _fill(options, sources)
         waiting = _sample(site, lambda count: count < options.scaled(IDLE_SAMPLES))
-        _resume_at_once(site, peers, tasks)
+        _resume_at_once(site, parent / "site.yaml")
         loaded = _sample(site, lambda _: _count_syncing(site) > tasks / 2)
         site.ask("wait")
         require_equal(sources[0], parent / "copy0", exact=True)
