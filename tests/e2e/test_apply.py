@@ -178,7 +178,7 @@ def test_every_option_and_any_bytes_survive_an_export(lab, desk, minio):
     site.spate("store", "add", "bucket", *minio.bucket(lab).arguments(), "--feed", "webhook")
     token = site.spate("store", "token", "bucket").stdout.strip()
     site.spate("task", "add", "2027-01-02", "null", "tokyo:1", "--prefix", "null", "--only", "live",
-               "--compress", "off", "--limit", "1Gbit", "--include=? a: #b", "--include", "~",
+               "--compress", "off", "--limit", "1Gbit", "--include=? a: #b", "--include", "“a”",
                "--exclude", "a\\*b\\ ", "--exclude", b"\xff*", "--exclude", "line\nbreak")
     site.spate("task", "pause", "2027-01-02")
     for name in ("disk", "disk2"):
@@ -222,6 +222,7 @@ def test_a_fault_in_the_text_is_named_with_its_line(lab):
         ("    keep", "\tkeep", 15, "spaces, not tabs"),
         ("    keep", "   keep", 15, "indent the line"),
         ("'*.tmp'", "*.tmp", 23, "in 'quotes'"),
+        ("'*.tmp'", "“*.tmp”", 23, "curly quotes"),
         ("'*.tmp'", "!keep", 23, "in 'quotes'"),
         ("'*.tmp'", "&first a", 23, "anchors"),
         ("'*.tmp'", "[ab]", 23, "nested more than 4"),

@@ -8,7 +8,7 @@
 
 struct writer {
     yaml_emitter_t emitter;
-    GRegex *no_string; /* what other readers of YAML take for a number, a date, a flag or null */
+    GRegex *no_string; /* what would be taken for a number, a date, a flag, null or a slip */
 };
 
 static int append(void *text, unsigned char *bytes, size_t length)
@@ -89,7 +89,7 @@ char *emit_yaml(json_t *value)
 {
     g_autoptr(GRegex) no_string =
         g_regex_new("^([-+.]?[0-9][-+0-9_.:e]*|[-+]?0[xob].*|[0-9]{4}-[0-9].*|[-+]?\\.(inf|nan)|"
-                    "y|n|yes|no|on|off|true|false|null|~|=|<<)$",
+                    "y|n|yes|no|on|off|true|false|null|~|=|<<|[“”„‘’].*)$",
                     G_REGEX_CASELESS, 0, NULL);
     struct writer writer = {.no_string = no_string};
     GString *text = g_string_new(NULL);

@@ -39,6 +39,12 @@ static bool check_keys(const struct node *mapping, const char *noun, const char 
     return true;
 }
 
+/* An editor puts them in, and YAML takes them for part of the value. */
+static bool has_curly_quote(const struct node *node)
+{
+    return node->is_plain && *node->text && g_utf8_strchr("“”„‘’", -1, g_utf8_get_char(node->text));
+}
+
 /* Lines that lack their dashes, or are indented wrongly, would be joined in silence. */
 static bool check_text(const struct node *node, const char *key, bool may_span, GError **error)
 {
@@ -51,6 +57,9 @@ static bool check_text(const struct node *node, const char *key, bool may_span, 
         return fail_at(error, node->line,
                        "%s: the value is missing; give one, in 'quotes' if it starts with #, or "
                        "leave the line out",
+                       key);
+    if (has_curly_quote(node))
+        return fail_at(error, node->line, "%s: curly quotes do not quote; use straight 'quotes'",
                        key);
     return may_span || !node->spans_lines ||
            fail_at(error, node->line,
