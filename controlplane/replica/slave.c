@@ -73,7 +73,8 @@ void slave_report(struct slave *slave, uint64_t confirmation)
 /* Masters do not offer a store its own versions, so one that may have forgotten some names none. */
 static void welcome(struct slave *slave)
 {
-    struct note note = {NOTE_WELCOME, .positions = &slave->positions};
+    bool has_keys = slave->inflow->steward->catalog->totals.keys > 0;
+    struct note note = {NOTE_WELCOME, has_keys, .positions = &slave->positions};
 
     if (!slave->inflow->mending.has_forgotten)
         note.origin = slave->inflow->steward->catalog->origin;

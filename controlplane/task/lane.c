@@ -121,11 +121,31 @@ static void exchange_ended(struct exchange *exchange, bool refused, const char *
     lane_wake(lane);
 }
 
+enum push lane_push_at(const struct lane *lane, uint64_t number)
+{
+    return number <= lane->likely_there_to && lane->push == PUSH_CONTENT ? PUSH_SUM : lane->push;
+}
+
+/* After an appliance is replaced, at either end. A cluster's member surveys the target instead. */
+static void foresee_adoptions(struct lane *lane, const struct note *welcome, uint64_t shared)
+{
+    bool was_filled_by_another = welcome->number > 0 && welcome->positions->count == 0;
+
+    if (lane->steward->holding)
+        return;
+    if (lane->kind == LANE_HISTORY && was_filled_by_another)
+        lane->likely_there_to = UINT64_MAX;
+    else if (shared < lane->subtask.cursor)
+        lane->likely_there_to = MAX(lane->likely_there_to, lane->subtask.cursor);
+    lane->unlikely_landings = 0;
+}
+
 /* Either end may have been restored from a backup, so neither's word is enough. */
 static void resume(struct lane *lane, const struct note *welcome)
 {
     uint64_t shared = cursor_shared_with(lane->steward->catalog, welcome->positions);
 
+    foresee_adoptions(lane, welcome, shared);
     subtask_set_cursor(&lane->subtask, MIN(lane->subtask.cursor, shared));
     subtask_rewind(&lane->subtask);
     lane->state = LANE_OPEN;

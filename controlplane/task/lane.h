@@ -38,6 +38,10 @@ struct lane {
     bool content_next; /* offers and content take turns */
     enum push push;
     unsigned needless_pushes;
+    /* Up to this number the slave is likely to have the content, though one end has forgotten so.
+     */
+    uint64_t likely_there_to;
+    unsigned unlikely_landings; /* in a row */
     size_t missed; /* bytes that left the share before it came to them, since its last hit */
 
     struct rounds confirmations;
@@ -47,6 +51,8 @@ void lane_init(struct lane *lane, struct target *target, enum lane_kind kind);
 void lane_clear(struct lane *lane);
 
 bool lane_carries(const struct lane *lane, const char *key, const struct record *record);
+/* What comes with the offers of small files, in a batch that begins at `number`. */
+enum push lane_push_at(const struct lane *lane, uint64_t number);
 
 /* Has the lane send what it can, later in this turn. */
 void lane_wake(struct lane *lane);

@@ -283,6 +283,13 @@ static bool needs_no_look(const struct parcel_entry *entry)
     return entry->record.item.type == ITEM_ABSENT && !record_is_left_dressed(&entry->record);
 }
 
+/* Of a file that is too long to be summed here, the slave asks for a digest. */
+static bool needs_content(const struct parcel *parcel, const struct parcel_entry *entry)
+{
+    return parcel->push && !entry->is_withheld && parcel_pushes(&entry->record) &&
+           (parcel->push != PUSH_SUM || item_bytes(&entry->record.item) <= SHA256_SHORT_MAX);
+}
+
 /* Tombstones need no look at the store. Returns how many entries are described. */
 static size_t describe_entries(struct parcel *parcel, struct store_description *descriptions,
                                size_t *length)
@@ -298,8 +305,7 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
             descriptions[count++] = (struct store_description){
                 .key = entry->key,
                 .expected = entry->record.item,
-                .want_content =
-                    parcel->push && !entry->is_withheld && parcel_pushes(&entry->record),
+                .want_content = needs_content(parcel, entry),
                 .may_grow = may_grow(&entry->record),
             };
             if (record_is_left_dressed(&entry->record))

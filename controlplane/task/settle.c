@@ -7,9 +7,11 @@
 
 #include <errno.h>
 
-/* After this many small files in a row that the slave had already, content is no longer pushed. */
 enum {
-    NEEDLESS_PUSHES_MAX = 32
+    /* After this many small files in a row that the slave had, content is no longer pushed. */
+    NEEDLESS_PUSHES_MAX = 32,
+    /* After this many in a row that it lacked, it is no longer thought to have the rest. */
+    UNLIKELY_LANDINGS_MAX = 32,
 };
 
 static const char NOT_EMPTY_YET[] = "it waits for what is in it to go";
@@ -73,6 +75,9 @@ void settle_failed(struct flight *flight, const char *target_says)
 
 static void learn_whether_to_push(struct lane *lane, enum outcome outcome)
 {
+    lane->unlikely_landings = outcome == OUTCOME_LANDED ? lane->unlikely_landings + 1 : 0;
+    if (lane->unlikely_landings >= UNLIKELY_LANDINGS_MAX)
+        lane->likely_there_to = 0;
     lane->needless_pushes = outcome == OUTCOME_LANDED ? 0 : lane->needless_pushes + 1;
     if (lane->needless_pushes < NEEDLESS_PUSHES_MAX)
         lane->push = PUSH_CONTENT;

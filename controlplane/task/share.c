@@ -44,7 +44,7 @@ static bool will_want(const struct share *share, const struct lane *lane,
     bool has_offers = parcel->address.offset == PARCEL_OF_OFFERS;
 
     if (lane->state == LANE_CLOSED || lane->missed > share->budget * MISSES_TO_STRAGGLE ||
-        (has_offers && lane->push != parcel->push))
+        (has_offers && lane_push_at(lane, parcel->address.number) != parcel->push))
         return false;
     if (parcel->address.number >= lane->subtask.next)
         return lane_carries(lane, first->key, &first->record);

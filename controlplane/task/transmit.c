@@ -131,7 +131,7 @@ static bool offers_same_flights(const struct parcel *parcel, const struct flight
         if (!flight || flight->record.number != parcel->entries[i].record.number)
             return false;
     }
-    return parcel->push == first->lane->push;
+    return parcel->push == lane_push_at(first->lane, first->record.number);
 }
 
 static size_t parcel_factor(const struct lane *lane)
@@ -180,7 +180,7 @@ static struct parcel *next_offers(struct lane *lane)
     const struct flight *first = g_queue_peek_head(&lane->flights.unoffered);
     struct parcel *parcel = find_shared(first, PARCEL_OF_OFFERS);
     /* What failed before is likely to fail again, so its content waits to be asked for. */
-    enum push push = first->is_retry ? PUSH_NOTHING : lane->push;
+    enum push push = first->is_retry ? PUSH_NOTHING : lane_push_at(lane, first->record.number);
 
     if (parcel && offers_same_flights(parcel, first))
         parcel = join_parcel(lane, parcel);
