@@ -119,7 +119,7 @@ struct title {
 
 enum note_kind {
     /* From the slave. */
-    NOTE_WELCOME = 1,
+    NOTE_WELCOME = 1, /* number 1: it has keys */
     NOTE_QUERY = 2,
     NOTE_WANT_DIGEST = 3,
     NOTE_WANT_CONTENT = 4,
