@@ -90,13 +90,12 @@ bool location_check(const struct store_config *store, const struct location_visi
 
 static void add_if_missing(GPtrArray *paths, const char *start, const char *end)
 {
-    g_autofree char *path = g_strconcat(start, end, NULL);
-    g_autofree char *parent = g_path_get_dirname(path);
+    gint first = (gint)paths->len;
+    char *path = g_strconcat(start, end, NULL);
 
-    if (!is_missing(path))
-        return;
-    add_if_missing(paths, parent, "");
-    g_ptr_array_add(paths, g_steal_pointer(&path));
+    for (; is_missing(path); path = g_path_get_dirname(path))
+        g_ptr_array_insert(paths, first, path);
+    g_free(path);
 }
 
 void location_list_missing(const struct store_config *store, GPtrArray *paths)

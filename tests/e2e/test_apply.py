@@ -8,7 +8,7 @@ import pytest
 
 from support import trees
 from support.control import assert_one_line
-from support.runbooks import DOCS
+from support.runbooks import DOCS, type_line
 from support.site import spate
 from support.system import MIB, until
 from support.volumes import Volume
@@ -96,7 +96,8 @@ def test_a_file_is_applied_exported_and_applied_again(lab, desk):
     applied = desk.stored()
     desk.site.restart()
     assert desk.export() == desk.clean
-    assert desk.apply(desk.clean).stdout == "Nothing to change.\n"
+    assert type_line(desk.site, lab.directory("work"), "spate export | spate apply -",
+                     {}) == "Nothing to change.\n"
     assert desk.stored() == applied
 
 
@@ -223,6 +224,8 @@ def test_a_fault_in_the_text_is_named_with_its_line(lab):
         ("    keep", "   keep", 15, "indent the line"),
         ("'*.tmp'", "*.tmp", 23, "in 'quotes'"),
         ("'*.tmp'", "“*.tmp”", 23, "curly quotes"),
+        ("site: ", "site:\u00a0", 1, "no-break space"),
+        ("site: ", "```yaml\nsite: ", 1, "Markdown"),
         ("'*.tmp'", "!keep", 23, "in 'quotes'"),
         ("'*.tmp'", "&first a", 23, "anchors"),
         ("'*.tmp'", "[ab]", 23, "nested more than 4"),
@@ -279,6 +282,27 @@ def test_what_the_daemon_refuses_is_named_with_its_line_and_changes_nothing(desk
         (desk.clean.split("tasks:")[1], "\n", None, "cut short"),
     ]:
         desk.assert_refused(edited(desk.clean, old, new), line, words)
+
+
+def test_another_way_to_a_bucket_is_tried_first(lab, site, minio):
+    desk = Desk(lab, site)
+    site.spate("store", "add", "copy", *minio.bucket(lab).arguments(), "--accept", "tokyo")
+    text = desk.export()
+    proxied = edited(text, f":{minio.port}", f":{lab.proxy(minio).port}")
+    before = desk.stored()
+    assert_one_line(desk.apply(edited(text, "profile: ", "profile: x"), code=1), "store copy")
+    assert desk.stored() == before
+    assert desk.apply(proxied).stdout.endswith("Made 1 change.\n")
+    assert desk.export() == proxied
+
+
+@pytest.mark.once
+def test_the_example_on_the_page(lab, desk):
+    (example,) = re.findall(r"```yaml\n(.*?)```", (DOCS / "configuration.md").read_text(), re.S)
+    for written, real in [("TOKYO_KEY", re.findall(r"key: (\w+)", desk.clean)[1]),
+                          ("/data/media", lab.path / "source"), ("/srv/archive", lab.path / "a")]:
+        example = edited(example, written, str(real))
+    assert desk.apply(example, "--dry-run").stdout.endswith("Would make 4 changes.\n")
 
 
 @pytest.mark.root

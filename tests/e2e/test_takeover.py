@@ -89,6 +89,24 @@ def test_a_new_replica_is_resent_nothing(lab, copied):
     copied.sync()
 
 
+def test_two_way_sites_resend_nothing(lab, pair):
+    trees.write_many(pair.source, 100, 30 * KIB)
+    pair.add_source("--accept", "tokyo", "--writable")
+    pair.add_replica("--writable")
+    pair.add_task("--deletes")
+    pair.receiver.spate("task", "add", "back", "data-copy", "berlin:data", "--deletes")
+    pair.wait()
+    pair.receiver.wait()
+    before = pair.sent_bytes()
+
+    tokyo = replace(lab, pair.receiver, lambda: trees.write(pair.source / "d0/f1", b"later"))
+    for site in (pair.sender, tokyo):
+        site.wait()
+    assert pair.sent_bytes() - before + tokyo.peer("berlin")["sent_bytes"] < CHATTER
+    assert (pair.source / "d0/f1").read_bytes() == b"later"
+    trees.assert_same(pair.source, pair.replica, ignore=["directory mtime"])
+
+
 @pytest.mark.once
 @pytest.mark.parametrize("dead", ["berlin", "tokyo"])
 def test_buckets_resend_nothing(lab, pair, minio, dead):

@@ -7,6 +7,8 @@
 #include "controlplane/cli/configuration/parameters.h"
 #include "controlplane/cli/fields.h"
 
+#include <string.h>
+
 static void locate_refusal(const char *path, const struct node *root, GError **error)
 {
     unsigned line = blame_line(root, (*error)->message);
@@ -19,7 +21,8 @@ static void locate_refusal(const char *path, const struct node *root, GError **e
 
 json_t *apply_file(const struct invocation *invocation, GError **error)
 {
-    g_autofree char *path = text_unescape(text_of(invocation->parameters, "file"));
+    g_autofree char *given = text_unescape(text_of(invocation->parameters, "file"));
+    const char *path = strcmp(given, "-") == 0 ? "/dev/stdin" : given;
     g_autoptr(owned_node) root = tree_read(path, error);
 
     if (!root)

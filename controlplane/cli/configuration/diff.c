@@ -7,11 +7,9 @@
 /* As the file has that key and its value, but not indented. */
 static GStrv lines_of(const char *key, json_t *value)
 {
-    if (!value)
-        return g_new0(char *, 1);
+    json_auto_t *pair = json_pack("{sO*}", key, value);
+    g_autofree char *text = value ? emit_yaml(pair) : g_strdup("");
 
-    json_auto_t *pair = json_pack("{sO}", key, value);
-    g_autofree char *text = emit_yaml(pair);
     return g_strsplit(g_strchomp(text), "\n", -1);
 }
 

@@ -42,6 +42,7 @@ static void emit_string(struct writer *writer, const char *escaped)
     emit_scalar(writer, "tag:yaml.org,2002:binary", encoded, false);
 }
 
+/* NOLINTBEGIN(misc-no-recursion): as deep as a configuration, which is four levels */
 static void emit_value(struct writer *writer, json_t *value);
 
 static void emit_list(struct writer *writer, const json_t *array)
@@ -84,6 +85,7 @@ static void emit_value(struct writer *writer, json_t *value)
         emit_scalar(writer, NULL, text, false);
     }
 }
+/* NOLINTEND(misc-no-recursion) */
 
 char *emit_yaml(json_t *value)
 {

@@ -70,6 +70,24 @@ static const struct remedy {
     {"", "indent the line like the others of its level, and " QUOTE_IT, false},
 };
 
+/* What comes along when a file is copied from a web page, on that line or the one above. */
+static bool check_not_pasted(const char *text, unsigned line, GError **error)
+{
+    static const char *const strays[][2] = {
+        {"\u00a0", "this line has a no-break space; type a plain one"},
+        {"```", "this line is Markdown's; remove it"},
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(strays); i++) {
+        const char *stray = strstr(text, strays[i][0]);
+        unsigned found = stray ? text_line_at(text, stray - text) : 0;
+
+        if (stray && (found == line || found + 1 == line))
+            return fail_at(error, found, "%s", strays[i][1]);
+    }
+    return true;
+}
+
 static bool explain_syntax(const struct reader *reader, GError **error)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -80,6 +98,8 @@ static bool explain_syntax(const struct reader *reader, GError **error)
     if (parser->error == YAML_READER_ERROR)
         return fail_at(error, text_line_at(reader->text, parser->problem_offset),
                        "%s; remove that character", problem);
+    if (!check_not_pasted(reader->text, parser->problem_mark.line + 1, error))
+        return false;
     while (!strstr(symptoms, remedy->symptom))
         remedy++;
     return fail_at(error,
@@ -116,33 +136,37 @@ static bool read_text(const yaml_event_t *event, struct node *node, GError **err
            fail_at(error, node->line, "a value cannot have a NUL; remove it");
 }
 
+/* NOLINTBEGIN(misc-no-recursion): no deeper than TREE_DEPTH_MAX */
 static struct node *read_node(struct reader *reader, unsigned depth, GError **error);
+
+static bool check_key(const struct node *key, GHashTable *known, GError **error)
+{
+    if (key->kind != NODE_TEXT)
+        return fail_at(error, key->line, "a key must be a word; " QUOTE_IT);
+
+    const struct node *first = g_hash_table_lookup(known, key->text);
+    return !first ||
+           fail_at(error, key->line, "\"%.80s\" is on line %u already; keep one of the two",
+                   key->text, first->line);
+}
 
 static struct node *read_pair(struct reader *reader, unsigned depth, GHashTable *known,
                               GError **error)
 {
-    g_autoptr(owned_node) key = read_node(reader, depth, error);
+    struct node *key = read_node(reader, depth, error);
 
     if (!key)
         return NULL;
-    if (key->kind != NODE_TEXT) {
-        fail_at(error, key->line, "a key must be a word; " QUOTE_IT);
-        return NULL;
-    }
 
-    const struct node *first = g_hash_table_lookup(known, key->text);
-    if (first) {
-        fail_at(error, key->line, "\"%.80s\" is on line %u already; keep one of the two", key->text,
-                first->line);
-        return NULL;
-    }
-
-    struct node *value = advance(reader, error) ? read_node(reader, depth, error) : NULL;
+    struct node *value = check_key(key, known, error) && advance(reader, error)
+                             ? read_node(reader, depth, error)
+                             : NULL;
     if (value) {
         value->key = g_steal_pointer(&key->text);
         value->line = key->line;
         g_hash_table_insert(known, value->key, value);
     }
+    node_free(key);
     return value;
 }
 
@@ -190,11 +214,15 @@ static bool fill_node(struct reader *reader, struct node *node, unsigned depth, 
 /* From the event that is being looked at, to the node's last. */
 static struct node *read_node(struct reader *reader, unsigned depth, GError **error)
 {
-    g_autoptr(owned_node) node = g_new0(struct node, 1);
+    struct node *node = g_new0(struct node, 1);
 
     node->line = reader->event.start_mark.line + 1;
-    return fill_node(reader, node, depth, error) ? g_steal_pointer(&node) : NULL;
+    if (fill_node(reader, node, depth, error))
+        return node;
+    node_free(node);
+    return NULL;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* Stops at the next node, or the end. */
 static bool skip_markers(struct reader *reader, GError **error)
@@ -210,6 +238,14 @@ static bool skip_markers(struct reader *reader, GError **error)
     return false;
 }
 
+static bool read_end(struct reader *reader, GError **error)
+{
+    return skip_markers(reader, error) &&
+           (reader->event.type == YAML_STREAM_END_EVENT ||
+            fail_at(error, reader->event.start_mark.line + 1,
+                    "a second document starts here; give each site a file of its own"));
+}
+
 static struct node *read_document(struct reader *reader, GError **error)
 {
     if (!skip_markers(reader, error))
@@ -219,13 +255,10 @@ static struct node *read_document(struct reader *reader, GError **error)
         return NULL;
     }
 
-    g_autoptr(owned_node) root = read_node(reader, 0, error);
-    if (!root || !skip_markers(reader, error))
-        return NULL;
-    if (reader->event.type == YAML_STREAM_END_EVENT)
-        return g_steal_pointer(&root);
-    fail_at(error, reader->event.start_mark.line + 1,
-            "a second document starts here; give each site a file of its own");
+    struct node *root = read_node(reader, 0, error);
+    if (!root || read_end(reader, error))
+        return root;
+    node_free(root);
     return NULL;
 }
 
