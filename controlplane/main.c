@@ -368,11 +368,12 @@ static void stop(struct site *site)
     doctor_free(site->api.doctor);
     roles_free(site->roles);
     restores_free(site->restores);
-    dry_runs_free(site->api.dry_runs);
     settings_free(site->settings);
     g_clear_pointer(&site->peers, peers_free);
     if (site->engine)
         engine_stop(site->engine);
+    /* They were interrupted with their clients, and so have had their grace beside the stores'. */
+    dry_runs_free(site->api.dry_runs);
     cluster_leave(site->cluster);
     g_clear_pointer(&site->nbd, nbd_server_free);
     web_close(site->api.web);

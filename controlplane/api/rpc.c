@@ -186,9 +186,7 @@ static bool admit_reader(struct rpc_server *server, struct rpc_call *call, const
 {
     if (!server->is_read_only || !server->is_read_only(method, parameters)) {
         rpc_fail(call, CONTROL_NOT_ALLOWED,
-                 "the group " CONTROL_GROUP
-                 " may only look, and this %.80s would do more; use sudo",
-                 method);
+                 "the group " CONTROL_GROUP " may only use the commands that look; use sudo");
         return false;
     }
     if (strcmp(method, "events") != 0)

@@ -6,9 +6,6 @@
 #include <errno.h>
 
 enum {
-    /* For all requests after an interruption. What is cut off then is recovered as after a crash.
-     */
-    GRACE_US = 1200 * G_TIME_SPAN_MILLISECOND,
     REPORT_PAUSE_US = 10 * G_USEC_PER_SEC,
     SLOW_WORK_PATIENCES = 4, /* a copy or a completion takes a server time */
 };
@@ -149,7 +146,7 @@ void attempt_conclude(struct s3_attempt *attempt, enum outcome outcome)
                              lane->commons->endpoint->patience_us, lane->now);
     if (outcome == OUTCOME_REFUSED && has_other_credentials(lane, transfer->credentials))
         wait = pace_note(&lane->pace, &attempt->tries, OUTCOME_FAILED, 0, 0, lane->now);
-    if (wait >= 0 && !request->is_tried_once && !lane->commons->interrupted_at) {
+    if (wait >= 0 && !request->is_tried_once && !lane->commons->gives_up_at) {
         bool is_put_off = outcome == OUTCOME_THROTTLED || outcome == OUTCOME_TIMED_OUT;
         rest(attempt, wait, is_put_off && pace_keeps_place(&attempt->tries));
         return;
@@ -224,7 +221,7 @@ void attempt_watch(struct s3_attempt *attempt)
 void attempt_hurry(struct s3_attempt *attempt)
 {
     struct lane *lane = attempt->lane;
-    lane->has_given_up = lane->now - lane->commons->interrupted_at > GRACE_US;
+    lane->has_given_up = lane->now >= lane->commons->gives_up_at;
     if (lane->has_given_up || attempt->request->is_endless || attempt->queue == &lane->resting)
         attempt_cancel(attempt);
 }

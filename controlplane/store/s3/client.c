@@ -9,6 +9,8 @@
 
 enum {
     HEED_US = 100 * 1000,
+    /* For all requests after an interruption. Those cut off are recovered as after a crash. */
+    GRACE_US = 1200 * 1000,
     LANES_MAX = 4,
     CORES_PER_LANE = 4,
     CONNECTIONS_MIN = 16,
@@ -21,8 +23,9 @@ struct s3_client {
     struct bucket_access access;
     const atomic_bool *cancelled;
     struct lane_commons commons;
-    struct lane *lanes[LANES_MAX]; /* under the lock, as is the next */
+    struct lane *lanes[LANES_MAX]; /* under the lock, as is the rest */
     unsigned turn;
+    bool has_written;
 };
 
 static unsigned connections_max(void)
@@ -64,10 +67,10 @@ void s3_client_free(struct s3_client *client)
     g_free(client);
 }
 
-static void interrupt(struct s3_client *client)
+static void interrupt(struct s3_client *client, int64_t grace_us)
 {
-    if (!client->commons.interrupted_at)
-        client->commons.interrupted_at = g_get_monotonic_time();
+    if (!client->commons.gives_up_at)
+        client->commons.gives_up_at = g_get_monotonic_time() + grace_us;
     for (size_t i = 0; i < LANES_MAX; i++) {
         if (client->lanes[i])
             lane_ring(client->lanes[i]);
@@ -77,7 +80,7 @@ static void interrupt(struct s3_client *client)
 void s3_client_interrupt(struct s3_client *client)
 {
     g_mutex_lock(&client->commons.lock);
-    interrupt(client);
+    interrupt(client, GRACE_US);
     g_mutex_unlock(&client->commons.lock);
 }
 
@@ -118,6 +121,8 @@ static bool enqueue(struct s3_client *client, struct s3_request *request, struct
     request->attempts = 0;
     request->status = 0;
     request->is_outage = false;
+    client->has_written |=
+        !g_str_equal(request->method, "GET") && !g_str_equal(request->method, "HEAD");
     struct lane **lane = &client->lanes[client->turn++ % client->commons.lane_count];
     if (!*lane && find_endpoint(client, &error))
         *lane = lane_start(&client->commons);
@@ -153,7 +158,7 @@ void s3_perform(struct s3_client *client, struct s3_request *const *requests, si
         else if (!g_cond_wait_until(&batch.ended, &client->commons.lock,
                                     g_get_monotonic_time() + HEED_US) &&
                  *client->cancelled)
-            interrupt(client);
+            interrupt(client, client->has_written ? GRACE_US : 0);
     }
     g_mutex_unlock(&client->commons.lock);
     g_cond_clear(&batch.ended);

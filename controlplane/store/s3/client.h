@@ -60,7 +60,10 @@ struct s3_client *s3_client_new(const char *bucket, const struct bucket_access *
 void s3_client_free(struct s3_client *client);
 /* From now on nothing is tried again, and a request that takes long ends with -ECANCELED. */
 void s3_client_interrupt(struct s3_client *client);
-/* Before any request: s3_perform() is to interrupt the client once this is set. May be NULL. */
+/*
+ * Before any request: s3_perform() is to interrupt the client once this is set, and with no grace
+ * if it has only read. May be NULL.
+ */
 void s3_client_heed(struct s3_client *client, const atomic_bool *cancelled);
 /* See term.h. It is all zeros unless it is set up, before any request. */
 struct write_term *s3_client_term(struct s3_client *client);

@@ -102,7 +102,7 @@ static void tick(struct lane *lane)
 {
     lane->ticked_at = lane->now;
     visit(&lane->running, attempt_watch);
-    if (lane->commons->interrupted_at) {
+    if (lane->commons->gives_up_at) {
         visit(&lane->running, attempt_hurry);
         visit(&lane->resting, attempt_hurry);
         for (size_t i = 0; i < TRAFFIC_COUNT; i++)
@@ -120,7 +120,7 @@ static int64_t next_duty(const struct lane *lane)
     if (lane->resting.head)
         return MIN(next_tick, ((struct s3_attempt *)lane->resting.head->data)->due_at);
     if (lane->running.length > lane->counted[TRAFFIC_ENDLESS] ||
-        (lane->running.head && lane->commons->interrupted_at))
+        (lane->running.head && lane->commons->gives_up_at))
         return next_tick;
     if (!lane->running.head && lane->spares.head)
         return MAX(next_tick, lane->used_at + IDLE_US);

@@ -13,8 +13,8 @@ struct lane_commons {
     struct keyring *keyring;
     struct write_term term;
     unsigned lane_count;
-    unsigned connections_max; /* of each lane */
-    _Atomic int64_t interrupted_at;
+    unsigned connections_max;    /* of each lane */
+    _Atomic int64_t gives_up_at; /* 0 until the client is interrupted */
 };
 
 /* Requests that one thread waits for. Under the lock. */
