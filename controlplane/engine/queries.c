@@ -68,7 +68,7 @@ static json_t *status_of_stores(const struct engine *engine, json_t *targets_by_
 {
     const GPtrArray *configured = engine->config->stores;
     const guint count = configured->len;
-    g_autofree struct inquiry *inquiries = g_new(struct inquiry, count);
+    struct inquiry *inquiries = g_new(struct inquiry, count);
     json_t *stores = json_array();
 
     for (guint i = 0; i < count; i++)
@@ -76,6 +76,7 @@ static json_t *status_of_stores(const struct engine *engine, json_t *targets_by_
     for (guint i = 0; i < count; i++)
         json_array_append_new(stores,
                               end_inquiry(&inquiries[i], configured->pdata[i], targets_by_task));
+    g_free(inquiries);
     return stores;
 }
 

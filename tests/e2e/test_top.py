@@ -8,7 +8,7 @@ import pytest
 
 from support import control, trees
 from support.control import assert_one_line
-from support.system import KIB, MIB, until
+from support.system import KIB, MIB, repeating, until
 from support.tmux import Top
 from support.volumes import mirrored
 
@@ -30,11 +30,10 @@ def test_a_target_at_work_and_then_in_trouble(lab, pair):
     pair.start("--limit", "256KiB/s")
     top = Top(lab, pair.sender)
 
-    screen = top.until(
+    top.until(
         r"^▶data +tokyo:data-copy +[▁-█]*[▂-█] +\d+ KiB/s +\d\d MiB .*\ds +\dm \d+s +--limit$",
-        r"^ tokyo +up +[\d.]+ ms +[\d.]+% +[▁-█]+ +\d+ KiB/s", r"^ 0 +[▁-█]+ +\d+%$")
-    assert re.search(r"1 syncing +\d+ KiB/s, \d\d MiB to go", screen)
-    assert re.search(r"^ data +source +ready +1 +40 MiB", screen, re.MULTILINE)
+        r"^ tokyo +up +[\d.]+ ms +[\d.]+% +[▁-█]+ +\d+ KiB/s", r"^ 0 +[▁-█]+ +\d+%$",
+        r"1 syncing +\d+ KiB/s, \d\d MiB to go", r"^ data +source +ready +1 +40 MiB")
     assert COLOUR.search(top.screen(styled=True))
 
     pair.receiver.stop()
@@ -119,6 +118,7 @@ def test_it_outlasts_a_daemon_that_freezes_and_restarts(lab, site):
     top.quit()
 
 
+@pytest.mark.once  # ncurses leaks when it does not know the terminal
 def test_it_says_one_thing_when_it_cannot_run(lab, site):
     assert_one_line(site.spate("top", code=2), "terminal", "spate status")
     assert_one_line(site.spate("top", "--json", code=2), "status --json")
@@ -138,7 +138,8 @@ def test_a_volume_has_a_rate_while_it_is_written(lab):
     before = task.status()["done_bytes"]
     task.primary.write(0, MIB)
     assert MIB <= task.status()["done_bytes"] - before < MIB + 64 * KIB
-    top.until(r"^▶tokyo .*█.* \d.* [KM]iB/s ")
+    with task.primary.client() as client, repeating(lambda: client.write(0, 64 * KIB), pause=0.1):
+        top.until(r"^▶tokyo .*█.* \d.* [KM]iB/s ")
     top.quit()
 
 

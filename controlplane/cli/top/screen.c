@@ -65,9 +65,9 @@ static void start_colours(void)
         return;
 
     short background = use_default_colors() == OK ? NO_HUE : COLOR_BLACK;
-    for (short tone = 0; tone < TONES; tone++)
+    for (int tone = 0; tone < TONES; tone++)
         if (STYLES[tone].hue != NO_HUE)
-            init_pair(tone, STYLES[tone].hue, background);
+            init_pair((short)tone, STYLES[tone].hue, background);
 }
 
 void screen_prepare(void)
@@ -256,7 +256,7 @@ static int count_before_break(const wchar_t *characters, int width)
 
 void screen_put_wrapped(struct span span, int height, enum tone tone, const char *text)
 {
-    g_autofree wchar_t *characters = showable(text);
+    wchar_t *characters = showable(text);
     const wchar_t *rest = characters;
 
     for (; height > 1; height--, span.y++) {
@@ -268,4 +268,5 @@ void screen_put_wrapped(struct span span, int height, enum tone tone, const char
     }
     if (height == 1)
         put_characters(span, tone, rest);
+    g_free(characters);
 }
