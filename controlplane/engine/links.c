@@ -79,6 +79,23 @@ void engine_on_probe(struct engine *engine, probe_arrival_fn *admit, void *conte
     engine->probe_context = context;
 }
 
+static bool sends_to(const struct config *config, const char *store, const char *peer)
+{
+    g_autofree char *prefix = g_strconcat(peer, ":", NULL);
+
+    for (guint i = 0; i < config->tasks->len; i++) {
+        const struct task_config *task = config->tasks->pdata[i];
+
+        if (!g_str_equal(task->source, store))
+            continue;
+        for (GStrv target = task->targets; *target; target++)
+            if (g_str_has_prefix(*target, prefix))
+                return true;
+    }
+    return false;
+}
+
+/* Telling a busy store takes a while, so after an outage not every store hears of every peer. */
 void engine_link_changed(struct engine *engine, const char *peer, const char *reason)
 {
     if (reason) {
@@ -89,7 +106,7 @@ void engine_link_changed(struct engine *engine, const char *peer, const char *re
     for (guint i = 0; i < engine->posts->len; i++) {
         const struct post *post = engine->posts->pdata[i];
 
-        if (!post->stopping)
+        if (!post->stopping && sends_to(engine->config, post->options->name, peer))
             post->calls->link_up(post->custodian, peer);
     }
 }
