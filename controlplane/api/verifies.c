@@ -57,12 +57,14 @@ void handle_verify(const struct request *request)
     const char *name;
     int repair = false;
     int extras = false;
+    int force = false;
     int report = false;
     json_t *ranges = NULL;
 
     if (!request_decode(
-            request, request->is_from_member ? "{ss s?b s?b s?b so!}" : "{ss s?b s?b s?b!}", "task",
-            &name, "repair", &repair, "extras", &extras, "report", &report, "keys", &ranges))
+            request, request->is_from_member ? "{ss s?b s?b s?b s?b so!}" : "{ss s?b s?b s?b s?b!}",
+            "task", &name, "repair", &repair, "extras", &extras, "force", &force, "report", &report,
+            "keys", &ranges))
         return;
 
     const struct task_config *task = request_require(request, &task_entries, name);
@@ -70,13 +72,16 @@ void handle_verify(const struct request *request)
 
     if (!task)
         return;
-    if (extras && !repair)
-        rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "\"extras\" needs \"repair\"");
+    if ((extras || force) && !repair)
+        rpc_fail(request->call, CONTROL_BAD_PARAMETERS, "\"%s\" needs \"repair\"",
+                 extras ? "extras" : "force");
     else if (request_is_for_site(request))
         site_verify(request, task);
     else
-        start(
-            request,
-            (struct verify_request){
-                .task = name, .repair = repair, .extras = extras, .report = report, .keys = keys});
+        start(request, (struct verify_request){.task = name,
+                                               .repair = repair,
+                                               .extras = extras,
+                                               .force = force,
+                                               .report = report,
+                                               .keys = keys});
 }

@@ -232,6 +232,12 @@ static const struct command_option extras = {
     .help = "With --repair: move aside what the source does not have",
     .constant = "true",
 };
+static const struct command_option force_repair = {
+    .name = "force",
+    .argument = {NULL, "force", VALUE_CONSTANT},
+    .help = "With --repair, of a volume: in doubt, overwrite the replica",
+    .constant = "true",
+};
 static const struct command_option rotate = {
     .name = "rotate",
     .argument = {NULL, "rotate", VALUE_CONSTANT},
@@ -580,9 +586,10 @@ const struct command commands[] = {
             "missing, different or extra, and exits with 1 if any of that remains. What a repair\n"
             "displaces is kept in the target's .spate/conflicts/.\n"
             "\n"
-            "Of a volume it lists the ranges that differ, as OFFSET+LENGTH in bytes.",
+            "Of a volume it lists the ranges that differ, as OFFSET+LENGTH in bytes. Nothing is\n"
+            "kept there, so a repair replaces only what a checksum shows to be wrong.",
         .arguments = {{"TASK", "task", VALUE_TEXT}},
-        .options = {&repair, &extras, &report},
+        .options = {&repair, &extras, &force_repair, &report},
         .run = verify_task,
     },
     {

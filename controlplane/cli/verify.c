@@ -183,6 +183,8 @@ static void fail_for_differences(const json_t *parameters, const json_t *last, G
         if (!remedy && !(kinds[i].option && flag_of(parameters, kinds[i].option)))
             remedy = kinds[i].remedy;
     }
+    if (is_of_volume(last) && flag_of(parameters, "repair"))
+        remedy = "look at both copies, and if the primary is right, add --force";
     fail(error, EXIT_FAILED, "task %s has %s that are not equal: %s; %s",
          text_of(parameters, "task"), is_of_volume(last) ? "ranges" : "keys", counts->str,
          remedy ? remedy : "see `spate status`");
@@ -213,6 +215,8 @@ json_t *verify_task(const struct invocation *invocation, GError **error)
     if (flag_of(parameters, "extras") && !flag_of(parameters, "repair"))
         fail(error, EXIT_USAGE,
              "--extras moves files, and needs --repair; without both, extras are listed");
+    else if (flag_of(parameters, "force") && !flag_of(parameters, "repair"))
+        fail(error, EXIT_USAGE, "--force overwrites a volume's replica, and needs --repair");
     else if (json_object_get(parameters, "report") && !*path)
         fail(error, EXIT_USAGE, "--report is empty; give a file's name");
     else if (*path)

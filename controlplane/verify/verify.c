@@ -176,6 +176,8 @@ static const char *refusal_of(const struct steward *steward, const struct verify
 {
     if (targets->len == 0)
         return "the task is not running";
+    if (request->force)
+        return "only a volume's repair can be forced; leave out --force";
     if (request->repair && ((const struct target *)targets->pdata[0])->task->paused)
         return "a paused task cannot repair; run `spate task resume`";
     if (request->extras && steward->inflow && !outflow_store_is_whole(steward->outflow))

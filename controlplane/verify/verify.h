@@ -38,6 +38,7 @@ struct verify_request {
     const char *task;
     bool repair;
     bool extras; /* only with `repair` */
+    bool force;  /* the same, and only for a volume */
     bool report;
     /* In a cluster, the set of keys to verify; else NULL. Needed only during verify_begin(). */
     const GArray *keys;

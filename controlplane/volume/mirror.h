@@ -104,20 +104,28 @@ uint64_t mirror_checkpoint(struct mirror *mirror);
 /* Whether the replica is consistent and durably holds all up to the mark. */
 bool mirror_has_reached(const struct mirror_target *target, uint64_t mark);
 
+/* A record's checksum covers only its block's last write. Elsewhere either copy may be right. */
+enum mirror_repair {
+    REPAIR_NOTHING,
+    REPAIR_PROVEN, /* only what a checksum shows to be wrong is replaced */
+    REPAIR_FORCED, /* the primary wins, but for whole blocks that fail their checksums there */
+};
+
 struct mirror_verifier {
-    /* Ranges come in ascending order. */
-    void (*differs)(void *context, uint64_t offset, uint64_t length);
+    /* Ranges come in ascending order. One that `is_left` is not repaired. */
+    void (*differs)(void *context, uint64_t offset, uint64_t length, bool is_left);
     void (*progress)(void *context, uint64_t compared_bytes);
     mirror_done_fn *done;
     void *context;
 };
 
 /*
- * Compares every piece of a replica that is in sync, while writes go on, and with `repair` copies
- * those that differ. A block that fails its own record's checksum on the primary is never copied
- * over a good one: it is mended from the replica, or else named in the failure.
+ * Compares every piece of a replica that is in sync, while writes go on. A block that fails its own
+ * record's checksum on the primary is never copied: a repair mends it from the replica, or else
+ * names it in the failure.
  */
-void mirror_verify(struct mirror_target *target, bool repair, struct mirror_verifier verifier);
+void mirror_verify(struct mirror_target *target, enum mirror_repair repair,
+                   struct mirror_verifier verifier);
 /* No callback follows. */
 void mirror_cancel_verify(struct mirror_target *target);
 

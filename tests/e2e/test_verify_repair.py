@@ -95,6 +95,12 @@ def test_extras_stay_unless_asked_and_are_then_kept_aside(pair):
     pair.sync(conflicts=3, extras=True)
 
 
+def test_only_the_repair_of_a_volume_is_forced(pair):
+    copy(pair)
+    assert "needs --repair" in pair.sender.spate("verify", pair.name, "--force", code=2).stderr
+    assert "volume" in pair.sender.spate("verify", pair.name, "--repair", "--force", code=1).stderr
+
+
 def test_a_source_that_is_not_mounted_does_not_empty_its_target(pair):
     content = trees.write(pair.source / "folder" / "file", 10)
     copy(pair, "--deletes")

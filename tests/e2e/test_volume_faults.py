@@ -27,7 +27,9 @@ def test_verify_finds_and_mends_damage_on_the_replica(lab):
         volumes.write_at(task.replica.path, offset + 9, b"damage")
     assert verify(task, code=1) == [f"{in_data}+{PIECE}", f"{in_a_hole}+{PIECE}"]
     assert volumes.differences(task.primary.path, task.replica.path) == [in_data, in_a_hole]
-    verify(task, "--repair", code=0)
+    verify(task, "--repair", code=1)
+    assert volumes.differences(task.primary.path, task.replica.path) == [in_a_hole]
+    verify(task, "--repair", "--force", code=0)
     assert verify(task, code=0) == []
     task.sync()
     assert task.primary.read(0, 2 * MIB) == content
@@ -42,6 +44,29 @@ def test_damage_on_the_primary_is_mended_from_the_replica(lab):
     verify(task, "--repair", code=0)
     task.sync()
     assert task.primary.read(0, MIB) == content
+
+
+def test_a_repair_replaces_nothing_that_may_be_the_good_copy(lab):
+    """A block's checksum covers only its last write, which here is its second piece."""
+    task = volumes.mirrored(lab)
+    primary, replica = task.primary.path, task.replica.path
+    task.primary.write(0, 2 * BLOCK)
+    for block in (0, BLOCK):
+        task.primary.write(block + PIECE, PIECE)
+    good = volumes.read_at(primary, 0, 2 * BLOCK)
+    for path, offset in ((primary, 0), (primary, BLOCK + PIECE), (replica, BLOCK + 2 * PIECE)):
+        volumes.write_at(path, offset + 9, b"damage")
+
+    result = task.site.spate("verify", task.name, "--repair", code=1)
+
+    assert [line.split()[:3:2] for line in result.stdout.splitlines()[:-1]] == [
+        ["different", f"0+{PIECE}"],
+        ["repaired", f"{BLOCK + PIECE}+{PIECE}"],
+        ["different", f"{BLOCK + 2 * PIECE}+{PIECE}"],
+    ]
+    assert "2 different; 1 repaired" in result.stdout and "--force" in result.stderr
+    assert volumes.read_at(replica, 0, BLOCK) == good[:BLOCK]
+    assert volumes.read_at(primary, BLOCK, BLOCK) == good[BLOCK:]
 
 
 def test_a_block_that_is_damaged_on_both_copies_is_named_and_left(lab):

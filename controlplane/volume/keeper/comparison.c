@@ -11,13 +11,14 @@ struct range {
     uint64_t offset;
     uint64_t end;
     bool has_gaps;
+    bool is_left; /* in part, if it has gaps */
 };
 
 struct comparison {
     struct keeper *keeper;
     uint64_t task_id;
     char *name;
-    bool repair;
+    enum mirror_repair repair;
     uint64_t losses;               /* of the target's lines, before this asked for one */
     struct mirror_target *running; /* NULL unless the mirror is at it */
     bool is_over;
@@ -25,10 +26,11 @@ struct comparison {
     uint64_t compared_bytes;
     GArray *untold;
     uint64_t ranges;
+    uint64_t ranges_left;
     uint64_t reported_to;
 };
 
-struct comparison *comparison_new(struct volume_target *target, bool repair)
+struct comparison *comparison_new(struct volume_target *target, enum mirror_repair repair)
 {
     struct comparison *comparison = g_new(struct comparison, 1);
 
@@ -56,19 +58,22 @@ void comparison_free(void *data)
     g_free(comparison);
 }
 
-static void differs(void *context, uint64_t offset, uint64_t length)
+static void differs(void *context, uint64_t offset, uint64_t length, bool is_left)
 {
     struct comparison *comparison = context;
     GArray *untold = comparison->untold;
     struct range *last = untold->len ? &g_array_index(untold, struct range, untold->len - 1) : NULL;
 
-    if (last && (last->end == offset || untold->len == UNTOLD_MAX)) {
+    if (last && ((last->end == offset && last->is_left == is_left) || untold->len == UNTOLD_MAX)) {
+        comparison->ranges_left += is_left && !last->is_left;
+        last->is_left |= is_left;
         last->has_gaps |= last->end != offset;
         last->end = offset + length;
         return;
     }
-    g_array_append_val(untold, ((struct range){offset, offset + length, false}));
+    g_array_append_val(untold, ((struct range){offset, offset + length, false, is_left}));
     comparison->ranges++;
+    comparison->ranges_left += is_left;
 }
 
 static void progress(void *context, uint64_t compared_bytes)
@@ -127,13 +132,21 @@ size_t comparison_untold(const struct comparison *comparison)
 
 bool comparison_is_equal(const struct comparison *comparison)
 {
-    return comparison->is_over && !comparison->failure &&
-           (comparison->repair || comparison->ranges == 0);
+    return comparison->is_over && !comparison->failure && comparison->ranges_left == 0;
 }
 
-static const char *kind_found(const struct comparison *comparison)
+static const char *kind_of(const struct range *range)
 {
-    return comparison->repair ? "repaired" : "different";
+    return range->is_left ? "different" : "repaired";
+}
+
+static const char *detail_of(const struct comparison *comparison, const struct range *range)
+{
+    if (range->has_gaps)
+        return "in many places";
+    return range->is_left && comparison->repair != REPAIR_NOTHING
+               ? "content; no checksum shows which copy is right"
+               : "content";
 }
 
 static json_t *add_row(json_t *rows, const struct comparison *comparison, uint64_t offset,
@@ -170,7 +183,8 @@ static json_t *describe(const struct comparison *comparison)
 
     json_object_set_new(entry, "volume", json_true());
     field_number(entry, "bytes", comparison->compared_bytes);
-    field_number(entry, kind_found(comparison), comparison->ranges);
+    field_number(entry, "different", comparison->ranges_left);
+    field_number(entry, "repaired", comparison->ranges - comparison->ranges_left);
     field_text(entry, "failure", comparison->failure);
     return entry;
 }
@@ -187,11 +201,11 @@ void comparison_tell(struct comparison *comparison, json_t *batch, size_t rows, 
         json_t *row =
             add_row(json_object_get(batch, "findings"), comparison, range->offset, range->end);
 
-        field_text(row, "kind", kind_found(comparison));
-        field_text(row, "detail", range->has_gaps ? "in many places" : "content");
+        field_text(row, "kind", kind_of(range));
+        field_text(row, "detail", detail_of(comparison, range));
         if (report) {
             report_up_to(comparison, batch, range->offset, "equal");
-            report_up_to(comparison, batch, range->end, kind_found(comparison));
+            report_up_to(comparison, batch, range->end, kind_of(range));
         }
     }
     g_array_remove_range(untold, 0, count);

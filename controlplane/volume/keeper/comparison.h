@@ -5,7 +5,7 @@
 
 struct comparison;
 
-struct comparison *comparison_new(struct volume_target *target, bool repair);
+struct comparison *comparison_new(struct volume_target *target, enum mirror_repair repair);
 /* Cancels it if it runs. */
 void comparison_free(void *data);
 

@@ -79,6 +79,13 @@ static void free_verify(struct chore *chore)
     g_free(verify_of(chore));
 }
 
+static enum mirror_repair repair_of(const struct verify_request *request)
+{
+    if (!request->repair)
+        return REPAIR_NOTHING;
+    return request->force ? REPAIR_FORCED : REPAIR_PROVEN;
+}
+
 struct chore *volume_verify_new(struct keeper *keeper, const struct verify_request *request)
 {
     struct volume_verify *verify = g_new(struct volume_verify, 1);
@@ -94,7 +101,7 @@ struct chore *volume_verify_new(struct keeper *keeper, const struct verify_reque
         struct volume_target *target = keeper->targets->pdata[i];
 
         if (strcmp(target->task, request->task) == 0)
-            g_ptr_array_add(verify->comparisons, comparison_new(target, request->repair));
+            g_ptr_array_add(verify->comparisons, comparison_new(target, repair_of(request)));
     }
     return &verify->chore;
 }

@@ -2,7 +2,8 @@
 
 #include "dataplane/checksum.h"
 
-void mirror_verify(struct mirror_target *target, bool repair, struct mirror_verifier verifier)
+void mirror_verify(struct mirror_target *target, enum mirror_repair repair,
+                   struct mirror_verifier verifier)
 {
     if (target->verification) {
         verifier.done(verifier.context, "it is being verified already; wait for that to end");
@@ -57,15 +58,18 @@ static void report_range(struct verification *verification)
 {
     if (verification->range_length > 0)
         verification->verifier.differs(verification->verifier.context, verification->range_offset,
-                                       verification->range_length);
+                                       verification->range_length, verification->range_is_left);
     verification->range_length = 0;
 }
 
-static void note_difference(struct verification *verification, uint64_t offset, uint64_t length)
+static void note_difference(struct verification *verification, uint64_t offset, uint64_t length,
+                            bool is_left)
 {
-    if (verification->range_offset + verification->range_length != offset) {
+    if (verification->range_offset + verification->range_length != offset ||
+        verification->range_is_left != is_left) {
         report_range(verification);
         verification->range_offset = offset;
+        verification->range_is_left = is_left;
     }
     verification->range_length += length;
 }
@@ -76,16 +80,22 @@ static bool matches(const struct block_record *record, const uint8_t *block, uin
            checksum(0, block + record->offset, record->length) == record->checksum;
 }
 
+static bool has_checksum(const struct span *span, unsigned index)
+{
+    const struct block_record *record = &span->records[index];
+
+    return record->epoch != 0 && !epochs_hide_change(&span->survey->mirror->state.epochs,
+                                                     span->block + index, record->epoch);
+}
+
 void verification_find_damage(struct span *span, const uint8_t *content)
 {
     const struct mirror *mirror = span->survey->mirror;
 
     for (unsigned i = 0; i < span->blocks; i++) {
-        const struct block_record *record = &span->records[i];
         uint32_t at = i * mirror->geometry.block;
 
-        if (record->epoch != 0 && !matches(record, content + at, span->length - at) &&
-            !epochs_hide_change(&mirror->state.epochs, span->block + i, record->epoch))
+        if (has_checksum(span, i) && !matches(&span->records[i], content + at, span->length - at))
             span->damaged |= 1U << i;
     }
 }
@@ -104,6 +114,23 @@ static void fetch_block(const struct span *span, unsigned index)
     spans_add(span->survey, &mend);
 }
 
+/* Whether a checksum tells which copy of these bytes of the span is right. */
+static bool is_proven(const struct span *span, uint32_t at, uint32_t length)
+{
+    uint32_t size = span->survey->mirror->geometry.block;
+    const struct block_record *record = &span->records[at / size];
+
+    return has_checksum(span, at / size) && at % size >= record->offset &&
+           at % size + length <= record->offset + record->length;
+}
+
+static bool may_repair(const struct span *span, uint32_t at, uint32_t length)
+{
+    enum mirror_repair repair = verification_of(span->survey)->repair;
+
+    return repair == REPAIR_FORCED || (repair == REPAIR_PROVEN && is_proven(span, at, length));
+}
+
 void verification_judge(struct span *span)
 {
     struct verification *verification = verification_of(span->survey);
@@ -120,7 +147,13 @@ void verification_judge(struct span *span)
 
         if (!(span->differing & piece))
             continue;
-        note_difference(verification, span->offset + at, MIN(geometry.piece, span->length - at));
+
+        uint32_t length = MIN(geometry.piece, span->length - at);
+        bool is_left = !may_repair(span, at, length);
+
+        note_difference(verification, span->offset + at, length, is_left);
+        if (is_left)
+            span->differing &= ~piece;
         if (!(span->damaged & block))
             continue;
         span->differing &= ~piece;
@@ -160,21 +193,27 @@ static void mended(struct io *io)
 void verification_mend(const struct span *span, struct chunk *content)
 {
     struct survey *survey = span->survey;
+    const struct block_record *record = &span->records[0];
+    const struct verification *verification = verification_of(survey);
 
-    if (!matches(&span->records[0], content->data, span->length)) {
+    if (!matches(record, content->data, span->length)) {
         note_unmended(survey, span->offset);
         return;
     }
 
-    struct io *io = io_add_change(survey->mirror, span->offset, span->length, content->data);
+    /* Outside the record's range, the damage may be the replica's. */
+    bool is_whole = verification && verification->repair == REPAIR_FORCED;
+    uint32_t from = is_whole ? 0 : record->offset;
+    struct io *io = io_add_change(survey->mirror, span->offset + from,
+                                  is_whole ? span->length : record->length, content->data + from);
 
     io_hold(io, content);
     io->start = is_still_wanted;
     io->retire = mended;
     io->owner = survey->target;
     io->context = survey;
-    io->run = span->records[0].epoch;
-    io->number = span->records[0].number;
+    io->run = record->epoch;
+    io->number = record->number;
     survey->mends++;
     copy_tell(survey->mirror, true,
               "the block at %" PRIu64 " is damaged here, and is taken from %s", span->offset,
@@ -186,8 +225,9 @@ static void begin(struct mirror_target *target)
     struct block_finder all_data = {.watermark = SEQUENCE_MAX,
                                     .end = blocks_in(target->mirror, target->sent.size)};
 
-    target->survey =
-        survey_new(target, target->verification->repair ? SURVEY_MEND : SURVEY_VERIFY, all_data);
+    target->survey = survey_new(
+        target, target->verification->repair == REPAIR_NOTHING ? SURVEY_VERIFY : SURVEY_MEND,
+        all_data);
     target->verification->stage = VERIFICATION_COMPARING;
     target->mirror->is_stirred = true;
 }
@@ -205,7 +245,7 @@ static void follow(struct mirror_target *target, struct verification *verificati
         return;
     report_range(verification);
     verification->stage = VERIFICATION_SETTLING;
-    if (verification->repair) {
+    if (verification->repair != REPAIR_NOTHING) {
         verification->replica_settling = target_settle(target, SETTLE_ONLY);
         verification->own_settling = durable_settle(target->mirror);
     }

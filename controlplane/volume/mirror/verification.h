@@ -5,7 +5,7 @@
 
 struct verification {
     struct mirror_verifier verifier;
-    bool repair;
+    enum mirror_repair repair;
     enum {
         VERIFICATION_WAITING, /* for one that was cancelled to drain */
         VERIFICATION_COMPARING,
@@ -13,6 +13,7 @@ struct verification {
     } stage;
     uint64_t range_offset; /* differs, and may go on */
     uint64_t range_length;
+    bool range_is_left;
     uint64_t compared_bytes;
     uint64_t unmended; /* blocks */
     uint64_t first_unmended;

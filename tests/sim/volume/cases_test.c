@@ -252,7 +252,7 @@ static void test_a_block_that_is_damaged_on_both_copies_is_left_alone(void **sta
     const void *ours = image_of(a);
     const void *theirs = image_of(b);
 
-    verifier_start(a, b->index, true);
+    verifier_start(a, b->index, REPAIR_FORCED);
     pass_time();
     assert_int_equal(verifier_outcome(), VERIFY_FAILED);
     assert_memory_equal(image_of(a), ours, plan.size);

@@ -37,7 +37,8 @@ static bool has_verify_ended(const void *context)
     return verifier_outcome() != VERIFY_RUNNING;
 }
 
-static void verify_under_writes(struct site *primary, const struct site *replica, bool repair)
+static void verify_under_writes(struct site *primary, const struct site *replica,
+                                enum mirror_repair repair)
 {
     clients_work(roll_below(20));
     world_run_for(roll_delay(MILLISECONDS(100)));
@@ -51,14 +52,17 @@ static void mend_replica(struct site *primary, struct site *replica)
 {
     for (unsigned cells = 1 + roll_below(4); cells > 0; cells--)
         damage_cell(replica, roll_below(primary->status.copy.size / CELL));
-    verify_under_writes(primary, replica, false);
+    verify_under_writes(primary, replica, REPAIR_NOTHING);
     if (roll_percent(30)) {
-        verifier_start(primary, replica->index, true);
+        verifier_start(primary, replica->index, REPAIR_FORCED);
         world_run_for(roll_delay(MILLISECONDS(200)));
         site_crash(replica, true);
         rig_settle();
     }
-    verify_under_writes(primary, replica, true);
+    verify_under_writes(primary, replica, REPAIR_PROVEN);
+    verify_under_writes(primary, replica, REPAIR_FORCED);
+    if (is_damaged(replica))
+        world_fail("missed damage: a forced repair of %s leaves it", replica->name);
     world.tallies[TALLY_REPLICA_MENDED]++;
 }
 
@@ -66,7 +70,7 @@ static void mend_replica(struct site *primary, struct site *replica)
 static void overwrite_during_verify(struct site *primary, const struct site *replica, size_t first,
                                     size_t cells)
 {
-    verifier_start(primary, replica->index, true);
+    verifier_start(primary, replica->index, REPAIR_PROVEN);
     rig_run_briefly(10 * plan.size / plan.geometry.block);
     client_submit(primary, VOLUME_WRITE, first, cells);
     rig_await(has_verify_ended, NULL, "a verify");
@@ -87,7 +91,7 @@ static void mend_primary(struct site *primary, const struct site *replica)
     if (roll_percent(50))
         overwrite_during_verify(primary, replica, first, end - first);
     else
-        verify_under_writes(primary, replica, true);
+        verify_under_writes(primary, replica, index % 2 ? REPAIR_PROVEN : REPAIR_FORCED);
     if (is_damaged(replica))
         world_fail("spread damage: %s takes it from the primary", replica->name);
     world.tallies[TALLY_PRIMARY_MENDED]++;

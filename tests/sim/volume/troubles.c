@@ -217,7 +217,7 @@ static void verify_or_cancel(struct site *site)
     if (!primary)
         return;
     verifier_cancel(primary, site->index);
-    verifier_start(primary, site->index, roll_percent(50));
+    verifier_start(primary, site->index, roll_percent(50) ? REPAIR_PROVEN : REPAIR_NOTHING);
 }
 
 void trouble_strike(void)

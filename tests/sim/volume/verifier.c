@@ -6,13 +6,12 @@ static struct {
     enum verify_outcome outcome;
     struct site *primary;
     struct site *replica;
-    bool repairs;
     uint64_t reported_to;
-    bool *is_reported; /* for each piece */
+    bool *is_left; /* for each piece */
     bool *was_damaged;
 } verify;
 
-static void differs(void *context, uint64_t offset, uint64_t length)
+static void differs(void *context, uint64_t offset, uint64_t length, bool is_left)
 {
     (void)context;
     g_assert(verify.outcome == VERIFY_RUNNING);
@@ -23,7 +22,7 @@ static void differs(void *context, uint64_t offset, uint64_t length)
     }
     verify.reported_to = offset + length;
     for (uint64_t at = offset; at < offset + length; at += plan.geometry.piece) {
-        verify.is_reported[at / plan.geometry.piece] = true;
+        verify.is_left[at / plan.geometry.piece] = is_left;
         if (!verify.was_damaged[at / plan.geometry.piece])
             world_fail("false difference: %s has no damage at %u", verify.replica->name,
                        (unsigned)at);
@@ -48,26 +47,26 @@ static void done(void *context, const char *failure)
     world.tallies[TALLY_VERIFY] += !failure;
     for (size_t i = 0; i < plan.size_max / CELL && !failure; i++) {
         if ((ours[i] == DAMAGE) != (theirs[i] == DAMAGE) &&
-            (verify.repairs || !verify.is_reported[i * CELL / plan.geometry.piece]))
+            !verify.is_left[i * CELL / plan.geometry.piece])
             world_fail("missed damage: a verify of %s leaves it at %zu", verify.replica->name,
                        i * CELL);
     }
 }
 
-void verifier_start(struct site *primary, unsigned replica, bool repair)
+void verifier_start(struct site *primary, unsigned replica, enum mirror_repair repair)
 {
     if (verify.outcome == VERIFY_RUNNING)
         return;
     verify.outcome = VERIFY_FAILED;
     if (!site_is_up(primary) || !primary->tasks[replica].target)
         return;
-    trace(primary->name, "VERIFY %s%s", sites.at[replica].name, repair ? " and repair" : "");
+    trace(primary->name, "VERIFY %s%s", sites.at[replica].name,
+          repair == REPAIR_NOTHING ? "" : " and repair");
     verify.outcome = VERIFY_RUNNING;
     verify.primary = primary;
     verify.replica = &sites.at[replica];
-    verify.repairs = repair;
     verify.reported_to = 0;
-    memset(verify.is_reported, 0, plan.size_max / plan.geometry.piece);
+    memset(verify.is_left, 0, plan.size_max / plan.geometry.piece);
     mirror_verify(primary->tasks[replica].target, repair,
                   (struct mirror_verifier){differs, ignore_progress, done, NULL});
     site_called(primary);
@@ -112,6 +111,6 @@ bool is_damaged(const struct site *site)
 void verifier_begin(void)
 {
     verify.outcome = VERIFY_FAILED;
-    verify.is_reported = world_allocate(plan.size_max / plan.geometry.piece);
+    verify.is_left = world_allocate(plan.size_max / plan.geometry.piece);
     verify.was_damaged = world_allocate(plan.size_max / plan.geometry.piece);
 }

@@ -11,7 +11,7 @@ enum verify_outcome {
 
 void verifier_begin(void);
 /* Does nothing while one runs. It may report only what was damaged, and must report all of that. */
-void verifier_start(struct site *primary, unsigned replica, bool repair);
+void verifier_start(struct site *primary, unsigned replica, enum mirror_repair repair);
 enum verify_outcome verifier_outcome(void);
 void verifier_cancel(struct site *primary, unsigned replica);
 void verifier_forget(const struct site *site);
