@@ -157,8 +157,9 @@ class Minio(Server):
     name = "minio"
     program = "minio"
 
-    def __init__(self, folder, port, *, tls=False, region=None, environment=()):
+    def __init__(self, folder, port, *, tls=False, region=None, environment=(), listen="127.0.0.1"):
         super().__init__(folder, port)
+        self._listen = listen
         self.environment = {
             "MINIO_ROOT_USER": self.key, "MINIO_ROOT_PASSWORD": self.secret,
             "MINIO_UPDATE": "off", "MINIO_CALLHOME_ENABLE": "off", "MINIO_BROWSER": "off",
@@ -183,7 +184,7 @@ class Minio(Server):
             "-keyout", certs / "private.key", "-out", certs / "public.crt")
 
     def _configure(self):
-        return ["server", "--quiet", "--address", f"127.0.0.1:{self.port}",
+        return ["server", "--quiet", "--address", f"{self._listen}:{self.port}",
                 "--certs-dir", self.folder / "certs", self.folder / "data"]
 
 

@@ -43,7 +43,9 @@ def with_wrong_clock(offset):
     libraries = sorted(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
     if not libraries:
         pytest.skip("needs libfaketime")
-    return ["env", f"LD_PRELOAD={libraries[0]}", f"FAKETIME={offset}", "NO_FAKE_STAT=1",
+    setting = ([f"FAKETIME_TIMESTAMP_FILE={offset}", "FAKETIME_CACHE_DURATION=1"]
+               if isinstance(offset, Path) else [f"FAKETIME={offset}"])
+    return ["env", f"LD_PRELOAD={libraries[0]}", *setting, "NO_FAKE_STAT=1",
             "FAKETIME_DONT_FAKE_MONOTONIC=1", "FAKETIME_FORCE_MONOTONIC_FIX=0",
             f"ASAN_OPTIONS={ENVIRONMENT['ASAN_OPTIONS']}:verify_asan_link_order=0"]
 
@@ -99,6 +101,7 @@ class Site:
     """A daemon with a home of its own. `folder` holds its log, and by default its home.
 
     A `clock` such as "-1h" is how wrong its time of day is. Files still get the kernel's times.
+    It may be the Path of a file with such a text, which is read again every second or two.
     The file `credentials` has a profile for each S3 server. `environment` is read at each start.
     """
 
