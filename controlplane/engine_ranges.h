@@ -7,37 +7,7 @@
 #pragma once
 
 #include "controlplane/engine.h"
-#include "controlplane/feed/feed.h"
-#include "controlplane/store/lease.h"
-
-/* A place in the events that the cluster has kept of a source. `next` and `end` begin as 0. */
-struct replay {
-    uint64_t store;
-    uint64_t since_ns;
-    uint64_t next;
-    uint64_t end;
-};
-
-/* What a cluster lends to its member's engine. It outlives the engine. */
-struct membership {
-    uint64_t member; /* random, and kept in the home: it sets this member's cursors apart */
-    /* Once it has ended, nothing more is written to a bucket or offered to a peer. */
-    const struct lease_term *term;
-    /* Stands in for feed_open(), on a worker. */
-    struct feed *(*open_feed)(void *context, const struct store_config *store,
-                              struct feed_listener listener);
-    /*
-     * Takes over keys of a source whose writes at a target may have landed after the term. Their
-     * holder is to hear of them, as doubted. Any thread; does not block.
-     */
-    void (*doubt)(void *context, uint64_t store, GPtrArray *keys);
-    /*
-     * Adds to `keys` those of some more events; there are no others once `next` has reached `end`.
-     * On a worker, for a few seconds at most.
-     */
-    bool (*replay)(void *context, struct replay *replay, GPtrArray *keys, GError **error);
-    void *context;
-};
+#include "controlplane/steward/membership.h"
 
 /* Comes before the first engine_apply(). */
 void engine_enlist(struct engine *engine, const struct membership *membership);
@@ -63,16 +33,6 @@ void engine_give_up_range(struct engine *engine, uint64_t store, const struct ke
  */
 void engine_suspend(struct engine *engine, const char *reason);
 
-/* Estimates, good to a few percent of what the member holds. */
-struct range_load {
-    uint64_t keys;
-    /* Of history, not live changes, that some target which is being sent to has yet to be sent. */
-    uint64_t pending_keys;
-    uint64_t pending_bytes;
-    bool is_listing;    /* its first scan has not ended, so there is more */
-    bool holds_deletes; /* of the source, in any range, for a verdict or an operator */
-};
-
 /* These two are quick, whatever the number of keys. False or NULL while the store is not running.
  */
 bool engine_weigh_ranges(struct engine *engine, uint64_t store, const struct key_range *ranges,
@@ -81,36 +41,12 @@ bool engine_weigh_ranges(struct engine *engine, uint64_t store, const struct key
 /* What this member can reach: 0 unless the source is ready, and one more for each open target. */
 unsigned engine_count_reach(struct engine *engine, uint64_t store);
 
-enum range_measure {
-    MEASURE_KEYS,
-    MEASURE_WORK, /* what is pending, and what is yet to be listed */
-};
-
 /*
  * A bound strictly inside `keys` below which lies about `share` of them, to be g_free()d: short,
  * valid UTF-8. NULL if there is none.
  */
 char *engine_find_split(struct engine *engine, uint64_t store, const struct key_range *keys,
                         enum range_measure measure, double share);
-
-struct shortfall {
-    uint64_t gone;
-    uint64_t of;
-};
-
-struct loss {
-    struct shortfall of_source;
-    /* Of what a target has in ranges that are new here. With a filter, that is all that shows. */
-    struct shortfall of_target;
-};
-
-/* Of the deletes that scans and the taking of stock have found. None is sent before its verdict. */
-struct deletes_review {
-    uint64_t unjudged_to; /* in the oplog; 0 if none waits for a verdict */
-    bool are_held;        /* some wait for the operator */
-    bool is_counted;
-    struct loss loss; /* if so */
-};
 
 /*
  * A `ticket` other than 0 asks how much of what is held is gone: call again with the same one until

@@ -349,8 +349,16 @@ static bool start(struct site *site, const struct daemon_options *options, GErro
         .own_key = site->cluster ? cluster_site_key(site->cluster) : site_key_word(site->key),
         .nic = options->nic,
     };
-    site->api.doctor = doctor_new(
-        &(struct patient){{site->base, site->dataplane}, options, site->home->path, &site->api});
+    site->api.doctor = doctor_new(&(struct patient){
+        .wiring = {site->base, site->dataplane},
+        .options = options,
+        .home = site->home->path,
+        .settings = site->settings,
+        .engine = site->engine,
+        .peers = site->peers,
+        .cluster = site->cluster,
+        .own_key = site->api.own_key,
+    });
     site->server =
         rpc_listen(site->base, site->home, site->cluster ? api_handle_when_current : api_handle,
                    &site->api, error);
@@ -405,7 +413,7 @@ static int run(const struct daemon_options *options, GError **error)
         log_info("site %s is ready: spated %s, home %s", settings_config(site.settings)->site,
                  SPATE_VERSION, site.home->path);
         if (site.cluster)
-            cluster_start(site.cluster, &site.api);
+            cluster_start(site.cluster, api_handle_member, &site.api);
 
         struct watchdog *watchdog = watchdog_start(site.base, site.dataplane);
         manager_tell_ready();

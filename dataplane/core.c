@@ -140,8 +140,8 @@ static void sleep_until(struct core *core, uint64_t deadline)
     if (inbox_may_sleep(core->inbox, napping ? INBOX_NAPPING : INBOX_ASLEEP) &&
         !core->shared->stopping) {
         core->wakes_at = now + timeout;
-        rung = port_wait_unlocked(core->port, inbox_doorbell(core->inbox),
-                                  (int64_t)howmany(timeout, CLOCK_MICROSECOND), &core->seat) == 1;
+        rung = port_wait(core->port, inbox_doorbell(core->inbox),
+                         (int64_t)howmany(timeout, CLOCK_MICROSECOND), &core->seat) == 1;
         core->wakes_at = 0;
     }
     inbox_woke(core->inbox, rung);

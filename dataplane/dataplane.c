@@ -121,7 +121,7 @@ struct dataplane *dataplane_new(const struct dataplane_options *options, char *e
     unsigned count = MAX(options->cores, 1);
     struct port *ports[DATAPLANE_CORES_MAX];
     if (runtime_start(options->nic, error, error_size) < 0 ||
-        port_open_group(options->nic, &options->listen, count, ports, error, error_size) < 0)
+        port_open(options->nic, &options->listen, count, ports, error, error_size) < 0)
         return NULL;
 
     struct dataplane *dataplane = allocate(options, ports, count);

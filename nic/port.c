@@ -83,8 +83,8 @@ static int open_members(const struct port_driver *driver, const char *argument,
     return result;
 }
 
-int port_open_group(const char *spec, const struct sockaddr_storage *listen, unsigned count,
-                    struct port **ports, char *error, size_t error_size)
+int port_open(const char *spec, const struct sockaddr_storage *listen, unsigned count,
+              struct port **ports, char *error, size_t error_size)
 {
     assert(count >= 1 && count <= PORT_GROUP_MAX);
     struct port_error report = {error, error_size};
@@ -102,12 +102,6 @@ int port_open_group(const char *spec, const struct sockaddr_storage *listen, uns
         result = open_members(driver, spec + strlen(driver->prefix), listen, count, ports, report);
     while (result == -EADDRINUSE && --attempts > 0);
     return result;
-}
-
-int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
-              char *error, size_t error_size)
-{
-    return port_open_group(spec, listen, 1, port, error, error_size);
 }
 
 void port_close(struct port *port)
@@ -189,8 +183,7 @@ void port_sleep_at_most(struct port_sleep *sleep, int64_t microseconds)
         sleep->microseconds = microseconds;
 }
 
-int port_wait_unlocked(struct port *port, int wake_fd, int64_t timeout_microseconds,
-                       pthread_mutex_t *lock)
+int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds, pthread_mutex_t *lock)
 {
     struct port_sleep sleep = {.microseconds = timeout_microseconds};
     port_sleep_watch(&sleep, wake_fd, POLLIN);
@@ -207,11 +200,6 @@ int port_wait_unlocked(struct port *port, int wake_fd, int64_t timeout_microseco
     if (port->driver->after_sleep)
         port->driver->after_sleep(port, &sleep);
     return (sleep.descriptors[0].revents & POLLIN) != 0;
-}
-
-int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds)
-{
-    return port_wait_unlocked(port, wake_fd, timeout_microseconds, NULL);
 }
 
 bool port_can_be_borrowed(const struct port *port)

@@ -63,18 +63,14 @@ struct port;
  * address, where [::] takes IPv4 too and port 0 picks a free port. All but the first need
  * runtime_start first. On failure, returns a negative errno and writes a sentence for the user to
  * `error`; -EINVAL means that `spec` is malformed.
- */
-int port_open(const char *spec, const struct sockaddr_storage *listen, struct port **port,
-              char *error, size_t error_size);
-
-/*
- * As port_open, for `count` cores (1 to PORT_GROUP_MAX). Port i has the UDP port number of port 0
+ *
+ * It opens one for each of `count` cores (1 to PORT_GROUP_MAX). Port i has the number of port 0
  * plus i, gets the datagrams for that number, and is for the thread on core i of runtime.h. Each
  * must be served, even with nothing to do: it may pass datagrams on to the others. On failure none
  * is open.
  */
-int port_open_group(const char *spec, const struct sockaddr_storage *listen, unsigned count,
-                    struct port **ports, char *error, size_t error_size);
+int port_open(const char *spec, const struct sockaddr_storage *listen, unsigned count,
+              struct port **ports, char *error, size_t error_size);
 
 /* Discards what is not yet sent. Takes NULL. No port of its group may be used afterwards. */
 void port_close(struct port *port);
@@ -128,11 +124,9 @@ void port_vouch(struct port *port, const struct port_datagram *datagram);
  * `wake_fd` is readable, or else 0.
  *
  * The port also does its housekeeping here and in port_receive, so a loop may spin on that alone.
+ * `lock`, which may be NULL, is released for the sleep itself.
  */
-int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds);
-/* The same, with `lock` released for the sleep itself. */
-int port_wait_unlocked(struct port *port, int wake_fd, int64_t timeout_microseconds,
-                       pthread_mutex_t *lock);
+int port_wait(struct port *port, int wake_fd, int64_t timeout_microseconds, pthread_mutex_t *lock);
 /*
  * Whether whoever takes that lock may send on the port. If this is no longer so afterwards, it must
  * wake the sleeper, which is not waiting for room.

@@ -4,7 +4,7 @@
  * Reads each file that LIST names, one a line, and hashes it in the quickest way that Spate has:
  * in blocks, side by side. There is a thread for each core. It prints how many bytes that was.
  */
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 
 #include <err.h>
 #include <fcntl.h>

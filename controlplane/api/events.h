@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/api/rpc.h"
+#include "controlplane/rpc/rpc.h"
 
 enum {
     EVENTS_SUBSCRIBERS_MAX = 16,

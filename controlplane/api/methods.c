@@ -1,5 +1,6 @@
 #include "controlplane/api/methods.h"
 
+#include "controlplane/api/checks.h"
 #include "controlplane/api/configuration.h"
 #include "controlplane/api/conflicts.h"
 #include "controlplane/api/dry_runs.h"
@@ -19,7 +20,6 @@
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
 #include "controlplane/config/volumes.h"
-#include "controlplane/doctor/doctor.h"
 #include "controlplane/engine.h"
 #include "controlplane/peer/peers.h"
 

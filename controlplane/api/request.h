@@ -1,8 +1,8 @@
 /* One call, as its method's handler sees it. */
 #pragma once
 
-#include "controlplane/api/rpc.h"
 #include "controlplane/config/entry.h"
+#include "controlplane/rpc/rpc.h"
 
 struct request {
     const struct api *api;

@@ -1,8 +1,8 @@
 /* Runs each `restore` on a thread and an opening of the store of its own. Calls: control thread. */
 #pragma once
 
-#include "controlplane/api/rpc.h"
 #include "controlplane/config/config.h"
+#include "controlplane/rpc/rpc.h"
 
 enum {
     RESTORES_MAX = 16 /* at once */

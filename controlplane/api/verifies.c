@@ -1,8 +1,8 @@
 #include "controlplane/api/verifies.h"
 
 #include "controlplane/api/methods.h"
-#include "controlplane/api/site/key_sets.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/cluster/calls/key_sets.h"
 #include "controlplane/engine.h"
 
 struct verification {

@@ -3,9 +3,9 @@
 
 #include "controlplane/overwrite/offer.h"
 #include "controlplane/store/appearance.h"
+#include "controlplane/store/key.h"
 
 enum {
-    ITEM_ENCODED_MAX = 1 + 7 * CODEC_NUMBER_MAX,
     RECORD_ENCODED_MAX = 240,
 };
 
@@ -71,16 +71,6 @@ static inline bool record_is_left_dressed(const struct record *record)
 static inline uint64_t key_tally(const char *key)
 {
     return key[0] != '\0';
-}
-
-/* Cuts a key down to its parent's. False for the root, which has none. */
-static inline bool key_to_parent(char *key)
-{
-    char *slash = strrchr(key, '/');
-    bool has_parent = key[0] != '\0';
-
-    *(slash ? slash : key) = '\0';
-    return has_parent;
 }
 
 static inline uint64_t item_bytes(const struct item *item)

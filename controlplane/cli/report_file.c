@@ -1,5 +1,7 @@
 #include "controlplane/cli/report_file.h"
 
+#include "controlplane/base/file_io.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -85,17 +87,6 @@ bool report_file_add(struct report_file *report, const json_t *row, GError **err
            fail_to_write(report, error);
 }
 
-static bool sync_folder(const char *folder)
-{
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* One may be allowed to write in a folder, and not to read it. */
-    bool synced = fd < 0 || fsync(fd) == 0 || errno == EINVAL;
-
-    if (fd >= 0)
-        close(fd);
-    return synced;
-}
-
 bool report_file_publish(struct report_file *report, GError **error)
 {
     int fd = fileno(report->stream);
@@ -105,7 +96,8 @@ bool report_file_publish(struct report_file *report, GError **error)
         (!report->is_named && linkat(AT_FDCWD, unnamed, AT_FDCWD, draft, AT_SYMLINK_FOLLOW) != 0))
         return fail_to_write(report, error);
     report->is_named = rename(draft, report->path) != 0;
-    return (!report->is_named && sync_folder(report->folder)) || fail_to_write(report, error);
+    return (!report->is_named && file_try_to_sync_name(report->path) == 0) ||
+           fail_to_write(report, error);
 }
 
 void report_file_free(struct report_file *report)

@@ -1,6 +1,5 @@
 #include "controlplane/cluster/cluster.h"
 
-#include "controlplane/api/methods.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
 #include "controlplane/cluster/calls/calls.h"
@@ -111,8 +110,8 @@ static void join(struct cluster *cluster)
         .base = cluster->options.base,
         .hub = &cluster->hub,
         .leases = cluster->leases,
-        .handler = api_handle_member,
-        .context = cluster->api,
+        .handler = cluster->handler,
+        .context = cluster->handler_context,
     });
     cluster_apply(cluster, settings_config(cluster->options.settings));
     log_info("joined site %s as member %016" PRIx64, cluster->hub.site, cluster->hub.member);
@@ -230,9 +229,10 @@ void cluster_enlist(struct cluster *cluster, struct engine *engine)
     engine_enlist(engine, &cluster->membership);
 }
 
-void cluster_start(struct cluster *cluster, struct api *api)
+void cluster_start(struct cluster *cluster, rpc_handler_fn *handler, void *context)
 {
-    cluster->api = api;
+    cluster->handler = handler;
+    cluster->handler_context = context;
     on_news(cluster);
 }
 

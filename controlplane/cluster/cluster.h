@@ -9,9 +9,9 @@
 
 #include "controlplane/cluster/hub.h"
 #include "controlplane/engine_ranges.h"
+#include "controlplane/rpc/rpc.h"
 #include "crypto/site_key.h"
 
-struct api;
 struct settings;
 
 struct cluster_options {
@@ -38,7 +38,8 @@ struct cluster {
     /* The rest is for cluster.c. */
     struct cluster_options options;
     struct engine *engine;
-    struct api *api;
+    rpc_handler_fn *handler;
+    void *handler_context;
     struct lease_term term;
     struct membership membership;
     struct shared_config *shared;
@@ -50,8 +51,8 @@ struct cluster {
 struct cluster *cluster_open(const struct cluster_options *options, GError **error);
 /* Before the first cluster_apply(). */
 void cluster_enlist(struct cluster *cluster, struct engine *engine);
-/* Once the daemon is ready. From here on it may join. */
-void cluster_start(struct cluster *cluster, struct api *api);
+/* Once the daemon is ready. From here on it may join, and `handler` takes members' calls. */
+void cluster_start(struct cluster *cluster, rpc_handler_fn *handler, void *context);
 /* Stands in for engine_apply(). */
 void cluster_apply(struct cluster *cluster, const struct config *config);
 

@@ -1,6 +1,7 @@
 /* What the parts of a cluster share: one site's corner of NATS. Constant; any thread. */
 #pragma once
 
+#include "controlplane/config/clustered.h"
 #include "controlplane/nats/connection.h"
 
 struct hub {
@@ -11,11 +12,6 @@ struct hub {
     uint64_t member;         /* random, and kept in the home */
     const char *member_name; /* for operators: the host's name, and the port of --listen */
     unsigned replicas;       /* as asked for, or 0 */
-};
-
-enum {
-    /* Of all that members keep in NATS and say to each other. A newer one is refused. */
-    CLUSTER_FORMAT = 1
 };
 
 /*

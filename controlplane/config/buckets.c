@@ -1,7 +1,7 @@
 #include "controlplane/config/buckets.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/feed/mongodb_address.h"
+#include "controlplane/config/mongodb_address.h"
 #include "controlplane/nats/address.h"
 #include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/location.h"

@@ -3,7 +3,6 @@
 #include "controlplane/base/control.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/units.h"
-#include "controlplane/cluster/leases/leases.h"
 #include "controlplane/config/address.h"
 #include "controlplane/config/validate.h"
 

@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
+enum {
+    LEASE_SECONDS = 10, /* the default */
+    LEASE_SECONDS_MIN = 2,
+    LEASE_SECONDS_MAX = 600,
+};
+
 struct daemon_options {
     char *home;
     char *site; /* or NULL */

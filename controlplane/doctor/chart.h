@@ -11,7 +11,11 @@ struct patient {
     struct wiring wiring;
     const struct daemon_options *options;
     const char *home;
-    const struct api *api;
+    struct settings *settings;
+    struct engine *engine;
+    struct peers *peers;
+    const struct cluster *cluster; /* NULL in a single daemon */
+    const char *own_key;
 };
 
 /* What one report is made from. */

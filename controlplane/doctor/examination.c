@@ -1,6 +1,5 @@
 #include "controlplane/doctor/examination.h"
 
-#include "controlplane/api/methods.h"
 #include "controlplane/base/checkup/machine.h"
 #include "controlplane/base/checkup/space.h"
 #include "controlplane/cluster/cluster.h"
@@ -56,7 +55,7 @@ static gboolean is_gauged(void *path, void *gauge, void *unused)
 
 static void begin(struct examiner *examiner)
 {
-    const struct config *config = settings_config(examiner->patient->api->settings);
+    const struct config *config = settings_config(examiner->patient->settings);
 
     examiner->began_at = g_get_monotonic_time();
     g_hash_table_foreach_remove(examiner->gauges, is_gauged, NULL);
@@ -83,7 +82,7 @@ static const struct gauge *gauge_at(const struct examiner *examiner, const char 
 
 static bool are_gauges_done(const struct examiner *examiner)
 {
-    const struct config *config = settings_config(examiner->patient->api->settings);
+    const struct config *config = settings_config(examiner->patient->settings);
 
     for (guint i = 0; i < config->stores->len; i++) {
         const struct gauge *gauge = gauge_at(examiner, path_of(config->stores->pdata[i]));
@@ -104,7 +103,7 @@ static char *command_for(const char *home)
 
 static void check_site(const struct examiner *examiner, const struct chart *chart)
 {
-    const struct cluster *cluster = chart->patient->api->cluster;
+    const struct cluster *cluster = chart->patient->cluster;
     const char *trouble = cluster ? cluster->trouble ?: cluster_warning(cluster) : NULL;
 
     check_port(chart);
@@ -129,14 +128,14 @@ static void check_site(const struct examiner *examiner, const struct chart *char
 
 static json_t *make_report(const struct examiner *examiner)
 {
-    const struct api *api = examiner->patient->api;
+    const struct patient *patient = examiner->patient;
     g_autofree char *spate = command_for(examiner->patient->home);
     json_auto_t *status = json_object();
-    const struct chart chart = {examiner->patient, settings_config(api->settings), status, spate,
+    const struct chart chart = {patient, settings_config(patient->settings), status, spate,
                                 json_array()};
 
-    peers_status(api->peers, status);
-    engine_status(api->engine, status);
+    peers_status(patient->peers, status);
+    engine_status(patient->engine, status);
     check_site(examiner, &chart);
     return json_pack("{ss so}", "site", chart.config->site, "findings", chart.list);
 }
@@ -150,8 +149,8 @@ static void look(evutil_socket_t unused, short what, void *argument)
 
     (void)unused, (void)what;
     for (guint i = 0; i < examiner->soundings->len; i++)
-        is_over &= sounding_advance(examiner->soundings->pdata[i], &patient->wiring,
-                                    patient->api->peers, examiner->began_at);
+        is_over &= sounding_advance(examiner->soundings->pdata[i], &patient->wiring, patient->peers,
+                                    examiner->began_at);
     if (!is_over) {
         wire_set_timer(examiner->timer, LOOK_PAUSE);
         return;

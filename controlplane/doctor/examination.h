@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "controlplane/api/rpc.h"
 #include "controlplane/doctor/chart.h"
+#include "controlplane/rpc/rpc.h"
 
 struct examiner;
 

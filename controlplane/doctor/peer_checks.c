@@ -1,6 +1,5 @@
 #include "controlplane/doctor/peer_checks.h"
 
-#include "controlplane/api/methods.h"
 #include "controlplane/base/checkup/machine.h"
 #include "controlplane/base/units.h"
 #include "controlplane/doctor/interface.h"
@@ -92,7 +91,7 @@ static void advise_on_tcp(const struct visit *visit)
 static void advise_on_our_key(const struct visit *visit)
 {
     const char *site = visit->chart->config->site;
-    const char *key = visit->chart->patient->api->own_key;
+    const char *key = visit->chart->patient->own_key;
 
     checklist_fix(add_fault(visit, "key"), visit->peer->name,
                   "spate peer add %s %s || spate peer set %s --key %s", site, key, site, key);

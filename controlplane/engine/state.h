@@ -1,8 +1,8 @@
 /* What the engine's files share. The control thread owns it; other threads send letters. */
 #pragma once
 
+#include "controlplane/custodian.h"
 #include "controlplane/engine.h"
-#include "controlplane/engine/custodian.h"
 #include "controlplane/engine/limits.h"
 #include "controlplane/store/key_range.h"
 

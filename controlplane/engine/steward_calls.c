@@ -1,5 +1,5 @@
 /* A steward as a custodian. */
-#include "controlplane/engine/custodian.h"
+#include "controlplane/custodian.h"
 
 #include "controlplane/task/cascade.h"
 

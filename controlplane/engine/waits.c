@@ -1,5 +1,6 @@
 /* A wait is done when each store that it concerns has reported. */
 #include "controlplane/engine/state.h"
+#include "controlplane/engine_ranges.h"
 
 #include "controlplane/steward/range_calls.h"
 

@@ -357,11 +357,6 @@ static void take_flush(void *context, uint64_t ticket)
         queue_word(follower, (struct word){.ticket = ticket});
 }
 
-void follower_doubt(struct follower *follower, const GPtrArray *keys)
-{
-    backlog_add(follower->backlog, keys, true);
-}
-
 static void hear_own_hints(struct errand *errand)
 {
     g_autofree struct word *word = CONTAINER_OF(errand, struct word, errand);

@@ -22,8 +22,6 @@ bool follower_is_busy(const struct follower *follower);
 void follower_hint(struct follower *follower, const char *key);
 /* The same for an array of keys, which it takes over. */
 void follower_hint_all(struct follower *follower, GPtrArray *keys);
-/* Copies keys of a bucket to the backlog, for new versions even if they are unchanged or absent. */
-void follower_doubt(struct follower *follower, const GPtrArray *keys);
 /* NULL unless it is following a flat store, and can take more keys. Valid in this turn. */
 struct feed *follower_feed_with_room(const struct follower *follower);
 /* After that: hints keys, and tells when they are minted. See glances_add(). */

@@ -5,7 +5,7 @@
 #include "controlplane/base/text.h"
 #include "controlplane/feed/kind.h"
 #include "controlplane/feed/s3_events.h"
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 #include "controlplane/store/s3/endpoint.h"
 
 #include <errno.h>

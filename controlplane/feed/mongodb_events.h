@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "controlplane/feed/mongodb_address.h"
+#include "controlplane/config/mongodb_address.h"
 #include "controlplane/store/s3/bucket.h"
 
 #include <bson/bson.h>

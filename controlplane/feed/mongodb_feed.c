@@ -9,7 +9,7 @@
 #include "controlplane/base/text.h"
 #include "controlplane/feed/kind.h"
 #include "controlplane/feed/mongodb_stream.h"
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #define OPENING_PATIENCE MILLISECONDS(1500)
 #define CLOSING_PATIENCE MILLISECONDS(500)

@@ -3,7 +3,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/feed/mongodb_feed.h"
 #include "controlplane/feed/mongodb_stream.h"
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #define PAUSE_SHORTEST MILLISECONDS(100)
 #define PAUSE_IN_OUTAGE SECONDS(1)

@@ -1,7 +1,7 @@
 #include "controlplane/feed/subscription.h"
 
 #include "controlplane/catalog/bookmark.h"
-#include "controlplane/engine_ranges.h"
+#include "controlplane/steward/membership.h"
 
 struct feed_hold {
     struct job job;

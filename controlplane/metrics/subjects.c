@@ -1,7 +1,7 @@
 #include "controlplane/metrics/subjects.h"
 
-#include "controlplane/api/site/key_sets.h"
-#include "controlplane/api/site/merge.h"
+#include "controlplane/cluster/calls/key_sets.h"
+#include "controlplane/cluster/calls/merge.h"
 #include "controlplane/config/config.h"
 #include "controlplane/store/store.h"
 

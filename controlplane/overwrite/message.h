@@ -18,8 +18,7 @@ enum {
     NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
     SUMS_MAX = 500,
-    BOUND_MAX = 2000,     /* bytes in either end of a range of keys */
-    PUSH_MAX = 64 * 1024, /* content up to this size may ride along with its offer */
+    BOUND_MAX = 2000, /* bytes in either end of a range of keys */
 
     /* A master keeps the offer_weight() of what is unacknowledged near this; a slave allows twice.
      */
@@ -53,7 +52,7 @@ enum message_kind {
     MESSAGE_OFFERS = 2,
     MESSAGE_PIECE = 3,
     MESSAGE_SIDELINE = 4, /* on a stream of another purpose, which says what it holds */
-    MESSAGE_PATCH = 5,    /* see delta/patch.h */
+    MESSAGE_PATCH = 5,    /* see overwrite/patch.h */
     MESSAGE_SLICE = 6,    /* a part of another message, compressed; see packed.h */
 };
 

@@ -1,8 +1,8 @@
 /* What a master says of one key. */
 #pragma once
 
-#include "controlplane/overwrite/version.h"
 #include "controlplane/store/item.h"
+#include "controlplane/store/version.h"
 
 /* Names with equal marks are hard links to one file. A group of 0 is a file with one name. */
 struct link_mark {

@@ -1,6 +1,6 @@
 #include "controlplane/replica/doubts.h"
 
-#include "controlplane/engine_ranges.h"
+#include "controlplane/steward/membership.h"
 
 /*
  * Nothing tells when a request that was never answered has landed. So its key is doubted again

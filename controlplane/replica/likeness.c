@@ -1,6 +1,6 @@
 #include "controlplane/replica/likeness.h"
 
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 #include "dataplane/stream.h"
 
 #include <string.h>

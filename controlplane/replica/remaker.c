@@ -1,6 +1,6 @@
 #include "controlplane/replica/remaker.h"
 
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 
 enum {
     BATCHES_MAX = 12

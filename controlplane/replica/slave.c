@@ -1,6 +1,6 @@
 #include "controlplane/replica/slave.h"
 
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 #include "controlplane/replica/arrival.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/inventory.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/engine_ranges.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/steward/state.h"
 
 struct census *census_new(struct steward *steward);

@@ -1,6 +1,6 @@
 #include "controlplane/steward/digester.h"
 
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 #include "dataplane/checksum.h"
 
 enum {

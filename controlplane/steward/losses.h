@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "controlplane/engine_ranges.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/steward/state.h"
 
 /* There is a held tombstone at this number in the oplog. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/engine_ranges.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/steward/steward.h"
 
 void steward_take_range(struct steward *steward, const struct lease *lease);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controlplane/catalog/catalog.h"
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 #include "controlplane/steward/steward.h"
 
 enum {

@@ -1,6 +1,5 @@
 #include "controlplane/steward/steward.h"
 
-#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
@@ -12,6 +11,7 @@
 #include "controlplane/steward/holding.h"
 #include "controlplane/steward/key_status.h"
 #include "controlplane/steward/losses.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/store/sample.h"
 #include "controlplane/task/barrier.h"

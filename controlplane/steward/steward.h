@@ -28,7 +28,7 @@ struct steward_host {
     void (*events)(void *context, json_t *events);
     const atomic_bool *listening;
     void *context;
-    const struct membership *membership; /* NULL in a single daemon; see engine_ranges.h */
+    const struct membership *membership; /* NULL in a single daemon; see membership.h */
 };
 
 struct steward *steward_start(const struct steward_host *host, const struct store_config *store);

@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "controlplane/loop/loop.h"
 #include "controlplane/overwrite/precedent.h"
-#include "controlplane/steward/loop.h"
 
 struct unpacker;
 

@@ -121,7 +121,7 @@ struct checkpoint {
     bool is_unproven; /* some of it was read from a file that may have been changing */
 };
 
-/* The order of versions, which overwrite/version.h explains. */
+/* The order of versions, which store/version.h explains. */
 static inline int edition_compare(const struct edition *a, const struct edition *b)
 {
     uint64_t a_epoch = a->words[1] & ~ORIGIN_LEASED;

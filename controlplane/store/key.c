@@ -36,3 +36,12 @@ char *key_join(const char *directory, const char *name)
 {
     return g_strconcat(directory, directory[0] != '\0' ? "/" : "", name, NULL);
 }
+
+bool key_to_parent(char *key)
+{
+    char *slash = strrchr(key, '/');
+    bool has_parent = key[0] != '\0';
+
+    *(slash ? slash : key) = '\0';
+    return has_parent;
+}

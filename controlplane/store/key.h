@@ -14,3 +14,6 @@ bool key_is_beneath(const char *key, const char *ancestor);
 
 /* The key of a child of `directory`. The caller g_free()s it. */
 char *key_join(const char *directory, const char *name);
+
+/* Cuts a key down to its parent's. False for the root, which has none. */
+bool key_to_parent(char *key);

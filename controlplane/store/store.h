@@ -59,6 +59,10 @@ struct store_options {
 };
 
 /* What a flat store may use to save requests. */
+enum {
+    PUSH_MAX = 64 * 1024 /* content up to this size may ride along with its offer */
+};
+
 enum lookup_aim {
     LOOKUP_EXACT,
     LOOKUP_LISTED,  /* what a listing tells will do; but only an exact look says "absent" */

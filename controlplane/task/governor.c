@@ -1,6 +1,6 @@
 #include "controlplane/task/governor.h"
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #define LINK_STREAK_TO_START MILLISECONDS(100)
 #define DISTANT MILLISECONDS(5)

@@ -1,8 +1,8 @@
 #include "controlplane/task/outflow.h"
 
-#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/steward/sideline.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/share.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 #include "controlplane/task/governor.h"
 
 struct lane;

@@ -1,9 +1,9 @@
 #include "controlplane/task/parcel.h"
 
 #include "controlplane/feed/details.h"
-#include "controlplane/steward/sha256.h"
 #include "controlplane/store/content_sum.h"
 #include "controlplane/store/forms.h"
+#include "controlplane/store/sha256.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/target.h"
 

@@ -1,7 +1,7 @@
 #include "controlplane/task/patcher.h"
 
 #include "controlplane/delta/match.h"
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 #include "controlplane/task/target.h"
 
 enum {

@@ -1,9 +1,9 @@
 #include "controlplane/task/recall.h"
 
 #include "controlplane/base/log.h"
-#include "controlplane/engine_ranges.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/steward/membership.h"
 #include "controlplane/task/target.h"
 
 enum {

@@ -1,6 +1,6 @@
 #include "controlplane/task/tempo.h"
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #define SPELL MILLISECONDS(250)
 #define MEMORY SECONDS(2)

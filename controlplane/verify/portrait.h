@@ -1,8 +1,8 @@
 /* What a store really holds under a key, in a few bytes; and how two stores differ in it. */
 #pragma once
 
-#include "controlplane/steward/sha256.h"
 #include "controlplane/steward/state.h"
+#include "controlplane/store/sha256.h"
 #include "controlplane/verify/pairing.h"
 
 /* A replica may hold one of these and have dropped another. */

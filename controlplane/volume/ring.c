@@ -76,11 +76,6 @@ struct io_uring_sqe *ring_prepare(struct ring *ring, struct ring_completion *com
     return take_entry(ring, completion);
 }
 
-void ring_cancel(struct ring *ring, struct ring_completion *completion)
-{
-    io_uring_prep_cancel(take_entry(ring, NULL), completion, 0);
-}
-
 void ring_count_requests(struct ring *ring, unsigned count)
 {
     ring->requests += count;
@@ -150,7 +145,7 @@ static void run_completions(struct ring *ring)
         io_uring_cqe_seen(&ring->uring, event);
         if (completion == &doorbell_mark) {
             ring->hears_doorbell = has_more;
-        } else if (completion) {
+        } else {
             ring->operations_out--;
             completion->done(completion, result);
         }

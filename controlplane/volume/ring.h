@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #include <liburing.h>
 
@@ -40,8 +40,6 @@ void ring_call(struct ring *ring, void (*function)(void *context), void *context
  * turn, and `completion` runs once with its result.
  */
 struct io_uring_sqe *ring_prepare(struct ring *ring, struct ring_completion *completion);
-/* The operation completes soon, with -ECANCELED or its own result. */
-void ring_cancel(struct ring *ring, struct ring_completion *completion);
 
 /* While requests or messages come singly and in quick succession, it polls before it sleeps. */
 void ring_count_requests(struct ring *ring, unsigned count);

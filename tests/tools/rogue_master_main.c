@@ -12,8 +12,8 @@
  * file, and `patch-cut` has fewer steps than it says. `invite-cascade` and `invite-verify` send an
  * invitation to keep precedents on a stream of that purpose.
  */
-#include "controlplane/delta/patch.h"
 #include "controlplane/overwrite/packed.h"
+#include "controlplane/overwrite/patch.h"
 #include "tests/tools/rogue.h"
 
 #include <stdio.h>

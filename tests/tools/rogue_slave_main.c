@@ -8,7 +8,7 @@
  * it wants them `whole`. It holds an unproven first byte, an "x", so the master reads each twice.
  * `invite` sends an invitation to keep precedents instead, and is printed if that is answered.
  */
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 #include "controlplane/overwrite/precedent.h"
 #include "dataplane/checksum.h"
 #include "tests/tools/rogue.h"

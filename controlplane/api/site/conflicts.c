@@ -3,8 +3,8 @@
  * number that says how many are `left`, a page has one for each member.
  */
 #include "controlplane/api/site/gather.h"
-#include "controlplane/api/site/merge.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/cluster/calls/merge.h"
 #include "controlplane/steward/conflict_list.h"
 #include "controlplane/steward/fields.h"
 

@@ -1,8 +1,8 @@
 /* The short commands in a cluster: `stat`, `store rescan` and `task resume --confirm-deletes`. */
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"
-#include "controlplane/api/site/merge.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/cluster/calls/merge.h"
 #include "controlplane/engine_ranges.h"
 #include "controlplane/steward/fields.h"
 

@@ -6,9 +6,9 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"
 #include "controlplane/api/site/holders.h"
-#include "controlplane/api/site/key_sets.h"
-#include "controlplane/api/site/merge.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/cluster/calls/key_sets.h"
+#include "controlplane/cluster/calls/merge.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/steward/fields.h"
 

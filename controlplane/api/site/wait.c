@@ -5,8 +5,8 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"
 #include "controlplane/api/site/holders.h"
-#include "controlplane/api/site/key_sets.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/cluster/calls/key_sets.h"
 #include "controlplane/cluster/cluster.h"
 
 enum {

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "controlplane/api/rpc.h"
 #include "controlplane/cluster/leases/leases.h"
+#include "controlplane/rpc/rpc.h"
 
 enum {
     CALL_TEXT_MIB_MAX = 64, /* of the parameters, of a notification and of an answer */

@@ -2,6 +2,7 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/cluster/leases/portion_plan.h"
+#include "controlplane/config/options.h"
 
 #include <inttypes.h>
 

@@ -10,12 +10,6 @@
 
 struct leases;
 
-enum {
-    LEASE_SECONDS = 10, /* the default */
-    LEASE_SECONDS_MIN = 2,
-    LEASE_SECONDS_MAX = 600,
-};
-
 struct leases_options {
     struct event_base *base;
     const struct hub *hub;

@@ -3,6 +3,7 @@
 #include "controlplane/base/codec.h"
 #include "controlplane/base/text.h"
 #include "controlplane/cluster/leases/leases.h"
+#include "controlplane/config/options.h"
 
 enum {
     NAME_MAX_BYTES = 512,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "controlplane/cluster/hub.h"
-#include "controlplane/cluster/shared/record.h"
+#include "controlplane/config/shared_record.h"
 
 /*
  * Returns what stands in NATS, which is `own` if that was newer or there was nothing, and its

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "controlplane/cluster/hub.h"
-#include "controlplane/cluster/shared/record.h"
+#include "controlplane/config/shared_record.h"
 
 #include <event2/event.h>
 

@@ -1,7 +1,7 @@
 /* HOME/cluster.json: a member's id, and the last revision that it saw. Calls block. */
 #pragma once
 
-#include "controlplane/cluster/shared/record.h"
+#include "controlplane/config/shared_record.h"
 
 /* In a home that has never joined, it sets `*record` to NULL and `*member` to a new id. */
 bool member_file_load(const char *home, const char *site, uint64_t *member,

@@ -2,6 +2,7 @@
 #include "controlplane/store/dir/bookmark.h"
 
 #include "controlplane/base/codec.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/dir/node.h"
 #include "dataplane/checksum.h"
 
@@ -62,7 +63,7 @@ int bookmark_write(int directory, const char *name, const struct bookmark *bookm
 
     int fd = or_errno(
         openat(directory, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
-    int result = fd < 0 ? fd : node_write(fd, data, BODY_AT + encoded_length(&body), 0);
+    int result = fd < 0 ? fd : file_write(fd, data, BODY_AT + encoded_length(&body), 0);
     if (result == 0)
         result = or_errno(fdatasync(fd));
     node_close(&fd);

@@ -1,5 +1,6 @@
 #include "controlplane/store/dir/journal.h"
 
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/dir/memo.h"
 #include "controlplane/store/dir/moments.h"
 #include "controlplane/store/dir/walk.h"
@@ -204,7 +205,7 @@ static int write_memos(struct journal *journal, int fd, GByteArray *memos)
         g_byte_array_prepend(memos, first->data, first->len);
         journal->gate->logs_begun++;
     }
-    int result = node_write(fd, memos->data, memos->len, journal->length);
+    int result = file_write(fd, memos->data, memos->len, journal->length);
     if (result < 0)
         return ftruncate(fd, journal->length) < 0 ? -errno : result;
     journal->length += memos->len;

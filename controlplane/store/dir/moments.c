@@ -1,5 +1,6 @@
 #include "controlplane/store/dir/moments.h"
 
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/dir/node.h"
 
 #include <inttypes.h>
@@ -70,7 +71,7 @@ int moments_write(int directory, const GArray *moments)
                                spacing_at(moments, i)->every);
     int fd = or_errno(
         openat(directory, DRAFT_NAME, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
-    int result = fd < 0 ? fd : node_write(fd, (const uint8_t *)text->str, text->len, 0);
+    int result = fd < 0 ? fd : file_write(fd, text->str, text->len, 0);
     if (result == 0)
         result = or_errno(fsync(fd));
     node_close(&fd);

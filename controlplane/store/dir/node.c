@@ -1,5 +1,6 @@
 #include "controlplane/store/dir/node.h"
 
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/xattrs.h"
 
 #include <linux/limits.h>
@@ -286,22 +287,8 @@ int node_sync_directory(int directory)
 
 int node_read(int fd, uint8_t *data, size_t length, uint64_t offset)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t count = TEMP_FAILURE_RETRY(pread(fd, data + done, length - done, offset + done));
-        if (count <= 0)
-            return count == 0 ? -ESTALE : -errno;
-        done += count;
-    }
-    return 0;
-}
-
-int node_write(int fd, const uint8_t *data, size_t length, uint64_t offset)
-{
-    for (size_t done = 0; done < length;) {
-        ssize_t count = TEMP_FAILURE_RETRY(pwrite(fd, data + done, length - done, offset + done));
-        if (count <= 0)
-            return count == 0 ? -EIO : -errno;
-        done += count;
-    }
-    return 0;
+    ssize_t count = file_read(fd, data, length, offset);
+    if (count < 0)
+        return (int)count;
+    return (size_t)count < length ? -ESTALE : 0;
 }

@@ -74,9 +74,8 @@ int node_remove(int directory, const char *name);
 /* For a directory that may be open with O_PATH. One that has no fsync needs none. */
 int node_sync_directory(int directory);
 
-/* Reading fails with -ESTALE if the file ends too soon. */
+/* Fails with -ESTALE if the file ends too soon. */
 int node_read(int fd, uint8_t *data, size_t length, uint64_t offset);
-int node_write(int fd, const uint8_t *data, size_t length, uint64_t offset);
 
 static inline struct bytes bytes_of_array(const GByteArray *array)
 {

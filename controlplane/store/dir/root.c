@@ -1,6 +1,7 @@
 #include "controlplane/store/dir/root.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/base/text.h"
 #include "controlplane/store/dir/acl.h"
 #include "controlplane/store/dir/beneath.h"
@@ -116,7 +117,7 @@ static int write_mark(int staging, int reserved)
     g_autofree char *id = g_uuid_string_random();
     g_autofree char *text = mark_format(id);
     int fd = or_errno(openat(staging, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    int result = fd < 0 ? fd : node_write(fd, (const uint8_t *)text, strlen(text), 0);
+    int result = fd < 0 ? fd : file_write(fd, text, strlen(text), 0);
     if (result == 0)
         result = or_errno(fsync(fd));
     if (result == 0)

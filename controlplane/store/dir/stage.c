@@ -1,6 +1,7 @@
 /* An op's beginning and its end. */
 #include "controlplane/store/dir/stage.h"
 
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/dir/partials.h"
 #include "controlplane/store/dir/remote.h"
 #include "controlplane/store/dir/resume.h"
@@ -56,7 +57,7 @@ static int create_given(struct visit *visit, struct staged *staged, const struct
     if (op->content.length != (attributes->type == ITEM_FILE ? attributes->size : 0))
         return -EBADMSG;
     int result = staged_create(visit, staged, attributes->type, attributes->mode, NULL);
-    return result < 0 ? result : node_write(staged->fd, op->content.data, op->content.length, 0);
+    return result < 0 ? result : file_write(staged->fd, op->content.data, op->content.length, 0);
 }
 
 static int create_copy(struct visit *visit, struct staged *staged, const struct store_op *op)

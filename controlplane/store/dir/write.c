@@ -1,4 +1,5 @@
 /* Filling a staged file in pieces. */
+#include "controlplane/base/file_io.h"
 #include "controlplane/store/dir/resume.h"
 #include "controlplane/store/piece.h"
 
@@ -88,7 +89,7 @@ static int write_piece(struct op_state *state, const struct attributes *attribut
         use_huge_pages(fd, &state->written, piece, attributes->size);
     const uint8_t *data = piece->data;
     for (size_t i = 0; i < piece->run_count; i++) {
-        int result = node_write(fd, data, piece->runs[i].length, piece->runs[i].offset);
+        int result = file_write(fd, data, piece->runs[i].length, piece->runs[i].offset);
         if (result < 0)
             return result;
         data += piece->runs[i].length;

@@ -1,8 +1,8 @@
 #include "controlplane/store/s3/roster.h"
 
-#include "controlplane/overwrite/version.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/seal.h"
+#include "controlplane/store/version.h"
 
 #include <errno.h>
 #include <inttypes.h>

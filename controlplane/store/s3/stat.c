@@ -1,5 +1,4 @@
 /* Answering lookups with as few requests as their aims allow. */
-#include "controlplane/overwrite/message.h"
 #include "controlplane/store/s3/listing.h"
 #include "controlplane/store/s3/reads.h"
 #include "controlplane/store/s3/shelf.h"

@@ -1,5 +1,7 @@
 #include "controlplane/volume/disk/io.h"
 
+#include "controlplane/base/file_io.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
@@ -11,43 +13,12 @@
 
 int io_read(int fd, void *data, size_t length, uint64_t offset)
 {
-    for (size_t done = 0; done < length;) {
-        ssize_t count = pread(fd, (char *)data + done, length - done, (off_t)(offset + done));
+    ssize_t count = file_read(fd, data, length, offset);
 
-        if (count < 0 && errno != EINTR)
-            return -errno;
-        if (count == 0) {
-            memset((char *)data + done, 0, length - done);
-            break;
-        }
-        done += MAX(count, 0);
-    }
+    if (count < 0)
+        return (int)count;
+    memset((char *)data + count, 0, length - count);
     return 0;
-}
-
-int io_write(int fd, const void *data, size_t length, uint64_t offset)
-{
-    for (size_t done = 0; done < length;) {
-        ssize_t count =
-            pwrite(fd, (const char *)data + done, length - done, (off_t)(offset + done));
-
-        if (count < 0 && errno != EINTR)
-            return -errno;
-        if (count == 0)
-            return -EIO;
-        done += MAX(count, 0);
-    }
-    return 0;
-}
-
-int io_sync_name(const char *path)
-{
-    g_autofree char *directory = g_path_get_dirname(path);
-    int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int result = fd < 0 || fsync(fd) != 0 ? -errno : 0;
-
-    io_close(&fd);
-    return result;
 }
 
 void io_close(int *fd)

@@ -13,9 +13,6 @@ enum {
 
 /* What lies past the end reads as zeros. */
 int io_read(int fd, void *data, size_t length, uint64_t offset);
-int io_write(int fd, const void *data, size_t length, uint64_t offset);
-/* Makes the name `path` durable. */
-int io_sync_name(const char *path);
 /* Accepts a negative number. */
 void io_close(int *fd);
 

@@ -1,6 +1,7 @@
 #include "controlplane/volume/disk/medium.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/base/units.h"
 #include "controlplane/base/zeros.h"
 #include "controlplane/volume/disk/device.h"
@@ -164,7 +165,7 @@ static int allot(struct medium *medium, uint64_t size)
 {
     if (ftruncate(medium->fd, (off_t)size) != 0 || fsync(medium->fd) != 0)
         return -errno;
-    return io_sync_name(medium->path);
+    return file_sync_name(medium->path);
 }
 
 struct medium *medium_create(struct image_place place, uint64_t size, GError **error)

@@ -1,5 +1,6 @@
 #include "controlplane/volume/disk/records.h"
 
+#include "controlplane/base/file_io.h"
 #include "controlplane/base/zeros.h"
 #include "controlplane/volume/disk/image.h"
 #include "dataplane/checksum.h"
@@ -112,7 +113,7 @@ static void write_page(struct records *records, struct page *page)
     g_queue_unlink(&records->dirty, &page->in_dirty);
     if (!records->failure)
         records->failure =
-            io_write(records->fd, page->cells, IO_PAGE, offset_of(page->level, page->ordinal));
+            file_write(records->fd, page->cells, IO_PAGE, offset_of(page->level, page->ordinal));
 }
 
 int records_write(struct records *records)

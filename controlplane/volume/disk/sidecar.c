@@ -1,7 +1,8 @@
 #include "controlplane/volume/disk/sidecar.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/steward/loop.h"
+#include "controlplane/base/file_io.h"
+#include "controlplane/loop/loop.h"
 #include "dataplane/checksum.h"
 
 #include <errno.h>
@@ -168,7 +169,7 @@ int sidecar_save(struct sidecar *sidecar)
 {
     uint64_t offset;
     size_t length = sidecar_pack(sidecar, &offset);
-    int result = io_write(sidecar->fd, sidecar->slot, length, offset);
+    int result = file_write(sidecar->fd, sidecar->slot, length, offset);
 
     return result == 0 && fdatasync(sidecar->fd) != 0 ? -errno : result;
 }
@@ -181,7 +182,7 @@ static int write_draft(struct sidecar *sidecar)
     encode_header(sidecar, front);
     slots_format(&sidecar->slots, front + SIDECAR_SLOTS_START);
 
-    int result = io_write(sidecar->fd, front, FRONT_BYTES, 0);
+    int result = file_write(sidecar->fd, front, FRONT_BYTES, 0);
 
     if (result == 0)
         result = sidecar_cover(sidecar, sidecar->look.size);
@@ -210,7 +211,7 @@ struct sidecar *sidecar_create(const struct medium *medium, bool had_data, int *
     sidecar->look = look_at_rest(medium);
     *cause = write_draft(sidecar);
     if (*cause == 0)
-        *cause = rename(draft, medium->records_path) == 0 ? io_sync_name(draft) : -errno;
+        *cause = rename(draft, medium->records_path) == 0 ? file_sync_name(draft) : -errno;
     if (*cause == 0)
         return sidecar;
     unlink(draft);

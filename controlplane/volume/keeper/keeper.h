@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/engine/custodian.h"
+#include "controlplane/custodian.h"
 
 struct keeper;
 struct nbd_server;

@@ -1,7 +1,7 @@
 /* Blocks and their records: what a write does to them, and which of them may differ. */
 #pragma once
 
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 #include "controlplane/volume/disk.h"
 #include "dataplane/chunk.h"
 

@@ -1,8 +1,8 @@
 /* The control thread's part: the socket, and clients until they have chosen a volume. */
 #include "controlplane/volume/nbd/server.h"
 
-#include "controlplane/api/listener.h"
 #include "controlplane/base/log.h"
+#include "controlplane/rpc/listener.h"
 #include "controlplane/volume/nbd/handshake.h"
 #include "controlplane/volume/nbd/roster.h"
 

@@ -1,6 +1,6 @@
 #include "controlplane/volume/nbd/session.h"
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 enum {
     ZEROING_MAX = 4 * VOLUME_ZERO_MAX, /* for one client at once, so that others' writes get by */

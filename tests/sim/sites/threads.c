@@ -1,10 +1,10 @@
 /*
- * Stands in for steward/loop.c. A turn of a loop is an event, and so is a job's work, each after a
+ * Stands in for loop/loop.c. A turn of a loop is an event, and so is a job's work, each after a
  * random delay. A job that yields runs other events on top of its own stack.
  */
 #include "tests/sim/sites/threads.h"
 
-#include "controlplane/steward/timers.h"
+#include "controlplane/loop/timers.h"
 #include "tests/sim/sites/site.h"
 #include "tests/sim/sites/wiretap.h"
 

@@ -1,5 +1,5 @@
 #include "controlplane/api/events.h"
-#include "controlplane/api/rpc.h"
+#include "controlplane/rpc/rpc.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "controlplane/task/governor.h"
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 /* From a base's sums to patches and back to the file, in memory. */
 #include "controlplane/delta/match.h"
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

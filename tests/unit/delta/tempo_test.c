@@ -1,4 +1,4 @@
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 #include "controlplane/task/tempo.h"
 
 #include <setjmp.h>

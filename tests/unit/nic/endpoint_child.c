@@ -118,7 +118,7 @@ static int run(void *argument)
             continue;
         if (!report_if_due(child))
             return 1;
-        if (!port_wait(child->port, child->channel, PORT_WAIT_FOREVER))
+        if (!port_wait(child->port, child->channel, PORT_WAIT_FOREVER, NULL))
             child->status.wakeups++;
         else if (!obey(child))
             return 0;
@@ -138,7 +138,7 @@ static void *echo(void *port)
             memcpy(buffer, datagram.data, datagram.length);
             port_commit(port, 1, datagram.length);
         }
-    } while (!port_wait(port, stop_echoes, PORT_WAIT_FOREVER));
+    } while (!port_wait(port, stop_echoes, PORT_WAIT_FOREVER, NULL));
     return NULL;
 }
 
@@ -186,8 +186,8 @@ int endpoint_serve(int channel, const struct endpoint_options *options)
     struct port *ports[PORT_GROUP_MAX] = {0};
     for (int round = 0; greeting.result == 0 && round <= options->reopen; round++) {
         close_group(ports);
-        greeting.result = port_open_group(options->spec, &listen, 1 + options->echoes, ports, error,
-                                          sizeof greeting.endpoint.error);
+        greeting.result = port_open(options->spec, &listen, 1 + options->echoes, ports, error,
+                                    sizeof greeting.endpoint.error);
     }
     child.port = ports[0];
     if (child.port)

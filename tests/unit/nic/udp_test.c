@@ -15,7 +15,7 @@ static struct port *open_at(const char *host)
     struct sockaddr_storage listen = endpoint_address(host, 0);
     struct port *port;
     char error[200];
-    assert_int_equal(port_open("udp", &listen, &port, error, sizeof error), 0);
+    assert_int_equal(port_open("udp", &listen, 1, &port, error, sizeof error), 0);
     return port;
 }
 
@@ -61,7 +61,7 @@ static struct sockaddr_storage ask_at(int client, struct port *port, const char 
     struct port_datagram datagram;
     assert_int_equal(sendto(client, "?", 1, 0, (struct sockaddr *)&address, sizeof address), 1);
     while (port_receive(port, &datagram, 1) == 0)
-        port_wait(port, -1, PORT_WAIT_FOREVER);
+        port_wait(port, -1, PORT_WAIT_FOREVER, NULL);
     if (vouch)
         port_vouch(port, &datagram);
 
@@ -172,9 +172,9 @@ static void waiting_ends_for_the_timeout_the_caller_or_unread_datagrams(void **s
     (void)state;
     struct port *port = open_at("127.0.0.1");
     int wake = eventfd(0, 0);
-    assert_int_equal(port_wait(port, wake, 100), 0);
+    assert_int_equal(port_wait(port, wake, 100, NULL), 0);
     eventfd_write(wake, 1);
-    assert_int_equal(port_wait(port, wake, PORT_WAIT_FOREVER), 1);
+    assert_int_equal(port_wait(port, wake, PORT_WAIT_FOREVER, NULL), 1);
     close(wake);
 
     uint8_t *buffers[2];
@@ -183,7 +183,7 @@ static void waiting_ends_for_the_timeout_the_caller_or_unread_datagrams(void **s
     static const size_t lengths[] = {100, 40};
     for (size_t i = 0; i < 2; i++) {
         struct port_datagram datagram;
-        assert_int_equal(port_wait(port, -1, PORT_WAIT_FOREVER), 0);
+        assert_int_equal(port_wait(port, -1, PORT_WAIT_FOREVER, NULL), 0);
         assert_int_equal(port_receive(port, &datagram, 1), 1);
         assert_int_equal(datagram.length, lengths[i]);
     }
@@ -195,14 +195,14 @@ static void a_port_in_use_and_a_bad_spec_are_clear_errors(void **state)
     (void)state;
     struct port *first = open_at("127.0.0.1"), *second;
     char error[200];
-    assert_int_equal(port_open("udp", port_address(first), &second, error, sizeof error),
+    assert_int_equal(port_open("udp", port_address(first), 1, &second, error, sizeof error),
                      -EADDRINUSE);
     assert_mentions(error, "UDP 127.0.0.1:");
     assert_mentions(error, "already in use");
 
     static const char *const specs[] = {"", "tcp", "udp:1", "xdp", "xdp:", "memif:", "pci:"};
     for (size_t i = 0; i < sizeof specs / sizeof specs[0]; i++) {
-        assert_int_equal(port_open(specs[i], port_address(first), &second, error, sizeof error),
+        assert_int_equal(port_open(specs[i], port_address(first), 1, &second, error, sizeof error),
                          -EINVAL);
         assert_mentions(error, "use udp, xdp:IFACE, pci:ADDRESS,ip=CIDR or memif:PATH");
     }

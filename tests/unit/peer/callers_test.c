@@ -285,7 +285,7 @@ static void each_connection_has_its_own_port_and_keys(void **state)
     char error[256];
 
     (void)state;
-    assert_int_equal(port_open_group("udp", &any_port, CORES, ports, error, sizeof(error)), 0);
+    assert_int_equal(port_open("udp", &any_port, CORES, ports, error, sizeof(error)), 0);
     scene.udp_port = endpoint_port(port_address(ports[0]));
     scene.cores = CORES;
     peer_site_trust_key(scene.site, "other", scene.key, NULL, 0);

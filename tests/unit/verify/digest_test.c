@@ -1,5 +1,5 @@
 #include "controlplane/steward/digester.h"
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -19,7 +19,9 @@ struct scene {
     struct ring_completion completion;
     int completions;
     int result;
+    bool is_reading;
     int ticks;
+    ssize_t written;
     int next_note[POSTERS];
     int stray_notes;
     bool stopped;
@@ -145,27 +147,28 @@ static void stopping_waits_for_what_is_out(void **state)
     assert_int_equal(scene.byte, 'x');
 }
 
-static void cancel_at_third_tick(void *unused)
+static void write_at_third_tick(void *unused)
 {
     (void)unused;
-    if (scene.byte == '?' && ++scene.ticks == 3)
-        ring_cancel(scene.ring, &scene.completion);
+    if (scene.is_reading && ++scene.ticks == 3)
+        scene.written = write(scene.pipe[1], "x", 1);
 }
 
-static void read_in_vain(void *unused)
+static void read_until_ticks(void *unused)
 {
-    scene.byte = '?';
+    scene.is_reading = true;
     read_pipe(unused);
 }
 
-static void ticks_come_and_a_cancelled_read_ends(void **state)
+static void ticks_come_while_a_read_waits(void **state)
 {
     (void)state;
-    start((struct ring_hooks){.tick = cancel_at_third_tick, .tick_interval = MILLISECONDS(5)});
-    ring_call(scene.ring, read_in_vain, NULL);
+    start((struct ring_hooks){.tick = write_at_third_tick, .tick_interval = MILLISECONDS(5)});
+    ring_call(scene.ring, read_until_ticks, NULL);
     finish();
     assert_int_equal(scene.completions, 1);
-    assert_int_equal(scene.result, -ECANCELED);
+    assert_int_equal(scene.written, 1);
+    assert_int_equal(scene.result, 1);
 }
 
 int main(void)
@@ -174,7 +177,7 @@ int main(void)
         cmocka_unit_test(errands_run_in_order_and_wake_the_thread),
         cmocka_unit_test(a_burst_beyond_the_queues_completes),
         cmocka_unit_test(stopping_waits_for_what_is_out),
-        cmocka_unit_test(ticks_come_and_a_cancelled_read_ends),
+        cmocka_unit_test(ticks_come_while_a_read_waits),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

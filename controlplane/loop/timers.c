@@ -1,4 +1,4 @@
-#include "controlplane/steward/timers.h"
+#include "controlplane/loop/timers.h"
 
 static struct timer *first_timer(const struct loop *loop)
 {

@@ -1,4 +1,4 @@
-#include "controlplane/overwrite/version.h"
+#include "controlplane/store/version.h"
 
 enum {
     PEDIGREE_SOLO = 1,

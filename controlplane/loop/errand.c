@@ -1,4 +1,4 @@
-#include "controlplane/steward/errand.h"
+#include "controlplane/loop/errand.h"
 
 static void run(struct errand *errand)
 {

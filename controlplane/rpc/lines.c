@@ -1,9 +1,9 @@
-#include "controlplane/api/lines.h"
+#include "controlplane/rpc/lines.h"
 
-#include "controlplane/api/listener.h"
 #include "controlplane/base/control.h"
 #include "controlplane/base/error.h"
 #include "controlplane/base/log.h"
+#include "controlplane/rpc/listener.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -1,6 +1,6 @@
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
-#include "controlplane/steward/timers.h"
+#include "controlplane/loop/timers.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "controlplane/steward/errand.h"
+#include "controlplane/loop/errand.h"
 
 #include <glib.h>
 #include <stdbool.h>

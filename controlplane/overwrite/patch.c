@@ -1,4 +1,4 @@
-#include "controlplane/delta/patch.h"
+#include "controlplane/overwrite/patch.h"
 
 enum {
     HEAD_MAX = 4 * CODEC_NUMBER_MAX + sizeof(struct proof_key),

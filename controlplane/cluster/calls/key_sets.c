@@ -1,4 +1,4 @@
-#include "controlplane/api/site/key_sets.h"
+#include "controlplane/cluster/calls/key_sets.h"
 
 #include "controlplane/base/text.h"
 #include "controlplane/store/item.h"

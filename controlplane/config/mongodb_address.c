@@ -1,4 +1,4 @@
-#include "controlplane/feed/mongodb_address.h"
+#include "controlplane/config/mongodb_address.h"
 
 #include "controlplane/base/error.h"
 
@@ -42,8 +42,9 @@ static const char *const driver_options[] = {
     NULL,
 };
 
-/* Its log repeats URLs and each failed attempt. What matters comes back from its calls. */
-void mongodb_start_driver(void)
+/* Comes before any use of libmongoc. Its log repeats URLs and each failed attempt. What matters
+ * comes back from its calls. */
+static void start_driver(void)
 {
     static gsize started;
 
@@ -204,7 +205,7 @@ static bool check_with_driver(const struct mongodb_address *address, GError **er
 {
     bson_error_t cause;
 
-    mongodb_start_driver();
+    start_driver();
 
     mongoc_uri_t *uri = mongoc_uri_new_with_error(address->driver_url, &cause);
     if (!uri)

@@ -1,4 +1,4 @@
-#include "controlplane/api/listener.h"
+#include "controlplane/rpc/listener.h"
 
 #include "controlplane/base/control.h"
 #include "controlplane/base/error.h"

@@ -1,4 +1,4 @@
-#include "controlplane/steward/sha256.h"
+#include "controlplane/store/sha256.h"
 
 #include <glib.h>
 #include <intel-ipsec-mb.h>

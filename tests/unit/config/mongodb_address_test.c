@@ -1,4 +1,4 @@
-#include "controlplane/feed/mongodb_address.h"
+#include "controlplane/config/mongodb_address.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,6 @@
-#include "controlplane/cluster/shared/record.h"
+#include "controlplane/config/shared_record.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/cluster/hub.h"
 #include "controlplane/config/clustered.h"
 #include "controlplane/config/file.h"
 #include "controlplane/config/tokens.h"

@@ -1,7 +1,7 @@
-#include "controlplane/api/rpc.h"
+#include "controlplane/rpc/rpc.h"
 
-#include "controlplane/api/lines.h"
 #include "controlplane/base/text.h"
+#include "controlplane/rpc/lines.h"
 
 #include <string.h>
 

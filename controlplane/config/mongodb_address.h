@@ -22,6 +22,3 @@ void mongodb_address_free(struct mongodb_address *address);
 
 /* Of two dotted paths: is one the other, or a field within it? */
 bool mongodb_fields_overlap(const char *one, const char *other);
-
-/* Comes before any use of libmongoc, and silences its log. Any thread, any number of times. */
-void mongodb_start_driver(void);

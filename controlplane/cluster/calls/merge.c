@@ -1,4 +1,4 @@
-#include "controlplane/api/site/merge.h"
+#include "controlplane/cluster/calls/merge.h"
 
 #include <glib.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* What passes between a loop and its timers, which know nothing of threads. */
 #pragma once
 
-#include "controlplane/steward/loop.h"
+#include "controlplane/loop/loop.h"
 
 #define TIMERS_NEVER INT64_MAX
 
