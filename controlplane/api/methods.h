@@ -28,6 +28,3 @@ rpc_handler_fn api_handle_member;
 
 /* Whether the group that shares the control socket may make this call. */
 bool api_is_read_only(const char *method, const json_t *parameters);
-
-/* `peer.set`, `store.set` and `task.set`. */
-void handle_set(const struct request *request);

@@ -1,5 +1,6 @@
 #include "controlplane/cli/check.h"
 #include "controlplane/cli/command.h"
+#include "controlplane/cli/command_options.h"
 #include "controlplane/cli/configuration/apply.h"
 #include "controlplane/cli/configuration/export.h"
 #include "controlplane/cli/conflicts.h"
@@ -11,367 +12,6 @@
 #include "controlplane/cli/top/top.h"
 #include "controlplane/cli/verify.h"
 #include "controlplane/cli/wait.h"
-
-static const struct command_option key = {
-    .name = "key",
-    .argument = {"KEY", "key", VALUE_TEXT},
-    .help = "What `spate id` prints at the peer",
-};
-static const struct command_option address = {
-    .name = "address",
-    .argument = {"HOST[:PORT]", "address", VALUE_TEXT},
-    .help = "Where to dial the peer. The default port is 7440",
-};
-static const struct command_option accept = {
-    .name = "accept",
-    .argument = {"SITE", "accept", VALUE_LIST},
-    .help = "A site that may write here. May be repeated",
-};
-static const struct command_option writable = {
-    .name = "writable",
-    .argument = {NULL, "writable", VALUE_CONSTANT},
-    .help = "With --accept: changes made here travel too",
-    .constant = "true",
-};
-static const struct command_option privileged = {
-    .name = "privileged",
-    .argument = {NULL, "privileged", VALUE_CONSTANT},
-    .help = "Let peers set setuid and setgid bits, and security.* xattrs",
-    .constant = "true",
-};
-static const struct command_option endpoint = {
-    .name = "endpoint",
-    .argument = {"URL", "endpoint", VALUE_TEXT},
-    .help = "A bucket's server, such as https://minio.example.net:9000",
-};
-static const struct command_option region = {
-    .name = "region",
-    .argument = {"R", "region", VALUE_TEXT},
-    .help = "A bucket's region",
-};
-static const struct command_option profile = {
-    .name = "profile",
-    .argument = {"P", "profile", VALUE_TEXT},
-    .help = "The profile in the daemon's AWS files that has the credentials",
-};
-static const struct command_option ca = {
-    .name = "ca",
-    .argument = {"FILE", "ca_file", VALUE_PATH},
-    .help = "The certificates by which to trust a bucket's server",
-};
-static const struct command_option size = {
-    .name = "size",
-    .argument = {"SIZE", "size", VALUE_SIZE},
-    .help = "A volume's size, such as 100G. Creates a missing image",
-};
-static const struct command_option new_size = {
-    .name = "size",
-    .argument = {"SIZE", "size", VALUE_SIZE},
-    .help = "Grow a primary volume to this size. Its replicas follow",
-};
-static const struct command_option overwrite = {
-    .name = "overwrite",
-    .argument = {NULL, "overwrite", VALUE_CONSTANT},
-    .help = "Let a replica volume's first copy replace the data in it",
-    .constant = "true",
-};
-static const struct command_option async_mode = {
-    .name = "async",
-    .argument = {NULL, "async", VALUE_CONSTANT},
-    .help = "Of a volume: answer writes without waiting for the targets",
-    .constant = "true",
-};
-static const struct command_option sync_mode = {
-    .name = "sync",
-    .argument = {NULL, "async", VALUE_CONSTANT},
-    .help = "Of a volume: answer writes once the targets have them too",
-    .constant = "false",
-};
-static const struct command_option min_copies = {
-    .name = "min-copies",
-    .argument = {"N", "min_copies", VALUE_COPIES},
-    .help = "Writes wait for N copies in sync, with the primary. Default: 2",
-};
-static const struct command_option check = {
-    .name = "check",
-    .argument = {NULL, "check", VALUE_CONSTANT},
-    .help = "Exit with 1 if anything is amiss",
-    .constant = "true",
-};
-static const struct command_option max_lag = {
-    .name = "max-lag",
-    .argument = {"TIME", "max_lag", VALUE_SECONDS},
-    .help = "As --check, and a target that lags by more is amiss",
-};
-static const struct command_option target = {
-    .name = "target",
-    .argument = {"TARGET", "targets", VALUE_LIST},
-    .help = "PEER:STORE, or STORE on this site. May be repeated",
-};
-static const struct command_option prefix = {
-    .name = "prefix",
-    .argument = {"P", "prefix", VALUE_TEXT},
-    .help = "Only the folder P of the source. Keys keep their full path",
-};
-static const struct command_option include = {
-    .name = "include",
-    .argument = {"GLOB|@FILE", "include", VALUE_PATTERNS},
-    .help = "Only what matches. May be repeated",
-};
-static const struct command_option exclude = {
-    .name = "exclude",
-    .argument = {"GLOB|@FILE", "exclude", VALUE_PATTERNS},
-    .help = "Nothing that matches, even if included. May be repeated",
-};
-static const struct command_option workers = {
-    .name = "workers",
-    .argument = {"N", "workers", VALUE_WORKERS},
-    .help = "How many workers move the task's keys: 1 to 256, or auto",
-};
-static const struct command_option limit = {
-    .name = "limit",
-    .argument = {"RATE", "limit", VALUE_LIMIT},
-    .help = "Send no faster than this. May be repeated",
-};
-static const struct command_option timeout = {
-    .name = "timeout",
-    .argument = {"TIME", "timeout", VALUE_TIMEOUT},
-    .help = "Fail after this long, such as 30s or 5m",
-};
-static const struct command_option bench_time = {
-    .name = "time",
-    .argument = {"TIME", "seconds", VALUE_SECONDS},
-    .help = "How long in each direction, from 1s to 60s. Default: 5s",
-};
-static const struct command_option direction = {
-    .name = "direction",
-    .argument = {"send|receive|both", "direction", VALUE_CHOICE},
-    .help = "To the peer, from it, or one after the other. Default: both",
-};
-static const struct command_option feed = {
-    .name = "feed",
-    .argument = {"auto|fanotify|inotify|minio|webhook|none|URL", "feed", VALUE_CHOICE_OR_URL},
-    .help = "How its own changes are found. With none, only by scans",
-};
-static const struct command_option scan = {
-    .name = "scan",
-    .argument = {"TIME|auto", "scan_seconds", VALUE_SECONDS_OR_AUTO},
-    .help = "The pause between scans",
-};
-static const struct command_option keep = {
-    .name = "keep",
-    .argument = {"TIME", "keep_seconds", VALUE_SECONDS},
-    .help = "Keep a replica's past for this long, for `spate restore`",
-};
-static const struct command_option keep_every = {
-    .name = "keep-every",
-    .argument = {"TIME", "keep_every_seconds", VALUE_SECONDS},
-    .help = "The time between the moments that are kept. Default: 1h",
-};
-static const struct command_option only = {
-    .name = "only",
-    .argument = {"history|live|all", "only", VALUE_CHOICE},
-    .help = "Only what was there already, or only changes from now on",
-};
-static const struct command_option compress = {
-    .name = "compress",
-    .argument = {"auto|on|off", "compress", VALUE_CHOICE},
-    .help = "Compress what shrinks. Default: auto, while the link is the limit",
-};
-static const struct command_option deletes = {
-    .name = "deletes",
-    .argument = {NULL, "deletes", VALUE_CONSTANT},
-    .help = "Delete at the targets what is deleted at the source",
-    .constant = "true",
-};
-static const struct command_option list_only = {
-    .name = "dry-run",
-    .argument = {NULL, "dry_run", VALUE_CONSTANT},
-    .help = "List and count what the task would send, and add nothing",
-    .constant = "true",
-};
-static const struct command_option confirm_deletes = {
-    .name = "confirm-deletes",
-    .argument = {NULL, "confirm_deletes", VALUE_CONSTANT},
-    .help = "Let the deletes that are held go ahead",
-    .constant = "true",
-};
-static const struct command_option at = {
-    .name = "at",
-    .argument = {"TIME", "at", VALUE_MOMENT},
-    .help = "The moment to go back to",
-    .required = true,
-};
-static const struct command_option to = {
-    .name = "to",
-    .argument = {"PATH", "to", VALUE_PATH},
-    .help = "A new directory, outside every store",
-    .required = true,
-};
-static const struct command_option cascade = {
-    .name = "cascade",
-    .argument = {NULL, "cascade", VALUE_CONSTANT},
-    .help = "Also wait for the sites that the targets send on to",
-    .constant = "true",
-};
-static const struct command_option clear = {
-    .name = "clear",
-    .argument = {NULL, "clear", VALUE_CONSTANT},
-    .help = "Empty the list. No file is deleted",
-    .constant = "true",
-};
-static const struct command_option repair = {
-    .name = "repair",
-    .argument = {NULL, "repair", VALUE_CONSTANT},
-    .help = "Send again what is missing or different",
-    .constant = "true",
-};
-static const struct command_option extras = {
-    .name = "extras",
-    .argument = {NULL, "extras", VALUE_CONSTANT},
-    .help = "With --repair: move aside what the source does not have",
-    .constant = "true",
-};
-static const struct command_option force_repair = {
-    .name = "force",
-    .argument = {NULL, "force", VALUE_CONSTANT},
-    .help = "With --repair, of a volume: in doubt, overwrite the replica",
-    .constant = "true",
-};
-static const struct command_option rotate = {
-    .name = "rotate",
-    .argument = {NULL, "rotate", VALUE_CONSTANT},
-    .help = "Make a new one. The old one stops working at once",
-    .constant = "true",
-};
-static const struct command_option rotate_key = {
-    .name = "rotate",
-    .argument = {NULL, "rotate", VALUE_CONSTANT},
-    .help = "Replace the key first. Every peer must then be given the new one",
-    .constant = "true",
-};
-static const struct command_option report = {
-    .name = "report",
-    .argument = {"FILE", "report", VALUE_TEXT},
-    .help = "Write every key's size and SHA-256 there, as JSON lines",
-};
-static const struct command_option force_promotion = {
-    .name = "force",
-    .argument = {NULL, "force", VALUE_CONSTANT},
-    .help = "Even if it may lack changes",
-    .constant = "true",
-};
-static const struct command_option discard = {
-    .name = "discard",
-    .argument = {NULL, "discard", VALUE_CONSTANT},
-    .help = "Give up what is unsent. Files go to .spate/conflicts/",
-    .constant = "true",
-};
-static const struct command_option force_demotion = {
-    .name = "force",
-    .argument = {NULL, "force", VALUE_CONSTANT},
-    .help = "Even if some changes would never be sent; they stay",
-    .constant = "true",
-};
-
-static const struct command_option only_diff = {
-    .name = "dry-run",
-    .argument = {NULL, "dry_run", VALUE_CONSTANT},
-    .help = "Check the file and print the difference, but change nothing",
-    .constant = "true",
-};
-
-/* `store set` takes these only for the daemon to say which command does that. */
-static const struct command_option set_writable = {
-    .name = "writable",
-    .argument = {NULL, "writable", VALUE_CONSTANT},
-    .constant = "true",
-};
-static const struct command_option no_writable = {
-    .name = "no-writable",
-    .argument = {NULL, "writable", VALUE_CONSTANT},
-    .constant = "false",
-};
-
-static const struct command_option no_async = {
-    .name = "no-async",
-    .argument = {NULL, "async", VALUE_CONSTANT},
-    .help = "The same as --sync",
-    .constant = "false",
-};
-static const struct command_option no_address = {
-    .name = "no-address",
-    .argument = {NULL, "address", VALUE_CONSTANT},
-    .help = "Wait for the peer to dial",
-    .constant = "null",
-};
-static const struct command_option no_limit = {
-    .name = "no-limit",
-    .argument = {NULL, "limit", VALUE_CONSTANT},
-    .help = "Send as fast as the link allows",
-    .constant = "null",
-};
-static const struct command_option no_privileged = {
-    .name = "no-privileged",
-    .argument = {NULL, "privileged", VALUE_CONSTANT},
-    .help = "Take that right away",
-    .constant = "false",
-};
-static const struct command_option no_endpoint = {
-    .name = "no-endpoint",
-    .argument = {NULL, "endpoint", VALUE_CONSTANT},
-    .help = "The default server again",
-    .constant = "null",
-};
-static const struct command_option no_region = {
-    .name = "no-region",
-    .argument = {NULL, "region", VALUE_CONSTANT},
-    .help = "The default region again",
-    .constant = "null",
-};
-static const struct command_option no_profile = {
-    .name = "no-profile",
-    .argument = {NULL, "profile", VALUE_CONSTANT},
-    .help = "The default credentials again",
-    .constant = "null",
-};
-static const struct command_option no_ca = {
-    .name = "no-ca",
-    .argument = {NULL, "ca_file", VALUE_CONSTANT},
-    .help = "Trust the system's certificates again",
-    .constant = "null",
-};
-static const struct command_option no_include = {
-    .name = "no-include",
-    .argument = {NULL, "include", VALUE_CONSTANT},
-    .help = "Include everything again",
-    .constant = "[]",
-};
-static const struct command_option no_exclude = {
-    .name = "no-exclude",
-    .argument = {NULL, "exclude", VALUE_CONSTANT},
-    .help = "Exclude nothing",
-    .constant = "[]",
-};
-static const struct command_option no_prefix = {
-    .name = "no-prefix",
-    .argument = {NULL, "prefix", VALUE_CONSTANT},
-    .help = "The whole source again",
-    .constant = "\"\"",
-};
-static const struct command_option no_deletes = {
-    .name = "no-deletes",
-    .argument = {NULL, "deletes", VALUE_CONSTANT},
-    .help = "Delete nothing at the targets",
-    .constant = "false",
-};
-static const struct command_option no_keep = {
-    .name = "no-keep",
-    .argument = {NULL, "keep_seconds", VALUE_CONSTANT},
-    .help = "Keep only deleted content, for a day. Older history goes",
-    .constant = "0",
-    .second_parameter = "keep_every_seconds",
-};
 
 #define ABOUT_RATES                                                       \
     "A RATE is 200Mbit or 25MB/s, or follows the daemon's local clock:\n" \
@@ -386,7 +26,7 @@ const struct command commands[] = {
                    "After --rotate every link is down until its peer runs `spate peer set NAME "
                    "--key KEY`\n"
                    "with the new key. Replication then goes on from where it was.",
-        .options = {&rotate_key},
+        .options = {&option_rotate_key},
         .print = print_id,
         .run = ask_id,
     },
@@ -400,7 +40,7 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"KEY", "key", VALUE_TEXT},
                       {"HOST[:PORT]", "address", VALUE_OPTIONAL_TEXT}},
-        .options = {&limit},
+        .options = {&option_limit},
     },
     {
         .name = "peer list",
@@ -412,7 +52,8 @@ const struct command commands[] = {
         .summary = "Change a peer's key, address or limit",
         .details = ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&key, &address, &no_address, &limit, &no_limit},
+        .options = {&option_key, &option_address, &option_no_address, &option_limit,
+                    &option_no_limit},
     },
     {
         .name = "peer remove",
@@ -439,8 +80,9 @@ const struct command commands[] = {
             "is served over NBD under NAME. A replica must have the primary's size, and be blank\n"
             "unless --overwrite is given.",
         .arguments = {{"NAME", "name", VALUE_TEXT}, {"LOCATION", "location", VALUE_LOCATION}},
-        .options = {&accept, &writable, &privileged, &keep, &keep_every, &feed, &scan, &endpoint,
-                    &region, &profile, &ca, &size, &overwrite},
+        .options = {&option_accept, &option_writable, &option_privileged, &option_keep,
+                    &option_keep_every, &option_feed, &option_scan, &option_endpoint,
+                    &option_region, &option_profile, &option_ca, &option_size, &option_overwrite},
     },
     {
         .name = "store list",
@@ -454,9 +96,11 @@ const struct command commands[] = {
                    "A new way to reach a bucket is tried before it is saved.\n"
                    "A store's role is changed by `spate promote` and `spate demote`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&accept, &privileged, &no_privileged, &keep, &keep_every, &no_keep, &feed,
-                    &scan, &endpoint, &no_endpoint, &region, &no_region, &profile, &no_profile, &ca,
-                    &no_ca, &new_size, &set_writable, &no_writable},
+        .options = {&option_accept, &option_privileged, &option_no_privileged, &option_keep,
+                    &option_keep_every, &option_no_keep, &option_feed, &option_scan,
+                    &option_endpoint, &option_no_endpoint, &option_region, &option_no_region,
+                    &option_profile, &option_no_profile, &option_ca, &option_no_ca,
+                    &option_new_size, &option_set_writable, &option_no_writable},
     },
     {
         .name = "store remove",
@@ -477,7 +121,7 @@ const struct command commands[] = {
                    "options and tasks stay, and so do its files. Mount the new disk first.\n"
                    "For a volume, --size and --overwrite are as in `spate store add`.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&size, &overwrite},
+        .options = {&option_size, &option_overwrite},
     },
     {
         .name = "store token",
@@ -485,7 +129,7 @@ const struct command commands[] = {
         .details = "For a store with --feed webhook. Have the bucket's server post its events to\n"
                    "/feeds/NAME at the address of `spated --http`, with this as its bearer token.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&rotate},
+        .options = {&option_rotate},
         .print = print_token,
     },
     {
@@ -504,8 +148,9 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT},
                       {"SOURCE", "source", VALUE_TEXT},
                       {"TARGET", "targets", VALUE_LIST}},
-        .options = {&prefix, &include, &exclude, &workers, &deletes, &only, &limit, &compress,
-                    &sync_mode, &async_mode, &min_copies, &list_only},
+        .options = {&option_prefix, &option_include, &option_exclude, &option_workers,
+                    &option_deletes, &option_only, &option_limit, &option_compress,
+                    &option_sync_mode, &option_async_mode, &option_min_copies, &option_list_only},
         .print = print_notice,
         .run = add_task,
     },
@@ -521,9 +166,11 @@ const struct command commands[] = {
             "The targets or patterns given replace that whole list. The rest stays as it is.\n"
             "\n" ABOUT_RATES,
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&target, &prefix, &no_prefix, &include, &no_include, &exclude, &no_exclude,
-                    &workers, &deletes, &no_deletes, &only, &limit, &no_limit, &compress,
-                    &sync_mode, &async_mode, &no_async, &min_copies},
+        .options = {&option_target, &option_prefix, &option_no_prefix, &option_include,
+                    &option_no_include, &option_exclude, &option_no_exclude, &option_workers,
+                    &option_deletes, &option_no_deletes, &option_only, &option_limit,
+                    &option_no_limit, &option_compress, &option_sync_mode, &option_async_mode,
+                    &option_no_async, &option_min_copies},
         .print = print_notice,
         .takes_long = true,
     },
@@ -546,13 +193,13 @@ const struct command commands[] = {
         .summary = "Let a paused task, or its held deletes, go on",
         .details = "--confirm-deletes also works on a task that is not paused.",
         .arguments = {{"NAME", "name", VALUE_TEXT}},
-        .options = {&confirm_deletes},
+        .options = {&option_confirm_deletes},
     },
     {
         .name = "status",
         .summary = "Show the peers, stores and tasks, and what is amiss",
         .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
-        .options = {&check, &max_lag},
+        .options = {&option_check, &option_max_lag},
         .print = print_status,
         .run = ask_status,
     },
@@ -575,7 +222,7 @@ const struct command commands[] = {
             "that refuses, or a missing root; and, naming keys, when only keys that cannot be\n"
             "copied remain. Without TASK it waits for all tasks.",
         .arguments = {{"TASK", "task", VALUE_OPTIONAL_TEXT}},
-        .options = {&cascade, &timeout},
+        .options = {&option_cascade, &option_timeout},
         .run = wait_for_targets,
     },
     {
@@ -589,7 +236,7 @@ const struct command commands[] = {
             "Of a volume it lists the ranges that differ, as OFFSET+LENGTH in bytes. Nothing is\n"
             "kept there, so a repair replaces only what a checksum shows to be wrong.",
         .arguments = {{"TASK", "task", VALUE_TEXT}},
-        .options = {&repair, &extras, &force_repair, &report},
+        .options = {&option_repair, &option_extras, &option_force_repair, &option_report},
         .run = verify_task,
     },
     {
@@ -599,7 +246,7 @@ const struct command commands[] = {
             "The newest comes first. What is kept aside is plain files, which never expire: copy\n"
             "back what you want, and delete the rest yourself.",
         .arguments = {{"STORE", "store", VALUE_TEXT}},
-        .options = {&clear},
+        .options = {&option_clear},
         .print = print_cleared,
         .run = list_conflicts,
     },
@@ -635,7 +282,7 @@ const struct command commands[] = {
         .details = "It touches no store. It shares the link as one more task would, and keeps to\n"
                    "each site's --limit for the other.",
         .arguments = {{"PEER", "peer", VALUE_TEXT}},
-        .options = {&bench_time, &direction},
+        .options = {&option_bench_time, &option_direction},
         .print = print_bench,
         .takes_long = true,
     },
@@ -649,7 +296,7 @@ const struct command commands[] = {
             "TIME is local unless it has a zone: '2027-01-02 08:00', 2027-01-02T08:00:00Z,\n"
             "2027-01-02 (its start), @SECONDS, '2h ago' or 2h, yesterday, 'yesterday 08:00', now.",
         .arguments = {{"STORE", "store", VALUE_TEXT}, {"PREFIX", "prefix", VALUE_OPTIONAL_TEXT}},
-        .options = {&at, &to},
+        .options = {&option_at, &option_to},
         .print = print_restored,
         .takes_long = true,
     },
@@ -663,7 +310,7 @@ const struct command commands[] = {
             "A volume becomes the primary, and is served. Demote the old primary first; if that\n"
             "is lost, give --force. A copy that is not consistent is always refused.",
         .arguments = {{"STORE", "store", VALUE_TEXT}},
-        .options = {&force_promotion},
+        .options = {&option_force_promotion},
         .print = print_promoted,
         .takes_long = true,
     },
@@ -679,7 +326,7 @@ const struct command commands[] = {
             "A volume drains, and is no longer served. After a split, --discard gives up the\n"
             "writes that the new primary lacks; nothing of them is kept.",
         .arguments = {{"STORE", "store", VALUE_TEXT}},
-        .options = {&accept, &discard, &force_demotion},
+        .options = {&option_accept, &option_discard, &option_force_demotion},
         .print = print_demoted,
         .takes_long = true,
     },
@@ -698,7 +345,7 @@ const struct command commands[] = {
             "removed; their files stay. Either all of it takes effect, or nothing. It prints\n"
             "what has changed, as a diff.",
         .arguments = {{"FILE", "file", VALUE_TEXT}},
-        .options = {&only_diff},
+        .options = {&option_only_diff},
         .print = print_applied,
         .run = apply_file,
     },

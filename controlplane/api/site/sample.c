@@ -1,6 +1,7 @@
 /* A source that is to be reached another way is recognised by keys that any member has catalogued.
  */
 #include "controlplane/store/sample.h"
+#include "controlplane/api/entries.h"
 
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"

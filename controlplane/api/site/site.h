@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "controlplane/api/entries.h"
 #include "controlplane/api/request.h"
 
 /* Has a client called a member of a cluster? */

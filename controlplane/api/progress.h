@@ -1,0 +1,8 @@
+/* The methods that tell how replication is going: `events`, `status` and `wait`. */
+#pragma once
+
+#include "controlplane/api/request.h"
+
+void handle_events(const struct request *request);
+void handle_status(const struct request *request);
+void handle_wait(const struct request *request);
