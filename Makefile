@@ -1,10 +1,20 @@
 # make             build/spated and build/spate
 # make programs    those, and every test and lab program
 # make SANITIZE=1  the same under ASan and UBSan, in build/sanitize
+# make FUZZ=1 fuzz the fuzz targets, with clang, in build/fuzz
 # make man         the man pages, in build/man
 # make install, make uninstall and make deb are in deploy/install.mk
 
-ifdef SANITIZE
+ifdef FUZZ
+BUILD ?= build/fuzz
+CC := clang
+# Optimizing would take three times as long to compile. The depth of the stack differs by run.
+# Clang takes a variable that only cleans up for unused.
+CFLAGS ?= -O0 -gline-tables-only
+SANITIZERS := -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
+	-fno-sanitize-coverage=stack-depth -fsanitize-address-globals-dead-stripping \
+	-ffunction-sections -fdata-sections -Wno-missing-field-initializers -Wno-unused-variable
+else ifdef SANITIZE
 BUILD ?= build/sanitize
 CFLAGS ?= -O1 -g
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -39,7 +49,8 @@ SOURCES := $(filter-out controlplane/cli/% controlplane/main.c %.bpf.c, \
 # A file named *_test.c or *_main.c is a program. Other files under tests/ are shared by them.
 PROGRAM_SOURCES := $(call find,tests,*_test.c) $(call find,tests perf,*_main.c)
 support = $(filter-out $(PROGRAM_SOURCES),$(call find,$(1),*.c))
-TEST_SUPPORT := $(filter-out tests/sim/sites/% tests/sim/volume/%,$(call support,tests))
+TEST_SUPPORT := $(filter-out tests/sim/sites/% tests/sim/volume/% tests/fuzz/%, \
+	$(call support,tests))
 PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(PROGRAM_SOURCES))
 MAN_PAGES := $(patsubst docs/man/%.md,$(BUILD)/man/%,$(wildcard docs/man/*.md))
 
@@ -119,6 +130,9 @@ clean:
 
 -include nic/rules.mk
 include deploy/install.mk
+ifdef FUZZ
+include tests/fuzz/rules.mk
+endif
 # The linters ask for the flags while a build is writing these.
 ifneq ($(MAKECMDGOALS),flags)
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
