@@ -62,10 +62,16 @@ static bool choose_moment(struct restoring *work, int64_t at, GError **error)
     if (moments->len == 0)
         return error_set(error, "the history of %s has not begun yet", work->shown_location);
     uint64_t first = MAX(moments_first(moments), moments_horizon(moments, store->keep_seconds));
-    if (at < (int64_t)first)
+    if (first > moments_now())
         return error_set(error,
-                         "%s is before the history of %s, which begins at %s: give a later time",
-                         show(at).text, work->shown_location, show(first).text);
+                         "the history of %s begins at %s, so it has no moment to restore yet: "
+                         "wait until then, or copy the present files from the replica itself",
+                         work->shown_location, show(first).text);
+    if (at < (int64_t)first)
+        return error_set(
+            error,
+            "%s is before the history of %s, which begins at %s: give that time or a later one",
+            show(at).text, work->shown_location, show(first).text);
     work->job.restored->at = moments_last(moments, at);
     return true;
 }

@@ -172,7 +172,7 @@ static void what_cannot_be_restored_is_refused(void **state)
     land(yard_put("file", "0"));
     for (now = START; now < START + 3 * HOUR; now += HOUR)
         land(yard_put("file", "1"));
-    assert_refused("", START - 1, NULL, "before the history");
+    assert_refused("", START - 1, NULL, "give that time or a later one");
     assert_refused("", -5, NULL, "before the history");
     assert_refused("", now + 1, NULL, "future");
     assert_refused("nothing", START, NULL, "had no 'nothing'");
@@ -218,7 +218,7 @@ static void a_time_without_keeping_ends_the_history(void **state)
 
     yard_shell("rm -r .spate/journal");
     land(yard_put("file", "goes on"));
-    assert_refused("", now, NULL, "before the history");
+    assert_refused("", now, NULL, "no moment to restore yet: wait until then");
 }
 
 static void keep_and_restore_closed_directories(void)
