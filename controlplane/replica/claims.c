@@ -241,17 +241,6 @@ bool claims_any_alive_beneath(const struct arrival *arrival)
            g_hash_table_find(inflow->key_holders, is_beneath, (char *)arrival->offer.key);
 }
 
-static gboolean is_landing_beneath(void *key, void *holder, void *directory)
-{
-    return ((struct arrival *)holder)->stage == ARRIVAL_LANDING && key_is_beneath(key, directory);
-}
-
-bool claims_any_landing_beneath(const struct arrival *arrival)
-{
-    return g_hash_table_find(arrival->slave->inflow->key_holders, is_landing_beneath,
-                             (char *)arrival->offer.key);
-}
-
 void claims_seek_other_sibling(struct arrival *arrival)
 {
     struct inflow *inflow = arrival->slave->inflow;

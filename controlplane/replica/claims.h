@@ -22,8 +22,6 @@ bool claims_wait_for_path(struct arrival *arrival);
 bool claims_any_beneath(const struct arrival *arrival);
 /* The same, without what is left over or only asked for. */
 bool claims_any_alive_beneath(const struct arrival *arrival);
-/* The same, of keys that are staged or published, and not yet logged. */
-bool claims_any_landing_beneath(const struct arrival *arrival);
 /* The name that it was to be linked to is not as the catalog said. */
 void claims_seek_other_sibling(struct arrival *arrival);
 void claims_wait_for_mint(struct arrival *arrival);

@@ -1,5 +1,6 @@
 #include "controlplane/replica/examine.h"
 
+#include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/news.h"
 #include "controlplane/replica/crossing.h"
 #include "controlplane/replica/inherit.h"
@@ -70,10 +71,16 @@ static bool content_differs(const struct item *held, const struct attributes *of
             (!is_flat && held->fingerprint.modified_ns != wrapped_ns(offered->modified)));
 }
 
-/* Landing another of a file's names moves its ctime, and that is no user's write. */
-static struct item as_judged(struct item found, uint64_t held_link_group)
+/*
+ * Landing another of a file's names moves its ctime, and that is no user's write. Such a name can
+ * still be on its way when a later version has made this the only one.
+ */
+static struct item as_judged(struct item found, const struct record *held, bool is_flat)
 {
-    if (found.link_group != 0 || held_link_group != 0)
+    bool may_gain_name = !is_flat && found.type != ITEM_DIRECTORY &&
+                         nodes_same(&held->item, &found) && held->item.fingerprint.changed_ns == 0;
+
+    if (found.link_group != 0 || held->link.group != 0 || may_gain_name)
         found.fingerprint.changed_ns = 0;
     return found;
 }
@@ -136,16 +143,17 @@ static void plan_record(struct arrival *arrival, const struct evidence *evidence
 }
 
 static void plan_op(struct arrival *arrival, const struct evidence *evidence,
-                    const struct record *old)
+                    const struct record *held, const struct record *old)
 {
     const struct offer *offer = &arrival->offer;
     struct store_op *op = &arrival->change.op;
-    struct item old_file = as_judged(evidence->old_name.found, old->link.group);
+    bool is_flat = arrival->slave->inflow->steward->store->is_flat;
+    struct item old_file = as_judged(evidence->old_name.found, old, is_flat);
 
     op->attributes = offer->attributes;
     op->xattrs = offer->xattrs;
     op->content = offer->content;
-    op->expected = as_judged(evidence->found, evidence->held_link_group);
+    op->expected = as_judged(evidence->found, held, is_flat);
     op->keep_displaced = arrival->change.conflict != CONFLICT_NONE;
     op->deletes_displaced = evidence->deletes;
     op->has_bare_parents = offer->has_bare_parents;
@@ -192,8 +200,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
         plan_record(arrival, evidence);
         break;
     default:
-        arrival->differs = content_differs(&evidence->held_item, &offer->attributes,
-                                           arrival->slave->inflow->steward->store->is_flat);
+        arrival->differs = content_differs(&evidence->held_item, &offer->attributes, is_flat);
         break;
     }
 }
@@ -318,7 +325,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     arrival->sibling_stale =
         ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
     plan_change(arrival, &held, steward->privileged);
-    plan_op(arrival, &evidence, &old);
+    plan_op(arrival, &evidence, &held, &old);
     if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE && !is_flat) {
         bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates;
 

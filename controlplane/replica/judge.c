@@ -149,16 +149,11 @@ static bool would_displace_objects(const struct arrival *arrival)
            claims_any_alive_beneath(arrival);
 }
 
-/*
- * The deletes of what a directory holds may come by the other subtask, or be parked. And a key that
- * is logged after its directory was kept aside would pass for one that a user has deleted.
- */
+/* The deletes of what a directory holds may come by the other subtask, or be parked. */
 static bool displaces_directory_too_soon(const struct arrival *arrival)
 {
-    if (!displaces_directory(arrival) || arrival->offer.is_final)
-        return false;
-    return arrival->change.op.deletes_displaced ? claims_any_beneath(arrival)
-                                                : claims_any_landing_beneath(arrival);
+    return displaces_directory(arrival) && arrival->change.op.deletes_displaced &&
+           !arrival->offer.is_final && claims_any_beneath(arrival);
 }
 
 /* What this store cannot hold is not there to be deleted. */

@@ -162,8 +162,11 @@ static void commit_catalog(struct landing *landing)
     else
         intent_drop(steward->catalog, landing->number);
     catalog_commit(steward->catalog);
-    if (landing->touched)
+    if (landing->touched) {
         own_writes_end(steward->own_writes, landing->touched);
+        for (size_t i = 0; i < G_N_ELEMENTS(steward->inflow->docks); i++)
+            landing_wake(&steward->inflow->docks[i]);
+    }
     landing->head = steward->catalog->totals.head;
     take_step(landing, sync_and_release, 0, acknowledge);
 }
@@ -281,20 +284,31 @@ static void set_aside_overtaken(struct catalog *catalog, GPtrArray *staged)
 static void begin(struct dock *dock)
 {
     struct steward *steward = dock->inflow->steward;
-    struct landing *landing = g_new0(struct landing, 1);
-    g_autoptr(GPtrArray) changes = g_ptr_array_sized_new(dock->staged->len);
+    g_autoptr(GPtrArray) later = g_ptr_array_new();
+    struct touched *touched = NULL;
 
     if (steward->own_writes) {
         set_aside_overtaken(steward->catalog, dock->staged);
-        landing->touched = own_writes_begin(steward->own_writes, dock->staged);
+        touched = own_writes_begin(steward->own_writes, dock->staged, later);
     }
+    if (touched && dock->staged->len == 0) {
+        own_writes_end(steward->own_writes, touched);
+        g_ptr_array_extend(dock->staged, later, NULL, NULL);
+        dock->staged_bytes = 0;
+        return;
+    }
+
+    struct landing *landing = g_new0(struct landing, 1);
+    g_autoptr(GPtrArray) changes = g_ptr_array_sized_new(dock->staged->len);
+
+    landing->touched = touched;
     landing->dock = dock;
     landing->steward = steward;
     landing->number = ++dock->inflow->landings;
     landing->arrivals = dock->staged;
     landing->ops = g_ptr_array_sized_new(dock->staged->len);
     dock->landing += dock->staged->len;
-    dock->staged = g_ptr_array_new();
+    dock->staged = g_steal_pointer(&later);
     dock->staged_bytes = 0;
     dock->preparing = true;
     for (guint i = 0; i < landing->arrivals->len; i++) {

@@ -22,6 +22,7 @@ struct own_writes {
     uint64_t clock;
     uint64_t marked; /* the sum of the marks' landings */
     struct errand *waiters;
+    GSList *under_way; /* of struct touched */
     struct mark marks[MARKS];
 };
 
@@ -29,6 +30,7 @@ struct touched {
     GPtrArray *keys;
     GPtrArray *marks;
     GHashTable *files;
+    GHashTable *above; /* the hashes of the directories that it puts something beneath */
 };
 
 struct own_writes *own_writes_new(struct steward *steward)
@@ -107,6 +109,59 @@ static void forget_mode(struct catalog *catalog, const char *key, const struct s
         own_writes_note_mode(catalog, before.item.fingerprint.id, 0);
 }
 
+static bool puts_something(const struct arrival *arrival)
+{
+    return step_changes_store(arrival->step) && arrival->change.op.kind != STORE_REMOVE;
+}
+
+static bool may_displace_directory(const struct arrival *arrival)
+{
+    return puts_something(arrival) && arrival->change.op.kind != STORE_DIRECTORY;
+}
+
+static bool is_being_uprooted(const struct steward *steward, const char *key)
+{
+    char path[KEY_MAX + 1];
+
+    if (steward->store->is_flat)
+        return false;
+    g_strlcpy(path, key, sizeof(path));
+    while (key_to_parent(path) && path[0] != '\0') {
+        const struct arrival *holder = g_hash_table_lookup(steward->inflow->key_holders, path);
+
+        if (holder && holder->is_publishing && may_displace_directory(holder))
+            return true;
+    }
+    return false;
+}
+
+/* A key that is logged after its directory was kept aside would pass for one that a user deleted.
+ */
+static bool must_wait(const struct own_writes *writes, const struct arrival *arrival)
+{
+    const char *key = arrival->offer.key;
+
+    if (may_displace_directory(arrival)) {
+        void *hash = GSIZE_TO_POINTER(key_hash(key));
+
+        for (const GSList *each = writes->under_way; each; each = each->next) {
+            if (g_hash_table_contains(((struct touched *)each->data)->above, hash))
+                return true;
+        }
+    }
+    return puts_something(arrival) && is_being_uprooted(writes->steward, key);
+}
+
+static void note_path(struct touched *touched, const char *key)
+{
+    char path[KEY_MAX + 1];
+
+    g_strlcpy(path, key, sizeof(path));
+    while (key_to_parent(path) &&
+           g_hash_table_add(touched->above, GSIZE_TO_POINTER(key_hash(path))))
+        continue;
+}
+
 static void touch(struct own_writes *writes, struct touched *touched, struct arrival *arrival)
 {
     const struct store_op *op = &arrival->change.op;
@@ -118,6 +173,8 @@ static void touch(struct own_writes *writes, struct touched *touched, struct arr
         mark(writes, touched, key_hash(op->key));
     if (!step_changes_store(arrival->step))
         return;
+    if (puts_something(arrival) && !writes->steward->store->is_flat)
+        note_path(touched, op->key);
     /* It may have been given another name since it was judged. */
     if (op->expected.type != ITEM_ABSENT && op->expected.type != ITEM_DIRECTORY &&
         op->expected.fingerprint.changed_ns == 0)
@@ -134,15 +191,27 @@ static void touch(struct own_writes *writes, struct touched *touched, struct arr
         g_ptr_array_add(touched->keys, g_strdup(op->link_key));
 }
 
-struct touched *own_writes_begin(struct own_writes *writes, const GPtrArray *arrivals)
+struct touched *own_writes_begin(struct own_writes *writes, GPtrArray *arrivals, GPtrArray *later)
 {
     struct touched *touched = g_new(struct touched, 1);
+    guint kept = 0;
 
     touched->keys = g_ptr_array_new_full(arrivals->len, g_free);
     touched->marks = g_ptr_array_new();
     touched->files = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < arrivals->len; i++)
-        touch(writes, touched, arrivals->pdata[i]);
+    touched->above = g_hash_table_new(NULL, NULL);
+    writes->under_way = g_slist_prepend(writes->under_way, touched);
+    for (guint i = 0; i < arrivals->len; i++) {
+        struct arrival *arrival = arrivals->pdata[i];
+
+        if (must_wait(writes, arrival)) {
+            g_ptr_array_add(later, arrival);
+            continue;
+        }
+        touch(writes, touched, arrival);
+        arrivals->pdata[kept++] = arrival;
+    }
+    g_ptr_array_set_size(arrivals, (gint)kept);
     return touched;
 }
 
@@ -159,6 +228,8 @@ void own_writes_end(struct own_writes *writes, struct touched *touched)
         ended->ended = writes->clock;
     }
     follower_hint_all(writes->steward->follower, touched->keys);
+    writes->under_way = g_slist_remove(writes->under_way, touched);
+    g_hash_table_unref(touched->above);
     g_hash_table_unref(touched->files);
     g_ptr_array_unref(touched->marks);
     g_free(touched);
@@ -198,6 +269,9 @@ enum hidden own_writes_hide(const struct steward *steward, const char *key,
         return HIDDEN_NOT;
     const struct arrival *holder = g_hash_table_lookup(steward->inflow->key_holders, key);
     if (holder && holder->is_publishing)
+        return HIDDEN_STILL;
+    /* The directory may have been made since the file that displaces it was judged. */
+    if (found->type == ITEM_ABSENT && is_being_uprooted(steward, key))
         return HIDDEN_STILL;
     if (writes->marked == 0 && writes->clock <= since)
         return HIDDEN_NOT;

@@ -20,8 +20,11 @@ struct touched;
 struct own_writes *own_writes_new(struct steward *steward);
 void own_writes_free(struct own_writes *writes);
 
-/* Comes before the landing's intent is committed. */
-struct touched *own_writes_begin(struct own_writes *writes, const GPtrArray *arrivals);
+/*
+ * Comes before the landing's intent is committed. A file and a key beneath its name never land at
+ * once: the second of them is moved from `arrivals` to `later`, to wait for a landing's end.
+ */
+struct touched *own_writes_begin(struct own_writes *writes, GPtrArray *arrivals, GPtrArray *later);
 /* Comes once the catalog has it all. Has it all looked at, for what users did meanwhile. */
 void own_writes_end(struct own_writes *writes, struct touched *touched);
 /* A mode that is set under one name of the inode `file` shows under all of them. */

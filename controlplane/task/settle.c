@@ -27,15 +27,14 @@ bool settle_is_current(const struct flight *flight)
 }
 
 /*
- * A user of the target has got in the way. What is in the key's path there may be on its way here,
- * to displace the directory.
+ * A user of the target, or of another of its masters, has got in the way. What is in the key's path
+ * there may be about to go, or on its way here to displace the directory.
  */
-static bool has_met_user(const struct flight *flight, const char *target_says)
+static bool has_met_user(const char *target_says)
 {
     return g_strcmp0(target_says, store_strerror(ESTALE)) == 0 ||
-           (flight->lane->steward->inflow &&
-            (g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
-             g_strcmp0(target_says, store_strerror(ELOOP)) == 0));
+           g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
+           g_strcmp0(target_says, store_strerror(ELOOP)) == 0;
 }
 
 static bool has_met_outage(const struct flight *flight, const char *target_says)
@@ -60,7 +59,7 @@ void settle_failed(struct flight *flight, const char *target_says)
                           g_strcmp0(target_says, store_strerror(STORE_ELEASE)) == 0;
 
         target->retry.upsets +=
-            is_passing || needs_mending || !flight->is_retry || has_met_user(flight, target_says);
+            is_passing || needs_mending || !flight->is_retry || has_met_user(target_says);
         retry_park(target, flight->key, &flight->record, reason,
                    is_passing || flight->record.item.type == ITEM_ABSENT);
         if (needs_mending)

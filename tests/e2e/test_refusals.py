@@ -123,29 +123,37 @@ def test_a_dot_spate_in_the_source_does_not_travel(pair):
     pair.sync()
 
 
-@pytest.mark.parametrize("size", [100, MIB])
-@pytest.mark.parametrize("place", ["outside", "inside"])
-def test_a_path_through_a_planted_symbolic_link_is_refused(lab, pair, place, size):
-    trees.write(pair.source / "directory" / "file", size)
+def test_a_path_through_a_planted_symbolic_link_is_refused(lab, pair):
+    def write_files():
+        for name in decoys:
+            trees.write(pair.source / name / "small", 100)
+            trees.write(pair.source / name / "large", MIB)
+
+    def fingerprints():
+        return [trees.fingerprints(decoy) for decoy in decoys.values()]
+
+    decoys = {"outward": lab.path / "decoy", "inward": pair.replica / "decoy"}
+    write_files()
     trees.write(pair.source / "bystander", 100)
     pair.copy()
 
-    decoy = (lab.path if place == "outside" else pair.replica) / "decoy"
-    (pair.replica / "directory").rename(decoy)
-    (pair.replica / "directory").symlink_to(decoy if place == "outside" else "decoy")
-    untouched = trees.fingerprints(decoy)
+    for name, decoy in decoys.items():
+        (pair.replica / name).rename(decoy)
+        (pair.replica / name).symlink_to(decoy if name == "outward" else "decoy")
+    untouched = fingerprints()
 
-    # Written in place, so that the directory itself is not offered again.
-    trees.write(pair.source / "directory" / "file", size)
+    # Written in place, so that the directories themselves are not offered again.
+    write_files()
     trees.write(pair.source / "bystander", 200)
     pair.wait(code=None)
     pair.until_arrived("bystander")
-    assert pair.replica_status()["refused"]["key"] > 0
-    assert trees.fingerprints(decoy) == untouched
+    assert pair.replica_status()["refused"]["key"] >= 4
+    assert fingerprints() == untouched
 
-    (pair.source / "directory").touch()
-    pair.sync(conflicts=1, extras=True, skip={""})
-    assert trees.fingerprints(decoy) == untouched
+    for name in decoys:
+        (pair.source / name).touch()
+    pair.sync(conflicts=2, extras=True, skip={""})
+    assert fingerprints() == untouched
 
 
 def test_a_symbolic_link_that_the_peer_sent_is_no_way_out(lab, pair):

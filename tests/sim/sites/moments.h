@@ -1,6 +1,8 @@
 /* The worst moments: around each call of a worker to its store or its catalog. */
 #pragma once
 
+#include "tests/sim/sites/site.h"
+
 enum moment {
     MOMENT_STAGING,
     MOMENT_PREPARING,
@@ -23,3 +25,10 @@ void moments_begin(void);
 void moment(enum moment moment, int slot);
 /* Only the crash. */
 void moment_of_crash(enum moment moment);
+
+/*
+ * Runs the world until a worker of the site comes to that moment for the key, and holds the worker
+ * there while `meanwhile` runs, unless that is NULL. False if none comes.
+ */
+bool moments_await(const struct site *site, enum moment moment, const char *key,
+                   void (*meanwhile)(void));

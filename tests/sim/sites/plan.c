@@ -90,6 +90,20 @@ static enum role draw_role(int site)
                                                                       : ROLE_REPLICA;
 }
 
+static void draw_speeds(void)
+{
+    plan.slowest_job = MILLISECONDS(1) << roll_below(8);
+    plan.slowest_message = MILLISECONDS(1) << roll_below(10);
+    plan.slowest_hint = MILLISECONDS(1) << roll_below(11);
+}
+
+void plan_follow(const struct plan *given)
+{
+    plan = *given;
+    find_paths();
+    draw_speeds();
+}
+
 void plan_draw(void)
 {
     static const struct {
@@ -116,9 +130,7 @@ void plan_draw(void)
     if (roll_percent(15))
         plan.features &= 1U << WITH_LARGE_FILES | 1U << WITH_PARTITIONS | 1U << WITH_CRASHES |
                          1U << WITH_POOR_FEEDS | 1U << WITH_WAITS;
-    plan.slowest_job = MILLISECONDS(1) << roll_below(8);
-    plan.slowest_message = MILLISECONDS(1) << roll_below(10);
-    plan.slowest_hint = MILLISECONDS(1) << roll_below(11);
+    draw_speeds();
     plan.longest_pause = MILLISECONDS(16) << roll_below(9);
     plan.changes = 3 + roll_below(8U << roll_below(3));
 }

@@ -63,5 +63,7 @@ static inline bool plan_has(enum feature feature)
 }
 
 void plan_draw(void);
+/* Draws only the speeds. */
+void plan_follow(const struct plan *given);
 /* One line. The caller g_free()s it. */
 char *plan_describe(void);

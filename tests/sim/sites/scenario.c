@@ -77,7 +77,7 @@ static void rescan(const struct site *site)
 }
 
 /* No feed tells of what was done by hand in a replica, or through a name that nobody saw. */
-static void settle(void)
+void scenario_settle(void)
 {
     bool rescanned = false;
 
@@ -116,7 +116,7 @@ static void take_turn(unsigned writers, unsigned changes)
         world_run_for(roll_delay(plan.longest_pause));
     }
     world_run_for(roll_delay(SECONDS(4)));
-    settle();
+    scenario_settle();
 }
 
 /* Only sites that hear of each other's changes can take turns. */
@@ -169,21 +169,26 @@ static void play(void)
         expect_no_news();
 }
 
-static void run(void)
+void scenario_perform(void (*script)(void))
 {
     /* A catalog's large table of bits is hardly touched, so fresh pages cost less than clearing. */
     mallopt(M_MMAP_THRESHOLD, 1024 * 1024);
     mallopt(M_TRIM_THRESHOLD, 256 * 1024 * 1024);
-    plan_draw();
     ledger_begin();
     network_begin();
     sites_begin();
-    play();
+    script();
     if (world.tracing)
         verdict_print_trees();
     sites_end();
     network_end();
     ledger_end();
+}
+
+static void run(void)
+{
+    plan_draw();
+    scenario_perform(play);
 }
 
 const struct scenario sites_scenario = {run, plan_describe, tally_names, TALLIES};

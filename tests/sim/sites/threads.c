@@ -269,6 +269,13 @@ bool threads_in_job(void)
     return in_job;
 }
 
+void threads_hold(void (*meanwhile)(void))
+{
+    in_job = false;
+    meanwhile();
+    in_job = true;
+}
+
 void threads_yield(void)
 {
     int64_t until = world.now + roll_delay(4 * plan.slowest_job);

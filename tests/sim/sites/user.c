@@ -59,19 +59,17 @@ static void remove_all(struct site *site, int slot)
     }
 }
 
-static bool create(struct site *site, int slot, enum item_type type)
+static bool changes_type(enum item_type found, enum item_type type)
+{
+    return found != ITEM_ABSENT && (found == ITEM_DIRECTORY) != (type == ITEM_DIRECTORY);
+}
+
+static void put(struct site *site, int slot, enum item_type type)
 {
     static const uint32_t modes[] = {
         [ITEM_FILE] = 0644, [ITEM_DIRECTORY] = 0755, [ITEM_SYMLINK] = 0777};
     struct disk *disk = site->disk;
     enum item_type found = disk->tree.at[slot].type;
-    bool changes_type =
-        found != ITEM_ABSENT && (found == ITEM_DIRECTORY) != (type == ITEM_DIRECTORY);
-
-    if (tree_obstacle(&disk->tree, slot) != 0 ||
-        (changes_type ? !plan_has(WITH_REMOVALS) || roll_percent(70) : found == ITEM_DIRECTORY))
-        return false;
-
     struct content *content = type == ITEM_DIRECTORY
                                   ? NULL
                                   : ledger_write(site, NULL, type == ITEM_FILE ? draw_size() : 8);
@@ -79,13 +77,25 @@ static bool create(struct site *site, int slot, enum item_type type)
 
     trace(site->name, "USER puts %s at /%s, where %s was", node_text(&node), slot_key(slot),
           node_text(&disk->tree.at[slot]));
-    if (changes_type) {
+    if (changes_type(found, type)) {
         remove_all(site, slot);
     } else if (found != ITEM_ABSENT) {
         ledger_user_takes(site, slot, TAKING_OVERWRITE);
         disk_remove(disk, slot);
     }
     disk_place(disk, slot, node);
+}
+
+static bool create(struct site *site, int slot, enum item_type type)
+{
+    const struct tree *tree = &site->disk->tree;
+    enum item_type found = tree->at[slot].type;
+
+    if (tree_obstacle(tree, slot) != 0 ||
+        (changes_type(found, type) ? !plan_has(WITH_REMOVALS) || roll_percent(70)
+                                   : found == ITEM_DIRECTORY))
+        return false;
+    put(site, slot, type);
     return true;
 }
 
@@ -125,14 +135,20 @@ static bool write_in_place(struct site *site, int slot)
     return true;
 }
 
+static void take_away(struct site *site, int slot)
+{
+    trace(site->name, "USER deletes /%s: %s", slot_key(slot),
+          node_text(&site->disk->tree.at[slot]));
+    remove_all(site, slot);
+}
+
 static bool delete (struct site *site, int slot)
 {
     const struct node *node = &site->disk->tree.at[slot];
 
     if (node->type == ITEM_ABSENT || (node->type == ITEM_DIRECTORY && roll_percent(50)))
         return false;
-    trace(site->name, "USER deletes /%s: %s", slot_key(slot), node_text(node));
-    remove_all(site, slot);
+    take_away(site, slot);
     return true;
 }
 
@@ -174,6 +190,16 @@ static bool rename_node(struct site *site, int slot)
     return true;
 }
 
+static void add_name(struct site *site, int from, int to)
+{
+    const struct tree *tree = &site->disk->tree;
+
+    trace(site->name, "USER links /%s to /%s: %s", slot_key(from), slot_key(to),
+          node_text(&tree->at[from]));
+    tree->at[from].content->is_linked = true;
+    disk_place(site->disk, to, tree->at[from]);
+}
+
 static bool link_file(struct site *site, int slot)
 {
     const struct tree *tree = &site->disk->tree;
@@ -183,10 +209,7 @@ static bool link_file(struct site *site, int slot)
     draw_pair(tree, slot, &from, &to);
     if (tree->at[from].type != ITEM_FILE || !is_free(tree, to))
         return false;
-    trace(site->name, "USER links /%s to /%s: %s", slot_key(from), slot_key(to),
-          node_text(&tree->at[from]));
-    tree->at[from].content->is_linked = true;
-    disk_place(site->disk, to, tree->at[from]);
+    add_name(site, from, to);
     return true;
 }
 
@@ -230,18 +253,54 @@ static bool attempt(struct site *site, int slot)
            changes[choice].make(site, slot);
 }
 
-bool user_change(struct site *site, int slot)
+static struct tree begin_work(struct site *site)
 {
-    struct tree before = site->disk->tree;
-    bool changed = false;
-
     site->user_is_at_work = true;
-    for (int i = 0; i < ATTEMPTS && !changed; i++)
-        changed = attempt(site, slot);
+    return site->disk->tree;
+}
+
+static void end_work(struct site *site, const struct tree *before, bool changed)
+{
     site->user_is_at_work = false;
     if (changed) {
         disk_sync_tree(site->disk);
-        ledger_user_changed(site, &before);
+        ledger_user_changed(site, before);
     }
+}
+
+bool user_change(struct site *site, int slot)
+{
+    struct tree before = begin_work(site);
+    bool changed = false;
+
+    for (int i = 0; i < ATTEMPTS && !changed; i++)
+        changed = attempt(site, slot);
+    end_work(site, &before, changed);
     return changed;
+}
+
+void user_put(struct site *site, const char *key, enum item_type type)
+{
+    struct tree before = begin_work(site);
+
+    if (type == ITEM_ABSENT)
+        take_away(site, slot_of(key));
+    else
+        put(site, slot_of(key), type);
+    end_work(site, &before, true);
+}
+
+void user_link(struct site *site, const char *from, const char *to)
+{
+    struct tree before = begin_work(site);
+
+    add_name(site, slot_of(from), slot_of(to));
+    end_work(site, &before, true);
+}
+
+void user_chmod(struct site *site, const char *key)
+{
+    struct tree before = begin_work(site);
+
+    end_work(site, &before, change_mode(site, slot_of(key)));
 }

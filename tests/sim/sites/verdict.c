@@ -200,6 +200,27 @@ static bool missed_last_mode(const struct task_ends *ends, int slot)
            meets_untold_delete(slot, &held_version);
 }
 
+/*
+ * A deleted directory that came back for a write in it has no attributes, unless a site upstream
+ * still has them. A slave that never removed it is right to keep its own.
+ */
+static bool has_last_attributes(const struct task_ends *ends, int slot)
+{
+    struct record held = site_record(ends->slave, slot);
+
+    if (plan.writers != WRITERS_AT_ONCE || !record_is_left_dressed(&held) ||
+        node_at(ends->master, slot)->mode != PLACEHOLDER_MODE)
+        return false;
+    for (int site = 0; site < plan.sites; site++) {
+        struct record record = site_record(&sites.at[site], slot);
+
+        if (plan.reaches[site][ends->master->number] &&
+            (!record_is_tombstone(&record) || record_is_left_dressed(&record)))
+            return false;
+    }
+    return true;
+}
+
 static bool may_differ(const struct task_ends *ends, int slot)
 {
     const struct site *slave = ends->slave;
@@ -207,7 +228,7 @@ static bool may_differ(const struct task_ends *ends, int slot)
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
         is_left_over(ends->master, slot) || is_beyond_mending(slot) ||
         is_kept_for_extras(ends->master, slot) || is_empty_leftover(ends->master, slot) ||
-        missed_last_mode(ends, slot))
+        missed_last_mode(ends, slot) || has_last_attributes(ends, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
@@ -239,14 +260,11 @@ static void check_task(const struct task_ends *ends, int64_t quiet_since)
         world_fail("chatter: %s keeps sending to %s", ends->master->name, ends->slave->name);
 }
 
-/*
- * What Spate takes away itself must not pass for a user's delete. A renamed key that lands just as
- * its directory is kept aside still can.
- */
+/* What Spate takes away itself must not pass for a user's delete. */
 static void check_onlooker(const struct site *site)
 {
     if (plan.roles[site->number] != ROLE_WRITABLE || (ledger.writers >> site->number & 1) ||
-        ledger.lost_state != 0 || plan_has(WITH_RENAMES))
+        ledger.lost_state != 0)
         return;
     for (int slot = 0; slot < TREE_SLOTS; slot++) {
         struct record record = site_record(site, slot);
