@@ -1,6 +1,7 @@
 """One site's store as its users see it, without Spate. A file's state is its digest, or None."""
 
 import contextlib
+import ctypes
 import hashlib
 import os
 import shutil
@@ -10,6 +11,14 @@ from support.system import KIB, MIB
 
 SIZES = {100: 40, 4 * KIB: 35, 60 * KIB: 15, 300 * KIB: 9, 2 * MIB: 1}
 PAGE = 4 * KIB
+AT_FDCWD = -100
+NOREPLACE, EXCHANGE = 1, 2
+LIBC = ctypes.CDLL(None, use_errno=True)
+
+
+def rename(old, new, flags):
+    if LIBC.renameat2(AT_FDCWD, bytes(old), AT_FDCWD, bytes(new), flags) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def state_of(content):

@@ -4,12 +4,14 @@ import bisect
 import collections
 import contextlib
 import errno
+import itertools
 import os
 import shutil
 import threading
 
-from copies import PAGE, append, new_content, state_of
+from copies import EXCHANGE, PAGE, Directory, append, new_content, rename, state_of
 from machines import sync
+from support import trees
 from verdicts import Promise, require
 
 Change = collections.namedtuple("Change", "number state")
@@ -28,6 +30,7 @@ class OneWay:
         self._lock = threading.RLock()
         self._history = {}
         self._acknowledged = dict.fromkeys(replicas, 0)
+        self._by_hand = {replica: set() for replica in replicas}
 
     def _note(self, key, state):
         self.changes += 1
@@ -50,6 +53,8 @@ class OneWay:
     def judge_key(self, replica, key):
         mark = self._acknowledged[replica]
         state = state_of(replica.read(key))
+        if state in self._by_hand[replica]:
+            return
         with self._lock:
             self.reads += 1
             changes = list(self._history.get(key, [Change(0, None)]))
@@ -86,16 +91,50 @@ class Tree(OneWay):
 
     FOLDERS = [f"d{number}" for number in range(5)]
     NAMES = ["a", "b", "c", "d", "e f", "sub/g", "sub/h", "sub/deep/é"]
+    KEYS = list(map("/".join, itertools.product(FOLDERS, NAMES)))
 
     def __init__(self, source, replicas, generator):
         super().__init__(source, replicas, generator)
         source.machine.after_cut.append(self._note_what_is_left)
 
     def _note_what_is_left(self):
+        """ext4 can keep a write's size and times, and lose its bytes. No scan can see that."""
         with self._lock:
             left, before = self.source.survey(), self.present()
+            written = {change.state for changes in self._history.values() for change in changes}
             for key in {key for key, _ in left.items() ^ before.items()}:
+                if left.get(key) not in written:
+                    (self.source.root / key).touch()
+                    sync(self.source.root / key)
                 self._note(key, left.get(key))
+
+    def judge_at_rest(self):
+        super().judge_at_rest()
+        for replica in self.replicas:
+            if isinstance(replica, Directory):
+                found = trees.differences(self.source.root, replica.root)
+                require(Promise.CONVERGED, not found, f"at {replica.name}, {found[:6]}")
+                lost = self._by_hand[replica] - replica.kept_aside()
+                require(Promise.KEPT, not lost, f"{replica.name} lost what a user wrote: {lost}")
+                self._by_hand[replica].clear()
+
+    def meddle(self, replica, generator):
+        """Replaces a file in a replica by hand, which Spate must undo and keep aside."""
+        content = new_content(generator)
+        keys = generator.sample(self.KEYS, len(self.KEYS))
+        with replica.machine.power:
+            replica.draft.write_bytes(content)
+            sync(replica.draft)
+            for key in keys:
+                with contextlib.suppress(FileNotFoundError):
+                    rename(replica.draft, replica.root / key, EXCHANGE)
+                    self._by_hand[replica].add(state_of(content))
+                    sync(replica.draft.parent)
+                    break
+            replica.draft.unlink()
+
+    def meddled_with(self):
+        return [replica for replica in self.replicas if self._by_hand[replica]]
 
     @contextlib.contextmanager
     def _changing(self):
@@ -107,7 +146,7 @@ class Tree(OneWay):
                     raise
 
     def _any_key(self):
-        return f"{self._generator.choice(self.FOLDERS)}/{self._generator.choice(self.NAMES)}"
+        return self._generator.choice(self.KEYS)
 
     def write(self):
         key = self._any_key()
@@ -117,7 +156,7 @@ class Tree(OneWay):
                 return
             actions = {self._replace: 30, self._append: 25, self._remove: 12, self._rename: 12,
                        self._chmod: 8, self._patch: 5, self._rename_folder: 5,
-                       self._remove_folder: 1}
+                       self._link: 4, self._remove_folder: 1}
             self._generator.choices(list(actions), list(actions.values()))[0](key)
 
     def put(self, key, content):
@@ -131,9 +170,25 @@ class Tree(OneWay):
     def _replace(self, key):
         self.put(key, new_content(self._generator))
 
+    def _note_for_each_name(self, key, content):
+        for name in self._names_of(key):
+            self._note(name, state_of(content))
+
+    def _names_of(self, key):
+        root, present = self.source.root, self.present()
+        return [name for name, state in present.items()
+                if state == present[key] and (root / name).samefile(root / key)]
+
+    def _link(self, key):
+        new, present = self._any_key(), self.present()
+        if new not in present:
+            (self.source.root / new).parent.mkdir(parents=True, exist_ok=True)
+            os.link(self.source.root / key, self.source.root / new)
+            self._note(new, present[key])
+
     def _append(self, key):
         with (self.source.root / key).open("r+b", buffering=0) as file:
-            self._note(key, state_of(append(file, self._generator)[1]))
+            self._note_for_each_name(key, append(file, self._generator)[1])
 
     def _patch(self, key):
         """Synced, since a power cut could keep the new times with the old bytes."""
@@ -141,7 +196,7 @@ class Tree(OneWay):
         with path.open("r+b", buffering=0) as file:
             offset = self._generator.randrange(path.stat().st_size // PAGE + 1) * PAGE
             os.pwrite(file.fileno(), self._generator.randbytes(32), offset)
-            self._note(key, state_of(file.read()))
+            self._note_for_each_name(key, file.read())
             os.fsync(file.fileno())
 
     def _chmod(self, key):
@@ -160,7 +215,9 @@ class Tree(OneWay):
                 self._note(new + key.removeprefix(old), state)
 
     def _rename(self, key):
-        self._move(key, self._any_key())
+        new = self._any_key()
+        if new not in self._names_of(key):
+            self._move(key, new)
 
     def _rename_folder(self, key):
         new = self._generator.choice(self.FOLDERS)

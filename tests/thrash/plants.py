@@ -68,31 +68,31 @@ def leaked_descriptors(world):
 
 def a_lost_acknowledged_file(world):
     with swapped(None, world.tree.replicas[0].root / "probe"):
-        yield world.judge_contents
+        yield world.tree.judge_at_rest
 
 
 def a_lost_acknowledged_sector(world):
     image = world.disk.replicas[0].path
     old = volumes.read_at(image, 0, 512)
     volumes.write_at(image, 0, 512)
-    yield world.judge_contents
+    yield world.disk.judge_at_rest
     volumes.write_at(image, 0, old)
 
 
 def half_a_file(world):
     path = world.tree.replicas[0].root / "probe"
     with swapped(path.read_bytes()[:path.stat().st_size // 2], path):
-        yield world.judge_contents
+        yield world.tree.judge_at_rest
 
 
 def a_write_that_no_site_has(world):
     with swapped(None, *(copy.root / "planted" for copy in world.shared.copies)):
-        yield world.judge_contents
+        yield world.shared.judge_at_rest
 
 
 def a_site_that_differs(world):
     with swapped(None, world.shared.copies[1].root / "planted"):
-        yield world.judge_contents
+        yield world.shared.judge_at_rest
 
 
 def a_key_in_the_closed_store(world):
@@ -131,13 +131,12 @@ def catch(world, plant, promise):
 def catch_all(world):
     for plant, promise in WHILE_RUNNING.items():
         yield catch(world, plant, promise)
-    world.fan_out.targets[1].site.thaw()
     first = world.shared.copies[0]
     world.shared.put(first, first.root / "planted", new_content(random.Random(0)))
     world.settle()
     world.fall_silent()
     for machine in world.machines:
         machine.site.stop()
+    world.judge_contents()
     for plant, promise in WHILE_STOPPED.items():
-        world.judge_contents()
         yield catch(world, plant, promise)

@@ -37,6 +37,12 @@ class Storm:
                  "clock": {self._step_clock: 3}}
         # Amid other faults few waits succeed, so one comes first.
         time.sleep(1)
+        if self._generator.random() < 0.25:
+            self._rotate_key(self._generator.choice(self._world.machines))
+        if self._generator.random() < 0.4:
+            replica = self._generator.choice(self._world.tree.replicas[:3])
+            self._say(f"{replica.name}: a change by hand")
+            self._world.tree.meddle(replica, self._generator)
         self._begin(self.any_mortal(), "daemon", self._cut_after_wait)
         for _ in range(STEPS):
             if self._generator.random() < len(self._active) / MOST_AT_ONCE:
@@ -69,6 +75,14 @@ class Storm:
         course, what = self._active.pop(place)
         self._say(f"{place[0].name}: end of {what}")
         next(course, None)
+
+    def _rotate_key(self, machine):
+        """It needs every daemon, so it goes alone."""
+        self._say(f"{machine.name}: new key")
+        machine.site.spate("id", "--rotate")
+        for other in self._world.machines:
+            if other is not machine:
+                other.site.spate("peer", "set", machine.name, "--key", machine.site.key())
 
     def _kill(self, machine):
         machine.site.kill()
@@ -106,7 +120,8 @@ class Storm:
         senders = [flow.source] if is_direct else flow.copies
         if not any((copy.machine, "daemon") in self._active for copy in senders):
             mark = flow.mark()
-            if not task.wait(*([] if is_direct else ["--cascade"]), seconds=2):
+            options = [] if is_direct else ["--cascade"]
+            if not task.wait(*options, seconds=2 if self._active else 20):
                 flow.acknowledge(mark, task.targets if is_direct else flow.replicas)
                 self.waits += 1
         self.cut_power(machine)

@@ -4,23 +4,17 @@ What no user displaced must in the end be in the tree, or kept aside. Users swap
 and so know exactly what they took away, whatever Spate landed a moment before.
 """
 
-import ctypes
 import errno
 import os
+import shutil
 
-from copies import append, new_content, state_of
+from copies import EXCHANGE, NOREPLACE, append, new_content, rename, state_of
 from machines import sync
+from support import trees
 from verdicts import Promise, require
 
-AT_FDCWD = -100
-NOREPLACE, EXCHANGE = 1, 2
-LIBC = ctypes.CDLL(None, use_errno=True)
-KEYS = [f"{folder}{name}" for folder in ("", "p/", "p/q/") for name in "abcdefgh"]
-
-
-def rename(old, new, flags):
-    if LIBC.renameat2(AT_FDCWD, bytes(old), AT_FDCWD, bytes(new), flags) != 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+FOLDERS = ["p", "p/q", "r", "r/q"]
+KEYS = [f"{folder}/{name}" for folder in [".", *FOLDERS] for name in "abcde"]
 
 
 class TwoWay:
@@ -34,17 +28,19 @@ class TwoWay:
         self._generator = generator
         self._written = {None}
         self._owed = {}
+        self._bins = []
 
     def write(self):
         copy = self._generator.choice(self.copies)
-        actions = {self._replace: 55, self._append: 20, self._remove: 12, self._rename: 13}
+        actions = {self._replace: 55, self._append: 20, self._remove: 12, self._rename: 13,
+                   self._remove_folder: 1, self._rename_folder: 6}
         (action,) = self._generator.choices(list(actions), list(actions.values()))
         path = copy.root / self._generator.choice(KEYS)
         with copy.machine.power:
             try:
                 action(copy, path)
-                sync(path.parent, copy.root)
                 self.changes += 1
+                sync(copy.root, path.parent)
             except OSError as error:
                 if error.errno not in (errno.ENOSPC, errno.ENOENT, errno.EEXIST):
                     raise
@@ -88,6 +84,23 @@ class TwoWay:
     def _rename(self, copy, path):
         rename(path, copy.root / self._generator.choice(KEYS), NOREPLACE)
 
+    def _remove_folder(self, copy, _):
+        """What it holds is read at rest, since a landing that is under way may still add to it."""
+        bin_ = copy.draft.with_name(f"bin-{self.changes}")
+        (copy.root / self._generator.choice(FOLDERS)).rename(bin_)
+        self._bins.append((copy, bin_))
+
+    def _empty_bins(self):
+        while self._bins:
+            copy, bin_ = self._bins.pop()
+            for content in trees.contents(bin_):
+                self._displace(copy, content)
+            shutil.rmtree(bin_)
+
+    def _rename_folder(self, copy, _):
+        old, new = self._generator.sample(["p", "r"], 2)
+        rename(copy.root / old, copy.root / new, NOREPLACE)
+
     def _judge(self, copy, key, state):
         require(Promise.WHOLE, state in self._written,
                 f"{copy.name} has {key} as {state}, which nobody wrote")
@@ -98,6 +111,7 @@ class TwoWay:
         self.reads += 1
 
     def judge_at_rest(self):
+        self._empty_bins()
         surveys = {copy: copy.survey() for copy in self.copies}
         for copy, survey in surveys.items():
             for key, state in survey.items():

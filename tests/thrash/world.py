@@ -126,17 +126,20 @@ class World:
             return None
 
         run("chattr", "+i", locked)
+        frozen.site.halt()
         try:
-            with frozen.site.frozen():
-                self.tree.put("locked/key", new_content(self._probes))
-                self.tree.put("probe", content)
-                eventually(Promise.UNHINDERED, complaint, patience)
+            self.tree.put("locked/key", new_content(self._probes))
+            self.tree.put("probe", content)
+            eventually(Promise.UNHINDERED, complaint, patience)
         finally:
+            frozen.site.thaw()
             run("chattr", "-i", locked)
 
     def settle(self):
         """With the users gone. Returns when one wait for each task in turn has succeeded."""
         self.disk.read_back()
+        for replica in self.tree.meddled_with():
+            replica.site.spate("store", "rescan", replica.store)
         marks = {flow: flow.mark() for flow in (self.tree, self.objects)}
         eventually(Promise.CONVERGED, self._wait_for_all)
         for flow, mark in marks.items():
