@@ -23,6 +23,9 @@ struct nbd_server;
  */
 struct engine *engine_new(struct event_base *base, const char *home, size_t memory, GError **error);
 
+/* Has the catalog that engine_new() found ever had a store? */
+bool engine_remembers_stores(const struct engine *engine);
+
 /* The data plane's `on_stream`, with the engine as its context. */
 stream_arrival_fn engine_on_stream;
 

@@ -12,6 +12,7 @@
 #include "controlplane/base/version.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/cluster/shared/member_file.h"
+#include "controlplane/config/file.h"
 #include "controlplane/config/options.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/doctor/doctor.h"
@@ -180,16 +181,28 @@ static bool take_sample(void *context, const char *store, struct sample *sample,
     return engine_sample(((struct site *)context)->engine, store, sample, error);
 }
 
-static bool open_home(struct site *site, const struct daemon_options *options, GError **error)
+static bool open_key(struct site *site, GError **error)
 {
     char fault[ERROR_SIZE];
+    bool is_lost = !home_has(site->home, "site.key") && home_has(site->home, "config.json");
 
-    site->home = home_open(options->home, error);
-    if (!site->home || (!options->cluster && !member_file_check_absent(site->home->path, error)))
-        return false;
     site->key = site_key_open(site->home->path, fault, sizeof fault);
     if (!site->key)
         return error_set(error, "%s", fault);
+    if (is_lost)
+        log_warning("%s/site.key was missing, so there is a new key; put the old file back and "
+                    "restart, or give each peer this one with `spate peer set`: %s",
+                    site->home->path, site_key_word(site->key));
+    return true;
+}
+
+static bool open_home(struct site *site, const struct daemon_options *options, GError **error)
+{
+    site->home = home_open(options->home, error);
+    if (!site->home || (!options->cluster && !member_file_check_absent(site->home->path, error)))
+        return false;
+    if (!open_key(site, error))
+        return false;
 
     const struct settings_options settings = {
         .base = site->base,
@@ -245,6 +258,8 @@ static bool start_engine(struct site *site, const struct daemon_options *options
         return false;
     if (site->cluster)
         cluster_enlist(site->cluster, site->engine);
+    else if (engine_remembers_stores(site->engine) && !config_check_present(site->home, error))
+        return false;
 
     const struct dataplane_options dataplane = {
         .nic = options->nic,

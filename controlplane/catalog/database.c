@@ -1,6 +1,7 @@
 #include "controlplane/catalog/database.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/catalog/receipt.h"
 #include "dataplane/checksum.h"
 
 #include <errno.h>
@@ -24,9 +25,18 @@ enum {
 
 /* Shorter than any store's row. */
 static const char FORMAT_ROW[] = "format";
+/* Each commit adds 1 to it, so it falls short of the receipt whichever of them are lost. */
+static const char COMMITS_ROW[] = "commits";
+
+/* RocksDB begins its own reports of damage so. */
+#define DAMAGE "Corruption: "
 
 struct database {
+    char *path;
     rocksdb_t *rocks;
+    struct receipt *receipt;
+    _Atomic uint64_t commits;
+    uint64_t commits_found; /* when it was opened */
     rocksdb_readoptions_t *reading;
     rocksdb_writeoptions_t *writing;
     _Atomic(char *) failure;
@@ -66,6 +76,28 @@ const char *database_failure(const struct database *database)
     return atomic_load(&database->failure);
 }
 
+static bool is_damage(const char *cause)
+{
+    return g_str_has_prefix(cause, DAMAGE) || strstr(cause, g_strerror(ENOENT));
+}
+
+bool database_check(const struct database *database, GError **error)
+{
+    const char *cause = database_failure(database);
+
+    if (!cause)
+        return true;
+    /* The advice comes first, since a peer is told only the beginning. */
+    if (is_damage(cause))
+        return error_set(error,
+                         "the catalog is damaged; move %s away, and it is rebuilt from the stores "
+                         "(%s)",
+                         database->path, cause);
+    error_set(error, "the catalog in %s failed: %s; mend its disk, or make room there",
+              database->path, cause);
+    return error_mark_outage(error);
+}
+
 /* To open a file again costs more than several lookups. */
 static size_t open_files_for(size_t memory)
 {
@@ -91,7 +123,7 @@ static rocksdb_options_t *options_for(size_t memory, char **problem)
         "max_open_files=%zu;max_file_opening_threads=1;allow_fallocate=false;"
         "compression=kLZ4Compression;level_compaction_dynamic_level_bytes=true;"
         "write_buffer_size=%zu;max_write_buffer_number=2;allow_concurrent_memtable_write=false;"
-        "enable_write_thread_adaptive_yield=false;"
+        "enable_write_thread_adaptive_yield=false;merge_operator=uint64add;"
         "max_bytes_for_level_base=%zu;target_file_size_base=%zu;target_file_size_multiplier=2;"
         "memtable_insert_with_hint_prefix_extractor=fixed:9;"
         "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02;"
@@ -133,6 +165,23 @@ static uint64_t settle_format(struct database *database)
     return format;
 }
 
+static void read_commits(void *context, struct decoder *value)
+{
+    *(uint64_t *)context = decode_word(value);
+}
+
+/* To go on from an older state would take what has landed since for users' writes and deletes. */
+static void count_commits(struct database *database)
+{
+    struct row row = {.length = 0};
+
+    row_add_text(&row, COMMITS_ROW);
+    database_read(database, &row, read_commits, &database->commits_found);
+    database->commits = database->commits_found;
+    if (database->commits_found < receipt_commits(database->receipt))
+        fail(database, DAMAGE "changes that were durable are missing");
+}
+
 /*
  * This RocksDB aborts when it adds to its own log after a write to that has failed. So it logs
  * nothing but a header as it opens, and is not opened without room for that.
@@ -154,45 +203,59 @@ static int try_for_room(const char *path)
     return result;
 }
 
+static bool open_rocks(struct database *database, size_t memory, GError **error)
+{
+    char *problem = NULL;
+    rocksdb_options_t *options = options_for(memory, &problem);
+
+    if (!problem)
+        database->rocks = rocksdb_open(options, database->path, &problem);
+    rocksdb_options_destroy(options);
+    if (succeeded(database, problem))
+        count_commits(database);
+
+    uint64_t format = settle_format(database);
+
+    if (format > CATALOG_FORMAT)
+        return error_set(error,
+                         "the catalog in %s has format %" G_GUINT64_FORMAT
+                         ", and this Spate reads up to %d; run a newer Spate",
+                         database->path, format, CATALOG_FORMAT);
+    return database_check(database, error);
+}
+
 struct database *database_open(const char *path, size_t memory, void (*failed)(void *context),
                                void *context, GError **error)
 {
     int room = try_for_room(path);
+    struct receipt *receipt = room == 0 ? receipt_open(path) : NULL;
 
-    if (room != 0) {
-        error_set(error, "cannot write the catalog in %s: %s", path, g_strerror(-room));
+    if (!receipt) {
+        error_set(error, "cannot write the catalog in %s: %s; mend its disk, or make room there",
+                  path, g_strerror(room != 0 ? -room : errno));
+        error_mark_outage(error);
         return NULL;
     }
 
     struct database *database = g_new0(struct database, 1);
-    char *problem = NULL;
-    rocksdb_options_t *options = options_for(memory, &problem);
 
+    database->path = g_strdup(path);
+    database->receipt = receipt;
     database->reading = rocksdb_readoptions_create();
     database->writing = rocksdb_writeoptions_create();
-    if (!problem)
-        database->rocks = rocksdb_open(options, path, &problem);
-    rocksdb_options_destroy(options);
-
-    uint64_t format = succeeded(database, problem) ? settle_format(database) : 0;
-
-    if (database_failure(database)) {
-        error_set(error,
-                  "cannot open the catalog in %s: %s; if it is damaged, move it away and it is "
-                  "rebuilt from the stores",
-                  path, database_failure(database));
-    } else if (format > CATALOG_FORMAT) {
-        error_set(error,
-                  "the catalog in %s has format %" G_GUINT64_FORMAT
-                  ", and this Spate reads up to %d; run a newer Spate",
-                  path, format, CATALOG_FORMAT);
-    } else {
-        database->failed = failed;
-        database->context = context;
-        return database;
+    if (!open_rocks(database, memory, error)) {
+        database_close(database);
+        return NULL;
     }
-    database_close(database);
-    return NULL;
+    database->failed = failed;
+    database->context = context;
+    return database;
+}
+
+/* The first commit is that of the format. */
+bool database_was_used(const struct database *database)
+{
+    return database->commits_found > 1;
 }
 
 void database_close(struct database *database)
@@ -201,17 +264,23 @@ void database_close(struct database *database)
         rocksdb_close(database->rocks);
     rocksdb_readoptions_destroy(database->reading);
     rocksdb_writeoptions_destroy(database->writing);
+    receipt_close(database->receipt);
     g_free(database->failure);
+    g_free(database->path);
     g_free(database);
 }
 
 bool database_sync(struct database *database)
 {
     char *problem = NULL;
+    uint64_t commits = database->commits;
 
     if (!database_failure(database))
         rocksdb_flush_wal(database->rocks, true, &problem);
-    return succeeded(database, problem);
+    if (!succeeded(database, problem))
+        return false;
+    receipt_raise(database->receipt, commits);
+    return true;
 }
 
 static void row_add(struct row *row, const void *data, size_t length)
@@ -259,7 +328,7 @@ static void row_after_prefix(struct row *after, const struct row *row, size_t pr
 static bool decoded(struct database *database, const struct decoder *value)
 {
     if (value->failed)
-        fail(database, "a record is damaged");
+        fail(database, DAMAGE "a record cannot be decoded");
     return !value->failed;
 }
 
@@ -302,13 +371,21 @@ struct reader *reader_new(struct database *database)
     return reader;
 }
 
-void reader_free(struct reader *reader)
+/* An error looks like the end of the rows. It must be known before anyone acts on an absence. */
+static bool has_row(const struct reader *reader)
 {
     char *problem = NULL;
 
+    if (rocksdb_iter_valid(reader->rows))
+        return true;
+    rocksdb_iter_get_error(reader->rows, &problem);
+    succeeded(reader->database, problem);
+    return false;
+}
+
+void reader_free(struct reader *reader)
+{
     if (reader->rows) {
-        rocksdb_iter_get_error(reader->rows, &problem);
-        succeeded(reader->database, problem);
         rocksdb_iter_destroy(reader->rows);
         rocksdb_readoptions_destroy(reader->options);
     }
@@ -331,7 +408,7 @@ static void seek(struct reader *reader, const struct row *row, size_t prefix_len
 /* Below 0 if the reader has yet to come to the row. */
 static int compare_place(const struct reader *reader, const struct row *row)
 {
-    if (!rocksdb_iter_valid(reader->rows))
+    if (!has_row(reader))
         return 1;
 
     size_t length;
@@ -373,7 +450,7 @@ void database_visit(struct database *database, const struct row *from, size_t pr
 
     struct reader *reader = reader_new(database);
 
-    for (seek(reader, from, prefix_length); rocksdb_iter_valid(reader->rows);
+    for (seek(reader, from, prefix_length); has_row(reader);
          rocksdb_iter_next(reader->rows)) {
         size_t name_length;
         size_t value_length;
@@ -449,11 +526,15 @@ bool batch_is_empty(const struct batch *batch)
 void batch_commit(struct batch *batch)
 {
     struct database *database = batch->database;
+    const uint64_t one = GUINT64_TO_LE(1);
     char *problem = NULL;
 
+    rocksdb_writebatch_merge(batch->changes, COMMITS_ROW, strlen(COMMITS_ROW), (const char *)&one,
+                             sizeof(one));
     if (!database_failure(database))
         rocksdb_write(database->rocks, database->writing, batch->changes, &problem);
-    succeeded(database, problem);
+    if (succeeded(database, problem))
+        database->commits++;
     rocksdb_writebatch_clear(batch->changes);
     for (guint i = 0; i < batch->touched_words->len; i++)
         batch->touched[g_array_index(batch->touched_words, uint32_t, i)] = 0;

@@ -3,7 +3,7 @@
  *
  * The first failure is final. After it reads find nothing, writes are dropped and syncs fail, so
  * nothing more is offered or acknowledged; callers need check only what they are about to promise.
- * The engine then stops every store and opens the database anew.
+ * The engine then stops every store and, unless the database is damaged, opens it anew.
  */
 #pragma once
 
@@ -44,13 +44,21 @@ enum table {
 
 struct database;
 
-/* `failed` runs once, on whichever thread meets the first failure. */
+/*
+ * `failed` runs once, on whichever thread meets the first failure. Errors are as those of
+ * database_check(); to have lost what was durable is damage.
+ */
 struct database *database_open(const char *path, size_t memory, void (*failed)(void *context),
                                void *context, GError **error);
 void database_close(struct database *database);
 
 /* NULL while all is well. Any thread. */
 const char *database_failure(const struct database *database);
+/* The same for an operator. The error is marked as an outage, unless it is damage. */
+bool database_check(const struct database *database, GError **error);
+
+/* Had any store been catalogued in it when it was opened? */
+bool database_was_used(const struct database *database);
 
 /* Makes all that was committed durable. Blocks; any thread. */
 bool database_sync(struct database *database);

@@ -17,10 +17,22 @@ enum {
 static const char file_name[] = "config.json";
 static const char draft_name[] = "config.json.new";
 
+/* Stores that are added again have new ids, so the old catalog would only take room. */
+#define START_AFRESH "the catalog away, start again, and `spate apply` the last export"
+
 bool config_report_damage(const char *home, const char *cause, GError **error)
 {
-    return error_set(error, "%s/%s is damaged: %s; mend it, or restore it from a backup", home,
+    return error_set(error, "%s/%s is damaged: %s; mend it, or move it and " START_AFRESH, home,
                      file_name, cause);
+}
+
+bool config_check_present(const struct home *home, GError **error)
+{
+    return home_has(home, file_name) ||
+           error_set(error,
+                     "%s/%s is missing, though the site has had stores; put it back, or "
+                     "move " START_AFRESH,
+                     home->path, file_name);
 }
 
 static bool read_entries(const struct entry_kind *kind, const json_t *root, struct config *config,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "controlplane/config/config.h"
+#include "controlplane/config/home.h"
 
 #include <jansson.h>
 
@@ -24,6 +25,9 @@ bool config_save(const char *home, const struct config *config, const struct con
 
 /* Would it fit in the file? Does not block. */
 bool config_check_size(const struct config *config, GError **error);
+
+/* For a home that has had stores, and must not pass for a new one. */
+bool config_check_present(const struct home *home, GError **error);
 
 /* Says that the file cannot be used, for `cause`, and what to do. Returns false. */
 bool config_report_damage(const char *home, const char *cause, GError **error);

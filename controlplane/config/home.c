@@ -115,3 +115,8 @@ void home_close(struct home *home)
     g_free(home->path);
     g_free(home);
 }
+
+bool home_has(const struct home *home, const char *name)
+{
+    return faccessat(home->fd, name, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}

@@ -12,3 +12,5 @@ struct home {
 /* Creates the directory if need be, makes it private, and locks it against a second daemon. */
 struct home *home_open(const char *path, GError **error);
 void home_close(struct home *home);
+
+bool home_has(const struct home *home, const char *name);

@@ -96,19 +96,23 @@ static void keeper_stopped(void *context, struct keeper *keeper)
     mail_send(context, (struct letter){read_stopped, .subject = keeper});
 }
 
+static void note_catalog_failure(struct engine *engine, const GError *error)
+{
+    if (g_strcmp0(engine->catalog_failure, error->message) != 0)
+        log_warning("all stores but volumes stop, because %s", error->message);
+    g_free(engine->catalog_failure);
+    engine->catalog_failure = g_strdup(error->message);
+    engine->is_catalog_damaged = !error_is_outage(error);
+}
+
 static void read_catalog_failed(struct engine *engine, const struct letter *letter)
 {
-    const char *cause = engine->database ? database_failure(engine->database) : NULL;
+    g_autoptr(GError) error = NULL;
 
     (void)letter;
-    if (!cause || engine->catalog_failure)
+    if (!engine->database || engine->catalog_failure || database_check(engine->database, &error))
         return;
-
-    g_autofree char *failure =
-        g_strdup_printf("the catalog in %s failed: %s", engine->catalog_path, cause);
-
-    engine->catalog_failure = text_printable(failure);
-    log_warning("all stores but volumes stop, because %s", engine->catalog_failure);
+    note_catalog_failure(engine, error);
     posts_reconcile(engine);
 }
 
@@ -121,7 +125,21 @@ bool posts_open_catalog(struct engine *engine, GError **error)
 {
     engine->database = database_open(engine->catalog_path, CATALOG_SHARE(engine->memory),
                                      catalog_failed, engine, error);
+    engine->is_catalog_new = engine->database && !database_was_used(engine->database);
     return engine->database != NULL;
+}
+
+/* A cluster takes stock of its targets, and so needs no help. */
+static void warn_of_new_catalog(struct engine *engine)
+{
+    bool is_needed = false;
+
+    for (guint i = 0; engine->is_catalog_new && i < engine->config->stores->len; i++)
+        is_needed |= uses_catalog(engine->config->stores->pdata[i]);
+    if (is_needed && !engine->membership)
+        log_warning("the catalog was missing, and is rebuilt from the stores; deletes that had not "
+                    "travelled are forgotten, so run `spate verify` for each task to or from here");
+    engine->is_catalog_new = false;
 }
 
 void posts_reopen_catalog(evutil_socket_t unused, short events, void *context)
@@ -132,11 +150,18 @@ void posts_reopen_catalog(evutil_socket_t unused, short events, void *context)
     (void)unused;
     (void)events;
     g_clear_pointer(&engine->database, database_close);
-    g_clear_pointer(&engine->catalog_failure, g_free);
-    if (posts_open_catalog(engine, &error))
+    /* A damaged one may well open, only to fail again at the same place. */
+    if (engine->is_catalog_damaged && g_file_test(engine->catalog_path, G_FILE_TEST_EXISTS)) {
+        evtimer_add(engine->reopener, &REOPEN_PAUSE);
+        return;
+    }
+    if (posts_open_catalog(engine, &error)) {
+        g_clear_pointer(&engine->catalog_failure, g_free);
         log_info("the catalog is open again");
-    else
-        engine->catalog_failure = text_printable(error->message);
+        warn_of_new_catalog(engine);
+    } else {
+        note_catalog_failure(engine, error);
+    }
     posts_reconcile(engine);
 }
 
@@ -392,6 +417,7 @@ void engine_apply(struct engine *engine, const struct config *config)
 {
     config_free(engine->config);
     engine->config = config_copy(config);
+    warn_of_new_catalog(engine);
     ranges_drop_removed(engine);
     limits_apply(engine->limits, engine->dataplane, config);
     posts_reconcile(engine);

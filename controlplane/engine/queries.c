@@ -104,6 +104,11 @@ bool engine_has_catalog(const struct engine *engine)
     return !engine->catalog_failure;
 }
 
+bool engine_remembers_stores(const struct engine *engine)
+{
+    return database_was_used(engine->database);
+}
+
 static struct steward *require_steward(const struct engine *engine, const char *store,
                                        GError **error)
 {
@@ -127,8 +132,7 @@ bool engine_rescan(struct engine *engine, const char *store, GError **error)
 
 static bool sync_catalog(const struct engine *engine, GError **error)
 {
-    return database_sync(engine->database) ||
-           error_set(error, "the catalog failed: %s", database_failure(engine->database));
+    return database_sync(engine->database) || database_check(engine->database, error);
 }
 
 bool engine_confirm_deletes(struct engine *engine, const char *task, GError **error)

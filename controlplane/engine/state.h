@@ -21,6 +21,8 @@ struct engine {
     size_t memory;
     struct database *database; /* NULL while it cannot be opened again */
     char *catalog_failure;     /* while it is set, no steward starts */
+    bool is_catalog_damaged;   /* that failure lasts until the catalog is moved away */
+    bool is_catalog_new;       /* until that has been said */
     struct event *reopener;
     struct dataplane *dataplane;
     struct nbd_server *nbd;

@@ -59,9 +59,12 @@ class Reader:
         assert heading == expected_heading
         return [(self.sites[name], line) for name, line in lines]
 
-    def follow(self, heading):
+    def type(self, lines):
         return "".join(type_line(site, self.folder, line, self.replacements)
-                       for site, line in self.take(heading))
+                       for site, line in lines)
+
+    def follow(self, heading):
+        return self.type(self.take(heading))
 
 
 def start_as_shown(site, folder, export, command):
@@ -125,6 +128,15 @@ def test_operations(lab):
     reader.follow("Backing up a site")
     assert "tokyo:media" in (folder / "berlin.yaml").read_text()
     assert (folder / "berlin.key").stat().st_mode & 0o077 == 0
+
+    berlin.stop()
+    (berlin.home / "catalog/CURRENT").write_text("")
+    (data / "reports/today.txt").unlink()
+    move_away, *catch_up = reader.take("A damaged home")
+    reader.type([move_away])
+    berlin.start()
+    reader.type(catch_up)
+    trees.assert_same(data, copy)
 
     trees.write(data / "last", 1000)
     reader.follow("Retiring a copy")

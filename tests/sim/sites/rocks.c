@@ -2,6 +2,7 @@
  * Stands in for the calls that catalog/database.c makes to RocksDB. The rows are a sorted array
  * that is never changed, only succeeded by another, so snapshots and backups are pointers.
  */
+#include "controlplane/catalog/receipt.h"
 #include "tests/sim/sites/moments.h"
 #include "tests/sim/sites/site.h"
 
@@ -233,6 +234,40 @@ void rocksdb_writebatch_put(rocksdb_writebatch_t *batch, const char *key, size_t
 void rocksdb_writebatch_delete(rocksdb_writebatch_t *batch, const char *key, size_t klen)
 {
     add_change(batch, key, klen);
+}
+
+/* No file is damaged here, so commits are not counted and the receipt stays at 0. */
+void rocksdb_writebatch_merge(rocksdb_writebatch_t *batch, const char *key, size_t klen,
+                              const char *val, size_t vlen)
+{
+    (void)batch;
+    (void)key;
+    (void)klen;
+    (void)val;
+    (void)vlen;
+}
+
+struct receipt *receipt_open(const char *catalog_path)
+{
+    (void)catalog_path;
+    return world_allocate(1);
+}
+
+void receipt_close(struct receipt *receipt)
+{
+    (void)receipt;
+}
+
+uint64_t receipt_commits(struct receipt *receipt)
+{
+    (void)receipt;
+    return 0;
+}
+
+void receipt_raise(struct receipt *receipt, uint64_t commits)
+{
+    (void)receipt;
+    (void)commits;
 }
 
 rocksdb_readoptions_t *rocksdb_readoptions_create(void)

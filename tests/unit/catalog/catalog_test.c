@@ -1,7 +1,9 @@
+#include "controlplane/base/error.h"
 #include "controlplane/catalog/intent.h"
 #include "controlplane/catalog/progress.h"
 
 #include <ftw.h>
+#include <glob.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -266,8 +268,76 @@ static void after_a_damaged_record_nothing_is_durable_any_more(void **state)
     catalog_put_number(bench->catalog, &row, 1);
     assert_true(database_sync(bench->database));
     catalog_get(bench->catalog, "a");
-    assert_string_equal(database_failure(bench->database), "a record is damaged");
+    assert_string_equal(database_failure(bench->database), "Corruption: a record cannot be decoded");
     assert_false(database_sync(bench->database));
+}
+
+/* Leaves the catalog open, with a table whose first rows cannot be read. */
+static void damage_first_keys(struct bench *bench)
+{
+    g_autofree char *pattern = g_build_filename(bench->path, "*.sst", NULL);
+    glob_t tables;
+    char key[16];
+
+    for (unsigned i = 0; i < 1000; i++) {
+        g_snprintf(key, sizeof(key), "%04u", i);
+        change(bench, key, ITEM_FILE, i);
+    }
+    restart(bench);
+    assert_int_equal(glob(pattern, 0, NULL, &tables), 0);
+
+    FILE *table = fopen(tables.gl_pathv[0], "r+e");
+
+    assert_int_equal(fseek(table, 4000, SEEK_SET), 0);
+    assert_true(fputs("damage", table) >= 0);
+    assert_int_equal(fclose(table), 0);
+    globfree(&tables);
+}
+
+static void assert_damaged(const struct bench *bench)
+{
+    g_autoptr(GError) error = NULL;
+
+    assert_false(database_check(bench->database, &error));
+    assert_non_null(strstr(error->message, "the catalog is damaged"));
+    assert_false(error_is_outage(error));
+}
+
+static void a_key_that_cannot_be_read_does_not_pass_for_a_new_one(void **state)
+{
+    struct bench *bench = *state;
+    char key[16];
+
+    damage_first_keys(bench);
+
+    struct reader *reader = reader_new(bench->database);
+
+    for (unsigned i = 0; i < 1000; i++) {
+        g_snprintf(key, sizeof(key), "%04u", i);
+        if (catalog_peek_next(bench->catalog, reader, key).number == 0)
+            break;
+    }
+    assert_damaged(bench);
+    reader_free(reader);
+}
+
+static void damage_that_only_a_compaction_meets_is_found(void **state)
+{
+    struct bench *bench = *state;
+    static uint8_t zeros[64 * 1024];
+    struct encoder value = encoder_over(zeros, sizeof(zeros));
+    struct row row;
+
+    damage_first_keys(bench);
+    value.at = value.end;
+    /* Writes stall long before this many, unless the tables are merged. */
+    for (unsigned i = 0; i < 100000 && !database_failure(bench->database); i++) {
+        row_begin(&row, STORE, TABLE_WANTED);
+        row_add_number(&row, i);
+        batch_put(bench->catalog->batch, &row, &value);
+        catalog_commit(bench->catalog);
+    }
+    assert_damaged(bench);
 }
 
 static void a_newer_format_is_refused(void **state)
@@ -296,6 +366,8 @@ int main(void)
         CATALOG_TEST(beneath_a_directory_are_its_keys_and_not_its_neighbours),
         CATALOG_TEST(an_intent_comes_back_until_it_is_dropped),
         CATALOG_TEST(after_a_damaged_record_nothing_is_durable_any_more),
+        CATALOG_TEST(a_key_that_cannot_be_read_does_not_pass_for_a_new_one),
+        CATALOG_TEST(damage_that_only_a_compaction_meets_is_found),
         CATALOG_TEST(a_newer_format_is_refused),
     };
 
