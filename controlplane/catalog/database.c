@@ -450,8 +450,7 @@ void database_visit(struct database *database, const struct row *from, size_t pr
 
     struct reader *reader = reader_new(database);
 
-    for (seek(reader, from, prefix_length); has_row(reader);
-         rocksdb_iter_next(reader->rows)) {
+    for (seek(reader, from, prefix_length); has_row(reader); rocksdb_iter_next(reader->rows)) {
         size_t name_length;
         size_t value_length;
         const char *address = rocksdb_iter_key(reader->rows, &name_length);

@@ -29,8 +29,7 @@ static bool is_name_or_ipv4(const char *host)
     /* A resolver would take "7440" or "10.1" for an address that nobody meant. */
     if (host[strspn(host, "0123456789.")] == '\0')
         return inet_pton(AF_INET, host, &address) == 1;
-    return strlen(host) <= HOST_MAX &&
-           g_regex_match_simple("^(?:\\w[\\w-]*+(?:\\.|\\z))++\\z", host, G_REGEX_RAW, 0) &&
+    return g_regex_match_simple("^(?:\\w[\\w-]*+(?:\\.|\\z))++\\z", host, G_REGEX_RAW, 0) &&
            g_str_is_ascii(host);
 }
 
@@ -56,6 +55,10 @@ static char *split(const char *text, bool needs_host, unsigned *port, GError **e
     if (!host || (needs_host && !*host) || (*rest && *rest != ':') || strchr(text, '/')) {
         error_set(error, "\"%.300s\" is not an address; write HOST, HOST:PORT or [IPv6]:PORT",
                   text);
+        return NULL;
+    }
+    if (strlen(host) > HOST_MAX) {
+        error_set(error, "a host's name may have at most %d bytes", HOST_MAX);
         return NULL;
     }
     if (*rest && !g_ascii_string_to_unsigned(rest + 1, 10, 1, G_MAXUINT16, &number, NULL)) {

@@ -12,7 +12,7 @@
 #define ABOUT_CREDENTIALS "credentials come from the daemon's AWS variables or files; see --profile"
 
 enum {
-    WORD_MAX = 128, /* bytes in a region or a profile */
+    PROFILE_MAX = 128
 };
 
 static bool check_location(const char *location, GError **error)
@@ -46,19 +46,22 @@ static bool check_endpoint(const char *endpoint, GError **error)
     if (strpbrk(endpoint, "@?#"))
         return error_set(error,
                          "--endpoint may have no user, password or query: " ABOUT_CREDENTIALS);
+    if (strlen(endpoint) > CONFIG_PATH_MAX)
+        return error_set(error, "--endpoint may have at most %d bytes", CONFIG_PATH_MAX);
 
-    g_autoptr(GUri) uri = strlen(endpoint) <= CONFIG_PATH_MAX ? parse_endpoint(endpoint) : NULL;
+    g_autoptr(GUri) uri = parse_endpoint(endpoint);
     return uri || error_set(error, "--endpoint must be https://HOST[:PORT] or http://HOST[:PORT]");
 }
 
-static bool check_word(const char *option, const char *word, const char *marks, GError **error)
+static bool check_word(const char *option, const char *word, size_t most, const char *marks,
+                       GError **error)
 {
     g_autofree char *allowed = g_strconcat(LETTERS_AND_DIGITS, marks, NULL);
 
-    if (!word || (*word && strlen(word) <= WORD_MAX && !word[strspn(word, allowed)]))
+    if (!word || (*word && strlen(word) <= most && !word[strspn(word, allowed)]))
         return true;
-    return error_set(error, "--%s takes from 1 to %d ASCII letters, digits and any of \"%s\"",
-                     option, WORD_MAX, marks);
+    return error_set(error, "--%s takes from 1 to %zu ASCII letters, digits and any of \"%s\"",
+                     option, most, marks);
 }
 
 static bool check_access(const struct bucket_access *access, GError **error)
@@ -67,8 +70,8 @@ static bool check_access(const struct bucket_access *access, GError **error)
         return error_set(error, "--ca must be a file's absolute path, of at most %d bytes",
                          CONFIG_PATH_MAX);
     return (!access->endpoint || check_endpoint(access->endpoint, error)) &&
-           check_word("region", access->region, "-_.", error) &&
-           check_word("profile", access->profile, "-_.@+=,:/% ", error);
+           check_word("region", access->region, ENDPOINT_REGION_MAX, "-_.", error) &&
+           check_word("profile", access->profile, PROFILE_MAX, "-_.@+=,:/% ", error);
 }
 
 static bool refuse(const struct store_config *store, const char *option, const char *instead,

@@ -1,6 +1,7 @@
 #include "controlplane/config/file.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/small_file.h"
 #include "controlplane/config/entry.h"
 
 #include <errno.h>
@@ -87,17 +88,17 @@ static bool read_config(const char *home, const json_t *root, struct config **co
 bool config_load(const char *home, struct config **config, GError **error)
 {
     g_autofree char *path = g_build_filename(home, file_name, NULL);
-    g_autofree char *text = NULL;
     g_autoptr(GError) cause = NULL;
     json_error_t syntax;
     size_t length;
 
     *config = NULL;
-    if (!g_file_get_contents(path, &text, &length, &cause)) {
-        if (cause->code == G_FILE_ERROR_NOENT && !g_file_test(path, G_FILE_TEST_IS_SYMLINK))
-            return true;
-        return error_set(error, "cannot read the configuration: %s", cause->message);
-    }
+    if (faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT)
+        return true;
+
+    g_autofree char *text = small_file_read(path, FILE_MIB_MAX, &length, &cause);
+    if (!text)
+        return config_report_damage(home, cause->message, error);
 
     json_auto_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, &syntax);
     if (root)
@@ -117,13 +118,13 @@ json_t *config_to_json(const struct config *config)
     return root;
 }
 
-/* NULL if it is too large. */
+/* NULL if it is too large, with its last line's end. */
 static char *format(const struct config *config)
 {
     json_auto_t *root = config_to_json(config);
     g_autofree char *text = json_dumps(root, JSON_INDENT(2));
 
-    return strlen(text) > (size_t)FILE_MIB_MAX << 20 ? NULL : g_steal_pointer(&text);
+    return strlen(text) >= (size_t)FILE_MIB_MAX << 20 ? NULL : g_steal_pointer(&text);
 }
 
 static bool refuse_size(GError **error)

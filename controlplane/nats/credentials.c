@@ -2,12 +2,11 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/base/secret_file.h"
+#include "controlplane/base/small_file.h"
 #include "controlplane/base/text.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <string.h>
-#include <unistd.h>
 
 /* The two words of a .creds file that count. libnats' own reader trips over CRLF and blanks. */
 #define JWT_PATTERN "eyJ[\\w-]+\\.[\\w-]+\\.[\\w-]+"
@@ -22,10 +21,7 @@ static bool refuse_file(const char *path, const char *why, GError **error)
 
 static bool check_readable(const char *path, GError **error)
 {
-    if (path && access(path, R_OK) != 0)
-        return refuse_file(path, g_strerror(errno), error);
-    return !path || g_file_test(path, G_FILE_TEST_IS_REGULAR) ||
-           refuse_file(path, "it is not a regular file", error);
+    return !path || small_file_check(path, CREDENTIALS_FILE_MIB_MAX, error);
 }
 
 /* libnats puts these between the quotes of its greeting as they are. */
@@ -63,10 +59,10 @@ static bool load_secret(natsOptions *options, const struct nats_address *address
 static char *find_in_file(const char *path, const char *pattern)
 {
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-    g_autofree char *text = NULL;
+    g_autofree char *text = small_file_read(path, CREDENTIALS_FILE_MIB_MAX, NULL, NULL);
     g_autoptr(GMatchInfo) match = NULL;
 
-    if (!g_file_get_contents(path, &text, NULL, NULL) || !g_regex_match(regex, text, 0, &match))
+    if (!text || !g_regex_match(regex, text, 0, &match))
         return NULL;
     return g_match_info_fetch(match, 0);
 }

@@ -98,7 +98,7 @@ def test_a_catalog_that_lost_anything_stops_the_start(lab, role):
         damage(largest(mishap.catalog, pattern))
         # The first try must not make it look sound to the second.
         for _ in range(2):
-            assert_cannot_start(mishap.site, "the catalog is damaged", f"move {mishap.catalog} away")
+            assert_cannot_start(mishap.site, f"is damaged; move {mishap.catalog} away")
 
     mishap.move_away("catalog")
     mishap.site.start()

@@ -1,12 +1,18 @@
 #include "controlplane/cluster/shared/member_file.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/small_file.h"
 #include "controlplane/config/entry.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #define FILE_NAME "cluster.json"
+#define JOIN_ANEW "remove it and config.json, to join as a new member"
+
+enum {
+    FILE_MIB_MAX = SHARED_RECORD_KIB_MAX / 1024 + 1
+};
 
 static bool read_file(const json_t *root, const char *site, uint64_t *member,
                       struct shared_record **record, GError **error)
@@ -23,23 +29,24 @@ static bool read_file(const json_t *root, const char *site, uint64_t *member,
         return *record != NULL;
 
     g_autoptr(GError) cause = g_steal_pointer(error);
-    return error_set(error, "%s; remove it and config.json, to join as a new member",
-                     cause->message);
+    return error_set(error, "%s; " JOIN_ANEW, cause->message);
 }
 
 bool member_file_load(const char *home, const char *site, uint64_t *member,
                       struct shared_record **record, GError **error)
 {
     g_autofree char *path = g_build_filename(home, FILE_NAME, NULL);
-    g_autofree char *text = NULL;
     g_autoptr(GError) cause = NULL;
     size_t length;
 
     *record = NULL;
     *member = entry_random_id();
-    if (!g_file_get_contents(path, &text, &length, &cause))
-        return cause->code == G_FILE_ERROR_NOENT ||
-               error_set(error, "cannot read the member's id: %s", cause->message);
+    if (!g_file_test(path, G_FILE_TEST_EXISTS))
+        return true;
+
+    g_autofree char *text = small_file_read(path, FILE_MIB_MAX, &length, &cause);
+    if (!text)
+        return error_set(error, "%s; " JOIN_ANEW, cause->message);
 
     json_auto_t *root = json_loadb(text, length, JSON_REJECT_DUPLICATES, NULL);
     return read_file(root, site, member, record, &cause) ||

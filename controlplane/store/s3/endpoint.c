@@ -1,6 +1,7 @@
 #include "controlplane/store/s3/endpoint.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/small_file.h"
 #include "controlplane/store/s3/profile.h"
 
 #define PATIENCE_VARIABLE "SPATE_S3_TIMEOUT"
@@ -8,7 +9,6 @@
 enum {
     PATIENCE_SECONDS = 15,
     PATIENCE_SECONDS_MAX = 3600,
-    REGION_MAX = 63,
 };
 
 static const char *first_of(const char *a, const char *b, const char *c)
@@ -19,7 +19,7 @@ static const char *first_of(const char *a, const char *b, const char *c)
 bool endpoint_is_region(const char *text)
 {
     size_t length = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_.");
-    return length > 0 && length <= REGION_MAX && !text[length];
+    return length > 0 && length <= ENDPOINT_REGION_MAX && !text[length];
 }
 
 static bool find_patience(struct endpoint *endpoint, GError **error)
@@ -117,6 +117,13 @@ static bool find_server(struct endpoint *endpoint, const char *bucket, const cha
     return true;
 }
 
+/* libcurl would read it to its end. One that is missing may yet come, and libcurl reports it. */
+static bool check_authorities(const char *ca_file, GError **error)
+{
+    return !ca_file || !g_file_test(ca_file, G_FILE_TEST_EXISTS) ||
+           small_file_check(ca_file, CREDENTIALS_FILE_MIB_MAX, error);
+}
+
 static bool fill(struct endpoint *endpoint, const char *bucket, const struct bucket_access *access,
                  const struct profile *profile, GError **error)
 {
@@ -128,7 +135,7 @@ static bool fill(struct endpoint *endpoint, const char *bucket, const struct buc
         return error_set(error, "the region is not a name like eu-west-1");
     endpoint->ca_file = g_strdup(first_of(access->ca_file, profile_variable("AWS_CA_BUNDLE"),
                                           profile_get(profile, "ca_bundle")));
-    return find_patience(endpoint, error) &&
+    return check_authorities(endpoint->ca_file, error) && find_patience(endpoint, error) &&
            find_server(endpoint, bucket, access->endpoint, profile, error);
 }
 

@@ -6,6 +6,10 @@
 
 #define ENDPOINT_USUAL_REGION "us-east-1"
 
+enum {
+    ENDPOINT_REGION_MAX = 63
+};
+
 struct endpoint {
     char *shown;  /* the server's URL, for messages */
     char *origin; /* scheme and `host` */

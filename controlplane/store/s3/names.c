@@ -35,9 +35,9 @@ bool bucket_check_location(const struct bucket *bucket, GError **error)
     if (bucket->name[length] || length < BUCKET_LENGTH_MIN || length > BUCKET_LENGTH_MAX ||
         !g_ascii_isalnum(bucket->name[0]))
         return error_set(error,
-                         "%s names no bucket: give s3://BUCKET[/PREFIX], where BUCKET is three or "
-                         "more letters, digits, dots and hyphens",
-                         bucket->shown);
+                         "%s names no bucket: give s3://BUCKET[/PREFIX], where BUCKET is %d to %d "
+                         "letters, digits, dots and hyphens",
+                         bucket->shown, BUCKET_LENGTH_MIN, BUCKET_LENGTH_MAX);
     if (strlen(bucket->prefix) > PREFIX_MAX || !g_utf8_validate(bucket->prefix, -1, NULL))
         return error_set(error, "the prefix of a bucket must be UTF-8, and shorter than %d bytes",
                          PREFIX_MAX);

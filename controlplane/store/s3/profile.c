@@ -1,14 +1,11 @@
 #include "controlplane/store/s3/profile.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/small_file.h"
 #include "controlplane/base/text.h"
 
 #include <errno.h>
 #include <sys/stat.h>
-
-enum {
-    FILE_BYTES_MAX = 4 << 20
-};
 
 static const char *unless_empty(const char *text)
 {
@@ -49,17 +46,14 @@ static char *load(const char *variable, const char *usual_name, GError **error)
     /* The home of a daemon is often one that it may not enter. */
     if (is_there ? S_ISCHR(state.st_mode) : errno != EACCES || !profile_variable(variable))
         return g_strdup("");
-    g_autofree char *bytes = NULL;
     size_t length;
-    const char *cause = "it is not a small text file";
-    if (!is_there || access(path, R_OK) < 0)
-        cause = g_strerror(errno);
-    else if (S_ISREG(state.st_mode) && state.st_size <= FILE_BYTES_MAX)
-        g_file_get_contents(path, &bytes, &length, NULL);
-    char *text = bytes ? decode(bytes, length) : NULL;
+    g_autofree char *bytes = small_file_read(path, CREDENTIALS_FILE_MIB_MAX, &length, error);
+    if (!bytes)
+        return NULL;
+    char *text = decode(bytes, length);
     g_autofree char *shown = text_escape(path);
     if (!text)
-        error_set(error, "cannot read %s: %s", shown, cause);
+        error_set(error, "cannot read %s: it is not a text file", shown);
     return text;
 }
 

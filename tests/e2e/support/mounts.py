@@ -59,6 +59,7 @@ class Fuse(Mount):
     def hanging(self):
         """Whatever touches the view meanwhile waits."""
         self._server.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._server.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
         try:
             yield
         finally:

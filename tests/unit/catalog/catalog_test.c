@@ -268,7 +268,8 @@ static void after_a_damaged_record_nothing_is_durable_any_more(void **state)
     catalog_put_number(bench->catalog, &row, 1);
     assert_true(database_sync(bench->database));
     catalog_get(bench->catalog, "a");
-    assert_string_equal(database_failure(bench->database), "Corruption: a record cannot be decoded");
+    assert_string_equal(database_failure(bench->database),
+                        "Corruption: a record cannot be decoded");
     assert_false(database_sync(bench->database));
 }
 

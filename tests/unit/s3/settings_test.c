@@ -120,7 +120,7 @@ static void names_what_is_wrong_with_credentials(void **state)
     assert_keys("role", "names a role");
     assert_keys("blank", "hold a blank");
     g_setenv("AWS_CONFIG_FILE", folder, true);
-    assert_keys(NULL, "is not a small text file");
+    assert_keys(NULL, "is not a regular file");
 }
 
 static void reads_the_file_again_when_refused(void **state)
