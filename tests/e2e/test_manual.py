@@ -131,7 +131,7 @@ def test_operations(lab):
 
     berlin.stop()
     (berlin.home / "catalog/CURRENT").write_text("")
-    (data / "reports/today.txt").unlink()
+    (data / "reports/today.txt").rename(data / "reports/yesterday.txt")
     move_away, *catch_up = reader.take("A damaged home")
     reader.type([move_away])
     berlin.start()
