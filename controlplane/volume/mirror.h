@@ -53,6 +53,7 @@ typedef void mirror_done_fn(void *context, const char *failure);
 struct mirror_options {
     bool primary;   /* as configured. A copy whose state says otherwise does nothing, and says so */
     bool overwrite; /* a new replica whose image may hold anything; otherwise it is all zeros */
+    int64_t wall_time; /* now, in microseconds since 1970; only for the lag that a status shows */
 };
 
 /* NULL with `error` if the state is damaged or of a newer version. It starts by itself. */

@@ -143,6 +143,26 @@ def test_only_what_a_replica_missed_is_read_and_sent(lab, mode):
     assert task.status()["candidate_bytes"] <= len(blocks) * BLOCK
 
 
+@pytest.mark.parametrize("mode", [["--min-copies", 1], ["--async"]], ids=["sync", "async"])
+def test_what_an_absent_replica_lacks_is_known_after_a_restart(lab, mode):
+    task = volumes.mirrored(lab, *mode)
+    task.primary.write(0, MIB)
+    task.wait()
+    with task.replica.site.stopped():
+        task.primary.write(0, BLOCK)
+        lag = until(lambda: task.status()["lag_seconds"], "a lag")
+        task.site.restart()
+        task.primary.until_served()
+        assert task.status()["pending_bytes"] == BLOCK and task.status()["lag_seconds"] >= lag
+        task.primary.write(MIB, PIECE)
+        assert task.status()["pending_bytes"] == BLOCK + PIECE
+    task.sync()
+    with task.replica.site.stopped():
+        task.site.restart()
+        task.primary.until_served()
+        assert (task.status()["pending_bytes"], task.status()["lag_seconds"]) == (0, 0)
+
+
 def test_of_a_block_that_was_written_twice_only_pieces_that_differ_are_sent(lab):
     task = volumes.mirrored(lab, "--min-copies", 1)
     old = task.primary.write(0, MIB)

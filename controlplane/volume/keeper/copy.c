@@ -81,7 +81,8 @@ static bool open_mirror(struct keeper *keeper, GError **error)
         .tell = tell,
     };
     struct mirror_options options = {.primary = !config_is_replica(store),
-                                     .overwrite = image_may_hold_other_data(keeper->disk)};
+                                     .overwrite = image_may_hold_other_data(keeper->disk),
+                                     .wall_time = (int64_t)(loop_wall_clock_ns() / 1000)};
 
     lines_lend(&host);
     keeper->mirror = mirror_open(&host, options, error);

@@ -59,6 +59,8 @@ void copy_state_encode(struct encoder *out, const struct copy_state *state,
         encode_word(out, state->holders[i].name);
         encode_word(out, state->holders[i].copy);
         encode_number(out, state->holders[i].held);
+        encode_number(out, state->holders[i].lacking_bytes);
+        encode_number(out, state->holders[i].lacking_since);
     }
 }
 
@@ -95,6 +97,8 @@ bool copy_state_decode(struct decoder *in, struct copy_state *state,
         state->holders[i].name = decode_word(in);
         state->holders[i].copy = decode_word(in);
         state->holders[i].held = decode_number(in);
+        state->holders[i].lacking_bytes = decode_at_most(in, SEQUENCE_MAX);
+        state->holders[i].lacking_since = decode_at_most(in, SEQUENCE_MAX);
     }
     in->failed |= state->volume == 0 || state->copy == 0;
     return true;

@@ -12,6 +12,9 @@ struct holder {
     uint64_t name; /* a checksum of its target's */
     uint64_t copy;
     uint64_t held; /* it has the answered flushes up to this write */
+    /* For status after a restart. They are as of the last saving, and decide nothing. */
+    uint64_t lacking_bytes;
+    uint64_t lacking_since; /* as mirror_options.wall_time */
 };
 
 struct copy_state {

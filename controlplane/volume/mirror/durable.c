@@ -50,6 +50,7 @@ static void save_state(struct mirror *mirror)
     struct durable *durable = &mirror->durable;
     struct encoder out = encoder_over(durable->encoded, sizeof(durable->encoded));
 
+    lag_record(mirror);
     durable->storing = mirror->state;
     durable->changes_storing = durable->changes;
     durable->settlings_storing = durable->settled;

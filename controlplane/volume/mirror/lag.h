@@ -8,6 +8,7 @@ enum {
 };
 
 struct mirror;
+struct mirror_target;
 
 struct write_sample {
     uint64_t sequence;
@@ -26,3 +27,10 @@ void lag_note_write(struct mirror *mirror, uint32_t length);
 /* The sample at or before the first write after `held`. `known` serves if that is forgotten. */
 struct write_sample lag_first_lacking(const struct mirror *mirror, uint64_t held,
                                       struct write_sample known);
+
+/* Into the state that is about to be saved: what each replica lacks. */
+void lag_record(struct mirror *mirror);
+/* From the state, for a target that has just been added. */
+void lag_recall(struct mirror_target *target);
+/* Whether the state says that a replica lacks what it has got since. */
+bool lag_is_outdated(const struct mirror_target *target);

@@ -103,6 +103,8 @@ struct mirror_target_status mirror_target_status(const struct mirror_target *tar
         status.pending_bytes = mirror->state.size;
     else if (target->phase == PHASE_REPAIRING && target->survey)
         status.pending_bytes = left_to_recover(target, status.pending_bytes);
+    else if (target->phase < PHASE_REPAIRING)
+        status.pending_bytes = MAX(status.pending_bytes, target->unrecovered_bytes);
     if (target->phase != PHASE_IN_SYNC)
         discount_repairs_under_way(target, &status);
     status.pending_bytes = MIN(status.pending_bytes, mirror->state.size);

@@ -14,7 +14,7 @@ struct mirror_target *mirror_add_target(struct mirror *mirror, const char *name,
     target->name = g_strdup(name);
     target->key = checksum(0, name, strlen(name));
     target->async = async;
-    target->first_lacking.time = mirror->now;
+    lag_recall(target);
     mirror->targets[mirror->target_count++] = target;
     return target;
 }
@@ -89,6 +89,9 @@ void target_lose(struct mirror_target *target, const char *reason)
 
     if (target->phase >= PHASE_REPAIRING && copy_is_served(mirror))
         copy_tell(mirror, true, "%s is out: %s", target->name, reason);
+    if (target->phase >= PHASE_REPAIRING)
+        target->unrecovered_bytes =
+            target->phase == PHASE_IN_SYNC ? 0 : mirror_target_status(target).pending_bytes;
     target->line = NULL;
     target->phase = PHASE_OUT;
     target->wants_room = false;
@@ -277,6 +280,9 @@ void targets_tick(struct mirror *mirror)
         struct mirror_target *target = mirror->targets[i];
 
         target->first_lacking = lag_first_lacking(mirror, target->holds, target->first_lacking);
+        /* While it is dirty, the next settling saves the state anyway. */
+        if (!mirror->durable.is_dirty && lag_is_outdated(target))
+            durable_change_state(mirror);
         if (!owes_answer(target))
             target->heard_at = mirror->now;
         else if (mirror->now - target->heard_at >= COPY_PATIENCE_US)

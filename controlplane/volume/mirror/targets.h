@@ -36,6 +36,7 @@ struct mirror_target {
     uint64_t repairs_taken; /* of `status.repaired_bytes`, those that have arrived; an estimate */
     uint64_t holds;         /* every write up to this one */
     struct write_sample first_lacking;
+    uint64_t unrecovered_bytes; /* what a recovery had left when it was cut short */
 };
 
 /* Whether answers wait for it. */

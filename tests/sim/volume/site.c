@@ -153,7 +153,7 @@ void site_called(struct site *site)
 char *site_try_start(struct site *site)
 {
     g_autoptr(GError) error = NULL;
-    struct mirror_options options = {site->is_primary, plan.of[site->index].overwrite};
+    struct mirror_options options = {site->is_primary, plan.of[site->index].overwrite, world.now};
 
     trace(site->name, "STARTS as %s", site->is_primary ? "primary" : "replica");
     history_trace_image(site->name, drive_cells(&site->drive), site->drive.disk.size);
