@@ -4,6 +4,7 @@
 #include "controlplane/cluster/calls/merge.h"
 #include "controlplane/config/config.h"
 #include "controlplane/store/store.h"
+#include "controlplane/task/trouble.h"
 
 #include <string.h>
 
@@ -61,6 +62,16 @@ static void add_store(struct subjects *subjects, json_t *store, const char *site
     add(subjects, OF_STORE, store, labels_with(site, "store", json_text(store, "name")), traits);
 }
 
+static bool lacks_only_parked_keys(const json_t *target)
+{
+    const char *reason = json_text(target, "reason");
+    g_autofree char *heading =
+        trouble_heading((uint64_t)json_integer_value(json_object_get(target, "parked")));
+
+    return strcmp(json_text(target, "state"), "blocked") == 0 && reason &&
+           g_str_has_prefix(reason, heading);
+}
+
 static void add_target(struct subjects *subjects, json_t *target, const char *task, unsigned traits)
 {
     const char *name = json_text(target, "target");
@@ -69,6 +80,9 @@ static void add_target(struct subjects *subjects, json_t *target, const char *ta
     if (!(traits & HAS_KEYS) && strcmp(json_text(target, "state"), "paused") == 0 &&
         json_text(target, "reason"))
         json_object_set_new(target, "state", json_string("dormant"));
+    /* All else is copied, so it is less urgent than a target that takes nothing. */
+    if (lacks_only_parked_keys(target))
+        json_object_set_new(target, "state", json_string("parked"));
     /* Of a store on this site, each member knows its own part. */
     if (!strchr(name, ':'))
         traits |= SPEAKS_FOR_SITE;

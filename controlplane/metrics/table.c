@@ -7,7 +7,7 @@
 const struct metric metrics[] = {
     {ROW("spate_target_state", OF_TARGET, "state", "1 for the state that the target is in"),
      .form = FORM_CHOICE, .label = "state",
-     .choices = "in-sync syncing paused dormant unreachable blocked"},
+     .choices = "in-sync syncing paused dormant parked unreachable blocked"},
     {ROW("spate_target_limited_by", OF_TARGET, "limited_by",
          "1 for what keeps a syncing target from going faster"),
      .form = FORM_CHOICE, .label = "cause", .choices = "limit link cpu memory target source"},

@@ -54,7 +54,10 @@ groups:
           description: "Changes that old would be lost with the source. `spate top` shows what limits it."
 
       - alert: SpateTargetStuck
-        expr: max by (site, task, target) (spate_target_state{state=~"unreachable|blocked"}) == 1
+        expr: |
+          max by (site, task, target) (spate_target_state{state=~"unreachable|blocked"}) == 1
+            or (max by (site, task, target) (spate_target_state{state="parked"}) == 1
+              and sum by (site, task, target) (spate_target_parked_keys - spate_target_held_deletes) >= 100)
         for: 10m
         labels: {severity: critical}
         annotations:

@@ -121,7 +121,7 @@ tests:
           - labels: '{severity="warning", site="berlin", task="dr", target="tokyo:media"}'
             value: 1
 
-  - name: SpateTargetStuck, but not for a target that is syncing
+  - name: SpateTargetStuck, but not for a target that is syncing, or has a few parked keys
     interval: 1m
     input_series:
       - series: spate_target_state{site="berlin", task="dr", target="tokyo:media", state="unreachable"}
@@ -132,6 +132,18 @@ tests:
         values: 1x12
       - series: spate_target_state{site="berlin", task="busy", target="tokyo:media", state="blocked"}
         values: 0x12
+      - series: spate_target_state{site="berlin", task="few", target="tokyo:media", state="parked"}
+        values: 1x12
+      - series: spate_target_parked_keys{site="berlin", task="few", target="tokyo:media"}
+        values: 99x12
+      - series: spate_target_held_deletes{site="berlin", task="few", target="tokyo:media"}
+        values: 0x12
+      - series: spate_target_state{site="berlin", task="many", target="tokyo:media", state="parked"}
+        values: 1x12
+      - series: spate_target_parked_keys{site="berlin", task="many", target="tokyo:media"}
+        values: 100x12
+      - series: spate_target_held_deletes{site="berlin", task="many", target="tokyo:media"}
+        values: 0x12
     promql_expr_test:
       - expr: ALERTS{alertname="SpateTargetStuck", alertstate="firing"}
         eval_time: 9m
@@ -140,6 +152,8 @@ tests:
         eval_time: 11m
         exp_samples:
           - labels: '{severity="critical", site="berlin", task="dr", target="tokyo:media"}'
+            value: 1
+          - labels: '{severity="critical", site="berlin", task="many", target="tokyo:media"}'
             value: 1
 
   - name: SpateTargetPaused, but not for a dormant task

@@ -14,7 +14,7 @@ from support import trees
 from support.monitoring import (MONITORING, Prometheus, Scrape, fetch, require_prometheus,
                                 until_values, watched)
 from support.runbooks import DOCS
-from support.system import KIB, MIB, run, until
+from support.system import KIB, MIB, run, unprivileged_uid, until
 from support.volumes import Task, Volume, replicate
 from test_cluster_commands import KEYS, filled, until_shared
 
@@ -81,6 +81,17 @@ def test_a_target_from_its_backlog_to_its_conflict(lab):
 
 
 @pytest.mark.once
+def test_an_unreadable_file_does_not_count_as_a_blocked_target(lab):
+    pair = lab.pair(watched(lab, lab.site("berlin", start=False, uid=unprivileged_uid())))
+    trees.write(pair.source / "locked", 100)
+    (pair.source / "locked").chmod(0)
+    pair.start()
+    until_values(pair.sender, "spate_target_state", [1], state="parked")
+    pair.receiver.spate("store", "remove", "data-copy")
+    until_values(pair.sender, "spate_target_state", [1], state="blocked")
+    assert Scrape(pair.sender).values("spate_target_parked_keys") == [1]
+
+
 def test_check_names_a_feed_that_cannot_be_heard(lab, minio):
     nobody = f"nats://127.0.0.1:{lab.port()}/events"
     site = watched(lab, lab.site("berlin", start=False))
