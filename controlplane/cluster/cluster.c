@@ -268,6 +268,8 @@ void cluster_stop(struct cluster *cluster)
 {
     if (!cluster)
         return;
+    if (cluster->hub.link)
+        nats_link_hurry(cluster->hub.link);
     if (cluster->shared)
         shared_config_stop(cluster->shared);
     g_clear_pointer(&cluster->calls, calls_free);

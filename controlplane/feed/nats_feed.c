@@ -23,7 +23,7 @@ struct receipts {
 struct nats_feed {
     struct spout spout;
     struct nats_address *address;
-    struct nats_link *link;
+    struct nats_link *_Atomic link;
     struct s3_events events;
     struct nats_progress progress;
     struct nats_survey survey;
@@ -183,6 +183,8 @@ static void close_feed(struct feed *base)
 {
     struct nats_feed *feed = (struct nats_feed *)base;
 
+    if (feed->link)
+        nats_link_hurry(feed->link);
     spout_stop(&feed->spout);
     if (feed->link)
         nats_link_close(feed->link);

@@ -14,7 +14,7 @@
 #include <string.h>
 
 enum {
-    CONNECT_MS = 2000,
+    CONNECT_MS = 1700, /* libnats holds its lock meanwhile, so a stop may wait as long */
     RETRY_MS = 250,
     RETRY_MAX_MS = 2000,
     PING_MS = 1000,
@@ -22,6 +22,8 @@ enum {
     WRITE_MS = 3000,
     REQUEST_MS = 2000,
     STOP_MS = 2000,
+    HURRIED_ANSWER_MS = 1000,
+    HURRIED_PING_MS = 50,
 };
 
 struct session {
@@ -44,6 +46,7 @@ struct nats_link {
     GCond stirred;
     char *trouble;
     bool has_ended; /* libnats has made its last call for the session */
+    bool is_hurried;
     bool is_closing;
 };
 
@@ -201,23 +204,7 @@ static bool connect_once(struct nats_link *link)
     return status == NATS_OK;
 }
 
-static void outlast_session(struct nats_link *link)
-{
-    g_mutex_lock(&link->lock);
-    while (!link->has_ended && !link->is_closing)
-        g_cond_wait(&link->stirred, &link->lock);
-    g_mutex_unlock(&link->lock);
-
-    natsConnection_Close(link->session->connection);
-
-    g_mutex_lock(&link->lock);
-    while (!link->has_ended)
-        g_cond_wait(&link->stirred, &link->lock);
-    link->has_ended = false;
-    g_mutex_unlock(&link->lock);
-}
-
-/* False if the link is closing. */
+/* False if the link is closing, or is down and has no time to come back. */
 static bool rest(struct nats_link *link, int64_t milliseconds)
 {
     int64_t end = g_get_monotonic_time() + milliseconds * G_TIME_SPAN_MILLISECOND;
@@ -225,9 +212,41 @@ static bool rest(struct nats_link *link, int64_t milliseconds)
     g_mutex_lock(&link->lock);
     while (!link->is_closing && g_cond_wait_until(&link->stirred, &link->lock, end))
         continue;
-    bool goes_on = !link->is_closing;
+    bool goes_on = !link->is_closing && !(link->is_hurried && link->trouble);
     g_mutex_unlock(&link->lock);
     return goes_on;
+}
+
+static bool answers_until_closing(struct nats_link *link)
+{
+    for (bool goes_on = true;; goes_on = rest(link, HURRIED_PING_MS)) {
+        g_autofree char *trouble = nats_link_trouble(link);
+
+        if (trouble ||
+            natsConnection_FlushTimeout(link->session->connection, HURRIED_ANSWER_MS) != NATS_OK)
+            return false;
+        if (!goes_on)
+            return true;
+    }
+}
+
+static void outlast_session(struct nats_link *link)
+{
+    g_mutex_lock(&link->lock);
+    while (!link->has_ended && !link->is_closing && !link->is_hurried)
+        g_cond_wait(&link->stirred, &link->lock);
+    bool is_hurried = link->is_hurried;
+    g_mutex_unlock(&link->lock);
+
+    if (is_hurried && !answers_until_closing(link))
+        log_warning("stopping without NATS at %s, which does not answer", link->servers);
+    natsConnection_Close(link->session->connection);
+
+    g_mutex_lock(&link->lock);
+    while (!link->has_ended)
+        g_cond_wait(&link->stirred, &link->lock);
+    link->has_ended = false;
+    g_mutex_unlock(&link->lock);
 }
 
 static void *stay_connected(void *context)
@@ -285,6 +304,14 @@ struct nats_link *nats_link_open(const struct nats_address *address, const char 
     natsOptions_Destroy(trial);
     link->thread = g_thread_new("nats link", stay_connected, link);
     return link;
+}
+
+void nats_link_hurry(struct nats_link *link)
+{
+    g_mutex_lock(&link->lock);
+    link->is_hurried = true;
+    g_cond_broadcast(&link->stirred);
+    g_mutex_unlock(&link->lock);
 }
 
 void nats_link_close(struct nats_link *link)

@@ -19,6 +19,11 @@ struct nats_link;
  */
 struct nats_link *nats_link_open(const struct nats_address *address, const char *client_name,
                                  void (*changed)(void *context), void *context, GError **error);
+/*
+ * At a stop. From now on the link ends for good once it is down or its server is silent for a
+ * second, so that the calls of those who are winding up fail at once, not each in its own time.
+ */
+void nats_link_hurry(struct nats_link *link);
 /* Blocks. Afterwards no callback of the link is running. */
 void nats_link_close(struct nats_link *link);
 

@@ -109,6 +109,14 @@ def test_a_frozen_nats_holds_up_no_command_for_long(cluster):
     cluster.until_taken(member, "store", "remove", "source")
 
 
+def test_a_member_that_stops_gives_up_on_a_frozen_nats(cluster):
+    member = cluster.add()
+    cluster.nats.nodes[0].freeze()
+    member.stop()
+    cluster.nats.nodes[0].thaw()
+    assert "stopping without NATS" in member.log()
+
+
 def test_the_newest_home_seeds_a_nats_that_has_lost_its_data(cluster):
     stale, newest = cluster.grow(2)
     key = stale.key()

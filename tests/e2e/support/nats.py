@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import os
 import secrets
 import shutil
 import signal
@@ -135,6 +136,7 @@ class Node:
     def freeze(self):
         self.is_frozen = True
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
 
     def thaw(self):
         self.process.send_signal(signal.SIGCONT)
