@@ -214,6 +214,38 @@ static bool plan_redirection(struct application *application, const struct store
     return is_sampled;
 }
 
+/* The store whose image this new one takes over, or NULL. It holds the image's lock until then. */
+static const struct store_config *renamed_volume(const struct application *application,
+                                                 const struct store_config *store)
+{
+    const GPtrArray *stores = application->before->stores;
+
+    for (guint i = 0; store_is_volume(store->location) && i < stores->len; i++) {
+        const struct store_config *old = stores->pdata[i];
+
+        if (strcmp(old->location, store->location) == 0 &&
+            !config_find(application->draft->stores, old->name))
+            return old;
+    }
+    return NULL;
+}
+
+static bool plan_renaming(struct application *application, struct store_config *store,
+                          const struct store_config *old)
+{
+    struct store_config grown = *old;
+
+    follow_growth(&grown);
+    if (config_is_replica(store) != config_is_replica(old) || store->size > grown.size)
+        return error_set(&application->error,
+                         "it is volume %s by a new name, and cannot change its role or size in the "
+                         "same step; keep its size and whether it accepts a site",
+                         old->name);
+    g_free(store->identity);
+    store->identity = g_strdup(old->identity);
+    return true;
+}
+
 static bool plan(struct application *application, struct store_config *store)
 {
     const struct store_config *old = config_find(application->before->stores, store->name);
@@ -221,6 +253,11 @@ static bool plan(struct application *application, struct store_config *store)
     if (!settings_check_webhook(application->settings, store, &application->error) ||
         (old && !config_same_access(old, store) && !plan_redirection(application, store)))
         return blame(application, store);
+
+    const struct store_config *renamed = old ? NULL : renamed_volume(application, store);
+
+    if (renamed)
+        return plan_renaming(application, store, renamed) || blame(application, store);
     /* Buckets go first, since what is made in one is not undone. */
     if (!old)
         g_ptr_array_insert(application->added, store_is_bucket(store->location) ? 0 : -1, store);

@@ -224,7 +224,7 @@ static char *notice_of_waiting(const struct task_config *task, const struct conf
                                "--min-copies %u`.",
                                task->source, needed, copies.strictest->name, copies.running);
     if (needed > copies.established)
-        return g_strdup_printf("Writes to volume %s wait until the first copy is done, as they "
+        return g_strdup_printf("Writes to volume %s wait until new targets catch up, as they "
                                "need %u copies in sync. To let them go on, run `spate task set %s "
                                "--min-copies %u`, and raise it after `spate wait %s`.",
                                task->source, needed, copies.strictest->name, copies.established,

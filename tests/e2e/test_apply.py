@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from support import trees
+from support import trees, volumes
 from support.control import assert_one_line
 from support.runbooks import DOCS, type_line
 from support.site import spate
@@ -140,6 +140,25 @@ def test_stores_are_renamed_in_one_step_and_removed_without_their_files(lab, des
     desk.apply("site: berlin\npeers: {}\nstores: {}\ntasks: []\n")
     assert desk.site.status()["stores"] == []
     trees.assert_same(lab.path / "source", lab.path / "new/replica")
+
+
+def test_volumes_are_renamed_in_one_step(lab, site):
+    desk, primary = Desk(lab, site), Volume(site, name="one").add_primary()
+    task = volumes.replicate(primary, Volume(site, name="two"))
+    content = primary.write(0, MIB)
+    text = re.sub(r"(?<= )(one|two)\b", r"new-\1", desk.export())
+    text = edited(text, f"tasks:\n  {task.name}:", "tasks:\n  dr:")
+    as_replica = edited(text, "  new-one:\n", "  new-one:\n    accept: [berlin]\n")
+    assert_one_line(desk.apply(as_replica, code=1), "volume one by a new name")
+
+    desk.apply(text)
+
+    primary.name = "new-one"
+    task = volumes.Task(primary, Volume(site, task.replica.path, "new-two"), "dr")
+    task.until(state="in-sync", repaired_bytes=0)
+    assert primary.read(0, MIB) == content
+    primary.write(0, MIB)
+    task.sync()
 
 
 def test_files_as_people_save_them(desk):

@@ -153,7 +153,7 @@ def test_the_operator_is_told_when_writes_wait(lab):
     primary = Volume(site).add_primary()
     task = Task(primary, Volume(site, name="copy").add_replica(primary), "dr")
     told = site.spate("task", "add", "dr", "disk", "copy").stdout
-    assert "wait until the first copy" in told and "`spate task set dr --min-copies 1`" in told
+    assert "until new targets catch up" in told and "`spate task set dr --min-copies 1`" in told
     primary.write(0, MIB)
     task.sync()
     write_at(task.replica.path, 4096, 4096)
