@@ -112,6 +112,24 @@ static void a_deep_queue_stays_short(void **state)
     }
 }
 
+/* What was sized for the fast path is lost, but only while the window comes down. */
+static void a_sudden_narrowing_costs_packets_but_no_goodput(void **state)
+{
+    (void)state;
+    struct sim_plan plan = sim_plan_for(2600, 100 * MICROSECOND);
+    plan.paths[0].queue_bytes = 64 * MEBIBYTE;
+    struct sim *sim = sim_start(&plan);
+    sim_run_until(sim, SECOND / 10);
+    sim->paths[0].shape.bits_per_second = 100e6;
+    sim->paths[0].shape.queue_bytes = 300000;
+    sim_run_until(sim, SECOND * 6 / 10);
+    uint64_t overflowed = sim->paths[0].overflowed;
+    assert_true(overflowed > 0);
+    assert_in_range(share(sim, 0, SECOND * 6 / 10, 3 * SECOND), 88, 100);
+    assert_int_equal(sim->paths[0].overflowed, overflowed);
+    sim_free(sim);
+}
+
 static void follows_a_path_that_changes(void **state)
 {
     (void)state;
@@ -342,6 +360,7 @@ int main(void)
         cmocka_unit_test(random_loss_does_not_slow_it),
         cmocka_unit_test(a_shallow_queue_is_not_overrun),
         cmocka_unit_test(a_deep_queue_stays_short),
+        cmocka_unit_test(a_sudden_narrowing_costs_packets_but_no_goodput),
         cmocka_unit_test(follows_a_path_that_changes),
         cmocka_unit_test(reordering_is_learnt),
         cmocka_unit_test(on_shared_cpus_bursts_are_full_and_chunks_are_few),
