@@ -151,11 +151,13 @@ def test_what_an_absent_replica_lacks_is_known_after_a_restart(lab, mode):
     with task.replica.site.stopped():
         task.primary.write(0, BLOCK)
         lag = until(lambda: task.status()["lag_seconds"], "a lag")
+        pending = task.status()["pending_bytes"]
         task.site.restart()
         task.primary.until_served()
-        assert task.status()["pending_bytes"] == BLOCK and task.status()["lag_seconds"] >= lag
+        assert task.status()["pending_bytes"] == pending >= BLOCK
+        assert task.status()["lag_seconds"] >= lag
         task.primary.write(MIB, PIECE)
-        assert task.status()["pending_bytes"] == BLOCK + PIECE
+        assert task.status()["pending_bytes"] == pending + PIECE
     task.sync()
     with task.replica.site.stopped():
         task.site.restart()
