@@ -60,6 +60,13 @@ struct audit {
     GArray *keys;                  /* NULL for all, as in a single daemon */
     GArray *held;                  /* those of `keys` that have been held all along */
     bool has_lost_keys;
+    /* With `keys`. A member's catalog has only its own, so the store is asked about the others'. */
+    struct {
+        struct job job;
+        bool is_begun;
+        bool is_done;
+        bool shows_content;
+    } glance;
     struct timer pump;
     struct workers *workers;
     atomic_bool closed;

@@ -93,16 +93,17 @@ static struct verdict find_motion(const struct facts *facts)
     return (struct verdict){0};
 }
 
-/*
- * A store that was added while its disk was away seems to have lost all that it once sent. A
- * member of a cluster cannot tell, since it knows only its own keys.
- */
+/* A store that was added while its disk was away seems to have lost all that it once sent. */
 static bool source_seems_unmounted(const struct facts *facts)
 {
-    const struct steward *steward = facts->target->steward;
+    const struct audit *audit = facts->party->audit;
+    const struct steward *steward = audit->steward;
+    bool has_content =
+        audit->keys ? audit->glance.shows_content : steward->catalog->totals.bytes > 0;
+    /* A member's catalog may know nothing of what is in a target of its own site. */
+    bool may_have_been_sent = audit->keys || version_exists(&facts->held->version);
 
-    return steward->mints && !facts->party->audit->keys && steward->catalog->totals.bytes == 0 &&
-           version_exists(&facts->held->version) &&
+    return steward->mints && !has_content && may_have_been_sent &&
            !version_exists(&facts->record.pedigree.version);
 }
 
@@ -120,7 +121,8 @@ static struct verdict damage(const struct facts *facts)
     if (facts->source->item.type == ITEM_ABSENT && source_seems_unmounted(facts))
         return (struct verdict){
             FINDING_EXTRA, REMEDY_NONE,
-            g_strdup("it stays, as the source holds no content; is its disk mounted?")};
+            g_strdup(
+                "it stays, as the source holds no content; is it the right one, and mounted?")};
     if (facts->source->item.type == ITEM_ABSENT)
         return (struct verdict){FINDING_EXTRA, REMEDY_MOVE_ASIDE, NULL};
     if (!source_is_as_recorded(facts)) {

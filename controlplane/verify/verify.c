@@ -2,6 +2,7 @@
 
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/store/emptiness.h"
 #include "controlplane/task/target.h"
 #include "controlplane/verify/findings.h"
 #include "controlplane/verify/scope.h"
@@ -145,6 +146,31 @@ static bool advance(struct audit *audit)
     return is_done;
 }
 
+static void glance(struct job *job)
+{
+    struct audit *audit = CONTAINER_OF(job, struct audit, glance.job);
+
+    audit->glance.shows_content = store_shows_content(audit->steward->store);
+}
+
+static void glanced(struct job *job)
+{
+    struct audit *audit = CONTAINER_OF(job, struct audit, glance.job);
+
+    audit->glance.is_done = true;
+    audit_wake(audit);
+    audit_unref(audit);
+}
+
+static bool has_glanced(struct audit *audit)
+{
+    if (audit->keys && !audit->glance.is_begun) {
+        audit->glance.is_begun = true;
+        workers_submit(audit->steward->lookers, &audit_ref(audit)->glance.job, glance, glanced);
+    }
+    return !audit->keys || audit->glance.is_done;
+}
+
 static void pump(void *context)
 {
     struct audit *audit = context;
@@ -154,7 +180,7 @@ static void pump(void *context)
         return;
     if (health->state == STORE_MISSING)
         fail(audit, health->reason);
-    if (audit->failure || advance(audit))
+    if (audit->failure || (has_glanced(audit) && advance(audit)))
         finish(audit);
 }
 

@@ -147,6 +147,28 @@ def test_verify_covers_a_bucket_and_a_directory_at_a_peer(lab, cluster):
     until(lambda: one.target("dr", "tokyo:bucket")["conflicts"] == 2, "the peer's count")
 
 
+def test_an_empty_source_bucket_does_not_empty_its_target(cluster):
+    source, empty, replica = cluster.bucket(), cluster.bucket(), cluster.bucket()
+    source.put("key", "content")
+    empty.put("folder/", b"")
+    member = cluster.add()
+    cluster.copy(source, replica, options=["--deletes"])
+    member.wait()
+    member.spate("task", "remove", "dr")
+    member.spate("store", "remove", "source")
+    add_store(member, "source", empty)
+    member.spate("task", "add", "dr", "source", "r0", "--deletes")
+    member.wait()
+
+    assert findings(member, "--repair", "--extras") == {"key": "extra"}
+    assert replica.get("key") == b"content"
+
+    empty.put("other", "content")
+    member.spate("store", "rescan", "source")
+    member.wait()
+    assert findings(member, "--repair", "--extras", code=0) == {"key": "moved"}
+
+
 def holder_and_bystander(cluster, source, **copying):
     """The source has too few keys to be shared."""
     holder = cluster.add()
