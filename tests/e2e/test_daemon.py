@@ -144,7 +144,7 @@ def test_each_malformed_request_gets_one_error(site):
         (request("restore", store="a", at="yesterday", to="/a"), -32602),
         (request("store.add", name="a", location="/a", feed="poll"), -32602),
         (request("task.add", name="a", source="b", targets=["c"], only=1), -32602),
-        (request("id", rotate=True), -32602),
+        (request("id", rotate="yes"), -32602),
         (request("status", task=7), -32602),
         (request("peer.remove"), -32602),
         (request("peer.set", key="k"), -32602),
