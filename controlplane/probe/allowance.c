@@ -11,8 +11,10 @@ static const int64_t DEBT_MAX = (RECOVERY_FACTOR - 1) * 10 * G_TIME_SPAN_MINUTE;
 
 void allowance_spend(struct allowance *allowance, int64_t from, int64_t until)
 {
-    allowance->whole_again_at =
-        MAX(allowance->whole_again_at, from) + RECOVERY_FACTOR * (until - from);
+    /* Each bench is logged, so even one that ends at once has a price. */
+    int64_t spent = MAX(until - from, G_TIME_SPAN_SECOND);
+
+    allowance->whole_again_at = MAX(allowance->whole_again_at, from) + RECOVERY_FACTOR * spent;
 }
 
 int64_t allowance_wait(const struct allowance *allowance, int64_t now)

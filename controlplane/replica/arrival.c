@@ -72,10 +72,11 @@ static struct arrival *arrival_new(struct slave *slave, const struct offer *offe
 static int check_offer(const struct steward *steward, const struct offer *offer)
 {
     enum item_type type = offer->attributes.type;
+    uint64_t now_ns = loop_wall_clock_ns();
 
-    /* Nothing could be minted above a stamp that is near its end. */
-    if (MAX(offer->pedigree.version.stamp, offer->move.tombstone.version.stamp) > INT64_MAX)
-        return -EBADMSG;
+    if (version_is_far_ahead(&offer->pedigree.version, now_ns) ||
+        version_is_far_ahead(&offer->move.tombstone.version, now_ns))
+        return -STORE_EFUTURE;
     if (steward->store->is_flat &&
         (type == ITEM_DIRECTORY || type == ITEM_SYMLINK || type == ITEM_FIFO ||
          offer->link.group != 0 || offer->is_left_over))

@@ -1,5 +1,6 @@
 #include "controlplane/replica/inflow.h"
 
+#include "controlplane/replica/burden.h"
 #include "controlplane/replica/claims.h"
 #include "controlplane/replica/doubts.h"
 #include "controlplane/replica/fences.h"
@@ -115,7 +116,12 @@ void inflow_admit(struct inflow *inflow, struct stream *stream, const char *send
                   const struct greeting *greeting)
 {
     struct dock *dock = &inflow->docks[greeting->live];
+    const char *excess = burden_bars_stream(inflow, sender);
 
+    if (excess) {
+        exchange_turn_away(stream, excess);
+        return;
+    }
     slave_open(inflow, stream, sender, greeting);
     dock->worker_count = 1;
     for (const GList *link = inflow->slaves.head; link; link = link->next) {

@@ -30,6 +30,7 @@ struct dock {
 struct inflow {
     struct steward *steward;
     GQueue slaves;
+    GQueue all_slaves;    /* with those that are closed, and that jobs still hold */
     struct dock docks[2]; /* by `is_live` */
     uint64_t landings;
     struct workers *checkpointers; /* whose syncs hold up neither content nor landings */

@@ -2,6 +2,7 @@
 
 #include "controlplane/overwrite/patch.h"
 #include "controlplane/replica/arrival.h"
+#include "controlplane/replica/burden.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/inventory.h"
 #include "controlplane/replica/judge.h"
@@ -26,6 +27,7 @@ void slave_unref(struct slave *slave)
 {
     if (--slave->references > 0)
         return;
+    g_queue_remove(&slave->inflow->all_slaves, slave);
     g_hash_table_unref(slave->arrivals);
     g_free(slave->asking.after);
     g_free(slave->sender);
@@ -220,7 +222,12 @@ static bool receive_portion(struct slave *slave, struct chunk *chunk, struct mes
 static bool receive_content(struct exchange *exchange, struct chunk *chunk, struct message *message)
 {
     struct slave *slave = slave_of(exchange);
+    const char *excess = message->kind == MESSAGE_PIECE ? NULL : burden_bars_message(slave);
 
+    if (excess) {
+        exchange_consumed(exchange, chunk);
+        return exchange_object(exchange, excess);
+    }
     if (slave->welcomed && message->kind == MESSAGE_OFFERS)
         return receive_offers(slave, chunk, message);
     if (slave->welcomed && (message->kind == MESSAGE_PIECE || message->kind == MESSAGE_PATCH))
@@ -275,6 +282,7 @@ void slave_open(struct inflow *inflow, struct stream *stream, const char *sender
     note_heard(slave, false);
     positions_load(steward->catalog, sender, slave->route, &slave->positions);
     g_queue_push_tail(&inflow->slaves, slave);
+    g_queue_push_tail(&inflow->all_slaves, slave);
     exchange_init(&slave->exchange, steward, &handlers);
     slave->exchange.unpacks = true;
     exchange_accept(&slave->exchange, stream);

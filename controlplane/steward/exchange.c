@@ -10,6 +10,8 @@ enum {
     SEATS = 4,
     /* A trickle of short slices would gain nothing by them. */
     INVITING_LENGTH = CHUNK_SMALL / 2,
+    /* Notes ignore the window. This is more than the answers to all the offers that may be out. */
+    OVERDRAFT_MAX = 16 * 1024 * 1024,
 };
 
 static atomic_uint seats_taken;
@@ -17,6 +19,7 @@ static atomic_uint seats_taken;
 static const char NONSENSE[] = "a message was malformed or damaged";
 static const char BAD_PACKING[] =
     "a compressed message was damaged, cut short, or larger than it said";
+static const char DEAF[] = "too many answers were left unread";
 
 struct delivery {
     struct errand errand;
@@ -27,10 +30,15 @@ struct delivery {
     char *reason;
 };
 
-static void flush_notes(void *context)
+size_t exchange_overdraft(const struct exchange *exchange)
 {
-    struct exchange *exchange = context;
+    if (!exchange->stream || stream_room(exchange->stream) > 0)
+        return 0;
+    return MIN(exchange->overdraft, stream_backlog(exchange->stream));
+}
 
+static void flush_notes(struct exchange *exchange)
+{
     if (exchange->notes->len == 0)
         return;
 
@@ -41,7 +49,35 @@ static void flush_notes(void *context)
     encode_raw(&table, exchange->notes->data, exchange->notes->len);
     message_finish(chunk, MESSAGE_NOTES, &table);
     g_byte_array_set_size(exchange->notes, 0);
+    exchange->overdraft = exchange_overdraft(exchange) + chunk_cost(chunk->length);
     stream_send(exchange->stream, chunk);
+}
+
+bool exchange_object(struct exchange *exchange, const char *objection)
+{
+    exchange->objection = objection;
+    return false;
+}
+
+static bool is_heard(struct exchange *exchange)
+{
+    return exchange->overdraft <= OVERDRAFT_MAX || exchange_object(exchange, DEAF);
+}
+
+static void refuse(struct exchange *exchange, const char *usual)
+{
+    const char *refusal = exchange->objection ? exchange->objection : usual;
+
+    exchange->steward->refused.message++;
+    exchange_close(exchange, refusal);
+    exchange->handlers->ended(exchange, true, refusal);
+}
+
+static void end_turn(void *context)
+{
+    flush_notes(context);
+    if (!is_heard(context))
+        refuse(context, NULL);
 }
 
 void exchange_note(struct exchange *exchange, const struct note *note)
@@ -142,7 +178,8 @@ static bool receive_notes(struct exchange *exchange, struct decoder *table)
         union note_storage storage;
         struct note note;
 
-        if (!note_decode(table, &note, &storage) || !exchange->handlers->note(exchange, &note))
+        if (!note_decode(table, &note, &storage) || !exchange->handlers->note(exchange, &note) ||
+            !is_heard(exchange))
             return false;
     }
     return true;
@@ -172,14 +209,10 @@ static bool receive(struct exchange *exchange, struct chunk *chunk)
 
 static void receive_or_refuse(void *context, struct chunk *plain)
 {
-    struct exchange *exchange = context;
-    const char *refusal = plain ? NONSENSE : BAD_PACKING;
-
-    if (plain && receive(exchange, plain))
-        return;
-    exchange->steward->refused.message++;
-    exchange_close(exchange, refusal);
-    exchange->handlers->ended(exchange, true, refusal);
+    if (!plain)
+        refuse(context, BAD_PACKING);
+    else if (!receive(context, plain))
+        refuse(context, NONSENSE);
 }
 
 static void return_credit(void *exchange, size_t cost)
@@ -258,7 +291,7 @@ void exchange_init(struct exchange *exchange, struct steward *steward,
                    const struct exchange_handlers *handlers)
 {
     *exchange = (struct exchange){.steward = steward, .handlers = handlers};
-    timer_init(&exchange->flush, steward->loop, flush_notes, exchange);
+    timer_init(&exchange->flush, steward->loop, end_turn, exchange);
 }
 
 static struct stream_listener start_listening(struct exchange *exchange)
@@ -267,6 +300,8 @@ static struct stream_listener start_listening(struct exchange *exchange)
 
     exchange->tag = ++steward->last_tag;
     exchange->notes = g_byte_array_new();
+    exchange->overdraft = 0;
+    exchange->objection = NULL;
     g_hash_table_insert(steward->exchanges, &exchange->tag, exchange);
     return (struct stream_listener){deliver, steward, exchange->tag};
 }

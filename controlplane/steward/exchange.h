@@ -29,6 +29,8 @@ struct exchange {
     struct precedents precedents; /* of what a master has sent, or a slave received */
     GByteArray *notes;
     struct timer flush;
+    size_t overdraft; /* when notes were last sent; see exchange_overdraft() */
+    const char *objection;
 };
 
 void exchange_init(struct exchange *exchange, struct steward *steward,
@@ -41,7 +43,10 @@ void exchange_accept(struct exchange *exchange, struct stream *stream);
 /* With a `refusal` the other end is told that trying again at once is useless. May be repeated. */
 void exchange_close(struct exchange *exchange, const char *refusal);
 
-/* The same for a stream that no exchange has taken. Any thread. */
+/* For a handler to return: false, with a reason other than nonsense. The text is not copied. */
+bool exchange_object(struct exchange *exchange, const char *objection);
+
+/* exchange_close() for a stream that no exchange has taken. Any thread. */
 void exchange_turn_away(struct stream *stream, const char *refusal);
 
 /* The reason to show for a stream's last event, which `told` came with and must outlive. */
@@ -50,6 +55,8 @@ const char *exchange_explain_end(enum stream_event_kind kind, const char *told, 
 /* Notes gather into one message for each turn of the loop. On a closed exchange they are dropped.
  */
 void exchange_note(struct exchange *exchange, const struct note *note);
+/* The cost of the notes that wait beyond a full window. Too many end the exchange. */
+size_t exchange_overdraft(const struct exchange *exchange);
 /* Sends offers or a piece, after the notes so far. Takes a reference of its own. */
 void exchange_send(struct exchange *exchange, struct chunk *chunk);
 /* The same for the slices of `plain`. The precedents that they refer to must be the exchange's. */

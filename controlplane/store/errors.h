@@ -18,6 +18,7 @@ enum {
     STORE_EREFUSED, /* for a reason that has no number of its own */
     STORE_ELEASE,   /* in a cluster: the key may be another member's by now */
     STORE_EORDER,
+    STORE_EFUTURE,
     STORE_ERRORS,
 };
 

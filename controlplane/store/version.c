@@ -52,6 +52,13 @@ bool version_exists(const struct version *version)
     return version->stamp != 0;
 }
 
+bool version_is_far_ahead(const struct version *version, uint64_t now_ns)
+{
+    const uint64_t century_ns = UINT64_C(36525) * G_TIME_SPAN_DAY * 1000;
+
+    return version->stamp > now_ns + century_ns;
+}
+
 struct pedigree version_mint(const struct pedigree *replaced, const struct origin *origin,
                              uint64_t changed_ns, uint64_t now_ns)
 {

@@ -55,6 +55,8 @@ bool origins_are_kin(const struct origin *a, const struct origin *b);
 
 int version_compare(const struct version *a, const struct version *b);
 bool version_exists(const struct version *version);
+/* By more than a century. The bound moves, so that there is always room to mint above the rest. */
+bool version_is_far_ahead(const struct version *version, uint64_t now_ns);
 struct edition version_edition(const struct version *version);
 struct version version_of_edition(const struct edition *edition);
 

@@ -8,7 +8,7 @@
 #define MEMORY_SPAN SECONDS(10)
 
 enum {
-    RELAYS_MAX = 1024 /* at one store, waiting or remembered */
+    RELAYS_MAX = 256 /* of one sender at one store, waiting or remembered */
 };
 
 /* A wait that an operator began here. */
@@ -236,19 +236,25 @@ static const struct exchange_handlers handlers = {
 };
 
 /* Forgets the oldest finished round if need be. */
-static bool make_room(struct steward *steward)
+static bool make_room(struct steward *steward, const char *sender)
 {
-    if (steward->sidelines.length < RELAYS_MAX)
-        return true;
+    struct relay *finished = NULL;
+    size_t count = 0;
+
     for (const GList *link = steward->sidelines.head; link; link = link->next) {
         struct relay *relay = relay_at(link);
 
-        if (relay && !relay->exchange.stream) {
-            relay_free(relay);
-            return true;
-        }
+        if (!relay || strcmp(relay->sender, sender) != 0)
+            continue;
+        count++;
+        if (!finished && !relay->exchange.stream)
+            finished = relay;
     }
-    return false;
+    if (count < RELAYS_MAX)
+        return true;
+    if (finished)
+        relay_free(finished);
+    return finished != NULL;
 }
 
 static void admit(void *context)
@@ -256,7 +262,7 @@ static void admit(void *context)
     const struct admission *admission = context;
     struct steward *steward = admission->steward;
 
-    if (!make_room(steward)) {
+    if (!make_room(steward, admission->sender)) {
         exchange_turn_away(admission->stream, "too many waits pass through the store at once");
         return;
     }

@@ -14,6 +14,12 @@
 /* Nobody says when a term that has ended is renewed. */
 #define TERM_PAUSE MILLISECONDS(100)
 
+enum {
+    /* A slave may ask faster than a limit lets it be answered. It asks again after its next scan.
+     */
+    DENIALS_WAITING_MAX = 1024 * 1024
+};
+
 static struct lane *lane_of(struct exchange *exchange)
 {
     return CONTAINER_OF(exchange, struct lane, exchange);
@@ -254,7 +260,8 @@ static bool receive_note(struct exchange *exchange, const struct note *note)
         return true;
     }
     if (note->kind == NOTE_WANT_OFFER) {
-        if (!target_offer_again(lane->target, note->key))
+        if (!target_offer_again(lane->target, note->key) &&
+            exchange_overdraft(exchange) < DENIALS_WAITING_MAX)
             exchange_note(exchange, &(struct note){NOTE_NO_OFFER, .key = note->key});
         return lane->kind == LANE_HISTORY;
     }

@@ -74,6 +74,13 @@ void party_ask(struct party *party, struct sheet *sheet,
 
 bool party_has_room(const struct party *party)
 {
+    struct stream *stream = party->exchange.stream;
+
+    /* Sheets must not pile up before a target that does not read them. */
+    if (stream && stream_room(stream) == 0) {
+        stream_want_room(stream, 1);
+        return false;
+    }
     return suspects_have_room(party->suspects) && findings_have_room(party->audit);
 }
 

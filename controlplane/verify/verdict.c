@@ -7,9 +7,6 @@
 
 #include <errno.h>
 
-/* Leaves room above it, since targets refuse a stamp past INT64_MAX. */
-#define OVERRULED_STAMP_MAX ((uint64_t)INT64_MAX / 8 * 7)
-
 /* All that is known of one key. */
 struct facts {
     const char *key;
@@ -133,7 +130,7 @@ static struct verdict damage(const struct facts *facts)
         verdict.detail = g_strdup("the task's --only leaves it out");
     } else if (facts->order > 0 && !target->steward->mints) {
         verdict.detail = g_strdup("the target holds a newer version; repair it from the source");
-    } else if (facts->held->version.stamp > OVERRULED_STAMP_MAX) {
+    } else if (version_is_far_ahead(&facts->held->version, loop_wall_clock_ns())) {
         verdict.detail = g_strdup("the target holds a version from the far future");
     } else if (facts->order > 0) {
         verdict.detail = g_strdup("the target holds a newer version");

@@ -6,7 +6,7 @@
 #include "controlplane/verify/verify.h"
 
 enum {
-    WITNESSES_MAX = 8, /* at one store, beside parts */
+    WITNESSES_MAX = 8, /* of one sender at one store, beside parts */
     LOOKS_PER_WORKER = 4,
 };
 
@@ -194,15 +194,15 @@ static void ended(struct exchange *exchange, bool refused, const char *reason)
 
 static const struct exchange_handlers handlers = {sheet_refuse_note, receive, has_room, ended};
 
-static size_t count_witnesses(const struct steward *steward, bool is_part)
+static size_t count_witnesses(const struct admission *like)
 {
     size_t count = 0;
 
-    for (const GList *link = steward->sidelines.head; link; link = link->next) {
+    for (const GList *link = like->steward->sidelines.head; link; link = link->next) {
         struct sideline *sideline = link->data;
 
-        count += sideline->stop == stop &&
-                 CONTAINER_OF(sideline, struct witness, sideline)->is_part == is_part;
+        count += sideline->stop == stop && strcmp(sideline->sender, like->sender) == 0 &&
+                 CONTAINER_OF(sideline, struct witness, sideline)->is_part == like->is_part;
     }
     return count;
 }
@@ -213,7 +213,7 @@ static void admit(void *context)
     struct steward *steward = admission->steward;
     size_t most = admission->is_part ? VERIFY_PARTS_MAX : WITNESSES_MAX;
 
-    if (count_witnesses(steward, admission->is_part) >= most) {
+    if (count_witnesses(admission) >= most) {
         g_autofree char *refusal = g_strdup_printf(
             "%zu verifies of the store are running; try again when one has ended", most);
 

@@ -210,7 +210,7 @@ static bool announce(struct channel *channel, struct link_event *event)
 {
     struct chunk *opening = inflow_take(&channel->inflow);
     channel->connection->channels.greeting = opening;
-    if (opening->length > WIRE_OPENING_MAX || opening->data[0] >= STREAM_PRIORITIES) {
+    if (opening->data[0] >= STREAM_PRIORITIES) {
         connection_fail(channel->connection, "a stream began without a greeting");
         stop(channel);
         return false;

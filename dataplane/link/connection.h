@@ -61,7 +61,7 @@ enum link_drop {
     LINK_DROP_MALFORMED, /* not a packet of this version and connection */
     LINK_DROP_DAMAGED,   /* its tag is wrong */
     LINK_DROP_REPLAYED,  /* seen before, or too old to tell */
-    LINK_DROP_SCATTERED, /* its message has too many gaps to record another; it will be resent */
+    LINK_DROP_SCATTERED, /* too many gaps before it, or no greeting; it will be resent */
     LINK_DROP_REASONS,
 };
 

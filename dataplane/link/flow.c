@@ -96,7 +96,7 @@ int channel_hear_credit(struct channel *channel, const struct wire_credit *credi
     int result = inflow_hear(&channel->inflow, credit->waived, credit->wanted);
     if (result < 0)
         return result;
-    if (inflow_grant(&channel->inflow))
+    if (channel->announced && inflow_grant(&channel->inflow))
         tell_peer(channel);
     if (credit->limit > channel->outflow.limit) {
         channel->outflow.limit = credit->limit;

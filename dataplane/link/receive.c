@@ -85,6 +85,13 @@ static int store_fragment(struct connection *connection, struct channel *channel
         if (result < 0 || channels_find_open(&connection->channels, packet->route.channel) == NULL)
             return result;
     }
+    /* Until it is greeted a stream has no owner, who could refuse it; so it holds nothing else. */
+    if (!channel->announced && !inflow_is_ready(&channel->inflow)) {
+        if (packet->route.message != 0)
+            return -ENOBUFS;
+        if (packet->route.size > WIRE_OPENING_MAX)
+            return -EPROTO;
+    }
     int result =
         inflow_store(&channel->inflow, &packet->route, plain, packet->header.payload_length);
     if (result > 0)

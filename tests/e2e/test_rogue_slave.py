@@ -4,13 +4,13 @@ import pytest
 
 from support import trees
 from support.site import BUILD, Command
-from support.system import KIB
+from support.system import KIB, MIB
 
 ROGUE = BUILD / "tests" / "tools" / "rogue_slave_main"
 REFUSED = "closed a message was malformed or damaged"
 
 
-def answers_to(pair, *wants, files=1):
+def answers_to(pair, *wants, files=1, task_options=()):
     """Stops the receiver, and lets the rogue ask under its key."""
     for number in range(files):
         trees.write(pair.source / str(number), b"x" * (100 * KIB))
@@ -18,7 +18,7 @@ def answers_to(pair, *wants, files=1):
     pair.add_source()
     key = pair.sender.key()
     pair.receiver.stop()
-    pair.add_task("--compress", "off")
+    pair.add_task("--compress", "off", *task_options)
     return Command([ROGUE, pair.receiver.home, pair.receiver.address(), key, str(files),
                     *wants]).finish().stdout.splitlines()
 
@@ -40,3 +40,22 @@ def test_deltas_that_were_read_twice_free_their_indexes_and_can_be_asked_for_aga
 def test_an_invitation_is_refused_where_nothing_was_compressed(pair):
     assert answers_to(pair, "invite") == [REFUSED]
     assert pair.source_status()["refused"]["message"] == 1
+
+
+def test_content_that_was_not_offered_is_not_sent(pair):
+    assert answers_to(pair, "unoffered") == [REFUSED]
+
+
+def test_a_key_outside_the_task_is_answered_as_one_that_does_not_exist(lab, pair):
+    for path in (pair.source / "secret", lab.path / "beside"):
+        trees.write(path, 10)
+    wants = [f"key:{key}" for key in ("absent", "secret", "../beside", lab.path / "beside",
+                                      "./secret", ".spate")]
+
+    assert answers_to(pair, *wants, task_options=["--exclude", "secret"]) == wants
+
+
+def test_denials_do_not_pile_up_before_a_target_that_does_not_read(pair):
+    """All of them would be 39 MiB. Its credit and the window hold up to half of that."""
+    assert answers_to(pair, "pester") == ["pester"]
+    assert pair.sender.peer(pair.receiver.name)["sent_bytes"] < 32 * MIB

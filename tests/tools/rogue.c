@@ -19,6 +19,8 @@ struct delivery {
     char *reason;
 };
 
+static atomic_bool has_any_ended;
+
 static void on_link(void *base, const char *peer, const char *reason)
 {
     (void)peer;
@@ -66,6 +68,8 @@ static void deliver(void *events, uint64_t tag, const struct stream_event *event
         delivery->message = event->message;
     else
         delivery->reason = g_strdup(event->reason);
+    if (event->kind != STREAM_MESSAGE)
+        has_any_ended = true;
     g_async_queue_push(events, delivery);
 }
 
@@ -84,6 +88,36 @@ struct chunk *rogue_receive(GAsyncQueue *events, uint64_t *tag)
         printf("closed %s\n", delivery->reason);
     g_free(delivery->reason);
     return delivery->message;
+}
+
+void rogue_turn_away(void *context, struct stream *stream, const char *peer, const void *greeting,
+                     size_t length)
+{
+    (void)context, (void)peer, (void)greeting, (void)length;
+    stream_close(stream, "");
+}
+
+void rogue_queue_arrival(void *arrivals, struct stream *stream, const char *peer,
+                         const void *greeting, size_t length)
+{
+    (void)peer, (void)greeting, (void)length;
+    g_async_queue_push(arrivals, stream);
+}
+
+bool rogue_pour(struct stream *stream, struct chunk *message)
+{
+    while (!has_any_ended && stream_room(stream) == 0)
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+    stream_send(stream, message);
+    return !has_any_ended;
+}
+
+void rogue_linger(void)
+{
+    puts("done");
+    fflush(stdout);
+    for (;;)
+        pause();
 }
 
 void rogue_exit(void)

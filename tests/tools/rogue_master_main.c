@@ -195,13 +195,6 @@ static void misbehave(struct rogue *rogue, const char *store)
     stream_close(rogue->stream, "");
 }
 
-static void turn_away(void *context, struct stream *stream, const char *peer, const void *greeting,
-                      size_t length)
-{
-    (void)context, (void)peer, (void)greeting, (void)length;
-    stream_close(stream, "");
-}
-
 int main(int argc, char **argv)
 {
     if (argc <= FIRST_KEY)
@@ -210,7 +203,7 @@ int main(int argc, char **argv)
     struct rogue rogue = {
         .events = g_async_queue_new(), .misdeed = argv[FIRST_KEY - 1], .keys = argv + FIRST_KEY};
 
-    rogue.dataplane = rogue_link(argv + 1, argv[4], turn_away, NULL);
+    rogue.dataplane = rogue_link(argv + 1, argv[4], rogue_turn_away, NULL);
     misbehave(&rogue, argv[5]);
     rogue_exit();
 }

@@ -7,6 +7,8 @@
  * Then it goes on with the next. It claims a huge base that is worth a `guess`, or needs `sums`, or
  * it wants them `whole`. It holds an unproven first byte, an "x", so the master reads each twice.
  * `invite` sends an invitation to keep precedents instead, and is printed if that is answered.
+ * `unoffered` asks for a number that was not offered. `key:KEY` asks for an offer of that key, and
+ * is printed if there is none. `pester` does so without end or reading, and then wants them whole.
  */
 #include "controlplane/overwrite/patch.h"
 #include "controlplane/overwrite/precedent.h"
@@ -19,6 +21,7 @@ enum {
     FIRST_WANT = 5,
     FILES_MAX = 8,
     LANES = 2, /* a task opens a stream for each */
+    PESTERINGS = 10000,
 };
 
 static const uint64_t BASE_SIZE = UINT64_C(1) << 40;
@@ -45,25 +48,50 @@ static bool wants(const struct rogue *rogue, const char *want)
     return strcmp(*rogue->wants, want) == 0;
 }
 
-static void send_note(const struct rogue *rogue, struct stream *stream, const struct note *note)
+static struct chunk *message_of(const struct rogue *rogue, const struct note *note)
 {
     struct chunk *chunk = chunk_take(dataplane_send_pool(rogue->dataplane), CHUNK_SMALL);
     struct encoder table = message_table(chunk, CHUNK_SMALL, 0);
 
     note_encode(&table, note);
     message_finish(chunk, MESSAGE_NOTES, &table);
-    stream_send(stream, chunk);
+    return chunk;
+}
+
+static void send_note(const struct rogue *rogue, struct stream *stream, const struct note *note)
+{
+    stream_send(stream, message_of(rogue, note));
+}
+
+static void pester(const struct rogue *rogue, struct stream *stream)
+{
+    g_autofree char *key = g_strnfill(KEY_MAX, 'k');
+
+    for (unsigned i = 0; i < PESTERINGS; i++)
+        rogue_pour(stream, message_of(rogue, &(struct note){NOTE_WANT_OFFER, .key = key}));
+}
+
+/* NULL unless the present want is for one. */
+static const char *wanted_key(const struct rogue *rogue)
+{
+    return g_str_has_prefix(*rogue->wants, "key:") ? *rogue->wants + strlen("key:") : NULL;
 }
 
 static void ask(struct rogue *rogue, enum note_kind kind)
 {
+    bool has_base = wants(rogue, "guess") || wants(rogue, "sums");
     struct note want = {kind, .held = {1, checksum(0, "x", 1), .is_unproven = true},
-                        .base = {wants(rogue, "whole") ? 0 : BASE_SIZE, !wants(rogue, "guess")}};
+                        .base = {has_base ? BASE_SIZE : 0, !wants(rogue, "guess")}};
 
     rogue->awaited = rogue->file_count;
     for (const struct file *file = rogue->files; file < rogue->files + rogue->file_count; file++) {
-        want.number = file->number;
-        if (wants(rogue, "invite"))
+        want.number = wants(rogue, "unoffered") ? UINT32_MAX : file->number;
+        if (wants(rogue, "pester"))
+            pester(rogue, file->stream);
+        if (wanted_key(rogue))
+            send_note(rogue, file->stream,
+                      &(struct note){NOTE_WANT_OFFER, .key = wanted_key(rogue)});
+        else if (wants(rogue, "invite"))
             stream_send(file->stream,
                         precedents_signal(dataplane_send_pool(rogue->dataplane), true));
         else
@@ -96,12 +124,14 @@ static void read_offers(struct rogue *rogue, struct stream *stream, struct messa
 }
 
 /* The base turns out to have no blocks. */
-static void read_notes(const struct rogue *rogue, struct stream *stream, struct decoder *table)
+static void read_notes(struct rogue *rogue, struct stream *stream, struct decoder *table)
 {
     union note_storage storage;
     struct note note;
 
     while (decoder_has_more(table) && note_decode(table, &note, &storage)) {
+        if (note.kind == NOTE_NO_OFFER && *rogue->wants && wanted_key(rogue))
+            count_answer(rogue);
         if (note.kind == NOTE_WANT_SUMS)
             send_note(rogue, stream,
                       &(struct note){NOTE_SUMS, note.number,
@@ -139,13 +169,6 @@ static void read_message(struct rogue *rogue, struct stream *stream, const struc
         note_content(rogue, number, piece.end);
 }
 
-static void on_stream(void *arrivals, struct stream *stream, const char *peer, const void *greeting,
-                      size_t length)
-{
-    (void)peer, (void)greeting, (void)length;
-    g_async_queue_push(arrivals, stream);
-}
-
 static void misbehave(struct rogue *rogue)
 {
     struct note welcome = {NOTE_WELCOME, .positions = &(struct positions){0}, .origin = {1, 1}};
@@ -174,7 +197,7 @@ int main(int argc, char **argv)
                           .awaited = g_ascii_strtoull(argv[FIRST_WANT - 1], NULL, 0),
                           .wants = argv + FIRST_WANT};
 
-    rogue.dataplane = rogue_link(argv + 1, NULL, on_stream, rogue.arrivals);
+    rogue.dataplane = rogue_link(argv + 1, NULL, rogue_queue_arrival, rogue.arrivals);
     misbehave(&rogue);
     rogue_exit();
 }

@@ -141,7 +141,7 @@ static bool may_take(const struct mirror *mirror, const struct note *note)
         return false;
     if (note->type == NOTE_SETTLE && stream->settle_stage != SETTLE_NONE)
         return false;
-    if (note->type >= NOTE_LIST && mirror->host.backlog(mirror->follower.line) > ANSWERS_MAX)
+    if (mirror->host.backlog(mirror->follower.line) > ANSWERS_MAX)
         return false;
     return mirror->state.size == stream->size && mirror->io.cost < QUEUED_MAX;
 }

@@ -71,12 +71,21 @@ static bool hear_welcome(struct mirror_target *target, struct note *note)
     return true;
 }
 
+/* A count near SEQUENCE_MAX would leave no room for the promotion that undoes the fencing. */
+static bool is_within_reach(const struct epochs *newer, const struct epochs *own)
+{
+    const uint64_t promotions_missed_max = 1 << 20;
+
+    return epochs_last(newer).count - epochs_last(own).count <= promotions_missed_max;
+}
+
 static bool hear_newer(struct mirror_target *target, struct note *note)
 {
+    const struct epochs *own = &target->mirror->state.epochs;
     struct epochs newer;
 
     epochs_decode(&note->fields, &newer);
-    if (!note_is_read(note) || epochs_compare(&newer, &target->mirror->state.epochs) <= 0)
+    if (!note_is_read(note) || epochs_compare(&newer, own) <= 0 || !is_within_reach(&newer, own))
         return false;
     copy_learn_newer(target->mirror, &newer);
     return true;

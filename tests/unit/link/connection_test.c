@@ -257,11 +257,26 @@ static void going_beyond_credit_ends_the_connection(void **state)
     inject(*state, (struct wire_route){FIRST_CHANNEL, 2, CHUNK_CAPACITY, 0}, "x", 1);
     expect_violation(state, "credit");
 
+    inject_opening(*state);
     inject(*state, (struct wire_route){FIRST_CHANNEL, 1 << 24, 1, 0}, "x", 1);
     expect_violation(state, "credit");
 
     inject_frame(*state, (struct frame){WIRE_CREDIT, .credit = {FIRST_CHANNEL, 0, UINT64_MAX, 0}});
     expect_violation(state, "credit");
+}
+
+static void a_stream_without_a_greeting_holds_no_memory(void **state)
+{
+    struct pair *pair = *state;
+    inject(pair, (struct wire_route){FIRST_CHANNEL, 1, CHUNK_CAPACITY, 0}, "x", 1);
+    inject_frame(pair, (struct frame){WIRE_CREDIT, .credit = {FIRST_CHANNEL, 0, 0, 1 << 30}});
+    assert_int_equal(chunk_pool_bytes(pair->pool), 0);
+    assert_int_equal(pair->budgets.receive.reserved, 0);
+    inject_opening(pair);
+    assert_true(pair->budgets.receive.reserved > 0);
+
+    inject(pair, (struct wire_route){FIRST_CHANNEL + 1, 0, WIRE_OPENING_MAX + 1, 0}, "x", 1);
+    expect_violation(state, "fragment");
 }
 
 static void nonsense_ends_the_connection(void **state)
@@ -457,6 +472,7 @@ int main(void)
         cmocka_unit_test(a_damaged_packet_never_overwrites_received_bytes),
         cmocka_unit_test(a_message_in_too_many_pieces_waits_for_its_gaps),
         cmocka_unit_test(going_beyond_credit_ends_the_connection),
+        cmocka_unit_test(a_stream_without_a_greeting_holds_no_memory),
         cmocka_unit_test(nonsense_ends_the_connection),
         cmocka_unit_test(a_confused_peer_does_no_harm),
         cmocka_unit_test(a_slot_is_free_once_both_ends_have_closed),
