@@ -40,7 +40,8 @@ static bool read_member(struct bytes input, struct encoder *again)
     struct member_entry entry = member_entry_decode(value, 7);
     bool is_read = entry.name && *entry.name;
 
-    if (is_read)
+    /* A name that its escapes have made long would be cut. */
+    if (is_read && strlen(entry.name) < 500)
         fuzz_put_bytes(again, member_entry_encode(&entry));
     member_entry_clear(&entry);
     return is_read;
