@@ -12,7 +12,8 @@ static bool read_map(struct bytes input, struct encoder *again)
     GError *error = NULL;
     struct range_map *map = range_map_decode(value, &error);
 
-    if (!fuzz_verdict(map != NULL, &error))
+    fuzz_verdict(map != NULL, &error);
+    if (!map)
         return false;
     g_assert(map->ranges->len > 0 && !*range_map_at(map, 0)->lease.keys.low &&
              !range_map_at(map, map->ranges->len - 1)->lease.keys.high);

@@ -258,7 +258,7 @@ static bool read_name(struct bytes input, struct encoder *again)
 static void sow_name(struct encoder *out)
 {
     (void)out;
-    fuzz_seed_text("a\\x41\\n\n\xff\xe2\x80\xae");
+    fuzz_seed_text("a\\x41\\n\n\xff\xe2\x80\x8b");
 }
 
 const struct fuzz_parser fuzz_parsers[] = {
