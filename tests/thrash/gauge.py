@@ -15,6 +15,12 @@ SPARE_DESCRIPTORS = 48
 # Buckets may take half of --memory on top of it, and volumes a quarter.
 BUFFERS = MEMORY * 7 // 4
 
+
+def spare_memory():
+    """The catalog's half of --memory fills slowly, and so does what the allocator keeps."""
+    return MEMORY // 2 + memory_allowance() // 2
+
+
 Reading = collections.namedtuple("Reading", "memory descriptors")
 
 
@@ -23,7 +29,7 @@ class Gauge:
         self.name = name
         self.pid = pid
         self.readings = []
-        self._allowance = memory_allowance()
+        self._most_memory = BUFFERS + memory_allowance()
 
     def _read(self):
         """Memory leaves out the code, which is the page cache's."""
@@ -33,8 +39,7 @@ class Gauge:
 
     def judge_under_load(self):
         memory = self._read().memory
-        require(Promise.BOUNDED, memory <= BUFFERS + self._allowance,
-                f"{self.name} holds {memory // MIB} MiB")
+        require(Promise.BOUNDED, memory <= self._most_memory, f"{self.name} holds {memory // MIB} MiB")
 
     def judge_at_rest(self, patience=DEADLINE):
         self.judge_under_load()
@@ -45,7 +50,7 @@ class Gauge:
     def _growth(self):
         first, now = self.readings[0], self._read()
         if (now.descriptors > first.descriptors + SPARE_DESCRIPTORS
-                or now.memory > first.memory + self._allowance // 2):
+                or now.memory > first.memory + spare_memory()):
             return f"{self.name} has grown from {first} to {now}"
         return None
 

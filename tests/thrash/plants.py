@@ -9,10 +9,9 @@ import subprocess
 import sys
 
 from copies import new_content
-from gauge import BUFFERS, SPARE_DESCRIPTORS, Gauge
+from gauge import SPARE_DESCRIPTORS, Gauge, spare_memory
 from support import volumes
-from support.site import memory_allowance
-from support.system import until
+from support.system import MIB, until
 from verdicts import Broken, Promise, require
 
 
@@ -59,7 +58,7 @@ def leaking(statement):
 
 
 def leaked_memory(world):
-    yield from leaking(f"b'x' * {memory_allowance() // 2 + BUFFERS // 8}")
+    yield from leaking(f"b'x' * {spare_memory() + 4 * MIB}")
 
 
 def leaked_descriptors(world):
