@@ -146,10 +146,20 @@ static void foresee_adoptions(struct lane *lane, const struct note *welcome, uin
     lane->unlikely_landings = 0;
 }
 
+/* A backup can bring back keys that the slave has forgotten since. Such a slave names no origin. */
+static uint64_t shared_position(struct catalog *catalog, const struct note *welcome)
+{
+    const struct positions *positions = welcome->positions;
+    uint64_t shared = cursor_shared_with(catalog, positions);
+    bool was_rolled_back = positions->count > 0 && shared < positions->list[0].number;
+
+    return was_rolled_back && origin_equal(&welcome->origin, &(struct origin){0}) ? 0 : shared;
+}
+
 /* Either end may have been restored from a backup, so neither's word is enough. */
 static void resume(struct lane *lane, const struct note *welcome)
 {
-    uint64_t shared = cursor_shared_with(lane->steward->catalog, welcome->positions);
+    uint64_t shared = shared_position(lane->steward->catalog, welcome);
 
     foresee_adoptions(lane, welcome, shared);
     subtask_set_cursor(&lane->subtask, MIN(lane->subtask.cursor, shared));

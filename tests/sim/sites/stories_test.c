@@ -179,6 +179,30 @@ static void test_a_chmod_mends_a_directory_whose_attributes_are_lost(void **stat
                                                        .features = 1U << WITH_DELETES});
 }
 
+static void forgotten_key_comes_back_with_a_backup(void)
+{
+    user_put(A, "a", ITEM_DIRECTORY);
+    user_put(A, "a/a", ITEM_FILE);
+    scenario_settle();
+    site_back_up(B);
+    user_put(A, "a", ITEM_FILE);
+    scenario_settle();
+    user_put(A, "a", ITEM_DIRECTORY);
+    scenario_settle();
+    site_lose(B, LOSS_ALL_SINCE_BACKUP);
+    climaxes++;
+}
+
+static void test_a_restored_master_offers_what_its_slave_forgot(void **state)
+{
+    (void)state;
+    tell(forgotten_key_comes_back_with_a_backup,
+         &(struct plan){"story",
+                        3,
+                        {ROLE_SOURCE, ROLE_REPLICA, ROLE_REPLICA},
+                        .sends = {[0][1] = true, [1][2] = true}});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +210,7 @@ int main(void)
         cmocka_unit_test(test_a_key_that_goes_with_its_directory_is_no_delete),
         cmocka_unit_test(test_a_source_waits_for_what_is_in_its_path_to_go),
         cmocka_unit_test(test_a_chmod_mends_a_directory_whose_attributes_are_lost),
+        cmocka_unit_test(test_a_restored_master_offers_what_its_slave_forgot),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
