@@ -39,7 +39,8 @@ class Gauge:
 
     def judge_under_load(self):
         memory = self._read().memory
-        require(Promise.BOUNDED, memory <= self._most_memory, f"{self.name} holds {memory // MIB} MiB")
+        require(Promise.BOUNDED, memory <= self._most_memory,
+                f"{self.name} holds {memory // MIB} MiB")
 
     def judge_at_rest(self, patience=DEADLINE):
         self.judge_under_load()
