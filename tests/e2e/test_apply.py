@@ -105,7 +105,7 @@ def test_the_diff_has_only_what_changes_and_progress_is_kept(desk):
     desk.apply(desk.clean)
     tokyo = desk.clean[desk.clean.index("peers:"):desk.clean.index("stores:")]
     text = desk.clean
-    for old, new in [(tokyo, "peers: {}\n"), ("    - tokyo:media\n", ""), ("3d", "36h"),
+    for old, new in [(tokyo, "peers: {}\n"), ("    - tokyo:media\n", ""), (" 3d", " 36h"),
                      ("    workers: 4\n", "    paused: true\n"), ("My Café/", "cache/")]:
         text = edited(text, old, new)
     ids = re.findall(rb'"id": "\w+"', desk.stored())
@@ -260,7 +260,7 @@ def test_a_fault_in_the_text_is_named_with_its_line(lab):
         ("200Mbit", "null", 6, "leave the line out"),
         ("true", "maybe", 25, "true or false"),
         ("workers: 4", "workers: 0", 26, "from 1 to 256"),
-        ("3d", "3 moons", 15, "keep: "),
+        (" 3d", " 3 moons", 15, "keep: "),
         ("'007':", "no:", 11, "on line 8 already"),
         ("    source: 'no'\n", "", 17, "has no source"),
         ("  tokyo:\n", "  - name: tokyo\n", 3, "with no dash"),
