@@ -76,7 +76,8 @@ class ReplicaSet:
         self._initiate()
         root = {"username": "root", "password": PASSWORD} if auth else {}
         self.client = pymongo.MongoClient(self.hosts.split(","), replicaSet=name, w="majority",
-                                          serverSelectionTimeoutMS=DEADLINE * 1000, **root)
+                                          serverSelectionTimeoutMS=DEADLINE * 1000,
+                                          socketTimeoutMS=DEADLINE * 1000, **root)
         cleanup(self.client.close)
         if auth:
             self.primary().client.admin.command("createUser", "root", pwd=PASSWORD, roles=["root"])
@@ -91,6 +92,9 @@ class ReplicaSet:
                         for number, node in enumerate(self.nodes)],
             "settings": {"electionTimeoutMillis": 3600_000, "heartbeatIntervalMillis": 200}})
         self.elect()
+        # A node that loses its source in mid-sync stays out, and the rest have no majority.
+        until(lambda: sum(bool(node.hello().get("secondary")) for node in self.nodes) ==
+              len(self.nodes) - 1, "the other nodes to finish their first sync")
 
     def running(self):
         return [node for node in self.nodes if node.process]
