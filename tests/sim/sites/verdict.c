@@ -98,6 +98,22 @@ static bool is_kept_for_extras(const struct site *site, int slot)
     return false;
 }
 
+/* The same for keys whose deletes reached only the slave, before their source lost its state. */
+static bool is_kept_for_missed_deletes(const struct task_ends *ends, int slot)
+{
+    uint64_t beneath = slot_subtree(slot) & ~slot_bit(slot);
+
+    if (ledger.lost_state == 0 || node_at(ends->slave, slot)->type != ITEM_ABSENT ||
+        !(site_record(ends->master, slot).flags & RECORD_LEFTOVER))
+        return false;
+    for (int each = slot + 1; each < TREE_SLOTS; each++) {
+        if ((beneath & slot_bit(each)) && node_at(ends->master, each)->type != ITEM_ABSENT &&
+            !keeps_later_change(ends, each))
+            return false;
+    }
+    return !tree_is_empty(&ends->master->disk->tree, slot);
+}
+
 /* What kept a deleted directory from going may have gone since. */
 static bool is_empty_leftover(const struct site *site, int slot)
 {
@@ -228,7 +244,8 @@ static bool may_differ(const struct task_ends *ends, int slot)
     if (keeps_later_change(ends, slot) || is_shut_out(ends, slot) || is_extra(ends->master, slot) ||
         is_left_over(ends->master, slot) || is_beyond_mending(slot) ||
         is_kept_for_extras(ends->master, slot) || is_empty_leftover(ends->master, slot) ||
-        missed_last_mode(ends, slot) || has_last_attributes(ends, slot))
+        is_kept_for_missed_deletes(ends, slot) || missed_last_mode(ends, slot) ||
+        has_last_attributes(ends, slot))
         return true;
     if (node_at(ends->master, slot)->type != ITEM_ABSENT)
         return false;
