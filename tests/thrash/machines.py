@@ -6,11 +6,10 @@ The thrasher itself lives in the hub, a namespace that routes between the cables
 import contextlib
 import os
 import threading
-from pathlib import Path
 
 from support import network
 from support.servers import Minio
-from support.system import MIB, until
+from support.system import MIB
 
 MEMORY = 32 * MIB
 DISK_SIZE = 256 * MIB
@@ -30,15 +29,6 @@ def start_minio(lab):
     lab.at_end(server.kill)
     server.start()
     return server
-
-
-def sysfs_entry(disk):
-    """It is there for as long as the kernel has the file system."""
-    device = disk.path.stat().st_dev
-    name = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}").resolve().name
-    entry = Path("/sys/fs/ext4", name)
-    assert entry.exists()
-    return entry
 
 
 class Machine:
@@ -71,16 +61,11 @@ class Machine:
         """The disks come back, and the daemon does not."""
         with self.power:
             self.site.halt()
-            entries = [sysfs_entry(disk) for disk in self.disks.values()]
             for disk in self.disks.values():
                 disk.fail()
             self.site.kill()
             for disk in self.disks.values():
-                disk.unmount()
-            # A dead daemon's io_uring lets go later, and until then a mount gets the failed one.
-            until(lambda: not any(map(Path.exists, entries)), "the file systems to end")
-            for disk in self.disks.values():
-                disk.mount()
+                disk.recover()
             for function in self.after_cut:
                 function()
 

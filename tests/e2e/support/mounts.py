@@ -137,7 +137,13 @@ class Disk(Mount):
         self.fail()
         for site in sites:
             site.kill()
+        self.recover()
+
+    def recover(self):
+        """A dead daemon's io_uring lets go late, and until then a mount gets the failed one."""
         self.unmount()
+        in_kernel = Path("/sys/fs/ext4", self._device.path.name)
+        until(lambda: not in_kernel.exists(), "the failed file system to end")
         self.mount()
 
     def back_up(self):
