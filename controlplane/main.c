@@ -404,7 +404,6 @@ static void stop(struct site *site)
         dataplane_stop(site->dataplane);
     g_clear_pointer(&site->engine, engine_free);
     cluster_free(site->cluster);
-    nats_stop();
     events_free(site->events);
     dataplane_free(site->dataplane);
     runtime_stop();
@@ -463,5 +462,6 @@ int main(int argc, char **argv)
         log_last_words(error->message);
     log_flush();
     daemon_options_clear(&options);
+    nats_stop();
     return status;
 }

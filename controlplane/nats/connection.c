@@ -12,6 +12,9 @@
 #include <openssl/ssl.h>
 #include <stdatomic.h>
 #include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 enum {
     CONNECT_MS = 1700, /* libnats holds its lock meanwhile, so a stop may wait as long */
@@ -383,6 +386,11 @@ char *nats_explain(natsStatus status, jsErrCode code)
 
 void nats_stop(void)
 {
-    if (atomic_exchange(&is_library_open, false))
-        nats_CloseAndWait(STOP_MS);
+    if (!atomic_exchange(&is_library_open, false))
+        return;
+#ifdef __SANITIZE_ADDRESS__
+    /* A thread of libnats frees messages. Once that has ended, a late one would pass for a leak. */
+    __lsan_do_leak_check();
+#endif
+    nats_CloseAndWait(STOP_MS);
 }
