@@ -10,6 +10,7 @@ from . import (arrivals, calibration, cascades, catalog, compression, copies, cr
                delta, distance, emulator, failures, far, idle, iperf, latency, machine, overwrites,
                page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, status,
                tables, twoway, versions)
+from .breadth import work as breadth
 from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
 from .processes import LabError
@@ -54,6 +55,7 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "start": service.start,
     "stop": service.stop,
     "status": status.status,
+    "breadth": breadth.breadth,
     **buckets.WORKS,
     **volumes.WORKS,
 }
@@ -61,7 +63,7 @@ CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
     "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
     "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
     "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, "status": status.CELLS,
-    **buckets.CELLS, **volumes.CELLS}
+    "breadth": breadth.CELLS, **buckets.CELLS, **volumes.CELLS}
 _RECORDS = [name for work, cells in CELLS.items()
             for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
@@ -71,9 +73,9 @@ _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
                                  "text", "bucket-far"), emulator.PROGRAM)}
 _PEERS_WORKS = {
-    "tar": {"large", "fanout", "small", "far"},
+    "tar": {"large", "fanout", "small", "far", "breadth"},
     "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
-              "adopt", "far", "delta", "text"},
+              "adopt", "far", "delta", "text", "breadth"},
     "rclone": {"large", "fanout", "far"},
     "lsyncd": {"latency", "creates"},
     "syncthing": {"latency", "twoway"},

@@ -41,10 +41,15 @@ def _milliseconds(action: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def _fetch_metrics() -> None:
+def fetch_metrics() -> str:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with direct.open(f"http://{HTTP}/metrics") as answer:
-        answer.read()
+        return str(answer.read(), "utf-8")
+
+
+def scrape_pause(seconds: float) -> float:
+    """After a scrape that took so long, until the next is made afresh."""
+    return max(SCRAPE_PAUSE_FACTOR * seconds, 0.1)
 
 
 def _sample(site: Site, goes_on: Callable[[int], bool]) -> Samples:
@@ -56,8 +61,8 @@ def _sample(site: Site, goes_on: Callable[[int], bool]) -> Samples:
         statuses.append(_milliseconds(lambda: site.ask("status")))
         time.sleep(PAUSE_SECONDS)
         if time.monotonic() >= next_scrape:
-            scrapes.append(_milliseconds(_fetch_metrics))
-            next_scrape = time.monotonic() + max(SCRAPE_PAUSE_FACTOR * scrapes[-1] / 1000, 0.1)
+            scrapes.append(_milliseconds(fetch_metrics))
+            next_scrape = time.monotonic() + scrape_pause(scrapes[-1] / 1000)
     return {"spate status": statuses, "GET /metrics": scrapes}
 
 
