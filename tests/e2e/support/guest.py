@@ -184,6 +184,9 @@ class GuestSite(Site):
     def _call(self, method):
         return json.loads(self.spate("--json", method).stdout)
 
+    def routine(self, *arguments):
+        return self.spate(*arguments)
+
     def spate(self, *arguments, code=0):
         return self._guest.shell(shlex.join(map(str, ["spate", "--home", self.home, *arguments])),
                                  code)

@@ -27,14 +27,14 @@ class Replication:
 
     def add_source(self, *options):
         feed = ["--feed", self.feed] if self.feed else []
-        self.sender.spate("store", "add", self.name, self.source, *feed, *options)
+        self.sender.routine("store", "add", self.name, self.source, *feed, *options)
 
     def add_replica(self, *options):
-        self.receiver.spate("store", "add", self.replica_name, self.replica,
-                            "--accept", self.sender.name, *options)
+        self.receiver.routine("store", "add", self.replica_name, self.replica,
+                              "--accept", self.sender.name, *options)
 
     def add_task(self, *options):
-        self.sender.spate("task", "add", self.name, self.name, self.target, *options)
+        self.sender.routine("task", "add", self.name, self.name, self.target, *options)
 
     def start(self, *task_options, replica_options=()):
         self.add_source()
@@ -45,11 +45,11 @@ class Replication:
         return self.sender.wait(self.name, code=code)
 
     def pause(self):
-        self.sender.spate("task", "pause", self.name)
+        self.sender.routine("task", "pause", self.name)
         self.until_state("paused")
 
     def resume(self, *options):
-        self.sender.spate("task", "resume", self.name, *options)
+        self.sender.routine("task", "resume", self.name, *options)
 
     @contextlib.contextmanager
     def paused(self):
@@ -60,7 +60,7 @@ class Replication:
     def rescan(self):
         """Returns when a scan of the source has ended."""
         before = self.scans()
-        self.sender.spate("store", "rescan", self.name)
+        self.sender.routine("store", "rescan", self.name)
         until(lambda: self.scans() > before, "the scan")
 
     def check(self, conflicts=0, **allowances):

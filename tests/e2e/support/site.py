@@ -17,6 +17,8 @@ from support.credentials import is_inherited, write_credentials
 from support.system import DEADLINE, KIB, MIB, run, until
 
 BUILD = Path(os.environ.get("SPATE_BUILD", Path(__file__).parents[3] / "build")).resolve()
+# A sanitized `spate` takes 14 ms to start and end, and most tests need some twenty to set up.
+ROUTINE_BUILD = Path(os.environ.get("SPATE_ROUTINE_BUILD", BUILD)).resolve()
 SANITIZER_REPORT = re.compile(r"\w+Sanitizer|runtime error:")
 ENVIRONMENT = {
     **{name: value for name, value in os.environ.items() if is_inherited(name)},
@@ -227,13 +229,18 @@ class Site:
             f"{self.name} died with {self.process.returncode}"
 
     def _call(self, method):
-        """For what is asked again and again: a sanitized `spate` takes 15 ms to start and end."""
+        """For what is asked again and again."""
         self._assert_alive()
         return control.call(self, method)
 
     def spate(self, *arguments, code=0):
         self._assert_alive()
         return spate("--home", self.home, *arguments, code=code)
+
+    def routine(self, *arguments):
+        """For a step that sets a test up, and is not its subject."""
+        self._assert_alive()
+        return Command([ROUTINE_BUILD / "spate", "--home", self.home, *arguments]).finish()
 
     def spate_in_background(self, *arguments):
         self._commands.append(Command([BUILD / "spate", "--home", self.home, *arguments]))
@@ -260,7 +267,8 @@ class Site:
         """Runs `spate wait`. Running out of time never counts as the failure that was expected."""
         timeout = DEADLINE - 10
         began = time.monotonic()
-        result = self.spate("wait", *task, "--timeout", f"{timeout}s", code=code)
+        words = ["wait", *task, "--timeout", f"{timeout}s"]
+        result = self.routine(*words) if code == 0 else self.spate(*words, code=code)
         assert result.returncode == 0 or time.monotonic() - began < timeout, result.stderr
         return result
 
@@ -268,7 +276,7 @@ class Site:
         return self._call("id")["key"]
 
     def trust(self, other, *address):
-        self.spate("peer", "add", other.name, other.key(), *address)
+        self.routine("peer", "add", other.name, other.key(), *address)
 
     def status(self):
         return self._call("status")

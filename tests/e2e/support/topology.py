@@ -28,11 +28,11 @@ class Node:
     def add_store(self, *options):
         accept = [word for master in self.masters for word in ("--accept", master.name)]
         writable = ["--writable"] if self.writes and self.masters else []
-        self.site.spate("store", "add", STORE, self.root, *accept, *writable, *options)
+        self.site.routine("store", "add", STORE, self.root, *accept, *writable, *options)
 
     def add_tasks(self, *options):
         for slave in self.slaves:
-            self.site.spate("task", "add", slave.name, STORE, f"{slave.name}:{STORE}", *options)
+            self.site.routine("task", "add", slave.name, STORE, f"{slave.name}:{STORE}", *options)
 
     def wait(self, code=0):
         return self.site.wait("--cascade", code=code)
@@ -41,7 +41,7 @@ class Node:
         return self.site.spate_in_background("wait", "--cascade")
 
     def rescan(self):
-        self.site.spate("store", "rescan", STORE)
+        self.site.routine("store", "rescan", STORE)
 
     def status(self):
         return self.site.store(STORE)
@@ -138,7 +138,7 @@ class Topology:
         def tell_all(verb):
             for node in self:
                 for slave in node.slaves:
-                    node.site.spate("task", verb, slave.name)
+                    node.site.routine("task", verb, slave.name)
 
         tell_all("pause")
         yield
