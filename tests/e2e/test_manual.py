@@ -107,7 +107,8 @@ def test_getting_started(lab):
 def test_operations(lab):
     folder, data, copy = map(lab.directory, ("work", "data", "copy"))
     berlin, tokyo = lab.site("berlin"), lab.site("tokyo")
-    reader = Reader("operations.md", [berlin, tokyo], folder, {"/var/lib/spate": berlin.home})
+    reader = Reader("operations.md", [berlin, tokyo], folder,
+                    {"/var/lib/spate": berlin.home, "/mnt/safe": folder})
     link(berlin, tokyo)
     trees.write(data / "reports/today.txt", 1000)
     tokyo.spate("store", "add", "media", copy, "--accept", "berlin")

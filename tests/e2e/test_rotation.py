@@ -48,7 +48,7 @@ def test_after_the_steps_in_the_manual_the_old_key_is_worth_nothing(lab, pair):
     copy = lab.site("berlin", start=False)
     copy.home.mkdir(mode=0o700)
     shutil.copy(pair.sender.home / "site.key", copy.home)
-    (((_, at_berlin), (_, at_tokyo)),) = read_runbooks("security.md")["Replacing a key"]
+    (((_, at_berlin), (_, at_tokyo)),) = read_runbooks("runbooks.md")["Replacing a key"]
     key = type_line(pair.sender, lab.path, at_berlin, {}).strip()
     type_line(pair.receiver, lab.path, at_tokyo, {"KEY": key})
     pair.sender.until_peer("tokyo", "up")

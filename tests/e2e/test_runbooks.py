@@ -1,4 +1,4 @@
-"""Runs the commands of docs/runbooks.md, with users at work between the steps."""
+"""Runs the commands of docs/runbooks.md for directories, with users at work between the steps."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ from support.runbooks import read_runbooks, type_line
 from support.site import link
 from support.system import MIB, until
 
-RUNBOOKS = read_runbooks("runbooks.md")
+RUNBOOKS = read_runbooks("runbooks.md", under="Directories and buckets")
 
 
 class Operator:

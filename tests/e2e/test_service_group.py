@@ -69,7 +69,7 @@ def service(lab):
 
 
 def test_the_group_looks_with_no_option_and_is_sent_to_sudo_for_a_change(service):
-    looking = read_runbooks("service.md")["The group spate"][-1]
+    looking = read_runbooks("install.md")["The group spate"][-1]
     assert "berlin" in "".join(service.type(line).stdout for _, line in looking)
     assert_one_line(service.type("spate task pause dr", 1), "use sudo")
     assert_one_line(service.type("spate --home /var/lib/spate status", 3), "use sudo")

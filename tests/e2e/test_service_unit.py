@@ -44,7 +44,7 @@ def test_the_unit_is_hardened_but_hides_no_store():
                  "SystemCallFilter_mount", "SystemCallFilter_reboot"):
         assert is_set[name], name
 
-    page = (UNITS.parents[1] / "docs/service.md").read_text()
+    page = (UNITS.parents[1] / "docs/install.md").read_text()
     left_off = re.findall(r"`(\w+)=`", page.partition("| Left off")[2].partition("\n\n")[0])
     assert "RestrictSUIDSGID" in left_off
     assert [name for name in left_off if directive(name)] == []

@@ -1,4 +1,4 @@
-"""A new appliance takes over from a dead one, by the runbook of docs/configuration.md."""
+"""A new appliance takes over from a dead one, by the runbook of docs/runbooks.md."""
 
 import shutil
 
@@ -8,7 +8,8 @@ from support import buckets, trees, volumes
 from support.runbooks import read_runbooks, type_line
 from support.system import KIB, MIB
 
-SAVE, INSTALL, APPLY, CATCH_UP, TIDY = read_runbooks("configuration.md")["Replacing an appliance"]
+SAVE = read_runbooks("operations.md")["Backing up a site"][0]
+INSTALL, APPLY, CATCH_UP, TIDY = read_runbooks("runbooks.md")["Replacing an appliance"]
 CHATTER = 128 * KIB  # names, hashes and answers
 
 

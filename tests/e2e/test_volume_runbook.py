@@ -1,4 +1,4 @@
-"""Runs the commands of docs/volume-runbook.md, with QEMU writing between the steps."""
+"""Runs the commands of docs/runbooks.md for a volume, with QEMU writing between the steps."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from support.site import link
 from support.system import MIB
 from support.volumes import BLOCK, SIZE, Volume, assert_same, make_image, read_at
 
-RUNBOOKS = read_runbooks("volume-runbook.md")
+RUNBOOKS = read_runbooks("runbooks.md", under="A VM's disk")
 
 
 class Operator:
@@ -22,7 +22,7 @@ class Operator:
     def type(self, site, line, code=0):
         return type_line(site, self.folder, line, {
             "/data/vm": self.data / "vm", "/srv/vm": self.srv / "vm",
-            "/var/lib/spate": site.home, "--size 64G": f"--size {SIZE}"}, code)
+            "/run/spate": site.home, "--size 64G": f"--size {SIZE}"}, code)
 
     def follow(self, heading, steps=slice(None)):
         return "".join(self.type(getattr(self, site).site, line)

@@ -10,12 +10,19 @@ DOCS = Path(__file__).parents[3] / "docs"
 COMMAND = re.compile(r"\s*(\w+)\$ +(.+)")
 
 
-def read_runbooks(page):
-    """Maps each heading to its steps, and each step is a list of (site, command)."""
-    sections = re.split(r"^## (.+)\n", (DOCS / page).read_text(), flags=re.MULTILINE)
+def sections_of(text, mark):
+    parts = re.split(rf"^{mark} (.+)\n", text, flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2]))
+
+
+def read_runbooks(page, under=None):
+    """Maps each heading, or each that is `under` one, to its steps: lists of (site, command)."""
+    sections = sections_of((DOCS / page).read_text(), "##")
+    if under:
+        sections = sections_of(sections[under], "###")
     return {heading: [[COMMAND.fullmatch(line).groups() for line in block.strip().splitlines()]
                       for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL)]
-            for heading, text in zip(sections[1::2], sections[2::2])}
+            for heading, text in sections.items()}
 
 
 def type_line(site, folder, line, replacements, code=0):
