@@ -98,6 +98,20 @@ def test_a_damaged_copy_is_refused(
         require_equal(source, copy, exact)
 
 
+@pytest.mark.parametrize("offset", [1 << 30, 1 << 35, 1 << 36], ids=["data", "hole", "end"])
+def test_a_sparse_copy_is_compared_wherever_either_has_data(tmp_path: Path, offset: int) -> None:
+    source, copy = make_directories(tmp_path, 2)
+    for root in (source, copy):
+        with open(root / "image", "wb") as file:
+            file.truncate(1 << 36)
+            os.pwrite(file.fileno(), b"a", 1 << 30)
+    require_equal(source, copy, exact=False)
+    with open(copy / "image", "r+b") as file:
+        os.pwrite(file.fileno(), b"b", offset)
+    with pytest.raises(LabError, match="other content"):
+        require_equal(source, copy, exact=False)
+
+
 @pytest.mark.parametrize("name, content, whole_files, complaint", [
     ("file", b"abc", True, ""), ("file", b"ab", False, ""),
     ("file", b"ab", True, "other content"), ("file", b"ax", False, "other content"),
@@ -443,7 +457,7 @@ TINY_WORKS = {
     "limit": (2, TAPS), "twoway": (2, LOOPS), "resume:cut,kill": (2, ""),
     "cycles:udp-9000": (4, ""), "versions": (4, ""), "overwrites": (4, ""), "chain": (4, ""),
     "loops": (12, ""), "verify": (4, ""), "adopt": (4, ""), "random": (2, ""),
-    "bucket-lan:small": (1, MINIO),
+    "bucket-lan:small": (1, MINIO), "shapes:sparse,links,deletes": (8, ""),
     "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
     "bucket-ingest": (8, f"{LOOPS} {MINIO} {S3_PROGRAMS}/mongod"),
     "cluster:scale": (3, MINIO),

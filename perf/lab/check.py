@@ -1,10 +1,13 @@
 """Comparing a copy with its source."""
 
+import errno
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from .data import walk
+from .filesystems import MIB
 from .processes import LabError
 
 _PIECE = 256 * 1024
@@ -16,6 +19,40 @@ def _same_content(source: str, copy: str, may_be_short: bool = False) -> bool:
             if piece != second.read(len(piece)):
                 return False
         return may_be_short or not second.read(1)
+
+
+def _data_runs(descriptor: int) -> Iterator[tuple[int, int]]:
+    """The offset and length of all that is no hole, in pieces of at most 1 MiB."""
+    end = 0
+    while True:
+        try:
+            start = os.lseek(descriptor, end, os.SEEK_DATA)
+        except OSError as error:
+            if error.errno == errno.ENXIO:
+                return
+            raise
+        end = os.lseek(descriptor, start, os.SEEK_HOLE)
+        yield from ((offset, min(MIB, end - offset)) for offset in range(start, end, MIB))
+
+
+def sparse_difference(source: str | Path, copy: str | Path) -> str:
+    """Says where two files differ, if they do. It reads all but what is a hole in both."""
+    if os.path.getsize(source) != os.path.getsize(copy):
+        return "in size"
+    with open(source, "rb") as first, open(copy, "rb") as second:
+        both = first.fileno(), second.fileno()
+        for descriptor in both:
+            # Reading ahead would turn holes into cached zeros.
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        for offset, length in sorted({run for each in both for run in _data_runs(each)}):
+            if os.pread(both[0], length, offset) != os.pread(both[1], length, offset):
+                return f"within {offset}+{length}"
+    return ""
+
+
+def _same_file(source: str, copy: str, status: os.stat_result) -> bool:
+    is_sparse = status.st_size > status.st_blocks * 512 + MIB
+    return not sparse_difference(source, copy) if is_sparse else _same_content(source, copy)
 
 
 class _Tree:
@@ -61,7 +98,7 @@ def require_equal(source: Path, copy: Path, exact: bool) -> None:
             if copied[fact] != value:
                 raise LabError(f"wrong copy: {key!r} has {fact} {copied[fact]!r}, not {value!r}")
         has_bytes = stat.S_ISREG(status.st_mode) and status.st_size + copied_status.st_size > 0
-        if has_bytes and not _same_content(f"{source}/{key}", f"{copy}/{key}"):
+        if has_bytes and not _same_file(f"{source}/{key}", f"{copy}/{key}", status):
             raise LabError(f"wrong copy: {key!r} has other content")
     if extra := next(found, None):
         raise LabError(f"wrong copy: {extra[0]!r} is not in the source")

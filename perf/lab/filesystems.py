@@ -106,10 +106,22 @@ def fresh(kind: Kind, room: Room, disk: Path) -> Iterator[Path]:
             yield point
 
 
+def _mount_of(path: Path) -> list[str]:
+    """The device, and the mount point."""
+    return run("findmnt", "-no", "SOURCE,TARGET", "--target", path).split()
+
+
+def chill(path: Path) -> None:
+    """Mounts the ext4 that holds `path` anew, which drops its names, inodes and pages alone."""
+    device, point = _mount_of(path)
+    run("umount", point)
+    run("mount", "-t", "ext4", device, point)
+
+
 @contextmanager
 def without_power(path: Path) -> Iterator[None]:
     """The ext4 that holds `path` loses all that is not durable. The block must end its users."""
-    device, point = run("findmnt", "-no", "SOURCE,TARGET", "--target", path).split()
+    device, point = _mount_of(path)
     with open(path, "rb") as file:
         fcntl.ioctl(file, _FS_IOC_SHUTDOWN, _SHUTDOWN_NOLOGFLUSH)
     yield

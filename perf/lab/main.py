@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from . import (arrivals, calibration, cascades, catalog, compression, copies, creates, cycles,
                delta, distance, emulator, failures, far, idle, iperf, latency, machine, overwrites,
-               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, status,
-               tables, twoway, versions)
+               page, ports, rename, replay, rescan, resume, sandbox, scale, seeded, service, shapes,
+               status, tables, twoway, versions)
 from .breadth import work as breadth
 from .buckets import works as buckets
 from .options import REPOSITORY, Options, parse
@@ -24,6 +24,7 @@ WORKS: dict[str, Callable[[Options], Iterable[Section]]] = {
     "fanout": copies.fanout,
     "small": copies.small,
     "tree": copies.tree,
+    "shapes": shapes.shapes,
     "rescan": rescan.rescan,
     "latency": latency.latency,
     "backfill": latency.backfill,
@@ -63,7 +64,7 @@ CELLS: dict[str, Collection[str]] = {work: () for work in WORKS} | {
     "emulator": calibration.CELLS, "fill": distance.FILL_CELLS, "far": far.CELLS,
     "neighbour": distance.NEIGHBOUR_CELLS, "delta": delta.CELLS, "resume": resume.CELLS,
     "text": compression.TEXT_CELLS, "cycles": cycles.CELLS, "status": status.CELLS,
-    "breadth": breadth.CELLS, **buckets.CELLS, **volumes.CELLS}
+    "shapes": shapes.CELLS, "breadth": breadth.CELLS, **buckets.CELLS, **volumes.CELLS}
 _RECORDS = [name for work, cells in CELLS.items()
             for name in [f"{work}:{cell}" for cell in cells] or [work]]
 _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
@@ -73,9 +74,9 @@ _INSTRUMENTS = {"latency": arrivals.PROGRAM, "backfill": arrivals.PROGRAM,
                 **dict.fromkeys(("emulator", "fill", "far", "neighbour", "queue", "limit", "delta",
                                  "text", "bucket-far"), emulator.PROGRAM)}
 _PEERS_WORKS = {
-    "tar": {"large", "fanout", "small", "far", "breadth"},
+    "tar": {"large", "fanout", "small", "shapes", "far", "breadth"},
     "rsync": {"large", "fanout", "small", "tree", "rescan", "latency", "creates", "verify",
-              "adopt", "far", "delta", "text", "breadth"},
+              "adopt", "far", "delta", "text", "shapes", "breadth"},
     "rclone": {"large", "fanout", "far"},
     "lsyncd": {"latency", "creates"},
     "syncthing": {"latency", "twoway"},

@@ -53,11 +53,12 @@ class _OverSsh(Contender):
 class Tar(_OverSsh):
     tool = "tar"
 
-    def __init__(self, streams: int, then_sync: bool = False) -> None:
+    def __init__(self, streams: int, then_sync: bool = False, flags: str = "") -> None:
         super().__init__("tar over ssh", streams, then_sync)
+        self._flags = flags
 
     def _command(self, shell: list[str], names: list[str], target: Path) -> Command:
-        tar = ["tar", "-b", "512", "--numeric-owner"]
+        tar = ["tar", "-b", "512", "--numeric-owner", *self._flags.split()]
         pack = shlex.join([*tar, "-cf", "-", *names])
         unpack = shlex.join([*shell, TARGET.address, *tar, "-xf", "-", "-C", str(target)])
         return ["bash", "-o", "pipefail", "-c", f"{pack} | {unpack}"]

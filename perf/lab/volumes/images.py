@@ -1,6 +1,5 @@
 """A volume's two images: where they lie, what they hold, and what reaches their disks."""
 
-import errno
 import os
 import shutil
 import ssl
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..check import sparse_difference
 from ..filesystems import MIB, Room, flush_together, fresh
 from ..options import Options
 from ..processes import LabError
@@ -70,29 +70,6 @@ def disk_bytes_written(image: Path) -> int:
     return int(counters.split()[_SECTORS_WRITTEN]) * _SECTOR
 
 
-def _data_runs(descriptor: int) -> Iterator[tuple[int, int]]:
-    """The offset and length of all that is no hole, in pieces of at most 1 MiB."""
-    end = 0
-    while True:
-        try:
-            start = os.lseek(descriptor, end, os.SEEK_DATA)
-        except OSError as error:
-            if error.errno == errno.ENXIO:
-                return
-            raise
-        end = os.lseek(descriptor, start, os.SEEK_HOLE)
-        yield from ((offset, min(MIB, end - offset)) for offset in range(start, end, MIB))
-
-
 def require_equal_images(pair: Pair) -> None:
-    """Every byte, but for those that lie in a hole of both."""
-    if pair.source.stat().st_size != pair.target.stat().st_size:
-        raise LabError("wrong copy: the images differ in size")
-    with open(pair.source, "rb") as source, open(pair.target, "rb") as target:
-        both = source.fileno(), target.fileno()
-        for descriptor in both:
-            # Reading ahead would turn holes into cached zeros.
-            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
-        for offset, length in sorted({run for each in both for run in _data_runs(each)}):
-            if os.pread(both[0], length, offset) != os.pread(both[1], length, offset):
-                raise LabError(f"wrong copy: the images differ within {offset}+{length}")
+    if difference := sparse_difference(pair.source, pair.target):
+        raise LabError(f"wrong copy: the images differ {difference}")
