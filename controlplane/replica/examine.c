@@ -21,6 +21,7 @@ struct inquest {
     enum likeness likeness; /* these two as far as what came in the offer tells */
     enum likeness old_name_likeness;
     struct item old_name_read; /* a likeness holds only for what was read */
+    bool has_same_xattrs;      /* the key, when it was read */
     bool asked_of_key;
     bool asked_of_old_name;
 };
@@ -332,6 +333,8 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
         inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
     }
     arrival->change.op.spares_writers = steward->mints;
+    /* Inherited ones are not those that were compared. */
+    arrival->change.op.has_xattrs_already = inquest->has_same_xattrs && !arrival->xattrs;
     return check_path(steward, arrival, lookup->obstacle);
 }
 
@@ -350,7 +353,7 @@ static bool pose_question(const struct arrival *arrival, struct inquest *inquest
     if (!of_key)
         inquest->old_name_read = arrival->change.op.expected;
     *question = (struct likeness_question){offer, of_key ? offer->key : offer->move.from,
-                                           arrival->change.op.expected, LIKENESS_UNKNOWN};
+                                           arrival->change.op.expected, .answer = LIKENESS_UNKNOWN};
     return true;
 }
 
@@ -374,8 +377,12 @@ static void compare_directly(struct steward *steward, struct arrival *const *arr
             struct arrival *arrival = arrivals[askers[i]];
             struct inquest *inquest = &inquests[askers[i]];
 
-            *(arrival->step == STEP_COMPARE ? &inquest->likeness : &inquest->old_name_likeness) =
-                questions[i].answer;
+            if (arrival->step == STEP_COMPARE) {
+                inquest->likeness = questions[i].answer;
+                inquest->has_same_xattrs = questions[i].has_same_xattrs;
+            } else {
+                inquest->old_name_likeness = questions[i].answer;
+            }
             arrival->change.op.error = examine_one(steward, arrival, inquest);
         }
     } while (posed > 0);

@@ -14,6 +14,12 @@ static enum likeness likeness_if(bool same)
     return same ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
+static bool bytes_equal(struct bytes one, struct bytes other)
+{
+    return one.length == other.length &&
+           (one.length == 0 || memcmp(one.data, other.data, one.length) == 0);
+}
+
 static void compare(struct likeness_question *questions, const struct store_description *own,
                     size_t count)
 {
@@ -26,6 +32,7 @@ static void compare(struct likeness_question *questions, const struct store_desc
         const struct offer *offer = questions[i].offer;
         struct bytes content = own[i].content;
 
+        questions[i].has_same_xattrs = !own[i].error && bytes_equal(own[i].xattrs, offer->xattrs);
         if (!own[i].error && !own[i].has_content) {
             questions[i].answer = LIKENESS_UNKNOWN;
         } else if (own[i].error || content.length != offer->attributes.size) {

@@ -9,6 +9,7 @@ struct likeness_question {
     const char *key;
     struct item found;    /* by a look just now; of the offer's type and size */
     enum likeness answer; /* different if it cannot be read; unknown if it has holes */
+    bool has_same_xattrs;
 };
 
 void likeness_answer(struct steward *steward, struct likeness_question *questions, size_t count);

@@ -181,9 +181,10 @@ struct store_op {
     const char *link_key;
     struct fingerprint link_fingerprint;
 
-    struct item expected;   /* what was judged; anything else found there is kept aside */
-    bool keep_displaced;    /* keep it aside even if it is what was judged */
-    bool deletes_displaced; /* see `commit` */
+    struct item expected;    /* what was judged; anything else found there is kept aside */
+    bool keep_displaced;     /* keep it aside even if it is what was judged */
+    bool deletes_displaced;  /* see `commit` */
+    bool has_xattrs_already; /* of an adoption: a description of `expected` has shown just these */
     /*
      * What a program writes to a file after its name has gone is lost. So `stage` fails with
      * -EAGAIN while one has the file open for writing, and `commit` keeps it aside if one has

@@ -41,6 +41,18 @@ def test_seeds_that_differ_are_found_among_many_that_are_adopted(pair):
     assert trees.kept_aside(pair.replica) == sorted(damaged)
 
 
+def test_a_seed_that_differs_only_in_xattrs_takes_those_of_the_source(pair):
+    for name in ("same", "other", "fewer", "more"):
+        trees.write(pair.source / name, 100)
+        os.setxattr(pair.source / name, "user.note", b"one")
+    run("cp", "-a", f"{pair.source}/.", pair.replica)
+    os.setxattr(pair.replica / "other", "user.note", b"two")
+    os.removexattr(pair.replica / "fewer", "user.note")
+    os.setxattr(pair.replica / "more", "user.second", b"")
+    pair.copy()
+    trees.assert_same(pair.source, pair.replica)
+
+
 @pytest.mark.parametrize("size", [100, 4 * MIB])
 def test_a_seed_that_differs_in_one_byte_is_not_adopted(pair, size):
     seed = bytearray(trees.write(pair.source / "file", size))

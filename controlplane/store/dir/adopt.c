@@ -61,9 +61,28 @@ static int adopt_with_new_time(struct visit *visit, struct store_op *op, int fd)
     return result;
 }
 
+/* Any change of xattrs since their description has moved the change time. */
+static bool needs_nothing(struct visit *visit, const struct store_op *op, struct statx *state)
+{
+    const struct attributes *wanted = &op->attributes;
+    const struct fingerprint *expected = &op->expected.fingerprint;
+
+    /* Whether set-id bits may stay is for dress() to say. */
+    if (!op->has_xattrs_already || expected->changed_ns == 0 || op->expected.type != ITEM_FILE ||
+        wanted->type != ITEM_FILE || (wanted->mode & (S_ISUID | S_ISGID)))
+        return false;
+    return visit_look(visit, op->key, state) == 0 && node_matches(state, expected) &&
+           state->stx_mode == (S_IFREG | wanted->mode) && state->stx_uid == wanted->owner &&
+           state->stx_gid == wanted->group && node_has_time(state, wanted->modified);
+}
+
 int adopt(struct visit *visit, struct store_op *op)
 {
     struct statx state;
+    if (needs_nothing(visit, op, &state)) {
+        op->landed = node_item(&state, &visit->root.state);
+        return 0;
+    }
     int fd = steady_open_path(visit, op->key, &op->expected.fingerprint, &state);
     if (fd < 0)
         return fd;

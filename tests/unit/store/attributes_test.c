@@ -89,6 +89,54 @@ static void adopting_removes_what_the_source_lacks(void **state)
     assert_int_equal(yard_stat("file2").st_ino, inode);
 }
 
+static struct store_op adoption_with_same_xattrs(void)
+{
+    struct store_op op = yard_copy("seed", "file");
+    op.kind = STORE_ADOPT;
+    op.has_xattrs_already = true;
+    return op;
+}
+
+static void a_seed_with_the_same_xattrs_still_takes_the_rest(void **state)
+{
+    (void)state;
+    const char *differences[] = {"true",         "chmod 600 seed",   "chown 5 seed",
+                                 "chgrp 6 seed", "touch -d @1 seed", "chmod u+s seed"};
+    yard_on_ext4("");
+    yard_write("file", "x");
+    set_xattr("file", "user.a");
+    for (size_t i = 0; i < G_N_ELEMENTS(differences); i++) {
+        yard_shell("rm -f seed; cp -a file seed; %s", differences[i]);
+        struct store_op op = adoption_with_same_xattrs();
+        yard_land(&op, 1);
+        yard_assert_landed(&op);
+        assert_alike("file", "seed");
+    }
+
+    yard_shell("chmod u+s file seed");
+    struct store_op setid = adoption_with_same_xattrs();
+    assert_int_equal(yard_land(&setid, 1), 0);
+    assert_int_equal(setid.dropped, 1U << DROPPED_SETID);
+    assert_false(yard_stat("seed").st_mode & S_ISUID);
+}
+
+static void an_xattr_set_since_the_description_is_not_adopted(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    yard_write("file", "x");
+    for (int knows_change_time = 0; knows_change_time < 2; knows_change_time++) {
+        yard_shell("rm -f seed; cp -a file seed");
+        assert_int_equal(yard_describe("seed").error, 0);
+        struct store_op op = adoption_with_same_xattrs();
+        if (!knows_change_time)
+            op.expected.fingerprint.changed_ns = 0;
+        yard_shell("setfacl -m u:56:r seed");
+        assert_int_equal(yard_land(&op, 1), knows_change_time ? -ESTALE : 0);
+        assert_int_equal(has_xattr("seed", ACCESS_ACL), knows_change_time);
+    }
+}
+
 static void nothing_is_inherited_from_the_root(void **state)
 {
     (void)state;
@@ -227,6 +275,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         yard_test(every_type_arrives_exactly),
         yard_test(adopting_removes_what_the_source_lacks),
+        yard_test(a_seed_with_the_same_xattrs_still_takes_the_rest),
+        yard_test(an_xattr_set_since_the_description_is_not_adopted),
         yard_test(nothing_is_inherited_from_the_root),
         yard_test(privileges_need_the_option),
         yard_test(a_dropped_owner_grants_nobody_more),
