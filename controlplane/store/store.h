@@ -109,8 +109,13 @@ struct store_description {
      */
     bool may_grow;
 
-    bool
-        is_fresh; /* `expected` is from a look just now, so the key can be opened without another */
+    /* `expected` is from a look just now, so the key can be opened without another. */
+    bool is_fresh;
+    /*
+     * Holes are read as zeros, and a write that began before `expected` was seen is not waited out.
+     * For a caller that only compares the content, and looks again if it differs.
+     */
+    bool is_hasty;
     bool has_content;
     int error;
     uint64_t details; /* of an object, as in its fingerprint */

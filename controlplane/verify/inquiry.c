@@ -78,8 +78,10 @@ static void look_up_anew(struct store *store, bool crosses, const struct sheet *
         found[i] = sheet_lookup(keys, i);
     pairing_look_up(store, crosses, found, keys->count);
     for (size_t i = 0; i < keys->count; i++) {
-        if (found[i].error || !portraits[i].whole || found[i].item.type != ITEM_FILE ||
-            !item_matches(&portraits[i].item, &found[i].item))
+        bool may_be_torn = !store->is_flat && portrait_is_short(&portraits[i].item);
+
+        if (found[i].error || !portraits[i].whole || may_be_torn ||
+            found[i].item.type != ITEM_FILE || !item_matches(&portraits[i].item, &found[i].item))
             portraits[i] = (struct portrait){found[i].error, .item = found[i].item};
     }
 }
@@ -99,8 +101,8 @@ static void look_at_source(struct job *job)
     if ((keys->flags & SHEET_CLOSELY) || audit->steward->store->is_flat)
         look_up_anew(audit->steward->store, inquiry->crosses, keys, portraits);
     memset(wanted, true, sizeof(wanted));
-    portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count,
-                   keys->flags & SHEET_PLAIN, &audit->closed);
+    portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count, keys->flags,
+                   &audit->closed);
 }
 
 static void source_shown(struct job *job)

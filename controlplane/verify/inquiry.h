@@ -25,7 +25,8 @@ struct inquiry_plan {
 
 /*
  * A source's portrait is completed from its item. With SHEET_CLOSELY, and in a bucket, the key is
- * looked up anew, and a whole portrait is kept if its fingerprint still holds.
+ * looked up anew, and a whole portrait is kept if its fingerprint still holds, unless it is of a
+ * short file in a tree.
  */
 void inquiry_start(struct audit *audit, const struct inquiry_plan *plan);
 

@@ -3,6 +3,7 @@
 #include "controlplane/steward/hashing.h"
 #include "controlplane/store/forms.h"
 #include "controlplane/store/xattrs.h"
+#include "controlplane/verify/sheet.h"
 
 #define NO_ID UINT32_MAX
 
@@ -167,21 +168,24 @@ static void take_group(struct sitting *sitting)
 }
 
 void portraits_take(struct steward *steward, const struct store_lookup *keys, const bool *wanted,
-                    struct portrait *portraits, size_t count, bool plain,
+                    struct portrait *portraits, size_t count, unsigned flags,
                     const atomic_bool *cancelled)
 {
     struct chunk *buffer = chunk_take(dataplane_send_pool(steward->host.dataplane), CHUNK_CAPACITY);
-    struct sitting sitting = {steward, plain, cancelled, .buffer = buffer};
+    struct sitting sitting = {steward, flags & SHEET_PLAIN, cancelled, .buffer = buffer};
 
     for (size_t i = 0; i < count; i++) {
         struct portrait *portrait = &portraits[i];
 
         if (!wanted[i] || portrait->whole || portrait->error || portrait->item.type == ITEM_ABSENT)
             continue;
+
+        bool is_short = portrait_is_short(&portrait->item);
+
         sitting.portraits[sitting.count] = portrait;
         sitting.descriptions[sitting.count++] = (struct store_description){
-            keys[i].key, portrait->item, .want_content = portrait_is_short(&portrait->item),
-            .is_fresh = true};
+            keys[i].key, portrait->item, .want_content = is_short, .is_fresh = true,
+            .is_hasty = is_short && !(flags & SHEET_CLOSELY)};
         if (sitting.count == GROUP_MAX)
             take_group(&sitting);
     }

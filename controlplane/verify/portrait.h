@@ -59,10 +59,11 @@ bool portrait_is_short(const struct item *item);
 
 /*
  * Completes portraits that have an `item`: those that are `wanted`, and neither whole, absent nor
- * in error. With `plain`, every content's hash is its plain SHA-256. Blocks.
+ * in error. Of the `flags` of a look, SHEET_PLAIN makes every content's hash its plain SHA-256; and
+ * without SHEET_CLOSELY, a short file may be caught amid a write. Blocks.
  */
 void portraits_take(struct steward *steward, const struct store_lookup *keys, const bool *wanted,
-                    struct portrait *portraits, size_t count, bool plain,
+                    struct portrait *portraits, size_t count, unsigned flags,
                     const atomic_bool *cancelled);
 
 /* Bits of enum difference. What the target had to drop is none. */

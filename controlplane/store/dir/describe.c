@@ -33,7 +33,7 @@ static int read_file(struct describing *work, struct store_description *descript
 {
     uint64_t size = state->stx_size;
     bool grew = steady_has_grown(state, &description->expected.fingerprint);
-    int sparse = has_holes(fd, size);
+    int sparse = description->is_hasty ? 0 : has_holes(fd, size);
     int result = sparse < 0 ? sparse : node_read_xattrs((struct node){fd, false}, work->xattrs);
     if (result < 0 || sparse || grew || !description->want_content)
         return result < 0 ? result : sparse;

@@ -228,21 +228,36 @@ static void descriptions_stop_where_the_buffer_ends(void **state)
     assert_true(descriptions[0].error == 0 && !descriptions[0].has_content && length == 0);
 }
 
+static void a_hasty_description_reads_holes_as_zeros(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    yard_shell("truncate -s 4 hole");
+    uint8_t buffer[] = "xxxx";
+    size_t length = sizeof(buffer);
+    struct store_description description = {"hole", yard_item("hole"), .want_content = true,
+                                            .is_hasty = true};
+    yard.calls->describe(yard.store, &description, 1, buffer, &length);
+    assert_true(description.error == 0 && description.has_content);
+    assert_memory_equal(description.content.data, "\0\0\0\0", 4);
+}
+
 static struct item described;
+static bool is_hasty;
 
 static void describe_while_it_changes(void)
 {
     uint8_t buffer[64];
     size_t length = sizeof(buffer);
-    struct store_description description = {"file", described, .want_content = true};
+    struct store_description description = {"file", described, .want_content = true,
+                                            .is_fresh = is_hasty, .is_hasty = is_hasty};
     yard.calls->describe(yard.store, &description, 1, buffer, &length);
     if (description.error != -ESTALE)
         assert_memory_equal(description.content.data, "old", 3);
 }
 
-static void a_change_at_any_moment_is_not_described(void **state)
+static void change_at_every_moment(void)
 {
-    (void)state;
     yard_on_tmpfs();
     become_source();
     for (unsigned calls = 0;; calls++) {
@@ -259,6 +274,20 @@ static void a_change_at_any_moment_is_not_described(void **state)
         assert_return_code(utimensat(AT_FDCWD, "file", times, 0), errno);
         yard_resume(child);
     }
+}
+
+static void a_change_at_any_moment_is_not_described(void **state)
+{
+    (void)state;
+    is_hasty = false;
+    change_at_every_moment();
+}
+
+static void a_change_at_any_moment_is_not_described_in_haste(void **state)
+{
+    (void)state;
+    is_hasty = true;
+    change_at_every_moment();
 }
 
 static void too_many_xattrs_are_an_error(void **state)
@@ -286,7 +315,9 @@ int main(void)
         yard_test(what_cannot_be_read_is_not_absent),
         yard_test(lookups_tell_obstacles_and_links),
         yard_test(descriptions_stop_where_the_buffer_ends),
+        yard_test(a_hasty_description_reads_holes_as_zeros),
         yard_test(a_change_at_any_moment_is_not_described),
+        yard_test(a_change_at_any_moment_is_not_described_in_haste),
         yard_test(too_many_xattrs_are_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
