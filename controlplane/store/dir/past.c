@@ -328,7 +328,11 @@ static int search(struct past *past, const char *key, const struct item *file)
 {
     const GArray *places =
         g_hash_table_lookup(past->places, GSIZE_TO_POINTER(file->fingerprint.id));
-    int fd = open_at(past, (struct place){"", key}, file, false);
+    /* Most files are where they were, and the look at the key has left its parent open. */
+    int parent = visit_enter(past->visit, key);
+    int fd = parent < 0 ? -ENOENT : open_if_same(past, parent, visit_name(key), file, false);
+    if (fd < 0)
+        fd = open_at(past, (struct place){"", key}, file, false);
     for (size_t i = places ? places->len : 0; fd == -ENOENT && i-- > 0;)
         fd = open_at(past, g_array_index(places, struct place, i), file, false);
     if (fd != -ENOENT)

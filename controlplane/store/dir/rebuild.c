@@ -1,7 +1,7 @@
 #include "controlplane/store/dir/rebuild.h"
 
 #include "controlplane/store/dir/beneath.h"
-#include "controlplane/store/dir/runs.h"
+#include "controlplane/store/dir/copiers.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -18,6 +18,7 @@ struct building {
     size_t prefix_length; /* of what a key has before its path in `to` */
     GArray *directories;  /* parents first */
     GHashTable *linked;   /* by inode: the key at which a file of several names was made */
+    struct copiers *copiers;
 };
 
 static const char *path_of(const struct building *building, const char *key)
@@ -35,19 +36,6 @@ static int blame(struct rebuild *job, const char *key, int result)
     return result;
 }
 
-static int apply(struct rebuild *job, struct node node, struct attributes attributes,
-                 struct bytes xattrs)
-{
-    /* The replica holds only what it was allowed to. */
-    struct dressing dressing = {
-        .node = node, .wanted = attributes, .xattrs = xattrs, .privileged = true};
-    int result = node_look(node.fd, "", &dressing.state);
-    if (result == 0)
-        result = dress(&dressing);
-    job->restored->dropped |= dressing.dropped;
-    return result;
-}
-
 static void add_directory(struct building *building, const char *key, const struct memo *memo)
 {
     struct made_directory directory = {g_strdup(key), memo->attributes,
@@ -62,9 +50,11 @@ static void clear_directory(void *element)
     g_bytes_unref(directory->xattrs);
 }
 
-/* These three return 1 if they made it. */
-static int make_file(struct rebuild *job, int parent, const char *key, const struct memo *memo)
+/* These three return 1 if they made it, or left it to the copiers. */
+static int make_file(struct building *building, int parent, const char *key,
+                     const struct memo *memo)
 {
+    struct rebuild *job = building->job;
     int content = past_open_content(job->past, key, &memo->item);
     if (content == -ENOENT || content == -EACCES || content == -EIO) {
         if (job->missing++ == 0)
@@ -73,17 +63,9 @@ static int make_file(struct rebuild *job, int parent, const char *key, const str
     }
     if (content < 0)
         return content;
-    int fd =
-        or_errno(openat(parent, visit_name(key), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    int result = fd < 0 ? fd : runs_copy(content, fd, memo->attributes.size, job->cancelled);
-    close(content);
-    if (result == 0)
-        result = apply(job, (struct node){fd, false}, memo->attributes, memo->xattrs);
-    if (fd >= 0 && close(fd) < 0 && result == 0)
-        result = -errno;
-    if (fd >= 0 && result < 0)
-        unlinkat(parent, visit_name(key), 0);
-    job->restored->bytes += result < 0 ? 0 : memo->attributes.size;
+    /* Its other names need it to be there. */
+    int result = (memo->has_other_names ? copiers_copy_now : copiers_add)(building->copiers, parent,
+                                                                          key, memo, content);
     return result < 0 ? result : 1;
 }
 
@@ -97,7 +79,9 @@ static int make_special(struct rebuild *job, int parent, const char *name, const
     int result = or_errno(type == ITEM_SYMLINK ? symlinkat(memo->target, parent, name)
                                                : mkfifoat(parent, name, 0600));
     int fd = result < 0 ? result : node_open_path(parent, name);
-    result = fd < 0 ? fd : apply(job, (struct node){fd, true}, memo->attributes, memo->xattrs);
+    result = fd < 0 ? fd
+                    : copiers_dress((struct node){fd, true}, memo->attributes, memo->xattrs,
+                                    &job->restored->dropped);
     node_close(&fd);
     return result < 0 ? result : 1;
 }
@@ -124,7 +108,7 @@ static int make_leaf(struct building *building, int parent, const char *key,
     if (made != 0)
         return made;
     made = memo->item.type == ITEM_FILE
-               ? make_file(building->job, parent, key, memo)
+               ? make_file(building, parent, key, memo)
                : make_special(building->job, parent, visit_name(key), memo);
     if (made > 0 && memo->has_other_names)
         g_hash_table_insert(building->linked, inode, g_strdup(key));
@@ -158,6 +142,7 @@ static int fill_directory(struct building *building, const char *directory)
     g_hash_table_iter_init(&next, keys);
     for (void *key; result == 0 && g_hash_table_iter_next(&next, &key, NULL);)
         result = make_key(building, fd, key);
+    copiers_flush(building->copiers);
     node_close(&fd);
     return result;
 }
@@ -167,10 +152,27 @@ static int finish_directory(struct building *building, const struct made_directo
     struct bytes xattrs;
     xattrs.data = g_bytes_get_data(directory->xattrs, &xattrs.length);
     int fd = beneath_open(NULL, building->job->to, path_of(building, directory->key));
-    int result =
-        fd < 0 ? fd : apply(building->job, (struct node){fd, true}, directory->attributes, xattrs);
+    int result = fd < 0 ? fd
+                        : copiers_dress((struct node){fd, true}, directory->attributes, xattrs,
+                                        &building->job->restored->dropped);
     node_close(&fd);
     return blame(building->job, directory->key, result);
+}
+
+static int make_all(struct building *building)
+{
+    struct rebuild *job = building->job;
+    const GArray *directories = building->directories;
+    const struct memo *top;
+    int result = past_look(job->past, job->prefix, &top);
+    if (result < 0)
+        return blame(job, job->prefix, result);
+    if (top->item.type != ITEM_DIRECTORY)
+        return make_key(building, job->to, job->prefix);
+    add_directory(building, job->prefix, top);
+    for (size_t i = 0; i < directories->len && result == 0; i++)
+        result = fill_directory(building, g_array_index(directories, struct made_directory, i).key);
+    return result;
 }
 
 int rebuild_tree(struct rebuild *job)
@@ -178,17 +180,15 @@ int rebuild_tree(struct rebuild *job)
     g_autoptr(GArray) directories = g_array_new(false, false, sizeof(struct made_directory));
     g_autoptr(GHashTable) linked = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_array_set_clear_func(directories, clear_directory);
-    struct building building = {job, strlen(job->prefix), directories, linked};
-    const struct memo *top;
-    int result = past_look(job->past, job->prefix, &top);
-    if (result < 0)
-        return blame(job, job->prefix, result);
-    if (top->item.type != ITEM_DIRECTORY)
-        return make_key(&building, job->to, job->prefix);
-    add_directory(&building, job->prefix, top);
-    for (size_t i = 0; i < directories->len && result == 0; i++)
-        result =
-            fill_directory(&building, g_array_index(directories, struct made_directory, i).key);
+    struct building building = {job, strlen(job->prefix), directories, linked,
+                                copiers_new(job->cancelled)};
+    int result = make_all(&building);
+    struct copied copied = copiers_finish(building.copiers);
+    job->restored->bytes += copied.bytes;
+    job->restored->dropped |= copied.dropped;
+    if (copied.error < 0)
+        result = blame(job, copied.failed_key, copied.error);
+    g_free(copied.failed_key);
     for (size_t i = directories->len; result == 0 && i-- > 0;)
         result = finish_directory(&building, &g_array_index(directories, struct made_directory, i));
     return result;

@@ -109,6 +109,22 @@ static void yesterdays_tree_comes_back_after_ransomware(void **state)
     assert_int_equal(yard_count_files(to, "a\n"), 1);
 }
 
+static void a_full_disk_ends_a_restore_and_leaves_no_part_of_a_file(void **state)
+{
+    (void)state;
+    yard_needs_root();
+    yard_on_tmpfs();
+    begin_keeping();
+    yard_shell("for i in $(seq 100); do seq 10000 > file$i; done;"
+               "mkdir ../small; mount -t tmpfs -o size=2M small ../small");
+    g_autofree char *tree = yard_snapshot(".");
+    g_autofree char *to = g_strconcat(yard.base, "/small/out", NULL);
+    now = START + HOUR;
+    assert_refused("", now, to, "cannot restore 'file");
+    yard_shell("for file in ../small/out/*; do cmp $file file1 || exit 1; done; umount ../small");
+    assert_restores("", now, tree);
+}
+
 static void only_what_a_moment_held_takes_room(void **state)
 {
     (void)state;
@@ -452,6 +468,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         yard_test(yesterdays_tree_comes_back_after_ransomware),
+        yard_test(a_full_disk_ends_a_restore_and_leaves_no_part_of_a_file),
         yard_test(only_what_a_moment_held_takes_room),
         yard_test(history_expires_and_no_sooner),
         yard_test(deleted_content_is_kept_for_a_day),
