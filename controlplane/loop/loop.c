@@ -271,7 +271,15 @@ void workers_submit(struct workers *workers, struct job *job, void (*work)(struc
     g_thread_pool_push(workers->pool, job, NULL);
 }
 
+/* Counting the processors reads a file, and this is asked for each key. */
 unsigned workers_default(void)
 {
-    return CLAMP(g_get_num_processors(), DEFAULT_WORKERS_LEAST, DEFAULT_WORKERS_MOST);
+    static atomic_uint count;
+
+    if (count == 0) {
+        unsigned processors = g_get_num_processors();
+
+        count = CLAMP(processors, DEFAULT_WORKERS_LEAST, DEFAULT_WORKERS_MOST);
+    }
+    return count;
 }
