@@ -9,7 +9,9 @@
 #include "controlplane/doctor/store_checks.h"
 #include "controlplane/engine.h"
 
-static const int64_t LOOK_PAUSE = 20 * G_TIME_SPAN_MILLISECOND;
+/* Near peers answer at once, so the pause between looks grows with the time that has passed. */
+static const int64_t LOOK_PAUSE_MIN = G_TIME_SPAN_MILLISECOND;
+static const int64_t LOOK_PAUSE_MAX = 20 * G_TIME_SPAN_MILLISECOND;
 
 struct examiner {
     const struct patient *patient;
@@ -144,15 +146,15 @@ static void look(evutil_socket_t unused, short what, void *argument)
 {
     struct examiner *examiner = argument;
     const struct patient *patient = examiner->patient;
-    bool is_over =
-        g_get_monotonic_time() - examiner->began_at >= GAUGE_PATIENCE || are_gauges_done(examiner);
+    int64_t passed = g_get_monotonic_time() - examiner->began_at;
+    bool is_over = passed >= GAUGE_PATIENCE || are_gauges_done(examiner);
 
     (void)unused, (void)what;
     for (guint i = 0; i < examiner->soundings->len; i++)
         is_over &= sounding_advance(examiner->soundings->pdata[i], &patient->wiring, patient->peers,
                                     examiner->began_at);
     if (!is_over) {
-        wire_set_timer(examiner->timer, LOOK_PAUSE);
+        wire_set_timer(examiner->timer, CLAMP(passed / 2, LOOK_PAUSE_MIN, LOOK_PAUSE_MAX));
         return;
     }
 
