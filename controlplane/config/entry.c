@@ -332,12 +332,42 @@ json_t *entry_to_json(const struct entry_kind *kind, const void *entry, enum ent
     return object;
 }
 
+static bool feeds_equal(const struct store_config *one, const struct store_config *other)
+{
+    return one->feed == other->feed && g_strcmp0(one->feed_url, other->feed_url) == 0;
+}
+
+static bool fields_equal(const struct entry_field *field, const void *one, const void *other)
+{
+    const void *first = (const char *)one + field->offset;
+    const void *second = (const char *)other + field->offset;
+
+    switch (field->type) {
+    case FIELD_TEXTS:
+        return g_strv_equal(*(const char *const *const *)first,
+                            *(const char *const *const *)second);
+    case FIELD_FLAG:
+        return *(const bool *)first == *(const bool *)second;
+    case FIELD_COUNT:
+    case FIELD_SCOPE:
+    case FIELD_COMPRESS:
+        return *(const unsigned *)first == *(const unsigned *)second;
+    case FIELD_AMOUNT:
+    case FIELD_ID:
+        return *(const uint64_t *)first == *(const uint64_t *)second;
+    case FIELD_FEED:
+        return feeds_equal(one, other);
+    default:
+        return g_strcmp0(*(char *const *)first, *(char *const *)second) == 0;
+    }
+}
+
 bool entry_equal(const struct entry_kind *kind, const void *one, const void *other)
 {
-    json_auto_t *first = entry_to_json(kind, one, ENTRY_STORED);
-    json_auto_t *second = entry_to_json(kind, other, ENTRY_STORED);
-
-    return json_equal(first, second);
+    for (const struct entry_field *field = kind->fields; field->name; field++)
+        if ((field->forms & ENTRY_STORED) && !fields_equal(field, one, other))
+            return false;
+    return true;
 }
 
 json_t *entry_list_to_json(const struct entry_kind *kind, const struct config *config,

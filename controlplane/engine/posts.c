@@ -21,15 +21,20 @@
 static const struct timeval REOPEN_PAUSE = {.tv_sec = 1};
 static const struct timeval RESTART_PAUSE = {.tv_sec = 5};
 
-const struct post *posts_find(const struct engine *engine, const struct store_config *store)
+static struct post *find_running(const struct engine *engine, const struct store_config *store)
 {
     for (guint i = 0; store && i < engine->posts->len; i++) {
-        const struct post *post = engine->posts->pdata[i];
+        struct post *post = engine->posts->pdata[i];
 
         if (post->store == store->id && !post->stopping)
             return post;
     }
     return NULL;
+}
+
+const struct post *posts_find(const struct engine *engine, const struct store_config *store)
+{
+    return find_running(engine, store);
 }
 
 static bool uses_catalog(const struct store_config *store)
@@ -80,6 +85,7 @@ static void read_stopped(struct engine *engine, const struct letter *letter)
             database_drop_store(engine->database, post->store);
         g_ptr_array_remove_index(engine->posts, i);
         store_entries.free(post->options);
+        config_free(post->brief);
         g_free(post);
         break;
     }
@@ -301,34 +307,64 @@ static size_t share_memory_for_each(const struct engine *engine)
     return (engine->memory - CATALOG_SHARE(engine->memory)) / MAX(g_hash_table_size(sharing), 1);
 }
 
-static struct config *with_held_tasks_paused(const struct engine *engine)
+/* All of the configuration that concerns one custodian. */
+static struct config *brief_for(const struct engine *engine, const struct store_config *store)
 {
-    struct config *config = config_copy(engine->config);
+    struct config *brief = config_new(engine->config->site);
+    bool is_held = store->discarding || g_hash_table_contains(engine->held, &store->id);
 
-    for (guint i = 0; i < config->tasks->len; i++) {
-        struct task_config *task = config->tasks->pdata[i];
-        const struct store_config *source = config_find(config->stores, task->source);
+    g_ptr_array_add(brief->stores, entry_copy(&store_entries, store));
+    for (guint i = 0; i < engine->config->tasks->len; i++) {
+        const struct task_config *task = engine->config->tasks->pdata[i];
 
-        task->paused |= source->discarding || g_hash_table_contains(engine->held, &source->id);
+        if (strcmp(task->source, store->name) != 0)
+            continue;
+
+        struct task_config *own = entry_copy(&task_entries, task);
+
+        own->paused |= is_held;
+        g_ptr_array_add(brief->tasks, own);
     }
-    return config;
+    return brief;
+}
+
+static bool knows_already(const struct post *post, const struct config *brief, size_t share_memory)
+{
+    const struct config *known = post->brief;
+
+    if (!known || post->share_memory != share_memory || known->tasks->len != brief->tasks->len)
+        return false;
+    for (guint i = 0; i < brief->tasks->len; i++) {
+        if (!entry_equal(&task_entries, known->tasks->pdata[i], brief->tasks->pdata[i]))
+            return false;
+    }
+    return entry_equal(&store_entries, known->stores->pdata[0], brief->stores->pdata[0]);
+}
+
+/* Telling a steward means waiting for its turn, so one is told only what is news to it. */
+static void configure(struct post *post, struct config *brief, size_t share_memory)
+{
+    if (post->calls != &steward_calls || !knows_already(post, brief, share_memory))
+        post->calls->configure(post->custodian, brief, share_memory);
+    config_free(post->brief);
+    post->brief = brief;
+    post->share_memory = share_memory;
 }
 
 static void start_and_configure(struct engine *engine)
 {
-    g_autoptr(owned_config) config = with_held_tasks_paused(engine);
     size_t share_memory = share_memory_for_each(engine);
 
-    for (guint i = 0; i < config->stores->len; i++) {
-        const struct store_config *store = config->stores->pdata[i];
+    for (guint i = 0; i < engine->config->stores->len; i++) {
+        const struct store_config *store = engine->config->stores->pdata[i];
 
         if (may_start(engine, store))
             start_custodian(engine, store);
 
-        const struct post *post = posts_find(engine, store);
+        struct post *post = find_running(engine, store);
 
         if (post)
-            post->calls->configure(post->custodian, config, share_memory);
+            configure(post, brief_for(engine, store), share_memory);
     }
 }
 

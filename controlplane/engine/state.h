@@ -13,6 +13,8 @@ struct post {
     uint64_t store;
     struct store_config *options;
     bool stopping;
+    struct config *brief; /* the store and its tasks, as it was last told them; or NULL */
+    size_t share_memory;  /* the same */
 };
 
 struct engine {

@@ -51,6 +51,45 @@ static void *add(struct config *config, const struct entry_kind *kind, const cha
     return entry;
 }
 
+static void assert_each_change_counts(const struct entry_kind *kind, const char *entry_text,
+                                      const char *changes_text)
+{
+    g_autoptr(owned_config) config = config_new("berlin");
+    const void *entry = add(config, kind, entry_text);
+    json_auto_t *changes = json_loads(changes_text, 0, NULL);
+    const char *field;
+    json_t *value;
+
+    assert_true(json_object_size(changes) > 0);
+    json_object_foreach(changes, field, value)
+    {
+        json_auto_t *stored = entry_to_json(kind, entry, ENTRY_STORED);
+        void *copy = entry_copy(kind, entry);
+
+        assert_true(entry_equal(kind, entry, copy));
+        json_object_set(stored, field, value);
+        assert_true(entry_read(kind, copy, stored, ENTRY_STORED, NULL));
+        if (entry_equal(kind, entry, copy))
+            fail_msg("a change of %s goes unnoticed", field);
+        kind->free(copy);
+    }
+}
+
+static void entries_differ_by_a_field_of_any_type(void **state)
+{
+    (void)state;
+    assert_each_change_counts(
+        &task_entries, "{\"name\": \"t\", \"source\": \"s\", \"targets\": [\"a\"]}",
+        "{\"id\": \"0000000000000001\", \"started_ns\": 4294967296, \"targets\": [\"a\", \"b\"],"
+        " \"prefix\": \"p\", \"workers\": 256, \"limit\": \"1Mbit\", \"only\": \"live\","
+        " \"compress\": \"off\", \"paused\": true}");
+    assert_each_change_counts(&store_entries, "{\"name\": \"s\", \"location\": \"/s\"}",
+                              "{\"feed\": \"none\"}");
+    assert_each_change_counts(&store_entries,
+                              "{\"name\": \"s\", \"location\": \"/s\", \"feed\": \"nats://a/b\"}",
+                              "{\"feed\": \"nats://a/c\"}");
+}
+
 static void keeps_every_field_and_any_bytes(void **state)
 {
     const struct fixture *fixture = *state;
@@ -177,6 +216,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(keeps_every_field_and_any_bytes, set_up, tear_down),
         cmocka_unit_test_setup_teardown(options_that_are_left_out_take_their_defaults, set_up,
                                         tear_down),
+        cmocka_unit_test(entries_differ_by_a_field_of_any_type),
         cmocka_unit_test_setup_teardown(no_file_is_a_first_start, set_up, tear_down),
         cmocka_unit_test_setup_teardown(refuses_a_newer_or_damaged_file, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_failed_save_leaves_the_old_file, set_up, tear_down),
