@@ -49,6 +49,8 @@ void engine_link_changed(struct engine *engine, const char *peer, const char *re
 /* Sets "nbd", "stores" and "tasks" in `status`, and the limits of its "peers"; see docs/status.md.
  */
 void engine_status(struct engine *engine, json_t *status);
+/* One of those "stores", without asking the others. */
+json_t *engine_store_status(struct engine *engine, const struct store_config *store);
 
 /*
  * Waits for a task, or for all if `task` is NULL; with `cascade`, for the sites beyond too. `done`

@@ -144,13 +144,9 @@ static json_t *begin_result(const struct task_config *task, char *notice)
 /* Only its keeper knows that of an image which was there before. 0 while it is not open. */
 static uint64_t size_of_volume(const struct request *request, const struct store_config *volume)
 {
-    json_auto_t *status = json_object();
-    guint index = 0;
+    json_auto_t *status = engine_store_status(request->api->engine, volume);
 
-    engine_status(request->api->engine, status);
-    g_ptr_array_find(request->config->stores, volume, &index);
-    return (uint64_t)json_integer_value(
-        json_object_get(json_array_get(json_object_get(status, "stores"), index), "bytes"));
+    return (uint64_t)json_integer_value(json_object_get(status, "bytes"));
 }
 
 static void reply_for_volume(const struct request *request, const struct task_config *task,

@@ -29,8 +29,7 @@ static void keep_only_task(json_t *status, const char *name)
             json_array_remove(tasks, i);
 }
 
-/* This daemon's, whether or not it is a member of a cluster. */
-static json_t *own_status(const struct request *request, const char *task)
+json_t *own_status(const struct request *request, const char *task)
 {
     const struct api *api = request->api;
     g_autofree char *nic = text_escape(api->nic);

@@ -8,8 +8,7 @@
 #include "controlplane/api/request.h"
 
 struct scrapes *scrapes_new(const struct api *api);
-/* Answers the calls that still wait. */
 void scrapes_free(struct scrapes *scrapes);
 
-/* Sees to the call's answer. */
+/* Answers the call. */
 void scrapes_serve(struct scrapes *scrapes, struct http_call *call);

@@ -92,16 +92,11 @@ void handle_growth(const struct request *request, struct store_config *changed)
     store_entries.free(changed);
 }
 
-static json_int_t count_clients(struct engine *engine, const char *name)
+static json_int_t count_clients(struct engine *engine, const struct store_config *store)
 {
-    json_auto_t *status = json_object();
-    const json_t *store;
+    json_auto_t *status = engine_store_status(engine, store);
 
-    engine_status(engine, status);
-    for (size_t i = 0; (store = json_array_get(json_object_get(status, "stores"), i)); i++)
-        if (g_strcmp0(json_string_value(json_object_get(store, "name")), name) == 0)
-            return json_integer_value(json_object_get(json_object_get(store, "volume"), "clients"));
-    return 0;
+    return json_integer_value(json_object_get(json_object_get(status, "volume"), "clients"));
 }
 
 static void on_reset(void *context, const void *store, const GError *error)
@@ -115,7 +110,7 @@ static void on_reset(void *context, const void *store, const GError *error)
 /* Its keeper holds the locks that a look at the image needs. */
 static bool release(struct engine *engine, const struct store_config *store, GError **error)
 {
-    if (count_clients(engine, store->name) > 0)
+    if (count_clients(engine, store) > 0)
         return error_set(error, "volume %s is in use over NBD; stop its clients before a reset",
                          store->name);
     if (engine_release_volume(engine, store->id, true))

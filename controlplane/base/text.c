@@ -26,12 +26,23 @@ static size_t visible_length(const char *bytes)
     return (size_t)g_unichar_to_utf8(character, NULL);
 }
 
+/* Most text is all ASCII, and needs no look at Unicode's tables. */
+static size_t plain_length(const char *bytes)
+{
+    size_t length = 0;
+
+    while (g_ascii_isprint(bytes[length]) && bytes[length] != '\\')
+        length++;
+    return length;
+}
+
 static char *escape(const char *bytes, const char *backslash)
 {
     GString *text = g_string_sized_new(strlen(bytes));
 
     while (*bytes) {
-        size_t length = visible_length(bytes);
+        size_t plain = plain_length(bytes);
+        size_t length = plain > 0 ? plain : visible_length(bytes);
 
         if (*bytes == '\\')
             g_string_append(text, backslash);

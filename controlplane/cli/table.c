@@ -19,7 +19,10 @@ static int width_of(const char *text)
 
     for (; *text; text = g_utf8_next_char(text)) {
         gunichar character = g_utf8_get_char(text);
-        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
+        if (g_ascii_isprint(*text))
+            width++;
+        else if (!g_unichar_iszerowidth(character))
+            width += 1 + g_unichar_iswide(character);
     }
     return width;
 }

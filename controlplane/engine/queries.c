@@ -99,6 +99,15 @@ void engine_status(struct engine *engine, json_t *status)
     load_status(engine->dataplane, status);
 }
 
+json_t *engine_store_status(struct engine *engine, const struct store_config *store)
+{
+    json_auto_t *targets_by_task = json_object();
+    struct inquiry inquiry;
+
+    begin_inquiry(&inquiry, engine, store);
+    return end_inquiry(&inquiry, store, targets_by_task);
+}
+
 bool engine_has_catalog(const struct engine *engine)
 {
     return !engine->catalog_failure;

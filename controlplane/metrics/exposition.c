@@ -13,12 +13,25 @@ static json_t *field_at(const json_t *object, const char *path)
     return path[length] ? json_object_get(field, path + length + 1) : field;
 }
 
-static void add_sample(GString *text, const struct metric *metric, const char *labels, double value)
+/* Nearly all are small and whole, and those need no printf(). */
+static void add_value(GString *text, double value)
 {
     char digits[G_ASCII_DTOSTR_BUF_SIZE];
 
-    g_ascii_formatd(digits, sizeof digits, "%.15g", value / (metric->divisor ?: 1));
-    g_string_append_printf(text, "%s{%s} %s\n", metric->name, labels, digits);
+    if (value >= 0 && value <= 9 && value == (int)value)
+        g_string_append_c(text, (char)('0' + (int)value));
+    else
+        g_string_append(text, g_ascii_formatd(digits, sizeof digits, "%.15g", value));
+}
+
+static void add_sample(GString *text, const struct metric *metric, const char *labels, double value)
+{
+    g_string_append(text, metric->name);
+    g_string_append_c(text, '{');
+    g_string_append(text, labels);
+    g_string_append(text, "} ");
+    add_value(text, value / (metric->divisor ?: 1));
+    g_string_append_c(text, '\n');
 }
 
 static void add_labelled(GString *text, const struct metric *metric, const struct subject *subject,

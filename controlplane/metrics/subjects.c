@@ -12,7 +12,9 @@ char *labels_with(const char *labels, const char *name, const char *value)
 {
     GString *all = g_string_new(labels);
 
-    g_string_append_printf(all, "%s%s=\"", *labels ? "," : "", name);
+    g_string_append(all, *labels ? "," : "");
+    g_string_append(all, name);
+    g_string_append(all, "=\"");
     for (const char *at = value; *at; at++) {
         if (strchr("\\\"\n", *at))
             g_string_append_c(all, '\\');
