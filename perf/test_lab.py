@@ -460,7 +460,7 @@ TINY_WORKS = {
     "bucket-lan:small": (1, MINIO), "shapes:sparse,links,deletes": (8, ""),
     "bucket-requests:history": (2, MINIO), "bucket-lag": (2, MINIO), "bucket-tree": (3, MINIO),
     "bucket-ingest": (8, f"{LOOPS} {MINIO} {S3_PROGRAMS}/mongod"),
-    "cluster:scale": (3, MINIO),
+    "cluster:scale": (3, MINIO), "breadth:tasks,cascade,restore": (6, ""),
     "bucket-keys": (2, ""), "volume-io:sequential": (1, FIO), "volume-missed": (5, FIO),
     "volume-cut:both": (1, FIO), "catalog": (14, ""), "status:one-store": (4, "")}
 

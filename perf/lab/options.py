@@ -47,8 +47,8 @@ def _parser(works: Mapping[str, Collection[str]]) -> argparse.ArgumentParser:
     add("works", nargs="*", metavar="WORK[:CELL,...]", help=f"{', '.join(listed)} (default: all)")
     add("--rounds", type=int, metavar="N",
         help="default: 5; 12 for random; 3 for rescan, twoway, verify, adopt, ports, cycles, "
-        "idle, start, stop, the races of buckets, and volumes; 1 for far, bucket-far, text, "
-        "scale, shapes, replay and volume-cut")
+        "idle, start, stop, the races of breadth and of buckets, and volumes; 1 for far, "
+        "bucket-far, text, scale, shapes, replay and volume-cut")
     add("--scale", type=float, default=1.0, metavar="F",
         help="multiply sizes, counts and durations by F")
     add("--only", default=",".join(TOOLS), metavar="LIST", help="contenders (%(default)s)")
