@@ -49,7 +49,7 @@ class TreeRace:
 class _RsyncForEach(Rsync):
     def __init__(self, count: int) -> None:
         super().__init__(count)
-        self.name = "An rsync for each"
+        self.name = "rsync for each task"
 
 
 def _tasks(options: Options, cell: str) -> Section:
