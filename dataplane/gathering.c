@@ -21,17 +21,17 @@ static void unlist(struct stream *strand)
 }
 
 /* Takes one strand of the braid for each core, if all are there. */
-static bool take_strands(struct bond *bond, uint64_t id, struct stream **strands)
+static bool take_strands(struct bond *bond, uint64_t id, struct stream **strands, unsigned count)
 {
     for (struct stream *strand = LIST_FIRST(&bond->loose_strands); strand != NULL;
          strand = LIST_NEXT(strand, loose.in_bond)) {
-        if (strand->loose.has_id && strand->loose.id == id)
+        if (strand->loose.head_cost > 0 && strand->loose.id == id)
             strands[strand->core->index] = strand;
     }
-    for (unsigned i = 0; i < bond->size; i++)
+    for (unsigned i = 0; i < count; i++)
         if (strands[i] == NULL)
             return false;
-    for (unsigned i = 0; i < bond->size; i++)
+    for (unsigned i = 0; i < count; i++)
         unlist(strands[i]);
     return true;
 }
@@ -43,21 +43,24 @@ static void gather(struct bond *bond, struct stream *strand, const struct chunk 
     id = le64toh(id);
 
     struct stream *strands[DATAPLANE_CORES_MAX] = {0};
+    unsigned count = bond->size;
     pthread_mutex_lock(&bond->lock);
     strand->loose.id = id;
-    strand->loose.has_id = true;
-    bool is_whole = take_strands(bond, id, strands);
+    strand->loose.head_cost = chunk_cost(head->length);
+    bool is_whole = take_strands(bond, id, strands, count);
     pthread_mutex_unlock(&bond->lock);
-    if (is_whole)
-        bond->shared->on_stream(bond->shared->context, braid_accept(strands, bond->size, id),
-                                bond->site, head->data + BRAID_ID_SIZE,
-                                head->length - BRAID_ID_SIZE);
+    if (!is_whole)
+        return;
+    /* Only now, for this tells each strand's core that it has an owner. */
+    for (unsigned i = 0; i < count; i++)
+        stream_consumed(strands[i], strands[i]->loose.head_cost);
+    bond->shared->on_stream(bond->shared->context, braid_accept(strands, count, id), bond->site,
+                            head->data + BRAID_ID_SIZE, head->length - BRAID_ID_SIZE);
 }
 
 void gathering_hear_head(struct bond *bond, struct stream *strand, struct chunk *head)
 {
     strand->awaits_head = false;
-    stream_consumed(strand, chunk_cost(head->length));
     if (head->length >= BRAID_ID_SIZE && head->length <= BRAID_ID_SIZE + STREAM_GREETING_MAX)
         gather(bond, strand, head);
     else

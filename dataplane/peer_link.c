@@ -109,6 +109,7 @@ static struct connection *connect_to(struct link *link, const struct link_setup 
         .receive_secret = setup->receive_secret,
         .datagram_limit = look_at_route(link, &address),
         .peer_receive_capacity = setup->theirs.receive_buffer,
+        .admits_loose = link->bond->size > 1,
         .receive_pool = core->shared->receive_pool,
         .budgets = &core->shared->budgets,
     };
@@ -143,6 +144,8 @@ void link_close(struct link *link, const char *reason)
 static void carry(struct stream *stream, size_t consumed)
 {
     struct channel *channel = stream->channel;
+    /* Nothing is asked of a strand until its braid is whole. */
+    channel_adopt(channel);
     if (stream->outgoing.count > 0)
         stream->core->last_traffic = stream->core->now;
     while (stream->outgoing.count > 0)

@@ -40,7 +40,7 @@ struct stream_requests {
 struct loose_strand {
     LIST_ENTRY(stream) in_bond;
     uint64_t id;
-    bool has_id;
+    size_t head_cost; /* 0 until its head has brought the id */
     bool is_listed;
 };
 

@@ -52,8 +52,16 @@ static void stop_sending(struct channel *channel)
     channel->room_changed = false;
 }
 
+void channel_adopt(struct channel *channel)
+{
+    if (channel->is_loose)
+        channel->connection->channels.loose_cost -= channel->inflow.charged;
+    channel->is_loose = false;
+}
+
 static void stop(struct channel *channel)
 {
+    channel_adopt(channel);
     stop_sending(channel);
     inflow_clear(&channel->inflow);
     channel_queue_join(&channel->in_events, NULL);
@@ -131,6 +139,7 @@ int channels_admit(struct connection *connection, uint32_t id, struct channel **
         destroy(slot->channel);
     }
     *channel = create(connection, index);
+    (*channel)->is_loose = connection->channels.admits_loose;
     return 0;
 }
 

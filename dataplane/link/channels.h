@@ -27,6 +27,7 @@ struct channel {
     struct outflow outflow;
 
     bool announced; /* the caller knows of it */
+    bool is_loose;  /* see channel_adopt() */
     bool closed_here;
     bool close_heard;
     bool closed_by_peer;
@@ -52,6 +53,8 @@ struct channel_slot {
 struct channels {
     struct channel_slot slots[WIRE_GENERATION_STEP];
     unsigned count;
+    bool admits_loose;
+    uint64_t loose_cost; /* all that the loose ones have been charged */
     struct channel_queue all;
     struct turns *turns;
     struct channel_queue news_unsent;

@@ -41,6 +41,7 @@ struct connection *connection_new(const struct connection_settings *settings, ui
     connection->recovery.acknowledged_at = now;
     path_size_init(&connection->path, settings->datagram_limit);
     channels_init(&connection->channels);
+    connection->channels.admits_loose = settings->admits_loose;
 
     connection->sealer = sealer_new(&settings->send_secret, &settings->seal_limits);
     connection->opener = opener_new(&settings->receive_secret, &settings->seal_limits);
@@ -130,14 +131,4 @@ void connection_read_statistics(const struct connection *connection,
     statistics->datagram_size = connection->path.size;
     statistics->is_sizing = connection->path.probe != 0;
     statistics->channels = connection->channels.count;
-}
-
-const char *link_drop_name(enum link_drop reason)
-{
-    static const char *const names[LINK_DROP_REASONS] = {
-        [LINK_DROP_TRUNCATED] = "truncated", [LINK_DROP_MALFORMED] = "malformed",
-        [LINK_DROP_DAMAGED] = "damaged",     [LINK_DROP_REPLAYED] = "replayed",
-        [LINK_DROP_SCATTERED] = "scattered",
-    };
-    return names[reason];
 }

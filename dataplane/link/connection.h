@@ -23,6 +23,12 @@
 #include <stdbool.h>
 #include <sys/socket.h>
 
+enum {
+    /* What loose channels may have sent. Beyond it their fragments are dropped, and come again. */
+    LOOSE_COST_MAX = 8 * 1024 * 1024,
+    LOOSE_HEAD_MAX = 2 * STREAM_GREETING_MAX,
+};
+
 struct connection;
 struct channel;
 
@@ -51,6 +57,7 @@ struct connection_settings {
     struct seal_limits seal_limits; /* zero but in tests */
     size_t datagram_limit;          /* the lesser of both ports' limits; 0 if unknown */
     size_t peer_receive_capacity;   /* the peer's port_receive_capacity; 0 if unknown */
+    bool admits_loose;              /* the peer's channels wait for channel_adopt() */
     struct chunk_pool *receive_pool;
     struct link_budgets *budgets;
 };
@@ -61,7 +68,7 @@ enum link_drop {
     LINK_DROP_MALFORMED, /* not a packet of this version and connection */
     LINK_DROP_DAMAGED,   /* its tag is wrong */
     LINK_DROP_REPLAYED,  /* seen before, or too old to tell */
-    LINK_DROP_SCATTERED, /* too many gaps before it, or no greeting; it will be resent */
+    LINK_DROP_SCATTERED, /* too many gaps before it, or no owner; it will be resent */
     LINK_DROP_REASONS,
 };
 
@@ -192,9 +199,6 @@ bool connection_next_event(struct connection *connection, struct link_event *eve
 void connection_read_statistics(const struct connection *connection,
                                 struct connection_statistics *statistics);
 
-/* A name for status and metrics, such as "damaged". */
-const char *link_drop_name(enum link_drop reason);
-
 /*
  * Opens a channel. The greeting, of up to STREAM_GREETING_MAX bytes, is copied. NULL if the
  * connection has ended or WIRE_CHANNELS opened by this end are in use. One is in use until both
@@ -205,6 +209,12 @@ struct channel *channel_open(struct connection *connection, enum stream_priority
 
 /* Names what the events of a channel that the peer opened will carry as `owner`. */
 void channel_set_owner(struct channel *channel, void *owner);
+
+/*
+ * Until this call a loose channel gets no credit. A first message within LOOSE_HEAD_MAX is always
+ * taken, and others only within LOOSE_COST_MAX. May be repeated, and made on any channel.
+ */
+void channel_adopt(struct channel *channel);
 
 /*
  * Queues a message of 1 to CHUNK_CAPACITY bytes and takes over the caller's reference, whatever the

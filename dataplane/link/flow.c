@@ -18,6 +18,12 @@ static void tell_peer(struct channel *channel)
     channel_queue_join(&channel->in_news, &channels_of(channel)->news_unsent);
 }
 
+static void grant_credit(struct channel *channel)
+{
+    if (!channel->is_loose && inflow_grant(&channel->inflow))
+        tell_peer(channel);
+}
+
 static void report_room(struct channel *channel)
 {
     channel->room_changed = true;
@@ -76,8 +82,7 @@ void channel_hear_message(struct channel *channel)
         return;
     }
     inflow_cover_gap(&channel->inflow);
-    if (inflow_grant(&channel->inflow))
-        tell_peer(channel);
+    grant_credit(channel);
 }
 
 void channel_consumed(struct channel *channel, size_t cost)
@@ -85,8 +90,8 @@ void channel_consumed(struct channel *channel, size_t cost)
     struct connection *connection = channel->connection;
     inflow_consumed(&channel->inflow, cost, connection->now,
                     congestion_loaded_round_trip(&connection->congestion));
-    if (is_open(channel) && inflow_grant(&channel->inflow))
-        tell_peer(channel);
+    if (is_open(channel))
+        grant_credit(channel);
 }
 
 int channel_hear_credit(struct channel *channel, const struct wire_credit *credit)
@@ -96,8 +101,8 @@ int channel_hear_credit(struct channel *channel, const struct wire_credit *credi
     int result = inflow_hear(&channel->inflow, credit->waived, credit->wanted);
     if (result < 0)
         return result;
-    if (channel->announced && inflow_grant(&channel->inflow))
-        tell_peer(channel);
+    if (channel->announced)
+        grant_credit(channel);
     if (credit->limit > channel->outflow.limit) {
         channel->outflow.limit = credit->limit;
         review_outflow(channel);

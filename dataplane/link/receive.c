@@ -77,6 +77,20 @@ static bool authenticate(struct connection *connection, const struct packet *pac
     return true;
 }
 
+/* A head is always taken, for without it no loose channel would ever be adopted. */
+static int store_loose(struct channel *channel, const struct packet *packet, const uint8_t *plain)
+{
+    struct channels *channels = &channel->connection->channels;
+    bool is_head = packet->route.message <= 1 && packet->route.size <= LOOSE_HEAD_MAX;
+    if (!is_head && channels->loose_cost >= LOOSE_COST_MAX)
+        return -ENOBUFS;
+    uint64_t charged = channel->inflow.charged;
+    int result =
+        inflow_store(&channel->inflow, &packet->route, plain, packet->header.payload_length);
+    channels->loose_cost += channel->inflow.charged - charged;
+    return result;
+}
+
 static int store_fragment(struct connection *connection, struct channel *channel,
                           const struct packet *packet, const uint8_t *plain)
 {
@@ -92,8 +106,9 @@ static int store_fragment(struct connection *connection, struct channel *channel
         if (packet->route.size > WIRE_OPENING_MAX)
             return -EPROTO;
     }
-    int result =
-        inflow_store(&channel->inflow, &packet->route, plain, packet->header.payload_length);
+    int result = channel->is_loose ? store_loose(channel, packet, plain)
+                                   : inflow_store(&channel->inflow, &packet->route, plain,
+                                                  packet->header.payload_length);
     if (result > 0)
         channel_hear_message(channel);
     return result;

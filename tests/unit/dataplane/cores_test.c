@@ -1,6 +1,7 @@
 /* Links of several connections, between real data planes. stream_test.c has their streams. */
 #include "dataplane/braid.h"
 #include "dataplane/clock.h"
+#include "dataplane/link/connection.h"
 #include "dataplane/memory.h"
 #include "nic/runtime.h"
 #include "tests/unit/dataplane/test_site.h"
@@ -130,21 +131,61 @@ static void the_end_of_one_connection_ends_the_others_and_is_told_once(void **st
     assert_string_equal(sites->near->down_reason, sites->from->reason);
 }
 
-/* The near site has heard of one core only, so its streams are plain and it writes their heads. */
-static void a_strand_with_a_bad_head_is_refused(void **state)
+/* The near site hears of one core only, so its streams are plain and it writes their heads. */
+static void link_first_cores(const struct sites *sites)
 {
-    static const uint32_t lengths[] = {BRAID_ID_SIZE - 1, BRAID_ID_SIZE + STREAM_GREETING_MAX + 1,
-                                       CHUNK_CAPACITY};
-    struct sites *sites = *state;
     struct link_setup setups[2][DATAPLANE_CORES_MAX];
     test_agree_all(sites->near, sites->far, setups);
     setups[0][0].theirs.cores = 1;
     dataplane_connect(sites->far->dataplane, "near", setups[1]);
     dataplane_connect(sites->near->dataplane, "far", setups[0]);
+}
+
+static struct test_end *open_loose_strand(const struct sites *sites)
+{
+    struct test_end *end = test_open(sites->near, "far", "");
+    stream_send(end->stream, test_message(sites->near, 0, BRAID_ID_SIZE));
+    stream_send(end->stream, test_message(sites->near, 1, CHUNK_PAYLOAD));
+    return end;
+}
+
+/* False as soon as any of it has to be sent again. */
+static bool is_taken(const struct sites *sites, const struct test_end *end)
+{
+    uint64_t resent = statistics_of(sites).resent_bytes;
+    for (int attempt = 0; stream_backlog(end->stream) > 0; attempt++) {
+        if (statistics_of(sites).resent_bytes > resent)
+            return false;
+        assert_in_range(attempt, 0, 60000);
+        usleep(1000);
+    }
+    return true;
+}
+
+static void strands_that_stay_loose_are_not_taken_without_end(void **state)
+{
+    struct sites *sites = *state;
+    struct test_end *ends[2 * LOOSE_COST_MAX / CHUNK_PAYLOAD];
+    size_t count = 0;
+    link_first_cores(sites);
+    while (is_taken(sites, sites->from = open_loose_strand(sites))) {
+        assert_true(count < sizeof(ends) / sizeof(ends[0]));
+        ends[count++] = sites->from;
+    }
+    while (count > 0)
+        test_close(ends[--count], "");
+    while (!is_taken(sites, sites->from))
+        assert_in_range(count++, 0, 1000);
+}
+
+static void a_strand_with_a_bad_head_is_refused(void **state)
+{
+    static const uint32_t lengths[] = {BRAID_ID_SIZE - 1, BRAID_ID_SIZE + STREAM_GREETING_MAX + 1,
+                                       CHUNK_CAPACITY};
+    struct sites *sites = *state;
+    link_first_cores(sites);
     /* This one is still loose when the link ends. */
-    sites->from = test_open(sites->near, "far", "");
-    stream_send(sites->from->stream, test_message(sites->near, 0, BRAID_ID_SIZE));
-    stream_send(sites->from->stream, test_message(sites->near, 1, CHUNK_PAYLOAD));
+    sites->from = open_loose_strand(sites);
 
     for (size_t i = 0; i < sizeof(lengths) / sizeof(lengths[0]); i++) {
         struct test_end *end = test_open(sites->near, "far", "");
@@ -200,6 +241,7 @@ int main(void)
         SITES_TEST(one_stream_uses_every_core_that_both_sites_have),
         SITES_TEST(one_silent_connection_keeps_the_link_and_its_streams_waiting),
         SITES_TEST(the_end_of_one_connection_ends_the_others_and_is_told_once),
+        SITES_TEST(strands_that_stay_loose_are_not_taken_without_end),
         SITES_TEST(a_strand_with_a_bad_head_is_refused),
         SITES_TEST(a_new_link_replaces_every_connection),
         SITES_TEST(a_peers_limit_holds_for_all_cores_together),

@@ -67,7 +67,7 @@ static void expect_no_event(struct pair *pair, unsigned end)
     assert_false(connection_next_event(pair->ends[end], &event));
 }
 
-static int set_up(void **state)
+static int join_ends(void **state, bool admits_loose)
 {
     struct pair *pair = *state = calloc(1, sizeof(*pair));
     pair->pool = chunk_pool_new();
@@ -78,6 +78,7 @@ static int set_up(void **state)
             .remote_id = !end,
             .send_secret = SECRETS[end],
             .receive_secret = SECRETS[!end],
+            .admits_loose = admits_loose,
             .receive_pool = pair->pool,
             .budgets = &pair->budgets,
         };
@@ -89,6 +90,11 @@ static int set_up(void **state)
     expect_event(pair, NEAR, LINK_CONFIRMED);
     expect_event(pair, FAR, LINK_CONFIRMED);
     return 0;
+}
+
+static int set_up(void **state)
+{
+    return join_ends(state, false);
 }
 
 static int tear_down(void **state)
@@ -277,6 +283,44 @@ static void a_stream_without_a_greeting_holds_no_memory(void **state)
 
     inject(pair, (struct wire_route){FIRST_CHANNEL + 1, 0, WIRE_OPENING_MAX + 1, 0}, "x", 1);
     expect_violation(state, "fragment");
+}
+
+/* With a head, the start of a full message, and a request for credit. */
+static struct channel *inject_loose(struct pair *pair, uint32_t id)
+{
+    inject(pair, (struct wire_route){id, 0, 1, 0}, "\1", 1);
+    inject(pair, (struct wire_route){id, 1, 4, 0}, "head", 4);
+    inject(pair, (struct wire_route){id, 2, CHUNK_CAPACITY, 0}, "x", 1);
+    inject_frame(pair, (struct frame){WIRE_CREDIT, .credit = {id, 0, 0, 1 << 30}});
+    struct channel *channel = expect_event(pair, NEAR, LINK_CHANNEL_OPENED).channel;
+    expect_message(pair, NEAR, "head");
+    return channel;
+}
+
+static void loose_channels_hold_little_until_they_are_adopted(void **state)
+{
+    tear_down(state);
+    join_ends(state, true);
+    struct pair *pair = *state;
+    struct channel *channels[WIRE_CHANNELS];
+    for (uint32_t i = 0; i < WIRE_CHANNELS; i++)
+        channels[i] = inject_loose(pair, FIRST_CHANNEL + i);
+    assert_in_range(chunk_pool_bytes(pair->pool), LOOSE_COST_MAX / 2, 2 * LOOSE_COST_MAX);
+    assert_int_equal(pair->budgets.receive.reserved, 0);
+
+    uint64_t drops = statistics_of(pair).drops[LINK_DROP_SCATTERED];
+    struct wire_route last = {FIRST_CHANNEL + WIRE_CHANNELS - 1, 2, CHUNK_CAPACITY, 0};
+    channel_adopt(channels[WIRE_CHANNELS - 1]);
+    inject(pair, last, "x", 1);
+    channel_consumed(channels[WIRE_CHANNELS - 1], chunk_cost(4));
+    assert_true(pair->budgets.receive.reserved > 0);
+
+    /* Those that are closed make room for the others. */
+    for (uint32_t i = 0; i < WIRE_CHANNELS / 2; i++)
+        channel_close(channels[i], NULL);
+    last.channel--;
+    inject(pair, last, "x", 1);
+    assert_int_equal(statistics_of(pair).drops[LINK_DROP_SCATTERED], drops);
 }
 
 static void nonsense_ends_the_connection(void **state)
@@ -473,6 +517,7 @@ int main(void)
         cmocka_unit_test(a_message_in_too_many_pieces_waits_for_its_gaps),
         cmocka_unit_test(going_beyond_credit_ends_the_connection),
         cmocka_unit_test(a_stream_without_a_greeting_holds_no_memory),
+        cmocka_unit_test(loose_channels_hold_little_until_they_are_adopted),
         cmocka_unit_test(nonsense_ends_the_connection),
         cmocka_unit_test(a_confused_peer_does_no_harm),
         cmocka_unit_test(a_slot_is_free_once_both_ends_have_closed),
