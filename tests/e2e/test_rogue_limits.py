@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import random
 import resource
+import signal
 import socket
 import subprocess
 import time
@@ -14,7 +15,7 @@ import pytest
 from support import trees
 from support.site import BUILD, is_sanitized, launch
 from support.system import KIB, MIB, until
-from support.volumes import Volume, allocated, size_of
+from support.volumes import Task, Volume, allocated, size_of
 
 TOOLS = BUILD / "tests" / "tools"
 MALFORMED = "closed a message was malformed or damaged"
@@ -30,6 +31,7 @@ class Siege:
         self.rogue = lab.site("oslo")
         self.site.trust(self.rogue)
         self.rogue.stop()
+        self.process = None
         self._changes = itertools.count()
         pair.copy(replica_options=["--accept", "oslo"])
 
@@ -39,6 +41,7 @@ class Siege:
         with launch([TOOLS / f"rogue_{program}_main", self.rogue.home, self.rogue.address(),
                      self.site.key(), self.site.address(), store or self.pair.replica_name,
                      *misdeed], stdout=subprocess.PIPE, text=True) as process:
+            self.process = process
             try:
                 answers = []
                 while (line := process.stdout.readline()) != "done\n":
@@ -154,6 +157,27 @@ def test_a_replica_cannot_use_up_the_epochs(siege):
     with siege.by("newer", 0, program="volume") as (answer,):
         assert "malformed" in answer
     assert volume.status()["served"]
+
+
+def test_writes_wait_for_a_replica_that_acknowledges_what_it_has_not_taken(siege):
+    volume = Volume(siege.site).add_primary(MIB)
+    task = Task(volume, Volume(siege.rogue)).add("--min-copies", "1")
+    piece, backlog_max = bytes(256 * KIB), 32 * MIB
+
+    with volume.client() as client:
+        with siege.by("liar", MIB, program="volume"):
+            volume.until(copies_in_sync=2)
+            for count in range(1, 3 * backlog_max // len(piece)):
+                ticket = client.begin_write(0, piece)
+                # By its answer the write before it has been numbered, or is held back.
+                client.read(0, KIB)
+                if volume.status()["sequence"] < count:
+                    break
+                siege.process.send_signal(signal.SIGUSR1)
+                client.finish(ticket)
+            assert 0.9 * backlog_max < count * len(piece) < 2 * backlog_max
+        client.finish(ticket)
+    assert task.status()["pending_bytes"] > 0
 
 
 def test_strangers_leave_room_for_a_peer_to_link_anew(siege):

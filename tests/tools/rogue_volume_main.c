@@ -5,10 +5,14 @@
  *   rogue_volume_main HOME LISTEN PEER_KEY PEER_ADDRESS STORE MISDEED SIZE
  *
  * As the primary of SIZE bytes, it does a `write`, a `zero` or a `fetch` across the end, or is
- * `deaf` to what it fetches. As a replica, it is `newer` by as many epochs as can be counted.
+ * `deaf` to what it fetches. As a replica, it is `newer` by as many epochs as can be counted, or a
+ * `liar` that returns no credit, and yet acknowledges one more write for each SIGUSR1.
  */
 #include "controlplane/volume/mirror/notes.h"
 #include "tests/tools/rogue.h"
+
+#include <signal.h>
+#include <stdio.h>
 
 enum {
     ARGUMENTS = 8,
@@ -82,18 +86,45 @@ static void be_primary(const struct rogue *rogue, const char *misdeed, uint64_t 
     await_end(rogue);
 }
 
+static bool is_greeted(struct rogue *rogue, GAsyncQueue *arrivals)
+{
+    rogue->stream = g_async_queue_pop(arrivals);
+    stream_accept(rogue->stream, rogue_listener(rogue->events, 0));
+    return rogue_receive(rogue->events, NULL) != NULL;
+}
+
 static void be_newer(struct rogue *rogue, GAsyncQueue *arrivals)
 {
     struct note_draft draft = note_draft(rogue->pool, 0, EPOCHS_ENCODED_MAX);
     struct epochs newest = one_epoch(SEQUENCE_MAX);
 
-    rogue->stream = g_async_queue_pop(arrivals);
-    stream_accept(rogue->stream, rogue_listener(rogue->events, 0));
-    if (!rogue_receive(rogue->events, NULL))
+    if (!is_greeted(rogue, arrivals))
         return;
     epochs_encode(&draft.fields, &newest);
     stream_send(rogue->stream, note_seal(&draft, NOTE_NEWER));
     await_end(rogue);
+}
+
+/* The volume must be new, so that there is nothing to repair. */
+static void lie(struct rogue *rogue, GAsyncQueue *arrivals, uint64_t size, const sigset_t *cue)
+{
+    struct chunk *message;
+    int signal;
+
+    if (!is_greeted(rogue, arrivals))
+        return;
+    stream_send(rogue->stream, NOTE_OF(rogue->pool, NOTE_WELCOME, 1, 0, DISK_NONE, false));
+    while ((message = rogue_receive(rogue->events, NULL)) && note_open(message).type != NOTE_SETTLE)
+        continue;
+    puts("done");
+    fflush(stdout);
+
+    struct ack ack = {.settled = 1, .size = size};
+
+    do {
+        stream_send(rogue->stream, note_of_ack(rogue->pool, &ack));
+        ack.applied++;
+    } while (sigwait(cue, &signal) == 0);
 }
 
 int main(int argc, char **argv)
@@ -103,14 +134,21 @@ int main(int argc, char **argv)
 
     GAsyncQueue *arrivals = g_async_queue_new();
     struct rogue rogue = {.events = g_async_queue_new()};
+    uint64_t size = g_ascii_strtoull(argv[7], NULL, 0);
+    sigset_t cue;
 
+    sigemptyset(&cue);
+    sigaddset(&cue, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &cue, NULL);
     rogue.dataplane = rogue_link(argv + 1, argv[4], rogue_queue_arrival, arrivals);
     rogue.pool = dataplane_send_pool(rogue.dataplane);
     if (g_str_equal(argv[6], "newer")) {
         be_newer(&rogue, arrivals);
+    } else if (g_str_equal(argv[6], "liar")) {
+        lie(&rogue, arrivals, size, &cue);
     } else {
         open_line(&rogue, argv[5]);
-        be_primary(&rogue, argv[6], g_ascii_strtoull(argv[7], NULL, 0));
+        be_primary(&rogue, argv[6], size);
     }
     rogue_linger();
 }

@@ -2,7 +2,8 @@
 
 #include "controlplane/volume/mirror/targets.h"
 
-bool copy_is_active(const struct mirror *mirror)
+/* Whether it has the role that it is configured for, and nothing keeps it from acting in it. */
+static bool copy_is_active(const struct mirror *mirror)
 {
     return mirror->has_started && mirror->state.is_primary == mirror->options.primary &&
            !mirror->is_withdrawn && !mirror->is_closing && !mirror->error;

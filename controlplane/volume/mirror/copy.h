@@ -65,8 +65,6 @@ struct mirror {
     uint64_t epoch_change; /* no replica hears of an epoch before it is stored */
 };
 
-/* Whether it has the role that it is configured for, and nothing keeps it from acting in it. */
-bool copy_is_active(const struct mirror *mirror);
 bool copy_is_served(const struct mirror *mirror);
 /* Why it is not active or not served, or NULL. Valid until the next call. */
 const char *copy_hindrance(const struct mirror *mirror);

@@ -167,13 +167,13 @@ static bool is_far_behind(const struct mirror_target *target)
            host->backlog_max + (target->sent.upkeep - target->heard.upkeep);
 }
 
+/* One that is awaited gets that far behind only by acknowledging what it has not taken. */
 bool targets_hold_back_writes(const struct mirror *mirror)
 {
     for (unsigned i = 0; i < mirror->target_count; i++) {
         const struct mirror_target *target = mirror->targets[i];
 
-        if (target->phase >= PHASE_REPAIRING && !target->async && !target_is_awaited(target) &&
-            is_far_behind(target))
+        if (target->phase >= PHASE_REPAIRING && !target->async && is_far_behind(target))
             return true;
     }
     return false;
@@ -271,7 +271,7 @@ static bool owes_answer(const struct mirror_target *target)
     return heard->applied < sent->applied || heard->settled < sent->settled ||
            heard->upkeep < sent->upkeep || heard->size < sent->size ||
            (target->phase == PHASE_IN_SYNC && heard->flushed < sent->flushed) ||
-           (target->survey && survey_awaits_answer(target->survey));
+           (target->survey && survey_awaits_answer(target->survey)) || is_far_behind(target);
 }
 
 void targets_tick(struct mirror *mirror)

@@ -58,7 +58,7 @@ struct mirror_target *targets_find(const struct mirror *mirror, const struct lin
 unsigned targets_copies_in_sync(const struct mirror *mirror);
 /* The least `applied` and `flushed` among those that answers wait for. */
 struct ack targets_reached(const struct mirror *mirror);
-/* Whether a sync replica that is recovering needs time to catch up. */
+/* Whether a sync replica needs time to catch up. */
 bool targets_hold_back_writes(const struct mirror *mirror);
 /* Takes over the reference. */
 void targets_send_write(struct mirror *mirror, struct chunk *message);
