@@ -1,26 +1,31 @@
 """A target that asks for what no Spate would."""
 
+import subprocess
+
 import pytest
 
 from support import trees
-from support.site import BUILD, Command
-from support.system import KIB, MIB
+from support.site import BUILD, Command, is_sanitized, launch
+from support.system import KIB, MIB, until
 
 ROGUE = BUILD / "tests" / "tools" / "rogue_slave_main"
 REFUSED = "closed a message was malformed or damaged"
 
 
-def answers_to(pair, *wants, files=1, task_options=()):
-    """Stops the receiver, and lets the rogue ask under its key."""
+def rogue_command(pair, *wants, files=1, size=100 * KIB, task_options=()):
+    """Stops the receiver, so that the rogue can ask under its key."""
     for number in range(files):
-        trees.write(pair.source / str(number), b"x" * (100 * KIB))
+        trees.write(pair.source / str(number), b"x" * size)
     pair.feed = "none"
     pair.add_source()
     key = pair.sender.key()
     pair.receiver.stop()
     pair.add_task("--compress", "off", *task_options)
-    return Command([ROGUE, pair.receiver.home, pair.receiver.address(), key, str(files),
-                    *wants]).finish().stdout.splitlines()
+    return [ROGUE, pair.receiver.home, pair.receiver.address(), key, str(files), *wants]
+
+
+def answers_to(pair, *wants, **options):
+    return Command(rogue_command(pair, *wants, **options)).finish().stdout.splitlines()
 
 
 @pytest.mark.parametrize("wants", ["guess sums whole whole", "guess guess", "sums sums",
@@ -59,3 +64,21 @@ def test_denials_do_not_pile_up_before_a_target_that_does_not_read(pair):
     """All of them would be 39 MiB. Its credit and the window hold up to half of that."""
     assert answers_to(pair, "pester") == ["pester"]
     assert pair.sender.peer(pair.receiver.name)["sent_bytes"] < 32 * MIB
+
+
+def test_content_is_not_read_for_a_target_that_does_not_read(lab, pair):
+    size, site = 128 * MIB, pair.sender
+    with launch(rogue_command(pair, "deaf", size=size), stdout=subprocess.PIPE) as rogue:
+        try:
+            assert rogue.stdout.readline() == b"done\n"
+            until(lambda: pair.status()["limited_by"] == "target", "the stream to stall")
+            assert pair.source_status()["read_bytes"] < size / 2
+            assert is_sanitized() or site.peak_memory() < size
+
+            other = lab.directory("other")
+            site.spate("store", "add", "other", other, "--accept", site.name)
+            site.spate("task", "add", "local", pair.name, "other")
+            site.wait("local")
+            trees.assert_same(pair.source, other)
+        finally:
+            rogue.kill()

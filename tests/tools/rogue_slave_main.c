@@ -9,6 +9,7 @@
  * `invite` sends an invitation to keep precedents instead, and is printed if that is answered.
  * `unoffered` asks for a number that was not offered. `key:KEY` asks for an offer of that key, and
  * is printed if there is none. `pester` does so without end or reading, and then wants them whole.
+ * `deaf` wants them whole, prints "done", and never reads again.
  */
 #include "controlplane/overwrite/patch.h"
 #include "controlplane/overwrite/precedent.h"
@@ -118,8 +119,11 @@ static void read_offers(struct rogue *rogue, struct stream *stream, struct messa
         g_assert(rogue->file_count < FILES_MAX);
         rogue->files[rogue->file_count++] =
             (struct file){stream, offer.number, offer.attributes.size};
-        if (--rogue->awaited == 0)
-            ask(rogue, NOTE_WANT_CONTENT);
+        if (--rogue->awaited > 0)
+            continue;
+        ask(rogue, NOTE_WANT_CONTENT);
+        if (wants(rogue, "deaf"))
+            rogue_linger();
     }
 }
 
