@@ -457,10 +457,8 @@ void note_encode(struct encoder *table, const struct note *note)
     case NOTE_ACKNOWLEDGE:
     case NOTE_STOCK_ENDS:
         encode_number(table, note->outcome);
-        if (note->outcome == OUTCOME_FAILED) {
-            encode_raw(table, note->reason, strnlen(note->reason, NOTE_REASON_MAX));
-            encode_byte(table, 0);
-        }
+        if (note->outcome == OUTCOME_FAILED)
+            encode_number(table, ABS(note->error));
         break;
     case NOTE_REPORT:
         encode_number(table, note->report->conflicts);
@@ -523,7 +521,8 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
     case NOTE_ACKNOWLEDGE:
     case NOTE_STOCK_ENDS:
         note->outcome = decode_at_most(table, OUTCOMES - 1);
-        note->reason = note->outcome == OUTCOME_FAILED ? decode_string(table, NOTE_REASON_MAX) : "";
+        note->error =
+            note->outcome == OUTCOME_FAILED ? -(int)decode_at_most(table, STORE_ERRORS - 1) : 0;
         break;
     case NOTE_REPORT:
         storage->report.conflicts = decode_at_most(table, INT64_MAX);

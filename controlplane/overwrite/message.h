@@ -15,7 +15,6 @@ enum {
     MESSAGE_TRAILER = 4 + 1 + 8,
     OFFER_ENCODED_MAX = 316, /* and its keys */
     NOTE_ENCODED_MAX = KEY_MAX + 32,
-    NOTE_REASON_MAX = 300,
     POSITIONS_MAX = 16,
     SUMS_MAX = 500,
     BOUND_MAX = 2000, /* bytes in either end of a range of keys */
@@ -150,7 +149,7 @@ struct note {
     union {
         struct {
             enum outcome outcome;
-            const char *reason; /* OUTCOME_FAILED */
+            int error; /* the store's, with OUTCOME_FAILED; else 0 */
         };
         const struct positions *positions;
         const struct replica_report *report;

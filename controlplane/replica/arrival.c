@@ -148,7 +148,7 @@ static void acknowledge(struct arrival *arrival, enum outcome outcome)
         note.outcome = OUTCOME_NOT_EMPTY;
     } else if (error) {
         note.outcome = OUTCOME_FAILED;
-        note.reason = store_strerror(error);
+        note.error = error;
         health_note_error(steward, error);
         steward->refused.key += error == -EINVAL || error == -ELOOP;
         steward->refused.message += error == -EBADMSG;

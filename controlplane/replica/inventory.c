@@ -215,7 +215,7 @@ static void end_page(struct inventory *inventory)
     exchange_note(&slave->exchange,
                   &(struct note){NOTE_STOCK_ENDS,
                                  .outcome = error ? OUTCOME_FAILED : OUTCOME_LANDED,
-                                 .reason = store_strerror(error)});
+                                 .error = error});
     inventory_free(g_steal_pointer(&slave->inventory));
 }
 

@@ -195,7 +195,7 @@ void lane_fail_flight(struct flight *flight, int error)
     health_note_error(flight->lane->steward, error);
     flight->error = error;
     if (flight->stage == FLIGHT_DESCRIBING)
-        settle_failed(flight, NULL);
+        settle_failed(flight);
     else
         withdraw(flight);
 }

@@ -14,8 +14,6 @@ enum {
     UNLIKELY_LANDINGS_MAX = 32,
 };
 
-static const char NOT_EMPTY_YET[] = "it waits for what is in it to go";
-
 static struct record current_record(const struct flight *flight)
 {
     return catalog_get(flight->lane->steward->catalog, flight->key);
@@ -30,36 +28,46 @@ bool settle_is_current(const struct flight *flight)
  * A user of the target, or of another of its masters, has got in the way. What is in the key's path
  * there may be about to go, or on its way here to displace the directory.
  */
-static bool has_met_user(const char *target_says)
+static bool has_met_user(int error)
 {
-    return g_strcmp0(target_says, store_strerror(ESTALE)) == 0 ||
-           g_strcmp0(target_says, store_strerror(ENOTDIR)) == 0 ||
-           g_strcmp0(target_says, store_strerror(ELOOP)) == 0;
+    return error == -ESTALE || error == -ENOTDIR || error == -ELOOP;
 }
 
-static bool has_met_outage(const struct flight *flight, const char *target_says)
+/* What keeps a directory from going may be on its way out too. */
+static bool waits_for_contents(const struct note *answer)
 {
-    return flight->error == -STORE_EUNREACHABLE ||
-           g_strcmp0(target_says, store_strerror(STORE_EUNREACHABLE)) == 0;
+    return answer->outcome == OUTCOME_NOT_EMPTY;
+}
+
+static bool will_pass(const struct flight *flight, const struct note *answer)
+{
+    return flight->error == -ESTALE || flight->error == -STORE_EUNREACHABLE ||
+           answer->error == -STORE_EUNREACHABLE || answer->error == -STORE_ELEASE ||
+           waits_for_contents(answer);
+}
+
+static char *explain(const struct flight *flight, const struct note *answer)
+{
+    if (flight->error)
+        return g_strconcat("at the source: ", store_strerror(flight->error), NULL);
+    if (waits_for_contents(answer))
+        return g_strdup("at the target: it waits for what is in it to go");
+    return g_strconcat("at the target: ", answer->error ? store_strerror(answer->error) : "", NULL);
 }
 
 /* A flight that is no longer current needs no parking: its successor is in the oplog. */
-void settle_failed(struct flight *flight, const char *target_says)
+static void fail(struct flight *flight, const struct note *answer)
 {
     struct target *target = flight->lane->target;
     uint64_t current = current_record(flight).number;
-    g_autofree char *reason =
-        flight->error ? g_strconcat("at the source: ", store_strerror(flight->error), NULL)
-                      : g_strconcat("at the target: ", target_says, NULL);
 
     if (current == flight->record.number) {
         bool needs_mending = !target->steward->mints && store_error_is_change(flight->error);
-        bool is_passing = flight->error == -ESTALE || has_met_outage(flight, target_says) ||
-                          target_says == NOT_EMPTY_YET ||
-                          g_strcmp0(target_says, store_strerror(STORE_ELEASE)) == 0;
+        bool is_passing = will_pass(flight, answer);
+        g_autofree char *reason = explain(flight, answer);
 
         target->retry.upsets +=
-            is_passing || needs_mending || !flight->is_retry || has_met_user(target_says);
+            is_passing || needs_mending || !flight->is_retry || has_met_user(answer->error);
         retry_park(target, flight->key, &flight->record, reason,
                    is_passing || flight->record.item.type == ITEM_ABSENT);
         if (needs_mending)
@@ -70,6 +78,11 @@ void settle_failed(struct flight *flight, const char *target_says)
     }
     flight->lane->has_settled = true;
     flight_abandon(flight);
+}
+
+void settle_failed(struct flight *flight)
+{
+    fail(flight, &(struct note){NOTE_ACKNOWLEDGE, .outcome = OUTCOME_WITHDRAWN});
 }
 
 static void learn_whether_to_push(struct lane *lane, enum outcome outcome)
@@ -116,13 +129,9 @@ void settle(struct flight *flight, const struct note *acknowledgement)
     enum outcome outcome = acknowledgement->outcome;
     uint64_t bytes = item_bytes(&flight->record.item);
 
-    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_WITHDRAWN) {
-        settle_failed(flight, acknowledgement->reason);
-        return;
-    }
-    /* What keeps a directory from going may be on its way out too. */
-    if (outcome == OUTCOME_NOT_EMPTY && !flight->is_final) {
-        settle_failed(flight, NOT_EMPTY_YET);
+    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_WITHDRAWN ||
+        (waits_for_contents(acknowledgement) && !flight->is_final)) {
+        fail(flight, acknowledgement);
         return;
     }
     if (outcome == OUTCOME_NEWER_AND_DIFFERENT && settle_is_current(flight)) {

@@ -4,8 +4,8 @@
 #include "controlplane/task/target.h"
 
 void settle(struct flight *flight, const struct note *acknowledgement);
-/* With the flight's own error, if it has one. */
-void settle_failed(struct flight *flight, const char *target_says);
+/* With the flight's own error. */
+void settle_failed(struct flight *flight);
 
 /* Is its version still the key's? This frees nothing. */
 bool settle_is_current(const struct flight *flight);

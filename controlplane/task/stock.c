@@ -1,6 +1,5 @@
 #include "controlplane/task/stock.h"
 
-#include "controlplane/base/text.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/barrier.h"
@@ -167,14 +166,12 @@ static void end_round(struct stock *stock)
 }
 
 /* An outage is waited out, and shown, as any other. */
-static void fail_round(struct stock *stock, const char *where, const char *reason)
+static void fail_round(struct stock *stock, const char *where, int error)
 {
-    g_autofree char *printable = text_printable(reason);
-
     g_clear_pointer(&stock->failure, g_free);
-    if (strcmp(reason, store_strerror(STORE_EUNREACHABLE)) != 0)
-        stock->failure =
-            g_strdup_printf("at the %s: cannot look for deleted keys: %s", where, printable);
+    if (error != -STORE_EUNREACHABLE)
+        stock->failure = g_strdup_printf("at the %s: cannot look for deleted keys: %s", where,
+                                         store_strerror(error));
     stock->next_try =
         loop_now() + back_off(&stock->pause, FAILURE_PAUSE_SHORTEST, FAILURE_PAUSE_LONGEST);
     end_round(stock);
@@ -200,7 +197,7 @@ static void round_done(void *context, int error)
     struct stock *stock = context;
 
     if (error) {
-        fail_round(stock, "source", store_strerror(error));
+        fail_round(stock, "source", error);
         return;
     }
     add_all(stock->done, stock->round);
@@ -219,7 +216,7 @@ static void recalled(void *context, int error)
     stock->recall = NULL;
     stock->phase = ROUND_DRAINING;
     if (error)
-        fail_round(stock, "source", store_strerror(error));
+        fail_round(stock, "source", error);
     stock_wake(stock);
 }
 
@@ -336,7 +333,7 @@ static void hear_end(struct stock *stock, const struct note *note)
     if (stock->asks_survey)
         add_all(stock->surveyed, stock->asked);
     else if (note->outcome == OUTCOME_FAILED)
-        fail_round(stock, "target", note->reason);
+        fail_round(stock, "target", note->error);
     else
         remove_all(stock->unlisted, stock->asked);
     untrack(stock, &stock->asked);

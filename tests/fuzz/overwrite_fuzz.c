@@ -130,7 +130,7 @@ static void sow_notes(struct encoder *out)
         {NOTE_QUERY, 2},
         {NOTE_WANT_DIGEST, 2, .is_of_head = true},
         {NOTE_WANT_CONTENT, 2, .held = {100, 7}, .base = {200, true, true, 50}},
-        {NOTE_ACKNOWLEDGE, 2, .outcome = OUTCOME_FAILED, .reason = "disk full"},
+        {NOTE_ACKNOWLEDGE, 2, .outcome = OUTCOME_FAILED, .error = -ENOSPC},
         {NOTE_REPORT, 0, .report = &(struct replica_report){1, {2}}},
         {NOTE_WANT_OFFER, .key = "a/b"},
         {NOTE_SUMS, 2, .sums = {1, 0, 1, (const uint8_t *)"12345678"}},

@@ -19,7 +19,7 @@
 
 enum {
     FIRST_ARGUMENT = 7,
-    DEAF_MESSAGES = 2000,
+    DEAF_MESSAGES = 8000,
     OFFERS_IN_A_MESSAGE = 2000,
     HEAVY_OFFERS = OFFER_WINDOW / XATTRS_MAX,
 };
@@ -119,7 +119,7 @@ static void print_answers(const struct rogue *rogue, size_t count)
             if (note.kind != NOTE_ACKNOWLEDGE)
                 puts("pending");
             else
-                puts(note.outcome == OUTCOME_FAILED ? note.reason : "taken");
+                puts(note.outcome == OUTCOME_FAILED ? store_strerror(note.error) : "taken");
         }
         chunk_unref(chunk);
     }
@@ -131,6 +131,8 @@ static void be_deaf(struct rogue *rogue)
     bool is_open = is_welcomed(rogue, PURPOSE_OFFERS);
 
     offer.key = "/";
+    /* Long numbers make long answers. */
+    rogue->last_number = UINT64_C(1) << 63;
     for (unsigned i = 0; is_open && i < DEAF_MESSAGES; i++)
         is_open = rogue_pour(rogue->stream, offers_like(rogue, offer, OFFERS_IN_A_MESSAGE));
     while (!is_open && rogue_receive(rogue->events, NULL))

@@ -161,7 +161,8 @@ static bool read_notes(struct rogue *rogue, const struct chunk *chunk)
         if (note.kind != NOTE_ACKNOWLEDGE)
             continue;
         printf("%" G_GUINT64_FORMAT " %s %s\n", note.number,
-               note.outcome == OUTCOME_FAILED ? "failed" : "taken", note.reason);
+               note.outcome == OUTCOME_FAILED ? "failed" : "taken",
+               note.error ? store_strerror(note.error) : "");
         if (--rogue->unanswered == 0)
             return false;
     }

@@ -68,7 +68,7 @@ static void read_acknowledgement(const char *way, const char *key, const struct 
     if (note->outcome <= OUTCOME_NOT_EMPTY)
         world.tallies[TALLY_LANDED + note->outcome]++;
     trace(way, "answer /%s: %s%s", key, names[note->outcome] ? names[note->outcome] : "other",
-          note->outcome == OUTCOME_FAILED ? note->reason : "");
+          note->outcome == OUTCOME_FAILED ? store_strerror(note->error) : "");
 }
 
 static void read_note(struct tap *tap, const char *way, const struct note *note)

@@ -172,9 +172,8 @@ static void a_checkpoints_sum_is_the_checksum_with_holes_as_zeros(void **state)
     chunk_unref(chunk);
 }
 
-static void the_largest_notes_fit_and_a_long_reason_is_cut(void **state)
+static void the_largest_notes_fit_and_an_unknown_error_is_refused(void **state)
 {
-    g_autofree char *reason = g_strnfill(5000, 'r');
     struct lineage lineage = {.count = LINEAGE_MAX};
     uint8_t buffer[NOTE_ENCODED_MAX];
     struct encoder out = encoder_over(buffer, sizeof(buffer));
@@ -183,14 +182,16 @@ static void the_largest_notes_fit_and_a_long_reason_is_cut(void **state)
 
     (void)state;
     note_encode(&out, &(struct note){NOTE_LINEAGE, UINT64_MAX, .lineage = &lineage});
-    note_encode(&out, &(struct note){NOTE_ACKNOWLEDGE, 1, .outcome = OUTCOME_FAILED, reason});
+    note_encode(&out, &(struct note){NOTE_ACKNOWLEDGE, 1, .outcome = OUTCOME_FAILED, -STORE_EFULL});
+    note_encode(&out,
+                &(struct note){NOTE_ACKNOWLEDGE, 2, .outcome = OUTCOME_FAILED, -STORE_ERRORS});
 
     struct decoder in = decoder_over(buffer, encoded_length(&out));
 
     assert_true(note_decode(&in, &note, &storage));
     assert_int_equal(note.lineage->count, LINEAGE_MAX);
     assert_true(note_decode(&in, &note, &storage));
-    assert_int_equal(strlen(note.reason), NOTE_REASON_MAX);
+    assert_int_equal(note.error, -STORE_EFULL);
     assert_false(note_decode(&in, &note, &storage));
 }
 
@@ -223,7 +224,7 @@ int main(void)
         cmocka_unit_test(runs_must_be_in_order_inside_their_span_and_fill_the_payload),
         cmocka_unit_test(a_checkpoints_sum_is_the_checksum_with_holes_as_zeros),
         cmocka_unit_test(the_most_sums_fit_in_a_note_and_one_more_is_refused),
-        cmocka_unit_test(the_largest_notes_fit_and_a_long_reason_is_cut),
+        cmocka_unit_test(the_largest_notes_fit_and_an_unknown_error_is_refused),
     };
 
     return cmocka_run_group_tests(tests, make_pool, free_pool);
