@@ -19,11 +19,13 @@ struct nbd_server;
 
 /*
  * Opens the catalog in `home`. `memory` bounds its caches and the content shared between targets.
- * `base` must be made after evthread_use_pthreads().
+ * `base` must be made after evthread_use_pthreads(). If `config` has a volume, the engine does
+ * without a catalog that cannot be opened, as it does without one that fails later.
  */
-struct engine *engine_new(struct event_base *base, const char *home, size_t memory, GError **error);
+struct engine *engine_new(struct event_base *base, const char *home, size_t memory,
+                          const struct config *config, GError **error);
 
-/* Has the catalog that engine_new() found ever had a store? */
+/* Has the catalog that engine_new() opened, if any, ever had a store? */
 bool engine_remembers_stores(const struct engine *engine);
 
 /* The data plane's `on_stream`, with the engine as its context. */

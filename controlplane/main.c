@@ -253,7 +253,8 @@ static bool start_engine(struct site *site, const struct daemon_options *options
     char fault[ERROR_SIZE];
 
     store_set_memory(options->memory / 2);
-    site->engine = engine_new(site->base, site->home->path, options->memory / 2, error);
+    site->engine = engine_new(site->base, site->home->path, options->memory / 2,
+                              settings_config(site->settings), error);
     if (!site->engine)
         return false;
     if (site->cluster)

@@ -27,7 +27,8 @@ void mail_read_all(evutil_socket_t unused, short events, void *context)
         mail_read(engine, letter);
 }
 
-struct engine *engine_new(struct event_base *base, const char *home, size_t memory, GError **error)
+struct engine *engine_new(struct event_base *base, const char *home, size_t memory,
+                          const struct config *config, GError **error)
 {
     struct engine *engine = g_new0(struct engine, 1);
 
@@ -47,7 +48,7 @@ struct engine *engine_new(struct event_base *base, const char *home, size_t memo
     engine->postman = event_new(base, -1, 0, mail_read_all, engine);
     engine->reopener = evtimer_new(base, posts_reopen_catalog, engine);
     engine->restarter = evtimer_new(base, posts_restart, engine);
-    if (posts_open_catalog(engine, error))
+    if (posts_open_catalog(engine, config, error))
         return engine;
     engine_free(engine);
     return NULL;

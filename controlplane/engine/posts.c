@@ -127,12 +127,33 @@ static void catalog_failed(void *context)
     mail_send(context, (struct letter){.read = read_catalog_failed});
 }
 
-bool posts_open_catalog(struct engine *engine, GError **error)
+static bool open_catalog(struct engine *engine, GError **error)
 {
     engine->database = database_open(engine->catalog_path, CATALOG_SHARE(engine->memory),
                                      catalog_failed, engine, error);
     engine->is_catalog_new = engine->database && !database_was_used(engine->database);
     return engine->database != NULL;
+}
+
+static size_t count_volumes(const struct config *config)
+{
+    size_t volumes = 0;
+
+    for (guint i = 0; i < config->stores->len; i++)
+        volumes += !uses_catalog(config->stores->pdata[i]);
+    return volumes;
+}
+
+bool posts_open_catalog(struct engine *engine, const struct config *config, GError **error)
+{
+    if (count_volumes(config) == 0)
+        return open_catalog(engine, error);
+
+    g_autoptr(GError) failure = NULL;
+
+    if (!open_catalog(engine, &failure))
+        note_catalog_failure(engine, failure);
+    return true;
 }
 
 /* A cluster takes stock of its targets, and so needs no help. */
@@ -161,7 +182,7 @@ void posts_reopen_catalog(evutil_socket_t unused, short events, void *context)
         evtimer_add(engine->reopener, &REOPEN_PAUSE);
         return;
     }
-    if (posts_open_catalog(engine, &error)) {
+    if (open_catalog(engine, &error)) {
         g_clear_pointer(&engine->catalog_failure, g_free);
         log_info("the catalog is open again");
         warn_of_new_catalog(engine);
@@ -230,13 +251,8 @@ static struct steward *start_steward(struct engine *engine, const struct store_c
 
 static size_t memory_for_each_volume(const struct engine *engine)
 {
-    size_t volumes = 0;
+    size_t volumes = count_volumes(engine->config);
 
-    for (guint i = 0; i < engine->config->stores->len; i++) {
-        const struct store_config *store = engine->config->stores->pdata[i];
-
-        volumes += store_is_volume(store->location);
-    }
     return MAX(VOLUMES_SHARE(engine->memory) / MAX(volumes, 1), VOLUME_MEMORY_MIN);
 }
 

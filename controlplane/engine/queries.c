@@ -115,7 +115,7 @@ bool engine_has_catalog(const struct engine *engine)
 
 bool engine_remembers_stores(const struct engine *engine)
 {
-    return database_was_used(engine->database);
+    return engine->database && database_was_used(engine->database);
 }
 
 static struct steward *require_steward(const struct engine *engine, const char *store,

@@ -76,7 +76,7 @@ const char *posts_obstacle(const struct engine *engine, const struct store_confi
 /* Starts and stops custodians as the configuration and the catalog's health demand. */
 void posts_reconcile(struct engine *engine);
 void posts_restart(evutil_socket_t unused, short events, void *context);
-bool posts_open_catalog(struct engine *engine, GError **error);
+bool posts_open_catalog(struct engine *engine, const struct config *config, GError **error);
 void posts_reopen_catalog(evutil_socket_t unused, short events, void *context);
 
 /* Tells a custodian that has just started what the member has leased. */

@@ -9,6 +9,7 @@ from support import buckets, trees
 from support.control import assert_one_line
 from support.site import Command
 from support.system import run, until
+from support.volumes import Volume
 
 ROLES = ["source", "replica", "two-way"]
 
@@ -119,6 +120,30 @@ def test_damage_that_a_read_finds_stops_the_stores_until_the_catalog_is_moved(la
     until(lambda: "run `spate verify`" in mishap.site.log(), "a new catalog")
     mishap.check_rebuilt()
     assert mishap.site.log().count("the catalog is open again") == 1
+
+
+def test_a_volume_is_served_beside_a_catalog_that_cannot_be_opened(lab):
+    mishap = Mishap(lab, "source")
+    site = mishap.site
+    site.start()
+    volume = Volume(site).add_primary()
+    content = volume.write(0, 100)
+    mishap.check()
+    site.stop()
+    cut(mishap.catalog / "CURRENT")
+    # The first start must not make it look sound to the second.
+    for start in site.start, site.restart:
+        start()
+        assert volume.read(0, 100) == content
+        content = volume.write(0, 100)
+        assert f"move {mishap.catalog} away" in mishap.victim.status()["reason"]
+        assert "the catalog is damaged" in site.wait(code=1).stderr
+
+    with volume.client() as client:
+        mishap.move_away("catalog")
+        until(lambda: "run `spate verify`" in site.log(), "a new catalog")
+        mishap.check()
+        assert client.read(0, 100) == content
 
 
 @pytest.mark.once
