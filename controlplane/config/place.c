@@ -1,18 +1,12 @@
 #include "controlplane/config/place.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/mount_table.h"
 #include "controlplane/base/path.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* A tree within one file system, and the path by which it is reached. */
-struct mount {
-    char *device;
-    char *root;
-    char *point;
-};
 
 struct places {
     GPtrArray *mounts;
@@ -40,49 +34,20 @@ char *place_resolve(const char *path, GError **error)
     return g_build_filename(resolved, missing, NULL);
 }
 
-static void free_mount(void *data)
-{
-    struct mount *mount = data;
-
-    g_free(mount->device);
-    g_free(mount->root);
-    g_free(mount->point);
-    g_free(mount);
-}
-
 struct places *places_parse(const char *mountinfo)
 {
-    enum {
-        DEVICE = 2,
-        ROOT,
-        POINT,
-        REST
-    };
-    struct places *places = g_new0(struct places, 1);
-    g_auto(GStrv) lines = g_strsplit(mountinfo, "\n", -1);
+    struct places *places = g_new(struct places, 1);
 
-    places->mounts = g_ptr_array_new_with_free_func(free_mount);
-    for (GStrv line = lines; *line; line++) {
-        g_auto(GStrv) fields = g_strsplit(*line, " ", REST + 1);
-        if (g_strv_length(fields) <= POINT)
-            continue;
-
-        struct mount *mount = g_new(struct mount, 1);
-        mount->device = g_strdup(fields[DEVICE]);
-        mount->root = g_strcompress(fields[ROOT]);
-        mount->point = g_strcompress(fields[POINT]);
-        g_ptr_array_add(places->mounts, mount);
-    }
+    places->mounts = mount_table_parse(mountinfo);
     return places;
 }
 
+/* Without the table, paths are still compared. */
 struct places *places_read(void)
 {
-    g_autofree char *mountinfo = NULL;
+    g_autofree char *mountinfo = mount_table_read();
 
-    /* Without the table, paths are still compared. */
-    g_file_get_contents("/proc/self/mountinfo", &mountinfo, NULL, NULL);
-    return places_parse(mountinfo ? mountinfo : "");
+    return places_parse(mountinfo);
 }
 
 void places_free(struct places *places)

@@ -57,7 +57,7 @@ static void start(struct directory_feed *feed)
 {
     /* The table is opened and read first, so that no later change of it goes unnoticed. */
     if (feed->mount_table < 0)
-        feed->mount_table = open(MOUNTS_TABLE, O_RDONLY | O_CLOEXEC);
+        feed->mount_table = open(MOUNT_TABLE, O_RDONLY | O_CLOEXEC);
     if (feed->mount_table < 0) {
         feed->error = errno == ENOENT ? ENOSYS : errno;
         return;

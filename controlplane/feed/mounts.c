@@ -7,13 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct tree_mount {
-    char *device;
-    char *root; /* within its file system */
-    char *point;
-    char *type;
-};
-
 /* Only this kernel changes these, and only by calls that it reports. Any other type is doubted. */
 static const char *const TRANSPARENT_TYPES[] = {
     "bcachefs", "btrfs", "erofs", "exfat",  "ext2",  "ext3",    "ext4",  "f2fs",     "hfsplus",
@@ -21,45 +14,29 @@ static const char *const TRANSPARENT_TYPES[] = {
     "squashfs", "tmpfs", "ubifs", "udf",    "vfat",  "xfs",     "zfs",   NULL,
 };
 
-static void free_mount(void *data)
+/* Keeps the mounts at, above or inside the tree. */
+static void drop_unrelated(GPtrArray *mounts, const char *location)
 {
-    struct tree_mount *mount = data;
+    for (guint i = mounts->len; i-- > 0;) {
+        const struct mount *mount = mounts->pdata[i];
 
-    g_free(mount->device);
-    g_free(mount->root);
-    g_free(mount->point);
-    g_free(mount->type);
-    g_free(mount);
+        if (!mount->type ||
+            (!path_beneath(mount->point, location) && !path_beneath(location, mount->point)))
+            g_ptr_array_remove_index(mounts, i);
+    }
 }
 
-/* Adds the line's mount to `mounts` and `summary`, if it is at, above or inside the tree. */
-static void parse_line(const char *line, const char *location, GPtrArray *mounts, GString *summary)
+static char *summarize(const GPtrArray *mounts)
 {
-    enum {
-        ID,
-        DEVICE = 2,
-        ROOT,
-        POINT,
-        REST
-    };
-    g_auto(GStrv) fields = g_strsplit(line, " ", REST + 1);
-    const char *type = g_strv_length(fields) > REST ? strstr(fields[REST], " - ") : NULL;
-    if (!type)
-        return;
+    GString *summary = g_string_new(NULL);
 
-    g_autofree char *point = g_strcompress(fields[POINT]);
-    if (!path_beneath(point, location) && !path_beneath(location, point))
-        return;
+    for (guint i = 0; i < mounts->len; i++) {
+        const struct mount *mount = mounts->pdata[i];
 
-    struct tree_mount *mount = g_new(struct tree_mount, 1);
-    type += strlen(" - ");
-    mount->device = g_strdup(fields[DEVICE]);
-    mount->root = g_strcompress(fields[ROOT]);
-    mount->point = g_steal_pointer(&point);
-    mount->type = g_strndup(type, strcspn(type, " "));
-    g_ptr_array_add(mounts, mount);
-    g_string_append_printf(summary, "%s %s %s %s\n", fields[ID], fields[DEVICE], fields[ROOT],
-                           fields[POINT]);
+        g_string_append_printf(summary, "%s %s %s %s\n", mount->id, mount->device, mount->root,
+                               mount->point);
+    }
+    return g_string_free(summary, FALSE);
 }
 
 /* Drops the mounts above the tree but the nearest, which is narrowed to the tree. */
@@ -68,12 +45,12 @@ static void narrow(GPtrArray *mounts, const char *location)
     size_t nearest = 0;
 
     for (guint i = 0; i < mounts->len; i++) {
-        const struct tree_mount *mount = mounts->pdata[i];
+        const struct mount *mount = mounts->pdata[i];
         if (path_beneath(location, mount->point))
             nearest = MAX(nearest, strlen(mount->point));
     }
     for (guint i = mounts->len; i-- > 0;) {
-        struct tree_mount *mount = mounts->pdata[i];
+        struct mount *mount = mounts->pdata[i];
         const char *rest = path_beneath(location, mount->point);
 
         if (rest && strlen(mount->point) < nearest) {
@@ -87,10 +64,10 @@ static void narrow(GPtrArray *mounts, const char *location)
     }
 }
 
-static bool is_reached_twice(const GPtrArray *mounts, const struct tree_mount *mount)
+static bool is_reached_twice(const GPtrArray *mounts, const struct mount *mount)
 {
     for (guint i = 0; i < mounts->len; i++) {
-        const struct tree_mount *other = mounts->pdata[i];
+        const struct mount *other = mounts->pdata[i];
         if (strcmp(other->device, mount->device) == 0 && strcmp(other->point, mount->point) != 0 &&
             path_beneath(mount->root, other->root))
             return true;
@@ -98,7 +75,7 @@ static bool is_reached_twice(const GPtrArray *mounts, const struct tree_mount *m
     return false;
 }
 
-static char *doubt(const GPtrArray *mounts, const struct tree_mount *mount)
+static char *doubt(const GPtrArray *mounts, const struct mount *mount)
 {
     g_autofree char *point = text_escape(mount->point);
     g_autofree char *type = text_escape(mount->type);
@@ -124,33 +101,31 @@ static char *doubt(const GPtrArray *mounts, const struct tree_mount *mount)
 
 struct tree_mounts tree_mounts_parse(const char *table, const char *location)
 {
-    g_autoptr(GPtrArray) mounts = g_ptr_array_new_with_free_func(free_mount);
-    g_auto(GStrv) lines = g_strsplit(table, "\n", -1);
-    GString *summary = g_string_new(NULL);
+    g_autoptr(GPtrArray) mounts = mount_table_parse(table);
     char *reason = NULL;
     bool has_own = false;
 
-    for (GStrv line = lines; *line; line++)
-        parse_line(*line, location, mounts, summary);
+    drop_unrelated(mounts, location);
+
+    char *summary = summarize(mounts);
     narrow(mounts, location);
     for (guint i = 0; i < mounts->len && !reason; i++) {
-        const struct tree_mount *mount = mounts->pdata[i];
+        const struct mount *mount = mounts->pdata[i];
 
         has_own |= strcmp(mount->point, location) == 0;
         reason = doubt(mounts, mount);
     }
     if (!reason && !has_own)
-        reason = g_strdup("the store's file system is not in " MOUNTS_TABLE
+        reason = g_strdup("the store's file system is not in " MOUNT_TABLE
                           ", so it may hide changes; mount /proc, or set --scan");
-    return (struct tree_mounts){g_string_free(summary, FALSE), reason};
+    return (struct tree_mounts){summary, reason};
 }
 
 struct tree_mounts tree_mounts_read(const char *location)
 {
-    g_autofree char *table = NULL;
+    g_autofree char *table = mount_table_read();
 
-    g_file_get_contents(MOUNTS_TABLE, &table, NULL, NULL);
-    return tree_mounts_parse(table ? table : "", location);
+    return tree_mounts_parse(table, location);
 }
 
 void tree_mounts_clear(struct tree_mounts *mounts)
