@@ -1,6 +1,7 @@
 #include "controlplane/config/home.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/config/place.h"
 
 #include <errno.h>
@@ -18,16 +19,10 @@ static int make_durably(const char *path)
 
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(partial, 0700) == 0) {
-            g_autofree char *parent = g_path_get_dirname(partial);
-            int fd = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-            if (fd >= 0) {
-                fsync(fd);
-                close(fd);
-            }
-        } else if (errno != EEXIST) {
+        if (mkdir(partial, 0700) == 0)
+            file_try_to_sync_name(partial);
+        else if (errno != EEXIST)
             return -errno;
-        }
         *slash = '/';
     }
     return 0;
