@@ -1,4 +1,4 @@
-/* What settings.c and application.c share. */
+/* What settings.c, admission.c and application.c share. */
 #pragma once
 
 #include "controlplane/config/settings.h"
@@ -13,6 +13,12 @@ struct settings {
     struct application *application; /* or NULL */
 };
 
+/* May it take the place of the present configuration? */
+bool settings_check(const struct settings *settings, const struct config *candidate,
+                    GError **error);
+/* Takes `entry`. */
+bool settings_commit_addition(struct settings *settings, const struct entry_kind *kind, void *entry,
+                              GError **error);
 /* Takes `candidate`. */
 bool settings_commit(struct settings *settings, struct config *candidate, GError **error);
 /* All of its checks. An error begins with the entry that is at fault, if one is. */
