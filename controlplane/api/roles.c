@@ -230,6 +230,17 @@ static void await(struct role_change *change, struct rpc_call *call)
     rpc_on_cancel(call, on_client_gone, change);
 }
 
+static void prepare(struct role_change *change, bool force, bool discard)
+{
+    take_step(change,
+              (struct role_request){
+                  .step = change->promoting ? ROLE_PREPARE_PROMOTION : ROLE_PREPARE_DEMOTION,
+                  .force = force,
+                  .discarding = discard,
+              },
+              on_prepared);
+}
+
 static void begin_for_volume(struct role_change *change, bool force, bool discard)
 {
     json_t *result = change->result;
@@ -240,13 +251,20 @@ static void begin_for_volume(struct role_change *change, bool force, bool discar
     } else if (discard) {
         json_object_set_new(result, "discarded", json_true());
     }
-    take_step(change,
-              (struct role_request){
-                  .step = change->promoting ? ROLE_PREPARE_PROMOTION : ROLE_PREPARE_DEMOTION,
-                  .force = force,
-                  .discarding = discard,
-              },
-              on_prepared);
+    prepare(change, force, discard);
+}
+
+static void begin_for_keys(struct role_change *change, bool force)
+{
+    json_auto_t *nothing = json_object();
+
+    /* Or else what is about to be given up would be sent as soon as it is found. */
+    if (change->discarding)
+        engine_hold_tasks(change->roles->engine, change->store, true);
+    if (!change->promoting && config_is_replica(store_of(change)))
+        on_prepared(change, nothing);
+    else
+        prepare(change, force || change->discarding, change->discarding);
 }
 
 static void begin(struct role_change *change, const struct request *request, bool force,
@@ -261,26 +279,10 @@ static void begin(struct role_change *change, const struct request *request, boo
         return;
     }
     store_entries.free(trial);
-    if (change->of_volume) {
+    if (change->of_volume)
         begin_for_volume(change, force, discard);
-        return;
-    }
-    /* Or else what is about to be given up would be sent as soon as it is found. */
-    if (change->discarding)
-        engine_hold_tasks(change->roles->engine, change->store, true);
-    if (!change->promoting && config_is_replica(store_of(change))) {
-        json_auto_t *nothing = json_object();
-
-        on_prepared(change, nothing);
-        return;
-    }
-    take_step(change,
-              (struct role_request){
-                  .step = change->promoting ? ROLE_PREPARE_PROMOTION : ROLE_PREPARE_DEMOTION,
-                  .force = force || change->discarding,
-                  .discarding = change->discarding,
-              },
-              on_prepared);
+    else
+        begin_for_keys(change, force);
 }
 
 static bool check_idle(const struct roles *roles, const struct store_config *store, GError **error)
@@ -325,12 +327,14 @@ void handle_promote(const struct request *request)
 static bool check_demotion(const struct store_config *store, const json_t *accept, bool discard,
                            bool force, GError **error)
 {
-    if (store_is_volume(store->location) && force)
+    bool is_volume = store_is_volume(store->location);
+
+    if (is_volume && force)
         return error_set(error,
                          "store %s is a volume, which is demoted without --force; --discard gives "
                          "up writes that a newer primary lacks",
                          store->name);
-    if (config_is_replica(store) && !discard && !store_is_volume(store->location))
+    if (!is_volume && config_is_replica(store) && !discard)
         return error_set(error, "store %s is a replica already", store->name);
     if (accept ? json_array_size(accept) == 0 : !store->accept[0])
         return error_set(error,
