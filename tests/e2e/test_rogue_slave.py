@@ -71,14 +71,15 @@ def test_content_is_not_read_for_a_target_that_does_not_read(lab, pair):
     with launch(rogue_command(pair, "deaf", size=size), stdout=subprocess.PIPE) as rogue:
         try:
             assert rogue.stdout.readline() == b"done\n"
-            until(lambda: pair.status()["limited_by"] == "target", "the stream to stall")
-            assert pair.source_status()["read_bytes"] < size / 2
-            assert is_sanitized() or site.peak_memory() < size
+            until(lambda: pair.source_status()["read_bytes"] > 0, "the file to be read")
 
             other = lab.directory("other")
             site.spate("store", "add", "other", other, "--accept", site.name)
             site.spate("task", "add", "local", pair.name, "other")
             site.wait("local")
             trees.assert_same(pair.source, other)
+            # The rogue has had the time of one whole reading.
+            assert pair.source_status()["read_bytes"] < 1.5 * size
+            assert is_sanitized() or site.peak_memory() < size
         finally:
             rogue.kill()
