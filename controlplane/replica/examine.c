@@ -36,14 +36,29 @@ static enum likeness known_likeness(const struct arrival *arrival, const struct 
     return item_matches(&comparison->subject, found) ? comparison->likeness : LIKENESS_DIFFERENT;
 }
 
-static bool sibling_is_intact(struct store *store, const struct arrival *arrival)
+/* In one call, since each call has the store check its root. */
+static void check_siblings(struct store *store, struct arrival *const *arrivals, size_t count)
 {
-    struct store_lookup sibling = {.key = arrival->sibling};
-    struct item known = {.type = arrival->offer.attributes.type,
-                         .fingerprint = arrival->sibling_fingerprint};
+    struct store_lookup *siblings = g_new(struct store_lookup, count);
+    struct arrival **linking = g_new(struct arrival *, count);
+    size_t links = 0;
 
-    store->calls->stat(store, &sibling, 1);
-    return !sibling.error && item_matches(&known, &sibling.item);
+    for (size_t i = 0; i < count; i++) {
+        if (!arrivals[i]->change.op.error && arrivals[i]->step == STEP_LINK) {
+            siblings[links] = (struct store_lookup){.key = arrivals[i]->sibling};
+            linking[links++] = arrivals[i];
+        }
+    }
+    if (links > 0)
+        store->calls->stat(store, siblings, links);
+    for (size_t i = 0; i < links; i++) {
+        struct item known = {.type = linking[i]->offer.attributes.type,
+                             .fingerprint = linking[i]->sibling_fingerprint};
+
+        linking[i]->sibling_stale = siblings[i].error || !item_matches(&known, &siblings[i].item);
+    }
+    g_free(linking);
+    g_free(siblings);
 }
 
 /* A file that a master put there gives way only to the offer of its own key. */
@@ -323,8 +338,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     arrival->found_foreign =
         !steward->mints && !record_is_tombstone(&held) && overwrite_is_foreign(&evidence);
     arrival->change.conflict = ruling.conflict;
-    arrival->sibling_stale =
-        ruling.step == STEP_LINK && !sibling_is_intact(steward->store, arrival);
+    arrival->sibling_stale = false;
     plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &held, &old);
     if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE && !is_flat) {
@@ -426,6 +440,7 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
             lookups[i].error ? lookups[i].error : examine_one(steward, arrivals[i], &inquests[i]);
     }
     compare_directly(steward, arrivals, inquests, count);
+    check_siblings(store, arrivals, count);
     for (size_t i = 0; i < count; i++) {
         struct arrival *arrival = arrivals[i];
 

@@ -230,11 +230,23 @@ static void heard(struct job *job)
         take_step(hearing->arrivals[i]);
 }
 
+/* Hard links are admitted file by file, and land far more cheaply directory by directory. */
+static int compare_links(const void *a, const void *b)
+{
+    const struct arrival *left = *(struct arrival *const *)a;
+    const struct arrival *right = *(struct arrival *const *)b;
+
+    if (left->sibling && right->sibling)
+        return strcmp(left->offer.key, right->offer.key);
+    return (left->sibling != NULL) - (right->sibling != NULL);
+}
+
 static void start_hearings(struct dock *dock, size_t usual_share, struct loan *loan)
 {
     size_t total = dock->unjudged->len;
     size_t share = dock_share(dock, total, usual_share);
 
+    g_ptr_array_sort(dock->unjudged, compare_links);
     for (size_t first = 0; first < total; first += share) {
         size_t count = MIN(share, total - first);
         struct hearing *hearing = g_malloc(sizeof(*hearing) + count * sizeof(struct arrival *));

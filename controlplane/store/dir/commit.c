@@ -46,10 +46,13 @@ static int link_to(struct visit *visit, struct store_op *op, int original,
     return result == -ENOENT ? -ESTALE : result;
 }
 
-static int commit_link(struct visit *visit, struct store_op *op)
+/* `originals` is a second visit, so that a run of links leaves neither directory. */
+static int commit_link(struct visit *visit, struct visit *originals, struct store_op *op)
 {
     struct statx state;
-    int original = steady_open_path(visit, op->link_key, &op->link_fingerprint, &state);
+    if (!originals->store)
+        visit_begin(originals, &visit->store->store);
+    int original = steady_open_path(originals, op->link_key, &op->link_fingerprint, &state);
     if (original < 0)
         return original;
     enum item_type type = node_type(&state);
@@ -115,8 +118,11 @@ static int commit_put(struct visit *visit, struct store_op *op)
     return result < 0 ? result : publish(visit, op, &state->content);
 }
 
-static int commit(struct visit *visit, struct store_op *op)
+static int commit(struct visit *visit, struct visit *originals, struct store_op *op)
 {
+    /* Anything else may take that directory away. */
+    if (originals->store && (op->kind != STORE_LINK || op->expected.type == ITEM_DIRECTORY))
+        visit_leave_parent(originals);
     visit_use_shard(visit, op->staged ? op_state_of(op)->shard : 0);
     visit->spares_writers = op->spares_writers;
     if (op->kind == STORE_PUT)
@@ -128,7 +134,7 @@ static int commit(struct visit *visit, struct store_op *op)
     case STORE_DIRECTORY:
         return commit_directory(visit, op);
     case STORE_LINK:
-        return commit_link(visit, op);
+        return commit_link(visit, originals, op);
     case STORE_ADOPT:
         return adopt(visit, op);
     case STORE_MOVE:
@@ -143,12 +149,15 @@ static int commit(struct visit *visit, struct store_op *op)
 void dir_commit(struct store *store, struct store_op *const *ops, size_t count)
 {
     struct visit visit;
+    struct visit originals = {0};
     visit_begin(&visit, store);
     int result = visit.store->accepting ? history_begin(&visit, ops, count) : -EROFS;
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->error == 0)
-            ops[i]->error = result < 0 ? result : commit(&visit, ops[i]);
+            ops[i]->error = result < 0 ? result : commit(&visit, &originals, ops[i]);
     }
+    if (originals.store)
+        visit_end(&originals);
     if (result == 0)
         history_end(&visit);
     visit_end(&visit);
