@@ -72,12 +72,18 @@ static void dock_clear(struct dock *dock)
     workers_free(dock->workers);
 }
 
+/* Each ancestor of a key is looked up, which at a byte a step took most of a deep tree's time. */
+static guint hash_quickly(const void *key)
+{
+    return (guint)key_hash(key);
+}
+
 struct inflow *inflow_new(struct steward *steward)
 {
     struct inflow *inflow = g_new0(struct inflow, 1);
 
     inflow->steward = steward;
-    inflow->key_holders = g_hash_table_new(g_str_hash, g_str_equal);
+    inflow->key_holders = g_hash_table_new(hash_quickly, g_str_equal);
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
     inflow->checkpointers = workers_new(steward->loop, workers_default());

@@ -13,7 +13,8 @@ struct noting {
     struct visit *visit;
     struct journal *journal;
     GByteArray *memos;
-    GHashTable *keys; /* that are among them */
+    GHashTable *keys;     /* that are among them */
+    const char *last_key; /* whose ancestors have all been noted */
 };
 
 static bool is_noted(struct noting *noting, const char *key)
@@ -43,13 +44,19 @@ static int note_key(struct noting *noting, const char *key)
 /* An op can make any parent, or displace what stands there. */
 static int note_path(struct noting *noting, const char *key)
 {
+    size_t shared = 0;
+    while (key[shared] != '\0' && key[shared] == noting->last_key[shared])
+        shared++;
     int result = 0;
-    for (const char *slash = strchr(key, '/'); slash && result == 0;
+    for (const char *slash = strchr(key + shared, '/'); slash && result == 0;
          slash = strchr(slash + 1, '/')) {
         g_autofree char *ancestor = g_strndup(key, slash - key);
         result = note_key(noting, ancestor);
     }
-    return result < 0 ? result : note_key(noting, key);
+    if (result < 0)
+        return result;
+    noting->last_key = key;
+    return note_key(noting, key);
 }
 
 static int note_entry(void *noting, const struct walk_entry *entry)
@@ -99,7 +106,7 @@ static int note_ops(struct visit *visit, struct store_op *const *ops, size_t cou
 {
     g_autoptr(GByteArray) memos = g_byte_array_new();
     g_autoptr(GHashTable) keys = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct noting noting = {visit, visit->store->journal, memos, keys};
+    struct noting noting = {visit, visit->store->journal, memos, keys, ""};
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->error == 0)
             ops[i]->error = note_op(&noting, ops[i]);

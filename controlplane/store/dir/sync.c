@@ -14,6 +14,7 @@
 
 enum {
     FEW_OPS = 8,
+    FEW_ANCESTORS = 32,
     NEEDS_EVERYTHING = 1,
 };
 
@@ -128,8 +129,19 @@ static int worse(int earlier, int later)
     return later == 0 ? earlier : later;
 }
 
+static bool is_deep(const char *key)
+{
+    size_t ancestors = 0;
+    for (const char *slash = key; (slash = strchr(slash, '/')); slash++)
+        ancestors++;
+    return ancestors > FEW_ANCESTORS;
+}
+
 static int flush_one(struct syncing *syncing, struct store_op *op)
 {
+    /* The sync of each ancestor has the disk flush its cache. */
+    if (!syncing->visit.store->store.is_remote && is_deep(op->key))
+        return NEEDS_EVERYTHING;
     int result = op->kind == STORE_REMOVE ? 0 : sync_key(&syncing->visit, op->key);
     if (result >= 0 && op->kind == STORE_MOVE)
         result = worse(result, sync_ancestors(syncing, op->link_key));
