@@ -113,8 +113,30 @@ int aside_keep(struct visit *visit, const char *name, const char *key, const str
     return result;
 }
 
+/* A tree's keys go one after another, so their directory in the history stays open. */
+static int enter_history(struct visit *visit, const char *key, uint64_t time)
+{
+    struct folder_name folder = folder_name(time);
+    g_autofree char *path =
+        g_strdup_printf("%s/%.*s", folder.text, (int)(visit_name(key) - key), key);
+    if (visit->history < 0 || strcmp(path, visit->history_path) != 0) {
+        node_close(&visit->history);
+        visit->history = open_parent(visit, ROOT_HISTORY, folder.text, key, true);
+        g_free(visit->history_path);
+        visit->history_path = g_steal_pointer(&path);
+    }
+    return visit->history;
+}
+
 int aside_keep_in_history(struct visit *visit, const char *name, const char *key, uint64_t time)
 {
+    int parent = enter_history(visit, key, time);
+    int result =
+        parent < 0 ? parent : visit_move_from_staging(visit, name, parent, visit_name(key));
+    if (!is_occupied(result) && result != -EACCES && result != -ENOENT)
+        return result;
+    /* Its place is taken, or the directory has expired since it was opened. */
+    node_close(&visit->history);
     g_autofree char *folder = NULL;
     return keep_in_free_folder(visit, ROOT_HISTORY, name, key, time, NULL, &folder);
 }

@@ -14,6 +14,8 @@ int visit_begin(struct visit *visit, struct store *store)
     visit->has_parent = false;
     visit->parent = -1;
     visit->parent_hold = (struct hold){0};
+    visit->history = -1;
+    visit->history_path = NULL;
     visit->error = root_open(visit->store, &visit->root, NULL);
     return visit->error;
 }
@@ -28,6 +30,8 @@ void visit_leave_parent(struct visit *visit)
 void visit_end(struct visit *visit)
 {
     visit_leave_parent(visit);
+    node_close(&visit->history);
+    g_clear_pointer(&visit->history_path, g_free);
     node_close(&visit->staging);
     node_close(&visit->root.fd);
 }

@@ -17,6 +17,9 @@ struct visit {
     struct hold parent_hold;
     size_t parent_length;
     char parent_key[KEY_MAX + 1];
+
+    int history;        /* the directory that last took a key into the history, or -1 */
+    char *history_path; /* its folder, and its path in that */
 };
 
 /* Ended whether it failed or not. */

@@ -180,6 +180,22 @@ static void deleted_content_is_kept_for_a_day(void **state)
     assert_return_code(rmdir(".spate/history"), errno);
 }
 
+static void each_removal_of_a_batch_is_kept_under_its_own_path(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    begin_keeping();
+    yard_shell("mkdir -p a/b ab; for key in a/1 a/b/2 a/3 ab/4 5; do echo $key > $key; done");
+    g_autofree char *tree = yard_snapshot(".");
+    now = START;
+    struct store_op ops[] = {yard_remove("a/1"), yard_remove("a/b/2"), yard_remove("a/3"),
+                             yard_remove("ab/4"), yard_remove("5")};
+    assert_int_equal(yard_land(ops, G_N_ELEMENTS(ops)), 0);
+    yard_shell("cd .spate/history/*; for key in a/1 a/b/2 a/3 ab/4 5; do "
+               "grep -qx $key $key || exit 1; done");
+    assert_restores("", START, tree);
+}
+
 static void what_cannot_be_restored_is_refused(void **state)
 {
     (void)state;
@@ -472,6 +488,7 @@ int main(void)
         yard_test(only_what_a_moment_held_takes_room),
         yard_test(history_expires_and_no_sooner),
         yard_test(deleted_content_is_kept_for_a_day),
+        yard_test(each_removal_of_a_batch_is_kept_under_its_own_path),
         yard_test(what_cannot_be_restored_is_refused),
         yard_test(a_time_without_keeping_ends_the_history),
         yard_test(a_daemon_without_root_restores_closed_directories),
