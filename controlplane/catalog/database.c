@@ -332,11 +332,18 @@ static bool decoded(struct database *database, const struct decoder *value)
     return !value->failed;
 }
 
+/* Unless a thread says otherwise, RocksDB counts each comparison of two addresses for it. */
+static void stop_counting(void)
+{
+    rocksdb_set_perf_level(rocksdb_disable);
+}
+
 bool database_read(struct database *database, const struct row *row, row_reader_fn *read,
                    void *context)
 {
     if (database_failure(database))
         return false;
+    stop_counting();
 
     char *problem = NULL;
     rocksdb_pinnableslice_t *slice = rocksdb_get_pinned(
@@ -367,6 +374,7 @@ struct reader *reader_new(struct database *database)
 {
     struct reader *reader = g_new0(struct reader, 1);
 
+    stop_counting();
     reader->database = database;
     return reader;
 }
@@ -528,6 +536,7 @@ void batch_commit(struct batch *batch)
     const uint64_t one = GUINT64_TO_LE(1);
     char *problem = NULL;
 
+    stop_counting();
     rocksdb_writebatch_merge(batch->changes, COMMITS_ROW, strlen(COMMITS_ROW), (const char *)&one,
                              sizeof(one));
     if (!database_failure(database))

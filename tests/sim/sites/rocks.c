@@ -146,6 +146,11 @@ const char *rocksdb_pinnableslice_value(const rocksdb_pinnableslice_t *t, size_t
     return (const char *)value->data;
 }
 
+void rocksdb_set_perf_level(int level)
+{
+    (void)level;
+}
+
 void rocksdb_pinnableslice_destroy(rocksdb_pinnableslice_t *v)
 {
     (void)v;
