@@ -12,6 +12,7 @@ enum {
     TAIL_LENGTH = 4096,
     /* Among how many names of one file an old name is sought. */
     OLD_NAMES_MAX = 32,
+    NAMES_AT_ONCE = 64,
     NEIGHBOURS_LEAST = 8,
 };
 
@@ -65,8 +66,11 @@ int sighting_read_tail(struct store *store, const char *key, const struct item *
 static bool needs_all_names(struct sightings *sightings, const struct item *file,
                             const struct record *last, const struct item *found)
 {
+    void *id = GSIZE_TO_POINTER(file->fingerprint.id);
+
     return sightings->all_names && !item_matches(&last->item, found) &&
-           g_hash_table_add(sightings->files_done, GSIZE_TO_POINTER(file->fingerprint.id));
+           !g_hash_table_contains(sightings->files_done, id) &&
+           g_hash_table_insert(sightings->files_done, id, GSIZE_TO_POINTER(file->link_group));
 }
 
 static GPtrArray *names_of(struct sightings *sightings, const struct item *file,
@@ -122,6 +126,26 @@ static uint32_t read_file_mode(const struct steward *steward, const struct sight
     return seen.sum != 0 ? file_mode_of(seen.mode) : 0;
 }
 
+static void weigh_name(struct sightings *sightings, struct sighting *sighting,
+                       const struct item *file, bool is_new_here, const struct record *known,
+                       const struct store_lookup *other)
+{
+    if (other->error || is_known(sightings, known, &other->item))
+        return;
+    const char *key = g_string_chunk_insert(sightings->keys, other->key);
+
+    if (nodes_same(&other->item, file) && sightings->all_names) {
+        struct sighting name = {key, .item = other->item};
+
+        name.file_mode = read_file_mode(sightings->steward, &name, &known->item);
+        g_array_append_val(sightings->list, name);
+    } else if (!nodes_same(&other->item, file) && is_new_here &&
+               could_be_renamed(&known->item, file) && is_better_old_name(sighting, key)) {
+        sighting->from = key;
+        sighting->from_item = other->item;
+    }
+}
+
 /* Looks at the keys that the catalog has for `file`: for an old name, and for what else changed. */
 static void look_at_names(struct sightings *sightings, struct sighting *sighting,
                           const struct item *file, bool is_new_here)
@@ -129,27 +153,33 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
     struct store *store = sightings->steward->store;
     g_autoptr(GPtrArray) names = names_of(sightings, file, &sighting->item);
 
-    for (guint i = 0; names && i < names->len; i++) {
-        struct store_lookup other = {.key = names->pdata[i]};
-        struct record known = catalog_peek(sightings->steward->catalog, other.key);
+    for (guint next = 0; names && next < names->len;) {
+        struct store_lookup others[NAMES_AT_ONCE];
+        struct record known[NAMES_AT_ONCE];
+        size_t count = 0;
 
-        if (strcmp(other.key, sighting->key) == 0 || !nodes_same(&known.item, file))
-            continue;
-        store->calls->stat(store, &other, 1);
-        if (other.error || is_known(sightings, &known, &other.item))
-            continue;
-        other.key = g_string_chunk_insert(sightings->keys, other.key);
-        if (nodes_same(&other.item, file) && sightings->all_names) {
-            struct sighting name = {other.key, .item = other.item};
+        for (; next < names->len && count < NAMES_AT_ONCE; next++) {
+            const char *name = names->pdata[next];
 
-            name.file_mode = read_file_mode(sightings->steward, &name, &known.item);
-            g_array_append_val(sightings->list, name);
-        } else if (!nodes_same(&other.item, file) && is_new_here &&
-                   could_be_renamed(&known.item, file) && is_better_old_name(sighting, other.key)) {
-            sighting->from = other.key;
-            sighting->from_item = other.item;
+            known[count] = catalog_peek(sightings->steward->catalog, name);
+            if (strcmp(name, sighting->key) != 0 && nodes_same(&known[count].item, file))
+                others[count++] = (struct store_lookup){.key = name};
         }
+        if (count > 0)
+            store->calls->stat(store, others, count);
+        for (size_t i = 0; i < count; i++)
+            weigh_name(sightings, sighting, file, is_new_here, &known[i], &others[i]);
     }
+}
+
+/* All of a look's own keys are found gone before any file's names are gone through. */
+static bool is_gone_from_done_file(const struct sightings *sightings, const struct item *known,
+                                   const struct item *found)
+{
+    void *group =
+        g_hash_table_lookup(sightings->files_done, GSIZE_TO_POINTER(known->fingerprint.id));
+
+    return found->type == ITEM_ABSENT && GPOINTER_TO_SIZE(group) == known->link_group;
 }
 
 static void examine_news(struct sightings *sightings, struct sighting *sighting,
@@ -159,7 +189,8 @@ static void examine_news(struct sightings *sightings, struct sighting *sighting,
     bool same = nodes_same(known, found);
 
     /* A write through a name that has gone since shows only under the others. */
-    if (!same && known->link_group != 0 && sightings->all_names)
+    if (!same && known->link_group != 0 && sightings->all_names &&
+        !is_gone_from_done_file(sightings, known, found))
         look_at_names(sightings, sighting, known, false);
     if (found->type == ITEM_ABSENT || found->type == ITEM_DIRECTORY)
         return;

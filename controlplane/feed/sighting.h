@@ -29,7 +29,7 @@ struct sightings {
     bool keeps_all;  /* even what is no news */
     GArray *list;    /* struct sighting */
     GStringChunk *keys;
-    GHashTable *files_done;
+    GHashTable *files_done; /* id to link group, of those whose names have all been looked at */
 };
 
 /* On the steward's thread. */
