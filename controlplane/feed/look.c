@@ -129,7 +129,7 @@ static void stat_keys(struct job *job)
 
     for (guint i = 0; i < look->keys->len; i++)
         lookups[i] = (struct store_lookup){look->keys->pdata[i], .aim = aim_of(look)};
-    if (look->keys->len >= SORTED_FROM)
+    if (look->keys->len >= SORTED_FROM && !look->plan.keeps_order)
         sightings_sort(lookups, look->keys->len);
     store->calls->stat(store, lookups, look->keys->len);
     for (guint i = 0; i < look->keys->len; i++) {

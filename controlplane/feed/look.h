@@ -15,6 +15,7 @@ struct look_plan {
     bool is_sweep; /* of neighbouring keys, for those that are gone */
     /* Mints a new version of each key even if nothing has changed, or it was never there. */
     bool is_forced;
+    bool keeps_order; /* or else many keys are sorted */
 };
 
 /* Looks at keys on a worker, and mints what is news. Takes a reference to `keys`. */

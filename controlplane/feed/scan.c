@@ -163,9 +163,15 @@ static void job_ended(void *context)
 
 static struct look_plan plan_of(struct scan *scan)
 {
-    return (struct look_plan){scan->flags, !scan->is_whole,
-                              consider,    job_ended,
-                              scan,        .is_sweep = scan->phase != SCAN_LISTING};
+    return (struct look_plan){
+        .flags = scan->flags,
+        .all_names = !scan->is_whole,
+        .consider = consider,
+        .done = job_ended,
+        .context = scan,
+        .is_sweep = scan->phase != SCAN_LISTING,
+        .keeps_order = scan->phase == SCAN_ENDING,
+    };
 }
 
 static void look_at(struct scan *scan, GPtrArray *keys)
@@ -458,6 +464,14 @@ struct scan *scan_ranges(struct steward *steward, const GArray *keys,
     return begin(scan);
 }
 
+/* Then the parent's sweep covers it. To sweep each level would cost the square of the depth. */
+static bool has_parent_in(GHashTable *keys, const char *key)
+{
+    g_autofree char *parent = g_strdup(key);
+
+    return key_to_parent(parent) && parent[0] != '\0' && g_hash_table_contains(keys, parent);
+}
+
 struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable *went,
                            scan_done_fn *done, void *context)
 {
@@ -472,7 +486,8 @@ struct scan *scan_subtrees(struct steward *steward, GHashTable *came, GHashTable
         g_queue_push_tail(&scan->unlisted, unlisted_new(key));
     for (g_hash_table_iter_init(&directories, went);
          g_hash_table_iter_next(&directories, &key, NULL);) {
-        g_queue_push_tail(&scan->unswept, g_strconcat(key, "/", NULL));
+        if (!has_parent_in(went, key))
+            g_queue_push_tail(&scan->unswept, g_strconcat(key, "/", NULL));
         g_ptr_array_add(scan->last, g_strdup(key));
     }
     return begin(scan);

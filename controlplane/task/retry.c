@@ -101,6 +101,28 @@ static void take_up(struct target *target, const char *key)
         flight_add(&target->lanes[LANE_HISTORY], key, &record, true);
 }
 
+static bool is_deleted(const struct target *target, const char *key)
+{
+    struct record record = catalog_get(target->steward->catalog, key);
+
+    return record_is_tombstone(&record);
+}
+
+/* Deletes go children first, or a pass would remove only one level of a tree. */
+static void take_up_in_order(struct target *target, const GPtrArray *keys)
+{
+    g_autoptr(GPtrArray) deleted = g_ptr_array_new();
+
+    for (guint i = 0; i < keys->len; i++) {
+        if (is_deleted(target, keys->pdata[i]))
+            g_ptr_array_add(deleted, keys->pdata[i]);
+        else
+            take_up(target, keys->pdata[i]);
+    }
+    for (guint i = deleted->len; i-- > 0;)
+        take_up(target, deleted->pdata[i]);
+}
+
 static void take_up_page(void *context)
 {
     struct target *target = context;
@@ -108,8 +130,7 @@ static void take_up_page(void *context)
     g_autoptr(GPtrArray) page = g_steal_pointer(&retry->page);
 
     retry->look = NULL;
-    for (guint i = 0; i < page->len; i++)
-        take_up(target, page->pdata[i]);
+    take_up_in_order(target, page);
     retry->listed = page->len < PAGE;
     g_free(retry->after);
     retry->after = retry->listed ? NULL : g_strdup(page->pdata[page->len - 1]);

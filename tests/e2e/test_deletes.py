@@ -33,6 +33,31 @@ def test_deleted_content_goes_to_the_history(lab, pair, feed):
     assert doomed <= trees.in_history(pair.replica)
 
 
+def test_each_of_many_nested_directories_is_offered_once_as_it_goes(pair):
+    chains, depth = 30, 5
+    pair.feed = "none"
+    for chain in range(chains):
+        (pair.source / "top" / str(chain) / ("d/" * (depth - 1))).mkdir(parents=True)
+    pair.copy("--deletes")
+    before = pair.status()["offers"]
+    shutil.rmtree(pair.source / "top")
+    pair.sync()
+    assert pair.status()["offers"] - before < 1.5 * chains * depth
+
+
+def test_parked_directories_all_go_once_their_last_file_has(pair):
+    depth = 30
+    key = "d/" * depth + "file"
+    trees.write(pair.source / key, 100)
+    pair.copy("--deletes", replica_options=["--writable"])
+    with open(pair.replica / key, "r+b"):
+        shutil.rmtree(pair.source / "d")
+        until(lambda: pair.status()["parked"] > depth, "the whole tree to be parked")
+        before = pair.status()["offers"]
+    pair.sync()
+    assert pair.status()["offers"] - before < 10 * depth
+
+
 def test_turning_deletes_on_replays_earlier_ones(pair):
     content = trees.write(pair.source / "directory" / "file", 100)
     pair.copy()
