@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -41,9 +41,14 @@ class Shape:
     tree: Path | None = None  # Of which `count` copies are made.
 
 
-def _copies_of(tree: Path, remark: str, kind: Kind, is_cold: bool) -> Shape:
+def _copies_of(tree: Path, remark: str = "") -> Shape:
     return Shape(f"Copies of {tree}{remark}", "{} of them".format,
-                 partial(shaped_data.copies_of, tree), 1, kind, is_cold=is_cold, tree=tree)
+                 partial(shaped_data.copies_of, tree), 1, tree=tree)
+
+
+def _removal(what: str, build: Callable[[Path, int], None], count: int) -> Shape:
+    return Shape(f"Removing {what}", _FILES, build, count, is_deleted=True,
+                 peers=(Rsync(flag="-aHAXS --delete", then_sync=True),))
 
 
 def _sparse_size(count: int) -> str:
@@ -51,20 +56,21 @@ def _sparse_size(count: int) -> str:
 
 
 _FILES, _NAMES = "{:,} files".format, "{:,} names".format
+# rsync is left out where it is the slower peer and would take most of the work's time.
 CELLS = {
-    # On these three rsync is the slower peer. It reads every byte of a hole.
     "flat": Shape("One directory", _FILES, shaped_data.flat, 100_000, peers=(_TAR,)),
     "deep": Shape(f"Directories {shaped_data.LEVELS} deep, a file in each", _FILES,
                   shaped_data.deep, 1_000, peers=(_TAR,)),
     "sparse": Shape("A sparse file", _sparse_size, shaped_data.sparse, 2_000, peers=(_TAR,)),
-    "links": Shape("Hard links, four to a file", _NAMES, shaped_data.snapshots, 10_000),
-    "inode": Shape("Hard links to one file", _NAMES, shaped_data.one_inode, 5_000),
+    "links": Shape("Hard links, four to a file", _NAMES, shaped_data.snapshots, 5_000),
+    "inode": Shape("Hard links to one file", _NAMES, shaped_data.one_inode, 3_000),
     "oddments": Shape("Symbolic links, empty directories and xattrs", _NAMES,
-                      shaped_data.oddments, 6_000),
-    "cold": _copies_of(_COLD, ", not in the cache", "ext4", is_cold=True),
-    "mixed": _copies_of(_MIXED, "", "tmpfs", is_cold=False),
-    "deletes": Shape("Removing a tree", _FILES, shaped_data.small_files, 10_000, is_deleted=True,
-                     peers=(Rsync(flag="-aHAXS --delete", then_sync=True),)),
+                      shaped_data.oddments, 3_000),
+    "cold": replace(_copies_of(_COLD, ", not in the cache"), kind="ext4", is_cold=True),
+    "mixed": replace(_copies_of(_MIXED), peers=(_TAR,)),
+    "deletes": _removal("a tree", shaped_data.small_files, 5_000),
+    "deletes-deep": _removal("deep directories", shaped_data.deep, shaped_data.LEVELS),
+    "deletes-inode": _removal("hard links to one file", shaped_data.one_inode, 2_000),
 }
 
 
