@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import signal
+import sys
 
 import pytest
 
-from support import trees
+from support import only_calls, trees
 from support.control import exchange, request
-from support.system import KIB, MIB, acting_as, unprivileged_uid, until
+from support.system import DEADLINE, KIB, MIB, acting_as, unprivileged_uid, until
 from support.topology import STORE
 
 FEEDS = [pytest.param("fanotify", marks=pytest.mark.root), "inotify", "none"]
@@ -120,6 +122,27 @@ def test_a_change_leaves_alone_what_its_site_had_to_drop(unequal, change):
     assert (status.st_uid, status.st_gid) == (4242, 4243)
     assert oct(status.st_mode) == ("0o100400" if change == "chmod" else "0o100640")
     assert berlin.status()["dropped"] == {}
+
+
+@pytest.mark.root
+def test_a_directory_that_a_crash_left_half_made_does_not_echo(two_way, monkeypatch):
+    berlin, tokyo = two_way
+    trees.write(berlin / "witness", 100)
+    two_way.copy(feed="none")
+    doomed = [sys.executable, only_calls.__file__, "not fchownat", *tokyo.site.command_line()]
+    with monkeypatch.context() as patch:
+        patch.setattr(tokyo.site, "command_line", lambda: doomed)
+        tokyo.site.restart()
+    (berlin / "new").mkdir(0o755)
+    os.chown(berlin / "new", 4242, 4243)
+    expected = trees.snapshot(berlin.root)
+    berlin.rescan()
+    assert tokyo.site.process.wait(DEADLINE) == -signal.SIGSYS
+    tokyo.site.process = None
+    tokyo.site.start()
+    two_way.sync()
+    assert trees.snapshot(berlin.root) == expected
+    assert_all_came_from(berlin, tokyo)
 
 
 @pytest.mark.parametrize("feed", FEEDS[1:])

@@ -243,9 +243,13 @@ int dress(struct dressing *dressing)
 {
     /* The time goes first, as setting it would hide a write made since the caller's look. */
     int result = apply_time(dressing);
-    /* What is to be taken away goes before a new group, or the loss of an ACL, can spread it. */
+    /*
+     * What is to be taken away goes before a new group, or the loss of an ACL, can spread it. The
+     * sticky bit goes last: after a crash, it tells a placeholder from a user's directory.
+     */
+    mode_t staying = dressing->wanted.mode | S_IRWXU | S_ISVTX;
     if (result == 0 && !dressing->fresh)
-        result = change_mode(dressing, present_mode(dressing) & (dressing->wanted.mode | S_IRWXU));
+        result = change_mode(dressing, present_mode(dressing) & staying);
     /* A change of owner clears set-id bits and capabilities, so they follow it. */
     if (result == 0)
         result = apply_owners(dressing);

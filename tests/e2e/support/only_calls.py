@@ -1,8 +1,12 @@
-"""usage: only_calls.py 'CALL CALL...' COMMAND...   Any other system call kills the command."""
+"""usage: only_calls.py 'CALL CALL...' COMMAND...   Any other system call kills the command.
+
+With 'not CALL CALL...', it is those that kill it.
+"""
 
 import ctypes
 import errno
 import os
+import resource
 import sys
 
 KILL_PROCESS, FAIL, ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
@@ -10,11 +14,11 @@ KILL_PROCESS, FAIL, ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
 DISPENSABLE = {"iopl": FAIL | errno.ENOSYS}
 
 
-def allow_only(names):
+def load_rules(default, actions):
     seccomp = ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
-    rules = ctypes.c_void_p(seccomp.seccomp_init(ctypes.c_uint32(KILL_PROCESS)))
-    for name, action in (DISPENSABLE | dict.fromkeys(names, ALLOW)).items():
+    rules = ctypes.c_void_p(seccomp.seccomp_init(ctypes.c_uint32(default)))
+    for name, action in actions.items():
         # Those of other architectures have no number here.
         if (number := seccomp.seccomp_syscall_resolve_name(name.encode())) >= 0:
             assert seccomp.seccomp_rule_add_array(rules, action, number, 0, None) == 0
@@ -22,5 +26,10 @@ def allow_only(names):
 
 
 if __name__ == "__main__":
-    allow_only(sys.argv[1].split())
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    names = sys.argv[1].split()
+    if names[0] == "not":
+        load_rules(ALLOW, dict.fromkeys(names[1:], KILL_PROCESS))
+    else:
+        load_rules(KILL_PROCESS, DISPENSABLE | dict.fromkeys(names, ALLOW))
     os.execvp(sys.argv[2], sys.argv[2:])
