@@ -292,6 +292,8 @@ def test_a_write_that_slips_in_before_a_put_is_not_lost(lab, minio):
 
 def test_random_writes_at_two_sites_converge_and_none_vanishes(lab, minio):
     both = TwoWay(lab, minio)
+    # Or the first scans could carry a write across, for the next at that site to replace.
+    both.sync()
     chance = random.Random(6)
     for _ in range(4):
         last = {}

@@ -139,7 +139,9 @@ class World:
         """With the users gone. Returns when one wait for each task in turn has succeeded."""
         self.disk.read_back()
         for replica in self.tree.meddled_with():
-            replica.site.spate("store", "rescan", replica.store)
+            # After a full home, its catalog opens again within a second or so.
+            eventually(Promise.CONVERGED, lambda replica=replica: replica.site.spate(
+                "store", "rescan", replica.store, code=None).stderr)
         marks = {flow: flow.mark() for flow in (self.tree, self.objects)}
         eventually(Promise.CONVERGED, self._wait_for_all)
         for flow, mark in marks.items():

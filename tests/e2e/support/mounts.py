@@ -133,7 +133,7 @@ class Disk(Mount):
     def cut_power(self, *sites):
         """Loses all that is not durable, kills the `sites` on this machine, and mounts again."""
         for site in sites:
-            site.freeze()
+            site.halt()
         self.fail()
         for site in sites:
             site.kill()
