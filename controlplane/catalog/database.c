@@ -1,6 +1,7 @@
 #include "controlplane/catalog/database.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/catalog/log_files.h"
 #include "controlplane/catalog/receipt.h"
 #include "dataplane/checksum.h"
 
@@ -34,6 +35,7 @@ static const char COMMITS_ROW[] = "commits";
 struct database {
     char *path;
     rocksdb_t *rocks;
+    struct log_files *logs;
     struct receipt *receipt;
     _Atomic uint64_t commits;
     uint64_t commits_found; /* when it was opened */
@@ -228,18 +230,21 @@ struct database *database_open(const char *path, size_t memory, void (*failed)(v
                                void *context, GError **error)
 {
     int room = try_for_room(path);
-    struct receipt *receipt = room == 0 ? receipt_open(path) : NULL;
+    struct log_files *logs = room == 0 ? log_files_open(path) : NULL;
+    struct receipt *receipt = logs ? receipt_open(path) : NULL;
 
     if (!receipt) {
         error_set(error, "cannot write the catalog in %s: %s; mend its disk, or make room there",
                   path, g_strerror(room != 0 ? -room : errno));
         error_mark_outage(error);
+        g_clear_pointer(&logs, log_files_close);
         return NULL;
     }
 
     struct database *database = g_new0(struct database, 1);
 
     database->path = g_strdup(path);
+    database->logs = logs;
     database->receipt = receipt;
     database->reading = rocksdb_readoptions_create();
     database->writing = rocksdb_writeoptions_create();
@@ -264,6 +269,7 @@ void database_close(struct database *database)
         rocksdb_close(database->rocks);
     rocksdb_readoptions_destroy(database->reading);
     rocksdb_writeoptions_destroy(database->writing);
+    log_files_close(database->logs);
     receipt_close(database->receipt);
     g_free(database->failure);
     g_free(database->path);
@@ -272,12 +278,15 @@ void database_close(struct database *database)
 
 bool database_sync(struct database *database)
 {
-    char *problem = NULL;
     uint64_t commits = database->commits;
+    int result = database_failure(database) ? 0 : log_files_sync(database->logs);
 
-    if (!database_failure(database))
-        rocksdb_flush_wal(database->rocks, true, &problem);
-    if (!succeeded(database, problem))
+    if (result < 0) {
+        g_autofree char *cause = g_strdup_printf("cannot sync its log: %s", g_strerror(-result));
+
+        fail(database, cause);
+    }
+    if (database_failure(database))
         return false;
     receipt_raise(database->receipt, commits);
     return true;

@@ -2,6 +2,7 @@
  * Stands in for the calls that catalog/database.c makes to RocksDB. The rows are a sorted array
  * that is never changed, only succeeded by another, so snapshots and backups are pointers.
  */
+#include "controlplane/catalog/log_files.h"
 #include "controlplane/catalog/receipt.h"
 #include "tests/sim/sites/moments.h"
 #include "tests/sim/sites/site.h"
@@ -98,18 +99,34 @@ void rocksdb_write(rocksdb_t *db, const rocksdb_writeoptions_t *options,
         disk->durable_rows = rows;
 }
 
-void rocksdb_flush_wal(rocksdb_t *db, unsigned char sync, char **errptr)
+struct log_files {
+    struct disk *disk;
+};
+
+struct log_files *log_files_open(const char *catalog_path)
 {
-    struct disk *disk = db->disk;
+    struct log_files files = {sites.running->disk};
+
+    (void)catalog_path;
+    return world_copy(&files, sizeof(files));
+}
+
+void log_files_close(struct log_files *files)
+{
+    files->disk = NULL;
+}
+
+int log_files_sync(struct log_files *files)
+{
+    struct disk *disk = files->disk;
     struct rows *written = disk->rows;
     const struct rows *durable = disk->durable_rows;
 
-    (void)errptr;
     moment(MOMENT_SYNCING, NO_SLOT);
     /* What is written during a sync need not be covered by it. */
-    if (sync)
-        disk->durable_rows = disk->durable_rows == durable ? written : disk->rows;
+    disk->durable_rows = disk->durable_rows == durable ? written : disk->rows;
     moment(MOMENT_SYNCING, NO_SLOT);
+    return 0;
 }
 
 rocksdb_t *rocksdb_open(const rocksdb_options_t *options, const char *name, char **errptr)
