@@ -1,5 +1,6 @@
 #include "controlplane/replica/recovery.h"
 
+#include "controlplane/catalog/nodes.h"
 #include "controlplane/replica/doubts.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/landed.h"
@@ -12,6 +13,7 @@ struct recovery {
     struct steward *steward;
     void (*done)(struct steward *steward, int error);
     GPtrArray *changes;
+    GPtrArray *half_done; /* those of directories, each with the appearance that it has left */
     int error;
     bool is_whole;
     uint64_t head;
@@ -32,9 +34,40 @@ static void restore_ancestors(struct steward *steward, const char *key, GHashTab
     }
 }
 
-/* A directory that has the attributes that were meant for it has landed, but for its time. */
-static void recover_directory(struct steward *steward, struct change *change, GHashTable *restored)
+/* Attributes are set one by one: access is taken away first, and the mode is given last. */
+static bool is_on_the_way(const struct appearance *was, const struct appearance *seen,
+                          const struct appearance *meant)
 {
+    if (was->sum == 0 || was->sum == meant->sum || seen->sum == 0 || seen->sum == was->sum)
+        return false;
+    return seen->mode == (was->mode & (meant->mode | S_IRWXU | S_ISVTX)) ||
+           (seen->mode & ACCESSPERMS) == (meant->mode & ACCESSPERMS);
+}
+
+/* What a change has left half done is no user's change. The offer will come again. */
+static void recover_half_done(struct recovery *recovery, struct change *change,
+                              const struct item *found, struct appearance seen,
+                              GHashTable *restored)
+{
+    struct store *store = recovery->steward->store;
+    const char *key = change->op.key;
+    struct record held = catalog_peek(recovery->steward->catalog, key);
+
+    seen.modified = held.appearance.modified;
+    if (!nodes_same(&held.item, found) || appearance_is_placeholder(&seen) ||
+        !is_on_the_way(&held.appearance, &seen, &change->appearance) ||
+        store->calls->restore_directory(store, key, seen.mode, seen.modified) < 0)
+        return;
+    g_hash_table_add(restored, g_strdup(key));
+    change->appearance = seen;
+    g_ptr_array_add(recovery->half_done, change);
+}
+
+/* A directory that has the attributes that were meant for it has landed, but for its time. */
+static void recover_directory(struct recovery *recovery, struct change *change,
+                              GHashTable *restored)
+{
+    struct steward *steward = recovery->steward;
     struct store *store = steward->store;
     const struct appearance *meant = &change->appearance;
     struct store_lookup found = {.key = change->op.key};
@@ -48,8 +81,11 @@ static void recover_directory(struct steward *steward, struct change *change, GH
 
     if (appearance_is_placeholder(&seen))
         change->op.landed = found.item;
-    if (seen.sum != meant->sum ||
-        store->calls->restore_directory(store, found.key, meant->mode, meant->modified) < 0)
+    if (seen.sum != meant->sum) {
+        recover_half_done(recovery, change, &found.item, seen, restored);
+        return;
+    }
+    if (store->calls->restore_directory(store, found.key, meant->mode, meant->modified) < 0)
         return;
     g_hash_table_add(restored, g_strdup(found.key));
     change->op.landed = found.item;
@@ -89,7 +125,7 @@ static void recover_store(struct job *job)
         return;
     for (size_t i = 0; i < count; i++) {
         if (ops[i]->kind == STORE_DIRECTORY)
-            recover_directory(recovery->steward, recovery->changes->pdata[i], restored);
+            recover_directory(recovery, recovery->changes->pdata[i], restored);
         else if (ops[i]->kind == STORE_MOVE && ops[i]->error)
             recover_old_name(store, ops[i]);
     }
@@ -117,6 +153,15 @@ static void refresh_fingerprint(struct catalog *catalog, const char *key, const 
     if (held.item.fingerprint.changed_ns == 0)
         refreshed.item.fingerprint.changed_ns = 0;
     catalog_amend(catalog, key, &held, &refreshed);
+}
+
+static void refresh_appearance(struct catalog *catalog, const struct change *change)
+{
+    struct record held = catalog_get(catalog, change->op.key);
+    struct record refreshed = held;
+
+    refreshed.appearance = change->appearance;
+    catalog_amend(catalog, change->op.key, &held, &refreshed);
 }
 
 /* A directory has displaced a file and not been dressed. No user has deleted that file. */
@@ -150,6 +195,7 @@ static void finish(struct job *job)
     g_autofree struct recovery *recovery = CONTAINER_OF(job, struct recovery, job);
 
     steward_oplog_synced(recovery->steward, recovery->head);
+    g_ptr_array_unref(recovery->half_done);
     g_ptr_array_unref(recovery->changes);
     recovery->done(recovery->steward, MIN(recovery->error, 0));
 }
@@ -173,6 +219,8 @@ static void store_recovered(struct job *job)
     }
     for (guint i = 0; i < recovery->changes->len; i++)
         take_in(steward, recovery->changes->pdata[i]);
+    for (guint i = 0; i < recovery->half_done->len; i++)
+        refresh_appearance(steward->catalog, recovery->half_done->pdata[i]);
     if (recovery->changes->len > 0)
         intents_drop(steward->catalog);
     catalog_commit(steward->catalog);
@@ -188,5 +236,6 @@ void recovery_start(struct steward *steward, void (*done)(struct steward *stewar
     recovery->done = done;
     recovery->is_whole = steward->catalog->totals.whole;
     recovery->changes = intents_load(steward->catalog);
+    recovery->half_done = g_ptr_array_new();
     workers_submit(steward->upkeep, &recovery->job, recover_store, store_recovered);
 }

@@ -9,7 +9,8 @@ import pytest
 
 from support import only_calls, trees
 from support.control import exchange, request
-from support.system import DEADLINE, KIB, MIB, acting_as, unprivileged_uid, until
+from support.site import Command
+from support.system import KIB, MIB, acting_as, run, unprivileged_uid, until
 from support.topology import STORE
 
 FEEDS = [pytest.param("fanotify", marks=pytest.mark.root), "inotify", "none"]
@@ -125,21 +126,25 @@ def test_a_change_leaves_alone_what_its_site_had_to_drop(unequal, change):
 
 
 @pytest.mark.root
-def test_a_directory_that_a_crash_left_half_made_does_not_echo(two_way, monkeypatch):
+@pytest.mark.parametrize("is_new, fatal_call", [
+    (True, "fchownat"), (True, "chmod=0o750"), (False, "fchownat"), (False, "setxattr")])
+def test_a_directory_that_a_crash_left_half_changed_does_not_echo(two_way, is_new, fatal_call):
     berlin, tokyo = two_way
+    folder = berlin / "folder"
     trees.write(berlin / "witness", 100)
+    if not is_new:
+        folder.mkdir(0o705)
     two_way.copy(feed="none")
-    doomed = [sys.executable, only_calls.__file__, "not fchownat", *tokyo.site.command_line()]
-    with monkeypatch.context() as patch:
-        patch.setattr(tokyo.site, "command_line", lambda: doomed)
-        tokyo.site.restart()
-    (berlin / "new").mkdir(0o755)
-    os.chown(berlin / "new", 4242, 4243)
-    expected = trees.snapshot(berlin.root)
-    berlin.rescan()
-    assert tokyo.site.process.wait(DEADLINE) == -signal.SIGSYS
-    tokyo.site.process = None
-    tokyo.site.start()
+    doomed = [sys.executable, only_calls.__file__, f"not {fatal_call}", *tokyo.site.command_line()]
+    with tokyo.site.stopped():
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o750)
+        os.chown(folder, 4242, 4243)
+        run("setfacl", "-m", "u:1234:rx", folder)
+        expected = trees.snapshot(berlin.root)
+        berlin.rescan()
+        Command(doomed, tokyo.site.environment).finish(-signal.SIGSYS)
+        assert trees.snapshot(tokyo.root)["folder"] != expected["folder"]
     two_way.sync()
     assert trees.snapshot(berlin.root) == expected
     assert_all_came_from(berlin, tokyo)

@@ -186,11 +186,17 @@ static int apply_access_acl(struct dressing *dressing, struct bytes present)
         return 0;
     if (memcmp(acl, given.data, given.length) != 0)
         drop(dressing, DROPPED_ACL);
-    acl_follow_mode(acl, given.length, dressing->mode | dressing->lent);
+    /* Setting it sets the mode, and a placeholder keeps its own until the end. */
+    bool is_placeholder = S_ISDIR(dressing->state.stx_mode) &&
+                          (present_mode(dressing) & ~(mode_t)S_ISGID) == PLACEHOLDER_MODE;
+    acl_follow_mode(acl, given.length,
+                    is_placeholder ? PLACEHOLDER_MODE : dressing->mode | dressing->lent);
     int held =
         apply_xattr(dressing, (struct xattr){ACL_ACCESS_XATTR, {acl, given.length}}, present);
-    if (held == 0)
+    if (held == 0) {
+        acl_follow_mode(acl, given.length, dressing->mode);
         narrow_mode(dressing, acl_mode_without(acl, given.length, dressing->mode));
+    }
     return held < 0 ? held : look_after(dressing, 0);
 }
 

@@ -1,15 +1,17 @@
 """usage: only_calls.py 'CALL CALL...' COMMAND...   Any other system call kills the command.
 
-With 'not CALL CALL...', it is those that kill it.
+With 'not CALL CALL...', it is those that kill it. 'CALL=N' is a call whose second argument is N.
 """
 
 import ctypes
 import errno
 import os
 import resource
+import struct
 import sys
 
 KILL_PROCESS, FAIL, ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
+IS_EQUAL = 4
 # DPDK tries this as it is loaded, and does without.
 DISPENSABLE = {"iopl": FAIL | errno.ENOSYS}
 
@@ -19,9 +21,12 @@ def load_rules(default, actions):
     seccomp.seccomp_init.restype = ctypes.c_void_p
     rules = ctypes.c_void_p(seccomp.seccomp_init(ctypes.c_uint32(default)))
     for name, action in actions.items():
+        name, _, value = name.partition("=")
+        condition = struct.pack("IIQQ", 1, IS_EQUAL, int(value, 0), 0) if value else None
         # Those of other architectures have no number here.
         if (number := seccomp.seccomp_syscall_resolve_name(name.encode())) >= 0:
-            assert seccomp.seccomp_rule_add_array(rules, action, number, 0, None) == 0
+            assert seccomp.seccomp_rule_add_array(rules, action, number, bool(value),
+                                                  condition) == 0
     assert seccomp.seccomp_load(rules) == 0
 
 
