@@ -88,3 +88,24 @@ kvStore *hub_ensure_bucket(const struct hub *hub, kvConfig *config, GError **err
         fail(config->Bucket, status, 0, error);
     return bucket;
 }
+
+natsStatus hub_check_filled(const struct hub *hub, const char *stream, jsErrCode *code)
+{
+    g_autoptr(jsStreamInfo) info = NULL;
+    natsStatus status = js_GetStreamInfo(&info, nats_link_jetstream(hub->link), stream, NULL, code);
+
+    if (status != NATS_OK || info->State.LastSeq > 0 || !nats_has_leader(info->Cluster))
+        return status;
+    *code = JSNoMessageFoundErr;
+    return NATS_NOT_FOUND;
+}
+
+natsStatus hub_read_last(const struct hub *hub, const char *stream, const char *subject,
+                         natsMsg **message, jsErrCode *code)
+{
+    natsStatus status = hub_check_filled(hub, stream, code);
+
+    if (status != NATS_OK)
+        return status;
+    return js_GetLastMsg(message, nats_link_jetstream(hub->link), stream, subject, NULL, code);
+}

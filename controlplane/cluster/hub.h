@@ -22,3 +22,13 @@ struct hub {
 bool hub_ensure_stream(const struct hub *hub, jsStreamConfig *config, GError **error);
 /* The TTL is in nanoseconds. */
 kvStore *hub_ensure_bucket(const struct hub *hub, kvConfig *config, GError **error);
+
+/*
+ * Must come first whenever a stream is asked for a message or for its subjects: NATS 2.9.10 crashes
+ * if another member is still making that stream, which until then shows as empty. For one that has
+ * never had a message, this gives NATS_NOT_FOUND and JSNoMessageFoundErr.
+ */
+natsStatus hub_check_filled(const struct hub *hub, const char *stream, jsErrCode *code);
+/* As js_GetLastMsg(), after that check. */
+natsStatus hub_read_last(const struct hub *hub, const char *stream, const char *subject,
+                         natsMsg **message, jsErrCode *code);

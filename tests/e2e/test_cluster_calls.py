@@ -20,7 +20,7 @@ class Caller(Client):
     def __init__(self, cluster):
         super().__init__(cluster.nats.nodes[0].port)
         self.member = cluster[0].status()["members"][0]["id"]
-        self._socket.sendall(f"SUB spate.berlin.call.{CALLER:016x}.* 99\r\n".encode())
+        self.subscribe(f"spate.berlin.call.{CALLER:016x}.*")
 
     def send_raw(self, call, body):
         self._send(f"spate.berlin.call.{self.member}.{call:016x}", [body])
@@ -35,11 +35,9 @@ class Caller(Client):
 
     def hear(self):
         """The call, the kind, and the JSON or None."""
-        while (words := self._line())[0] != "MSG":
-            pass
-        body = self._input.read(int(words[-1]) + 2)[:-2]
+        subject, body = self.receive()
         text = body[body.index(b'{"jsonrpc"'):] if body[1] == TEXT else b"null"
-        return int(words[1].split(".")[-1], 16), body[1], json.loads(text)
+        return int(subject.split(".")[-1], 16), body[1], json.loads(text)
 
     def refusal(self):
         return self.hear()[2]["error"]["message"]

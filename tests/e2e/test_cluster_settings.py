@@ -138,6 +138,16 @@ def test_the_newest_home_seeds_a_nats_that_has_lost_its_data(cluster):
     until(lambda: names(newest) == ["second"], "the change to spread")
 
 
+@pytest.mark.parametrize("bucket", ["SPATE_berlin_CONFIG", "SPATE_berlin_LEASES"])
+def test_a_bucket_is_not_read_before_it_has_been_written(cluster, bucket):
+    """Another member may still be making it, and NATS 2.9.10 would then crash."""
+    with cluster.nats.client() as spy:
+        spy.subscribe(f"$JS.API.STREAM.MSG.GET.KV_{bucket}")
+        spy.subscribe(f"$KV.{bucket}.>")
+        cluster.add()
+        assert spy.receive()[0].startswith("$KV.")
+
+
 def test_a_home_with_settings_of_its_own_is_refused_and_kept(lab, cluster):
     add_store(cluster, cluster.add(), "ours")
     single = lab.site("berlin")

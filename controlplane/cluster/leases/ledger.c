@@ -75,8 +75,7 @@ bool ledger_read(const struct hub *hub, struct ledger_key key, struct ledger_ent
     g_autofree char *subject = subject_of(hub, key);
     natsMsg *message = NULL;
     jsErrCode code = 0;
-    natsStatus status = js_GetLastMsg(&message, nats_link_jetstream(hub->link), stream, subject,
-                                      &(jsOptions){.Wait = WAIT_MS}, &code);
+    natsStatus status = hub_read_last(hub, stream, subject, &message, &code);
 
     *entry = (struct ledger_entry){.key = key};
     if (code == JSNoMessageFoundErr)
@@ -111,9 +110,10 @@ GArray *ledger_list(const struct hub *hub, GError **error)
     jsOptions options = {.Wait = WAIT_MS, .Stream.Info.SubjectsFilter = ">"};
     jsStreamInfo *info = NULL;
     jsErrCode code = 0;
-    natsStatus status =
-        js_GetStreamInfo(&info, nats_link_jetstream(hub->link), stream, &options, &code);
+    natsStatus status = hub_check_filled(hub, stream, &code);
 
+    if (status == NATS_OK)
+        status = js_GetStreamInfo(&info, nats_link_jetstream(hub->link), stream, &options, &code);
     if (status != NATS_OK) {
         ledger_fail(error, "cannot list the site's leases in NATS", status, code);
         return NULL;

@@ -203,8 +203,10 @@ bool relay_stream_time_of(struct relay_streams *streams, uint64_t store, uint64_
     if (!jetstream)
         return false;
 
-    natsStatus status = js_GetMsg(&message, jetstream, name, sequence, NULL, &code);
+    natsStatus status = hub_check_filled(streams->hub, name, &code);
 
+    if (status == NATS_OK)
+        status = js_GetMsg(&message, jetstream, name, sequence, NULL, &code);
     *time = message ? natsMsg_GetTime(message) : 0;
     natsMsg_Destroy(message);
     return status == NATS_OK || status == NATS_NOT_FOUND || fail(status, code, error);
@@ -224,8 +226,7 @@ bool relay_stream_find_last(struct relay_streams *streams, const struct store_co
     if (!ensure(streams, store->id, error))
         return false;
 
-    natsStatus status = js_GetLastMsg(&message, nats_link_jetstream(streams->hub->link), name,
-                                      subject, NULL, &code);
+    natsStatus status = hub_read_last(streams->hub, name, subject, &message, &code);
     if (status != NATS_OK)
         return status == NATS_NOT_FOUND || fail(status, code, error);
 

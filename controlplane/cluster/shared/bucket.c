@@ -56,13 +56,8 @@ static bool fetch(const struct hub *hub, natsMsg **message, GError **error)
     g_autofree char *stream = g_strdup_printf("KV_" BUCKET, hub->token);
     g_autofree char *subject = subject_of_key(hub);
     jsErrCode code = 0;
-    jsOptions options;
+    natsStatus status = hub_read_last(hub, stream, subject, message, &code);
 
-    jsOptions_Init(&options);
-    options.Wait = ANSWER_MS;
-
-    natsStatus status =
-        js_GetLastMsg(message, nats_link_jetstream(hub->link), stream, subject, &options, &code);
     if (code == JSStreamNotFoundErr)
         return make_bucket(hub, error);
     return status == NATS_OK || code == JSNoMessageFoundErr || fail("read", status, code, error);

@@ -14,6 +14,7 @@ import urllib.parse
 import pytest
 
 from support import nkeys
+from support.scratch import scratch
 from support.site import launch
 from support.system import DEADLINE, run, until
 
@@ -76,16 +77,27 @@ class Client:
         while self._line() != ["PONG"]:
             pass
 
+    def subscribe(self, subject):
+        """Holds from its return on."""
+        self._socket.sendall(f"SUB {subject} {subject}\r\nPING\r\n".encode())
+        while self._line() != ["PONG"]:
+            pass
+
+    def receive(self):
+        """The subject and the body of the next message."""
+        while (words := self._line())[0] not in ("MSG", "HMSG"):
+            pass
+        message = self._input.read(int(words[-1]) + 2)[:-2]
+        return words[1], message[int(words[-2]) if words[0] == "HMSG" else 0:]
+
     def request(self, subject, body=b""):
         """The answer's bytes, which are empty if nobody listens."""
         reply = f"{self._inbox}.{next(self._numbers)}"
         self._send(subject, [body], reply)
         while True:
-            words = self._line()
-            if words[0] in ("MSG", "HMSG"):
-                message = self._input.read(int(words[-1]) + 2)[:-2]
-                if words[1] == reply:
-                    return message[int(words[-2]) if words[0] == "HMSG" else 0:]
+            heard, answer = self.receive()
+            if heard == reply:
+                return answer
 
 
 class Node:
@@ -156,7 +168,7 @@ class Nats:
 
     def __init__(self, lab, nodes=1, *, auth=None, tls=False, settings=(), start=True):
         first_port = lab.port()
-        self.folder = lab.directory(f"nats-{first_port}")
+        self.folder = scratch(lab)
         self.secret = f'nats-secret-"\\ {secrets.token_hex(8)}'
         self.options = {}  # of its URL
         self.greeting = {}
