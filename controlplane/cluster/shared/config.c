@@ -263,6 +263,8 @@ void shared_config_catch_up(struct shared_config *shared, bool is_hurried,
         .context = context,
     };
     g_queue_push_tail(&shared->waiters, waiter);
+    /* The loop's clock has stood still while it saved a change, which is not NATS's silence. */
+    event_base_update_cache_time(shared->options.base);
     event_add(waiter->end, &(struct timeval){ms / 1000, ms % 1000 * 1000});
 }
 
