@@ -8,6 +8,7 @@
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
 #include "controlplane/nats/credentials.h"
+#include "controlplane/nats/unsubscribe.h"
 
 #include <openssl/ssl.h>
 #include <stdatomic.h>
@@ -388,6 +389,7 @@ void nats_stop(void)
 {
     if (!atomic_exchange(&is_library_open, false))
         return;
+    nats_free_unsubscribed();
 #ifdef __SANITIZE_ADDRESS__
     /* A thread of libnats frees messages. Once that has ended, a late one would pass for a leak. */
     __lsan_do_leak_check();

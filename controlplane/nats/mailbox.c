@@ -1,5 +1,7 @@
 #include "controlplane/nats/mailbox.h"
 
+#include "controlplane/nats/unsubscribe.h"
+
 #include <stdatomic.h>
 
 enum {
@@ -63,7 +65,7 @@ static void replace_subscription(struct mailbox *mailbox, natsSubscription *subs
     mailbox->subscription = subscription;
     g_queue_clear_full(&mailbox->messages, (GDestroyNotify)natsMsg_Destroy);
     g_mutex_unlock(&mailbox->lock);
-    natsSubscription_Destroy(old);
+    nats_unsubscribe(old);
 }
 
 natsStatus mailbox_subscribe(struct mailbox *mailbox, natsConnection *connection,

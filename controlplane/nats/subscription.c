@@ -1,6 +1,7 @@
 #include "controlplane/nats/subscription.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/nats/unsubscribe.h"
 
 /* Counted, since the library may call after it has been told to stop. */
 struct nats_subscription {
@@ -60,7 +61,7 @@ bool nats_subscription_renew(struct nats_subscription *subscription, GError **er
 
     if (connection == subscription->connection)
         return true;
-    g_clear_pointer(&subscription->current, natsSubscription_Destroy);
+    g_clear_pointer(&subscription->current, nats_unsubscribe);
 
     natsStatus status = natsConnection_Subscribe(&subscription->current, connection,
                                                  subscription->subject, on_message, subscription);
@@ -82,6 +83,6 @@ void nats_subscription_free(struct nats_subscription *subscription)
     g_mutex_lock(&subscription->lock);
     subscription->heard = NULL;
     g_mutex_unlock(&subscription->lock);
-    natsSubscription_Destroy(subscription->current);
+    nats_unsubscribe(subscription->current);
     release(subscription);
 }

@@ -1,6 +1,7 @@
 #include "controlplane/cluster/leases/dealer.h"
 
 #include "controlplane/cluster/leases/custody.h"
+#include "controlplane/nats/unsubscribe.h"
 
 enum {
     ROUND_MS = 200,
@@ -76,7 +77,7 @@ static bool start_afresh(struct dealer *dealer, GError **error)
         jobs_forget(dealer->jobs);
         dealer->seat_number = view->standing.seat;
     }
-    g_clear_pointer(&dealer->news, natsSubscription_Destroy);
+    g_clear_pointer(&dealer->news, nats_unsubscribe);
     dealer->news = ledger_subscribe(view->hub, error);
     if (!dealer->news)
         return false;
@@ -267,7 +268,7 @@ void dealer_free(struct dealer *dealer)
     /* In this order, so that whoever gets a job does not pass it back. */
     seat_leave(dealer->seat);
     jobs_free(dealer->jobs);
-    natsSubscription_Destroy(dealer->news);
+    nats_unsubscribe(dealer->news);
     if (dealer->subscribed_on)
         natsConnection_FlushTimeout(dealer->subscribed_on, ROUND_MS);
     g_free(dealer->trouble);

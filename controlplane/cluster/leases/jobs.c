@@ -4,6 +4,7 @@
 #include "controlplane/cluster/leases/ledger.h"
 #include "controlplane/cluster/leases/seat.h"
 #include "controlplane/config/config.h"
+#include "controlplane/nats/unsubscribe.h"
 
 #include <inttypes.h>
 
@@ -86,7 +87,7 @@ void jobs_forget(struct jobs *jobs)
 
 void jobs_free(struct jobs *jobs)
 {
-    natsSubscription_Destroy(jobs->inbox);
+    nats_unsubscribe(jobs->inbox);
     answer_all(jobs, "-NAK");
     g_hash_table_unref(jobs->hand);
     g_free(jobs->subject);
@@ -144,7 +145,7 @@ bool jobs_open(struct jobs *jobs, GError **error)
     natsStatus status = NATS_OK;
 
     if (jobs->subscribed_on != connection(jobs)) {
-        g_clear_pointer(&jobs->inbox, natsSubscription_Destroy);
+        g_clear_pointer(&jobs->inbox, nats_unsubscribe);
         jobs->subscribed_on = connection(jobs);
     }
     if (!jobs->inbox)
