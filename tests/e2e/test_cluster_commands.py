@@ -4,7 +4,7 @@ import hashlib
 import json
 
 from support import buckets, control, faults
-from support.cluster import Cluster
+from support.cluster import Cluster, are_level
 from support.control import assert_one_line
 from support.nats import Nats
 from support.site import named
@@ -35,10 +35,10 @@ def until_shared(member, count):
     def is_shared():
         status = member.status()
         keys = [each["keys"] for each in status["members"]]
-        return (len(keys) == count and min(keys) > 0 and sum(keys) == len(KEYS)
+        return (len(keys) == count and are_level(keys) and sum(keys) == len(KEYS)
                 and all(target["state"] == "in-sync" for target in status["tasks"][0]["targets"]))
 
-    until(is_shared, "every member to hold keys")
+    until(is_shared, "every member to hold its share")
 
 
 def parking(member):

@@ -48,7 +48,7 @@ class Copy:
 
     def finish(self):
         member = self.cluster.running()[0]
-        member.spate("task", "set", "dr", "--no-limit")
+        self.cluster.until_taken(member, "task", "set", "dr", "--no-limit")
         member.wait()
         assert_same(self.source, self.replica, ignore=["tags"])
         assert self.replica.kept_aside() == []
@@ -80,6 +80,9 @@ def until_dropped(member, gone):
 
 def map_key(nats):
     def subjects():
+        # NATS crashes if it is asked for those of a stream that is still being made.
+        if not nats.api(f"STREAM.INFO.{LEDGER}").get("state", {}).get("last_seq"):
+            return None
         info = nats.api(f"STREAM.INFO.{LEDGER}", {"subjects_filter": "$KV.*.ranges.*"})
         return info.get("state", {}).get("subjects")
 
@@ -220,6 +223,8 @@ def test_a_map_from_a_newer_version_is_left_alone(cluster):
 
 def test_of_two_daemons_with_one_home_only_one_works(cluster):
     first = cluster.add()
+    # The first waits as long as this for a twin that is silent.
+    cluster.lease = 600
     twin = cluster.add(start=False)
     with first.stopped():
         shutil.copytree(first.home, twin.home)
@@ -228,4 +233,7 @@ def test_of_two_daemons_with_one_home_only_one_works(cluster):
     with first.frozen():
         twin.start()
         until(lambda: "is at work" in twin.log(), "the twin to take the seat")
+        # Otherwise it would hear the first within a second, give the seat back and exit.
+        twin.halt()
     until(lambda: "a home of its own" in (entry_of(first)["reason"] or ""), "the first to pause")
+    twin.kill()

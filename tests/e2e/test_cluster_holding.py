@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.cluster import are_level
 from support.system import repeating, until
 
 
@@ -133,7 +134,10 @@ def test_a_mass_delete_is_judged_as_a_whole_and_its_hold_outlives_the_members(cl
     source, replica = fill(cluster.bucket(), keys), cluster.bucket()
     first = cluster.grow(3)[0]
     cluster.copy(source, replica, options=["--deletes"], source_options=["--feed", "none"])
-    until_shared(first, 3, len(keys))
+    first.wait()
+    # The heir of a range that moved in mid-delete would rightly let the first deletes go ahead.
+    until(lambda: are_level(held := shares(first)) and sum(held) == len(keys) and len(held) == 3,
+          "the ranges to come to rest")
     first.wait()
 
     def assert_held():
@@ -179,7 +183,7 @@ def test_a_member_from_a_backup_deletes_a_key_that_it_has_forgotten(cluster, lab
     with member.stopped():
         source.delete("brief")
         shutil.rmtree(member.home)
-        backup.rename(member.home)
+        shutil.move(backup, member.home)
     cluster.until_joined(member)
     member.wait()
     assert replica.keys() == ["steady"]

@@ -8,6 +8,7 @@ import time
 
 from support.mongodb import ReplicaSet
 from support.nats import event_of
+from support.scratch import scratch
 from support.system import DEADLINE, until
 
 # Enough for the members to share. Those that change lie in every part.
@@ -75,7 +76,7 @@ class Relayed:
 
 
 def test_mongodb_is_followed_by_the_next_member_from_where_the_last_died(lab, cluster):
-    mongodb = ReplicaSet(lab.directory("mongodb"), lab.port(), lab.at_end)
+    mongodb = ReplicaSet(scratch(lab), lab.port(), lab.at_end)
     collection = mongodb.collection()
     relayed = Relayed(cluster, mongodb.url(collection, key="name", serverSelectionTimeoutMS=1000))
 
@@ -182,6 +183,7 @@ def test_only_live_carries_a_change_of_tags_whoever_held_the_key_then(cluster):
           "the objects to be old, though their times are cut to the second")
     cluster.copy(source, replica, options=["--only", "live"],
                  source_options=["--feed", cluster.nats.url("events")])
+    until(lambda: first.store("source")["feed_live"], "the feed to be live")
     first.wait()
 
     def retag(key):
@@ -189,6 +191,8 @@ def test_only_live_carries_a_change_of_tags_whoever_held_the_key_then(cluster):
         cluster.nats.publish("s3", event_of(source, key))
 
     retag("heard")
+    # A wait scans instead of waiting for this feed, and no scan shows a change of tags.
+    until(replica.keys, "the event to be heard")
     first.wait()
     assert replica.keys() == ["heard"]
 

@@ -10,7 +10,7 @@ from support.cluster import Cluster
 from support.control import assert_one_line
 from support.credentials import KEYS
 from support.nats import Nats
-from support.site import Command, named
+from support.site import Command
 from support.system import DEADLINE, until
 
 # As docs/cluster.md gives them.
@@ -141,6 +141,9 @@ def test_a_member_that_lacks_credentials_says_so(cluster):
     able, lacking = cluster.grow(2)
     lacking.credentials.write_text("")
     able.spate("store", "add", "source", *cluster.bucket().arguments())
-    for member in able, lacking:
-        reason = until(lambda: named(member.status()["stores"], "source")["reason"], "a reason")
-        assert "minio" in reason and f":{lacking.port}" in reason
+
+    def names_it(member):
+        reason = member.store("source")["reason"] or ""
+        return "minio" in reason and f":{lacking.port}" in reason
+
+    until(lambda: names_it(able) and names_it(lacking), "both to name the member and the profile")

@@ -9,6 +9,7 @@ import pytest
 
 from support.buckets import assert_same
 from support.mongodb import PASSWORD, Node, ReplicaSet
+from support.scratch import scratch
 from support.shared_servers import scratch_folder
 from support.system import claim_port, repeating, run, until
 
@@ -28,7 +29,7 @@ def mongodb():
 
 
 def own_set(lab, **options):
-    return ReplicaSet(lab.directory("mongodb"), lab.port(), lab.at_end, **options)
+    return ReplicaSet(scratch(lab), lab.port(), lab.at_end, **options)
 
 
 class Followed:
@@ -303,7 +304,7 @@ def test_the_primary_dies_in_mid_task(lab, minio):
 
 def test_a_sharded_collection_is_followed_and_its_shard_key_names_what_was_deleted(lab, minio):
     def role(name, option):
-        return ReplicaSet(lab.directory(name), lab.port(), lab.at_end, name=name, options=[
+        return ReplicaSet(scratch(lab), lab.port(), lab.at_end, name=name, options=[
             option, "--setParameter", "periodicNoopIntervalSecs=1"])
 
     config = role("config", "--configsvr")
@@ -386,7 +387,7 @@ def test_a_server_is_verified_and_a_password_comes_from_a_file_and_is_never_show
 
 
 def test_a_server_that_is_away_or_standalone_is_named_and_the_bucket_is_scanned(lab, minio):
-    node = Node(lab.path / "mongodb", lab.port(), [])
+    node = Node(scratch(lab) / "mongodb", lab.port(), [])
     lab.at_end(node.close)
     url = f"mongodb://{node.address}/meta.objects?serverSelectionTimeoutMS=300"
     followed = Followed(lab, minio, None, url, live=False)

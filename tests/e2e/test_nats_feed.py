@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support.nats import Nats, event_of
+from support.scratch import scratch
 from support.system import MIB, until
 
 ODD_KEYS = ["a b", "a+b", "a%2Bb", "100%", "ünï/çödé ✓", "q?x=1&y=#", 'say "\\n"']
@@ -15,7 +16,7 @@ class Followed:
 
     def __init__(self, lab, nats, source, replica, **url_options):
         self.nats, self.source, self.replica = nats, source, replica
-        self.site = lab.site("berlin")
+        self.site = lab.site("berlin", home=scratch(lab) / "home")
         self.site.spate("store", "add", "from", *source.arguments(), "--scan", "1d",
                         "--feed", nats.url("events", **url_options))
         self.site.spate("store", "add", "to", *replica.arguments(), "--accept", "berlin")
@@ -41,8 +42,10 @@ class Followed:
         return consumer
 
     def until_acknowledged(self):
-        until(lambda: (consumer := self.consumer())["num_pending"] + consumer["num_ack_pending"]
-              == 0, "all to be acknowledged")
+        """Not by num_pending, which NATS may raise only after it has answered a publisher."""
+        last = self.nats.api("STREAM.INFO.events")["state"]["last_seq"]
+        until(lambda: (consumer := self.consumer())["delivered"]["stream_seq"] >= last
+              and consumer["num_ack_pending"] == 0, "all to be acknowledged")
 
 
 def follow(lab, minio, stream=(), **url_options):

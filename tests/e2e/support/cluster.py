@@ -4,9 +4,15 @@ import contextlib
 import shutil
 
 from support import control
+from support.scratch import scratch
 from support.system import until
 
 LEASE_SECONDS = 4
+
+
+def are_level(shares):
+    """Whether members with these counts of keys leave their ranges where they are."""
+    return max(shares) <= 2.5 * min(shares)
 
 
 class Cluster:
@@ -34,7 +40,8 @@ class Cluster:
 
     def add(self, *, start=True, with_key=False, url=None, **options):
         """A new member. `with_key` gives it the first one's key. Takes the options of Site."""
-        member = self.enlist(self.lab.site(self.name, start=False, **options), url)
+        home = scratch(self.lab) / "home"
+        member = self.enlist(self.lab.site(self.name, start=False, home=home, **options), url)
         if with_key:
             member.home.mkdir(mode=0o700)
             shutil.copy(self[0].home / "site.key", member.home)
@@ -60,8 +67,23 @@ class Cluster:
 
     @staticmethod
     def until_taken(member, *command):
-        """For a change just after NATS has come back, which the member may not know yet."""
-        until(lambda: member.spate(*command, code=None).returncode == 0, f"{command} to succeed")
+        """For a change just after NATS has come back, which the member may not know yet.
+
+        A try that NATS left unanswered may have taken effect. The next is then refused as needless.
+        """
+        may_be_taken = False
+
+        def is_taken():
+            nonlocal may_be_taken
+            result = member.spate(*command, code=None)
+            print(result.stderr, end="")
+            if "may yet take effect" in result.stderr:
+                may_be_taken = True
+                return False
+            return result.returncode == 0 or (
+                may_be_taken and "nothing was changed" not in result.stderr)
+
+        until(is_taken, f"{command} to succeed")
 
     def bucket(self, prefix=""):
         return self.minio.bucket(self.lab, prefix)
