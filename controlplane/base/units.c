@@ -47,7 +47,7 @@ static const double rate_max = 1e13;
 static const double amount_max = 0x1p62;
 
 /* Reads a number and its unit, and moves `*text` past them. Negative if they are none. */
-static double read_term(const char **text, const struct unit *units)
+static long double read_term(const char **text, const struct unit *units)
 {
     const char *start = *text + strspn(*text, " ");
     g_autofree char *digits = g_strndup(start, strspn(start, G_CSET_DIGITS "."));
@@ -66,14 +66,14 @@ static double read_term(const char **text, const struct unit *units)
     *text = name + length + strspn(name + length, " ");
     for (; units->spellings; units++)
         if (strstr(units->spellings, spelling))
-            return number * units->factor;
+            return (long double)number * units->factor;
     return -1;
 }
 
 bool units_parse_size(const char *text, uint64_t *bytes, GError **error)
 {
     const char *rest = text;
-    double amount = read_term(&rest, size_units);
+    double amount = (double)read_term(&rest, size_units);
 
     if (amount < 0 || *rest || amount > amount_max)
         return error_set(error, "\"%.80s\" is not a size; write one such as 512M or 4G", text);
@@ -92,11 +92,11 @@ static bool has_units(const char *start, const char *end)
 bool units_parse_time(const char *text, uint64_t *microseconds, GError **error)
 {
     const char *rest = text;
-    double total = 0;
+    long double total = 0; /* a double holds the microseconds of only 285 years */
 
     do {
         const char *start = rest;
-        double amount = read_term(&rest, time_units);
+        long double amount = read_term(&rest, time_units);
         bool alone = start == text && !*rest;
 
         total += amount;
@@ -118,7 +118,7 @@ bool units_parse_rate(const char *text, uint64_t *rate, GError **error)
     g_autofree char *number = has_unit ? g_match_info_fetch(match, 1) : g_strdup("");
     g_autofree char *bits = has_unit ? g_match_info_fetch_named(match, "bits") : NULL;
     const char *rest = number;
-    double amount = read_term(&rest, rate_prefixes) / (bits && *bits ? 8 : 1);
+    double amount = (double)read_term(&rest, rate_prefixes) / (bits && *bits ? 8 : 1);
 
     if (amount < 0 || *rest || amount > rate_max)
         return error_set(error,
