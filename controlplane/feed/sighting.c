@@ -29,11 +29,13 @@ void sightings_init(struct sightings *sightings, struct steward *steward, bool a
         .list = g_array_new(false, false, sizeof(struct sighting)),
         .keys = g_string_chunk_new(4096),
         .files_done = g_hash_table_new(NULL, NULL),
+        .groups_missed = g_hash_table_new(NULL, NULL),
     };
 }
 
 void sightings_clear(struct sightings *sightings)
 {
+    g_hash_table_unref(sightings->groups_missed);
     g_hash_table_unref(sightings->files_done);
     g_array_unref(sightings->list);
     g_string_chunk_free(sightings->keys);
@@ -66,11 +68,8 @@ int sighting_read_tail(struct store *store, const char *key, const struct item *
 static bool needs_all_names(struct sightings *sightings, const struct item *file,
                             const struct record *last, const struct item *found)
 {
-    void *id = GSIZE_TO_POINTER(file->fingerprint.id);
-
     return sightings->all_names && !item_matches(&last->item, found) &&
-           !g_hash_table_contains(sightings->files_done, id) &&
-           g_hash_table_insert(sightings->files_done, id, GSIZE_TO_POINTER(file->link_group));
+           g_hash_table_add(sightings->files_done, GSIZE_TO_POINTER(file->fingerprint.id));
 }
 
 static GPtrArray *names_of(struct sightings *sightings, const struct item *file,
@@ -173,13 +172,11 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
 }
 
 /* All of a look's own keys are found gone before any file's names are gone through. */
-static bool is_gone_from_done_file(const struct sightings *sightings, const struct item *known,
-                                   const struct item *found)
+static bool is_missed_again(struct sightings *sightings, const struct item *known,
+                            const struct item *found)
 {
-    void *group =
-        g_hash_table_lookup(sightings->files_done, GSIZE_TO_POINTER(known->fingerprint.id));
-
-    return found->type == ITEM_ABSENT && GPOINTER_TO_SIZE(group) == known->link_group;
+    return found->type == ITEM_ABSENT &&
+           !g_hash_table_add(sightings->groups_missed, GSIZE_TO_POINTER(known->link_group));
 }
 
 static void examine_news(struct sightings *sightings, struct sighting *sighting,
@@ -190,7 +187,7 @@ static void examine_news(struct sightings *sightings, struct sighting *sighting,
 
     /* A write through a name that has gone since shows only under the others. */
     if (!same && known->link_group != 0 && sightings->all_names &&
-        !is_gone_from_done_file(sightings, known, found))
+        !is_missed_again(sightings, known, found))
         look_at_names(sightings, sighting, known, false);
     if (found->type == ITEM_ABSENT || found->type == ITEM_DIRECTORY)
         return;
@@ -277,9 +274,7 @@ void sightings_sort(struct store_lookup *lookups, size_t count)
 
 void sightings_add_page(struct sightings *sightings, struct store_page *page)
 {
-    /* The page of a larger directory is a scattering of its keys, with others in between. */
-    bool are_neighbours = page->count >= NEIGHBOURS_LEAST &&
-                          (page->count < STORE_PAGE_MAX || sightings->steward->store->is_flat);
+    bool are_neighbours = page->count >= NEIGHBOURS_LEAST;
     struct reader *reader = are_neighbours ? reader_new(sightings->steward->host.database) : NULL;
 
     sightings_sort(page->entries, page->count);

@@ -29,7 +29,8 @@ struct sightings {
     bool keeps_all;  /* even what is no news */
     GArray *list;    /* struct sighting */
     GStringChunk *keys;
-    GHashTable *files_done; /* id to link group, of those whose names have all been looked at */
+    GHashTable *files_done;    /* the ids of those whose names have all been looked at */
+    GHashTable *groups_missed; /* the link groups of which a name was found gone */
 };
 
 /* On the steward's thread. */

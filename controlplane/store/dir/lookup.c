@@ -1,16 +1,9 @@
 /* Listing directories, and looking at keys. */
+#include "controlplane/store/dir/listing.h"
 #include "controlplane/store/dir/visit.h"
 
-#include <dirent.h>
 #include <string.h>
 #include <unistd.h>
-
-struct listing {
-    int fd;
-    size_t at;
-    size_t length;
-    _Alignas(struct dirent64) char entries[32 * 1024];
-};
 
 void dir_stat(struct store *store, struct store_lookup *lookups, size_t count)
 {
@@ -51,28 +44,8 @@ static int begin_listing(struct visit *visit, const char *directory, struct stor
     close(path);
     if (fd < 0)
         return fd;
-    struct listing *listing = g_new(struct listing, 1);
-    listing->fd = fd;
-    listing->at = listing->length = 0;
-    page->cursor = listing;
+    page->cursor = listing_new(fd);
     return 0;
-}
-
-/* 1 with a name; 0 at the end. */
-static int next_name(struct listing *listing, const char **name, bool *is_file)
-{
-    if (listing->at == listing->length) {
-        int length = or_errno(getdents64(listing->fd, listing->entries, sizeof(listing->entries)));
-        if (length <= 0)
-            return length;
-        listing->at = 0;
-        listing->length = length;
-    }
-    const struct dirent64 *entry = (const struct dirent64 *)(listing->entries + listing->at);
-    listing->at += entry->d_reclen;
-    *name = entry->d_name;
-    *is_file = entry->d_type == DT_REG;
-    return 1;
 }
 
 static void add_entry(struct visit *visit, const GString *key, const char *name,
@@ -80,8 +53,8 @@ static void add_entry(struct visit *visit, const GString *key, const char *name,
 {
     const struct listing *listing = page->cursor;
     struct statx state;
-    int result =
-        key->len > KEY_MAX ? -ENAMETOOLONG : visit_look_in(visit, listing->fd, name, &state);
+    int result = key->len > KEY_MAX ? -ENAMETOOLONG
+                                    : visit_look_in(visit, listing_fd(listing), name, &state);
     if (result == -ENOENT)
         return;
     struct store_lookup *entry = &page->entries[page->count++];
@@ -98,7 +71,7 @@ static int fill_page(struct visit *visit, const char *directory, struct store_pa
 {
     struct listing *listing = page->cursor;
     struct hold hold = {0};
-    int result = hold_to_list(visit, &hold, listing->fd);
+    int result = hold_to_list(visit, &hold, listing_fd(listing));
     g_autoptr(GString) key = g_string_new(directory);
     if (key->len > 0)
         g_string_append_c(key, '/');
@@ -106,7 +79,7 @@ static int fill_page(struct visit *visit, const char *directory, struct store_pa
     while (result >= 0 && page->count < STORE_PAGE_MAX) {
         const char *name = "";
         bool is_file = false;
-        result = next_name(listing, &name, &is_file);
+        result = listing_next(listing, &name, &is_file);
         if (result <= 0)
             break;
         if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
@@ -142,8 +115,6 @@ int dir_list(struct store *store, const char *directory, struct store_page *page
 void dir_abandon_list(struct store *store, void *cursor)
 {
     (void)store;
-    struct listing *listing = cursor;
-    if (listing)
-        close(listing->fd);
-    g_free(listing);
+    if (cursor)
+        listing_free(cursor);
 }

@@ -148,6 +148,34 @@ static void listings_are_whole(void **state)
     assert_lists(".spate", -EINVAL, 0);
 }
 
+/* Else a scan would look up each key of a large directory in another part of the catalog. */
+static void a_long_listing_comes_in_a_few_sorted_runs(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    yard_shell("mkdir many; cd many; seq 5000 | rev | xargs touch; seq -f %%gd 999 | xargs mkdir");
+    g_autofree struct store_page *page = g_new0(struct store_page, 1);
+    g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
+    const char *last = "";
+    unsigned descents = 0;
+    page->keys = g_string_chunk_new(4096);
+    page->types_only = true;
+    do {
+        assert_int_equal(yard.calls->list(yard.store, "many", page), 0);
+        for (size_t i = 0; i < page->count; i++) {
+            const char *key = page->entries[i].key;
+            assert_int_equal(page->entries[i].item.type,
+                             g_str_has_suffix(key, "d") ? ITEM_DIRECTORY : ITEM_FILE);
+            assert_true(g_hash_table_add(keys, (char *)key));
+            descents += g_hash_table_size(keys) > STORE_PAGE_MAX && strcmp(key, last) < 0;
+            last = key;
+        }
+    } while (page->cursor);
+    assert_int_equal(g_hash_table_size(keys), 5999);
+    assert_in_range(descents, 0, 5999 / STORE_PAGE_MAX);
+    g_string_chunk_free(page->keys);
+}
+
 static void a_key_too_long_is_listed_with_an_error(void **state)
 {
     (void)state;
@@ -311,6 +339,7 @@ int main(void)
         yard_test(bad_locations_are_explained),
         yard_test(a_source_is_left_alone),
         yard_test(listings_are_whole),
+        yard_test(a_long_listing_comes_in_a_few_sorted_runs),
         yard_test(a_key_too_long_is_listed_with_an_error),
         yard_test(what_cannot_be_read_is_not_absent),
         yard_test(lookups_tell_obstacles_and_links),
