@@ -47,6 +47,8 @@ struct catalog {
     _Atomic uint8_t *ever_logged;
     /* By a key's hash: the low half of the last number that was given to such a key. */
     uint32_t *last_logged;
+    /* The inode that last got a key in the index of nodes, if that key is one of several names. */
+    uint64_t last_linked;
     catalog_observer_fn *observe;
     void *observer;
 };

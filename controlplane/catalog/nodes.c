@@ -60,7 +60,9 @@ static void remove_name(struct catalog *catalog, const char *key, const struct i
 /* A key that was seen as its file's only name must still be found when another becomes the last. */
 static void keep_lone_name(struct catalog *catalog, const char *key, const struct item *item)
 {
-    if (item->type == ITEM_DIRECTORY || !catalog_may_know(catalog, item->fingerprint.id))
+    /* For a run of one file's names, each read would commit the one before. */
+    if (item->type == ITEM_DIRECTORY || !catalog_may_know(catalog, item->fingerprint.id) ||
+        (catalog->last_linked != 0 && catalog->last_linked == item->fingerprint.id))
         return;
     struct row row;
     g_autofree char *last = read_last_key(catalog, item, &row);
@@ -90,6 +92,7 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
     if (after->link_group != 0)
         add_to_names(catalog, key, after);
     keep_lone_name(catalog, key, after);
+    catalog->last_linked = after->link_group != 0 ? after->fingerprint.id : 0;
     catalog_note(catalog, after->fingerprint.id);
     encode_string(&value, key);
     node_row(&row, catalog, TABLE_NODES, after->fingerprint.id, "");

@@ -143,10 +143,8 @@ int aside_keep_in_history(struct visit *visit, const char *name, const char *key
 
 bool aside_is_in_history(struct visit *visit, const char *name, const char *key, uint64_t time)
 {
-    int parent = open_parent(visit, ROOT_HISTORY, folder_name(time).text, key, false);
-    bool arrived = parent >= 0 && are_one_file(visit->staging, name, parent, visit_name(key));
-    node_close(&parent);
-    return arrived;
+    int parent = enter_history(visit, key, time);
+    return parent >= 0 && are_one_file(parent, visit_name(key), visit->staging, name);
 }
 
 bool aside_folder_time(const char *folder, uint64_t *time)

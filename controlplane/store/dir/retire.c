@@ -62,9 +62,10 @@ static int retire_copy(struct visit *visit, const char *name, const struct statx
                        const char *key, uint64_t time)
 {
     struct staged copy = staged_nothing;
-    int linked = root_open_private(visit->store->holds, &visit->root, ROOT_LINKED);
-    int result = linked < 0 ? linked : find_copy(visit, &copy, linked, name, state);
-    node_close(&linked);
+    if (visit->linked < 0)
+        visit->linked = root_open_private(visit->store->holds, &visit->root, ROOT_LINKED);
+    int result =
+        visit->linked < 0 ? visit->linked : find_copy(visit, &copy, visit->linked, name, state);
     if (result == 0)
         result = aside_keep_in_history(visit, staged_name(copy.serial).text, key, time);
     copy.named &= result < 0;

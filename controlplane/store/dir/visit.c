@@ -16,6 +16,7 @@ int visit_begin(struct visit *visit, struct store *store)
     visit->parent_hold = (struct hold){0};
     visit->history = -1;
     visit->history_path = NULL;
+    visit->linked = -1;
     visit->error = root_open(visit->store, &visit->root, NULL);
     return visit->error;
 }
@@ -30,6 +31,7 @@ void visit_leave_parent(struct visit *visit)
 void visit_end(struct visit *visit)
 {
     visit_leave_parent(visit);
+    node_close(&visit->linked);
     node_close(&visit->history);
     g_clear_pointer(&visit->history_path, g_free);
     node_close(&visit->staging);

@@ -20,6 +20,7 @@ struct visit {
 
     int history;        /* the directory that last took a key into the history, or -1 */
     char *history_path; /* its folder, and its path in that */
+    int linked;         /* where the history keeps copies of files with several names, or -1 */
 };
 
 /* Ended whether it failed or not. */
