@@ -21,7 +21,7 @@
 static const struct timeval REOPEN_PAUSE = {.tv_sec = 1};
 static const struct timeval RESTART_PAUSE = {.tv_sec = 5};
 
-static struct post *find_running(const struct engine *engine, const struct store_config *store)
+struct post *posts_find(const struct engine *engine, const struct store_config *store)
 {
     for (guint i = 0; store && i < engine->posts->len; i++) {
         struct post *post = engine->posts->pdata[i];
@@ -30,11 +30,6 @@ static struct post *find_running(const struct engine *engine, const struct store
             return post;
     }
     return NULL;
-}
-
-const struct post *posts_find(const struct engine *engine, const struct store_config *store)
-{
-    return find_running(engine, store);
 }
 
 static bool uses_catalog(const struct store_config *store)
@@ -377,7 +372,7 @@ static void start_and_configure(struct engine *engine)
         if (may_start(engine, store))
             start_custodian(engine, store);
 
-        struct post *post = find_running(engine, store);
+        struct post *post = posts_find(engine, store);
 
         if (post)
             configure(post, brief_for(engine, store), share_memory);

@@ -68,7 +68,7 @@ void mail_read(struct engine *engine, struct letter *letter);
 void mail_read_all(evutil_socket_t unused, short events, void *context);
 
 /* NULL if the store, which may be NULL, is not running. */
-const struct post *posts_find(const struct engine *engine, const struct store_config *store);
+struct post *posts_find(const struct engine *engine, const struct store_config *store);
 /* The same by name, and with an error. */
 const struct post *posts_require(const struct engine *engine, const char *store, GError **error);
 /* Why a store that is not running cannot start; NULL if that is a moment's matter. */

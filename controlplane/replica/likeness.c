@@ -14,12 +14,6 @@ static enum likeness likeness_if(bool same)
     return same ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
-static bool bytes_equal(struct bytes one, struct bytes other)
-{
-    return one.length == other.length &&
-           (one.length == 0 || memcmp(one.data, other.data, one.length) == 0);
-}
-
 static void compare(struct likeness_question *questions, const struct store_description *own,
                     size_t count)
 {

@@ -40,7 +40,7 @@ static bool is_on_the_way(const struct appearance *was, const struct appearance 
 {
     if (was->sum == 0 || was->sum == meant->sum || seen->sum == 0 || seen->sum == was->sum)
         return false;
-    return seen->mode == (was->mode & (meant->mode | S_IRWXU | S_ISVTX)) ||
+    return seen->mode == mode_on_the_way(was->mode, meant->mode) ||
            (seen->mode & ACCESSPERMS) == (meant->mode & ACCESSPERMS);
 }
 

@@ -27,6 +27,5 @@ static inline bool appearance_equal(const struct appearance *a, const struct app
 
 static inline bool appearance_is_placeholder(const struct appearance *appearance)
 {
-    /* It inherits the setgid bit. */
-    return (appearance->mode & ~(uint32_t)S_ISGID) == PLACEHOLDER_MODE;
+    return mode_is_placeholder(appearance->mode);
 }

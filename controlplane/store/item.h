@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 
 enum {
@@ -20,6 +21,21 @@ enum {
 #define PLACEHOLDER_MODE 01700
 /* That of one for which no attributes will come, less the umask. */
 #define BARE_MODE 0755
+
+static inline bool mode_is_placeholder(uint32_t mode)
+{
+    /* It inherits the setgid bit. */
+    return (mode & ~(uint32_t)S_ISGID) == PLACEHOLDER_MODE;
+}
+
+/*
+ * The first step from one mode to another. What is to be taken away goes before a new group, or the
+ * loss of an ACL, can spread it. The sticky bit stays, to tell a placeholder after a crash.
+ */
+static inline uint32_t mode_on_the_way(uint32_t present, uint32_t wanted)
+{
+    return present & (wanted | S_IRWXU | S_ISVTX);
+}
 
 /* These numbers are stored, and sent. */
 enum item_type {
@@ -52,6 +68,12 @@ struct bytes {
     const uint8_t *data;
     size_t length;
 };
+
+static inline bool bytes_equal(struct bytes one, struct bytes other)
+{
+    return one.length == other.length &&
+           (one.length == 0 || memcmp(one.data, other.data, one.length) == 0);
+}
 
 /*
  * The store's own evidence that a key is unchanged. It means nothing at another store. An object's

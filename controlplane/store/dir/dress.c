@@ -163,8 +163,7 @@ static int apply_xattr(struct dressing *dressing, struct xattr xattr, struct byt
 {
     struct bytes old;
     bool had = xattrs_find(present, xattr.name, &old);
-    if (had && old.length == xattr.value.length &&
-        memcmp(old.data, xattr.value.data, old.length) == 0)
+    if (had && bytes_equal(old, xattr.value))
         return 1;
     bool allowed = xattr_is_ordinary(xattr.name) || dressing->privileged;
     int result = allowed ? set_xattr(dressing, xattr.name, xattr.value) : -EPERM;
@@ -187,8 +186,8 @@ static int apply_access_acl(struct dressing *dressing, struct bytes present)
     if (memcmp(acl, given.data, given.length) != 0)
         drop(dressing, DROPPED_ACL);
     /* Setting it sets the mode, and a placeholder keeps its own until the end. */
-    bool is_placeholder = S_ISDIR(dressing->state.stx_mode) &&
-                          (present_mode(dressing) & ~(mode_t)S_ISGID) == PLACEHOLDER_MODE;
+    bool is_placeholder =
+        S_ISDIR(dressing->state.stx_mode) && mode_is_placeholder(present_mode(dressing));
     acl_follow_mode(acl, given.length,
                     is_placeholder ? PLACEHOLDER_MODE : dressing->mode | dressing->lent);
     int held =
@@ -249,13 +248,9 @@ int dress(struct dressing *dressing)
 {
     /* The time goes first, as setting it would hide a write made since the caller's look. */
     int result = apply_time(dressing);
-    /*
-     * What is to be taken away goes before a new group, or the loss of an ACL, can spread it. The
-     * sticky bit goes last: after a crash, it tells a placeholder from a user's directory.
-     */
-    mode_t staying = dressing->wanted.mode | S_IRWXU | S_ISVTX;
     if (result == 0 && !dressing->fresh)
-        result = change_mode(dressing, present_mode(dressing) & staying);
+        result =
+            change_mode(dressing, mode_on_the_way(present_mode(dressing), dressing->wanted.mode));
     /* A change of owner clears set-id bits and capabilities, so they follow it. */
     if (result == 0)
         result = apply_owners(dressing);
