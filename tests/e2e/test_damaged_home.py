@@ -48,7 +48,7 @@ class Mishap:
         self.sites = lab.topology("berlin tokyo berlin" if self.is_two_way else "berlin tokyo",
                                   writers="berlin tokyo" if self.is_two_way else None, sites=homes)
         self.berlin, self.tokyo = berlin, tokyo = self.sites
-        self.victim = berlin if role == "source" else tokyo
+        self.victim, self.bystander = (berlin, tokyo) if role == "source" else (tokyo, berlin)
         self.site = self.victim.site
         self.catalog = self.site.home / "catalog"
         trees.write_many(berlin.root, 300, 50)
@@ -111,9 +111,11 @@ def test_a_catalog_that_lost_anything_stops_the_start(lab, role):
 def test_damage_that_a_read_finds_stops_the_stores_until_the_catalog_is_moved(lab, role):
     mishap = Mishap(lab, role)
     flip(largest(mishap.catalog, "*.sst"))
-    mishap.site.start()
-    until(lambda: f"move {mishap.catalog} away" in (mishap.victim.status()["reason"] or ""),
-          "the damage to be found")
+    # Or the changes could cross before the damage is found, and then rightly displace nothing.
+    with mishap.bystander.site.stopped():
+        mishap.site.start()
+        until(lambda: f"move {mishap.catalog} away" in (mishap.victim.status()["reason"] or ""),
+              "the damage to be found")
     assert "the catalog is damaged" in mishap.berlin.site.wait(code=1).stderr
 
     mishap.move_away("catalog")
