@@ -99,14 +99,16 @@ def claim_port(cleanup):
 
     The claim is an abstract socket's name, which the kernel frees however the process ends.
     """
-    claim = cleanup.enter_context(socket.socket(socket.AF_UNIX))
     start = os.getpid() * 37 % len(PORT_BLOCKS)
     for first in [*PORT_BLOCKS[start:], *PORT_BLOCKS[:start]]:
-        if not all(map(is_free, range(first, first + PORT_BLOCKS.step))):
-            continue
-        try:
-            claim.bind(f"\0spate-test-port-{first}")
-        except OSError:
-            continue
-        return first
+        with contextlib.ExitStack() as attempt:
+            claim = attempt.enter_context(socket.socket(socket.AF_UNIX))
+            try:
+                claim.bind(f"\0spate-test-port-{first}")
+            except OSError:
+                continue
+            # Only now: a probe holds the port for a moment, and its owner may be just starting.
+            if all(map(is_free, range(first, first + PORT_BLOCKS.step))):
+                cleanup.push(attempt.pop_all())
+                return first
     raise AssertionError("no free port")
