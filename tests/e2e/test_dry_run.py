@@ -115,7 +115,8 @@ def test_a_volume_has_its_size(lab, site):
 
 
 def add_buckets(site, source, replica, via=None):
-    site.spate("store", "add", "data", *source.arguments(via))
+    """A feed that connects late or anew would cause listings of its own."""
+    site.spate("store", "add", "data", *source.arguments(via), "--feed", "none")
     site.spate("store", "add", "data-copy", *replica.arguments(), "--accept", site.name)
 
 

@@ -48,8 +48,10 @@ def test_a_target_from_its_backlog_to_its_conflict(lab):
         until_values(pair.sender, "spate_target_pending_bytes", [3000], **target)
         until(lambda: Scrape(pair.sender).values("spate_target_lag_seconds", **target)[0] > 0,
               "a lag")
+        # The root's own change may be seen later than the file's.
+        until(lambda: Scrape(pair.sender).values("spate_target_pending_keys")
+              == [pair.status()["pending_keys"]], "the keys that status counts")
         scrape = Scrape(pair.sender)
-        assert scrape.values("spate_target_pending_keys") == [pair.status()["pending_keys"]]
         assert scrape.values("spate_target_state", state="paused") == [1]
         assert sum(scrape.values("spate_target_state")) == 1
     pair.sync(conflicts=1)

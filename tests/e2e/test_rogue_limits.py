@@ -139,6 +139,7 @@ def test_a_store_that_does_not_accept_the_peer_looks_like_none(lab, siege):
 def test_a_primary_stays_inside_the_image_and_within_memory(siege):
     volume = Volume(siege.site)
     volume.add("--accept", "oslo", "--size", "1M")
+    volume.until(state="ready")
     for misdeed, size, refusal in [("write", 2**62, "cannot grow"), ("write", MIB, "malformed"),
                                    ("zero", MIB, "malformed"), ("fetch", MIB, "malformed")]:
         with siege.by(misdeed, size, program="volume", store=volume.name) as (answer,):

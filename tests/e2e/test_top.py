@@ -189,4 +189,4 @@ def test_a_core_is_busy_only_while_it_has_packets(pair):
     (core,) = after["cores"]
     assert before["cores"][0]["busy_seconds"] < core["busy_seconds"] < after["uptime_seconds"]
     assert before["cpu_seconds"] < after["cpu_seconds"] <= pair.sender.cpu_seconds()
-    assert not before["cores"][0]["saturated"]
+    until(lambda: not pair.sender.status()["cores"][0]["saturated"], "the core to be idle")

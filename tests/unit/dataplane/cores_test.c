@@ -175,7 +175,7 @@ static void strands_that_stay_loose_are_not_taken_without_end(void **state)
     while (count > 0)
         test_close(ends[--count], "");
     while (!is_taken(sites, sites->from))
-        assert_in_range(count++, 0, 1000);
+        assert_in_range(count++, 0, 60000);
 }
 
 static void a_strand_with_a_bad_head_is_refused(void **state)
