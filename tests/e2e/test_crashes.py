@@ -6,7 +6,7 @@ import time
 import pytest
 
 from support import trees
-from support.system import KIB, MIB, until
+from support.system import KIB, MIB, run, until
 
 
 class History:
@@ -185,3 +185,26 @@ def test_a_power_cut_at_the_source_catalog_makes_no_false_conflict(lab):
         trees.write(pair.source / "file", 100)
         pair.sender.start()
         pair.catch_up()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("change", [lambda folder: (folder / "new").mkdir(),
+                                    lambda folder: folder.chmod(0o750)], ids=["entry", "mode"])
+def test_a_directory_is_not_offered_as_a_power_cut_can_unmake_it(lab, change):
+    """The change has no version yet, so if it travels and is then lost, no scan finds news."""
+    disk = lab.ext4("disk")
+    folder = disk.path / "source" / "folder"
+    folder.mkdir(parents=True)
+    pair = lab.pair(source=folder.parent)
+    pair.feed = "none"
+    pair.copy()
+    with pair.paused():
+        trees.write(folder / "file", 100)
+        folder.chmod(0o700)
+        run("sync", "--file-system", folder)
+        pair.rescan()
+        change(folder)
+    until(lambda: (pair.replica / "folder").stat().st_mode & 0o005 == 0, "the folder to land")
+    disk.cut_power(pair.sender)
+    pair.sender.start()
+    pair.sync()

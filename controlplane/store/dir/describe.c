@@ -90,16 +90,35 @@ static int read_item(struct describing *work, struct store_description *descript
     return steady_confirm(fd, fingerprint, description->may_grow, state, result);
 }
 
+/* A wrapped time cannot be told from a later one, so only those since 1970 are taken. */
+static bool take_time_of(const struct fingerprint *fingerprint, struct statx *state)
+{
+    if (fingerprint->modified_ns > INT64_MAX)
+        return false;
+    state->stx_mtime.tv_sec = (int64_t)(fingerprint->modified_ns / NANOSECONDS_A_SECOND);
+    state->stx_mtime.tv_nsec = fingerprint->modified_ns % NANOSECONDS_A_SECOND;
+    return true;
+}
+
+/*
+ * A source's directory has changed since its version. A power cut could take that change back and
+ * leave no news for a scan, so it must not travel unless it is durable. New entries move only the
+ * time, which can be left out; that spares a busy directory the sync.
+ */
+static void as_outlasts_power_cut(int fd, const struct fingerprint *expected, struct statx *state)
+{
+    struct fingerprint found = node_fingerprint(state);
+    if (found.changed_ns != found.modified_ns || !take_time_of(expected, state))
+        node_sync_directory(fd);
+}
+
 static int as_before_growth(struct store_description *description, struct statx *state)
 {
     const struct item *expected = &description->expected;
-    /* A wrapped time cannot be told from a later one, so only those since 1970 are taken. */
-    uint64_t modified = expected->fingerprint.modified_ns;
-    if (modified > INT64_MAX || (expected->born_ns != 0 && expected->born_ns != node_born(state)))
+    if ((expected->born_ns != 0 && expected->born_ns != node_born(state)) ||
+        !take_time_of(&expected->fingerprint, state))
         return -ESTALE;
     state->stx_size = expected->fingerprint.size;
-    state->stx_mtime.tv_sec = (int64_t)(modified / NANOSECONDS_A_SECOND);
-    state->stx_mtime.tv_nsec = modified % NANOSECONDS_A_SECOND;
     description->content = (struct bytes){0};
     description->has_content = false;
     return 0;
@@ -126,6 +145,9 @@ static int describe(struct describing *work, struct store_description *descripti
     if (fd < 0)
         return fd;
     int sparse = read_item(work, description, fd, &state);
+    if (sparse >= 0 && expected->type == ITEM_DIRECTORY && !work->visit.store->accepting &&
+        !node_matches(&state, &expected->fingerprint))
+        as_outlasts_power_cut(fd, &expected->fingerprint, &state);
     close(fd);
     if (sparse >= 0 && steady_has_grown(&state, &expected->fingerprint))
         sparse = sparse ? -ESTALE : as_before_growth(description, &state);
