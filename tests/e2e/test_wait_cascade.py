@@ -115,7 +115,10 @@ def test_it_covers_what_reaches_a_store_after_that_store_has_waited(lab):
 
     oslo.site.stop()
     lima.site.start()
-    until(lambda: not waiting.is_running() or berlin.target(tokyo)["beyond"], "a second round")
+    # tokyo tells of oslo to whichever of its masters asks first in that round.
+    until(lambda: not waiting.is_running() or any(
+        "oslo:data is unreachable" in (berlin.target(way)["beyond"] or "")
+        for way in (tokyo, lima)), "a second round")
     assert waiting.is_running()
     oslo.site.start()
     waiting.finish()
