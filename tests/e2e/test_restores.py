@@ -36,7 +36,9 @@ def test_a_site_that_forgot_catches_up(pair, end, mishap):
     write_generation(pair.source, 1)
     pair.copy()
     roll_back = site.back_up_home()
-    write_generation(pair.source, 2)
+    # A file that is seen in mid-write gets a stamp past its ctime, which a new catalog cannot know.
+    with pair.sender.stopped():
+        write_generation(pair.source, 2)
     pair.sync()
 
     site.stop()
