@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import time
 
 import pytest
 
@@ -10,6 +11,8 @@ from support import trees
 from support.system import KIB, MIB, until
 
 SIZES = [100, MIB]
+
+CLOCK_TICK = 0.02
 
 
 def mode_of(path):
@@ -316,8 +319,11 @@ def test_a_new_link_holds_though_another_name_of_its_file_is_replaced(two_way):
     trees.write(tokyo / "kept", 100)
     os.link(tokyo / "kept", tokyo / "replaced")
     two_way.copy("--deletes", feed="none")
-    os.link(tokyo / "kept", tokyo / "unseen")
+    # The unlink changes `kept` too. As the later change, that could rightly win and part the names.
     (berlin / "replaced").unlink()
+    time.sleep(CLOCK_TICK)
+    os.link(tokyo / "kept", tokyo / "unseen")
+    time.sleep(CLOCK_TICK)
     trees.write(berlin / "replaced", 200)
     two_way.sync(aside=None)
     assert (berlin / "unseen").samefile(berlin / "kept")
