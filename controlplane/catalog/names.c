@@ -1,5 +1,7 @@
 #include "controlplane/catalog/names.h"
 
+#include "controlplane/overwrite/message.h"
+
 static void move_row(struct row *row, const struct catalog *catalog, const char *key)
 {
     row_begin(row, catalog->store, TABLE_MOVES);
@@ -66,40 +68,33 @@ void catalog_drop_sibling(struct catalog *catalog, const struct record *record)
     batch_delete(catalog->batch, &row);
 }
 
-void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct pedigree *tombstone)
+void catalog_set_move(struct catalog *catalog, const char *key, const struct move *move)
 {
-    uint8_t buffer[PEDIGREE_ENCODED_MAX + KEY_MAX + 1];
+    uint8_t buffer[KEY_MAX + 1 + PEDIGREE_ENCODED_MAX + 1];
     struct encoder value = encoder_over(buffer, sizeof(buffer));
     struct row row;
 
-    pedigree_encode(&value, tombstone);
-    encode_string(&value, from);
+    move_encode(&value, move);
     move_row(&row, catalog, key);
     batch_put(catalog->batch, &row, &value);
 }
 
-struct stored_move {
-    struct pedigree *tombstone;
-    char *from;
-};
-
 static void read_move(void *context, struct decoder *value)
 {
-    struct stored_move *move = context;
+    struct move *move = context;
 
-    *move->tombstone = pedigree_decode(value);
-    move->from = g_strdup(decode_string(value, KEY_MAX));
+    *move = move_decode(value);
+    move->from = g_strdup(move->from);
 }
 
-char *catalog_move(struct catalog *catalog, const char *key, struct pedigree *tombstone)
+struct move catalog_move(struct catalog *catalog, const char *key)
 {
-    struct stored_move move = {tombstone, NULL};
+    struct move move = {0};
     struct row row;
 
     move_row(&row, catalog, key);
     catalog_read_row(catalog, &row, read_move, &move);
-    return move.from;
+    return move;
 }
 
 void catalog_delete_move(struct catalog *catalog, const char *key)

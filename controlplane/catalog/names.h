@@ -10,10 +10,9 @@ char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link
 void catalog_drop_sibling(struct catalog *catalog, const struct record *record);
 
 /* Comes right before logging a record with RECORD_MOVED; without it, the key's last move stays. */
-void catalog_set_move(struct catalog *catalog, const char *key, const char *from,
-                      const struct pedigree *tombstone);
-/* The key that a record with RECORD_MOVED came from, for the caller to g_free(). */
-char *catalog_move(struct catalog *catalog, const char *key, struct pedigree *tombstone);
+void catalog_set_move(struct catalog *catalog, const char *key, const struct move *move);
+/* Of a record with RECORD_MOVED, whose flags say if it is intact. The caller g_free()s `from`. */
+struct move catalog_move(struct catalog *catalog, const char *key);
 
 /* For catalog_log(). */
 void catalog_put_sibling(struct catalog *catalog, const char *key, const struct record *record);

@@ -164,15 +164,19 @@ static bool mint_move(const struct minter *minter, const struct record *known,
 
     if (old.number > head || !nodes_same(&old.item, &sighting->item))
         return false;
-    struct move move = {sighting->from, .tombstone = next_pedigree(minter, sighting->from, &old,
-                                                                   &(struct item){0})};
+    struct move move = {
+        .from = sighting->from,
+        .tombstone = next_pedigree(minter, sighting->from, &old, &(struct item){0}),
+        .is_copy = sighting_is_copy(sighting),
+    };
     unsigned likeness = likeness_flags(&old.item, &sighting->item);
     struct minter mover = *minter;
 
     mover.dropped = old.dropped & INHERITED_KINDS;
     mint(&mover, known, sighting, rename_save(minter->steward, sighting->key, &move, likeness));
     /* Whatever is there now gets a look of its own, which may find that it was renamed too. */
-    mint(minter, &old, &(struct sighting){.key = sighting->from}, 0);
+    if (!move.is_copy)
+        mint(minter, &old, &(struct sighting){.key = sighting->from}, 0);
     return true;
 }
 

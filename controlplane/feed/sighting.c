@@ -106,7 +106,7 @@ static bool is_better_old_name(const struct sighting *sighting, const char *name
 {
     const char *leaf = strrchr(sighting->key, '/');
 
-    return !sighting->from || (leaf && g_str_has_suffix(name, leaf));
+    return !sighting->from || sighting_is_copy(sighting) || (leaf && g_str_has_suffix(name, leaf));
 }
 
 static uint32_t read_file_mode(const struct steward *steward, const struct sighting *sighting,

@@ -33,6 +33,12 @@ struct sightings {
     GHashTable *groups_missed; /* the link groups of which a name was found gone */
 };
 
+/* A file can replace another at one stroke, so then the old name may never have been absent. */
+static inline bool sighting_is_copy(const struct sighting *sighting)
+{
+    return sighting->from_item.type != ITEM_ABSENT && sighting->from_item.type != ITEM_DIRECTORY;
+}
+
 /* On the steward's thread. */
 void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names);
 void sightings_clear(struct sightings *sightings);

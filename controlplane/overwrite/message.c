@@ -180,7 +180,7 @@ void move_encode(struct encoder *out, const struct move *move)
     if (!move->from)
         return;
     pedigree_encode(out, &move->tombstone);
-    encode_number(out, move->intact);
+    encode_number(out, move->intact | move->is_copy << 1);
 }
 
 struct move move_decode(struct decoder *in)
@@ -190,7 +190,11 @@ struct move move_decode(struct decoder *in)
     if (move.from[0] == '\0')
         return (struct move){0};
     move.tombstone = pedigree_decode(in);
-    move.intact = decode_at_most(in, 1);
+
+    uint64_t bits = decode_at_most(in, 3);
+
+    move.intact = bits & 1;
+    move.is_copy = bits & 2;
     return move;
 }
 

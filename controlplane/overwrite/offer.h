@@ -15,6 +15,11 @@ struct move {
     const char *from; /* NULL if it was not renamed */
     struct pedigree tombstone;
     bool intact; /* its content is surely that version's */
+    /*
+     * Another file has taken the old name, which may never have been absent. So it stays until that
+     * file lands, and is only copied from. Its tombstone is never minted.
+     */
+    bool is_copy;
 };
 
 /* A tombstone's has the type ITEM_ABSENT. */

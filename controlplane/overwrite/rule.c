@@ -85,7 +85,7 @@ static bool is_renamed_or_ancestor(const struct version *held, const struct pedi
                           origins_are_kin(&held->origin, &tombstone->parent.origin));
 }
 
-bool overwrite_can_vacate(const struct evidence *evidence)
+bool overwrite_holds_old_name(const struct evidence *evidence)
 {
     const struct move *move = &evidence->offer->move;
     const struct old_name *old = &evidence->old_name;
@@ -95,15 +95,30 @@ bool overwrite_can_vacate(const struct evidence *evidence)
            is_renamed_or_ancestor(&old->held, &move->tombstone);
 }
 
+bool overwrite_can_vacate(const struct evidence *evidence)
+{
+    return !evidence->offer->move.is_copy && overwrite_holds_old_name(evidence);
+}
+
+/* A copy shares nothing with other names, and is needless where the content is at hand. */
+static bool can_use_old_name(const struct evidence *evidence)
+{
+    const struct offer *offer = evidence->offer;
+    const struct old_name *old = &evidence->old_name;
+
+    if (offer->move.is_copy)
+        return !evidence->has_sibling && !offer->has_content;
+    return can_take_attributes(offer, &old->found, old->held_link_group) &&
+           (!evidence->has_sibling || evidence->sibling_id == old->found.fingerprint.id);
+}
+
 static enum likeness likeness_of_old_name(const struct evidence *evidence)
 {
     const struct offer *offer = evidence->offer;
     const struct old_name *old = &evidence->old_name;
 
-    if (!overwrite_can_vacate(evidence) || old->found.type != offer->attributes.type ||
-        item_size(&old->found) != offer->attributes.size ||
-        !can_take_attributes(offer, &old->found, old->held_link_group) ||
-        (evidence->has_sibling && evidence->sibling_id != old->found.fingerprint.id))
+    if (!overwrite_holds_old_name(evidence) || old->found.type != offer->attributes.type ||
+        item_size(&old->found) != offer->attributes.size || !can_use_old_name(evidence))
         return LIKENESS_DIFFERENT;
     if (evidence->has_sibling ||
         (offer->move.intact && version_compare(&old->held, &offer->move.tombstone.parent) == 0))
@@ -123,7 +138,8 @@ static struct ruling rule_on_content(const struct evidence *evidence)
         if (old_name == LIKENESS_UNKNOWN)
             return (struct ruling){STEP_COMPARE_OLD_NAME, CONFLICT_NONE};
         if (old_name == LIKENESS_SAME)
-            return (struct ruling){STEP_MOVE, conflict};
+            return (struct ruling){evidence->offer->move.is_copy ? STEP_COPY_OLD_NAME : STEP_MOVE,
+                                   conflict};
     }
     if (!could_be_same(evidence) || evidence->likeness == LIKENESS_DIFFERENT)
         return (struct ruling){replace, conflict};

@@ -53,8 +53,9 @@ enum step {
     STEP_ADOPT,
     STEP_COPY, /* the content is right, but it shares its attributes with other names */
     STEP_LINK,
-    STEP_MOVE,   /* the old name's file takes the key */
-    STEP_VACATE, /* the key has its content by other means, so the old name goes */
+    STEP_MOVE,          /* the old name's file takes the key */
+    STEP_COPY_OLD_NAME, /* a copy of it does */
+    STEP_VACATE,        /* the key has its content by other means, so the old name goes */
     STEP_REMOVE,
     STEP_LEFTOVER, /* a placeholder takes the attributes, and stays under a tombstone */
     STEP_DIRECTORY,
@@ -84,7 +85,10 @@ struct ruling {
 
 struct ruling overwrite_rule(const struct evidence *evidence);
 
-/* Is the old name as its master left it, so that it may go? Once the key has landed, ask again. */
+/* Is the old name as its master left it? */
+bool overwrite_holds_old_name(const struct evidence *evidence);
+
+/* And may it go? Once the key has landed, ask again. */
 bool overwrite_can_vacate(const struct evidence *evidence);
 
 /* Is what was found an ancestor, as Spate left it? Only once no query is wanted. */

@@ -201,6 +201,12 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
         op->link_key = offer->move.from;
         op->link_fingerprint = old_file.fingerprint;
         break;
+    case STEP_COPY_OLD_NAME:
+        op->kind = STORE_PUT;
+        op->content_from = CONTENT_ELSEWHERE;
+        op->link_key = offer->move.from;
+        op->link_fingerprint = old_file.fingerprint;
+        break;
     case STEP_VACATE:
         plan_vacating(arrival, &old_file);
         break;
@@ -342,7 +348,8 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     plan_change(arrival, &held, steward->privileged);
     plan_op(arrival, &evidence, &held, &old);
     if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE && !is_flat) {
-        bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates;
+        bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates ||
+                          (arrival->offer.move.is_copy && overwrite_holds_old_name(&evidence));
 
         inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
     }
@@ -419,7 +426,7 @@ static void drop_superseded_partials(struct store *store, const struct arrival *
 
     store->calls->drop_partials(store, offer->key, &offered,
                                 !arrival->change.op.error && !may_yet_transfer(arrival->step));
-    if (offer->move.from)
+    if (offer->move.from && !offer->move.is_copy)
         store->calls->drop_partials(store, offer->move.from, &vacating, false);
 }
 

@@ -51,7 +51,7 @@ static void take_over(struct arrival *arrival, const struct store_description *o
     struct store_op *op = &arrival->change.op;
     uint32_t setid = S_ISUID | S_ISGID;
 
-    if (op->kind == STORE_PUT && op->content_from != CONTENT_EXISTING)
+    if (op->kind == STORE_PUT && !store_op_copies(op))
         kinds &= ~(1U << DROPPED_SETID | 1U << DROPPED_XATTR);
     if (!has_same_mode(&arrival->offer, own->attributes.mode))
         kinds &= ~(1U << DROPPED_SETID | 1U << DROPPED_ACL | 1U << DROPPED_MODE);

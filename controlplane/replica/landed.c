@@ -74,7 +74,7 @@ static unsigned pass_on_rename(struct steward *steward, const struct change *cha
                    : 0;
     if (change->move.intact)
         flags = RECORD_MOVE_FLAGS;
-    else if (change->op.kind == STORE_MOVE)
+    else if (change->op.kind == STORE_MOVE || change->op.content_from == CONTENT_ELSEWHERE)
         flags |= RECORD_MOVED_ALIKE;
     return rename_save(steward, change->op.key, &change->move, flags);
 }

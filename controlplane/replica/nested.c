@@ -30,7 +30,8 @@ bool nested_would_hide(const struct arrival *arrival)
     const struct store_op *op = &arrival->change.op;
 
     if (!inflow->steward->store->hides_nested || op->expected.type != ITEM_ABSENT ||
-        (arrival->step != STEP_TRANSFER && arrival->step != STEP_MOVE))
+        (arrival->step != STEP_TRANSFER && arrival->step != STEP_MOVE &&
+         arrival->step != STEP_COPY_OLD_NAME))
         return false;
 
     g_autofree char *above = g_strdup(op->key);

@@ -73,14 +73,13 @@ static void set_version(json_t *status, const struct version *version)
 json_t *key_status(struct steward *steward, const char *key)
 {
     struct record record = catalog_get(steward->catalog, key);
-    struct pedigree tombstone;
 
     if (!version_exists(&record.pedigree.version))
         return NULL;
 
     json_t *status = json_object();
-    g_autofree char *from =
-        record.flags & RECORD_MOVED ? catalog_move(steward->catalog, key, &tombstone) : NULL;
+    g_autofree const char *from =
+        record.flags & RECORD_MOVED ? catalog_move(steward->catalog, key).from : NULL;
 
     field_text(status, "store", steward->name);
     field_key(status, "key", key);

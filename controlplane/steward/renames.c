@@ -21,15 +21,15 @@ unsigned rename_save(struct steward *steward, const char *key, const struct move
                      unsigned flags)
 {
     struct record old = catalog_get(steward->catalog, move->from);
-    struct pedigree tombstone = move->tombstone;
-    g_autofree char *earlier = NULL;
+    struct move earlier = follows_unheard_rename(steward, &old, &move->tombstone)
+                              ? catalog_move(steward->catalog, move->from)
+                              : (struct move){0};
+    g_autofree const char *first_name = earlier.from;
 
-    if (follows_unheard_rename(steward, &old, &move->tombstone))
-        earlier = catalog_move(steward->catalog, move->from, &tombstone);
-    if (earlier && strcmp(earlier, key) == 0)
+    if (first_name && strcmp(first_name, key) == 0)
         return 0;
-    catalog_set_move(steward->catalog, key, earlier ? earlier : move->from, &tombstone);
-    if (!earlier)
+    catalog_set_move(steward->catalog, key, first_name ? &earlier : move);
+    if (!first_name)
         return flags;
     return version_compare(&old.pedigree.version, &move->tombstone.parent) == 0 ? flags & old.flags
                                                                                 : RECORD_MOVED;

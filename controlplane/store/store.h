@@ -167,9 +167,10 @@ enum store_op_kind {
 };
 
 enum store_content {
-    CONTENT_GIVEN,    /* all of it is in `content` */
-    CONTENT_WRITTEN,  /* it follows by `write` and `finish` */
-    CONTENT_EXISTING, /* a copy of what the key holds, which must match `expected` */
+    CONTENT_GIVEN,     /* all of it is in `content` */
+    CONTENT_WRITTEN,   /* it follows by `write` and `finish` */
+    CONTENT_EXISTING,  /* a copy of what the key holds, which must match `expected` */
+    CONTENT_ELSEWHERE, /* a copy of what `link_key` holds, which must match `link_fingerprint` */
 };
 
 /*
@@ -215,6 +216,18 @@ struct store_op {
     unsigned dropped;   /* bits of enum dropped_kind */
     int error;
 };
+
+/* Is it a put whose content the store has already? */
+static inline bool store_op_copies(const struct store_op *op)
+{
+    return op->content_from == CONTENT_EXISTING || op->content_from == CONTENT_ELSEWHERE;
+}
+
+/* Does it take the content of `link_key` under attributes of its own? */
+static inline bool store_op_takes_other_key(const struct store_op *op)
+{
+    return op->kind == STORE_MOVE || op->content_from == CONTENT_ELSEWHERE;
+}
 
 struct store_restored {
     int64_t at; /* the moment that was rebuilt: the last one kept, up to the one asked for */

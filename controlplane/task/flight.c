@@ -53,10 +53,10 @@ static bool has_sent_all_beneath(struct lane *lane, const char *key, const struc
  */
 static struct move move_of(struct catalog *catalog, const char *key, const struct record *record)
 {
-    struct move move = {.intact = record->flags & RECORD_MOVED_INTACT};
+    struct move move = catalog_move(catalog, key);
 
-    move.from = catalog_move(catalog, key, &move.tombstone);
-    if (!move.from || !(record->flags & RECORD_OWN))
+    move.intact = record->flags & RECORD_MOVED_INTACT;
+    if (!move.from || move.is_copy || !(record->flags & RECORD_OWN))
         return move;
 
     struct record old = catalog_get(catalog, move.from);

@@ -138,10 +138,15 @@ def test_holes_become_zeros_and_renames_move_nothing(lab, server):
         file.seek(PART - 100)
         file.write(os.urandom(300 * KIB))
         file.truncate(2 * PART + 5)
+    log = trees.write(flow.source / "log", 100 * KIB)
     flow.run()
     writes = len(flow.done())
-    (flow.source / "old").rename(flow.source / "new +%é")
+    with flow.site.frozen():
+        (flow.source / "old").rename(flow.source / "new +%é")
+        (flow.source / "log").rename(flow.source / "log.1")
+        next_log = trees.write(flow.source / "log", 10)
     flow.wait()
+    assert (flow.replica.get("log.1"), flow.replica.get("log")) == (log, next_log)
     assert flow.replica.head("old/small") is None and flow.replica.head("old/sparse") is None
     assert flow.replica.get("new +%é/small") == small
     assert flow.replica.get("new +%é/sparse") == (flow.source / "new +%é/sparse").read_bytes()

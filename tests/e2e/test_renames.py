@@ -6,7 +6,8 @@ import os
 import pytest
 
 from support import trees
-from support.system import KIB, MIB
+from support.changes import exchange
+from support.system import KIB, MIB, repeating
 
 SIZE = 4 * MIB
 
@@ -39,6 +40,39 @@ def test_renames_move_no_content_and_leave_no_old_name(pair, way, options):
             (pair.source / old).rename(pair.source / new)
         pair.sync()
         assert received() - before < SIZE * 0.05, f"{old} to {new}"
+
+
+def back_up_and_replace(source):
+    os.link(source / "live/file", source / "backup")
+    trees.write(source / "new", SIZE)
+    (source / "new").rename(source / "live/file")
+
+
+@pytest.mark.parametrize("change", [
+    back_up_and_replace,
+    lambda source: exchange(source / "live/file", source / "next/file"),
+    lambda source: exchange(source / "live", source / "next"),
+], ids=["link", "exchange", "exchange-directories"])
+def test_a_key_that_was_never_absent_is_never_absent_at_the_target(pair, change):
+    keys = ("live/file", "next/file")
+    for key in keys:
+        trees.write(pair.source / key, SIZE)
+    pair.copy("--deletes")
+    with repeating(lambda: [(pair.replica / key).stat() for key in keys], pause=0.0002):
+        with pair.sender.stopped():
+            change(pair.source)
+        pair.sync()
+
+
+def test_a_rotated_log_is_not_sent_again(pair, way):
+    trees.write(pair.source / "log", SIZE)
+    pair.copy()
+    before = pair.receiver.peer("berlin")["received_bytes"]
+    with pair.sender.stopped() if way == "stopped" else pair.sender.frozen():
+        (pair.source / "log").rename(pair.source / "log.1")
+        trees.write(pair.source / "log", 100)
+    pair.sync()
+    assert pair.receiver.peer("berlin")["received_bytes"] - before < SIZE * 0.05
 
 
 def test_a_rename_does_not_hide_a_rewrite_of_equal_size_and_time(pair, way):

@@ -63,7 +63,7 @@ static void load_keys(struct catalog *catalog)
     g_ptr_array_unref(catalog_list(catalog, "", NULL, 10));
     catalog_shared_history(catalog, &(struct origin){1, 2});
     g_free(catalog_find_sibling(catalog, &LINK, &record));
-    g_free(catalog_move(catalog, "a/b", &record.pedigree));
+    g_free((char *)catalog_move(catalog, "a/b").from);
     g_free(nodes_last_key(catalog, SAMPLE_ITEM.fingerprint.id));
     g_ptr_array_unref(nodes_names(catalog, SAMPLE_ITEM.fingerprint.id, 10));
 }
@@ -131,7 +131,7 @@ static void save_keys(struct catalog *catalog)
         (struct lineage *)&SAMPLE_LINEAGE,
     };
 
-    catalog_set_move(catalog, "a/b", "a/old", &SAMPLE_PEDIGREE);
+    catalog_set_move(catalog, "a/b", &(struct move){"a/old", .tombstone = SAMPLE_PEDIGREE});
     catalog_log(catalog, "a/b", &(struct record){0}, &record, &SAMPLE_LINEAGE);
     intent_save(catalog, 1, &(struct change *){&change}, 1);
     conflict_add(catalog, &(struct conflict){"a/b", "aside/b", CONFLICT_EXTRA, 9});

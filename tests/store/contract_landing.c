@@ -204,6 +204,35 @@ static void a_move_takes_only_what_was_judged(void **state)
     assert_holds("to/there", "user's");
 }
 
+static struct store_op op_copy(const char *key, const char *from)
+{
+    struct store_op op = op_move(key, from);
+
+    op.kind = STORE_PUT;
+    op.content_from = CONTENT_ELSEWHERE;
+    return op;
+}
+
+static void a_copy_of_another_key_takes_only_what_was_judged_and_leaves_it(void **state)
+{
+    (void)state;
+    hand_write("original", text_bytes("judged"));
+
+    struct store_op op = op_copy("to/there", "original");
+
+    op.xattrs = colour("red");
+    subject_land(&op);
+    assert_landed(&op);
+    assert_holds("original", "judged");
+    assert_holds("to/there", "judged");
+    assert_colour("to/there", "red");
+
+    op = op_copy("again", "original");
+    hand_write("original", text_bytes("user's"));
+    assert_int_equal(subject_land(&op), -ESTALE);
+    assert_holds("again", NULL);
+}
+
 static void a_removal_of_nothing_succeeds(void **state)
 {
     (void)state;
@@ -286,6 +315,7 @@ int contract_test_landing(void)
         subject_test(existing_content_takes_new_attributes),
         subject_test(what_has_changed_is_not_adopted),
         subject_test(a_move_takes_only_what_was_judged),
+        subject_test(a_copy_of_another_key_takes_only_what_was_judged_and_leaves_it),
         subject_test(a_removal_of_nothing_succeeds),
         subject_test(recovery_tells_what_took_effect),
     };

@@ -25,7 +25,7 @@ int stage_check_op(const struct store_op *op)
         return -EINVAL;
     if (op->key[0] == '\0' && op->kind != STORE_DIRECTORY && op->kind != STORE_ADOPT)
         return -EINVAL;
-    if ((op->kind == STORE_LINK || op->kind == STORE_MOVE) &&
+    if ((op->kind == STORE_LINK || store_op_takes_other_key(op)) &&
         !(op->link_key && key_is_valid(op->link_key)))
         return -EINVAL;
     if (op->kind == STORE_LINK || op->kind == STORE_REMOVE)
@@ -62,10 +62,14 @@ static int create_given(struct visit *visit, struct staged *staged, const struct
 
 static int create_copy(struct visit *visit, struct staged *staged, const struct store_op *op)
 {
-    if (op->expected.type != op->attributes.type ||
-        (op->expected.type == ITEM_FILE && op->expected.fingerprint.size != op->attributes.size))
+    bool is_elsewhere = op->content_from == CONTENT_ELSEWHERE;
+    struct item original =
+        is_elsewhere ? (struct item){op->attributes.type, .fingerprint = op->link_fingerprint}
+                     : op->expected;
+    if (original.type != op->attributes.type ||
+        (original.type == ITEM_FILE && original.fingerprint.size != op->attributes.size))
         return -ESTALE;
-    return staged_copy(visit, staged, op->key, &op->expected);
+    return staged_copy(visit, staged, is_elsewhere ? op->link_key : op->key, &original);
 }
 
 static int find_room(struct visit *visit, struct op_state *state, uint64_t bytes)

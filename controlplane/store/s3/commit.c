@@ -199,7 +199,7 @@ int commit_vacate(struct bucket *bucket, const struct store_op *op)
     return result == -ESTALE ? 0 : result;
 }
 
-static int move(struct bucket *bucket, struct store_op *op)
+static int take_other_key(struct bucket *bucket, struct store_op *op)
 {
     struct object source;
     struct object displaced = {0};
@@ -210,7 +210,7 @@ static int move(struct bucket *bucket, struct store_op *op)
         result = can_become(&source, op) ? clear_the_way(bucket, op, &displaced) : -ESTALE;
     if (result == 0)
         result = copy_over(bucket, op, &source, &displaced);
-    if (result == 0)
+    if (result == 0 && op->kind == STORE_MOVE)
         result = commit_vacate(bucket, op);
     object_clear(&displaced);
     object_clear(&source);
@@ -235,8 +235,8 @@ static int apply(struct bucket *bucket, struct store_op *op)
 {
     if (op->kind == STORE_REMOVE)
         return remove_object(bucket, op);
-    if (op->kind == STORE_MOVE)
-        return move(bucket, op);
+    if (store_op_takes_other_key(op))
+        return take_other_key(bucket, op);
     return op->staged ? put(bucket, op) : adopt(bucket, op);
 }
 
@@ -258,8 +258,10 @@ static int apply_among_folders(struct bucket *bucket, struct store_op *op)
         return result;
     result = apply(bucket, op);
     nesting_leave(bucket->writes->nesting, op->key);
-    return result == -ESTALE && op->kind == STORE_PUT && is_absent(bucket, op->key) ? -STORE_ENAME
-                                                                                    : result;
+    return result == -ESTALE && op->kind == STORE_PUT && !store_op_copies(op) &&
+                   is_absent(bucket, op->key)
+               ? -STORE_ENAME
+               : result;
 }
 
 static bool was_left_unanswered(struct bucket *bucket, const char *key)

@@ -159,8 +159,8 @@ static struct layout layout_for(struct bucket *bucket, const struct object *sour
 /* MinIO ignores a condition on a copy's target, but not on a completion. */
 static bool needs_completion(const struct bucket *bucket, const struct store_op *op)
 {
-    return op->kind == STORE_MOVE && bucket->writable && bucket->traits.completes_conditionally &&
-           !g_str_has_suffix(op->key, "/");
+    return store_op_takes_other_key(op) && bucket->writable &&
+           bucket->traits.completes_conditionally && !g_str_has_suffix(op->key, "/");
 }
 
 int copy_dressed(struct bucket *bucket, const struct object *source, struct store_op *op,

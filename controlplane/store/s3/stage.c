@@ -16,7 +16,7 @@ static int check_op(const struct bucket *bucket, const struct store_op *op)
     if (op->kind == STORE_DIRECTORY || op->kind == STORE_LINK || op->attributes.type != ITEM_FILE ||
         !xattrs_are_valid(op->xattrs))
         return -EBADMSG;
-    if (op->kind == STORE_MOVE)
+    if (store_op_takes_other_key(op))
         return op->link_key && strcmp(op->key, op->link_key) != 0
                    ? bucket_check_key(bucket, op->link_key)
                    : -EINVAL;
@@ -30,7 +30,7 @@ static int stage(struct bucket *bucket, struct store_op *op)
 {
     int result = check_op(bucket, op);
 
-    if (result < 0 || op->kind != STORE_PUT || op->content_from == CONTENT_EXISTING)
+    if (result < 0 || op->kind != STORE_PUT || store_op_copies(op))
         return result;
     result = upload_stage(bucket, op);
     op->landed = (struct item){ITEM_FILE, .fingerprint.size = op->attributes.size};

@@ -23,14 +23,17 @@ static void complete(struct disk *disk, struct store_op *op, struct bytes bytes)
 static void stage_put(struct disk *disk, struct store_op *op)
 {
     struct staged_put *put = op->staged = g_new0(struct staged_put, 1);
-    int slot = slot_of(op->key);
+    bool is_elsewhere = op->content_from == CONTENT_ELSEWHERE;
+    int slot = slot_of(is_elsewhere ? op->link_key : op->key);
+    const struct fingerprint *original =
+        is_elsewhere ? &op->link_fingerprint : &op->expected.fingerprint;
 
     put->node = disk_make_node(disk, op->attributes.type, op->attributes.mode, NULL);
     if (op->content_from == CONTENT_WRITTEN)
         put->written = g_malloc0(op->attributes.size);
     else if (op->content_from == CONTENT_GIVEN)
         complete(disk, op, op->content);
-    else if (disk->tree.at[slot].content && memory_holds(disk, slot, &op->expected.fingerprint))
+    else if (disk->tree.at[slot].content && memory_holds(disk, slot, original))
         complete(disk, op, disk->tree.at[slot].content->bytes);
     else
         op->error = -ESTALE;

@@ -31,7 +31,7 @@ static struct offer widest_offer(const uint8_t *payload)
         .pedigree = {{UINT64_MAX, {1, 2}}, {3, {4, 5}}, false},
         .attributes = {ITEM_FILE, 07777, UINT32_MAX, UINT32_MAX, {-5, 999999999}, 60, false},
         .link = {UINT64_MAX, 9},
-        .move = {"old", {{9, {7, 8}}, {6, {7, 8}}, true}, true},
+        .move = {"old", {{9, {7, 8}}, {6, {7, 8}}, true}, false, true},
         .xattrs = {payload + 10, 30},
         .content = {payload + 40, 60},
         .has_content = true,
@@ -67,6 +67,7 @@ static void an_offer_comes_back_as_it_went(void **state)
     assert_int_equal(version_compare(&got.pedigree.parent, &sent.pedigree.parent), 0);
     assert_int_equal(got.attributes.modified.tv_sec, -5);
     assert_string_equal(got.move.from, "old");
+    assert_true(got.move.is_copy && !got.move.intact);
     assert_int_equal(got.attributes.owner, UINT32_MAX);
     assert_memory_equal(&got.link, &sent.link, sizeof(got.link));
     assert_memory_equal(&got.xattrs, &sent.xattrs, sizeof(got.xattrs));

@@ -145,7 +145,7 @@ static struct evidence renamed(struct offer *offer)
 
     *offer = file_offer((struct version){9, MONDAY}, (struct version){0}, true);
     offer->attributes.size = OURS.fingerprint.size;
-    offer->move = (struct move){"old", {{8, MONDAY}, was, true}, false};
+    offer->move = (struct move){"old", {{8, MONDAY}, was, true}, false, false};
     return (struct evidence){offer, .old_name = {.held = was, .held_item = OURS, .found = OURS}};
 }
 
@@ -166,6 +166,25 @@ static void a_rename_moves_the_old_name_only_if_its_content_is_the_same(void **s
     assert_ruling(evidence, STEP_MOVE, CONFLICT_NONE);
     evidence.old_name.held.stamp--;
     assert_ruling(evidence, STEP_COMPARE_OLD_NAME, CONFLICT_NONE);
+}
+
+static void an_old_name_that_lives_on_is_only_copied_from(void **state)
+{
+    struct offer offer;
+    struct evidence evidence = renamed(&offer);
+
+    (void)state;
+    offer.move.is_copy = true;
+    assert_ruling(evidence, STEP_COMPARE_OLD_NAME, CONFLICT_NONE);
+    evidence.old_name.likeness = LIKENESS_SAME;
+    assert_ruling(evidence, STEP_COPY_OLD_NAME, CONFLICT_NONE);
+    evidence.has_sibling = true;
+    evidence.sibling_id = OURS.fingerprint.id;
+    assert_ruling(evidence, STEP_LINK, CONFLICT_NONE);
+
+    evidence.held = offer.pedigree.version;
+    evidence.held_item = evidence.found = OURS;
+    assert_ruling(evidence, STEP_DUPLICATE, CONFLICT_NONE);
 }
 
 static void an_old_name_goes_only_as_its_master_left_it(void **state)
@@ -307,6 +326,7 @@ int main(void)
         cmocka_unit_test(attributes_are_never_set_through_a_strangers_hard_link),
         cmocka_unit_test(what_is_in_the_way_is_kept_even_if_it_is_an_ancestor),
         cmocka_unit_test(a_rename_moves_the_old_name_only_if_its_content_is_the_same),
+        cmocka_unit_test(an_old_name_that_lives_on_is_only_copied_from),
         cmocka_unit_test(an_old_name_goes_only_as_its_master_left_it),
         cmocka_unit_test(a_tombstone_removes_only_what_was_sent_and_only_if_deletes_travel),
         cmocka_unit_test(an_earlier_old_name_goes_only_if_it_is_known_to_be_an_ancestor),
