@@ -60,6 +60,15 @@ static void advance_cursor(struct lane *lane)
         declare_cursor(lane);
 }
 
+/* Until its first scan ends, a writable store mints as live whatever old key it is offered. */
+static void bound_live_adoptions(struct lane *lane)
+{
+    const struct catalog *catalog = lane->steward->catalog;
+
+    if (lane->kind == LANE_LIVE && catalog->totals.scanned)
+        lane->likely_there_to = MIN(lane->likely_there_to, catalog->totals.head);
+}
+
 static void pump(void *context)
 {
     struct lane *lane = context;
@@ -67,6 +76,7 @@ static void pump(void *context)
     if (lane->state == LANE_OPEN && !steward_may_send(lane->steward)) {
         timer_start(&lane->pump, TERM_PAUSE);
     } else if (lane->state == LANE_OPEN) {
+        bound_live_adoptions(lane);
         handovers_tend(lane);
         transmit(lane);
         advance_cursor(lane);
@@ -139,7 +149,7 @@ static void foresee_adoptions(struct lane *lane, const struct note *welcome, uin
 
     if (lane->steward->holding)
         return;
-    if (lane->kind == LANE_HISTORY && was_filled_by_another)
+    if (was_filled_by_another && (lane->kind == LANE_HISTORY || lane->steward->inflow))
         lane->likely_there_to = UINT64_MAX;
     else if (shared < lane->subtask.cursor)
         lane->likely_there_to = MAX(lane->likely_there_to, lane->subtask.cursor);
