@@ -84,7 +84,7 @@ struct fingerprint {
     uint64_t size;
     uint64_t modified_ns; /* wraps, far from 1970 */
     uint64_t changed_ns;  /* 0: not known, as for a file whose other names Spate may change */
-    uint64_t details; /* a sum, above 1, of an object's headers, metadata and tags; 0: not known */
+    uint64_t details; /* a sum above 1 of an object's metadata, or a directory's access; 0: none */
 };
 
 struct item {

@@ -188,9 +188,8 @@ def test_a_power_cut_at_the_source_catalog_makes_no_false_conflict(lab):
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("change", [lambda folder: (folder / "new").mkdir(),
-                                    lambda folder: folder.chmod(0o750)], ids=["entry", "mode"])
-def test_a_directory_is_not_offered_as_a_power_cut_can_unmake_it(lab, change):
+@pytest.mark.parametrize("changes", ["entry", "mode", "mode-entry"])
+def test_a_directory_is_not_offered_as_a_power_cut_can_unmake_it(lab, changes):
     """The change has no version yet, so if it travels and is then lost, no scan finds news."""
     disk = lab.ext4("disk")
     folder = disk.path / "source" / "folder"
@@ -203,7 +202,10 @@ def test_a_directory_is_not_offered_as_a_power_cut_can_unmake_it(lab, change):
         folder.chmod(0o700)
         run("sync", "--file-system", folder)
         pair.rescan()
-        change(folder)
+        if "mode" in changes:
+            folder.chmod(0o750)
+        if "entry" in changes:
+            (folder / "new").mkdir()
     until(lambda: (pair.replica / "folder").stat().st_mode & 0o005 == 0, "the folder to land")
     disk.cut_power(pair.sender)
     pair.sender.start()

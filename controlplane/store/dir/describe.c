@@ -105,11 +105,12 @@ static bool take_time_of(const struct fingerprint *fingerprint, struct statx *st
  * leave no news for a scan, so it must not travel unless it is durable. New entries move only the
  * time, which can be left out; that spares a busy directory the sync.
  */
-static void as_outlasts_power_cut(int fd, const struct fingerprint *expected, struct statx *state)
+static int as_outlasts_power_cut(int fd, const struct fingerprint *expected, struct statx *state)
 {
     struct fingerprint found = node_fingerprint(state);
-    if (found.changed_ns != found.modified_ns || !take_time_of(expected, state))
-        node_sync_directory(fd);
+    bool has_only_new_entries =
+        found.changed_ns == found.modified_ns && node_access_digest(state) == expected->details;
+    return has_only_new_entries && take_time_of(expected, state) ? 0 : node_sync_directory(fd);
 }
 
 static int as_before_growth(struct store_description *description, struct statx *state)
@@ -147,7 +148,7 @@ static int describe(struct describing *work, struct store_description *descripti
     int sparse = read_item(work, description, fd, &state);
     if (sparse >= 0 && expected->type == ITEM_DIRECTORY && !work->visit.store->accepting &&
         !node_matches(&state, &expected->fingerprint))
-        as_outlasts_power_cut(fd, &expected->fingerprint, &state);
+        sparse = as_outlasts_power_cut(fd, &expected->fingerprint, &state);
     close(fd);
     if (sparse >= 0 && steady_has_grown(&state, &expected->fingerprint))
         sparse = sparse ? -ESTALE : as_before_growth(description, &state);

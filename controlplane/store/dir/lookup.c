@@ -5,6 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
+/* When a source's directory is offered, its times do not show whether it has other modes since. */
+static struct item item_of(const struct visit *visit, const struct statx *state)
+{
+    struct item item = node_item(state, &visit->root.state);
+    if (item.type == ITEM_DIRECTORY && !visit->store->accepting)
+        item.fingerprint.details = node_access_digest(state);
+    return item;
+}
+
 void dir_stat(struct store *store, struct store_lookup *lookups, size_t count)
 {
     struct visit visit;
@@ -15,7 +24,7 @@ void dir_stat(struct store *store, struct store_lookup *lookups, size_t count)
         int result = visit_look(&visit, lookup->key, &state);
         *lookup = (struct store_lookup){.key = lookup->key};
         if (result == 0)
-            lookup->item = node_item(&state, &visit.root.state);
+            lookup->item = item_of(&visit, &state);
         else if (!visit_found_nothing(result))
             lookup->error = result;
         else if (result != -ENOENT)
@@ -63,7 +72,7 @@ static void add_entry(struct visit *visit, const GString *key, const char *name,
         .error = result,
     };
     if (result == 0)
-        entry->item = node_item(&state, &visit->root.state);
+        entry->item = item_of(visit, &state);
 }
 
 /* 1 if more may follow. */

@@ -156,6 +156,12 @@ struct item node_item(const struct statx *state, const struct statx *root)
     return item;
 }
 
+uint64_t node_access_digest(const struct statx *state)
+{
+    uint64_t words[] = {state->stx_mode, state->stx_uid, state->stx_gid};
+    return digest_words(words, G_N_ELEMENTS(words));
+}
+
 uint64_t node_digest(const struct statx *state)
 {
     uint64_t words[] = {state->stx_ino,  state->stx_size, nanoseconds(state->stx_mtime),

@@ -46,6 +46,8 @@ struct item node_item(const struct statx *state, const struct statx *root);
 
 /* Stands for the inode, size, time, mode and owners: what a rename leaves alone. Never 0. */
 uint64_t node_digest(const struct statx *state);
+/* The same for the mode and owners alone. */
+uint64_t node_access_digest(const struct statx *state);
 
 int node_set_mode(struct node node, mode_t mode);
 int node_set_time(struct node node, struct timespec modified);
