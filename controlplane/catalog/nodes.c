@@ -92,10 +92,7 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
     if (after->link_group != 0)
         add_to_names(catalog, key, after);
     keep_lone_name(catalog, key, after);
-    /* A store that accepts reads a file's names between commits, so it is spared none of them. */
-    bool is_source = !(catalog->indexes & INDEX_LINKS);
-
-    catalog->last_linked = is_source && after->link_group != 0 ? after->fingerprint.id : 0;
+    catalog->last_linked = after->link_group != 0 ? after->fingerprint.id : 0;
     catalog_note(catalog, after->fingerprint.id);
     encode_string(&value, key);
     node_row(&row, catalog, TABLE_NODES, after->fingerprint.id, "");

@@ -32,6 +32,9 @@ static struct link_mark mark_of_unchanged_name(struct catalog *catalog,
                                                const struct sighting *sighting)
 {
     const struct item *item = &sighting->item;
+
+    catalog_commit(catalog);
+
     g_autoptr(GPtrArray) names = nodes_names(catalog, item->fingerprint.id, SIBLINGS_TRIED);
 
     for (guint i = 0; i < names->len; i++) {

@@ -84,6 +84,7 @@ static void touch_file(struct own_writes *writes, struct touched *touched, uint6
 
 void own_writes_note_mode(struct catalog *catalog, uint64_t file, uint32_t file_mode)
 {
+    catalog_commit(catalog);
     g_autoptr(GPtrArray) names = nodes_names(catalog, file, SIZE_MAX);
     for (guint i = 0; i < names->len; i++) {
         struct record before = catalog_get(catalog, names->pdata[i]);
