@@ -1,5 +1,7 @@
 #include "controlplane/catalog/hints.h"
 
+#include "controlplane/store/key.h"
+
 static void key_row(struct row *row, const struct hints *hints, const char *key)
 {
     row_begin(row, hints->catalog->store, TABLE_HINTS);
@@ -81,11 +83,6 @@ static void put_bundle(struct hints *hints, const struct bundle *bundle)
     put_counts(hints);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Queues one bundle of the keys from `index` on. Returns the index of the first that is left. */
 static guint add_bundle(struct hints *hints, const GPtrArray *keys, guint index,
                         struct bundle bundle)
@@ -93,7 +90,7 @@ static guint add_bundle(struct hints *hints, const GPtrArray *keys, guint index,
     uint64_t new_keys = 0;
 
     for (; index < keys->len && bundle.keys->len < BUNDLE_KEYS_MAX; index++) {
-        if (index > 0 && compare_keys(&keys->pdata[index - 1], &keys->pdata[index]) == 0)
+        if (index > 0 && key_compare_pointed(&keys->pdata[index - 1], &keys->pdata[index]) == 0)
             continue;
 
         uint64_t last = last_bundle_of(hints, keys->pdata[index]);
@@ -112,7 +109,7 @@ static guint add_bundle(struct hints *hints, const GPtrArray *keys, guint index,
 
 void hints_add(struct hints *hints, GPtrArray *keys, bool is_doubted, uint64_t hinted_at)
 {
-    g_ptr_array_sort(keys, compare_keys);
+    g_ptr_array_sort(keys, key_compare_pointed);
     for (guint index = 0; index < keys->len;) {
         g_autoptr(GPtrArray) borrowed = g_ptr_array_new();
 

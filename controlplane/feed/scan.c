@@ -8,6 +8,7 @@
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/census.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/store/key.h"
 #include "controlplane/task/outflow.h"
 
 enum {
@@ -271,11 +272,6 @@ static void end_directories(struct scan *scan)
     look_at(scan, keys);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 bool scan_is_suspicious(uint64_t gone, uint64_t of)
 {
     return gone > SUSPICIOUSLY_MANY && gone > of / 2;
@@ -353,7 +349,7 @@ static void begin_next_phase(struct scan *scan)
     if (scan->phase == SCAN_SWEEPING) {
         scan->phase = SCAN_ENDING;
         scan->swept = true;
-        g_ptr_array_sort(scan->last, compare_keys);
+        g_ptr_array_sort(scan->last, key_compare_pointed);
         return;
     }
     if (is_too_much_to_sweep(scan)) {

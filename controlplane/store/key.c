@@ -45,3 +45,8 @@ bool key_to_parent(char *key)
     *(slash ? slash : key) = '\0';
     return has_parent;
 }
+
+int key_compare_pointed(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}

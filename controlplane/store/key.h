@@ -17,3 +17,6 @@ char *key_join(const char *directory, const char *name);
 
 /* Cuts a key down to its parent's. False for the root, which has none. */
 bool key_to_parent(char *key);
+
+/* For sorting an array of keys, or of names. */
+int key_compare_pointed(const void *a, const void *b);

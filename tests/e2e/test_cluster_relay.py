@@ -8,7 +8,7 @@ import time
 
 from support.mongodb import ReplicaSet
 from support.nats import event_of
-from support.scratch import scratch
+from support.shared_servers import scratch
 from support.system import DEADLINE, until
 
 # Enough for the members to share. Those that change lie in every part.

@@ -9,8 +9,7 @@ import pytest
 
 from support.buckets import assert_same
 from support.mongodb import PASSWORD, Node, ReplicaSet
-from support.scratch import scratch
-from support.shared_servers import scratch_folder
+from support.shared_servers import scratch, scratch_folder
 from support.system import claim_port, repeating, run, until
 
 FOLDER = "in here/"

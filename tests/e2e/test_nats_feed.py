@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.nats import Nats, event_of
-from support.scratch import scratch
+from support.shared_servers import scratch
 from support.system import MIB, until
 
 ODD_KEYS = ["a b", "a+b", "a%2Bb", "100%", "ünï/çödé ✓", "q?x=1&y=#", 'say "\\n"']

@@ -1,6 +1,7 @@
 #include "controlplane/store/dir/listing.h"
 
 #include "controlplane/store/dir/node.h"
+#include "controlplane/store/key.h"
 #include "controlplane/store/store.h"
 
 #include <dirent.h>
@@ -101,11 +102,6 @@ static bool run_may_grow(const struct listing *listing, int64_t deadline)
             g_get_monotonic_time() < deadline);
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static int gather_run(struct listing *listing)
 {
     int64_t deadline = g_get_monotonic_time() + GATHER_MICROSECONDS_MAX;
@@ -115,7 +111,7 @@ static int gather_run(struct listing *listing)
     listing->run_text = g_string_chunk_new(sizeof(listing->entries));
     while (result > 0 && run_may_grow(listing, deadline))
         result = add_to_run(listing);
-    g_ptr_array_sort(listing->run, compare_names);
+    g_ptr_array_sort(listing->run, key_compare_pointed);
     return result < 0 ? result : listing->run->len > 0;
 }
 

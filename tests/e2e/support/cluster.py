@@ -4,7 +4,7 @@ import contextlib
 import shutil
 
 from support import control
-from support.scratch import scratch
+from support.shared_servers import scratch
 from support.system import until
 
 LEASE_SECONDS = 4

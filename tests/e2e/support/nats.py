@@ -14,7 +14,7 @@ import urllib.parse
 import pytest
 
 from support import nkeys
-from support.scratch import scratch
+from support.shared_servers import scratch
 from support.site import launch
 from support.system import DEADLINE, run, until
 

@@ -27,6 +27,16 @@ def scratch_folder():
     return Path(tempfile.mkdtemp(prefix="spate-servers-", dir="/dev/shm" if has_room else None))
 
 
+def scratch(lab):
+    """A new folder beside the run's servers, which goes with the lab.
+
+    Other tests can keep the disk busy for longer than a request to NATS or a lease lasts.
+    """
+    folder = Path(tempfile.mkdtemp(dir=os.environ[FOLDER_VARIABLE]))
+    lab.at_end(shutil.rmtree, folder)
+    return folder
+
+
 def serve(server_kind, folder, listener, cleanup):
     """Never returns: a child is killed when the thread that started it ends."""
     answer = None
