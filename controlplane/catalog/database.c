@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum {
@@ -258,6 +259,14 @@ struct database *database_open(const char *path, size_t memory, void (*failed)(v
 }
 
 /* The first commit is that of the format. */
+bool database_is_cramped(const struct database *database)
+{
+    struct statvfs disk;
+
+    return statvfs(database->path, &disk) == 0 && disk.f_bavail < disk.f_blocks / 4 &&
+           disk.f_bavail * disk.f_frsize < UINT64_C(1) << 30;
+}
+
 bool database_was_used(const struct database *database)
 {
     return database->commits_found > 1;

@@ -60,6 +60,9 @@ bool database_check(const struct database *database, GError **error);
 /* Had any store been catalogued in it when it was opened? */
 bool database_was_used(const struct database *database);
 
+/* Has its file system less free than a quarter of its size, and than 1 GiB? Any thread. */
+bool database_is_cramped(const struct database *database);
+
 /* Makes all that was committed durable. Blocks; any thread. */
 bool database_sync(struct database *database);
 

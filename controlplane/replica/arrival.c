@@ -1,6 +1,7 @@
 #include "controlplane/replica/arrival.h"
 
 #include "controlplane/base/path.h"
+#include "controlplane/replica/burden.h"
 #include "controlplane/replica/claims.h"
 #include "controlplane/replica/crossing.h"
 #include "controlplane/replica/fences.h"
@@ -105,6 +106,8 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
     if (!error && fences_bar(slave->inflow->fences, slave->sender, offer->key,
                              &offer->pedigree.version.origin))
         error = -STORE_ELEASE;
+    if (!error && burden_bars_key(slave->inflow, own.key))
+        error = -STORE_EHOME;
     /* What this store cannot hold is not there to be deleted. */
     if (error == -EINVAL && crossing && own.attributes.type == ITEM_ABSENT) {
         arrival_end(arrival, OUTCOME_DUPLICATE);

@@ -5,6 +5,10 @@
 enum {
     STREAMS_MAX = 512, /* a task has two, from each member of a cluster */
     BYTES_MAX = 256 * 1024 * 1024,
+    OFFERS_PER_LOOK_AT_HOME = 256,
+    /* What a store may take of a cramped home, so that a flood into one holds up no other. */
+    CRAMPED_BYTES_MAX = 4 * 1024 * 1024,
+    KEY_ROWS_OVERHEAD = 200,
 };
 
 struct burden {
@@ -41,4 +45,20 @@ const char *burden_bars_message(const struct slave *slave)
     return burden_of(slave->inflow, slave->sender).bytes < BYTES_MAX ? NULL
                                                                      : EXCHANGE_OUTAGE
                "this site has too much under way to the store";
+}
+
+bool burden_bars_key(struct inflow *inflow, const char *key)
+{
+    const struct steward *steward = inflow->steward;
+
+    if (inflow->home.offers++ % OFFERS_PER_LOOK_AT_HOME == 0 || inflow->home.is_cramped)
+        inflow->home.is_cramped = database_is_cramped(steward->host.database);
+    if (!inflow->home.is_cramped)
+        inflow->home.taken = 0;
+    if (!inflow->home.is_cramped || catalog_get(steward->catalog, key).number != 0)
+        return false;
+    if (inflow->home.taken >= CRAMPED_BYTES_MAX)
+        return true;
+    inflow->home.taken += KEY_ROWS_OVERHEAD + 2 * strlen(key);
+    return false;
 }

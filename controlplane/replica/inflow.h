@@ -49,6 +49,11 @@ struct inflow {
         uint64_t second;
         unsigned lines;
     } conflict_log;
+    struct {
+        unsigned offers;
+        bool is_cramped;
+        size_t taken; /* by new keys, since it became so */
+    } home;
 
     struct job expiry; /* of the history */
     struct timer expiry_timer;

@@ -19,6 +19,7 @@ enum {
     STORE_ELEASE,   /* in a cluster: the key may be another member's by now */
     STORE_EORDER,
     STORE_EFUTURE,
+    STORE_EHOME,
     STORE_ERRORS,
 };
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import random
 import resource
 import signal
@@ -196,3 +197,33 @@ def test_strangers_leave_room_for_a_peer_to_link_anew(siege):
         siege.check_sound_task()
     assert siege.site.refused("malformed_packet") > 0
     assert len(siege.site.log().splitlines()) < 30
+
+
+@pytest.mark.root
+def test_a_flood_of_keys_leaves_the_home_room_for_all_else(lab):
+    disk = lab.tmpfs("disk", "256m").path
+    pair = lab.pair(receiver=lab.site("tokyo", home=disk / "home"))
+    trees.write(pair.source / "known", 100)
+    pair.copy()
+    quiet, quiet_copy = lab.directory("quiet"), lab.directory("quiet-copy")
+    pair.sender.spate("store", "add", "quiet", quiet)
+    pair.receiver.spate("store", "add", "quiet-copy", quiet_copy, "--accept", "berlin")
+    pair.sender.spate("task", "add", "quiet", "quiet", "tokyo:quiet-copy")
+    with (disk / "ballast").open("wb") as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, 196 * MIB)
+
+    deep = pair.source.joinpath(*["d" * 250] * 12)
+    deep.mkdir(parents=True)
+    for number in range(1200):
+        (deep / str(number)).touch()
+    assert "home is nearly full" in pair.wait(code=1).stderr
+    assert len(os.listdir(pair.replica / deep.relative_to(pair.source))) < 1000
+
+    known = trees.write(pair.source / "known", 200)
+    new = trees.write(quiet / "new", 100)
+    pair.sender.spate("wait", "quiet")
+    assert (quiet_copy / "new").read_bytes() == new
+    until(lambda: (pair.replica / "known").read_bytes() == known, "the known key to land")
+
+    (disk / "ballast").unlink()
+    pair.sync()
