@@ -36,7 +36,9 @@ struct sightings {
 /* A file can replace another at one stroke, so then the old name may never have been absent. */
 static inline bool sighting_is_copy(const struct sighting *sighting)
 {
-    return sighting->from_item.type != ITEM_ABSENT && sighting->from_item.type != ITEM_DIRECTORY;
+    enum item_type successor = sighting->from_item.type;
+
+    return successor == ITEM_FILE || successor == ITEM_SYMLINK || successor == ITEM_FIFO;
 }
 
 /* On the steward's thread. */

@@ -200,7 +200,7 @@ struct store_op {
     bool clear_path;       /* keep aside a file that stands where a parent must go */
     bool has_bare_parents; /* no attributes will come for them, so they are made with mode 0755 */
 
-    /* Any thread may set it. A flat store then fails the op, unless `commit` has begun it. */
+    /* Any thread may set it. That ends a copy in `stage`, and a flat store begins no `commit`. */
     atomic_bool is_recalled;
     bool may_land_late; /* set by `commit` under a term: a server has left a write unanswered */
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import trees
 from support.changes import exchange
-from support.system import KIB, MIB, repeating
+from support.system import KIB, MIB, repeating, until
 
 SIZE = 4 * MIB
 
@@ -73,6 +73,18 @@ def test_a_rotated_log_is_not_sent_again(pair, way):
         trees.write(pair.source / "log", 100)
     pair.sync()
     assert pair.receiver.peer("berlin")["received_bytes"] - before < SIZE * 0.05
+
+
+@pytest.mark.root
+def test_a_rotated_log_that_does_not_fit_twice_is_sent_once_there_is_room(lab):
+    pair = lab.pair(replica=lab.tmpfs("replica", "7m").path)
+    log = trees.write(pair.source / "log", SIZE)
+    pair.copy()
+    with pair.sender.frozen():
+        (pair.source / "log").rename(pair.source / "log.1")
+        trees.write(pair.source / "log", 100)
+    until(lambda: pair.wait(code=None).returncode == 0, "the log to land")
+    assert (pair.replica / "log.1").read_bytes() == log
 
 
 def test_a_rename_does_not_hide_a_rewrite_of_equal_size_and_time(pair, way):

@@ -228,6 +228,10 @@ static void a_copy_of_another_key_takes_only_what_was_judged_and_leaves_it(void 
     assert_colour("to/there", "red");
 
     op = op_copy("again", "original");
+    op.is_recalled = true;
+    assert_int_not_equal(subject_land(&op), 0);
+
+    op = op_copy("again", "original");
     hand_write("original", text_bytes("user's"));
     assert_int_equal(subject_land(&op), -ESTALE);
     assert_holds("again", NULL);

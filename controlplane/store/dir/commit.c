@@ -20,7 +20,7 @@ static int publish_copy(struct visit *visit, struct store_op *op, int original,
     g_autoptr(GByteArray) xattrs = g_byte_array_new();
     int result = node_read_xattrs((struct node){original, true}, xattrs);
     if (result == 0)
-        result = staged_copy(visit, &copy, op->link_key, &item);
+        result = staged_copy(visit, &copy, op->link_key, &item, NULL);
     if (result == 0)
         result = staged_complete(visit->store, &copy, op, &attributes, bytes_of_array(xattrs));
     if (result == 0)

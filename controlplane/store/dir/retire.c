@@ -23,7 +23,7 @@ static int make_copy(struct visit *visit, struct staged *copy, const char *name,
     g_autoptr(GByteArray) xattrs = g_byte_array_new();
     int result = fd < 0 ? fd : node_read_xattrs((struct node){fd, !is_file}, xattrs);
     if (result == 0)
-        result = staged_copy_open(visit, copy, fd, state);
+        result = staged_copy_open(visit, copy, fd, state, NULL);
     node_close(&fd);
     if (result == 0)
         result = staged_complete(visit->store, copy, &outcome, &attributes, bytes_of_array(xattrs));

@@ -60,18 +60,6 @@ static int create_given(struct visit *visit, struct staged *staged, const struct
     return result < 0 ? result : file_write(staged->fd, op->content.data, op->content.length, 0);
 }
 
-static int create_copy(struct visit *visit, struct staged *staged, const struct store_op *op)
-{
-    bool is_elsewhere = op->content_from == CONTENT_ELSEWHERE;
-    struct item original =
-        is_elsewhere ? (struct item){op->attributes.type, .fingerprint = op->link_fingerprint}
-                     : op->expected;
-    if (original.type != op->attributes.type ||
-        (original.type == ITEM_FILE && original.fingerprint.size != op->attributes.size))
-        return -ESTALE;
-    return staged_copy(visit, staged, is_elsewhere ? op->link_key : op->key, &original);
-}
-
 static int find_room(struct visit *visit, struct op_state *state, uint64_t bytes)
 {
     struct statfs *disk = &visit->root.disk;
@@ -85,6 +73,24 @@ static int find_room(struct visit *visit, struct op_state *state, uint64_t bytes
     disk->f_bavail += freed / MAX(disk->f_frsize, 1);
     state->cannot_fit = bytes > free_bytes + freed;
     return state->cannot_fit ? -ENOSPC : 0;
+}
+
+static int create_copy(struct visit *visit, struct op_state *state, const struct store_op *op)
+{
+    const struct attributes *wanted = &op->attributes;
+    const char *key = op->key;
+    struct item original = op->expected;
+    if (op->content_from == CONTENT_ELSEWHERE) {
+        key = op->link_key;
+        original = (struct item){wanted->type, .fingerprint = op->link_fingerprint};
+    }
+    if (original.type != wanted->type ||
+        (original.type == ITEM_FILE && original.fingerprint.size != wanted->size))
+        return -ESTALE;
+    int result = wanted->sparse ? 0 : find_room(visit, state, wanted->size);
+    if (result == 0)
+        result = staged_copy(visit, &state->content, key, &original, &op->is_recalled);
+    return result == -ECANCELED ? -ESTALE : result;
 }
 
 /* It is made even where there is a partial, which may prove to be damaged. */
@@ -108,7 +114,7 @@ static int stage_content(struct visit *visit, struct op_state *state, struct sto
     if (op->content_from == CONTENT_WRITTEN)
         return create_empty(visit, state, op);
     int result = op->content_from == CONTENT_GIVEN ? create_given(visit, &state->content, op)
-                                                   : create_copy(visit, &state->content, op);
+                                                   : create_copy(visit, state, op);
     if (result < 0)
         return result;
     return staged_complete(visit->store, &state->content, op, &op->attributes, op->xattrs);

@@ -133,7 +133,8 @@ int staged_complete(struct dir_store *store, struct staged *staged, struct store
     return 0;
 }
 
-int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state)
+int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state,
+                     const atomic_bool *cancelled)
 {
     enum item_type type = node_type(state);
     char target[PATH_MAX + 1] = "";
@@ -141,12 +142,12 @@ int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const s
     if (result >= 0)
         result = staged_create(visit, staged, type, S_IRUSR | S_IWUSR, target);
     if (result == 0 && type == ITEM_FILE)
-        result = runs_copy(fd, staged->fd, state->stx_size, NULL);
+        result = runs_copy(fd, staged->fd, state->stx_size, cancelled);
     return result;
 }
 
 int staged_copy(struct visit *visit, struct staged *staged, const char *key,
-                const struct item *original)
+                const struct item *original, const atomic_bool *cancelled)
 {
     const struct fingerprint *fingerprint = &original->fingerprint;
     struct statx state;
@@ -154,8 +155,9 @@ int staged_copy(struct visit *visit, struct staged *staged, const char *key,
                                          : steady_open_path(visit, key, fingerprint, &state);
     if (fd < 0)
         return fd;
-    int result =
-        node_type(&state) == original->type ? staged_copy_open(visit, staged, fd, &state) : -ESTALE;
+    int result = node_type(&state) == original->type
+                     ? staged_copy_open(visit, staged, fd, &state, cancelled)
+                     : -ESTALE;
     result = steady_confirm(fd, fingerprint, false, &state, result);
     close(fd);
     return result;

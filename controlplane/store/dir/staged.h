@@ -67,12 +67,16 @@ int staged_create(struct visit *visit, struct staged *staged, enum item_type typ
 int staged_complete(struct dir_store *store, struct staged *staged, struct store_op *op,
                     const struct attributes *attributes, struct bytes xattrs);
 
-/* Makes a copy, without attributes, of what a key holds. -ESTALE unless it has the fingerprint. */
+/*
+ * Makes a copy, without attributes, of what a key holds. -ESTALE unless it has the fingerprint.
+ * `cancelled` may be NULL.
+ */
 int staged_copy(struct visit *visit, struct staged *staged, const char *key,
-                const struct item *original);
+                const struct item *original, const atomic_bool *cancelled);
 
 /* The same of an open file, or of anything else that is open with O_PATH. */
-int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state);
+int staged_copy_open(struct visit *visit, struct staged *staged, int fd, const struct statx *state,
+                     const atomic_bool *cancelled);
 
 /* Opens it again if it was closed. */
 int staged_open(struct visit *visit, struct staged *staged, int flags);
