@@ -258,7 +258,6 @@ struct database *database_open(const char *path, size_t memory, void (*failed)(v
     return database;
 }
 
-/* The first commit is that of the format. */
 bool database_is_cramped(const struct database *database)
 {
     struct statvfs disk;
@@ -267,6 +266,7 @@ bool database_is_cramped(const struct database *database)
            disk.f_bavail * disk.f_frsize < UINT64_C(1) << 30;
 }
 
+/* The first commit is that of the format. */
 bool database_was_used(const struct database *database)
 {
     return database->commits_found > 1;

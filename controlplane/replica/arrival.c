@@ -106,7 +106,7 @@ void arrival_begin(struct slave *slave, const struct offer *offer)
     if (!error && fences_bar(slave->inflow->fences, slave->sender, offer->key,
                              &offer->pedigree.version.origin))
         error = -STORE_ELEASE;
-    if (!error && burden_bars_key(slave->inflow, own.key))
+    if (!error && burden_bars_offer(slave->inflow, &own))
         error = -STORE_EHOME;
     /* What this store cannot hold is not there to be deleted. */
     if (error == -EINVAL && crossing && own.attributes.type == ITEM_ABSENT) {
@@ -258,6 +258,9 @@ void arrival_withdraw(struct arrival *arrival)
     arrival->withdrawn = true;
     /* Its key may be about to be another member's. */
     if (arrival->stage == ARRIVAL_LANDING && arrival->slave->inflow->doubts)
+        arrival->change.op.is_recalled = true;
+    /* To copy a large file takes long. */
+    if (arrival->stage == ARRIVAL_JUDGING && arrival->offer.move.is_copy)
         arrival->change.op.is_recalled = true;
     if (arrival->stage == ARRIVAL_WAITING || arrival->stage == ARRIVAL_QUERYING ||
         arrival->stage == ARRIVAL_COMPARING ||

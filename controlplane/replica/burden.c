@@ -47,18 +47,23 @@ const char *burden_bars_message(const struct slave *slave)
                "this site has too much under way to the store";
 }
 
-bool burden_bars_key(struct inflow *inflow, const char *key)
+bool burden_bars_offer(struct inflow *inflow, const struct offer *offer)
 {
     const struct steward *steward = inflow->steward;
 
     if (inflow->home.offers++ % OFFERS_PER_LOOK_AT_HOME == 0 || inflow->home.is_cramped)
         inflow->home.is_cramped = database_is_cramped(steward->host.database);
-    if (!inflow->home.is_cramped)
+    if (!inflow->home.is_cramped) {
         inflow->home.taken = 0;
-    if (!inflow->home.is_cramped || catalog_get(steward->catalog, key).number != 0)
         return false;
+    }
+
+    bool is_known = catalog_get(steward->catalog, offer->key).number != 0;
+
+    /* A delete may be that of a rename's old name, whose new one was barred. */
     if (inflow->home.taken >= CRAMPED_BYTES_MAX)
-        return true;
-    inflow->home.taken += KEY_ROWS_OVERHEAD + 2 * strlen(key);
+        return !is_known || offer->attributes.type == ITEM_ABSENT;
+    if (!is_known)
+        inflow->home.taken += KEY_ROWS_OVERHEAD + 2 * strlen(offer->key);
     return false;
 }

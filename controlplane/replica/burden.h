@@ -7,5 +7,5 @@
 const char *burden_bars_stream(const struct inflow *inflow, const char *sender);
 const char *burden_bars_message(const struct slave *slave);
 
-/* Would this key take of the home's last room, which all the site's stores need to go on? */
-bool burden_bars_key(struct inflow *inflow, const char *key);
+/* Would it take of the home's last room, which all the site's stores need to go on? */
+bool burden_bars_offer(struct inflow *inflow, const struct offer *offer);

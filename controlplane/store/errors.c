@@ -49,7 +49,7 @@ const char *store_strerror(int error)
         {STORE_ELEASE, "the member's lease on it has ended"},
         {STORE_EORDER, "the server lists keys out of order, so only a single daemon can scan it"},
         {STORE_EFUTURE, "its version is over 100 years ahead: check the clocks of both sites"},
-        {STORE_EHOME, "the target's home is nearly full, and takes no new keys: make room there"},
+        {STORE_EHOME, "the target's home is nearly full: make room there"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
         if (texts[i].error == ABS(error))

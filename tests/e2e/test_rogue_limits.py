@@ -204,7 +204,8 @@ def test_a_flood_of_keys_leaves_the_home_room_for_all_else(lab):
     disk = lab.tmpfs("disk", "256m").path
     pair = lab.pair(receiver=lab.site("tokyo", home=disk / "home"))
     trees.write(pair.source / "known", 100)
-    pair.copy()
+    trees.write(pair.source / "old", 100)
+    pair.copy("--deletes")
     quiet, quiet_copy = lab.directory("quiet"), lab.directory("quiet-copy")
     pair.sender.spate("store", "add", "quiet", quiet)
     pair.receiver.spate("store", "add", "quiet-copy", quiet_copy, "--accept", "berlin")
@@ -219,11 +220,13 @@ def test_a_flood_of_keys_leaves_the_home_room_for_all_else(lab):
     assert "home is nearly full" in pair.wait(code=1).stderr
     assert len(os.listdir(pair.replica / deep.relative_to(pair.source))) < 1000
 
+    (pair.source / "old").rename(pair.source / "renamed")
     known = trees.write(pair.source / "known", 200)
     new = trees.write(quiet / "new", 100)
     pair.sender.spate("wait", "quiet")
     assert (quiet_copy / "new").read_bytes() == new
-    until(lambda: (pair.replica / "known").read_bytes() == known, "the known key to land")
+    pair.wait(code=1)
+    assert (pair.replica / "known").read_bytes() == known and (pair.replica / "old").exists()
 
     (disk / "ballast").unlink()
     pair.sync()
