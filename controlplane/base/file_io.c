@@ -50,6 +50,14 @@ static int sync_and_close(int fd)
     return result;
 }
 
+int file_forget_cache(int fd)
+{
+    if (fsync(fd) != 0)
+        return -errno;
+    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    return 0;
+}
+
 int file_sync_name(const char *path)
 {
     int fd = open_directory_of(path);

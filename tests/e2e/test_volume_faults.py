@@ -210,6 +210,25 @@ def test_a_primary_with_a_full_disk_fails_the_write_and_comes_back(lab):
 
 
 @pytest.mark.root
+def test_a_write_that_never_reached_a_replicas_disk_is_made_again(lab):
+    """The kernel keeps such a page in its cache, as if it had been written."""
+    thin = lab.tmpfs("thin", 40 * MIB)
+    blocks = thin.path / "blocks"
+    disk = lab.ext4("disk", 32 * MIB, blocks)
+    task = volumes.mirrored(lab, "--min-copies", 1, replica_path=disk.path / "image")
+    old = task.primary.write(0, BLOCK)
+    task.sync()
+    run("fallocate", "--length", 32 * MIB, blocks)
+    run("fallocate", "--punch-hole", "--offset", blocks.read_bytes().index(old), "--length", BLOCK,
+        blocks)
+    with filled(thin):
+        new = task.primary.write(0, BLOCK)
+    task.until(state="in-sync")
+    task.sync()
+    assert new in blocks.read_bytes()
+
+
+@pytest.mark.root
 def test_a_disk_error_takes_a_replica_out_and_the_other_goes_on(lab):
     disk = lab.ext4("failing")
     task = volumes.mirrored(lab, replica_path=disk.path / "image")

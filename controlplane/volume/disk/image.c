@@ -1,6 +1,7 @@
 #include "controlplane/volume/disk/image.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/volume/disk/sidecar.h"
 #include "controlplane/volume/disk/syncer.h"
 #include "controlplane/volume/disk/transfers.h"
@@ -226,6 +227,20 @@ static int note_opening(struct image *image)
     return result == 0 ? sidecar_save(sidecar) : result;
 }
 
+/* A failed sync may have ended its last use, and recovery must find what that lost. */
+static bool forget_doubtful_cache(const struct image *image, GError **error)
+{
+    if (image->sidecar->look.is_at_rest)
+        return true;
+
+    int result = file_forget_cache(image->medium->fd);
+
+    if (result == 0)
+        result = file_forget_cache(image->sidecar->fd);
+    return result == 0 ||
+           error_set(error, "cannot sync %s: %s", image->medium->path, g_strerror(-result));
+}
+
 static bool open_records(struct image *image, const char *identity, bool is_replica, GError **error)
 {
     const struct medium *medium = image->medium;
@@ -243,7 +258,8 @@ static bool open_records(struct image *image, const char *identity, bool is_repl
     image->disk.was_altered = likeness != LOOK_SAME;
     if (image->disk.was_altered && !check_altered(image, likeness, is_replica, error))
         return false;
-    if (!medium_check_size(medium->path, medium->size, error))
+    if (!medium_check_size(medium->path, medium->size, error) ||
+        !forget_doubtful_cache(image, error))
         return false;
     image->saving.fd = io_reopen(image->sidecar->fd);
     cause = image->saving.fd < 0 ? -errno : note_opening(image);

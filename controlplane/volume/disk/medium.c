@@ -134,9 +134,9 @@ static bool examine(struct medium *medium, const char *home, GError **error)
     if (!S_ISBLK(status.st_mode))
         return place_records_beside(medium, error);
     /* Its cache outlives its users, and knows nothing of writes by another name or host. */
-    if (fsync(medium->fd) != 0)
-        return explain_refusal(medium->path, true, -errno, error);
-    posix_fadvise(medium->fd, 0, 0, POSIX_FADV_DONTNEED);
+    result = file_forget_cache(medium->fd);
+    if (result != 0)
+        return explain_refusal(medium->path, true, result, error);
     medium->device = status.st_rdev;
     place_records_at_home(medium, home);
     return true;

@@ -80,8 +80,8 @@ class Lab:
     def tmpfs(self, name, size):
         return self.memory_mount(name, "-t", "tmpfs", "-o", f"size={size},mode=755", "tmpfs")
 
-    def ext4(self, name, size=128 * MIB):
-        disk = self._adopt(Disk(self.directory(name), self.path / f"{name}.image", size))
+    def ext4(self, name, size=128 * MIB, image=None):
+        disk = self._adopt(Disk(self.directory(name), image or self.path / f"{name}.image", size))
         disk.mount()
         return disk
 
