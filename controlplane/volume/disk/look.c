@@ -4,8 +4,10 @@
 #include "dataplane/checksum.h"
 #include "dataplane/clock.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum {
     /* Partition tables and superblocks lie here, and mounting changes the latter. */
@@ -81,6 +83,13 @@ static enum likeness compare_device(const struct look *earlier, const struct med
     return was_written ? LOOK_EDITED : LOOK_SAME;
 }
 
+/* A crash can come between growing a file and recording that, but not after a write up there. */
+static bool has_grown_by_a_hole(const struct look *earlier, const struct medium *medium)
+{
+    return medium->size > earlier->size && lseek(medium->fd, (off_t)earlier->size, SEEK_DATA) < 0 &&
+           errno == ENXIO;
+}
+
 static enum likeness compare_file(const struct look *earlier, const struct medium *medium)
 {
     struct look now = look_of(medium);
@@ -89,7 +98,8 @@ static enum likeness compare_file(const struct look *earlier, const struct mediu
     if (now.inode != earlier->inode || now.born != earlier->born)
         return earlier->is_at_rest && is_unmodified ? LOOK_COPIED : LOOK_OTHER;
     if (!earlier->is_at_rest)
-        return now.size == earlier->size ? LOOK_SAME : LOOK_EDITED;
+        return now.size == earlier->size || has_grown_by_a_hole(earlier, medium) ? LOOK_SAME
+                                                                                 : LOOK_EDITED;
     if (!is_unmodified)
         return LOOK_EDITED;
     return now.changed == earlier->changed ? LOOK_SAME : LOOK_TOUCHED;

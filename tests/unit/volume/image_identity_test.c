@@ -150,7 +150,7 @@ static void changes_show_until_a_state_is_saved(void **state)
     assert_true(is_altered("image"));
 }
 
-static void after_an_unclean_stop_only_a_swap_shows(void **state)
+static void after_an_unclean_stop_only_a_swap_or_added_data_shows(void **state)
 {
     (void)state;
     yard_on_tmpfs();
@@ -159,6 +159,10 @@ static void after_an_unclean_stop_only_a_swap_shows(void **state)
     opened_close();
     yard_shell("cp unclean image.spate; touch image");
     assert_false(is_altered("image"));
+    yard_shell("cp unclean image.spate; truncate -s 2M image");
+    assert_false(is_altered("image"));
+    yard_shell("cp unclean image.spate; echo data >> image; truncate -s 3M image");
+    assert_true(is_altered("image"));
     yard_shell("cp unclean image.spate; cp -a image twin; mv twin image");
     assert_not_opened("image", "not the file that was added");
 }
@@ -307,7 +311,7 @@ int main(void)
         opened_test(new_files_are_private_and_written_zeros_are_blank),
         opened_test(an_open_image_keeps_out_other_writers),
         opened_test(changes_show_until_a_state_is_saved),
-        opened_test(after_an_unclean_stop_only_a_swap_shows),
+        opened_test(after_an_unclean_stop_only_a_swap_or_added_data_shows),
         opened_test(adding_again_keeps_records_only_while_they_hold),
         opened_test(a_copy_with_its_records_may_be_a_replica_but_no_second_primary),
         opened_test(a_blank_image_does_not_inherit_records),
