@@ -94,12 +94,14 @@ static int skip_memo(void *context, struct memo *memo)
     return 0;
 }
 
-/* Cuts off what a crash left half written. No change followed it. */
+/* Cuts off what a crash or a failed sync left half written. No change followed it. */
 static int resume_log(struct journal *journal, int directory)
 {
     struct statx state;
     int fd = journal_open_log(directory, journal->moment, O_RDWR);
-    int result = fd < 0 ? fd : node_look(fd, "", &state);
+    int result = fd < 0 ? fd : file_forget_cache(fd);
+    if (result == 0)
+        result = node_look(fd, "", &state);
     if (result == 0)
         result = memo_read_log(fd, &journal->length, state.stx_size, skip_memo, NULL);
     if (result == 0)
@@ -134,6 +136,7 @@ static int load(struct visit *visit)
     struct journal *journal = store->journal;
     begin_period(journal, 0);
     journal->previous = 0;
+    journal->sync_failure = 0;
     bool keeps = store->keep_seconds > 0;
     int directory = keeps ? root_open_private(store->holds, &visit->root, ROOT_JOURNAL)
                           : root_find_private(store->holds, &visit->root, ROOT_JOURNAL);
@@ -163,12 +166,17 @@ int journal_restart(struct visit *visit)
     return result < 0 ? result : journal_reload(visit);
 }
 
+static bool is_usable(const struct journal *journal)
+{
+    return journal->loaded && journal->sync_failure == 0;
+}
+
 /* A clock that is set back leaves the period as it is. */
 static int catch_up(struct visit *visit)
 {
     struct journal *journal = visit->store->journal;
     pthread_rwlock_wrlock(&journal->gate->landing);
-    int result = journal->loaded ? 0 : load(visit);
+    int result = is_usable(journal) ? 0 : load(visit);
     uint64_t moment = moments_last(journal->moments, moments_now());
     if (result == 0 && moment > journal->moment)
         begin_period(journal, moment);
@@ -182,7 +190,7 @@ int journal_enter(struct visit *visit)
     int result = visit->error;
     while (result == 0) {
         pthread_rwlock_rdlock(&journal->gate->landing);
-        if (journal->loaded && moments_last(journal->moments, moments_now()) <= journal->moment)
+        if (is_usable(journal) && moments_last(journal->moments, moments_now()) <= journal->moment)
             break;
         journal_leave(journal);
         result = catch_up(visit);
@@ -245,7 +253,9 @@ static int sync_log(struct journal *journal, int directory, int fd)
     g_mutex_lock(&journal->syncing);
     if (journal->synced < needed) {
         uint64_t length = length_now(journal);
-        result = or_errno(fdatasync(fd));
+        if (journal->sync_failure == 0)
+            journal->sync_failure = or_errno(fdatasync(fd));
+        result = journal->sync_failure;
         if (result == 0 && journal->synced == 0)
             result = node_sync_directory(directory);
         if (result == 0)

@@ -23,6 +23,7 @@ struct journal {
 
     GMutex syncing;
     uint64_t synced;
+    atomic_int sync_failure; /* a later sync would succeed, so this stays until it is loaded anew */
 };
 
 struct journal *journal_new(const char *identity);

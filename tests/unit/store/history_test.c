@@ -3,6 +3,7 @@
 #include "tests/unit/store/yard.h"
 
 #include <stdio.h>
+#include <sys/syscall.h>
 
 enum {
     HOUR = 3600,
@@ -18,6 +19,22 @@ static _Atomic int64_t now;
 gint64 g_get_real_time(void)
 {
     return now * G_USEC_PER_SEC;
+}
+
+static atomic_bool loses_log;
+
+/* Takes the place of the C library's. What a failed sync was to write is gone, and it fails once.
+ */
+int fdatasync(int fd)
+{
+    g_autofree char *link = loses_log ? g_strdup_printf("/proc/self/fd/%d", fd) : NULL;
+    g_autofree char *path = link ? g_file_read_link(link, NULL) : NULL;
+    if (!path || !strstr(path, "/journal/"))
+        return (int)syscall(SYS_fdatasync, fd);
+    off_t length = lseek(fd, 0, SEEK_END);
+    loses_log = ftruncate(fd, 0) < 0 || ftruncate(fd, length) < 0;
+    errno = EIO;
+    return -1;
 }
 
 static void keep_for(uint64_t seconds)
@@ -480,6 +497,22 @@ static void half_a_record_is_cut_off(void **state)
     assert_restores("", START, tree);
 }
 
+static void memos_whose_sync_failed_are_written_again(void **state)
+{
+    (void)state;
+    yard_on_tmpfs();
+    begin_keeping();
+    yard_shell("echo a > a; echo b > b");
+    g_autofree char *tree = yard_snapshot(".");
+    struct store_op op = yard_put("a", "new");
+    now = START + DAY;
+    loses_log = true;
+    assert_int_equal(yard_land(&op, 1), -EIO);
+    land(yard_put("a", "new"));
+    land(yard_put("b", "new"));
+    assert_restores("", START + 5, tree);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -498,6 +531,7 @@ int main(void)
         yard_test(a_kill_at_any_call_leaves_the_history_whole),
         yard_test(a_power_cut_leaves_the_history_whole),
         yard_test(half_a_record_is_cut_off),
+        yard_test(memos_whose_sync_failed_are_written_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
