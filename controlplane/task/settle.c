@@ -116,7 +116,8 @@ static void unpark(const struct flight *flight, bool landed)
         return;
     }
     retry_unpark(target, flight->key);
-    if (flight->is_retry && landed) {
+    /* Under a new number, a delete that was confirmed would be held again. */
+    if (flight->is_retry && landed && !(current.flags & RECORD_HELD)) {
         catalog_log(target->steward->catalog, flight->key, &current, &again, NULL);
         steward_sync_oplog(target->steward);
     }

@@ -6,7 +6,7 @@ import pytest
 
 from support import trees
 from support.monitoring import give_http, until_values
-from support.system import MIB, until
+from support.system import MIB, run, until
 
 FEEDS = pytest.mark.parametrize("feed", ["auto", "none"])
 
@@ -147,6 +147,20 @@ def test_a_mass_delete_is_held_until_it_is_confirmed(lab, pair):
     pair.sync()
     assert pair.status()["held_deletes"] == 0
     assert doomed <= trees.in_history(pair.replica)
+
+
+@pytest.mark.root
+def test_a_confirmed_delete_that_fails_at_first_is_not_held_again(lab):
+    pair = lab.pair(replica=lab.tmpfs("replica", "64m").path)
+    delete_while_stopped(pair, gone=1001, kept=5)
+    until(lambda: pair.status()["held_deletes"] == 1001, "the deletes to be held")
+    run("chattr", "+i", pair.replica)
+    pair.resume("--confirm-deletes")
+    assert "not permitted" in pair.wait(code=1).stderr
+    run("chattr", "-i", pair.replica)
+    pair.sync()
+    pair.sync()
+    assert pair.status()["held_deletes"] == 0
 
 
 @pytest.mark.parametrize("gone, kept", [(1000, 5), (1001, 1001)], ids=["a-thousand", "half"])
