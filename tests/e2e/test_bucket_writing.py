@@ -153,6 +153,16 @@ def test_holes_become_zeros_and_renames_move_nothing(lab, server):
     assert not [request for request in flow.done()[writes:] if request.sent > KIB]
 
 
+def test_a_404_from_a_gateway_is_no_delete(lab, minio):
+    flow = from_tree(lab, minio)
+    trees.write(flow.source / "gone", 100)
+    flow.run("--deletes")
+    rule = flow.proxy.inject(faults.reply(404), "delete")
+    (flow.source / "gone").unlink()
+    until(lambda: flow.site.wait(code=None).returncode == 0, "the delete to land")
+    assert rule.hits and flow.replica.head("gone") is None
+
+
 def test_a_corrupted_body_is_refused_and_sent_again(lab, server):
     flow = from_tree(lab, server)
     contents = {key: trees.write(flow.source / key, size)

@@ -69,6 +69,13 @@ int errand_run(struct s3_request *request, const struct bucket *bucket)
     return request->error;
 }
 
+bool errand_names_missing_key(const struct s3_request *request)
+{
+    const char *code = s3_reply_header(request, "x-minio-error-code");
+
+    return strcmp(code ? code : request->code, "NoSuchKey") == 0;
+}
+
 bool errand_explain(const struct s3_request *request, const struct bucket *bucket, const char *verb,
                     const char *permission, GError **error)
 {

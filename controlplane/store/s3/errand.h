@@ -19,3 +19,6 @@ int errand_run(struct s3_request *request, const struct bucket *bucket);
 /* Says why a request to `verb` the store failed, which needs `permission`. Returns false. */
 bool errand_explain(const struct s3_request *request, const struct bucket *bucket, const char *verb,
                     const char *permission, GError **error);
+
+/* Is its 404 the server's word on the key? A bare one may be a gateway's. */
+bool errand_names_missing_key(const struct s3_request *request);

@@ -75,13 +75,6 @@ static bool is_absent(const struct s3_request *request)
            (!request->error && g_strcmp0(s3_reply_header(request, "etag"), ETAG_OF_NO_OBJECT) == 0);
 }
 
-static bool names_missing_key(const struct s3_request *request)
-{
-    const char *code = s3_reply_header(request, "x-minio-error-code");
-
-    return strcmp(code ? code : request->code, "NoSuchKey") == 0;
-}
-
 static bool is_known_to_tell_tags(const struct s3_request *request)
 {
     const char *server = s3_reply_header(request, "server");
@@ -144,7 +137,7 @@ static int conclude(struct look *look)
     g_autofree char *tags = NULL;
     int error = request->error ? request->error : read_tags(look, &tags);
 
-    if (error == -ESTALE && names_missing_key(&look->tagging))
+    if (error == -ESTALE && errand_names_missing_key(&look->tagging))
         return 0;
     if (!error)
         error = object_of_reply(object, request, tags);
@@ -177,7 +170,7 @@ static void conclude_all(struct bucket *bucket, struct look *looks, size_t count
     for (struct look *look = looks; look < looks + count; look++) {
         if (!is_absent(&look->request))
             look->object->error = conclude(look);
-        else if (!names_missing_key(&look->request))
+        else if (!errand_names_missing_key(&look->request))
             look->object->error = confirm_absence(bucket, &look->request, &witness);
         if (look->tagging.error == -EOPNOTSUPP)
             bucket->reads->tag_silence = SILENCE_MEANS_NO_TAGS;
