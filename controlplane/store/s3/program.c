@@ -16,6 +16,15 @@ enum {
     LOOK_MS = 10,
 };
 
+/* The daemon's umask is 0, and such a program may keep secrets in files. */
+static GStrv with_private_umask(char **words)
+{
+    g_autoptr(GStrvBuilder) guarded = g_strv_builder_new();
+    g_strv_builder_add_many(guarded, "/bin/sh", "-c", "umask 077 && exec \"$@\"", "sh", NULL);
+    g_strv_builder_addv(guarded, (const char **)words);
+    return g_strv_builder_end(guarded);
+}
+
 /* In a group of its own, with none of the daemon's files or signal settings. Returns an errno. */
 static int start(char **words, int output, pid_t *child)
 {
@@ -34,7 +43,8 @@ static int start(char **words, int output, pid_t *child)
     posix_spawnattr_setsigdefault(&settings, &all);
     posix_spawnattr_setflags(&settings, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
                                             POSIX_SPAWN_SETSIGDEF);
-    int result = posix_spawnp(child, words[0], &files, &settings, words, environ);
+    g_auto(GStrv) guarded = with_private_umask(words);
+    int result = posix_spawn(child, guarded[0], &files, &settings, guarded, environ);
     posix_spawnattr_destroy(&settings);
     posix_spawn_file_actions_destroy(&files);
     return result;
@@ -73,6 +83,11 @@ char *program_output(const char *command, GError **error)
     g_auto(GStrv) words = NULL;
     if (!g_shell_parse_argv(command, NULL, &words, NULL)) {
         error_set(error, "has a quote that is not closed");
+        return NULL;
+    }
+    g_autofree char *found = g_find_program_in_path(words[0]);
+    if (!found) {
+        error_set(error, "cannot be run: No such file, or it is not executable");
         return NULL;
     }
     int ends[2];

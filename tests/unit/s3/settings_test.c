@@ -150,6 +150,8 @@ static void runs_a_credential_process(void **state)
         {"echo 'se#cr;et'", "does not print credentials"},
         {"echo 'se#cr;et'; exit 3", "credential_process of profile 'default' failed"},
         {"exec yes", "prints more than"},
+        {"echo '{\"Version\": 1, \"AccessKeyId\": \"'$(umask)'\", \"SecretAccessKey\": \"s\"}'",
+         "0077 s"},
     };
     g_autofree char *config =
         g_strdup_printf("[default]\ncredential_process = sh \"%s\" word\n", program_path);
