@@ -61,21 +61,27 @@ static void add_failure(struct leg *leg, const char *directory, int error)
         g_array_append_val(leg->found, failure);
 }
 
-/* A name that is too long to be a key can only be told of by its directory. */
+/*
+ * A name that is too long to be a key can only be told of by its directory. So is a look that
+ * failed by chance: a second may succeed, and what is beneath the name would go unseen.
+ */
 static void add_page(struct leg *leg, const char *directory, const struct store_page *page)
 {
-    bool has_long_name = false;
+    int failure = 0;
 
     for (size_t i = 0; i < page->count; i++) {
         struct store_lookup entry = {page->entries[i].key, .item = page->entries[i].item};
+        int error = page->entries[i].error;
 
+        if (error && error != -EACCES && !leg->store->is_flat)
+            failure = error;
         if (strlen(entry.key) > KEY_MAX)
-            has_long_name = true;
+            failure = -ENAMETOOLONG;
         else
             g_array_append_val(leg->found, entry);
     }
-    if (has_long_name)
-        add_failure(leg, directory, -ENAMETOOLONG);
+    if (failure)
+        add_failure(leg, directory, failure);
 }
 
 static void list(struct job *job)
