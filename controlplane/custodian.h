@@ -11,6 +11,7 @@
 #include "controlplane/verify/verify.h"
 
 struct custodian_calls {
+    /* `share_memory`: for the reads that targets share, or all that a volume gets. */
     void (*configure)(void *self, const struct config *config, size_t share_memory);
     /* May be NULL. Waits until what was started or configured has taken effect, or `deadline`. */
     void (*settle)(void *self, int64_t deadline);

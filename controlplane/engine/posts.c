@@ -365,6 +365,7 @@ static void configure(struct post *post, struct config *brief, size_t share_memo
 static void start_and_configure(struct engine *engine)
 {
     size_t share_memory = share_memory_for_each(engine);
+    size_t volume_memory = memory_for_each_volume(engine);
 
     for (guint i = 0; i < engine->config->stores->len; i++) {
         const struct store_config *store = engine->config->stores->pdata[i];
@@ -375,7 +376,8 @@ static void start_and_configure(struct engine *engine)
         struct post *post = posts_find(engine, store);
 
         if (post)
-            configure(post, brief_for(engine, store), share_memory);
+            configure(post, brief_for(engine, store),
+                      store_is_volume(store->location) ? volume_memory : share_memory);
     }
 }
 

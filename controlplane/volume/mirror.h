@@ -59,6 +59,7 @@ struct mirror_options {
 /* NULL with `error` if the state is damaged or of a newer version. It starts by itself. */
 struct mirror *mirror_open(const struct mirror_host *host, struct mirror_options options,
                            GError **error);
+void mirror_set_backlog_max(struct mirror *mirror, size_t backlog_max);
 /* Fails waiting requests and orders, closes its lines, and stops cleanly if the disk allows. */
 void mirror_close(struct mirror *mirror, mirror_done_fn *done, void *context);
 /* After that, or at any moment to stand for a crash: then it calls nothing and leaks nothing. */

@@ -19,6 +19,7 @@ struct call {
     void (*function)(struct keeper *keeper, struct call *call);
     char *text;
     uint64_t number;
+    size_t memory;
     union {
         struct config *config; /* the store and its tasks */
         struct stream *stream;
@@ -53,6 +54,7 @@ static void take_configuration(struct keeper *keeper, struct call *call)
     store_entries.free(keeper->store);
     keeper->store = entry_copy(&store_entries, config->stores->pdata[0]);
     keeper->configuration = call->number;
+    keeper_set_memory(keeper, call->memory);
     lines_keep_only_accepted(keeper);
     volume_targets_configure(keeper, config);
     keeper_review(keeper);
@@ -63,7 +65,6 @@ static void configure(void *self, const struct config *config, size_t share_memo
     struct keeper *keeper = self;
     struct config *own = config_new(config->site);
 
-    (void)share_memory;
     g_ptr_array_add(own->stores,
                     entry_copy(&store_entries, config_find(config->stores, keeper->name)));
     for (guint i = 0; i < config->tasks->len; i++) {
@@ -74,6 +75,7 @@ static void configure(void *self, const struct config *config, size_t share_memo
     }
     post(keeper, (struct call){.function = take_configuration,
                                .number = ++keeper->control.configurations,
+                               .memory = share_memory,
                                .config = own});
 }
 

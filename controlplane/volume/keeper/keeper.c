@@ -115,6 +115,15 @@ static void make_export(void *context)
     keeper->export = nbd_export_new(keeper->host.nbd, &volume);
 }
 
+void keeper_set_memory(struct keeper *keeper, size_t memory)
+{
+    keeper->host.memory = memory;
+    if (keeper->export)
+        nbd_export_set_memory(keeper->export, memory / 2);
+    if (keeper->mirror)
+        mirror_set_backlog_max(keeper->mirror, memory / 2);
+}
+
 void keeper_free(void *self)
 {
     struct keeper *keeper = self;

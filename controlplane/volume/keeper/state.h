@@ -74,6 +74,8 @@ struct keeper {
  */
 void keeper_wake(struct keeper *keeper);
 void keeper_review(struct keeper *keeper);
+/* Its share changes as other volumes come and go. */
+void keeper_set_memory(struct keeper *keeper, size_t memory);
 void keeper_advance_chores(struct keeper *keeper);
 /* From the control thread, once it has stopped. */
 void keeper_free(void *self);

@@ -246,3 +246,8 @@ void mirror_tick(struct mirror *mirror, int64_t now)
     durable_tick(mirror);
     targets_tick(mirror);
 }
+
+void mirror_set_backlog_max(struct mirror *mirror, size_t backlog_max)
+{
+    mirror->host.backlog_max = backlog_max;
+}

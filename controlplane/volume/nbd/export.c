@@ -136,6 +136,11 @@ void nbd_export_end_turn(struct nbd_export *export)
         ask_for_turn(export);
 }
 
+void nbd_export_set_memory(struct nbd_export *export, size_t memory)
+{
+    export->budget.limit = memory;
+}
+
 unsigned nbd_export_clients(const struct nbd_export *export)
 {
     unsigned count = 0;

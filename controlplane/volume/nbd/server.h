@@ -41,6 +41,7 @@ void nbd_export_serve(struct nbd_export *export, uint64_t size);
 void nbd_export_withdraw(struct nbd_export *export, const char *reason);
 /* Sends the answers that this turn has gathered. Call it after the mirror's end of turn. */
 void nbd_export_end_turn(struct nbd_export *export);
+void nbd_export_set_memory(struct nbd_export *export, size_t memory);
 unsigned nbd_export_clients(const struct nbd_export *export);
 /*
  * Withdraws it, and frees it once every request is done and every client gone. Until `freed`, which
