@@ -131,6 +131,7 @@ const struct command commands[] = {
         .arguments = {{"NAME", "name", VALUE_TEXT}},
         .options = {&option_rotate},
         .print = print_token,
+        .takes_long = true,
     },
     {
         .name = "task add",

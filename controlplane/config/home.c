@@ -19,10 +19,16 @@ static int make_durably(const char *path)
 
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
-        if (mkdir(partial, 0700) == 0)
-            file_try_to_sync_name(partial);
-        else if (errno != EEXIST)
+        if (mkdir(partial, 0700) == 0) {
+            int result = file_try_to_sync_name(partial);
+
+            if (result < 0) {
+                rmdir(partial);
+                return result;
+            }
+        } else if (errno != EEXIST) {
             return -errno;
+        }
         *slash = '/';
     }
     return 0;
