@@ -4,13 +4,9 @@
 #include "dataplane/link/turns.h"
 #include "dataplane/memory.h"
 #include "dataplane/peer_link.h"
+#include "nic/address.h"
 
 #include <string.h>
-
-enum {
-    UDP_OVER_IPV4 = 20 + 8,
-    UDP_OVER_IPV6 = 40 + 8,
-};
 
 struct rate_entry {
     char *peer; /* NULL for a task */
@@ -42,11 +38,6 @@ static uint64_t rate_of_peer(const struct rates *rates, const char *peer)
     return 0;
 }
 
-static size_t header_size_to(const struct sockaddr_storage *address)
-{
-    return address->ss_family == AF_INET6 ? UDP_OVER_IPV6 : UDP_OVER_IPV4;
-}
-
 static void apply_to_channel(struct stream *stream)
 {
     const struct rate_entry *entry = entry_of_task(stream->core->rates, stream->task);
@@ -64,7 +55,7 @@ void rates_apply_to_link(struct link *link)
         connection_share_limit(link->connection, bond_clock(link->bond, 0));
     connection_set_limit(link->connection, link->core->now,
                          rate_of_peer(link->core->rates, link->bond->site),
-                         header_size_to(connection_address(link->connection)));
+                         address_overhead(connection_address(link->connection)));
     for (struct stream *stream = LIST_FIRST(&link->streams); stream != NULL;
          stream = LIST_NEXT(stream, siblings))
         apply_to_channel(stream);

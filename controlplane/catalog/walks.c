@@ -149,7 +149,6 @@ struct indexing {
     size_t count;
 };
 
-/* These only write. */
 static bool index_record(void *context, const char *key, const struct record *record)
 {
     struct indexing *indexing = context;

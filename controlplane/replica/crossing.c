@@ -30,11 +30,6 @@ void crossing_free(struct crossing *crossing)
     g_free(crossing);
 }
 
-static bool is_only_recorded(enum item_type type)
-{
-    return type == ITEM_ABSENT || type == ITEM_DEVICE || type == ITEM_SOCKET;
-}
-
 static void take_guise(struct offer *offer, const struct guise *guise)
 {
     offer->attributes = guise->attributes;
@@ -68,7 +63,7 @@ static int cross_to_bucket(struct crossing *crossing, struct offer *offer)
     /* No object stands for a file of this name, so none must go for it. */
     if (offer->attributes.type == ITEM_ABSENT && form_of_object(key) != FORM_PLAIN)
         crossing->form = FORM_MARKER;
-    if (is_only_recorded(offer->attributes.type))
+    if (form_is_only_recorded(offer->attributes.type))
         return form_of_object(offer->key) == crossing->form || offer->attributes.type == ITEM_ABSENT
                    ? 0
                    : -STORE_ENAME;

@@ -272,12 +272,6 @@ static int pack_sorted(struct sorting *sorting, GByteArray *packed)
     return list_pack(sorting->open, packed);
 }
 
-/* Nothing of these is copied, so they are the same on both sides. */
-static bool is_only_recorded(enum item_type type)
-{
-    return type == ITEM_ABSENT || type == ITEM_DEVICE || type == ITEM_SOCKET;
-}
-
 static void begin_guise(struct guise *guise, const struct attributes *attributes)
 {
     guise->attributes = *attributes;
@@ -291,7 +285,7 @@ int form_object(const char *key, const struct attributes *attributes, struct byt
     begin_guise(object, attributes);
     if (!form_has_object(key, form_of_type(attributes->type)))
         return -STORE_ENAME;
-    if (is_only_recorded(attributes->type))
+    if (form_is_only_recorded(attributes->type))
         return 0;
     if (!xattrs_are_valid(xattrs))
         return -EBADMSG;
@@ -358,7 +352,7 @@ int form_file(const char *name, const struct attributes *attributes, struct byte
     enum form form = form_of_object(name);
 
     begin_guise(file, attributes);
-    if (is_only_recorded(attributes->type))
+    if (form_is_only_recorded(attributes->type))
         return 0;
     if (!xattrs_are_valid(xattrs))
         return -EBADMSG;

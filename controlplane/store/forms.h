@@ -78,3 +78,9 @@ char *form_header_of_xattr(const char *name, struct bytes value);
 char *form_xattr_of_header(const char *header);
 /* Is it a Content-Type that some server gives to an object that names none? */
 bool form_is_default_type(const struct xattr *xattr);
+
+/* Nothing of these is copied, so they are the same on both sides. */
+static inline bool form_is_only_recorded(enum item_type type)
+{
+    return type == ITEM_ABSENT || type == ITEM_DEVICE || type == ITEM_SOCKET;
+}

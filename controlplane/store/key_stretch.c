@@ -1,5 +1,7 @@
 #include "controlplane/store/key_stretch.h"
 
+#include "controlplane/store/key.h"
+
 #include <stdint.h>
 #include <string.h>
 
@@ -59,11 +61,6 @@ static void cut_below(GPtrArray *cuts, const char *high)
     }
 }
 
-static int compare_cuts(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 static void add_stretch(GArray *stretches, struct key_range stretch)
 {
     stretch = key_range_copy(&stretch);
@@ -78,7 +75,7 @@ GArray *key_stretches(const struct key_range *range)
 
     cut_above(cuts, range->low);
     cut_below(cuts, range->high);
-    g_ptr_array_sort(cuts, compare_cuts);
+    g_ptr_array_sort(cuts, key_compare_pointed);
     for (guint i = 0; i < cuts->len; i++) {
         if (strcmp(cuts->pdata[i], low) > 0 && key_range_has(range, cuts->pdata[i])) {
             add_stretch(stretches, (struct key_range){low, cuts->pdata[i]});

@@ -58,11 +58,11 @@ struct store_options {
     uint64_t member;               /* of a cluster, whose other members write here too; or 0 */
 };
 
-/* What a flat store may use to save requests. */
 enum {
     PUSH_MAX = 64 * 1024 /* content up to this size may ride along with its offer */
 };
 
+/* What a flat store may use to save requests. */
 enum lookup_aim {
     LOOKUP_EXACT,
     LOOKUP_LISTED,  /* what a listing tells will do; but only an exact look says "absent" */

@@ -64,16 +64,11 @@ static void add_key(struct preview *preview, const struct store_lookup *entry, j
                                     item_type_name(entry->item.type), "size", (json_int_t)bytes));
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-    return strcmp(((const struct store_lookup *)a)->key, ((const struct store_lookup *)b)->key);
-}
-
 static void take_page(struct preview *preview, struct store_page *page, json_t *found)
 {
     guint directories = 0;
 
-    qsort(page->entries, page->count, sizeof(page->entries[0]), compare_entries);
+    sightings_sort(page->entries, page->count);
     for (const struct store_lookup *entry = page->entries; entry < page->entries + page->count;
          entry++) {
         enum item_type type = entry->item.type;

@@ -1,5 +1,6 @@
 #include "controlplane/task/stock.h"
 
+#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/task/barrier.h"
@@ -62,18 +63,6 @@ static struct exchange *exchange_of(const struct stock *stock)
     return &stock->target->lanes[LANE_HISTORY].exchange;
 }
 
-static void add_all(GArray *set, const GArray *more)
-{
-    for (guint i = 0; i < more->len; i++)
-        key_ranges_add(set, &g_array_index(more, struct key_range, i));
-}
-
-static void remove_all(GArray *set, const GArray *less)
-{
-    for (guint i = 0; i < less->len; i++)
-        key_ranges_remove(set, &g_array_index(less, struct key_range, i));
-}
-
 static GArray *track_nothing(struct stock *stock)
 {
     g_autoptr(GArray) nothing = key_ranges_new();
@@ -92,7 +81,7 @@ static GArray *keys_owed(const struct stock *stock, unsigned with)
 {
     GArray *owed = holding_keys(stock->holding, with, TENURE_STOCKED | TENURE_DORMANT);
 
-    remove_all(owed, stock->done);
+    key_sets_subtract(owed, stock->done);
     return owed;
 }
 
@@ -148,7 +137,7 @@ static void survey(struct stock *stock)
 
     if (owed->len == 0)
         g_clear_pointer(&stock->seen, g_free);
-    remove_all(owed, stock->surveyed);
+    key_sets_subtract(owed, stock->surveyed);
     if (owed->len > 0 && !stock->asked)
         ask(stock, owed, true);
 }
@@ -200,7 +189,7 @@ static void round_done(void *context, int error)
         fail_round(stock, "source", error);
         return;
     }
-    add_all(stock->done, stock->round);
+    key_sets_unite(stock->done, stock->round);
     stock->is_round_demanded = false;
     g_clear_pointer(&stock->failure, g_free);
     stock->pause = 0;
@@ -288,8 +277,8 @@ static void advance(void *context)
     g_autoptr(GArray) stocked = holding_keys(stock->holding, TENURE_STOCKED, TENURE_DORMANT);
 
     /* So that it owes nothing when another target has the marks taken off. */
-    add_all(stock->done, stocked);
-    add_all(stock->surveyed, stock->done);
+    key_sets_unite(stock->done, stocked);
+    key_sets_unite(stock->surveyed, stock->done);
     if (!target_is_open(stock->target) || steward->health.state != STORE_READY ||
         !steward_may_send(steward))
         return;
@@ -331,11 +320,11 @@ static void hear_key(struct stock *stock, const char *key)
 static void hear_end(struct stock *stock, const struct note *note)
 {
     if (stock->asks_survey)
-        add_all(stock->surveyed, stock->asked);
+        key_sets_unite(stock->surveyed, stock->asked);
     else if (note->outcome == OUTCOME_FAILED)
         fail_round(stock, "target", note->error);
     else
-        remove_all(stock->unlisted, stock->asked);
+        key_sets_subtract(stock->unlisted, stock->asked);
     untrack(stock, &stock->asked);
     timer_start(&stock->timer, 0);
 }

@@ -82,7 +82,7 @@ void mirror_remove_target(struct mirror_target *target);
 /* Writes wait while fewer copies are in sync: the primary and its sync replicas. */
 void mirror_set_min_copies(struct mirror *mirror, unsigned copies);
 
-/* The host opens a line to each target that has none, while mirror_status().wants_targets. */
+/* The host opens a line to each target that has none, while mirror_status().served. */
 void mirror_connect(struct mirror_target *target, struct line *line);
 /* A line from a site that the store accepts, whatever this copy's role. */
 void mirror_admit(struct mirror *mirror, struct line *line);
@@ -160,9 +160,8 @@ struct mirror_status {
     unsigned copies_in_sync;
     bool served;
     bool writes_wait; /* for more copies */
-    bool wants_targets;
-    bool connected;  /* a replica: to its primary */
-    bool promotable; /* a replica: without force */
+    bool connected;   /* a replica: to its primary */
+    bool promotable;  /* a replica: without force */
     const char *reason;
 };
 
@@ -174,7 +173,6 @@ enum mirror_target_state {
 
 struct mirror_target_status {
     enum mirror_target_state state;
-    bool is_known; /* `copy` is as last heard */
     struct copy_status copy;
     uint64_t pending_bytes; /* an estimate while it is out */
     int64_t lag;            /* the age of the oldest write that it lacks, in microseconds */

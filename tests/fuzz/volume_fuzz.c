@@ -179,7 +179,7 @@ static void connect_anew(void)
         empty_line(&copy->line);
     }
     settle();
-    if (!mirror_status(rig.copies[PRIMARY].mirror).wants_targets)
+    if (!mirror_status(rig.copies[PRIMARY].mirror).served)
         return;
     rig.copies[PRIMARY].line.is_open = rig.copies[REPLICA].line.is_open = true;
     mirror_admit(rig.copies[REPLICA].mirror, &rig.copies[REPLICA].line);

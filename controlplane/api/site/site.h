@@ -4,7 +4,6 @@
  *
  *   gather.c    puts one question to all members
  *   holders.c   keeps asking who holds which keys of a source
- *   merge.c     makes one status of the members'
  */
 #pragma once
 

@@ -9,6 +9,8 @@
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/steward/fields.h"
 
+#include "controlplane/feed/key_sets.h"
+
 #include <inttypes.h>
 
 /* Of peers, stores and targets, each from the best to the worst. */
@@ -88,7 +90,7 @@ static bool take_held(const struct answer *answer, const json_t *task, GArray *u
     g_autoptr(GArray) held = key_ranges_from_json(
         json_object_get(json_object_get(answer->result, "held"), json_text(task, "source")));
 
-    key_ranges_subtract(unheld, held);
+    key_sets_subtract(unheld, held);
     return held->len > 0;
 }
 

@@ -12,6 +12,8 @@
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/steward/fields.h"
 
+#include "controlplane/feed/key_sets.h"
+
 enum {
     /* Twice what it takes for a dead member's ranges to move on. */
     HOLDER_PATIENCE_SECONDS = 30,
@@ -177,7 +179,7 @@ static void begin_part(struct site_verify *verify, const struct member *member, 
                     &(struct call_request){member->id, "verify", parameters, WORK_PATIENCE_MS,
                                            on_batch, on_part_done, part});
     g_ptr_array_add(verify->parts, part);
-    key_ranges_subtract(verify->unassigned, keys);
+    key_sets_subtract(verify->unassigned, keys);
 }
 
 static bool may_begin_at(const struct site_verify *verify, uint64_t member)
@@ -193,7 +195,7 @@ static void on_holds(void *context, const struct member *member, const GArray *h
     struct site_verify *verify = context;
     g_autoptr(GArray) keys = key_ranges_common(held, verify->unassigned);
 
-    key_ranges_subtract(verify->unseen, held);
+    key_sets_subtract(verify->unseen, held);
     if (keys->len > 0 && may_begin_at(verify, member->id))
         begin_part(verify, member, keys);
 }

@@ -9,6 +9,8 @@
 #include "controlplane/cluster/calls/key_sets.h"
 #include "controlplane/cluster/cluster.h"
 
+#include "controlplane/feed/key_sets.h"
+
 enum {
     FAILURES_NAMED = 4
 };
@@ -106,10 +108,10 @@ static void on_part_done(void *context, const struct call_outcome *outcome)
     struct task_wait *task = part->task;
     g_autoptr(GArray) covered = key_ranges_from_json(outcome->result);
 
-    key_ranges_subtract(task->uncovered, covered);
+    key_sets_subtract(task->uncovered, covered);
     if (outcome->failure && !outcome->is_unanswered) {
         note_failure(task->wait, outcome->failure);
-        key_ranges_subtract(task->uncovered, part->keys);
+        key_sets_subtract(task->uncovered, part->keys);
     }
     part->call = NULL;
     g_ptr_array_remove_fast(task->parts, part);
@@ -144,7 +146,7 @@ static void on_holds(void *context, const struct member *member, const GArray *h
 
         g_autoptr(GArray) before = part->keys;
         part->keys = key_ranges_common(before, unasked);
-        key_ranges_subtract(unasked, part->keys);
+        key_sets_subtract(unasked, part->keys);
         if (part->keys->len == 0)
             g_ptr_array_remove_index_fast(task->parts, i);
     }

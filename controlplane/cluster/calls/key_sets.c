@@ -42,12 +42,6 @@ GArray *key_ranges_from_json(const json_t *ranges)
     return set;
 }
 
-void key_ranges_subtract(GArray *set, const GArray *other)
-{
-    for (guint i = 0; i < other->len; i++)
-        key_ranges_remove(set, &g_array_index(other, struct key_range, i));
-}
-
 char *key_ranges_describe(const GArray *set)
 {
     const struct key_range *first = &g_array_index(set, struct key_range, 0);

@@ -9,6 +9,5 @@ json_t *key_ranges_to_json(const GArray *set);
 /* A new set. What is malformed is left out. */
 GArray *key_ranges_from_json(const json_t *ranges);
 
-void key_ranges_subtract(GArray *set, const GArray *other);
 /* Words for the first keys of a set that is not empty. The caller g_free()s them. */
 char *key_ranges_describe(const GArray *set);

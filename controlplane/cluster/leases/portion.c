@@ -1,5 +1,7 @@
 #include "controlplane/cluster/leases/portion.h"
 
+#include "controlplane/feed/key_sets.h"
+
 static void clear_lease(void *lease)
 {
     key_range_clear(&((struct lease *)lease)->keys);
@@ -71,10 +73,9 @@ static GArray *keys_of(const GArray *leases, uint64_t epoch)
 /* A new set: those of `keys` that are not among `others`. */
 static GArray *without(const GArray *keys, const GArray *others)
 {
-    GArray *rest = key_ranges_common(keys, keys);
+    GArray *rest = key_ranges_copy(keys);
 
-    for (guint i = 0; i < others->len; i++)
-        key_ranges_remove(rest, &g_array_index(others, struct key_range, i));
+    key_sets_subtract(rest, others);
     return rest;
 }
 

@@ -13,8 +13,8 @@
 
 enum {
     KEEP_EVERY_DEFAULT = 60 * 60,
-    /* A crash costs this, what is in flight, and what is written during a sync. */
     BASE_BYTES_MIN = 1 << 20,
+    /* A crash costs this, what is in flight, and what is written during a sync. */
     CHECKPOINT_BYTES = 24 << 20,
 };
 

@@ -3,6 +3,7 @@
 #include "controlplane/base/error.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/mark.h"
+#include "controlplane/store/s3/ask.h"
 #include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/errand.h"
 
@@ -16,10 +17,10 @@
 static bool make_bucket(struct bucket *bucket, GError **error)
 {
     const char *region = s3_client_endpoint(bucket->client, NULL)->region;
-    g_autofree char *settings = g_strdup_printf(
-        "<CreateBucketConfiguration xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\">"
-        "<LocationConstraint>%s</LocationConstraint></CreateBucketConfiguration>",
-        region);
+    g_autofree char *settings =
+        g_strdup_printf("<CreateBucketConfiguration xmlns=\"" S3_XMLNS "\">"
+                        "<LocationConstraint>%s</LocationConstraint></CreateBucketConfiguration>",
+                        region);
     g_auto(s3_request) request;
     s3_request_init(&request, "PUT", NULL);
     if (strcmp(region, ENDPOINT_USUAL_REGION) != 0)

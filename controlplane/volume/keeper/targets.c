@@ -145,7 +145,7 @@ enum mirror_target_state volume_target_state(const struct volume_target *target)
 static void connect_if_due(struct volume_target *target)
 {
     if (target->line || target->paused || loop_now() < target->reconnection.due ||
-        !mirror_status(target->keeper->mirror).wants_targets)
+        !mirror_status(target->keeper->mirror).served)
         return;
     target->connected_at = loop_now();
     target->line = line_open(target->keeper, target);

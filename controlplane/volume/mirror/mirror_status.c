@@ -49,7 +49,6 @@ struct mirror_status mirror_status(const struct mirror *mirror)
     status.copy.epoch_id = epoch.id;
     status.copy.watermark = MIN(state->watermark, stored->watermark);
     status.copy.consistent = state->is_consistent && stored->is_consistent;
-    status.wants_targets = status.served;
     status.writes_wait = status.served && clients_lack_copies(mirror);
     status.reason = reason_of(mirror, &status);
     return status;
@@ -93,7 +92,6 @@ struct mirror_target_status mirror_target_status(const struct mirror_target *tar
     struct write_sample lacking = lag_first_lacking(mirror, target->holds, target->first_lacking);
     struct mirror_target_status status = {
         .state = state_of(target),
-        .is_known = target->is_known,
         .copy = target->status,
         .pending_bytes = mirror->history.bytes - lacking.bytes_before,
         .lag = mirror->now - lacking.time,

@@ -64,7 +64,6 @@ static bool hear_welcome(struct mirror_target *target, struct note *note)
         return true;
     }
     target->copy = copy;
-    target->is_known = true;
     target->status = (struct copy_status){.size = target->sent.size};
     holders_meet(target, copy);
     begin_stream(target, candidates, has_its_own || has_candidates(mirror, candidates.watermark));

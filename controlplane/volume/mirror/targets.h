@@ -31,7 +31,6 @@ struct mirror_target {
     struct verification *verification;
 
     /* For status. */
-    bool is_known;
     struct copy_status status;
     uint64_t repairs_taken; /* of `status.repaired_bytes`, those that have arrived; an estimate */
     uint64_t holds;         /* every write up to this one */

@@ -103,7 +103,7 @@ static void look(struct site *site)
 
 static void connect_targets(struct site *site)
 {
-    for (unsigned i = 0; i < plan.copies && site->status.wants_targets && site_is_up(site); i++) {
+    for (unsigned i = 0; i < plan.copies && site->status.served && site_is_up(site); i++) {
         struct task *task = &site->tasks[i];
 
         if (!task->target || task->line || world.now < task->next_try)
