@@ -252,3 +252,21 @@ def test_a_full_disk_under_the_catalog_is_named_and_heals(lab, end):
     (disk / "ballast").unlink()
     pair.catch_up()
     assert fetch(site.http_port, "/healthz").status == 200
+
+
+@pytest.mark.root
+def test_a_seeded_file_that_never_reached_the_disk_is_sent(lab):
+    disk = lab.thin_ext4("disk")
+    pair = lab.pair(replica=disk.path / "replica")
+    content = trees.write(pair.source / "file", 4 * KIB)
+    old = trees.write(pair.replica / "file", 4 * KIB)
+    run("sync", "--file-system", disk.path)
+    pair.add_source()
+    pair.add_replica()
+    with disk.failing_to_overwrite(old):
+        with (pair.replica / "file").open("r+b") as seed:
+            seed.write(content)
+        pair.add_task()
+        pair.wait(code=None)
+    until(lambda: pair.wait(code=None).returncode == 0, "the file to land")
+    assert disk.has(content)

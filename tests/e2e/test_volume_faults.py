@@ -211,21 +211,15 @@ def test_a_primary_with_a_full_disk_fails_the_write_and_comes_back(lab):
 
 @pytest.mark.root
 def test_a_write_that_never_reached_a_replicas_disk_is_made_again(lab):
-    """The kernel keeps such a page in its cache, as if it had been written."""
-    thin = lab.tmpfs("thin", 40 * MIB)
-    blocks = thin.path / "blocks"
-    disk = lab.ext4("disk", 32 * MIB, blocks)
+    disk = lab.thin_ext4("disk")
     task = volumes.mirrored(lab, "--min-copies", 1, replica_path=disk.path / "image")
     old = task.primary.write(0, BLOCK)
     task.sync()
-    run("fallocate", "--length", 32 * MIB, blocks)
-    run("fallocate", "--punch-hole", "--offset", blocks.read_bytes().index(old), "--length", BLOCK,
-        blocks)
-    with filled(thin):
+    with disk.failing_to_overwrite(old):
         new = task.primary.write(0, BLOCK)
     task.until(state="in-sync")
     task.sync()
-    assert new in blocks.read_bytes()
+    assert disk.has(new)
 
 
 @pytest.mark.root

@@ -210,6 +210,15 @@ static bool took_effect(struct visit *visit, struct store_op *op, const struct s
     }
 }
 
+/* It will be compared again, and pages that a failed sync left must not pass for the disk's. */
+static void forget_cached_content(struct visit *visit, const char *key)
+{
+    int fd = node_open_to_read(visit->parent, visit_name(key), 0, true);
+    if (fd >= 0)
+        posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    node_close(&fd);
+}
+
 static int judge(struct visit *visit, struct store_op *op)
 {
     struct statx state;
@@ -220,6 +229,8 @@ static int judge(struct visit *visit, struct store_op *op)
         op->landed = (struct item){.type = ITEM_ABSENT};
         return 0;
     }
+    if (result == 0 && op->kind == STORE_ADOPT && S_ISREG(state.stx_mode))
+        forget_cached_content(visit, op->key);
     if (result < 0 || !took_effect(visit, op, &state))
         return -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);

@@ -230,13 +230,8 @@ static int note_opening(struct image *image)
 /* A failed sync may have ended its last use, and recovery must find what that lost. */
 static bool forget_doubtful_cache(const struct image *image, GError **error)
 {
-    if (image->sidecar->look.is_at_rest)
-        return true;
+    int result = image->sidecar->look.is_at_rest ? 0 : file_forget_cache(image->medium->fd);
 
-    int result = file_forget_cache(image->medium->fd);
-
-    if (result == 0)
-        result = file_forget_cache(image->sidecar->fd);
     return result == 0 ||
            error_set(error, "cannot sync %s: %s", image->medium->path, g_strerror(-result));
 }

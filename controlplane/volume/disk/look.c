@@ -83,11 +83,14 @@ static enum likeness compare_device(const struct look *earlier, const struct med
     return was_written ? LOOK_EDITED : LOOK_SAME;
 }
 
-/* A crash can come between growing a file and recording that, but not after a write up there. */
+/*
+ * A crash can come between growing a file and recording that, but not after a write up there. One
+ * that is all a hole may have been made anew.
+ */
 static bool has_grown_by_a_hole(const struct look *earlier, const struct medium *medium)
 {
-    return medium->size > earlier->size && lseek(medium->fd, (off_t)earlier->size, SEEK_DATA) < 0 &&
-           errno == ENXIO;
+    return medium->size > earlier->size && lseek(medium->fd, 0, SEEK_DATA) >= 0 &&
+           lseek(medium->fd, (off_t)earlier->size, SEEK_DATA) < 0 && errno == ENXIO;
 }
 
 static enum likeness compare_file(const struct look *earlier, const struct medium *medium)

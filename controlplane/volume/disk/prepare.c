@@ -2,6 +2,7 @@
 #include "controlplane/volume/disk/image.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/file_io.h"
 #include "controlplane/volume/disk/sidecar.h"
 
 #include <errno.h>
@@ -88,6 +89,9 @@ static char *begin_records(const struct medium *medium, struct image_wish wish, 
                            GError **error)
 {
     bool must_be_blank = wish.replica && !wish.overwrite;
+    /* New records do not tell that a sync of it has failed. */
+    bool may_be_in_doubt = wish.replica || wish.reset || wish.overwrite || has_records;
+    int cause = may_be_in_doubt && !wish.only_look ? file_forget_cache(medium->fd) : 0;
 
     if ((must_be_blank && !check_blank(medium, has_records, error)) ||
         !check_directory(medium->records_path, error))
@@ -96,7 +100,10 @@ static char *begin_records(const struct medium *medium, struct image_wish wish, 
         return g_strdup("");
 
     bool had_data = !must_be_blank && medium_content(medium, GLANCE) != MEDIUM_BLANK;
-    int cause = fsync(medium->fd) == 0 ? 0 : -errno;
+
+    if (cause == 0 && fsync(medium->fd) != 0)
+        cause = -errno;
+
     struct sidecar *sidecar = cause == 0 ? sidecar_create(medium, had_data, &cause) : NULL;
 
     if (!sidecar) {

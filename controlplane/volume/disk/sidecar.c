@@ -111,9 +111,11 @@ int sidecar_cover(struct sidecar *sidecar, uint64_t size)
 static int load(struct sidecar *sidecar)
 {
     uint8_t *front = g_malloc(FRONT_BYTES);
-    /* What a killed daemon left in the page cache is made durable before it is believed. */
-    int result = fdatasync(sidecar->fd) == 0 ? io_read(sidecar->fd, front, FRONT_BYTES, 0) : -errno;
+    /* What a killed daemon or a failed sync left in the page cache is not to be believed. */
+    int result = file_forget_cache(sidecar->fd);
 
+    if (result == 0)
+        result = io_read(sidecar->fd, front, FRONT_BYTES, 0);
     if (result == 0)
         result = decode_header(sidecar, front);
     if (result == 0)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from support import network
-from support.mounts import Disk, Fuse, LoopDevice, Mount, NbdMount
+from support.mounts import Disk, Fuse, LoopDevice, Mount, NbdMount, ThinDisk
 from support.proxy import Proxy
 from support.replication import Replication
 from support.servers import Minio
@@ -80,8 +80,13 @@ class Lab:
     def tmpfs(self, name, size):
         return self.memory_mount(name, "-t", "tmpfs", "-o", f"size={size},mode=755", "tmpfs")
 
-    def ext4(self, name, size=128 * MIB, image=None):
-        disk = self._adopt(Disk(self.directory(name), image or self.path / f"{name}.image", size))
+    def ext4(self, name, size=128 * MIB):
+        disk = self._adopt(Disk(self.directory(name), self.path / f"{name}.image", size))
+        disk.mount()
+        return disk
+
+    def thin_ext4(self, name):
+        disk = self._adopt(ThinDisk(self.directory(name), self.tmpfs(f"{name}-pool", 40 * MIB)))
         disk.mount()
         return disk
 

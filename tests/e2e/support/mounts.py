@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.site import launch
 from support.system import DEADLINE, run, until
+from support.trees import fill_up
 from support.volumes import make_image
 
 FS_IOC_SHUTDOWN = 0x8004587D
@@ -166,3 +167,27 @@ class Disk(Mount):
             super().close()
         finally:
             self._device.close()
+
+
+class ThinDisk(Disk):
+    """Its blocks lie in `pool`, a small tmpfs, so a write to one can find no room."""
+
+    SIZE = 32 << 20
+
+    def __init__(self, path, pool):
+        self._blocks = pool.path / "blocks"
+        super().__init__(path, self._blocks, self.SIZE)
+
+    def has(self, content):
+        return content in self._blocks.read_bytes()
+
+    @contextlib.contextmanager
+    def failing_to_overwrite(self, block):
+        """The kernel keeps a page whose write fails in its cache, as if it had been written."""
+        filler = self._blocks.with_name("filler")
+        run("fallocate", "--length", self.SIZE, self._blocks)
+        run("fallocate", "--punch-hole", "--offset", self._blocks.read_bytes().index(block),
+            "--length", len(block), self._blocks)
+        fill_up(filler)
+        yield
+        filler.unlink()

@@ -163,6 +163,8 @@ static void after_an_unclean_stop_only_a_swap_or_added_data_shows(void **state)
     assert_false(is_altered("image"));
     yard_shell("cp unclean image.spate; echo data >> image; truncate -s 3M image");
     assert_true(is_altered("image"));
+    yard_shell("cp unclean image.spate; truncate -s 0 image; truncate -s 4M image");
+    assert_true(is_altered("image"));
     yard_shell("cp unclean image.spate; cp -a image twin; mv twin image");
     assert_not_opened("image", "not the file that was added");
 }
