@@ -153,11 +153,12 @@ def test_holes_become_zeros_and_renames_move_nothing(lab, server):
     assert not [request for request in flow.done()[writes:] if request.sent > KIB]
 
 
-def test_a_404_from_a_gateway_is_no_delete(lab, minio):
+@pytest.mark.parametrize("fault", [faults.reply(404), faults.error_inside_200], ids=["404", "200"])
+def test_an_odd_answer_is_no_delete(lab, minio, fault):
     flow = from_tree(lab, minio)
     trees.write(flow.source / "gone", 100)
     flow.run("--deletes")
-    rule = flow.proxy.inject(faults.reply(404), "delete")
+    rule = flow.proxy.inject(fault, "delete")
     (flow.source / "gone").unlink()
     until(lambda: flow.site.wait(code=None).returncode == 0, "the delete to land")
     assert rule.hits and flow.replica.head("gone") is None

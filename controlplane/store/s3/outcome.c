@@ -251,11 +251,18 @@ bool outcome_lacks_reason(const struct s3_request *request)
            strcmp(request->method, "HEAD") == 0;
 }
 
+/* A write that succeeds has nothing to say. */
+static bool may_have_failed_inside(const struct s3_request *request)
+{
+    bool is_write = strcmp(request->method, "PUT") == 0 || strcmp(request->method, "DELETE") == 0;
+    return request->may_fail_inside || (is_write && s3_reply_body(request).length > 0);
+}
+
 enum outcome outcome_of_reply(struct s3_request *request, const struct endpoint *endpoint,
                               const struct credentials *credentials)
 {
     bool is_success = request->status / 100 == 2;
-    if (is_success && (!request->may_fail_inside || request->take))
+    if (is_success && (!may_have_failed_inside(request) || request->take))
         return OUTCOME_ANSWERED;
     struct complaint complaint = {.request = request};
     bool is_whole = xml_visit(s3_reply_body(request), note, &complaint);

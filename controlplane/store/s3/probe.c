@@ -127,6 +127,9 @@ static bool spoils_probe(const struct s3_request *request, enum trial trial)
                       trial == HEAD_AFTER_SLASH;
     if (request->error == -STORE_EUNREACHABLE && trial > PUT_THIRD)
         return !request->may_be_unsound && (request->is_outage || !is_of_name);
+    /* A refusal without a code is a gateway's, and would switch off the guard of parents. */
+    if ((trial == PUT_PARENT || trial == PUT_CHILD) && request->error && !request->code[0])
+        return true;
     return request->error == -ECANCELED || request->error == -STORE_EFULL ||
            (request->error && trial <= PUT_THIRD);
 }
