@@ -13,6 +13,7 @@ struct gate {
     GMutex appending; /* while it is held, no log has half a record at its end */
     _Atomic uint64_t appends;
     _Atomic uint64_t logs_begun;
+    _Atomic uint64_t cuts; /* of the last log, after which other memos take the same places */
     _Atomic uint64_t commits;
     atomic_uint restores; /* under way: nothing expires */
 };

@@ -68,8 +68,9 @@ static int note_displaced_tree(struct noting *noting, const char *key)
 {
     struct visit *visit = noting->visit;
     struct statx found;
-    if (visit_look(visit, key, &found) < 0 || !S_ISDIR(found.stx_mode))
-        return 0;
+    int result = visit_look(visit, key, &found);
+    if (result < 0 || !S_ISDIR(found.stx_mode))
+        return visit_found_nothing(result) ? 0 : result;
     return walk_tree(visit->store->holds, visit->root.fd, key, note_entry, noting);
 }
 

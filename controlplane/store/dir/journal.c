@@ -106,6 +106,7 @@ static int resume_log(struct journal *journal, int directory)
         result = memo_read_log(fd, &journal->length, state.stx_size, skip_memo, NULL);
     if (result == 0)
         result = or_errno(ftruncate(fd, journal->length));
+    journal->gate->cuts += result == 0 && journal->length < state.stx_size;
     if (result == 0)
         result = or_errno(fsync(fd));
     node_close(&fd);

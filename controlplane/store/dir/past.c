@@ -29,6 +29,7 @@ struct past {
     uint64_t offset;
     uint64_t appends;
     uint64_t logs_begun;
+    uint64_t cuts;
 
     GHashTable *by_key;   /* the first memo; owns it */
     GHashTable *by_inode; /* the first memo, under any of its names */
@@ -148,6 +149,10 @@ static int catch_up(struct past *past)
     if (appends == past->appends)
         return 0;
     past->appends = appends;
+    uint64_t cuts = past->gate->cuts;
+    if (cuts != past->cuts)
+        past->offset = 0;
+    past->cuts = cuts;
     return past->log == 0 || past->logs_begun != past->gate->logs_begun ? read_logs(past)
                                                                         : read_log(past, true);
 }
