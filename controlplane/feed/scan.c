@@ -118,6 +118,14 @@ static void add_failure(struct scan *scan, const struct sighting *sighting)
     }
 }
 
+/* In a tree, a sweep fails at each key of a directory whose listing has failed already. */
+static bool is_failure_news(const struct scan *scan)
+{
+    return scan->phase == SCAN_LISTING ||
+           (scan->phase == SCAN_SWEEPING &&
+            (scan->steward->store->is_flat || scan->result.failures->len == 0));
+}
+
 static bool consider(void *context, const struct sighting *sighting, const struct record *known)
 {
     struct scan *scan = context;
@@ -125,7 +133,7 @@ static bool consider(void *context, const struct sighting *sighting, const struc
 
     if (!scan->done)
         return false;
-    if (sighting->error && scan->phase == SCAN_LISTING)
+    if (sighting->error && is_failure_news(scan))
         add_failure(scan, sighting);
     if (++scan->news > LIVE_NEWS_MAX)
         scan->flags &= ~(unsigned)RECORD_LIVE;

@@ -129,11 +129,13 @@ static void weigh_name(struct sightings *sightings, struct sighting *sighting,
                        const struct item *file, bool is_new_here, const struct record *known,
                        const struct store_lookup *other)
 {
-    if (other->error || is_known(sightings, known, &other->item))
+    if (other->error ? !sightings->all_names : is_known(sightings, known, &other->item))
         return;
     const char *key = g_string_chunk_insert(sightings->keys, other->key);
 
-    if (nodes_same(&other->item, file) && sightings->all_names) {
+    if (other->error) {
+        g_array_append_val(sightings->list, ((struct sighting){key, .error = other->error}));
+    } else if (nodes_same(&other->item, file) && sightings->all_names) {
         struct sighting name = {key, .item = other->item};
 
         name.file_mode = read_file_mode(sightings->steward, &name, &known->item);

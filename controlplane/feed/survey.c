@@ -38,8 +38,7 @@ static void survey_root(struct survey *survey)
     struct store_lookup root = {.key = ""};
 
     store->calls->stat(store, &root, 1);
-    if (!root.error)
-        sightings_add(&survey->sightings, &root);
+    sightings_add(&survey->sightings, &root);
 }
 
 static void keep_wanted(struct survey *survey, struct store_page *page)

@@ -151,7 +151,12 @@ static bool seems_extra(const struct party *party, const struct store_lookup *ro
            !pairing_is_owed(pairing, party->audit->steward->catalog, row->key, row->item.type);
 }
 
-/* What the source cannot look at, its own listing reports. */
+/* What is closed to the source, its own listing reports. What it cannot name, it has not got. */
+static bool is_failure_told_elsewhere(int error)
+{
+    return error == -EACCES || error == -EINVAL || error == -ENAMETOOLONG || error == -STORE_ENAME;
+}
+
 static void answer_page(struct party *party, const struct sifting *sifting)
 {
     struct sheet *answer = sheet_new(SHEET_DESCEND, sifting->page->number, 0);
@@ -165,6 +170,8 @@ static void answer_page(struct party *party, const struct sifting *sifting)
         const struct store_lookup *at_source = &sifting->lookups[i];
         const struct store_lookup *row = &sifting->page->keys[sifting->rows[i]];
 
+        if (at_source->error && !is_failure_told_elsewhere(at_source->error))
+            report_unlisted(party, at_source, "source");
         if (at_source->error)
             continue;
         answer->keys[sifting->rows[i]].item.type = ITEM_DIRECTORY;

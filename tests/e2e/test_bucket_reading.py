@@ -159,8 +159,10 @@ def test_a_key_that_a_listing_lacks_is_gone_only_if_the_bucket_says_so(lab, site
     assert files(replica) == ["kept"] and len(proxy.requests("get")) == 1
 
 
-def test_a_404_from_a_gateway_deletes_nothing(lab, site, minio):
-    source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
+@pytest.mark.parametrize("kind", ["minio", "garage"])
+def test_a_404_from_a_gateway_deletes_nothing(request, lab, site, kind):
+    server = request.getfixturevalue(kind)
+    source, proxy, replica = server.bucket(lab), lab.proxy(server), lab.directory("replica")
     source.put("kept", "content")
     copy_to_directory(site, source, replica, "--deletes", via=proxy)
     site.wait()
@@ -175,6 +177,21 @@ def test_a_404_from_a_gateway_deletes_nothing(lab, site, minio):
     site.wait()
     assert json.loads(site.spate("--json", "stat", "source", "kept").stdout)["version"] == version
     assert files(replica) == ["kept"]
+
+
+def test_a_look_that_fails_hides_neither_a_delete_nor_an_extra(lab, site, minio):
+    source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
+    source.put("gone", "content")
+    copy_to_directory(site, source, replica, "--deletes", via=proxy)
+    site.wait()
+    proxy.inject(faults.reply(404), "head", times=None)
+    (replica / "extra").touch()
+    assert "extra" in site.spate("verify", "dr", code=1).stdout
+    source.delete("gone")
+    assert "gone" in site.wait(code=1).stderr
+    proxy.heal()
+    site.wait()
+    assert files(replica) == ["extra"]
 
 
 def test_a_sweep_lists_and_looks_only_at_what_is_gone(lab, site, minio):
