@@ -109,20 +109,22 @@ static bool is_better_old_name(const struct sighting *sighting, const char *name
     return !sighting->from || sighting_is_copy(sighting) || (leaf && g_str_has_suffix(name, leaf));
 }
 
-static uint32_t read_file_mode(const struct steward *steward, const struct sighting *sighting,
-                               const struct item *known)
+static void read_file_mode(const struct steward *steward, struct sighting *sighting,
+                           const struct item *known)
 {
     const struct item *found = &sighting->item;
     bool lost_ctime = nodes_same(known, found) && known->fingerprint.changed_ns == 0;
 
     if (!steward->inflow || found->type != ITEM_FILE || (found->link_group == 0 && !lost_ctime))
-        return 0;
+        return;
     struct item file = *found;
 
     file.fingerprint.changed_ns = 0;
     struct appearance seen = appearance_read(steward->store, sighting->key, &file, false);
 
-    return seen.sum != 0 ? file_mode_of(seen.mode) : 0;
+    sighting->file_mode = seen.sum != 0 ? file_mode_of(seen.mode) : 0;
+    if (store_error_is_shortage(seen.error) || seen.error == -EIO)
+        sighting->error = seen.error;
 }
 
 static void weigh_name(struct sightings *sightings, struct sighting *sighting,
@@ -138,7 +140,7 @@ static void weigh_name(struct sightings *sightings, struct sighting *sighting,
     } else if (nodes_same(&other->item, file) && sightings->all_names) {
         struct sighting name = {key, .item = other->item};
 
-        name.file_mode = read_file_mode(sightings->steward, &name, &known->item);
+        read_file_mode(sightings->steward, &name, &known->item);
         g_array_append_val(sightings->list, name);
     } else if (!nodes_same(&other->item, file) && is_new_here &&
                could_be_renamed(&known->item, file) && is_better_old_name(sighting, key)) {
@@ -243,7 +245,7 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
             !examine_directory(sightings->steward, &sighting, &known))
             return;
         if (!sightings->steward->store->is_flat) {
-            sighting.file_mode = read_file_mode(sightings->steward, &sighting, &known.item);
+            read_file_mode(sightings->steward, &sighting, &known.item);
             examine_news(sightings, &sighting, &known.item);
         }
     }

@@ -350,8 +350,11 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     if (step_changes_store(ruling.step) && ruling.step != STEP_VACATE && !is_flat) {
         bool is_renamed = ruling.step == STEP_MOVE || arrival->vacates ||
                           (arrival->offer.move.is_copy && overwrite_holds_old_name(&evidence));
+        int error =
+            inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
 
-        inherit(steward, arrival, is_renamed ? from : lookup->key, is_renamed ? &old : &held);
+        if (error)
+            return error;
     }
     arrival->change.op.spares_writers = steward->mints;
     /* Inherited ones are not those that were compared. */

@@ -67,8 +67,8 @@ static void take_over(struct arrival *arrival, const struct store_description *o
         inherit_xattrs(arrival, own->xattrs, kinds);
 }
 
-void inherit(struct steward *steward, struct arrival *arrival, const char *key,
-             const struct record *held)
+int inherit(struct steward *steward, struct arrival *arrival, const char *key,
+            const struct record *held)
 {
     struct change *change = &arrival->change;
     struct store_description own = {.key = key, .expected = held->item};
@@ -77,7 +77,7 @@ void inherit(struct steward *steward, struct arrival *arrival, const char *key,
 
     if (!arrival->offer.minted_so || kinds == 0 || record_is_tombstone(held) ||
         held->item.type != arrival->offer.attributes.type)
-        return;
+        return 0;
     uint8_t *buffer = g_malloc(room);
     if (steward->store->calls->describe(steward->store, &own, 1, buffer, &room) == 1 &&
         !own.error) {
@@ -87,4 +87,5 @@ void inherit(struct steward *steward, struct arrival *arrival, const char *key,
             appearance_of(&change->op.attributes, change->op.xattrs, steward->privileged);
     }
     g_free(buffer);
+    return store_error_is_shortage(own.error) || own.error == -EIO ? own.error : 0;
 }

@@ -10,6 +10,9 @@
     (1U << DROPPED_OWNER | 1U << DROPPED_SETID | 1U << DROPPED_XATTR | 1U << DROPPED_ACL | \
      1U << DROPPED_MODE)
 
-/* Fills in a planned op from `key`, which has the ancestor that `held` records. Blocks. */
-void inherit(struct steward *steward, struct arrival *arrival, const char *key,
-             const struct record *held);
+/*
+ * Fills in a planned op from `key`, which has the ancestor that `held` records. Blocks. It fails
+ * only where another try may succeed.
+ */
+int inherit(struct steward *steward, struct arrival *arrival, const char *key,
+            const struct record *held);

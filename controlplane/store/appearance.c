@@ -24,7 +24,7 @@ struct appearance appearance_of(const struct attributes *attributes, struct byte
         sum = checksum(sum, xattr.name, strlen(xattr.name) + 1);
         sum = checksum(sum, xattr.value.data, xattr.value.length);
     }
-    return (struct appearance){MAX(sum, 1), attributes->mode, attributes->modified};
+    return (struct appearance){MAX(sum, 1), attributes->mode, .modified = attributes->modified};
 }
 
 struct appearance appearance_read(struct store *store, const char *key,
@@ -37,6 +37,7 @@ struct appearance appearance_read(struct store *store, const char *key,
 
     if (store->calls->describe(store, &description, 1, buffer, &room) == 1 && !description.error)
         appearance = appearance_of(&description.attributes, description.xattrs, privileged);
+    appearance.error = description.error;
     g_free(buffer);
     return appearance;
 }

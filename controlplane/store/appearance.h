@@ -12,6 +12,7 @@ struct appearance {
     uint64_t sum; /* of the mode, the owner and the xattrs that can be set; 0: not known */
     uint32_t mode;
     struct timespec modified;
+    int error; /* why appearance_read() could not tell; not stored */
 };
 
 struct appearance appearance_of(const struct attributes *attributes, struct bytes xattrs,

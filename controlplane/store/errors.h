@@ -29,6 +29,12 @@ static inline bool store_error_is_change(int error)
     return error == -ESTALE || error == -ENOENT || error == -ENOTDIR || error == -ELOOP;
 }
 
+/* This process has run out of something, which says nothing of the key. */
+static inline bool store_error_is_shortage(int error)
+{
+    return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
+}
+
 /* Of a listing. ESTALE is a failure there: it is NFS that has lost the directory's handle. */
 static inline bool store_directory_has_vanished(const char *key, int error)
 {

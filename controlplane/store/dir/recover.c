@@ -232,7 +232,7 @@ static int judge(struct visit *visit, struct store_op *op)
     if (result == 0 && op->kind == STORE_ADOPT && S_ISREG(state.stx_mode))
         forget_cached_content(visit, op->key);
     if (result < 0 || !took_effect(visit, op, &state))
-        return -ECANCELED;
+        return store_error_is_shortage(result) ? result : -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);
     /* A chmod since the crash must still show as a change. */
     if ((op->kind == STORE_PUT || op->kind == STORE_MOVE) && op->dropped == 0 &&
@@ -256,6 +256,9 @@ int dir_recover(struct store *store, struct store_op *const *ops, size_t count)
     for (size_t i = 0; i < count && result == 0; i++) {
         if (ops[i]->error == 0)
             ops[i]->error = judge(&recovery.visit, ops[i]);
+        /* What could not be looked at may have landed. */
+        if (store_error_is_shortage(ops[i]->error))
+            result = ops[i]->error;
     }
     visit_end(&recovery.visit);
     g_hash_table_unref(recovery.claims);
