@@ -11,6 +11,8 @@
 #include "controlplane/store/key.h"
 #include "controlplane/task/outflow.h"
 
+#include <errno.h>
+
 enum {
     DIRECTORIES_PER_JOB = 32,
     /* A subtree with more news than this is a backfill, and the rest of it is history. */
@@ -118,12 +120,19 @@ static void add_failure(struct scan *scan, const struct sighting *sighting)
     }
 }
 
-/* In a tree, a sweep fails at each key of a directory whose listing has failed already. */
-static bool is_failure_news(const struct scan *scan)
+/* A closed directory fails its listing, and then each of its keys. */
+static bool is_in_closed_directory(const struct scan *scan, int error)
 {
-    return scan->phase == SCAN_LISTING ||
-           (scan->phase == SCAN_SWEEPING &&
-            (scan->steward->store->is_flat || scan->result.failures->len == 0));
+    return error == -EACCES && !scan->steward->store->is_flat && scan->result.failures->len > 0;
+}
+
+static bool is_failure_news(const struct scan *scan, int error)
+{
+    if (scan->phase == SCAN_LISTING)
+        return true;
+    /* A name with `..` cannot be asked for in a bucket that has been emptied. */
+    return scan->phase != SCAN_COUNTING && error != -STORE_ENAME &&
+           !is_in_closed_directory(scan, error);
 }
 
 static bool consider(void *context, const struct sighting *sighting, const struct record *known)
@@ -133,13 +142,15 @@ static bool consider(void *context, const struct sighting *sighting, const struc
 
     if (!scan->done)
         return false;
-    if (sighting->error && is_failure_news(scan))
+    if (sighting->error && is_failure_news(scan, sighting->error))
         add_failure(scan, sighting);
     if (++scan->news > LIVE_NEWS_MAX)
         scan->flags &= ~(unsigned)RECORD_LIVE;
     scan->keys_new += !sighting->error && known->item.type == ITEM_ABSENT;
     if (scan->phase == SCAN_COUNTING) {
-        scan->gone += is_gone;
+        /* The sweep may yet find it gone. */
+        scan->gone +=
+            is_gone || (sighting->error && !is_in_closed_directory(scan, sighting->error));
         return false;
     }
     if (sighting->error || nodes_same(&known->item, &sighting->item))

@@ -194,6 +194,20 @@ def test_a_look_that_fails_hides_neither_a_delete_nor_an_extra(lab, site, minio)
     assert files(replica) == ["extra"]
 
 
+@pytest.mark.once
+def test_a_mass_delete_is_held_though_looks_fail_while_it_is_counted(lab, site, minio):
+    source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
+    keys = [f"key{number}" for number in range(1001)]
+    put_empty(source, keys)
+    copy_to_directory(site, source, replica, "--deletes", via=proxy)
+    site.wait()
+    source.delete_many(keys)
+    proxy.inject(faults.reply(404), "head", times=5)
+    site.wait(code=1)
+    assert "--confirm-deletes" in site.wait(code=1).stderr
+    assert len(files(replica)) == len(keys)
+
+
 def test_a_sweep_lists_and_looks_only_at_what_is_gone(lab, site, minio):
     source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
     for number in range(100):
