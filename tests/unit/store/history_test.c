@@ -25,14 +25,14 @@ static atomic_bool loses_log;
 
 /* Takes the place of the C library's. What a failed sync was to write is gone, and it fails once.
  */
-int fdatasync(int fd)
+int fdatasync(int fildes)
 {
-    g_autofree char *link = loses_log ? g_strdup_printf("/proc/self/fd/%d", fd) : NULL;
+    g_autofree char *link = loses_log ? g_strdup_printf("/proc/self/fd/%d", fildes) : NULL;
     g_autofree char *path = link ? g_file_read_link(link, NULL) : NULL;
     if (!path || !strstr(path, "/journal/"))
-        return (int)syscall(SYS_fdatasync, fd);
-    off_t length = lseek(fd, 0, SEEK_END);
-    loses_log = ftruncate(fd, 0) < 0 || ftruncate(fd, length) < 0;
+        return (int)syscall(SYS_fdatasync, fildes);
+    off_t length = lseek(fildes, 0, SEEK_END);
+    loses_log = ftruncate(fildes, 0) < 0 || ftruncate(fildes, length) < 0;
     errno = EIO;
     return -1;
 }
