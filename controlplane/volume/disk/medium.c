@@ -23,6 +23,7 @@ enum {
      */
     LOCK_WRITING = 101,
     LOCK_NO_WRITERS = 201,
+    LOCK_REOPENED = 301,
     /* The locks of a process that was killed last until the kernel has ended its io_uring. */
     LOCK_TRIES = 25,
     LOCK_PAUSE_US = 10 * 1000,
@@ -37,6 +38,22 @@ static bool lock_byte(int fd, off_t byte)
     return fcntl(fd, F_OFD_SETLK, &lock) == 0;
 }
 
+static bool is_byte_locked(int fd, off_t byte)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int medium_reopen(const struct medium *medium)
+{
+    int fd = io_reopen(medium->fd);
+
+    if (fd >= 0 && !lock_byte(fd, LOCK_REOPENED))
+        io_close(&fd);
+    return fd;
+}
+
 /* A descriptor or a negative errno; -EBUSY if another has it. */
 static int open_locked(const char *path, int flags)
 {
@@ -44,10 +61,13 @@ static int open_locked(const char *path, int flags)
 
     if (fd < 0)
         return -errno;
-    if (lock_byte(fd, LOCK_WRITING) && lock_byte(fd, LOCK_NO_WRITERS))
+
+    bool is_locked = lock_byte(fd, LOCK_WRITING) && lock_byte(fd, LOCK_NO_WRITERS);
+
+    if (is_locked && !is_byte_locked(fd, LOCK_REOPENED))
         return fd;
 
-    int result = errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
+    int result = is_locked || errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
 
     close(fd);
     return result;

@@ -1,6 +1,7 @@
 #include "tests/unit/volume/opened_image.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/volume/disk/medium.h"
 #include "dataplane/checksum.h"
 
 static const struct image_wish source = {0};
@@ -131,6 +132,21 @@ static void an_open_image_keeps_out_other_writers(void **state)
     assert_true(error_is_outage(opened.error));
     yard_shell("qemu-io -f raw -c 'write 0 512' image 2>&1 | grep -q lock; "
                "qemu-img info -U image >/dev/null");
+}
+
+/* The descriptor stands for a direct write that outlives a killed daemon. */
+static void a_write_that_is_still_out_keeps_the_image_locked(void **state)
+{
+    (void)state;
+    make_used_image();
+
+    struct medium *medium = medium_open((struct image_place){"image", yard.root}, NULL);
+    int lingering = medium_reopen(medium);
+
+    medium_close(medium);
+    assert_not_opened("image", "in use");
+    close(lingering);
+    assert_false(is_altered("image"));
 }
 
 static void changes_show_until_a_state_is_saved(void **state)
@@ -312,6 +328,7 @@ int main(void)
         opened_test(an_unwritable_directory_is_refused),
         opened_test(new_files_are_private_and_written_zeros_are_blank),
         opened_test(an_open_image_keeps_out_other_writers),
+        opened_test(a_write_that_is_still_out_keeps_the_image_locked),
         opened_test(changes_show_until_a_state_is_saved),
         opened_test(after_an_unclean_stop_only_a_swap_or_added_data_shows),
         opened_test(adding_again_keeps_records_only_while_they_hold),
