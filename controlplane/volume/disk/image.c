@@ -257,7 +257,7 @@ static bool open_records(struct image *image, const char *identity, bool is_repl
         !forget_doubtful_cache(image, error))
         return false;
     image->saving.fd = io_reopen(image->sidecar->fd);
-    cause = image->saving.fd < 0 ? -errno : note_opening(image);
+    cause = image->saving.fd < 0 ? image->saving.fd : note_opening(image);
     return cause == 0 || sidecar_explain(medium, cause, remedy, error);
 }
 

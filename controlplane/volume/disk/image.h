@@ -36,7 +36,7 @@ char *image_prepare(struct image_place place, struct image_wish wish, GError **e
  * On the ring's thread. Locks the image against other programs. NULL if it or its records are
  * missing, in use, not those of `identity`, damaged or of a newer version, if another image has
  * taken its place, or if somebody has written to a replica. The error is an outage if the image is
- * missing or in use. It blocks.
+ * missing, or if either is in use. It blocks.
  */
 struct disk *image_open(struct ring *ring, struct image_place place, const char *identity,
                         bool is_replica, GError **error);

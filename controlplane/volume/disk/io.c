@@ -11,6 +11,19 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+enum {
+    /*
+     * QEMU locks the first of these bytes while it writes, and the second while it lets nobody
+     * else write. Holding only those leaves `qemu-img --force-share` free to read.
+     */
+    LOCK_WRITING = 101,
+    LOCK_NO_WRITERS = 201,
+    LOCK_REOPENED = 301,
+    /* The locks of a process that was killed last until the kernel has ended its io_uring. */
+    LOCK_TRIES = 25,
+    LOCK_PAUSE_US = 10 * 1000,
+};
+
 int io_read(int fd, void *data, size_t length, uint64_t offset)
 {
     ssize_t count = file_read(fd, data, length, offset);
@@ -59,9 +72,57 @@ bool io_go_cached(int fd)
     return (fcntl(fd, F_GETFL) & O_DIRECT) && fcntl(fd, F_SETFL, 0) == 0;
 }
 
+static int lock_byte(int fd, off_t byte, short type)
+{
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+
+    if (fcntl(fd, F_OFD_SETLK, &lock) == 0)
+        return 0;
+    return errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
+}
+
+static int open_locked(const char *path, int flags, int (*lock)(int fd))
+{
+    int fd = open(path, O_CLOEXEC | O_NOCTTY | flags, 0600);
+    int result = fd < 0 ? -errno : lock(fd);
+
+    if (result == 0)
+        return fd;
+    io_close(&fd);
+    return result;
+}
+
+static int lock_reopened(int fd)
+{
+    return lock_byte(fd, LOCK_REOPENED, F_WRLCK);
+}
+
+/* The last lock is only tried, and left for io_reopen(). */
+static int lock_first(int fd)
+{
+    int result = lock_byte(fd, LOCK_WRITING, F_WRLCK);
+
+    if (result == 0)
+        result = lock_byte(fd, LOCK_NO_WRITERS, F_WRLCK);
+    if (result == 0)
+        result = lock_reopened(fd);
+    return result == 0 ? lock_byte(fd, LOCK_REOPENED, F_UNLCK) : result;
+}
+
+int io_open_alone(const char *path, int flags)
+{
+    for (int tries = 1;; tries++) {
+        int fd = open_locked(path, O_RDWR | flags, lock_first);
+
+        if (fd != -EBUSY || tries == LOCK_TRIES)
+            return fd;
+        g_usleep(LOCK_PAUSE_US);
+    }
+}
+
 int io_reopen(int fd)
 {
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
 
-    return open(link, O_WRONLY | O_CLOEXEC);
+    return open_locked(link, O_WRONLY, lock_reopened);
 }

@@ -25,5 +25,11 @@ bool io_is_local(int fd);
 bool io_go_direct(int fd);
 /* Clears it. False if it was not set. */
 bool io_go_cached(int fd);
-/* The same file for writing, with flags and a report of errors of its own; or -1 and errno. */
+
+/*
+ * These give a descriptor or a negative errno. While one of them is open, io_open_alone() of that
+ * file gives -EBUSY. A write that is out keeps its descriptor open, even after a kill.
+ */
+int io_open_alone(const char *path, int flags);
+/* The same file for writing, with flags and a report of errors of its own. One at a time. */
 int io_reopen(int fd);

@@ -17,61 +17,9 @@
 #include <unistd.h>
 
 enum {
-    /*
-     * QEMU locks the first of these bytes while it writes, and the second while it lets nobody
-     * else write. Holding only those leaves `qemu-img --force-share` free to read.
-     */
-    LOCK_WRITING = 101,
-    LOCK_NO_WRITERS = 201,
-    LOCK_REOPENED = 301,
-    /* The locks of a process that was killed last until the kernel has ended its io_uring. */
-    LOCK_TRIES = 25,
-    LOCK_PAUSE_US = 10 * 1000,
     SEARCH_STEP = 256 * 1024,
     FINGERPRINT_DIGITS = 32,
 };
-
-static bool lock_byte(int fd, off_t byte)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-
-    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
-}
-
-static bool is_byte_locked(int fd, off_t byte)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
-
-int medium_reopen(const struct medium *medium)
-{
-    int fd = io_reopen(medium->fd);
-
-    if (fd >= 0 && !lock_byte(fd, LOCK_REOPENED))
-        io_close(&fd);
-    return fd;
-}
-
-/* A descriptor or a negative errno; -EBUSY if another has it. */
-static int open_locked(const char *path, int flags)
-{
-    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | flags, 0600);
-
-    if (fd < 0)
-        return -errno;
-
-    bool is_locked = lock_byte(fd, LOCK_WRITING) && lock_byte(fd, LOCK_NO_WRITERS);
-
-    if (is_locked && !is_byte_locked(fd, LOCK_REOPENED))
-        return fd;
-
-    int result = is_locked || errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
-
-    close(fd);
-    return result;
-}
 
 static bool explain_refusal(const char *path, bool is_device, int cause, GError **error)
 {
@@ -98,12 +46,7 @@ static bool take_hold(struct medium *medium, GError **error)
     if (!is_device && !S_ISREG(status.st_mode))
         return error_set(error, "%s is neither a file nor a block device: name a raw image",
                          medium->path);
-    for (int tries = 1;; tries++) {
-        medium->fd = open_locked(medium->path, is_device ? O_EXCL : 0);
-        if (medium->fd != -EBUSY || tries == LOCK_TRIES)
-            break;
-        g_usleep(LOCK_PAUSE_US);
-    }
+    medium->fd = io_open_alone(medium->path, is_device ? O_EXCL : 0);
     return medium->fd >= 0 || explain_refusal(medium->path, is_device, medium->fd, error);
 }
 
@@ -192,7 +135,7 @@ struct medium *medium_create(struct image_place place, uint64_t size, GError **e
 {
     struct medium *medium = medium_new(place.path);
 
-    medium->fd = open_locked(place.path, O_CREAT | O_EXCL);
+    medium->fd = io_open_alone(place.path, O_CREAT | O_EXCL);
 
     int result = medium->fd < 0 ? medium->fd : allot(medium, size);
 

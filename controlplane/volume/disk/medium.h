@@ -39,6 +39,3 @@ enum medium_content {
 enum medium_content medium_content(const struct medium *medium, uint64_t limit);
 /* "qcow2" or the like; NULL if it begins as no known container of disk images does. */
 const char *medium_format(const struct medium *medium);
-
-/* As io_reopen(). Nobody opens the medium while a write on this one is out, even after a kill. */
-int medium_reopen(const struct medium *medium);

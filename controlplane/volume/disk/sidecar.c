@@ -131,10 +131,10 @@ static int load(struct sidecar *sidecar)
 
 struct sidecar *sidecar_open(const struct medium *medium, int *cause)
 {
-    int fd = open(medium->records_path, O_RDWR | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC);
+    int fd = io_open_alone(medium->records_path, O_NOFOLLOW);
 
     if (fd < 0) {
-        *cause = -errno;
+        *cause = fd;
         return NULL;
     }
 
@@ -236,5 +236,11 @@ bool sidecar_explain(const struct medium *medium, int cause, const char *remedy,
     if (cause == -EPROTONOSUPPORT)
         return error_set(error, "the records %s were written by a newer version of Spate: upgrade",
                          path);
-    return error_set(error, "cannot use the records %s: %s", path, g_strerror(-cause));
+    if (cause != -EBUSY)
+        return error_set(error, "cannot use the records %s: %s", path, g_strerror(-cause));
+    error_set(error,
+              "the records %s are in use by another store, or by a daemon that has not ended: "
+              "stop that first, or wait for its disk",
+              path);
+    return error_mark_outage(error);
 }

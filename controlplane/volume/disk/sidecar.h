@@ -26,7 +26,7 @@ struct sidecar {
     uint8_t *slot; /* what sidecar_pack() made; fit for O_DIRECT */
 };
 
-/* A negative errno as the `cause`: -ENOENT, -EUCLEAN if damaged, -EPROTONOSUPPORT if newer. */
+/* Locks it. The `cause` may be -ENOENT, -EBUSY, -EUCLEAN if damaged, -EPROTONOSUPPORT if newer. */
 struct sidecar *sidecar_open(const struct medium *medium, int *cause);
 /* Puts a new one in the place of any other, in one durable step. */
 struct sidecar *sidecar_create(const struct medium *medium, bool had_data, int *cause);

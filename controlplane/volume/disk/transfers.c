@@ -349,7 +349,7 @@ struct transfers *transfers_new(struct ring *ring, const struct medium *medium)
 
     transfers->ring = ring;
     transfers->medium = medium;
-    transfers->direct_fd = medium->device ? -1 : medium_reopen(medium);
+    transfers->direct_fd = medium->device ? -1 : io_reopen(medium->fd);
     transfers->may_go_direct = transfers->direct_fd >= 0 && io_go_direct(transfers->direct_fd);
     transfers->is_local = io_is_local(medium->fd);
     transfers->zero_unit = zero_unit_of(medium);

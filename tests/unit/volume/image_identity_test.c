@@ -1,8 +1,9 @@
 #include "tests/unit/volume/opened_image.h"
 
 #include "controlplane/base/error.h"
-#include "controlplane/volume/disk/medium.h"
 #include "dataplane/checksum.h"
+
+#include <sys/select.h>
 
 static const struct image_wish source = {0};
 static const struct image_wish replica = {.replica = true};
@@ -134,19 +135,43 @@ static void an_open_image_keeps_out_other_writers(void **state)
                "qemu-img info -U image >/dev/null");
 }
 
-/* The descriptor stands for a direct write that outlives a killed daemon. */
-static void a_write_that_is_still_out_keeps_the_image_locked(void **state)
+/* A duplicate of the nth descriptor that this process has of the file; or -1. */
+static int hold_descriptor(const char *path, unsigned nth)
+{
+    struct stat file = yard_stat(path);
+    struct stat found;
+
+    for (int fd = 0; fd < FD_SETSIZE; fd++)
+        if (fstat(fd, &found) == 0 && found.st_dev == file.st_dev && found.st_ino == file.st_ino &&
+            nth-- == 0)
+            return dup(fd);
+    return -1;
+}
+
+/* A write that outlives a killed daemon keeps its own descriptor open, and no other. */
+static void assert_each_descriptor_keeps_out(const char *path)
+{
+    unsigned held = 0;
+
+    for (int lingering; (lingering = hold_descriptor(path, held)) >= 0; held++) {
+        opened_close();
+        opened_open("image");
+        close(lingering);
+        opened_assert_error("in use");
+        assert_true(error_is_outage(opened.error));
+        assert_true(opened_open("image"));
+        assert_false(opened.disk->was_altered);
+    }
+    assert_true(held > 0);
+}
+
+static void a_write_that_is_still_out_keeps_the_copy_locked(void **state)
 {
     (void)state;
-    make_used_image();
-
-    struct medium *medium = medium_open((struct image_place){"image", yard.root}, NULL);
-    int lingering = medium_reopen(medium);
-
-    medium_close(medium);
-    assert_not_opened("image", "in use");
-    close(lingering);
-    assert_false(is_altered("image"));
+    yard_on_tmpfs();
+    use("image", YARD_MIB);
+    assert_each_descriptor_keeps_out("image");
+    assert_each_descriptor_keeps_out("image.spate");
 }
 
 static void changes_show_until_a_state_is_saved(void **state)
@@ -328,7 +353,7 @@ int main(void)
         opened_test(an_unwritable_directory_is_refused),
         opened_test(new_files_are_private_and_written_zeros_are_blank),
         opened_test(an_open_image_keeps_out_other_writers),
-        opened_test(a_write_that_is_still_out_keeps_the_image_locked),
+        opened_test(a_write_that_is_still_out_keeps_the_copy_locked),
         opened_test(changes_show_until_a_state_is_saved),
         opened_test(after_an_unclean_stop_only_a_swap_or_added_data_shows),
         opened_test(adding_again_keeps_records_only_while_they_hold),
