@@ -26,7 +26,8 @@ kvStore *hub_ensure_bucket(const struct hub *hub, kvConfig *config, GError **err
 /*
  * Must come first whenever a stream is asked for a message or for its subjects: NATS 2.9.10 crashes
  * if another member is still making that stream, which until then shows as empty. For one that has
- * never had a message, this gives NATS_NOT_FOUND and JSNoMessageFoundErr.
+ * never had a message, this gives NATS_NOT_FOUND and JSNoMessageFoundErr. The answer cannot be
+ * kept: NATS may lose a stream at any time, and that is just when members make it at once.
  */
 natsStatus hub_check_filled(const struct hub *hub, const char *stream, jsErrCode *code);
 /* As js_GetLastMsg(), after that check. */
