@@ -50,12 +50,17 @@ static int sync_and_close(int fd)
     return result;
 }
 
-int file_forget_cache(int fd)
+int file_forget_front(int fd, uint64_t length)
 {
     if (fsync(fd) != 0)
         return -errno;
-    posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
+    posix_fadvise(fd, 0, (off_t)length, POSIX_FADV_DONTNEED);
     return 0;
+}
+
+int file_forget_cache(int fd)
+{
+    return file_forget_front(fd, 0);
 }
 
 int file_sync_name(const char *path)

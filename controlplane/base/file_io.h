@@ -13,6 +13,8 @@ int file_write(int fd, const void *data, size_t length, uint64_t offset);
  * page whose write has failed as if it had been written.
  */
 int file_forget_cache(int fd);
+/* Drops only the folios that lie within the first `length` bytes; 0 stands for all. */
+int file_forget_front(int fd, uint64_t length);
 
 /* Makes the name `path` durable. Sets errno too. */
 int file_sync_name(const char *path);

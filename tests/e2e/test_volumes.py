@@ -223,6 +223,20 @@ def test_an_async_replica_that_falls_far_behind_is_dropped_and_recovers(lab):
     assert task.sent_bytes() < 48 * MIB
 
 
+def test_a_volume_gives_up_memory_to_those_that_are_added(lab):
+    """Alone its replica may lag by 32 MiB, and as one of four by 8."""
+    site = lab.site("berlin", options=["--memory", "256M"])
+    primary = Volume(site).add_primary()
+    task = volumes.replicate(primary, Volume(lab.site("tokyo")), "--async", "--limit", "1Mbit")
+    task.wait()
+    for name in ("second", "third", "fourth"):
+        Volume(site, name=name).add_primary()
+    with primary.client() as client:
+        for _ in range(20):
+            client.write(0, MIB)
+    until(lambda: "behind" in site.log(), "the replica to be dropped")
+
+
 def test_trims_and_zeroes_reach_a_replica_live_and_by_recovery(lab):
     task = volumes.mirrored(lab, "--min-copies", 1)
     expected = bytearray(task.primary.write(0, SIZE))

@@ -85,13 +85,19 @@ static bool records_hold(const struct sidecar *sidecar, const struct medium *med
     }
 }
 
+/* New records do not tell that a sync of it has failed. */
+static int sync_medium(const struct medium *medium, struct image_wish wish, bool has_records)
+{
+    if (wish.replica || wish.reset || wish.overwrite || has_records)
+        return file_forget_cache(medium->fd);
+    return fsync(medium->fd) == 0 ? 0 : -errno;
+}
+
 static char *begin_records(const struct medium *medium, struct image_wish wish, bool has_records,
                            GError **error)
 {
     bool must_be_blank = wish.replica && !wish.overwrite;
-    /* New records do not tell that a sync of it has failed. */
-    bool may_be_in_doubt = wish.replica || wish.reset || wish.overwrite || has_records;
-    int cause = may_be_in_doubt && !wish.only_look ? file_forget_cache(medium->fd) : 0;
+    int cause = wish.only_look ? 0 : sync_medium(medium, wish, has_records);
 
     if ((must_be_blank && !check_blank(medium, has_records, error)) ||
         !check_directory(medium->records_path, error))
@@ -100,10 +106,6 @@ static char *begin_records(const struct medium *medium, struct image_wish wish, 
         return g_strdup("");
 
     bool had_data = !must_be_blank && medium_content(medium, GLANCE) != MEDIUM_BLANK;
-
-    if (cause == 0 && fsync(medium->fd) != 0)
-        cause = -errno;
-
     struct sidecar *sidecar = cause == 0 ? sidecar_create(medium, had_data, &cause) : NULL;
 
     if (!sidecar) {

@@ -112,7 +112,7 @@ static int load(struct sidecar *sidecar)
 {
     uint8_t *front = g_malloc(FRONT_BYTES);
     /* What a killed daemon or a failed sync left in the page cache is not to be believed. */
-    int result = file_forget_cache(sidecar->fd);
+    int result = file_forget_front(sidecar->fd, RECORDS_START);
 
     if (result == 0)
         result = io_read(sidecar->fd, front, FRONT_BYTES, 0);
@@ -123,6 +123,9 @@ static int load(struct sidecar *sidecar)
     g_free(front);
     if (result == 0 && !covers(sidecar, sidecar->look.size))
         result = -EUCLEAN;
+    /* A clean stop is noted only after every record has reached the disk. */
+    if (result == 0 && !sidecar->look.is_at_rest)
+        result = file_forget_cache(sidecar->fd);
     if (result == 0)
         sidecar->records =
             records_open(sidecar->fd, sidecar->slots.seed, RECORDS_CACHE_PAGES, &result);

@@ -1,5 +1,9 @@
 #include "tests/unit/volume/opened_image.h"
 
+#include "controlplane/volume/disk/records.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 
 enum {
@@ -225,6 +229,59 @@ static void a_device_grows_once_it_has_been_enlarged(void **state)
     assert_int_equal(opened.disk->size, 20 * YARD_MIB);
 }
 
+/* As after a write that failed, a cached page then differs from what ext4's disk has. */
+static void spoil_on_disk(const char *path, uint64_t offset)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int block = (int)(offset / PAGE);
+    char cached;
+
+    assert_int_equal(pread(fd, &cached, 1, (off_t)offset), 1);
+    assert_return_code(fsync(fd), errno);
+    assert_return_code(ioctl(fd, FIBMAP, &block), errno);
+    close(fd);
+    yard_shell("printf x | dd of=%s.image bs=%d seek=%d conv=notrunc status=none", yard.base, PAGE,
+               block);
+}
+
+static void a_reset_believes_the_disk_and_not_the_cache(void **state)
+{
+    char found[5] = "";
+
+    (void)state;
+    yard_on_ext4("");
+    begin(image, YARD_MIB);
+    assert_int_equal(opened_run(DISK_WRITE, 0, 4, "data"), 0);
+    opened_close();
+    spoil_on_disk(image, 0);
+    assert_true(opened_prepare(image, (struct image_wish){.reset = true}));
+    assert_true(opened_open(image));
+    assert_int_equal(opened_run(DISK_READ, 0, 4, found), 0);
+    assert_string_equal(found, "xata");
+}
+
+static void records_that_may_be_in_doubt_are_read_from_the_disk(void **state)
+{
+    struct block_record record = {.sequence = 1};
+
+    (void)state;
+    yard_on_ext4("");
+    begin(image, YARD_MIB);
+    opened.disk->calls->put_record(opened.disk, 0, &record);
+    assert_int_equal(opened_run(DISK_SYNC_RECORDS, 0, 0, NULL), 0);
+    yard_shell("cp image.spate unclean");
+    opened_close();
+    yard_shell("cp unclean image.spate");
+    spoil_on_disk("image.spate", records_end(0) - PAGE);
+    assert_true(opened_open(image));
+    assert_false(opened.disk->calls->get_record(opened.disk, 0, &record));
+    opened_close();
+    /* Only the disk can tell that a stop was clean. */
+    spoil_on_disk("image.spate", 0);
+    opened_open(image);
+    opened_assert_error("are damaged");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +293,8 @@ int main(void)
         opened_test(a_full_disk_fails_records_for_good),
         opened_test(an_image_that_is_cut_short_or_deleted_fails),
         opened_test(a_device_grows_once_it_has_been_enlarged),
+        opened_test(a_reset_believes_the_disk_and_not_the_cache),
+        opened_test(records_that_may_be_in_doubt_are_read_from_the_disk),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
