@@ -74,9 +74,10 @@ static struct config *anticipate(const struct admission *admission)
 
     for (guint i = 0; i < settings->admissions->len; i++) {
         const struct admission *other = settings->admissions->pdata[i];
-        if (other->approved || other == admission)
+        if (other->approved && other != admission)
             place_in(other, future);
     }
+    place_in(admission, future);
     return future;
 }
 
@@ -91,9 +92,13 @@ static bool check_admission(struct admission *admission, bool resolved)
                          admission->store->name);
     if (!settings_check(admission->settings, future, &admission->error))
         return false;
-    return !resolved ||
-           (config_check_apart_from_home(admission->store, options->home, &admission->error) &&
-            config_check_apart_from_stores(admission->store, future, &admission->error));
+    if (!resolved)
+        return true;
+
+    g_autoptr(owned_places) places = places_read();
+    g_autoptr(GHashTable) overlaps = config_find_overlaps(future, places);
+    return config_check_apart_from_home(admission->store, options->home, &admission->error) &&
+           config_check_apart_from_stores(admission->store, overlaps, &admission->error);
 }
 
 static void *look_at_location(void *context)

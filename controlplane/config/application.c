@@ -42,8 +42,9 @@ struct application {
 
     /* The thread's, until it is joined. */
     struct config *draft;
-    GPtrArray *added; /* the draft's new stores */
-    GPtrArray *made;  /* paths */
+    GPtrArray *added;     /* the draft's new stores */
+    GPtrArray *made;      /* paths */
+    GHashTable *overlaps; /* in the draft, while it is looked at */
     GError *error;
 };
 
@@ -89,7 +90,7 @@ static bool check_apart(struct application *application, const struct store_conf
 {
     return config_check_apart_from_home(store, application->settings->options.home,
                                         &application->error) &&
-           config_check_apart_from_stores(store, application->draft, &application->error);
+           config_check_apart_from_stores(store, application->overlaps, &application->error);
 }
 
 static bool look(struct application *application, struct store_config *store)
@@ -147,14 +148,24 @@ static bool for_each(struct application *application, const GPtrArray *stores,
     return true;
 }
 
+static void look_at_all(struct application *application)
+{
+    g_autoptr(owned_places) places = places_read();
+
+    application->overlaps = config_find_overlaps(application->draft, places);
+    if (try_new_ways(application))
+        for_each(application, application->added, look);
+    g_clear_pointer(&application->overlaps, g_hash_table_unref);
+}
+
 static void *run_step(void *context)
 {
     struct application *application = context;
 
     if (application->step == RESOLVING)
         for_each(application, application->draft->stores, resolve);
-    else if (application->step == LOOKING && try_new_ways(application))
-        for_each(application, application->added, look);
+    else if (application->step == LOOKING)
+        look_at_all(application);
     else if (application->step == READYING)
         for_each(application, application->added, ready);
     else if (application->step == UNDOING)

@@ -2,6 +2,7 @@
 
 #include "controlplane/base/error.h"
 #include "controlplane/config/buckets.h"
+#include "controlplane/store/s3/location.h"
 #include "controlplane/volume/disk/image.h"
 
 /* The paths that a store takes on this machine. */
@@ -52,15 +53,97 @@ bool config_check_apart_from_home(const struct store_config *store, const char *
     return true;
 }
 
-static bool stores_overlap(const struct places *places, const struct store_config *one,
-                           const struct store_config *other)
+/* It ends in a slash, and so begins all that lies in it. A bucket's begins with no slash. */
+static char *folder_of(const char *location)
 {
-    g_auto(GStrv) paths = paths_of(other);
+    if (!store_is_bucket(location))
+        return g_strconcat(location, g_str_has_suffix(location, "/") ? "" : "/", NULL);
 
+    g_autofree char *bucket = location_bucket(location);
+    g_autofree char *prefix = location_prefix(location);
+    return g_strconcat(bucket, "/", prefix, NULL);
+}
+
+struct survey {
+    GHashTable *owners; /* of each folder, an array of stores */
+    GHashTable *overlaps;
+};
+
+static void claim(struct survey *survey, struct store_config *store, const char *location)
+{
+    g_autofree char *folder = folder_of(location);
+    GPtrArray *owners = g_hash_table_lookup(survey->owners, folder);
+
+    if (!owners) {
+        owners = g_ptr_array_new();
+        g_hash_table_insert(survey->owners, g_steal_pointer(&folder), owners);
+    }
+    g_ptr_array_add(owners, store);
+}
+
+static void note_overlap(struct survey *survey, struct store_config *store,
+                         struct store_config *other)
+{
+    if (!g_hash_table_contains(survey->overlaps, &store->id))
+        g_hash_table_insert(survey->overlaps, &store->id, other);
+}
+
+/* Of two stores that overlap, one has a way that leads through a folder of the other. */
+static void follow(struct survey *survey, struct store_config *store, const char *way)
+{
+    g_autofree char *folder = folder_of(way);
+
+    for (char *slash; (slash = strrchr(folder, '/')); *slash = '\0') {
+        slash[1] = '\0';
+
+        const GPtrArray *owners = g_hash_table_lookup(survey->owners, folder);
+        for (guint i = 0; owners && i < owners->len; i++) {
+            struct store_config *other = owners->pdata[i];
+
+            if (other == store || (store_is_bucket(way) && !config_buckets_overlap(store, other)))
+                continue;
+            note_overlap(survey, store, other);
+            note_overlap(survey, other, store);
+        }
+    }
+}
+
+static void claim_all(struct survey *survey, struct store_config *store)
+{
+    g_auto(GStrv) paths = paths_of(store);
+
+    if (store_is_bucket(store->location))
+        claim(survey, store, store->location);
     for (GStrv path = paths; *path; path++)
-        if (config_store_overlaps(places, one, *path))
-            return true;
-    return config_buckets_overlap(one, other);
+        claim(survey, store, *path);
+}
+
+static void follow_all(struct survey *survey, struct store_config *store,
+                       const struct places *places)
+{
+    g_auto(GStrv) paths = paths_of(store);
+
+    if (store_is_bucket(store->location))
+        follow(survey, store, store->location);
+    for (GStrv path = paths; *path; path++) {
+        g_autoptr(GPtrArray) ways = places_ways_into(places, *path);
+
+        for (guint i = 0; i < ways->len; i++)
+            follow(survey, store, ways->pdata[i]);
+    }
+}
+
+GHashTable *config_find_overlaps(const struct config *config, const struct places *places)
+{
+    g_autoptr(GHashTable) owners =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_ptr_array_unref);
+    struct survey survey = {owners, g_hash_table_new(g_int64_hash, g_int64_equal)};
+
+    for (guint i = 0; i < config->stores->len; i++)
+        claim_all(&survey, config->stores->pdata[i]);
+    for (guint i = 0; i < config->stores->len; i++)
+        follow_all(&survey, config->stores->pdata[i], places);
+    return survey.overlaps;
 }
 
 static const char *remedy_for(const struct store_config *store, const struct store_config *other)
@@ -73,16 +156,11 @@ static const char *remedy_for(const struct store_config *store, const struct sto
     return "choose a directory apart from it, or give a task on that store a --prefix";
 }
 
-bool config_check_apart_from_stores(const struct store_config *store, const struct config *config,
+bool config_check_apart_from_stores(const struct store_config *store, GHashTable *overlaps,
                                     GError **error)
 {
-    g_autoptr(owned_places) places = places_read();
+    const struct store_config *other = g_hash_table_lookup(overlaps, &store->id);
 
-    for (guint i = 0; i < config->stores->len; i++) {
-        const struct store_config *other = config->stores->pdata[i];
-        if (other->id != store->id && stores_overlap(places, store, other))
-            return error_set(error, "%s overlaps store %s at %s; %s", store->location, other->name,
-                             other->location, remedy_for(store, other));
-    }
-    return true;
+    return !other || error_set(error, "%s overlaps store %s at %s; %s", store->location,
+                               other->name, other->location, remedy_for(store, other));
 }

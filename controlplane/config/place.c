@@ -71,41 +71,61 @@ static const struct mount *mount_of(const struct places *places, const char *pat
     return nearest;
 }
 
-bool places_hold(const struct places *places, const char *outer, const char *inner)
+/* Adds `path`, and each other that a mount gives to the same place. */
+static void add_aliases(const struct places *places, const char *path, GPtrArray *ways)
 {
-    const struct mount *own = mount_of(places, inner);
+    const struct mount *own = mount_of(places, path);
 
-    if (path_beneath(inner, outer))
-        return true;
+    g_ptr_array_add(ways, g_strdup(path));
     if (!own)
-        return false;
+        return;
 
-    g_autofree char *within = g_build_filename(own->root, path_beneath(inner, own->point), NULL);
+    g_autofree char *within = g_build_filename(own->root, path_beneath(path, own->point), NULL);
     for (guint i = 0; i < places->mounts->len; i++) {
         const struct mount *mount = places->mounts->pdata[i];
         const char *rest = path_beneath(within, mount->root);
-        if (!rest || strcmp(mount->device, own->device) != 0)
+        if (mount == own || !rest || strcmp(mount->device, own->device) != 0)
             continue;
 
         g_autofree char *alias = g_build_filename(mount->point, rest, NULL);
-        if (path_beneath(alias, outer) && mount_of(places, alias) == mount)
-            return true;
+        if (mount_of(places, alias) == mount)
+            g_ptr_array_add(ways, g_steal_pointer(&alias));
     }
+}
+
+GPtrArray *places_ways_into(const struct places *places, const char *path)
+{
+    GPtrArray *ways = g_ptr_array_new_with_free_func(g_free);
+
+    add_aliases(places, path, ways);
+    for (guint i = 0; i < places->mounts->len; i++) {
+        const struct mount *mount = places->mounts->pdata[i];
+        if (path_beneath(mount->point, path))
+            add_aliases(places, mount->point, ways);
+    }
+    return ways;
+}
+
+static bool is_any_beneath(const GPtrArray *ways, const char *outer)
+{
+    for (guint i = 0; i < ways->len; i++)
+        if (path_beneath(ways->pdata[i], outer))
+            return true;
     return false;
 }
 
-/* Does `outer` hold `inner`, or anything that is mounted beneath it? */
-static bool holds_part(const struct places *places, const char *outer, const char *inner)
+bool places_hold(const struct places *places, const char *outer, const char *inner)
 {
-    for (guint i = 0; i < places->mounts->len; i++) {
-        const struct mount *mount = places->mounts->pdata[i];
-        if (path_beneath(mount->point, inner) && places_hold(places, outer, mount->point))
-            return true;
-    }
-    return places_hold(places, outer, inner);
+    g_autoptr(GPtrArray) ways = g_ptr_array_new_with_free_func(g_free);
+
+    add_aliases(places, inner, ways);
+    return is_any_beneath(ways, outer);
 }
 
 bool places_overlap(const struct places *places, const char *one, const char *other)
 {
-    return holds_part(places, one, other) || holds_part(places, other, one);
+    g_autoptr(GPtrArray) into_one = places_ways_into(places, one);
+    g_autoptr(GPtrArray) into_other = places_ways_into(places, other);
+
+    return is_any_beneath(into_one, other) || is_any_beneath(into_other, one);
 }

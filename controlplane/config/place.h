@@ -23,5 +23,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(owned_places, places_free)
 /* Can `inner` be reached at or beneath `outer`, by its path or a mount? Both are resolved. */
 bool places_hold(const struct places *places, const char *outer, const char *inner);
 
+/* Every path that leads to `path` or to a mount beneath it. The array owns them. */
+GPtrArray *places_ways_into(const struct places *places, const char *path);
+
 /* Can anything be reached beneath both? */
 bool places_overlap(const struct places *places, const char *one, const char *other);

@@ -1,4 +1,5 @@
 #include "controlplane/config/buckets.h"
+#include "controlplane/config/overlap.h"
 #include "controlplane/config/paths.h"
 
 #include <string.h>
@@ -74,16 +75,26 @@ static void knows_which_folders_overlap(void **state)
         {{"s3://b", "s3://b"}, {"http://host:1", "http://host:2"}, false},
         {{"s3://b", "s3://b"}, {"http://host", NULL}, false},
     };
+    g_autoptr(owned_places) places = places_parse("");
 
     (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct store_config stores[2];
 
         for (size_t k = 0; k < 2; k++)
-            stores[k] = (struct store_config){.location = cases[i].locations[k],
+            stores[k] = (struct store_config){.id = k,
+                                              .location = cases[i].locations[k],
                                               .access.endpoint = cases[i].endpoints[k]};
         assert_int_equal(config_buckets_overlap(&stores[0], &stores[1]), cases[i].overlap);
         assert_int_equal(config_buckets_overlap(&stores[1], &stores[0]), cases[i].overlap);
+
+        g_autoptr(GPtrArray) both = g_ptr_array_new();
+        g_ptr_array_add(both, &stores[0]);
+        g_ptr_array_add(both, &stores[1]);
+
+        g_autoptr(GHashTable) overlaps =
+            config_find_overlaps(&(struct config){.stores = both}, places);
+        assert_int_equal(g_hash_table_size(overlaps), 2 * cases[i].overlap);
     }
 }
 

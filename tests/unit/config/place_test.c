@@ -1,3 +1,5 @@
+#include "controlplane/config/entry.h"
+#include "controlplane/config/overlap.h"
 #include "controlplane/config/place.h"
 
 #include <setjmp.h>
@@ -13,6 +15,23 @@ static const char mountinfo[] = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n"
                                 "4 1 8:2 /shared /one/deep/in rw - ext4 /dev/sda2 rw\n"
                                 "5 1 8:2 /shared/part /two/in rw - ext4 /dev/sda2 rw\n"
                                 "6 1 8:3 / /other rw - ext4 /dev/sda3 rw\n";
+
+/* How many of two stores are found to overlap another. */
+static unsigned count_overlapping(const struct places *places, const char *one, const char *other)
+{
+    g_autoptr(owned_config) config = config_new("berlin");
+
+    for (unsigned i = 0; i < 2; i++) {
+        struct store_config *store = entry_new(&store_entries);
+
+        g_free(store->location);
+        store->location = g_strdup(i == 0 ? one : other);
+        g_ptr_array_add(config->stores, store);
+    }
+
+    g_autoptr(GHashTable) overlaps = config_find_overlaps(config, places);
+    return g_hash_table_size(overlaps);
+}
 
 static void finds_overlaps_through_mounts(void **state)
 {
@@ -39,7 +58,8 @@ static void finds_overlaps_through_mounts(void **state)
     (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
         if (places_overlap(places, cases[i].one, cases[i].other) != cases[i].overlap ||
-            places_overlap(places, cases[i].other, cases[i].one) != cases[i].overlap)
+            places_overlap(places, cases[i].other, cases[i].one) != cases[i].overlap ||
+            count_overlapping(places, cases[i].one, cases[i].other) != 2U * cases[i].overlap)
             fail_msg("misjudged %s and %s", cases[i].one, cases[i].other);
     assert_true(places_hold(places, "/data/media", "/mnt/films/home"));
     assert_false(places_hold(places, "/mnt/films/home", "/data/media"));

@@ -189,15 +189,20 @@ static void keeps_images_and_records_apart(void **state)
         {"/v/vm.spate/x", false},      {"volume:/home/x", false},
         {"volume:/home", false},       {"/v", false},
     };
+    g_autoptr(owned_places) places = places_parse("");
     g_autoptr(owned_config) config = sample();
 
     (void)state;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        struct store_config store = {.name = "x", .location = (char *)cases[i].location};
+        g_autofree char *text =
+            g_strdup_printf("{'name': 'x', 'location': '%s'}", cases[i].location);
+        struct store_config *store = add_entry(config, &store_entries, text);
+        g_autoptr(GHashTable) overlaps = config_find_overlaps(config, places);
 
-        if (cases[i].is_apart != (config_check_apart_from_stores(&store, config, NULL) &&
-                                  config_check_apart_from_home(&store, "/home", NULL)))
+        if (cases[i].is_apart != (config_check_apart_from_stores(store, overlaps, NULL) &&
+                                  config_check_apart_from_home(store, "/home", NULL)))
             fail_msg("misjudged %s", cases[i].location);
+        g_ptr_array_remove(config->stores, store);
     }
     assert_false(config_check_apart_from_home(config->stores->pdata[0], "/v/vm.spate", NULL));
 }
