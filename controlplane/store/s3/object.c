@@ -31,7 +31,6 @@ static bool take_text(const char **text, const char *expected)
     return true;
 }
 
-/* 32 hexadecimal digits, and perhaps a dash and a count of parts. */
 static bool parse_usual_etag(const char *text, const char *end, struct etag *etag)
 {
     uint64_t parts = 0;
@@ -46,7 +45,7 @@ static bool parse_usual_etag(const char *text, const char *end, struct etag *eta
     return text == end;
 }
 
-/* Returns whether it has the shape of an MD5. */
+/* Returns whether it has the usual shape. */
 static bool parse_etag(const char *text, struct etag *etag)
 {
     /* A proxy may have marked it as weak, which a listing would not show. */
@@ -59,7 +58,7 @@ static bool parse_etag(const char *text, struct etag *etag)
     if (text == end)
         return false;
     if (parse_usual_etag(text, end, etag))
-        return etag->parts == 0;
+        return true;
 
     g_autoptr(GChecksum) hash = g_checksum_new(G_CHECKSUM_MD5);
     size_t length = sizeof(etag->digest);
@@ -77,6 +76,11 @@ struct etag etag_parse(const char *text)
     if (text)
         parse_etag(text, &etag);
     return etag;
+}
+
+bool etag_is_usual(const char *text)
+{
+    return text && parse_etag(text, &(struct etag){0});
 }
 
 bool object_range_of_reply(const struct s3_request *request, struct object_range *range)
@@ -129,6 +133,13 @@ static bool hides_md5(const struct s3_request *request)
             !header_is(request, "x-amz-server-side-encryption", "AES256")) ||
            s3_reply_header(request, "x-amz-server-side-encryption-customer-algorithm") ||
            header_is(request, "x-amz-storage-class", "EXPRESS_ONEZONE");
+}
+
+bool object_md5_of_reply(const struct s3_request *request, struct etag *etag)
+{
+    const char *text = s3_reply_header(request, "etag");
+
+    return text && parse_etag(text, etag) && etag->parts == 0 && !hides_md5(request);
 }
 
 static bool is_encrypted(const struct s3_request *request)
@@ -209,7 +220,7 @@ int object_of_reply(struct object *object, const struct s3_request *request, con
         .modified.tv_sec = fingerprint->changed_ns / 1000000000U,
         .size = fingerprint->size,
     };
-    facts->has_md5 = parse_etag(object->etag, &facts->etag) && !hides_md5(request);
+    facts->has_md5 = object_md5_of_reply(request, &facts->etag);
     if (imprint && imprint_read(imprint, object->key, attributes->size, facts->etag.parts,
                                 &object->imprint, &attributes->modified))
         facts->is_of_tree = object->imprint.is_of_tree;

@@ -22,6 +22,8 @@ struct object {
 };
 
 struct etag etag_parse(const char *text);
+/* 32 hexadecimal digits, and perhaps a count of parts. Accepts NULL. */
+bool etag_is_usual(const char *text);
 
 /* Looks at objects whose `key` is set, and nothing but the caller's part, side by side. Blocks. */
 void objects_look(struct bucket *bucket, struct object *objects, size_t count);
@@ -29,7 +31,10 @@ void object_clear(struct object *object);
 
 /* The item that the reply to a HEAD or a GET tells of, without `details`; or -STORE_ESERVER. */
 int object_item_of_reply(const struct s3_request *request, struct item *item);
-/* All that such a reply tells. `tags` are as tags_of_document() gives them, or NULL. */
+/* Parses the ETag of any reply that has one, and returns whether that is the content's MD5. */
+bool object_md5_of_reply(const struct s3_request *request, struct etag *etag);
+/* All that the reply to a HEAD or a GET tells. `tags` are as tags_of_document() gives them, or
+ * NULL. */
 int object_of_reply(struct object *object, const struct s3_request *request, const char *tags);
 
 /* The bytes [from, to) of an object of `size`. */

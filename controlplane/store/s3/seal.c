@@ -124,18 +124,11 @@ void seal_small_body(struct s3_request *request, struct bytes body)
     request->body = body;
 }
 
-/* Under a key of a KMS, an ETag is no MD5. */
 bool seal_is_contradicted(const struct seal *seal, const struct s3_request *request)
 {
-    const char *encryption = s3_reply_header(request, "x-amz-server-side-encryption");
-    const char *text = s3_reply_header(request, "etag");
+    struct etag etag;
 
-    if ((seal->kind != SEAL_KNOWN_MD5 && seal->kind != SEAL_MD5) || !text ||
-        (encryption && strcmp(encryption, "AES256") != 0))
-        return false;
-    struct etag etag = etag_parse(text);
-    bool looks_like_md5 =
-        strspn(text + (text[0] == '"'), "0123456789abcdefABCDEF") == 2 * sizeof(etag.digest);
-
-    return looks_like_md5 && etag.parts == 0 && memcmp(etag.digest, seal->md5, sizeof(seal->md5));
+    return (seal->kind == SEAL_KNOWN_MD5 || seal->kind == SEAL_MD5) &&
+           object_md5_of_reply(request, &etag) &&
+           memcmp(etag.digest, seal->md5, sizeof(seal->md5)) != 0;
 }

@@ -1,6 +1,7 @@
 /* Between an object's headers and what the rest of Spate knows of it. */
 #include "controlplane/store/forms.h"
 #include "controlplane/store/s3/object.h"
+#include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/shelf.h"
 #include "controlplane/store/s3/tags.h"
 
@@ -137,6 +138,30 @@ static void an_etag_is_an_md5_only_where_nothing_speaks_against_it(void **state)
         assert_int_equal(
             facts_with(PAIRS(cases[i].name, cases[i].value), NULL).attributes.object.has_md5,
             cases[i].has_md5);
+}
+
+static void only_an_etag_that_is_an_md5_contradicts_an_upload(void **state)
+{
+    static const struct {
+        const char *name, *value;
+        bool contradicts;
+    } cases[] = {
+        {"x-amz-server-side-encryption", "AES256", true},
+        {"x-amz-server-side-encryption", "aws:kms", false},
+        {"x-amz-server-side-encryption-customer-algorithm", "AES256", false},
+        {"x-amz-storage-class", "EXPRESS_ONEZONE", false},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        g_auto(s3_request) request;
+
+        s3_request_init(&request, "PUT", "key");
+        add_reply_header(&request, "etag", "\"" MD5 "\"");
+        add_reply_header(&request, cases[i].name, cases[i].value);
+        assert_int_equal(seal_is_contradicted(&(struct seal){.kind = SEAL_MD5}, &request),
+                         cases[i].contradicts);
+    }
 }
 
 static void a_reply_that_does_not_pin_the_object_down_is_an_error(void **state)
@@ -295,6 +320,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(etags_differ_unless_only_their_quotes_do),
         cmocka_unit_test(an_etag_is_an_md5_only_where_nothing_speaks_against_it),
+        cmocka_unit_test(only_an_etag_that_is_an_md5_contradicts_an_upload),
         cmocka_unit_test(a_reply_that_does_not_pin_the_object_down_is_an_error),
         cmocka_unit_test(details_move_only_with_what_users_set),
         cmocka_unit_test(an_imprint_comes_back_only_on_its_own_object),
