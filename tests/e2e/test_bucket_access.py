@@ -147,6 +147,31 @@ def test_a_proxy_that_spoils_odd_names_does_not_spoil_the_probe(lab, site, minio
     assert rule.hits
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("name, method, status", [("child", "PUT", 403), ("tagged", "GET", 404)])
+def test_a_gateways_refusal_tells_the_probe_nothing(lab, site, minio, name, method, status):
+    proxy, bucket = lab.proxy(minio), minio.bucket(lab)
+    proxy.inject(faults.reply(status), own=True, times=None, method=method,
+                 where=lambda request: request.key.endswith(name))
+    assert f"answers {status}" in refusal(site, *bucket.arguments(via=proxy), "--accept", "berlin")
+
+
+@pytest.mark.parametrize("kind", ["list", "get"])
+def test_an_odd_answer_does_not_replace_the_mark(lab, site, garage, kind):
+    """No condition guards it on this server."""
+    proxy, bucket = lab.proxy(garage), garage.bucket(lab)
+    site.spate("store", "add", "first", *bucket.arguments(), "--accept", "berlin")
+    site.spate("store", "remove", "first")
+    mark = bucket.get(MARK)
+    if kind == "list":
+        rule = proxy.inject(faults.short_pages(bucket), "list", times=None,
+                            where=lambda request: request.query.get("prefix") == MARK)
+    else:
+        rule = proxy.inject(faults.bare_404, "get", own=True, key=MARK)
+    site.spate("store", "add", "second", *bucket.arguments(via=proxy), "--accept", "berlin")
+    assert rule.hits and bucket.get(MARK) == mark
+
+
 def test_a_store_is_probed_once_for_each_opening(lab, site, minio):
     proxy = lab.proxy(minio)
     site.spate("store", "add", "r", *minio.bucket(lab).arguments(via=proxy), "--accept", "berlin")

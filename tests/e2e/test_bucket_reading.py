@@ -83,13 +83,7 @@ def without_headers(*names):
         body))
 
 
-def page(keys, end):
-    """A listing's page that no server would give."""
-    entries = "".join(f"<Contents><Key>{key}</Key><LastModified>2026-01-01T00:00:00Z</LastModified>"
-                      "<ETag>0</ETag><Size>0</Size></Contents>" for key in keys)
-    return faults.reply(200, f"<ListBucketResult>{entries}{end}".encode())
-
-
+NO_KEYS = faults.page([], "<IsTruncated>false</IsTruncated></ListBucketResult>")
 GOES_ON = ("<IsTruncated>true</IsTruncated><NextContinuationToken>on</NextContinuationToken>"
            "</ListBucketResult>")
 
@@ -110,9 +104,9 @@ def test_every_key_is_found_when_the_listing_splits(lab, site, server):
     faults.stall,
     faults.error(403, "AccessDenied"),
     faults.error(404, "NoSuchKey"),
-    page([], "<IsTruncated>true</IsTruncated></ListBucketResult>"),
-    page([], "<IsTruncated>false</IsTruncated>"),
-    page([], GOES_ON),
+    faults.page([], "<IsTruncated>true</IsTruncated></ListBucketResult>"),
+    faults.page([], "<IsTruncated>false</IsTruncated>"),
+    faults.page([], GOES_ON),
 ], ids=["silent", "refused", "not found", "no token", "cut off", "same token"])
 def test_a_listing_that_fails_on_a_later_page_deletes_nothing(lab, site, minio, later_page):
     source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
@@ -123,7 +117,7 @@ def test_a_listing_that_fails_on_a_later_page_deletes_nothing(lab, site, minio, 
 
     proxy.inject(later_page, "list", times=None,
                  where=lambda request: "continuation-token" in request.query)
-    proxy.inject(page([], GOES_ON), "list", times=None,
+    proxy.inject(faults.page([], GOES_ON), "list", times=None,
                  where=lambda request: request.query["max-keys"] == "1000")
     source.put("d", "d")
     site.environment["SPATE_S3_TIMEOUT"] = "0.2" if later_page is faults.stall else None
@@ -145,13 +139,14 @@ def test_a_key_that_a_listing_lacks_is_gone_only_if_the_bucket_says_so(lab, site
     copy_to_directory(site, source, replica, "--deletes", via=proxy)
     site.wait()
 
-    proxy.inject(page([], "<IsTruncated>false</IsTruncated></ListBucketResult>"), "list",
-                 times=None, where=lambda request: request.query["max-keys"] == "1000")
+    proxy.inject(NO_KEYS, "list", times=None,
+                 where=lambda request: request.query["max-keys"] == "1000")
     site.wait()
     assert files(replica) == ["kept"]
 
-    looks = proxy.inject(faults.reply(404), "head", times=None)
-    proxy.inject(faults.reply(404), "list", times=None, where=lambda request: looks.hits)
+    no_bucket = faults.error(404, "NoSuchBucket")
+    looks = proxy.inject(faults.reply(404, headers={"x-amz-request-id": "1"}), "head", times=None)
+    proxy.inject(no_bucket, "list", times=None, where=lambda request: looks.hits)
     site.spate("store", "rescan", "source")
     until(lambda: looks.hits and proxy.requests("list", status=404), "a look at the bucket")
     proxy.heal()
@@ -159,8 +154,11 @@ def test_a_key_that_a_listing_lacks_is_gone_only_if_the_bucket_says_so(lab, site
     assert files(replica) == ["kept"] and len(proxy.requests("get")) == 1
 
 
-@pytest.mark.parametrize("kind", ["minio", "garage"])
-def test_a_404_from_a_gateway_deletes_nothing(request, lab, site, kind):
+@pytest.mark.parametrize("kind, fault", [
+    ("minio", faults.bare_404), ("garage", faults.bare_404),
+    ("garage", faults.error(404, "NotFound")), ("minio", faults.web_page),
+], ids=["minio", "garage", "xml", "page"])
+def test_an_answer_from_a_gateway_changes_nothing(request, lab, site, kind, fault):
     server = request.getfixturevalue(kind)
     source, proxy, replica = server.bucket(lab), lab.proxy(server), lab.directory("replica")
     source.put("kept", "content")
@@ -168,7 +166,7 @@ def test_a_404_from_a_gateway_deletes_nothing(request, lab, site, kind):
     site.wait()
     version = json.loads(site.spate("--json", "stat", "source", "kept").stdout)["version"]
 
-    looks = proxy.inject(faults.reply(404), "head")
+    looks = proxy.inject(fault, "head")
     site.spate("store", "rescan", "source")
     until(lambda: looks.hits, "a look at the key")
     until(lambda: site.store("source")["state"] == "ready", "the scan to end")
@@ -179,12 +177,61 @@ def test_a_404_from_a_gateway_deletes_nothing(request, lab, site, kind):
     assert files(replica) == ["kept"]
 
 
+def test_a_404_from_a_gateway_for_tags_loses_neither_them_nor_the_key(lab, site, minio):
+    source, replica, proxy = minio.bucket(lab), minio.bucket(lab), lab.proxy(minio)
+    source.put("tagged", 10, tags={"a": "b"})
+    copy_to_bucket(site, source, replica, via=proxy)
+    site.spate("task", "set", "dr", "--deletes")
+    site.wait()
+    rule = proxy.inject(faults.bare_404, "tags", times=2)
+    site.wait()
+    assert len(rule.hits) == 2 and replica.tags("tagged") == {"a": "b"}
+
+
+def test_a_key_that_is_made_again_while_its_absence_is_confirmed(lab, site, garage):
+    source, proxy, replica = garage.bucket(lab), lab.proxy(garage), lab.directory("replica")
+    source.put("key", "first")
+    copy_to_directory(site, source, replica, "--deletes", via=proxy)
+    site.wait()
+
+    def make_again(exchange):
+        reply, _ = exchange.ask_server()
+        source.put("key", "second")
+        exchange.send(reply.head.replace(b"application/xml", b"text/plain"))
+
+    proxy.inject(make_again, "head")
+    source.delete("key")
+    site.wait()
+    assert (replica / "key").read_text() == "second"
+    assert "cannot scan" not in site.log()
+
+
+def test_keys_with_dots_go_when_their_bucket_is_emptied(lab, site, garage):
+    source, replica, proxy = garage.bucket(lab, "in"), garage.bucket(lab), lab.proxy(garage)
+    keys = ["../out", "a/../b", "a\\..\\b"]
+    for key in keys:
+        source.put(key, key)
+    copy_to_bucket(site, source, replica, via=proxy)
+    site.spate("task", "set", "dr", "--deletes")
+    site.wait()
+    with site.stopped():
+        proxy.inject(NO_KEYS, "list", times=None)
+    site.wait(code=None)
+    assert replica.keys() == keys
+
+    with site.stopped():
+        proxy.heal()
+        source.delete_many(keys)
+    site.wait()
+    assert replica.keys() == []
+
+
 def test_a_look_that_fails_hides_neither_a_delete_nor_an_extra(lab, site, minio):
     source, proxy, replica = minio.bucket(lab), lab.proxy(minio), lab.directory("replica")
     source.put("gone", "content")
     copy_to_directory(site, source, replica, "--deletes", via=proxy)
     site.wait()
-    proxy.inject(faults.reply(404), "head", times=None)
+    proxy.inject(faults.reply(405), "head", times=None)
     (replica / "extra").touch()
     assert "extra" in site.spate("verify", "dr", code=1).stdout
     source.delete("gone")
@@ -202,7 +249,7 @@ def test_a_mass_delete_is_held_though_looks_fail_while_it_is_counted(lab, site, 
     copy_to_directory(site, source, replica, "--deletes", via=proxy)
     site.wait()
     source.delete_many(keys)
-    proxy.inject(faults.reply(404), "head", times=5)
+    proxy.inject(faults.reply(405), "head", times=5)
     site.wait(code=1)
     assert "--confirm-deletes" in site.wait(code=1).stderr
     assert len(files(replica)) == len(keys)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import uuid
 
 import pytest
 
@@ -153,7 +154,8 @@ def test_holes_become_zeros_and_renames_move_nothing(lab, server):
     assert not [request for request in flow.done()[writes:] if request.sent > KIB]
 
 
-@pytest.mark.parametrize("fault", [faults.reply(404), faults.error_inside_200], ids=["404", "200"])
+@pytest.mark.parametrize("fault", [faults.bare_404, faults.error_inside_200, faults.web_page],
+                         ids=["404", "200", "page"])
 def test_an_odd_answer_is_no_delete(lab, minio, fault):
     flow = from_tree(lab, minio)
     trees.write(flow.source / "gone", 100)
@@ -347,15 +349,38 @@ def test_an_upload_resumes_after_a_crash(lab, server):
     flow.until_no_litter()
 
 
-def test_an_upload_resumes_after_the_server_has_failed(lab, minio):
+@pytest.mark.parametrize("odd_answer", [faults.bare_404, faults.reply(200, b"<Nonsense/>")],
+                         ids=["404", "nonsense"])
+def test_an_upload_resumes_after_the_server_has_failed(lab, minio, odd_answer):
     flow = from_tree(lab, minio)
     content = trees.write(flow.source / "file", 2 * PART + 1)
     outage = flow.proxy.inject(faults.reply(200, b"<Nonsense/>"), "complete", times=None)
     flow.start()
     flow.until_parked("file")
+    rule = flow.proxy.inject(odd_answer, "parts")
     outage.end()
     flow.until_holds("file", content)
-    assert flow.parts_sent().count(1) == 1
+    assert rule.hits and flow.parts_sent().count(1) == 1
+
+
+def test_a_404_from_a_gateway_leaves_no_upload_open(lab, minio):
+    flow = from_tree(lab, minio)
+    content = trees.write(flow.source / "file", 2 * PART + 1)
+    flow.proxy.inject(faults.error(400, "InvalidPart"), "complete")
+    rule = flow.proxy.inject(faults.bare_404, "abort")
+    flow.start()
+    flow.until_holds("file", content)
+    flow.until_no_litter()
+    assert rule.hits
+
+
+def test_records_of_uploads_are_found_on_any_page(lab, minio):
+    flow = from_tree(lab, minio)
+    for _ in range(2):
+        flow.replica.put(f".spate/partials/{uuid.uuid4()}", "damaged")
+    flow.proxy.inject(faults.short_pages(flow.replica), "list", times=None)
+    flow.run()
+    flow.until_no_litter()
 
 
 @pytest.mark.parametrize("fate", ["superseded", "aborted"])

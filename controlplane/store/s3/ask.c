@@ -25,10 +25,8 @@ static int ask_to_delete(struct bucket *bucket, const char *key, const char *eta
 
     int result = errand_run(&request, bucket);
 
-    if (result == -ENOENT)
-        result = errand_names_missing_key(&request) ? 0 : -STORE_ESERVER;
     s3_request_clear(&request);
-    return result;
+    return result == -ENOENT ? 0 : result;
 }
 
 int bucket_delete(struct bucket *bucket, const char *key, const char *etag)

@@ -132,7 +132,8 @@ void attempt_conclude(struct s3_attempt *attempt, enum outcome outcome)
     struct lane *lane = attempt->lane;
     struct s3_request *request = attempt->request;
     const struct transfer *transfer = attempt->transfer;
-    if (outcome < OUTCOME_THROTTLED && changes_manner(attempt) && !request->is_tried_once) {
+    bool is_answer = outcome < OUTCOME_THROTTLED || outcome_lacks_reason(request);
+    if (is_answer && changes_manner(attempt) && !request->is_tried_once) {
         rest(attempt, 0, true);
         return;
     }

@@ -61,12 +61,15 @@ void bucket_bequeath_probe(const struct bucket *bucket, const char *identity);
 bool bucket_check_location(const struct bucket *bucket, GError **error);
 /*
  * 0 if an object can be asked for under this key without reaching another; else -STORE_ENAME. For
- * a source's key with a part `..` it may block to ask the server, and fail as a request does.
+ * a source's key with a part `..` it may block to ask the server, and fail as a request does;
+ * with -ENOENT if it could learn only that there is no such object.
  */
 int bucket_check_key(const struct bucket *bucket, const char *key);
 /* The caller g_free()s it. */
 char *bucket_object_name(const struct bucket *bucket, const char *key);
-/* Points into `name`. NULL if that is outside the folder, the folder itself, or Spate's own. */
+/* Points into `name`. NULL if that is outside the folder. */
+const char *bucket_any_key_of(const struct bucket *bucket, const char *name);
+/* The same, and NULL too for the folder itself and for Spate's own. */
 const char *bucket_key_of(const struct bucket *bucket, const char *name);
 
 struct bucket_reads *bucket_reads_new(struct bucket *bucket);

@@ -41,7 +41,10 @@ struct s3_request {
     void (*done)(struct s3_request *request);
     void *context;
 
-    /* The outcome, of the last attempt: */
+    /*
+     * The outcome, of the last attempt. A 404 is -ENOENT only if it is the server's own; but that
+     * of a HEAD may have no `code`, and then may be about the bucket.
+     */
     int error;  /* 0 for a 2xx; -ENOENT: no such key; -ENOMEDIUM: no such bucket; -ESTALE: a 412 */
     int status; /* 0 if there was no answer */
     unsigned attempts; /* with more than one, an earlier one may have taken effect */

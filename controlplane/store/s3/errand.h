@@ -8,17 +8,9 @@ void errand_init(struct s3_request *request, const struct bucket *bucket, const 
                  const char *key);
 /* Gives it a body, which must outlast it, with a Content-MD5. */
 void errand_carry(struct s3_request *request, const char *text);
-/* Readies a request for the first `count` keys that begin with `start`. */
-void errand_init_list(struct s3_request *request, const struct bucket *bucket, const char *start,
-                      unsigned count);
-/* The keys in its answer, for g_strfreev(); NULL if that is no listing. */
-char **errand_listed(const struct s3_request *request, const struct bucket *bucket);
 
 /* Blocks. Returns the request's error. */
 int errand_run(struct s3_request *request, const struct bucket *bucket);
 /* Says why a request to `verb` the store failed, which needs `permission`. Returns false. */
 bool errand_explain(const struct s3_request *request, const struct bucket *bucket, const char *verb,
                     const char *permission, GError **error);
-
-/* Is its 404 the server's word on the key? A bare one may be a gateway's. */
-bool errand_names_missing_key(const struct s3_request *request);

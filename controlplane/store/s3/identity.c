@@ -6,6 +6,7 @@
 #include "controlplane/store/s3/ask.h"
 #include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/errand.h"
+#include "controlplane/store/s3/listing.h"
 
 #include <errno.h>
 
@@ -36,19 +37,19 @@ static bool make_bucket(struct bucket *bucket, GError **error)
 /* With `has_mark` it makes a missing bucket, and tells whether there is a mark. */
 static bool can_list(struct bucket *bucket, bool *has_mark, GError **error)
 {
-    g_auto(s3_request) request;
-    errand_init_list(&request, bucket, has_mark ? MARK_KEY : "", 1);
-    if (errand_run(&request, bucket) == -ENOMEDIUM && has_mark) {
+    g_auto(s3_request) request = {0};
+    g_auto(GStrv) keys = listing_keys(bucket, has_mark ? MARK_KEY : "", has_mark ? 1 : 0, &request);
+    if (request.error == -ENOMEDIUM && has_mark) {
         if (!make_bucket(bucket, error))
             return false;
-        errand_run(&request, bucket);
+        keys = listing_keys(bucket, MARK_KEY, 1, &request);
     }
-    g_auto(GStrv) keys = errand_listed(&request, bucket);
     if (keys && has_mark)
         *has_mark = keys[0] != NULL;
     if (keys)
         return true;
-    if (request.error != 0 && (request.error != -ENOENT || *request.code))
+    bool is_foreign = request.error == -STORE_ESERVER && request.status < 500 && !*request.code;
+    if (!is_foreign)
         return errand_explain(&request, bucket, "list", "s3:ListBucket", error);
     const struct endpoint *endpoint = s3_client_endpoint(bucket->client, NULL);
     return error_set(error, "%s does not answer as an S3 server does: check the endpoint%s",
@@ -95,9 +96,10 @@ static bool write_mark(struct bucket *bucket, char **identity, GError **error)
 
 char *identity_foresee(struct bucket *bucket, GError **error)
 {
-    g_auto(s3_request) request;
-    errand_init_list(&request, bucket, "", 1);
-    bool will_be_made = bucket->accepting && errand_run(&request, bucket) == -ENOMEDIUM;
+    g_auto(s3_request) request = {0};
+    if (bucket->accepting)
+        g_strfreev(listing_keys(bucket, "", 0, &request));
+    bool will_be_made = request.error == -ENOMEDIUM;
     return will_be_made || can_list(bucket, NULL, error) ? g_strdup("") : NULL;
 }
 

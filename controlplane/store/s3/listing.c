@@ -1,6 +1,7 @@
 #include "controlplane/store/s3/listing.h"
 
 #include "controlplane/store/s3/object.h"
+#include "controlplane/store/s3/outcome.h"
 #include "controlplane/store/s3/xml.h"
 
 #include <errno.h>
@@ -103,7 +104,8 @@ static void keep_keys(const struct bucket *bucket, struct listing *listing, bool
         if (is_encoded)
             decode_name(&entry);
 
-        const char *key = bucket_key_of(bucket, entry.key);
+        const char *key =
+            (listing->with_own ? bucket_any_key_of : bucket_key_of)(bucket, entry.key);
 
         if (!key && entry.error != -STORE_ENAME)
             continue;
@@ -163,10 +165,9 @@ void listings_fetch(struct bucket *bucket, struct listing *listings, size_t coun
     }
     s3_perform(bucket->client, all, count);
     for (size_t i = 0; i < count; i++) {
-        listings[i].has_request_id = s3_reply_header(&requests[i], REQUEST_ID_HEADER) != NULL;
         /* To the engine, -ENOENT would mean a folder that has just been emptied. */
         if (requests[i].error)
-            listings[i].error = requests[i].error == -ENOENT ? -ENOMEDIUM : requests[i].error;
+            listings[i].error = requests[i].status == 404 ? -ENOMEDIUM : requests[i].error;
         else
             listings[i].error = listing_parse(bucket, s3_reply_body(&requests[i]), &listings[i]);
         s3_request_clear(&requests[i]);
@@ -180,4 +181,46 @@ void listing_clear(struct listing *listing)
     g_clear_pointer(&listing->entries, g_array_unref);
     g_clear_pointer(&listing->keys, g_string_chunk_free);
     g_clear_pointer(&listing->next_token, g_free);
+}
+
+/* `tokens` are those that were followed, so that a circle is noticed. */
+static int turn_page(const struct bucket *bucket, struct listing *page, GHashTable *tokens,
+                     struct s3_request *request)
+{
+    s3_request_clear(request);
+    ask(bucket, page, request);
+    s3_perform(bucket->client, &request, 1);
+    if (request->error)
+        return request->error;
+    if (listing_parse(bucket, s3_reply_body(request), page) < 0 ||
+        (page->next_token && !g_hash_table_add(tokens, g_strdup(page->next_token))))
+        outcome_set(request, -STORE_ESERVER, "the answer is malformed");
+    return request->error;
+}
+
+char **listing_keys(const struct bucket *bucket, const char *start, size_t wanted,
+                    struct s3_request *request)
+{
+    g_autoptr(GHashTable) tokens = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GStrvBuilder) keys = g_strv_builder_new();
+    g_autofree char *token = NULL;
+    size_t count = 0;
+
+    do {
+        struct listing page = {start, .token = token,
+                               .keys_max = CLAMP(wanted - count, 1, LISTING_KEYS_MAX),
+                               .with_own = true};
+        int error = turn_page(bucket, &page, tokens, request);
+
+        for (guint i = 0; !error && i < page.entries->len; i++) {
+            if (listing_entry(&page, i)->error != -STORE_ENAME) {
+                g_strv_builder_add(keys, listing_entry(&page, i)->key);
+                count++;
+            }
+        }
+        g_free(token);
+        token = g_steal_pointer(&page.next_token);
+        listing_clear(&page);
+    } while (!request->error && token && count < wanted);
+    return request->error ? NULL : g_strv_builder_end(keys);
 }

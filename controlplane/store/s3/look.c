@@ -121,11 +121,9 @@ static int read_tags(const struct look *look, char **tags)
 {
     const struct s3_request *tagging = &look->tagging;
 
-    if (!tagging->method || strcmp(tagging->code, "NoSuchTagSet") == 0 ||
+    if (!tagging->method || tagging->error == -ENODATA ||
         (is_refusal(tagging) && !tells_of_tags(&look->request)))
         return 0;
-    if (tagging->error == -ENOENT)
-        return errand_names_missing_key(tagging) ? -ESTALE : -STORE_ESERVER;
     if (tagging->error)
         return tagging->error;
     *tags = tags_of_document(s3_reply_body(tagging));
@@ -139,7 +137,8 @@ static int conclude(struct look *look)
     g_autofree char *tags = NULL;
     int error = request->error ? request->error : read_tags(look, &tags);
 
-    if (error == -ESTALE && look->tagging.error == -ENOENT)
+    /* It has gone since the first request. */
+    if (error == -ENOENT)
         return 0;
     if (!error)
         error = object_of_reply(object, request, tags);
@@ -148,48 +147,15 @@ static int conclude(struct look *look)
     return error;
 }
 
-static bool is_xml(const struct s3_request *request)
+/* A 404 without a code may be about the bucket. `witness` is fetched once, for all the looks. */
+static int confirm_bucket(struct bucket *bucket, struct listing *witness)
 {
-    const char *type = s3_reply_header(request, "content-type");
-
-    return type && strstr(type, "/xml");
-}
-
-/* Unlike a HEAD, a GET is told what is missing. */
-static int ask_what_is_missing(struct bucket *bucket, const char *key)
-{
-    struct s3_request request;
-
-    errand_init(&request, bucket, "GET", key);
-    s3_header(&request, "range", "bytes=0-0");
-    request.reply_max = 1;
-
-    bool is_missing = errand_run(&request, bucket) == -ENOENT && errand_names_missing_key(&request);
-
-    s3_request_clear(&request);
-    return is_missing ? 0 : -STORE_ESERVER;
-}
-
-/*
- * A 404 without a body may be about the bucket, or come from a gateway in the server's place, which
- * may be back by now. `witness` is fetched once, for all the looks.
- */
-static int confirm_absence(struct bucket *bucket, const struct look *look, struct listing *witness)
-{
-    const struct s3_request *request = &look->request;
-
     if (witness->keys_max == 0) {
         witness->keys_max = 1;
         listings_fetch(bucket, witness, 1);
         listing_clear(witness);
     }
-    if (witness->error || s3_reply_header(request, REQUEST_ID_HEADER))
-        return witness->error;
-    if (witness->has_request_id)
-        return -STORE_ESERVER;
-    return request->status != 404 || is_xml(request)
-               ? 0
-               : ask_what_is_missing(bucket, look->object->key);
+    return witness->error;
 }
 
 static void conclude_all(struct bucket *bucket, struct look *looks, size_t count)
@@ -199,8 +165,8 @@ static void conclude_all(struct bucket *bucket, struct look *looks, size_t count
     for (struct look *look = looks; look < looks + count; look++) {
         if (!is_absent(&look->request))
             look->object->error = conclude(look);
-        else if (!errand_names_missing_key(&look->request))
-            look->object->error = confirm_absence(bucket, look, &witness);
+        else if (!*look->request.code)
+            look->object->error = confirm_bucket(bucket, &witness);
         if (look->tagging.error == -EOPNOTSUPP)
             bucket->reads->tag_silence = SILENCE_MEANS_NO_TAGS;
         s3_request_clear(&look->request);
@@ -239,8 +205,10 @@ void objects_look(struct bucket *bucket, struct object *objects, size_t count)
         size_t gathered = 0;
 
         for (; object < objects + count && gathered < LOOKS_AT_ONCE; object++) {
-            object->error = *object->key ? bucket_check_key(bucket, object->key) : 0;
-            if (*object->key && !object->error)
+            int error = *object->key ? bucket_check_key(bucket, object->key) : -ENOENT;
+
+            object->error = error == -ENOENT ? 0 : error;
+            if (!error)
                 looks[gathered++] = (struct look){.object = object};
         }
         look_side_by_side(bucket, looks, gathered);

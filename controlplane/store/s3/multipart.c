@@ -17,6 +17,7 @@ struct listing {
 
     uint64_t highest;
     bool is_truncated;
+    bool is_of_parts; /* by the last element to end, which is the root */
 };
 
 static void receipt_clear(struct receipt *receipt)
@@ -90,6 +91,7 @@ static void visit_listed(void *context, const char *path, const char *text)
         take_listed_part(listing);
     else if (strcmp(path, "ListPartsResult/IsTruncated") == 0)
         listing->is_truncated = strcmp(text, "true") == 0;
+    listing->is_of_parts = strcmp(path, "ListPartsResult") == 0;
 }
 
 static int list_page(struct bucket *bucket, struct listing *listing)
@@ -105,10 +107,9 @@ static int list_page(struct bucket *bucket, struct listing *listing)
 
     int result = errand_run(&request, bucket);
 
-    if (request.status == 404)
-        result = -ENOENT;
-    if (result == 0 && (!xml_visit(s3_reply_body(&request), visit_listed, listing) ||
-                        (listing->is_truncated && listing->highest == marker)))
+    if (result == 0 &&
+        (!xml_visit(s3_reply_body(&request), visit_listed, listing) || !listing->is_of_parts ||
+         (listing->is_truncated && listing->highest == marker)))
         result = -STORE_ESERVER;
     receipt_clear(&listing->found);
     s3_request_clear(&request);
@@ -169,7 +170,7 @@ int multipart_abort(struct bucket *bucket, const struct multipart *upload)
     errand_init(&request, bucket, "DELETE", upload->key);
     s3_query(&request, "uploadId", upload->id);
 
-    int result = errand_run(&request, bucket) < 0 && request.status != 404 ? request.error : 0;
+    int result = errand_run(&request, bucket) == -ENOENT ? 0 : request.error;
 
     s3_request_clear(&request);
     return result;

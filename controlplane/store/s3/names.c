@@ -3,6 +3,7 @@
 #include "controlplane/store/forms.h"
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/errand.h"
+#include "controlplane/store/s3/listing.h"
 
 #include <errno.h>
 
@@ -75,24 +76,37 @@ static int look_for(const struct bucket *bucket, const char *detour, const char 
     return errand_run(&request, bucket);
 }
 
+/* The scan passes over a name that is refused, so a mishap must not look like one. */
+static int refuse_unless_mishap(int result)
+{
+    bool is_mishap = result == -STORE_EUNREACHABLE || result == -STORE_ESERVER ||
+                     result == -ENOMEDIUM || result == -ECANCELED;
+    return is_mishap ? result : -STORE_ENAME;
+}
+
 /*
  * Without writing: a server that resolves `..` finds an object by a detour through a folder that
  * is not there. Returns 0 if this one does not.
  */
-static int try_detour(const struct bucket *bucket, char separator)
+static int try_detour(const struct bucket *bucket, const char *key, char separator)
 {
-    g_auto(s3_request) request;
-    errand_init_list(&request, bucket, "", 1);
-    if (errand_run(&request, bucket) < 0)
+    g_auto(s3_request) request = {0};
+    g_auto(GStrv) samples = listing_keys(bucket, "", 1, &request);
+    if (!samples)
         return request.error;
-    g_auto(GStrv) keys = errand_listed(&request, bucket);
-    if (!keys || !keys[0])
-        return -STORE_ENAME;
-    g_autofree char *detour = g_strdup_printf("%08x%c..%c", g_random_int(), separator, separator);
-    int result = look_for(bucket, detour, keys[0]);
-    if (result == -ENOENT && (result = look_for(bucket, "", keys[0])) == 0)
-        return 0;
-    return result == -STORE_EUNREACHABLE ? result : -STORE_ENAME;
+    if (samples[0]) {
+        g_autofree char *detour =
+            g_strdup_printf("%08x%c..%c", g_random_int(), separator, separator);
+        int result = look_for(bucket, detour, samples[0]);
+        if (result != -ENOENT)
+            return refuse_unless_mishap(result);
+        result = look_for(bucket, "", samples[0]);
+        if (result != -ENOENT)
+            return result == 0 ? 0 : refuse_unless_mishap(result);
+    }
+    /* With no object to try, what is found may be another's. But an absence holds either way. */
+    int result = look_for(bucket, "", key);
+    return result == -ENOENT ? result : refuse_unless_mishap(result);
 }
 
 /* A source lists its names itself, but a feed may name anything. */
@@ -102,7 +116,7 @@ static int check_source_key(struct bucket *bucket, const char *key)
         return 0;
     bool is_by_slashes = has_part(key, "..", "/");
     atomic_bool *is_safe = is_by_slashes ? &bucket->keeps_dots : &bucket->keeps_backslashed_dots;
-    int result = *is_safe ? 0 : try_detour(bucket, is_by_slashes ? '/' : '\\');
+    int result = *is_safe ? 0 : try_detour(bucket, key, is_by_slashes ? '/' : '\\');
     if (result == 0)
         *is_safe = true;
     return result;
@@ -123,10 +137,13 @@ char *bucket_object_name(const struct bucket *bucket, const char *key)
     return g_strconcat(bucket->prefix, key, NULL);
 }
 
+const char *bucket_any_key_of(const struct bucket *bucket, const char *name)
+{
+    return g_str_has_prefix(name, bucket->prefix) ? name + strlen(bucket->prefix) : NULL;
+}
+
 const char *bucket_key_of(const struct bucket *bucket, const char *name)
 {
-    if (!g_str_has_prefix(name, bucket->prefix))
-        return NULL;
-    const char *key = name + strlen(bucket->prefix);
-    return *key && !is_reserved(key) ? key : NULL;
+    const char *key = bucket_any_key_of(bucket, name);
+    return key && *key && !is_reserved(key) ? key : NULL;
 }

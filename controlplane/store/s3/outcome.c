@@ -1,6 +1,7 @@
 #include "controlplane/store/s3/outcome.h"
 
 #include "controlplane/base/text.h"
+#include "controlplane/store/s3/object.h"
 #include "controlplane/store/s3/xml.h"
 
 #include <errno.h>
@@ -28,6 +29,7 @@ static const struct meaning meanings[] = {
     {"NoSuchBucket", ENOMEDIUM, OUTCOME_ANSWERED},
     {"NoSuchKey", ENOENT, OUTCOME_ANSWERED},
     {"NoSuchUpload", ENOENT, OUTCOME_ANSWERED},
+    {"NoSuchTagSet", ENODATA, OUTCOME_ANSWERED},
     {"PreconditionFailed", ESTALE, OUTCOME_ANSWERED},
     {"InvalidObjectState", STORE_EARCHIVED, OUTCOME_ANSWERED},
     {"KeyTooLong", STORE_ENAME, OUTCOME_ANSWERED},
@@ -71,6 +73,27 @@ void outcome_set(struct s3_request *request, int error, const char *format, ...)
     request->problem = text_printable(text);
 }
 
+static bool is_head(const struct s3_request *request)
+{
+    return strcmp(request->method, "HEAD") == 0;
+}
+
+/* A gateway does not give one. Nor does every server. */
+static bool has_request_id(const struct s3_request *request)
+{
+    return s3_reply_header(request, "x-amz-request-id") != NULL;
+}
+
+/* It names nothing that is missing, so it may be from a gateway that has lost its server. */
+static struct meaning meaning_of_vague_404(const struct s3_request *request)
+{
+    if (*request->code)
+        return (struct meaning){NULL, STORE_EREFUSED, OUTCOME_ANSWERED};
+    if (is_head(request) && has_request_id(request))
+        return (struct meaning){NULL, ENOENT, OUTCOME_ANSWERED};
+    return (struct meaning){NULL, STORE_ESERVER, OUTCOME_FAILED};
+}
+
 static struct meaning meaning_of_status(const struct s3_request *request)
 {
     switch (request->status) {
@@ -78,7 +101,7 @@ static struct meaning meaning_of_status(const struct s3_request *request)
     case 403:
         return (struct meaning){NULL, EACCES, OUTCOME_REFUSED};
     case 404:
-        return (struct meaning){NULL, ENOENT, OUTCOME_ANSWERED};
+        return meaning_of_vague_404(request);
     case 304:
     case 412:
         return (struct meaning){NULL, ESTALE, OUTCOME_ANSWERED};
@@ -234,6 +257,9 @@ static enum outcome judge(const struct complaint *complaint, const struct endpoi
     struct meaning meaning = meaning_of(request);
     if (meaning.error == EACCES && says(complaint, "quota"))
         meaning = (struct meaning){NULL, STORE_EFULL, OUTCOME_ANSWERED};
+    /* The server has taken the bucket's name for a key. */
+    if (meaning.error == ENOENT && !request->object)
+        meaning.error = STORE_EREFUSED;
     /* SeaweedFS refuses a wrong checksum with a 500. */
     if (request->may_be_unsound && meaning.outcome == OUTCOME_FAILED &&
         !has_code(complaint, "RequestTimeout"))
@@ -247,8 +273,18 @@ static enum outcome judge(const struct complaint *complaint, const struct endpoi
 bool outcome_lacks_reason(const struct s3_request *request)
 {
     int status = request->status;
-    return (status == 400 || status == 401 || status == 403) &&
-           strcmp(request->method, "HEAD") == 0;
+    return is_head(request) && (status == 400 || status == 401 || status == 403 ||
+                                (status == 404 && request->error == -STORE_ESERVER));
+}
+
+/* A gateway's page, such as "back soon", has a date and an ETag too, but not one of S3's shape. */
+static bool is_web_page(const struct s3_request *request)
+{
+    const char *type = s3_reply_header(request, "content-type");
+    return request->object && request->status == 200 && type &&
+           g_str_has_prefix(type, "text/html") && !has_request_id(request) &&
+           g_strcmp0(s3_reply_header(request, "content-length"), "0") != 0 &&
+           !etag_is_usual(s3_reply_header(request, "etag"));
 }
 
 /* A write that succeeds has nothing to say. */
@@ -262,8 +298,15 @@ enum outcome outcome_of_reply(struct s3_request *request, const struct endpoint 
                               const struct credentials *credentials)
 {
     bool is_success = request->status / 100 == 2;
+    if (is_web_page(request)) {
+        outcome_set(request, -STORE_ESERVER, "%s answers with a web page", endpoint->shown);
+        return OUTCOME_FAILED;
+    }
     if (is_success && (!may_have_failed_inside(request) || request->take))
         return OUTCOME_ANSWERED;
+    const char *headed_code = s3_reply_header(request, "x-minio-error-code");
+    if (headed_code && request->status == 404)
+        g_strlcpy(request->code, headed_code, sizeof request->code);
     struct complaint complaint = {.request = request};
     bool is_whole = xml_visit(s3_reply_body(request), note, &complaint);
     enum outcome outcome = OUTCOME_ANSWERED;

@@ -21,7 +21,7 @@ enum outcome {
 void outcome_set(struct s3_request *request, int error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
-/* Whether it is a HEAD that was refused for one of many possible reasons. */
+/* Whether it is a HEAD that was refused for one of many possible reasons, or by a gateway. */
 bool outcome_lacks_reason(const struct s3_request *request);
 /* Judges a whole reply. */
 enum outcome outcome_of_reply(struct s3_request *request, const struct endpoint *endpoint,

@@ -4,6 +4,7 @@
 #include "controlplane/store/key.h"
 #include "controlplane/store/s3/endpoint.h"
 #include "controlplane/store/s3/errand.h"
+#include "controlplane/store/s3/listing.h"
 #include "controlplane/store/s3/seal.h"
 #include "controlplane/store/s3/xml.h"
 
@@ -17,7 +18,7 @@
 #define OTHER_ETAG "\"0123456789abcdef0123456789abcdef\""
 
 enum {
-    LISTED_MAX = 200,
+    LITTER_MAX = 200,      /* removed by one probe */
     LITTER_SECONDS = 3600, /* an older probe has been cut off */
     UPLOADS = 2,
     SUBJECT_MAX = 512,
@@ -53,9 +54,7 @@ enum trial {
     HEAD_AFTER_SLASH,
     PART,
     THIRD_ROUND = PART + UPLOADS,
-    LIST = THIRD_ROUND,
-    LIST_LITTER,
-    COMPLETE_IN_VAIN,
+    COMPLETE_IN_VAIN = THIRD_ROUND,
     TRIALS = COMPLETE_IN_VAIN + UPLOADS,
 };
 
@@ -65,7 +64,7 @@ struct probe {
     struct s3_request trials[TRIALS]; /* one without a method is not made */
     char *upload_ids[UPLOADS];
     char *completions[UPLOADS];
-    char **listed;
+    char **listed; /* of other probes too */
 };
 
 static const char *const upload_names[UPLOADS] = {"plain", "second"};
@@ -127,8 +126,10 @@ static bool spoils_probe(const struct s3_request *request, enum trial trial)
                       trial == HEAD_AFTER_SLASH;
     if (request->error == -STORE_EUNREACHABLE && trial > PUT_THIRD)
         return !request->may_be_unsound && (request->is_outage || !is_of_name);
-    /* A refusal without a code is a gateway's, and would switch off the guard of parents. */
-    if ((trial == PUT_PARENT || trial == PUT_CHILD) && request->error && !request->code[0])
+    /* A failure without a code is a gateway's, and would switch off a guard or drop all tags. */
+    bool is_of_nesting = trial == PUT_PARENT || trial == PUT_CHILD;
+    bool is_mishap = request->error == -STORE_ESERVER && !is_of_name && !request->may_be_unsound;
+    if (request->error && !request->code[0] && (is_of_nesting || is_mishap))
         return true;
     return request->error == -ECANCELED || request->error == -STORE_EFULL ||
            (request->error && trial <= PUT_THIRD);
@@ -202,8 +203,6 @@ static bool run_second_round(struct probe *probe, GError **error)
 
 static bool run_third_round(struct probe *probe, GError **error)
 {
-    errand_init_list(&probe->trials[LIST], probe->bucket, probe->folder, LISTED_MAX);
-    errand_init_list(&probe->trials[LIST_LITTER], probe->bucket, PROBES, LISTED_MAX);
     for (size_t i = 0; i < UPLOADS && succeeded(probe, PART + i); i++) {
         const char *etag = s3_reply_header(&probe->trials[PART + i], "etag");
         probe->completions[i] = g_markup_printf_escaped(
@@ -216,13 +215,14 @@ static bool run_third_round(struct probe *probe, GError **error)
         s3_query(request, "uploadId", probe->upload_ids[i]);
         s3_header(request, i == 0 ? "if-none-match" : "if-match", i == 0 ? "*" : OTHER_ETAG);
     }
-    if (!run(probe, THIRD_ROUND, TRIALS, error))
-        return false;
-    if (probe->trials[LIST].error)
-        return errand_explain(&probe->trials[LIST], probe->bucket, "list", "s3:ListBucket", error);
-    probe->listed = errand_listed(&probe->trials[LIST], probe->bucket);
-    return probe->listed ||
-           error_set(error, "cannot list %s: the answer is malformed", probe->bucket->shown);
+    return run(probe, THIRD_ROUND, TRIALS, error);
+}
+
+static bool list(struct probe *probe, GError **error)
+{
+    g_auto(s3_request) request = {0};
+    probe->listed = listing_keys(probe->bucket, PROBES, SIZE_MAX, &request);
+    return probe->listed || errand_explain(&request, probe->bucket, "list", "s3:ListBucket", error);
 }
 
 static const char *key_of(const struct probe *probe, enum trial trial)
@@ -317,9 +317,7 @@ static void clean_up(const struct probe *probe)
             s3_query(add_removal(removals, probe, key_of(probe, CREATE + i)), "uploadId",
                      probe->upload_ids[i]);
     }
-    g_auto(GStrv) litter =
-        probe->listed ? errand_listed(&probe->trials[LIST_LITTER], probe->bucket) : NULL;
-    for (char **key = litter; key && *key; key++) {
+    for (char **key = probe->listed; key && *key && removals->len < LITTER_MAX; key++) {
         if (g_str_has_prefix(*key, PROBES) &&
             g_ascii_strtoll(*key + strlen(PROBES), NULL, 10) < time(NULL) - LITTER_SECONDS)
             add_removal(removals, probe, *key);
@@ -337,7 +335,7 @@ static bool try_server(struct bucket *bucket, GError **error)
         .folder = g_strdup_printf(PROBES "%lld-%08x/", (long long)time(NULL), g_random_int()),
     };
     bool is_done = run_first_round(&probe, error) && run_second_round(&probe, error) &&
-                   run_third_round(&probe, error);
+                   run_third_round(&probe, error) && list(&probe, error);
     if (is_done)
         bucket->traits = conclude(&probe);
     clean_up(&probe);

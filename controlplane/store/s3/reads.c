@@ -74,7 +74,7 @@ int bucket_read(struct store *store, struct store_reading *reading, struct store
     int error = bucket_check_key(bucket, reading->key);
 
     if (error || count == 0)
-        return error;
+        return error == -ENOENT ? -ESTALE : error;
     for (uint64_t at = pieces[0].offset; used < count && at < size && pieces[used].length > 0;) {
         struct store_piece *piece = &pieces[used++];
 

@@ -12,7 +12,7 @@ static int find_kept(struct bucket *bucket, struct store_op *op)
 
     errand_init(&request, bucket, "HEAD", name);
 
-    int result = errand_run(&request, bucket) < 0 && request.status != 404 ? request.error : 0;
+    int result = errand_run(&request, bucket) == -ENOENT ? 0 : request.error;
 
     if (!request.error)
         op->kept_as = g_steal_pointer(&name);

@@ -1,6 +1,7 @@
 #include "controlplane/store/s3/roster.h"
 
 #include "controlplane/store/key.h"
+#include "controlplane/store/s3/listing.h"
 #include "controlplane/store/s3/seal.h"
 #include "controlplane/store/version.h"
 
@@ -13,7 +14,6 @@ enum {
     PARTIALS_MAX = 64,
     KEPT_SECONDS = 7 * 24 * 60 * 60,
     OTHERS_EXPIRY_SECONDS = 60 * 60,
-    LISTED_MAX = 1000,
     UUID_LENGTH = 36,
     RECORD_MAX = 16 * 1024,
 };
@@ -266,48 +266,25 @@ static bool is_record(const char *name)
     return uuid && g_uuid_string_is_valid(uuid) && strchr(".", name[strlen(RECORDS) + UUID_LENGTH]);
 }
 
-/* NULL if it fails. */
-static GStrv list_records(struct roster *roster, const char *after)
-{
-    g_auto(s3_request) request = {0};
-    g_autofree char *after_name = after ? bucket_object_name(roster->bucket, after) : NULL;
-
-    errand_init_list(&request, roster->bucket, RECORDS, LISTED_MAX);
-    if (after_name)
-        s3_query(&request, "start-after", after_name);
-    errand_run(&request, roster->bucket);
-    return errand_listed(&request, roster->bucket);
-}
-
 typedef int record_step_fn(struct roster *roster, const char *record, const void *context);
 
 /* Goes through this member's records, or the others'. Returns whether none was missed. */
 static bool visit_records(struct roster *roster, bool own, record_step_fn *step,
                           const void *context)
 {
-    g_autofree char *after = NULL;
-    bool is_whole = true;
+    g_auto(s3_request) request = {0};
+    g_auto(GStrv) records = listing_keys(roster->bucket, RECORDS, SIZE_MAX, &request);
+    bool is_whole = records != NULL;
 
-    for (;;) {
-        g_auto(GStrv) records = list_records(roster, after);
-        size_t count = 0;
+    for (char **record = records; record && *record; record++) {
+        bool is_meant = is_record(*record) && g_str_has_suffix(*record, roster->suffix) == own;
+        int result = is_meant ? step(roster, *record, context) : 0;
 
-        if (!records)
+        if (result == -STORE_EUNREACHABLE)
             return false;
-        for (; records[count]; count++) {
-            const char *record = records[count];
-            bool is_meant = is_record(record) && g_str_has_suffix(record, roster->suffix) == own;
-            int result = is_meant ? step(roster, record, context) : 0;
-
-            if (result == -STORE_EUNREACHABLE)
-                return false;
-            is_whole &= result == 0 || result == -ENOENT;
-        }
-        if (count < LISTED_MAX || g_strcmp0(records[count - 1], after) <= 0)
-            return is_whole;
-        g_free(after);
-        after = g_strdup(records[count - 1]);
+        is_whole &= result == 0 || result == -ENOENT;
     }
+    return is_whole;
 }
 
 static int load_record(struct roster *roster, const char *record, const void *unused)

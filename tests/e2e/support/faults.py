@@ -17,6 +17,17 @@ def error(status, code, message="Injected by the test"):
 internal_error = error(500, "InternalError")
 slow_down = error(503, "SlowDown")
 error_inside_200 = error(200, "InternalError")
+bare_404 = reply(404)
+web_page = reply(200, b"<html><body>Back soon</body></html>", {
+    "Content-Type": "text/html", "ETag": '"6955b900-23"',
+    "Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"})
+
+
+def page(keys, end):
+    """A listing's page that no server would give."""
+    entries = "".join(f"<Contents><Key>{key}</Key><LastModified>2026-01-01T00:00:00Z</LastModified>"
+                      "<ETag>0</ETag><Size>0</Size></Contents>" for key in keys)
+    return reply(200, f"<ListBucketResult>{entries}{end}".encode())
 
 
 def reset(exchange):
@@ -97,6 +108,18 @@ cut_request = amid_request(hang_up)
 
 def stall_amid_reply(exchange):
     amid_reply(exchange.hold)(exchange)
+
+
+def short_pages(bucket):
+    """Listings of `bucket` begin with an empty page, as after many deletes, and then go by one."""
+    def fault(exchange):
+        query = exchange.request.query
+        keys = [key for key in bucket.all_keys() if key.startswith(query.get("prefix", ""))]
+        number = int(query.get("continuation-token", 0))
+        goes_on = str(number < len(keys)).lower()
+        page(keys[:number][-1:], f"<IsTruncated>{goes_on}</IsTruncated><NextContinuationToken>"
+             f"{number + 1}</NextContinuationToken></ListBucketResult>")(exchange)
+    return fault
 
 
 def corrupt_request(exchange):

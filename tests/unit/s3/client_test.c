@@ -139,6 +139,8 @@ static void tries_again_what_may_pass(void **state)
         COMPLAINT("503", "SlowDown"),
         "502 <html>",
         "504 ",
+        "404 ",
+        "404 <html/>",
         "429 ",
         COMPLAINT("409", "ConditionalRequestConflict"),
         COMPLAINT("400", "RequestTimeout"),
@@ -218,6 +220,7 @@ static void gives_each_refusal_its_meaning(void **state)
     } cases[] = {
         {COMPLAINT("404", "NoSuchKey"), -ENOENT},
         {COMPLAINT("404", "NoSuchBucket"), -ENOMEDIUM},
+        {COMPLAINT("404", "NoSuchRoute"), -STORE_EREFUSED},
         {COMPLAINT("412", "PreconditionFailed"), -ESTALE},
         {COMPLAINT("403", "AccessDenied"), -EACCES},
         {COMPLAINT("403", "InvalidObjectState"), -STORE_EARCHIVED},
@@ -233,9 +236,7 @@ static void gives_each_refusal_its_meaning(void **state)
         for (int is_head = 0; is_head <= 1; is_head++) {
             g_auto(s3_request) request;
             s3_request_init(&request, is_head ? "HEAD" : "GET", "key");
-            /* The answer to a HEAD has no body. */
-            bool is_vague = is_head && cases[i].error == -ENOMEDIUM;
-            assert_int_equal(perform(&request), is_vague ? -ENOENT : cases[i].error);
+            assert_int_equal(perform(&request), cases[i].error);
             assert_false(request.is_outage || strpbrk(request.problem, "\n\x9b") ||
                          strstr(request.problem, "the-token"));
         }
@@ -366,15 +367,45 @@ static void a_backlog_does_not_wait_out_a_silent_server(void **state)
     stop();
 }
 
+#define LISTING(entries, end) "200 <ListBucketResult>" entries end "</ListBucketResult>"
+#define ONE_KEY "<Contents><Key>in/a</Key></Contents>"
+#define LAST "<IsTruncated>false</IsTruncated>"
+#define GOES_ON "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"
+#define NO_KEY COMPLAINT("404", "NoSuchKey")
+
+static void a_key_with_dots_is_gone_or_refused_only_on_the_servers_word(void **state)
+{
+    static const struct {
+        const char *script[7];
+        int result;
+    } cases[] = {
+        {{LISTING("", LAST), NO_KEY}, -ENOENT},
+        {{LISTING(ONE_KEY, LAST), NO_KEY}, -ENOENT},
+        {{LISTING("", LAST), "200 "}, -STORE_ENAME},
+        {{LISTING("", GOES_ON), LISTING(ONE_KEY, LAST), NO_KEY, NO_KEY, "200 "}, 0},
+        {{LISTING("", GOES_ON)}, -STORE_ESERVER},
+        {{"200 <Nonsense/>"}, -STORE_ESERVER},
+        {{NO_KEY}, -STORE_EREFUSED},
+    };
+    (void)state;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        connect_to(cases[i].script, "600");
+        struct bucket bucket = {.client = server.client, .prefix = "in/"};
+        assert_int_equal(bucket_check_key(&bucket, "../out"), cases[i].result);
+        assert_int_equal(bucket.keeps_dots, cases[i].result == 0);
+        stop();
+    }
+}
+
 static void a_key_of_a_source_cannot_lead_out_of_its_folder(void **state)
 {
-    static const char listing[] =
-        "200 <ListBucketResult><Contents><Key>in/a</Key></Contents></ListBucketResult>";
     (void)state;
     for (int resolves = 0; resolves <= 1; resolves++) {
-        const char *script[] = {listing, resolves ? "200 " : "404 ", "200 ", NULL};
+        const char *listing = LISTING(ONE_KEY, LAST);
+        const char *keeping[] = {listing, NO_KEY, NO_KEY, "200 ", listing, "200 ", NULL};
+        const char *resolving[] = {listing, "200 ", listing, "200 ", listing, "200 ", NULL};
         struct bucket bucket = {.prefix = "in/"};
-        connect_to(script, "600");
+        connect_to(resolves ? resolving : keeping, "600");
         bucket.client = server.client;
         assert_int_equal(bucket_check_key(&bucket, "a//./b../..."), 0);
         assert_int_equal(bucket_check_key(&bucket, ".spate/identity"), -STORE_ENAME);
@@ -398,6 +429,7 @@ int main(void)
         cmocka_unit_test(a_paused_request_holds_no_other_up),
         cmocka_unit_test(a_small_request_passes_uploads_and_an_interruption_ends_them),
         cmocka_unit_test(a_backlog_does_not_wait_out_a_silent_server),
+        cmocka_unit_test(a_key_with_dots_is_gone_or_refused_only_on_the_servers_word),
         cmocka_unit_test(a_key_of_a_source_cannot_lead_out_of_its_folder),
     };
     static const char *const variables[][2] = {
