@@ -1,7 +1,7 @@
 #include "dataplane/braid.h"
 
 #include "dataplane/core.h"
-#include "dataplane/link/ring.h"
+#include "dataplane/fifo.h"
 #include "dataplane/memory.h"
 
 #include <endian.h>
@@ -30,7 +30,7 @@ struct braid {
     pthread_mutex_t lock; /* of the rest */
     struct dealer receiving;
     struct chunk_queue early[DATAPLANE_CORES_MAX]; /* messages that came before their turn */
-    struct ring loans;                             /* the oldest first */
+    struct fifo loans;                             /* the oldest first */
 };
 
 /* Short messages stay together, to share packets. Then comes the strand that has had the least. */
@@ -49,11 +49,11 @@ static void deal(struct dealer *dealer, unsigned count, size_t length)
     }
 }
 
-static void lend(struct ring *loans, unsigned strand, size_t cost)
+static void lend(struct fifo *loans, unsigned strand, size_t cost)
 {
-    struct loan *loan = loans->count > 0 ? ring_at(loans, loans->count - 1) : NULL;
+    struct loan *loan = loans->count > 0 ? fifo_at(loans, loans->count - 1) : NULL;
     if (loan == NULL || loan->strand != strand)
-        loan = ring_push(loans);
+        loan = fifo_push(loans);
     loan->strand = strand;
     loan->cost += cost;
 }
@@ -161,13 +161,13 @@ void braid_consumed(struct braid *braid, size_t cost)
     size_t repaid[DATAPLANE_CORES_MAX] = {0};
     pthread_mutex_lock(&braid->lock);
     while (cost > 0 && braid->loans.count > 0) {
-        struct loan *loan = ring_at(&braid->loans, 0);
+        struct loan *loan = fifo_at(&braid->loans, 0);
         size_t part = MIN(cost, loan->cost);
         repaid[loan->strand] += part;
         cost -= part;
         loan->cost -= part;
         if (loan->cost == 0)
-            ring_pop(&braid->loans);
+            fifo_pop(&braid->loans);
     }
     pthread_mutex_unlock(&braid->lock);
     for (unsigned i = 0; i < braid->count; i++)
@@ -208,7 +208,7 @@ void braid_close(struct braid *braid, const char *reason)
         stream_close(braid->strands[i], reason);
         chunk_queue_clear(&braid->early[i]);
     }
-    ring_clear(&braid->loans);
+    fifo_clear(&braid->loans);
     pthread_mutex_destroy(&braid->lock);
     outlet_destroy(&braid->whole.outlet);
     free(braid);

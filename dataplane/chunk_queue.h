@@ -3,12 +3,10 @@
 #pragma once
 
 #include "dataplane/chunk.h"
+#include "dataplane/fifo.h"
 
 struct chunk_queue {
-    struct chunk **slots;
-    size_t capacity; /* a power of two */
-    size_t first;
-    size_t count;
+    struct fifo chunks;
 };
 
 void chunk_queue_push(struct chunk_queue *queue, struct chunk *chunk);

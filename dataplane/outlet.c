@@ -41,7 +41,7 @@ void outlet_listen(struct outlet *outlet, struct stream_listener listener)
 {
     pthread_mutex_lock(&outlet->lock);
     outlet->listener = listener;
-    while (outlet->held.count > 0)
+    while (outlet->held.chunks.count > 0)
         deliver_message(outlet, chunk_queue_pop(&outlet->held));
     if (outlet->room_held)
         deliver(outlet, (struct stream_event){.kind = STREAM_ROOM});

@@ -146,9 +146,9 @@ static void carry(struct stream *stream, size_t consumed)
     struct channel *channel = stream->channel;
     /* Nothing is asked of a strand until its braid is whole. */
     channel_adopt(channel);
-    if (stream->outgoing.count > 0)
+    if (stream->outgoing.chunks.count > 0)
         stream->core->last_traffic = stream->core->now;
-    while (stream->outgoing.count > 0)
+    while (stream->outgoing.chunks.count > 0)
         channel_send(channel, chunk_queue_pop(&stream->outgoing));
     if (consumed > 0)
         channel_consumed(channel, consumed);

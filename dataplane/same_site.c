@@ -42,7 +42,7 @@ static void hand_over(struct stream *sender)
 {
     struct throttle *throttle = rates_same_site_throttle(sender->core, sender->task);
     size_t released = 0;
-    while (sender->outgoing.count > 0 && (throttle == NULL || !throttle->is_shut)) {
+    while (sender->outgoing.chunks.count > 0 && (throttle == NULL || !throttle->is_shut)) {
         size_t length = chunk_queue_peek(&sender->outgoing)->length;
         size_t cost = chunk_cost(length);
         if (sender->held + cost >= CHUNK_CAPACITY)
@@ -61,7 +61,7 @@ static void hand_over(struct stream *sender)
 
 static void carry(struct stream *stream, size_t consumed)
 {
-    if (stream->outgoing.count > 0)
+    if (stream->outgoing.chunks.count > 0)
         hand_over(stream);
     if (consumed > 0) {
         struct stream *sender = stream->other_end;
@@ -97,7 +97,7 @@ void same_site_open(struct core *core, struct stream *stream, const struct strea
 
 static bool waits_longer(const struct stream *stream, const struct stream *other)
 {
-    return stream->task == other->task && stream->outgoing.count > 0 &&
+    return stream->task == other->task && stream->outgoing.chunks.count > 0 &&
            stream->passed_at < other->passed_at;
 }
 
@@ -125,7 +125,7 @@ void same_site_resume(struct core *core)
         if (throttle != NULL && throttle->is_shut)
             core->same_site_deadline =
                 MIN(core->same_site_deadline, throttle_opening_time(throttle));
-        else if (stream->outgoing.count > 0)
+        else if (stream->outgoing.chunks.count > 0)
             resume_in_turn(stream);
     }
 }
@@ -133,7 +133,7 @@ void same_site_resume(struct core *core)
 enum hindrance same_site_hindrance(const struct stream *stream)
 {
     const struct throttle *throttle = rates_same_site_throttle(stream->core, stream->task);
-    if (stream->outgoing.count == 0)
+    if (stream->outgoing.chunks.count == 0)
         return HINDRANCE_NONE;
     return throttle != NULL && throttle->is_shut ? HINDRANCE_LIMIT : HINDRANCE_RECEIVER;
 }

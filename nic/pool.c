@@ -1,53 +1,29 @@
 /* Every pool is a stack, so the buffer used next is the one still in cache. */
 #include "nic/pool.h"
 
+#include "nic/pages.h"
+
 #include <rte_config.h>
 
 #include <assert.h>
 #include <errno.h>
-#include <numaif.h>
 #include <rte_mbuf.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
 enum {
     HEADER_SIZE = RTE_CACHE_LINE_SIZE,
-    HUGE_PAGE_ORDER = 21,
 };
 
 static_assert(POOL_BUFFER_OVERHEAD == HEADER_SIZE + sizeof(struct rte_mbuf) + RTE_PKTMBUF_HEADROOM,
               "DPDK lays its buffers out differently");
 
-static void *map_near(size_t size, int node, int flags)
-{
-    void *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-    if (memory == MAP_FAILED)
-        return NULL;
-    if (node >= 0 && node < LONG_BIT) {
-        unsigned long nodes = 1UL << node;
-        mbind(memory, size, MPOL_PREFERRED, &nodes, LONG_BIT + 1, 0);
-    }
-    return memory;
-}
-
-/* Huge pages are faulted in at once: past a control group's limit, a touch would be fatal. */
-static void *map_buffers(size_t size, int node)
-{
-    void *huge = map_near(size, node, MAP_HUGETLB | HUGE_PAGE_ORDER << MAP_HUGE_SHIFT);
-    if (huge && madvise(huge, size, MADV_POPULATE_WRITE) == 0)
-        return huge;
-    if (huge)
-        munmap(huge, size);
-    return map_near(size, node, 0);
-}
-
 /* AF_XDP needs buffers at an even stride in one aligned region, which DPDK does not promise. */
 static int create_mapped(struct pool *pool, const struct pool_config *config)
 {
     size_t used = config->count * config->buffer_size;
-    pool->size = roundup(used, 1UL << HUGE_PAGE_ORDER);
-    pool->memory = map_buffers(pool->size, config->node);
+    pool->size = roundup(used, HUGE_PAGE);
+    pool->memory = pages_map_huge(pool->size, config->node) ?: pages_map(pool->size, config->node);
     if (!pool->memory)
         return -ENOMEM;
     pool->buffers =

@@ -191,7 +191,7 @@ static uint64_t receive_all(struct news *news)
         chunk_queue_move(&messages, &news->messages);
         stream = news->stream;
         pthread_mutex_unlock(&news->lock);
-        while (messages.count > 0) {
+        while (messages.chunks.count > 0) {
             struct chunk *message = chunk_queue_pop(&messages);
             uint32_t length = message->length;
             chunk_unref(message);

@@ -4,6 +4,7 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/site.h"
 #include "controlplane/api/web.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/text.h"
 #include "controlplane/base/version.h"
 #include "controlplane/cluster/cluster.h"
@@ -25,7 +26,7 @@ static void keep_only_task(json_t *status, const char *name)
     json_t *tasks = json_object_get(status, "tasks");
 
     for (size_t i = json_array_size(tasks); i-- > 0;)
-        if (g_strcmp0(json_string_value(json_object_get(json_array_get(tasks, i), "name")), name))
+        if (g_strcmp0(json_text(json_array_get(tasks, i), "name"), name))
             json_array_remove(tasks, i);
 }
 

@@ -2,6 +2,7 @@
 
 #include "controlplane/api/methods.h"
 #include "controlplane/base/error.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/log.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/validate.h"
@@ -98,7 +99,7 @@ static void take_step(struct role_change *change, struct role_request request,
 /* False ends the change. */
 static bool take_report(struct role_change *change, json_t *report)
 {
-    const char *failure = json_string_value(json_object_get(report, "failure"));
+    const char *failure = json_text(report, "failure");
 
     change->order = NULL;
     if (failure || !store_of(change)) {
@@ -161,7 +162,7 @@ static struct store_config *in_new_role(const struct role_change *change, const 
 {
     struct store_config *store = entry_copy(&store_entries, store_of(change));
     json_auto_t *fields = json_pack("{ss sO*}", "name", change->name, "accept", change->accept);
-    const char *identity = json_string_value(json_object_get(report, "identity"));
+    const char *identity = json_text(report, "identity");
 
     store->writable = change->promoting && store->accept[0];
     store->discarding = change->discarding;

@@ -2,6 +2,7 @@
 
 #include "controlplane/api/methods.h"
 #include "controlplane/base/error.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/config/settings.h"
 #include "controlplane/config/volumes.h"
 #include "controlplane/engine.h"
@@ -47,7 +48,7 @@ static const void *remember_size(const struct change *change, GError **error)
 
 static void on_grown(void *context, json_t *report)
 {
-    const char *failure = json_string_value(json_object_get(report, "failure"));
+    const char *failure = json_text(report, "failure");
     g_autoptr(GError) error = NULL;
     const void *store = NULL;
 

@@ -4,6 +4,7 @@
 #include "controlplane/api/http.h"
 #include "controlplane/api/methods.h"
 #include "controlplane/api/scrapes.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/cluster/relay/relay.h"
 #include "controlplane/config/settings.h"
@@ -177,7 +178,7 @@ static void note_deaf_stores(const json_t *stores)
     json_t *store;
 
     for (size_t i = 0; (store = json_array_get(stores, i)); i++) {
-        if (g_strcmp0(json_string_value(json_object_get(store, "feed")), "webhook") == 0)
+        if (g_strcmp0(json_text(store, "feed"), "webhook") == 0)
             json_object_set_new(
                 store, "feed_reason",
                 json_string("no webhook can arrive; start spated with --http HOST:PORT"));

@@ -72,6 +72,11 @@ static inline struct decoder decoder_over(const void *data, size_t length)
     return (struct decoder){data, (const uint8_t *)data + length, false};
 }
 
+static inline size_t decoder_left(const struct decoder *in)
+{
+    return (size_t)(in->end - in->at);
+}
+
 static inline bool decoder_has_more(const struct decoder *in)
 {
     return !in->failed && in->at < in->end;
@@ -79,7 +84,7 @@ static inline bool decoder_has_more(const struct decoder *in)
 
 static inline void decode_raw(struct decoder *in, void *data, size_t length)
 {
-    if (length > (size_t)(in->end - in->at)) {
+    if (length > decoder_left(in)) {
         in->failed = true;
         memset(data, 0, length);
         return;
@@ -133,7 +138,7 @@ static inline uint64_t decode_at_most(struct decoder *in, uint64_t most)
 static inline const char *decode_string(struct decoder *in, size_t longest)
 {
     const char *text = (const char *)in->at;
-    const uint8_t *nul = memchr(in->at, 0, MIN(longest + 1, (size_t)(in->end - in->at)));
+    const uint8_t *nul = memchr(in->at, 0, MIN(longest + 1, decoder_left(in)));
 
     if (!nul) {
         in->failed = true;

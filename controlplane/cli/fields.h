@@ -1,13 +1,13 @@
 /* Reading the daemon's answers. What is missing reads as empty or zero. */
 #pragma once
 
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/moment.h"
 
 #include <glib.h>
 #include <jansson.h>
 #include <stdbool.h>
 
-const char *text_of(const json_t *object, const char *name);
 double number_of(const json_t *object, const char *name);
 bool flag_of(const json_t *object, const char *name);
 /* As text_of(), but the root is a dot. */

@@ -1,4 +1,5 @@
 #include "controlplane/base/control.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/schedule.h"
 #include "controlplane/base/units.h"
 #include "controlplane/cli/command.h"
@@ -46,7 +47,7 @@ static bool set_timeout(struct invocation *invocation, const char *text, GError 
 
 static bool add_to_limit(json_t *parameters, const char *name, const char *text, GError **error)
 {
-    const char *before = json_string_value(json_object_get(parameters, name));
+    const char *before = json_text(parameters, name);
     g_autofree char *joined = before ? g_strconcat(before, ", ", text, NULL) : g_strdup(text);
     struct schedule schedule;
 

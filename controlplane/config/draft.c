@@ -1,6 +1,7 @@
 #include "controlplane/config/draft.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/schedule.h"
 #include "controlplane/base/units.h"
 #include "controlplane/config/validate.h"
@@ -79,7 +80,7 @@ static bool read_entries(const struct entry_kind *kind, const json_t *array, str
 struct config *draft_read(const json_t *parameters, const struct config *current, GError **error)
 {
     g_autoptr(owned_config) draft = config_new(current->site);
-    const char *site = json_string_value(json_object_get(parameters, "site"));
+    const char *site = json_text(parameters, "site");
 
     if (g_strcmp0(site, current->site) != 0) {
         error_set(error,

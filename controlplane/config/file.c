@@ -1,6 +1,7 @@
 #include "controlplane/config/file.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/small_file.h"
 #include "controlplane/config/entry.h"
 
@@ -56,7 +57,7 @@ static bool read_entries(const struct entry_kind *kind, const json_t *root, stru
 struct config *config_from_json(const json_t *root, GError **error)
 {
     json_int_t version = json_integer_value(json_object_get(root, "version"));
-    const char *site = json_string_value(json_object_get(root, "site"));
+    const char *site = json_text(root, "site");
 
     if (version != FORMAT_VERSION || !site) {
         error_set(error, "it lacks its \"version\" or its \"site\"");

@@ -32,6 +32,3 @@ const char *chart_port(const struct chart *chart, const char *prefix);
 
 /* The entry of that name in one of the status's lists, or NULL. */
 const json_t *chart_entry(const struct chart *chart, const char *list, const char *name);
-
-/* Never NULL. */
-const char *chart_text(const json_t *entry, const char *field);

@@ -1,6 +1,7 @@
 #include "controlplane/doctor/store_checks.h"
 
 #include "controlplane/base/checkup/machine.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/task/trouble.h"
 
 #include <inttypes.h>
@@ -63,8 +64,8 @@ static void advise_raising(json_t *finding, const char *sysctl, int64_t least)
 static void check_watches(const struct chart *chart, const char *name, const json_t *store)
 {
     const struct topic topic = {chart->list, "watches", name};
-    const char *feed = chart_text(store, "feed");
-    const char *reason = chart_text(store, "feed_reason");
+    const char *feed = text_of(store, "feed");
+    const char *reason = text_of(store, "feed_reason");
     json_int_t overflows = json_integer_value(json_object_get(store, "overflows"));
     json_t *finding;
 
@@ -95,11 +96,11 @@ static void check_watches(const struct chart *chart, const char *name, const jso
 void check_store(const struct chart *chart, const struct store_config *store)
 {
     const json_t *status = chart_entry(chart, "stores", store->name);
-    const char *state = chart_text(status, "state");
+    const char *state = text_of(status, "state");
 
     if (strcmp(state, "missing") == 0 || strcmp(state, "blocked") == 0)
         checklist_add((struct topic){chart->list, "store", store->name}, GRADE_FAILURE, "%s: %s",
-                      state, chart_text(status, "reason"));
+                      state, text_of(status, "reason"));
     else if (!config_is_replica(store) && !store_is_bucket(store->location) &&
              !store_is_volume(store->location))
         check_watches(chart, store->name, status);
@@ -110,12 +111,12 @@ static void check_target(const struct chart *chart, const char *task, const json
     g_autofree char *heading =
         trouble_heading((uint64_t)json_integer_value(json_object_get(target, "parked")));
     /* Only then have all the other keys arrived: a target that refuses may have parked ones too. */
-    bool is_by_keys = g_str_has_prefix(chart_text(target, "reason"), heading);
+    bool is_by_keys = g_str_has_prefix(text_of(target, "reason"), heading);
 
-    if (strcmp(chart_text(target, "state"), "blocked") == 0)
+    if (strcmp(text_of(target, "state"), "blocked") == 0)
         checklist_fix(checklist_add((struct topic){chart->list, "task", task},
                                     is_by_keys ? GRADE_WARNING : GRADE_FAILURE, "%s is blocked: %s",
-                                    chart_text(target, "target"), chart_text(target, "reason")),
+                                    text_of(target, "target"), text_of(target, "reason")),
                       NULL, "%s status %s", chart->spate, task);
 }
 
@@ -128,6 +129,6 @@ void check_targets(const struct chart *chart)
         const json_t *targets = json_object_get(task, "targets");
 
         for (size_t j = 0; j < json_array_size(targets); j++)
-            check_target(chart, chart_text(task, "name"), json_array_get(targets, j));
+            check_target(chart, text_of(task, "name"), json_array_get(targets, j));
     }
 }

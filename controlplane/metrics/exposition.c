@@ -1,6 +1,6 @@
 #include "controlplane/metrics/exposition.h"
 
-#include "controlplane/cluster/calls/merge.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/metrics/table.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "controlplane/metrics/subjects.h"
 
+#include "controlplane/base/json_fields.h"
 #include "controlplane/cluster/calls/key_sets.h"
-#include "controlplane/cluster/calls/merge.h"
 #include "controlplane/config/config.h"
 #include "controlplane/store/store.h"
 #include "controlplane/task/trouble.h"

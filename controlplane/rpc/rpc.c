@@ -1,5 +1,6 @@
 #include "controlplane/rpc/rpc.h"
 
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/text.h"
 #include "controlplane/rpc/lines.h"
 
@@ -171,7 +172,7 @@ static const char *request_fault(const json_t *request)
         return "a request must be one JSON object on a line; batches are not taken";
     if (id && !is_id(id))
         return "\"id\" must be a string, a number or null";
-    if (g_strcmp0(json_string_value(json_object_get(request, "jsonrpc")), "2.0") != 0)
+    if (g_strcmp0(json_text(request, "jsonrpc"), "2.0") != 0)
         return "\"jsonrpc\" must be \"2.0\"";
     if (!json_is_string(json_object_get(request, "method")))
         return "\"method\" must be a string";
@@ -208,7 +209,7 @@ static void dispatch(struct rpc_server *server, struct rpc_call *call, const jso
     const char *fault = request_fault(request);
     json_t *id = json_object_get(request, "id");
     json_t *parameters = json_object_get(request, "params");
-    const char *method = json_string_value(json_object_get(request, "method"));
+    const char *method = json_text(request, "method");
     json_auto_t *none = json_object();
 
     if (is_id(id) || !fault)

@@ -42,11 +42,11 @@ void inflow_init(struct inflow *inflow, struct chunk_pool *pool, struct budget *
 void inflow_clear(struct inflow *inflow)
 {
     for (size_t i = 0; i < inflow->arrivals.count; i++) {
-        struct arrival *arrival = ring_at(&inflow->arrivals, i);
+        struct arrival *arrival = fifo_at(&inflow->arrivals, i);
         chunk_unref(arrival->chunk);
         ranges_clear(&arrival->received);
     }
-    ring_clear(&inflow->arrivals);
+    fifo_clear(&inflow->arrivals);
     budget_hold(inflow->budget, &inflow->held, 0);
 }
 
@@ -66,7 +66,7 @@ uint8_t *inflow_place(const struct inflow *inflow, const struct wire_route *rout
     size_t index = index_of(inflow, route);
     if (index >= inflow->arrivals.count || length == 0)
         return NULL;
-    const struct arrival *arrival = ring_at(&inflow->arrivals, index);
+    const struct arrival *arrival = fifo_at(&inflow->arrivals, index);
     struct range span = span_of(route, length);
     if (arrival->chunk == NULL || arrival->whole || span.end > arrival->chunk->length ||
         ranges_overlap(&arrival->received, span))
@@ -82,7 +82,7 @@ static int charge(struct inflow *inflow, uint64_t cost)
     return 0;
 }
 
-/* Messages that were skipped are charged too, so that the ring stays within the credit. */
+/* Messages that were skipped are charged too, so that the queue stays within the credit. */
 static int begin_message(struct inflow *inflow, size_t index, size_t size)
 {
     size_t added = excess(index + 1, inflow->arrivals.count);
@@ -90,8 +90,8 @@ static int begin_message(struct inflow *inflow, size_t index, size_t size)
     if (result < 0)
         return result;
     while (inflow->arrivals.count <= index)
-        ring_push(&inflow->arrivals);
-    struct arrival *arrival = ring_at(&inflow->arrivals, index);
+        fifo_push(&inflow->arrivals);
+    struct arrival *arrival = fifo_at(&inflow->arrivals, index);
     arrival->chunk = chunk_take(inflow->pool, size);
     arrival->chunk->length = size;
     return 0;
@@ -116,7 +116,7 @@ static int fill(struct arrival *arrival, struct range span, const uint8_t *bytes
 static bool has_begun(const struct inflow *inflow, size_t index)
 {
     return index < inflow->arrivals.count &&
-           ((const struct arrival *)ring_at(&inflow->arrivals, index))->chunk != NULL;
+           ((const struct arrival *)fifo_at(&inflow->arrivals, index))->chunk != NULL;
 }
 
 int inflow_store(struct inflow *inflow, const struct wire_route *route, const uint8_t *bytes,
@@ -133,7 +133,7 @@ int inflow_store(struct inflow *inflow, const struct wire_route *route, const ui
     if (result < 0)
         return result;
 
-    struct arrival *arrival = ring_at(&inflow->arrivals, index);
+    struct arrival *arrival = fifo_at(&inflow->arrivals, index);
     if (arrival->chunk->length != size)
         return -EPROTO;
     return arrival->whole ? 0 : fill(arrival, span, bytes);
@@ -142,13 +142,13 @@ int inflow_store(struct inflow *inflow, const struct wire_route *route, const ui
 bool inflow_is_ready(const struct inflow *inflow)
 {
     return inflow->arrivals.count > 0 &&
-           ((const struct arrival *)ring_at(&inflow->arrivals, 0))->whole;
+           ((const struct arrival *)fifo_at(&inflow->arrivals, 0))->whole;
 }
 
 struct chunk *inflow_take(struct inflow *inflow)
 {
-    struct arrival *arrival = ring_at(&inflow->arrivals, 0);
-    ring_pop(&inflow->arrivals);
+    struct arrival *arrival = fifo_at(&inflow->arrivals, 0);
+    fifo_pop(&inflow->arrivals);
     inflow->next++;
     inflow->taken += chunk_cost(arrival->chunk->length);
     return arrival->chunk;

@@ -1,12 +1,12 @@
 /* The receiving half of a channel: puts messages together, and grants the credit for them. */
 #pragma once
 
+#include "dataplane/fifo.h"
 #include "dataplane/link/connection.h"
-#include "dataplane/link/ring.h"
 
 /* Amounts are in chunk_cost() units. */
 struct inflow {
-    struct ring arrivals; /* from message `next` on */
+    struct fifo arrivals; /* from message `next` on */
     uint64_t next;
     struct chunk_pool *pool;
     struct budget *budget;

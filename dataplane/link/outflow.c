@@ -29,16 +29,16 @@ void outflow_init(struct outflow *outflow, struct budget *budget)
 
 static struct departure *departure_of(const struct outflow *outflow, uint64_t message)
 {
-    return ring_at(&outflow->departures, message - outflow->first);
+    return fifo_at(&outflow->departures, message - outflow->first);
 }
 
 void outflow_clear(struct outflow *outflow)
 {
     for (size_t i = 0; i < outflow->departures.count; i++)
         chunk_unref(departure_of(outflow, outflow->first + i)->chunk);
-    ring_clear(&outflow->departures);
-    ring_clear(&outflow->lost);
-    ring_clear(&outflow->spares);
+    fifo_clear(&outflow->departures);
+    fifo_clear(&outflow->lost);
+    fifo_clear(&outflow->spares);
     budget_hold(outflow->budget, &outflow->window, WIRE_INITIAL_CREDIT);
 }
 
@@ -49,7 +49,7 @@ static size_t backlog_of(const struct outflow *outflow)
 
 void outflow_queue(struct outflow *outflow, struct chunk *message)
 {
-    struct departure *departure = ring_push(&outflow->departures);
+    struct departure *departure = fifo_push(&outflow->departures);
     *departure = (struct departure){message, message->length};
     outflow->queued += chunk_cost(message->length);
     outflow->peak_backlog = greater(outflow->peak_backlog, backlog_of(outflow));
@@ -70,26 +70,26 @@ bool outflow_can_send(const struct outflow *outflow)
     return outflow->lost.count > 0 || outflow->spares.count > 0 || can_send_unsent(outflow);
 }
 
-static struct piece take_first(struct ring *pieces, size_t most)
+static struct piece take_first(struct fifo *pieces, size_t most)
 {
-    struct piece *first = ring_at(pieces, 0);
+    struct piece *first = fifo_at(pieces, 0);
     struct piece piece = *first;
     piece.length = lesser(first->length, most);
     first->offset += piece.length;
     first->length -= piece.length;
     if (first->length == 0)
-        ring_pop(pieces);
+        fifo_pop(pieces);
     return piece;
 }
 
 static void drop_needless_spares(struct outflow *outflow)
 {
     while (outflow->spares.count > 0) {
-        const struct piece *spare = ring_at(&outflow->spares, 0);
+        const struct piece *spare = fifo_at(&outflow->spares, 0);
         if (spare->message >= outflow->first &&
             departure_of(outflow, spare->message)->chunk != NULL)
             return;
-        ring_pop(&outflow->spares);
+        fifo_pop(&outflow->spares);
     }
 }
 
@@ -144,7 +144,7 @@ size_t outflow_acknowledged(struct outflow *outflow, struct piece piece)
     chunk_unref(departure->chunk);
     departure->chunk = NULL;
     while (outflow->departures.count > 0 && departure_of(outflow, outflow->first)->chunk == NULL) {
-        ring_pop(&outflow->departures);
+        fifo_pop(&outflow->departures);
         outflow->first++;
     }
     drop_needless_spares(outflow);
@@ -156,14 +156,14 @@ void outflow_lost(struct outflow *outflow, struct piece piece)
 {
     piece.losses++;
     if (outflow->lost.count > 0) {
-        struct piece *last = ring_at(&outflow->lost, outflow->lost.count - 1);
+        struct piece *last = fifo_at(&outflow->lost, outflow->lost.count - 1);
         if (last->message == piece.message && last->offset + last->length == piece.offset &&
             last->losses == piece.losses) {
             last->length += piece.length;
             return;
         }
     }
-    *(struct piece *)ring_push(&outflow->lost) = piece;
+    *(struct piece *)fifo_push(&outflow->lost) = piece;
 }
 
 /* Few bytes are lost twice, so their spares cost little. Others get one if nothing else can go. */
@@ -177,7 +177,7 @@ void outflow_insure(struct outflow *outflow, struct piece piece)
         return;
     if (outflow->spares.count == 0)
         outflow->since_spare = 0;
-    *(struct piece *)ring_push(&outflow->spares) = piece;
+    *(struct piece *)fifo_push(&outflow->spares) = piece;
 }
 
 /* While an earlier request stands unmet, the receiver grants all that it can anyway. */

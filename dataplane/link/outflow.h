@@ -8,8 +8,8 @@
  */
 #pragma once
 
+#include "dataplane/fifo.h"
 #include "dataplane/link/connection.h"
-#include "dataplane/link/ring.h"
 
 /* Some bytes of one message. */
 struct piece {
@@ -22,10 +22,10 @@ struct piece {
 
 /* Amounts are in chunk_cost() units. */
 struct outflow {
-    struct ring departures; /* from message `first` on */
+    struct fifo departures; /* from message `first` on */
     uint64_t first;
-    struct ring lost;   /* of struct piece */
-    struct ring spares; /* likewise; the first is of a message that is still here */
+    struct fifo lost;   /* of struct piece */
+    struct fifo spares; /* likewise; the first is of a message that is still here */
     size_t since_spare; /* new bytes sent */
     uint64_t unsent_message;
     uint32_t unsent_offset;

@@ -38,7 +38,7 @@ void recovery_init(struct recovery *recovery, struct congestion *congestion, fat
 
 void recovery_clear(struct recovery *recovery)
 {
-    ring_clear(&recovery->flights);
+    fifo_clear(&recovery->flights);
     ranges_clear(&recovery->recently_lost);
 }
 
@@ -60,7 +60,7 @@ static size_t overhead_of(const struct flight *flight)
 
 void recovery_sent(struct recovery *recovery, uint64_t now, const struct flight *flight)
 {
-    struct flight *kept = ring_push(&recovery->flights);
+    struct flight *kept = fifo_push(&recovery->flights);
     *kept = *flight;
     kept->unsettled = low_bits(flight->packets);
     kept->mark = congestion_sent(recovery->congestion, now,
@@ -118,7 +118,7 @@ void recovery_detect_losses(struct recovery *recovery, uint64_t now)
         round_trip + recovery->patience_eighths * greater(round_trip / 8, PATIENCE_UNIT_MIN);
     recovery->loss_time = NEVER;
     while (recovery->flights.count > 0) {
-        struct flight *flight = ring_at(&recovery->flights, 0);
+        struct flight *flight = fifo_at(&recovery->flights, 0);
         uint64_t overtaken = flight->unsettled & bits_below(flight, recovery->acknowledged_end);
         uint64_t lost = overtaken;
         if (now < flight->mark.sent_at + patience)
@@ -129,7 +129,7 @@ void recovery_detect_losses(struct recovery *recovery, uint64_t now)
             recovery->loss_time = flight->mark.sent_at + patience;
         if (flight->unsettled != 0)
             return;
-        ring_pop(&recovery->flights);
+        fifo_pop(&recovery->flights);
     }
 }
 
@@ -179,16 +179,16 @@ static void measure_round_trip(struct recovery *recovery, uint64_t sample, uint6
     recovery->smoothed_round_trip = (7 * smoothed + sample) / 8;
 }
 
-static bool precedes(const struct ring *flights, size_t index, uint64_t number)
+static bool precedes(const struct fifo *flights, size_t index, uint64_t number)
 {
     if (index >= flights->count)
         return false;
-    const struct flight *flight = ring_at(flights, index);
+    const struct flight *flight = fifo_at(flights, index);
     return flight->first + flight->packets <= number;
 }
 
 /* The first flight from `index` on that reaches `number`, in the logarithm of the distance. */
-static size_t skip_older(const struct ring *flights, size_t index, uint64_t number)
+static size_t skip_older(const struct fifo *flights, size_t index, uint64_t number)
 {
     size_t step = 1;
     for (; precedes(flights, index + step - 1, number); step *= 2)
@@ -199,11 +199,11 @@ static size_t skip_older(const struct ring *flights, size_t index, uint64_t numb
 }
 
 /* Behind a late packet, each acknowledgement names all these again. Every pass halves the way. */
-static size_t skip_settled(const struct ring *flights, size_t index)
+static size_t skip_settled(const struct fifo *flights, size_t index)
 {
     struct flight *last = NULL;
     while (index < flights->count) {
-        struct flight *flight = ring_at(flights, index);
+        struct flight *flight = fifo_at(flights, index);
         if (flight->unsettled != 0)
             break;
         index += 1 + flight->settled_after;
@@ -227,7 +227,7 @@ static const struct flight *settle_acknowledged(struct recovery *recovery, uint6
         index = skip_settled(&recovery->flights, index);
         if (index == recovery->flights.count)
             break;
-        struct flight *flight = ring_at(&recovery->flights, index);
+        struct flight *flight = fifo_at(&recovery->flights, index);
         uint64_t bits = flight->unsettled & bits_below(flight, numbers.end) &
                         ~bits_below(flight, numbers.start);
         if (bits != 0) {

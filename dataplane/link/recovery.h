@@ -40,7 +40,7 @@ struct fate {
 typedef void fate_fn(void *context, const struct fate *fate);
 
 struct recovery {
-    struct ring flights;
+    struct fifo flights;
     struct congestion *congestion;
     fate_fn *settle;
     void *context;

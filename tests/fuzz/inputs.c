@@ -31,7 +31,7 @@ struct chunk *fuzz_chunk(struct bytes input)
 struct bytes fuzz_take_field(struct decoder *in)
 {
     size_t wanted = decode_byte(in);
-    struct bytes field = {in->at, MIN(wanted, (size_t)(in->end - in->at))};
+    struct bytes field = {in->at, MIN(wanted, decoder_left(in))};
 
     in->at += field.length;
     return field;

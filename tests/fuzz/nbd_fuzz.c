@@ -28,7 +28,7 @@ static uint32_t find_volume(void *context, const char *name, bool is_chosen, uin
 /* The first byte of either input says how many bytes arrive at a time. */
 static struct decoder take_arrival(struct decoder *in, size_t most)
 {
-    struct decoder arrival = decoder_over(in->at, MIN(most, (size_t)(in->end - in->at)));
+    struct decoder arrival = decoder_over(in->at, MIN(most, decoder_left(in)));
 
     in->at = arrival.end;
     return arrival;

@@ -3,9 +3,9 @@
 # Only what the targets run is compiled. The linker drops the functions that no target reaches, so
 # what those would call need not be here. If it misses a symbol, add the file that has it.
 FUZZED := $(wildcard dataplane/link/*.c) \
-	$(addprefix dataplane/,chunk.c chunk_queue.c compression.c slabs.c) \
+	$(addprefix dataplane/,chunk.c chunk_queue.c compression.c fifo.c slabs.c) \
 	$(addprefix crypto/,gcm.c public_key.c replay.c seal.c) \
-	$(addprefix nic/,address.c frame.c pci_spec.c responder.c) \
+	$(addprefix nic/,address.c frame.c pages.c pci_spec.c responder.c) \
 	$(wildcard $(addprefix controlplane/, \
 		base/*.c base/checkup/*.c catalog/*.c config/*.c store/*.c volume/mirror/*.c \
 		rpc/*.c \

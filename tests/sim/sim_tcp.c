@@ -51,7 +51,7 @@ void sim_tcp_init(struct sim_tcp *tcp, enum sim_tcp_kind kind, uint64_t start, u
 
 void sim_tcp_clear(struct sim_tcp *tcp)
 {
-    ring_clear(&tcp->in_flight);
+    fifo_clear(&tcp->in_flight);
 }
 
 static void cubic_lost(struct sim_tcp *tcp, const struct packet *packet)
@@ -225,8 +225,8 @@ static void bbr_acknowledged(struct sim_tcp *tcp, const struct packet *packet)
 
 static void settle_oldest(struct sim_tcp *tcp)
 {
-    struct packet packet = *(struct packet *)ring_at(&tcp->in_flight, 0);
-    ring_pop(&tcp->in_flight);
+    struct packet packet = *(struct packet *)fifo_at(&tcp->in_flight, 0);
+    fifo_pop(&tcp->in_flight);
     if (!packet.lost) {
         tcp->delivered++;
         tcp->delivered_at = tcp->now;
@@ -246,7 +246,7 @@ static void send_packet(struct sim_tcp *tcp, struct sim_path *path, uint64_t ret
     bool lost = arrival == NEVER;
     if (lost)
         arrival = greater((uint64_t)path->busy_until, tcp->now) + path->shape.delay;
-    *(struct packet *)ring_push(&tcp->in_flight) = (struct packet){
+    *(struct packet *)fifo_push(&tcp->in_flight) = (struct packet){
         .sent_at = tcp->now,
         .known_at = arrival + return_delay + chance_between(&tcp->chance, 0, HOST_NOISE),
         .lost = lost,
@@ -263,7 +263,7 @@ void sim_tcp_run(struct sim_tcp *tcp, struct sim_path *path, uint64_t return_del
         size_t count = tcp->in_flight.count;
         uint64_t send_at = (double)count + 1 <= tcp->window ? tcp->send_at : NEVER;
         uint64_t known_at =
-            count > 0 ? ((struct packet *)ring_at(&tcp->in_flight, 0))->known_at : NEVER;
+            count > 0 ? ((struct packet *)fifo_at(&tcp->in_flight, 0))->known_at : NEVER;
         if (lesser(send_at, known_at) > time)
             return;
         tcp->now = greater(tcp->now, lesser(send_at, known_at));

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "dataplane/link/ring.h"
+#include "dataplane/fifo.h"
 #include "tests/sim/sim_path.h"
 
 enum sim_tcp_kind {
@@ -56,7 +56,7 @@ struct sim_bbr {
 struct sim_tcp {
     enum sim_tcp_kind kind;
     uint64_t chance;
-    struct ring in_flight;
+    struct fifo in_flight;
     uint64_t now;
     uint64_t send_at;
     double window;

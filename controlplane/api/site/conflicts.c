@@ -4,6 +4,7 @@
  */
 #include "controlplane/api/site/gather.h"
 #include "controlplane/api/site/site.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/cluster/calls/merge.h"
 #include "controlplane/steward/conflict_list.h"
 #include "controlplane/steward/fields.h"

@@ -2,7 +2,7 @@
 #include "controlplane/api/methods.h"
 #include "controlplane/api/site/gather.h"
 #include "controlplane/api/site/site.h"
-#include "controlplane/cluster/calls/merge.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/engine_ranges.h"
 #include "controlplane/steward/fields.h"
 

@@ -12,6 +12,7 @@
 #include "controlplane/cluster/cluster.h"
 #include "controlplane/steward/fields.h"
 
+#include "controlplane/base/json_fields.h"
 #include "controlplane/feed/key_sets.h"
 
 enum {

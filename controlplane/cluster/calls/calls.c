@@ -1,6 +1,7 @@
 /* The caller's end of calls. */
 #include "controlplane/cluster/calls/calls.h"
 
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/text.h"
 #include "controlplane/cluster/calls/served.h"
 #include "controlplane/config/entry.h"
@@ -117,8 +118,7 @@ static void read_text(struct member_call *call, const char *text)
     json_auto_t *message = json_loads(text, 0, NULL);
     json_t *parameters = json_object_get(message, "params");
     json_t *result = json_object_get(message, "result");
-    const char *refusal =
-        json_string_value(json_object_get(json_object_get(message, "error"), "message"));
+    const char *refusal = json_text(json_object_get(message, "error"), "message");
     g_autofree char *failure = text_printable(refusal ? refusal : "its answer is malformed");
 
     call->texts++;

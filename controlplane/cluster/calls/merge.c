@@ -1,5 +1,7 @@
 #include "controlplane/cluster/calls/merge.h"
 
+#include "controlplane/base/json_fields.h"
+
 #include <glib.h>
 #include <stdint.h>
 #include <string.h>
@@ -9,21 +11,6 @@ enum {
 };
 
 typedef void merge_fn(json_t *sum, const char *field, json_t *other);
-
-const char *json_text(const json_t *object, const char *field)
-{
-    return json_string_value(json_object_get(object, field));
-}
-
-json_t *json_find(const json_t *array, const char *field, const char *text)
-{
-    json_t *element;
-
-    for (size_t i = 0; (element = json_array_get(array, i)); i++)
-        if (g_strcmp0(json_text(element, field), text) == 0)
-            return element;
-    return NULL;
-}
 
 static void keep(json_t *sum, const char *field, json_t *other)
 {

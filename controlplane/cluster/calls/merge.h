@@ -11,8 +11,3 @@
 void merge_fields(json_t *sum, json_t *other);
 /* The same for the elements of two arrays that have the same text in `field`. Others are copied. */
 void merge_lists(json_t *sums, const json_t *others, const char *field);
-
-/* The element of an array whose `field` has that text; or NULL. */
-json_t *json_find(const json_t *array, const char *field, const char *text);
-/* NULL if it is no string. */
-const char *json_text(const json_t *object, const char *field);

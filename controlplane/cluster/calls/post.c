@@ -148,7 +148,7 @@ static void take_part(struct calls_post *post, struct call_letter *letter, struc
 
     size_t whole = decode_at_most(in, TEXT_MAX);
     size_t offset = decode_at_most(in, whole);
-    size_t length = (size_t)(in->end - in->at);
+    size_t length = decoder_left(in);
     if (in->failed || letter->kind >= LETTER_KINDS || length > whole - offset)
         return;
     /* What members left unfinished when they died must not fill the room for good. */

@@ -1,5 +1,7 @@
 #include "controlplane/cluster/calls/served.h"
 
+#include "controlplane/base/json_fields.h"
+
 #include <string.h>
 
 enum {
@@ -100,7 +102,7 @@ static void handle_if_due(struct served_call *call)
         return;
 
     json_auto_t *asked = g_steal_pointer(&call->deferred);
-    const char *method = json_string_value(json_object_get(asked, "method"));
+    const char *method = json_text(asked, "method");
     json_t *parameters = json_object_get(asked, "params");
 
     if (!method || !json_is_object(parameters))

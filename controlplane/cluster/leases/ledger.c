@@ -226,7 +226,7 @@ bool ledger_next_news(natsSubscription *news, int64_t wait_ms, struct ledger_ent
     entry->revision = decode_number(&in);
     is_known = is_known && !in.failed;
     if (is_known && decoder_has_more(&in))
-        entry->value = g_bytes_new(in.at, (size_t)(in.end - in.at));
+        entry->value = g_bytes_new(in.at, decoder_left(&in));
     natsMsg_Destroy(message);
     return is_known;
 }

@@ -84,7 +84,7 @@ enum relay_reading bulletin_decode(struct bytes message, struct bulletin *bullet
     uint64_t position_length = decode_number(&in);
     const uint8_t *position = in.at;
 
-    if (position_length > (size_t)(in.end - in.at))
+    if (position_length > decoder_left(&in))
         return RELAY_MALFORMED;
     in.at += position_length;
     while (decoder_has_more(&in))

@@ -1,6 +1,7 @@
 #include "controlplane/cluster/shared/member_file.h"
 
 #include "controlplane/base/error.h"
+#include "controlplane/base/json_fields.h"
 #include "controlplane/base/small_file.h"
 #include "controlplane/config/entry.h"
 
@@ -17,7 +18,7 @@ enum {
 static bool read_file(const json_t *root, const char *site, uint64_t *member,
                       struct shared_record **record, GError **error)
 {
-    const char *id = json_string_value(json_object_get(root, "member"));
+    const char *id = json_text(root, "member");
     g_autofree char *text = json_dumps(json_object_get(root, "shared"), JSON_COMPACT);
     bool is_newer = false;
 

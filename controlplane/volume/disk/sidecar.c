@@ -87,7 +87,7 @@ static int decode_slots(struct sidecar *sidecar, const uint8_t *both)
     struct decoder in = decoder_over(sidecar->slot, length);
 
     sidecar->look = look_decode(&in);
-    sidecar->state_length = (size_t)(in.end - in.at);
+    sidecar->state_length = decoder_left(&in);
     if (in.failed || sidecar->state_length > DISK_STATE_MAX)
         return -EUCLEAN;
     decode_raw(&in, sidecar->state, sidecar->state_length);

@@ -118,8 +118,8 @@ static void attend(struct errand *errand)
         return;
     }
     take_arrivals(line);
-    ring_count_requests(line->keeper->ring, taken->messages.count);
-    while (line->stream && taken->messages.count > 0)
+    ring_count_requests(line->keeper->ring, taken->messages.chunks.count);
+    while (line->stream && taken->messages.chunks.count > 0)
         mirror_receive(mirror, line, chunk_queue_pop(&taken->messages));
     if (line->stream && taken->has_room)
         mirror_room(mirror, line);

@@ -44,7 +44,7 @@ static void cut(struct nbd_client *client)
 
 static void receive(struct nbd_client *client)
 {
-    size_t kept = (size_t)(client->unread.end - client->unread.at); /* a part of a header */
+    size_t kept = decoder_left(&client->unread); /* a part of a header */
     size_t ahead;
 
     memmove(client->input, client->unread.at, kept);

@@ -117,12 +117,12 @@ static bool decode_name(struct decoder in, const uint8_t **name, size_t *length)
 {
     *length = nbd_decode(&in, 4);
     *name = in.at;
-    if (*length > (size_t)(in.end - in.at))
+    if (*length > decoder_left(&in))
         return false;
     in.at += *length;
 
     size_t requests = nbd_decode(&in, 2);
-    return !in.failed && 2 * requests == (size_t)(in.end - in.at);
+    return !in.failed && 2 * requests == decoder_left(&in);
 }
 
 static void answer_info_or_go(struct nbd_handshake *handshake, uint32_t length)

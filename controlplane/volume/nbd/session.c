@@ -146,16 +146,11 @@ static bool finish_cutting(struct nbd_session *session)
     return true;
 }
 
-static size_t available(const struct decoder *input)
-{
-    return (size_t)(input->end - input->at);
-}
-
 static bool begin_command(struct nbd_session *session, struct decoder *input)
 {
     struct nbd_request request;
 
-    if (available(input) < NBD_REQUEST_HEADER)
+    if (decoder_left(input) < NBD_REQUEST_HEADER)
         return pause_for(session, NBD_NEEDS_INPUT);
     if (!nbd_decode_request(input->at, &request))
         return pause_for(session, NBD_IS_GARBLED);
@@ -183,7 +178,7 @@ static bool fill_piece(struct nbd_session *session, struct decoder *input)
 {
     const struct volume_request *request = &session->filling->request;
     struct chunk *chunk = request->chunk;
-    size_t length = MIN(available(input), request->length - chunk->length);
+    size_t length = MIN(decoder_left(input), request->length - chunk->length);
 
     decode_raw(input, chunk->data + chunk->length, length);
     chunk->length += length;
@@ -196,7 +191,7 @@ static bool fill_piece(struct nbd_session *session, struct decoder *input)
 /* The bytes of a write that has failed still stand before the next request. */
 static bool skip_payload(struct nbd_command *command, struct decoder *input)
 {
-    size_t length = MIN(available(input), command->rest.length);
+    size_t length = MIN(decoder_left(input), command->rest.length);
 
     input->at += length;
     command->rest.length -= length;

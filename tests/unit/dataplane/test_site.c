@@ -217,7 +217,7 @@ struct chunk *test_message(struct test_site *site, uint32_t seed, uint32_t lengt
 struct chunk *test_take(struct test_end *end)
 {
     pthread_mutex_lock(&lock);
-    unsigned taken = end->heard - (unsigned)end->messages.count;
+    unsigned taken = end->heard - (unsigned)end->messages.chunks.count;
     pthread_mutex_unlock(&lock);
     test_wait_for(&end->heard, taken + 1);
     pthread_mutex_lock(&lock);

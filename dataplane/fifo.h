@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Set `item_size` and zero the rest. */
-struct ring {
+struct fifo {
     uint8_t *items;
     size_t item_size;
     size_t capacity; /* a power of two */
@@ -14,17 +14,17 @@ struct ring {
 };
 
 /* Adds a zeroed item at the back. */
-void *ring_push(struct ring *ring);
+void *fifo_push(struct fifo *fifo);
 /* Leaves it empty and usable. */
-void ring_clear(struct ring *ring);
+void fifo_clear(struct fifo *fifo);
 
-static inline void *ring_at(const struct ring *ring, size_t index)
+static inline void *fifo_at(const struct fifo *fifo, size_t index)
 {
-    return ring->items + ((ring->head + index) & (ring->capacity - 1)) * ring->item_size;
+    return fifo->items + ((fifo->head + index) & (fifo->capacity - 1)) * fifo->item_size;
 }
 
-static inline void ring_pop(struct ring *ring)
+static inline void fifo_pop(struct fifo *fifo)
 {
-    ring->head++;
-    ring->count--;
+    fifo->head++;
+    fifo->count--;
 }
