@@ -1,0 +1,222 @@
+"""A system call that fails is taken neither for absence nor for success."""
+
+import errno
+import itertools
+import os
+import shutil
+import stat
+import time
+
+import pytest
+
+from support import trees
+from support.control import assert_one_line
+from support.site import Command
+from support.system import NOBODY, until
+from support.system_calls import LOOKS, OPENS, SYNCS, SystemCalls, intercepted
+
+KEEP = ["--keep", "1h", "--keep-every", "1s"]
+
+
+@pytest.fixture
+def pair(lab):
+    return lab.pair(intercepted(lab, "berlin"), intercepted(lab, "tokyo"))
+
+
+def two_way(lab, **sites):
+    """berlin's calls can be failed."""
+    topology = lab.topology("berlin tokyo berlin", writers="berlin tokyo", sites=sites)
+    berlin = topology.nodes["berlin"].site
+    berlin.calls = SystemCalls(lab, berlin)
+    berlin.restart()
+    return topology
+
+
+def each_in_turn(attempt):
+    """Calls `attempt(nth)`, which returns its hits, until there is no nth call to fail."""
+    assert next(nth for nth in itertools.count() if not attempt(nth)) > 0
+
+
+def wait_truthfully(pair):
+    if pair.wait(code=None).returncode == 0:
+        pair.check()
+
+
+def let_a_moment_pass():
+    moment = int(time.time()) + 1
+    until(lambda: time.time() > moment + 0.02, "the next second", longest_pause=0.02)
+    return f"@{moment}"
+
+
+def test_a_failed_look_at_the_root_hides_no_change_of_it(pair):
+    pair.feed = "none"
+    pair.copy()
+
+    def attempt(nth):
+        os.utime(pair.source, (nth, nth))
+        with pair.sender.calls.failing(LOOKS, pair.source, errno.ENOMEM, nth) as hits:
+            wait_truthfully(pair)
+        pair.sync()
+        return hits
+
+    each_in_turn(attempt)
+
+
+def test_a_failed_look_in_a_sweep_hides_no_delete(pair):
+    pair.feed = "none"
+    trees.write(pair.source / "gone", 100)
+    pair.copy("--deletes")
+    with pair.sender.calls.failing(LOOKS, pair.source / "gone"):
+        (pair.source / "gone").unlink()
+        assert "gone" in pair.wait(code=1).stderr
+    pair.sync()
+
+
+def test_a_failed_look_at_a_files_other_name_leaves_no_old_content_there(pair):
+    trees.write(pair.source / "written", 100)
+    os.link(pair.source / "written", pair.source / "other")
+    pair.copy()
+    with pair.sender.calls.failing(LOOKS, pair.source / "other"):
+        trees.write(pair.source / "written", 200)
+        assert "other" in pair.wait(code=1).stderr
+    pair.sync()
+
+
+@pytest.mark.parametrize("end, damage",
+                         [("source", "missing"), ("source", "extra"), ("replica", "extra")])
+def test_a_failed_look_hides_nothing_from_verify(pair, end, damage):
+    trees.write(pair.source / "folder" / "missing", 100)
+    pair.copy()
+    folder = pair.replica / "folder"
+    if damage == "missing":
+        (folder / damage).unlink()
+    else:
+        (folder / damage).touch()
+    shutil.copystat(pair.source / "folder", folder)
+    calls = (pair.sender if end == "source" else pair.receiver).calls
+
+    def attempt(nth):
+        with calls.failing(LOOKS, getattr(pair, end) / "folder", nth=nth) as hits:
+            found = pair.sender.spate("verify", pair.name, code=1).stdout
+        assert f"folder/{damage}" in found or "I/O error" in found
+        return hits
+
+    each_in_turn(attempt)
+
+
+def test_a_tree_that_is_displaced_after_a_failed_look_can_be_restored(lab, pair):
+    pair.feed = "none"
+    spare_trees = 32
+    for number in range(spare_trees):
+        trees.write(pair.source / str(number) / "file", 100)
+    pair.copy(replica_options=KEEP)
+    before = trees.snapshot(pair.replica)
+    moment = let_a_moment_pass()
+
+    def attempt(nth):
+        shutil.rmtree(pair.source / str(nth))
+        trees.write(pair.source / str(nth), 100)
+        with pair.receiver.calls.failing(LOOKS, pair.replica / str(nth), nth=nth) as hits:
+            pair.wait(code=None)
+        pair.wait()
+        return hits and nth + 1 < spare_trees
+
+    each_in_turn(attempt)
+    pair.receiver.spate("restore", pair.replica_name, "--at", moment, "--to", lab.path / "restored")
+    assert trees.snapshot(lab.path / "restored") == before
+
+
+def test_a_shortage_in_recovery_makes_no_conflict_of_what_had_landed(pair):
+    pair.feed = "none"
+    pair.copy()
+    calls, landed = pair.receiver.calls, pair.replica / "file"
+    trees.write(pair.source / "file", 100)
+    with calls.holding(SYNCS, lambda path: landed.exists()) as until_held:
+        pair.sender.routine("store", "rescan", pair.name)
+        until_held()
+        pair.receiver.kill()
+    with pair.paused():
+        trees.write(pair.source / "file", 200)
+        pair.rescan()
+        with calls.failing(LOOKS, landed, errno.ENOMEM, nth=0) as hits:
+            pair.receiver.start()
+            until(lambda: hits, "recovery")
+    until(lambda: pair.wait(code=None).returncode == 0, "the replica to recover")
+    pair.check()
+
+
+def test_a_shortage_hides_no_chmod_of_a_file_whose_new_name_is_landing(lab):
+    """The landing moves its ctime too, so only its mode tells."""
+    berlin, tokyo = sites = two_way(lab)
+    trees.write(tokyo / "one", 100)
+    sites.copy(feed="none")
+    calls, unreadable = berlin.site.calls, set()
+    with calls.failing(OPENS, unreadable.__contains__, errno.EMFILE):
+        with calls.holding(SYNCS, lambda path: (berlin / "two").exists()) as until_held:
+            os.link(tokyo / "one", tokyo / "two")
+            waiting = tokyo.site.spate_in_background("wait")
+            until_held()
+            (berlin / "one").chmod(0o600)
+            unreadable |= {berlin / "one", berlin / "two"}
+        waiting.finish(code=None)
+        berlin.site.wait(code=1)
+    sites.sync()
+    assert stat.S_IMODE((tokyo / "one").stat().st_mode) == 0o600
+
+
+@pytest.mark.root
+def test_a_shortage_costs_no_owner_that_the_other_site_had_to_drop(lab):
+    berlin, tokyo = sites = two_way(lab, tokyo={"uid": NOBODY})
+    trees.write(berlin / "file", 100)
+    os.chown(berlin / "file", 1234, 1234)
+    sites.start()
+    sites.wait()
+
+    def attempt(nth):
+        with berlin.site.calls.failing(OPENS, berlin / "file", errno.EMFILE, nth) as hits:
+            content = trees.write(tokyo / "file", 200 + nth)
+            tokyo.wait(code=None)
+        sites.wait()
+        assert ((berlin / "file").read_bytes(), (berlin / "file").stat().st_uid) == (content, 1234)
+        return hits
+
+    each_in_turn(attempt)
+
+
+def test_a_restore_follows_a_log_that_is_cut_after_its_sync_failed(lab, pair):
+    pair.feed = "none"
+    calls, journal = pair.receiver.calls, pair.replica / ".spate" / "journal"
+    first, second, restored = pair.source / ("long" * 50), pair.source / "b", lab.path / "restored"
+    trees.write(first, 100)
+    trees.write(second, 100)
+    pair.copy(replica_options=KEEP)
+    before = trees.snapshot(pair.replica)
+    moment = let_a_moment_pass()
+
+    with calls.holding({"mkdir", "mkdirat"}, restored) as until_held:
+        with calls.failing(SYNCS, lambda path: path.parent == journal) as hits:
+            trees.write(first, 200)
+            pair.wait(code=1)
+            pair.pause()
+            restoring = pair.receiver.spate_in_background("restore", pair.replica_name,
+                                                          "--at", moment, "--to", restored)
+            until_held()
+            # What the restore has read never reached the disk.
+            _, log = hits[-1]
+            with log.open("r+b") as lost:
+                lost.write(bytes(log.stat().st_size))
+        first.unlink()
+        trees.write(second, 200)
+        pair.rescan()
+        pair.resume()
+        pair.wait()
+    restoring.finish()
+    assert trees.snapshot(restored) == before
+
+
+def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
+    site = intercepted(lab, "berlin", start=False)
+    with site.calls.failing(SYNCS, site.home.parent):
+        assert_one_line(Command(site.command_line()).finish(1), "Input/output error")
+    assert not site.home.exists()
+    site.start()
