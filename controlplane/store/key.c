@@ -5,25 +5,27 @@
 #include <glib.h>
 #include <string.h>
 
-static bool part_is(const char *part, size_t length, const char *name)
+static bool part_is(const char *part, const char *name)
 {
-    return length == strlen(name) && memcmp(part, name, length) == 0;
+    size_t length = strlen(name);
+
+    return strncmp(part, name, length) == 0 && (part[length] == '/' || part[length] == '\0');
 }
 
 bool key_is_valid(const char *key)
 {
-    if (key[0] == '\0')
+    size_t length = strnlen(key, KEY_MAX + 1);
+
+    if (length == 0)
         return true;
-    if (strnlen(key, KEY_MAX + 1) > KEY_MAX || part_is(key, strcspn(key, "/"), KEY_RESERVED))
+    if (length > KEY_MAX || key[0] == '/' || key[length - 1] == '/' || strstr(key, "//") ||
+        part_is(key, KEY_RESERVED))
         return false;
-    for (const char *part = key;;) {
-        size_t length = strcspn(part, "/");
-        if (length == 0 || part_is(part, length, ".") || part_is(part, length, ".."))
+    for (const char *dot = strchr(key, '.'); dot; dot = strchr(dot + 1, '.')) {
+        if ((dot == key || dot[-1] == '/') && (part_is(dot, ".") || part_is(dot, "..")))
             return false;
-        if (part[length] == '\0')
-            return true;
-        part += length + 1;
     }
+    return true;
 }
 
 bool key_is_beneath(const char *key, const char *ancestor)

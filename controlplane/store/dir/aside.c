@@ -1,5 +1,7 @@
 #include "controlplane/store/dir/aside.h"
 
+#include "controlplane/store/dir/beneath.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,12 +36,10 @@ static int open_part(int directory, const char *part)
     return or_errno(openat(directory, part, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
 }
 
-/* Part by part, as the whole may be longer than a path can be. */
-static int open_parent(struct visit *visit, const char *area, const char *folder, const char *key,
-                       bool make)
+/* Part by part, as the whole may be longer than a path can be. Takes over `directory`. */
+static int descend_to_parent(int directory, const char *path, bool make)
 {
-    g_autofree char *parts = g_strconcat(folder, "/", key, NULL);
-    int directory = root_open_private(visit->store->holds, &visit->root, area);
+    g_autofree char *parts = g_strdup(path);
     for (char *rest = parts; directory >= 0 && strchr(rest, '/');) {
         const char *part = strsep(&rest, "/");
         int next = open_part(directory, part);
@@ -50,6 +50,19 @@ static int open_parent(struct visit *visit, const char *area, const char *folder
         close(directory);
         directory = next;
     }
+    return directory;
+}
+
+static int open_parent(struct visit *visit, const char *area, const char *folder, const char *key,
+                       bool make)
+{
+    g_autofree char *path = g_strconcat(folder, "/", key, NULL);
+    g_autofree char *parent = g_path_get_dirname(path);
+    int base = root_open_private(visit->store->holds, &visit->root, area);
+    int directory = base < 0 ? base : beneath_open(NULL, base, parent);
+    if (directory < 0)
+        return descend_to_parent(base, path, make);
+    close(base);
     return directory;
 }
 
@@ -116,15 +129,18 @@ int aside_keep(struct visit *visit, const char *name, const char *key, const str
 /* A tree's keys go one after another, so their directory in the history stays open. */
 static int enter_history(struct visit *visit, const char *key, uint64_t time)
 {
-    struct folder_name folder = folder_name(time);
-    g_autofree char *path =
-        g_strdup_printf("%s/%.*s", folder.text, (int)(visit_name(key) - key), key);
-    if (visit->history < 0 || strcmp(path, visit->history_path) != 0) {
+    bool is_near = visit->history >= 0 && time == visit->history_time &&
+                   g_str_has_prefix(key, visit->history_path);
+    const char *rest = is_near ? key + strlen(visit->history_path) : key;
+    if (is_near && rest == visit_name(key))
+        return visit->history;
+    if (!is_near)
         node_close(&visit->history);
-        visit->history = open_parent(visit, ROOT_HISTORY, folder.text, key, true);
-        g_free(visit->history_path);
-        visit->history_path = g_steal_pointer(&path);
-    }
+    visit->history = is_near ? descend_to_parent(visit->history, rest, true)
+                             : open_parent(visit, ROOT_HISTORY, folder_name(time).text, key, true);
+    g_free(visit->history_path);
+    visit->history_path = g_strndup(key, visit_name(key) - key);
+    visit->history_time = time;
     return visit->history;
 }
 
@@ -139,6 +155,13 @@ int aside_keep_in_history(struct visit *visit, const char *name, const char *key
     node_close(&visit->history);
     g_autofree char *folder = NULL;
     return keep_in_free_folder(visit, ROOT_HISTORY, name, key, time, NULL, &folder);
+}
+
+int aside_link_in_history(struct visit *visit, int directory, const char *name, const char *key,
+                          uint64_t time)
+{
+    int parent = enter_history(visit, key, time);
+    return parent < 0 ? parent : or_errno(linkat(directory, name, parent, visit_name(key), 0));
 }
 
 bool aside_is_in_history(struct visit *visit, const char *name, const char *key, uint64_t time)

@@ -10,7 +10,11 @@ int aside_keep(struct visit *visit, const char *name, const char *key, const str
 /* The same to the history. */
 int aside_keep_in_history(struct visit *visit, const char *name, const char *key, uint64_t time);
 
-/* Was that cut short when the file had both names? */
+/* Gives a file outside the tree another name there, if the key's place in that second is free. */
+int aside_link_in_history(struct visit *visit, int directory, const char *name, const char *key,
+                          uint64_t time);
+
+/* Was a move there cut short when the file had both names? */
 bool aside_is_in_history(struct visit *visit, const char *name, const char *key, uint64_t time);
 
 /* The second that a folder's name stands for; false if it is not one of ours. */

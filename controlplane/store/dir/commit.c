@@ -36,7 +36,8 @@ static int link_to(struct visit *visit, struct store_op *op, int original,
                    const struct statx *state)
 {
     struct statx found;
-    if (visit_look(visit, op->key, &found) == 0 && node_is_same(&found, state)) {
+    if (op->expected.type != ITEM_ABSENT && visit_look(visit, op->key, &found) == 0 &&
+        node_is_same(&found, state)) {
         op->landed = node_item(state, &visit->root.state);
         return 0;
     }

@@ -137,6 +137,27 @@ static int open_item(struct visit *visit, const struct store_description *descri
     return steady_open_growing(visit, description->key, fingerprint, description->may_grow, state);
 }
 
+static bool is_other_name(const struct store_description *description,
+                          const struct store_description *earlier)
+{
+    const struct item *file = &description->expected;
+    return earlier && earlier->error == 0 && file->type == ITEM_FILE && file->link_group != 0 &&
+           file->link_group == earlier->expected.link_group && file->fingerprint.changed_ns != 0 &&
+           item_matches(file, &earlier->expected) && !description->want_content;
+}
+
+/* All that was read under the one name holds for the other, if that has the same fingerprint. */
+static int describe_as(struct describing *work, struct store_description *description,
+                       const struct store_description *earlier)
+{
+    struct statx state;
+    if (earlier->xattrs.length > 0 || visit_look(&work->visit, description->key, &state) < 0 ||
+        !node_matches(&state, &description->expected.fingerprint))
+        return -ESTALE;
+    description->attributes = earlier->attributes;
+    return 0;
+}
+
 /* -ENOBUFS if it does not fit. */
 static int describe(struct describing *work, struct store_description *description)
 {
@@ -186,6 +207,10 @@ size_t dir_describe(struct store *store, struct store_description *descriptions,
     for (; done < count; done++) {
         work.first = done == 0;
         clear_answer(&descriptions[done], 0);
+        const struct store_description *earlier = done > 0 ? &descriptions[done - 1] : NULL;
+        if (is_other_name(&descriptions[done], earlier) &&
+            describe_as(&work, &descriptions[done], earlier) == 0)
+            continue;
         int result = describe(&work, &descriptions[done]);
         if (result == -ENOBUFS && !work.first) {
             clear_answer(&descriptions[done], 0);

@@ -217,7 +217,8 @@ struct staged publish_stand_in(const struct statx *state)
 int publish_link(struct visit *visit, struct store_op *op, int original, const struct statx *state)
 {
     struct staged link = publish_stand_in(state);
-    link.fd = node_open_path(original, "");
+    link.fd = original;
+    link.is_borrowed = true;
     link.serial = visit->store->serial++;
-    return link.fd < 0 ? link.fd : publish(visit, op, &link);
+    return publish(visit, op, &link);
 }

@@ -37,16 +37,13 @@ static int make_copy(struct visit *visit, struct staged *copy, const char *name,
 }
 
 /* Gives a name in staging to the copy that an earlier name of the file left, or to a new one. */
-static int find_copy(struct visit *visit, struct staged *copy, int linked, const char *name,
-                     const struct statx *state)
+static int stage_copy(struct visit *visit, struct staged *copy, const char *known, bool is_there,
+                      const char *name, const struct statx *state)
 {
-    struct item item = node_item(state, &visit->root.state);
-    g_autofree char *known = retire_copy_name(&item);
-    struct statx earlier;
+    int linked = visit->linked;
     copy->serial = visit->store->serial++;
-    copy->named = node_look(linked, known, &earlier) == 0 &&
-                  node_has_time(&earlier, node_modified(state)) &&
-                  linkat(linked, known, visit->staging, staged_name(copy->serial).text, 0) == 0;
+    copy->named =
+        is_there && linkat(linked, known, visit->staging, staged_name(copy->serial).text, 0) == 0;
     if (copy->named)
         return 0;
     int result = make_copy(visit, copy, name, state);
@@ -61,11 +58,19 @@ static int find_copy(struct visit *visit, struct staged *copy, int linked, const
 static int retire_copy(struct visit *visit, const char *name, const struct statx *state,
                        const char *key, uint64_t time)
 {
-    struct staged copy = staged_nothing;
     if (visit->linked < 0)
         visit->linked = root_open_private(visit->store->holds, &visit->root, ROOT_LINKED);
-    int result =
-        visit->linked < 0 ? visit->linked : find_copy(visit, &copy, visit->linked, name, state);
+    if (visit->linked < 0)
+        return visit->linked;
+    struct item item = node_item(state, &visit->root.state);
+    g_autofree char *known = retire_copy_name(&item);
+    struct statx earlier;
+    bool is_there = node_look(visit->linked, known, &earlier) == 0 &&
+                    node_has_time(&earlier, node_modified(state));
+    if (is_there && aside_link_in_history(visit, visit->linked, known, key, time) == 0)
+        return 0;
+    struct staged copy = staged_nothing;
+    int result = stage_copy(visit, &copy, known, is_there, name, state);
     if (result == 0)
         result = aside_keep_in_history(visit, staged_name(copy.serial).text, key, time);
     copy.named &= result < 0;

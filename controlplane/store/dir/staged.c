@@ -178,7 +178,7 @@ int staged_open(struct visit *visit, struct staged *staged, int flags)
 /* A network file system reports failed writes here. */
 static int close_reporting(struct staged *staged)
 {
-    int result = staged->fd < 0 ? 0 : or_errno(close(staged->fd));
+    int result = staged->fd < 0 || staged->is_borrowed ? 0 : or_errno(close(staged->fd));
     staged->fd = -1;
     return result;
 }
@@ -205,6 +205,8 @@ int staged_place(struct visit *visit, struct staged *staged, const char *name)
 
 void staged_remove(struct visit *visit, struct staged *staged)
 {
+    if (staged->is_borrowed)
+        staged->fd = -1;
     node_close(&staged->fd);
     if (staged->named && visit_staging(visit) >= 0)
         node_remove(visit->staging, staged_name(staged->serial).text);

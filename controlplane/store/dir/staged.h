@@ -9,7 +9,8 @@
 #include "controlplane/store/dir/visit.h"
 
 struct staged {
-    int fd; /* or -1 */
+    int fd;           /* or -1 */
+    bool is_borrowed; /* the descriptor is not its own to close */
     bool budgeted;
     bool named;
     const struct partial *partial; /* whose content it is, and not `named` in staging; or NULL */

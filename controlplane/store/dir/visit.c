@@ -70,14 +70,29 @@ static int check_key(const struct visit *visit, const char *key)
     return spells_reserved(visit, key) ? -EINVAL : 0;
 }
 
+/* From the entered parent if that is above it, or a deep tree would cost its depth for each key. */
+static int open_directory(const struct visit *visit, const char *path)
+{
+    struct holds *holds = visit->store->holds;
+    bool is_near = visit->has_parent && visit->parent >= 0 && visit->parent_length > 0 &&
+                   key_is_beneath(path, visit->parent_key);
+    int fd = is_near ? beneath_open(holds, visit->parent, path + visit->parent_length + 1) : -1;
+    /* The parent may have been replaced since, so only the root can tell that there is none. */
+    return fd >= 0 ? fd : beneath_open(holds, visit->root.fd, path);
+}
+
 static void open_parent(struct visit *visit, const char *key, size_t length)
 {
     struct holds *holds = visit->store->holds;
-    memcpy(visit->parent_key, key, length);
-    visit->parent_key[length] = '\0';
+    char path[KEY_MAX + 1];
+    memcpy(path, key, length);
+    path[length] = '\0';
+    int parent = open_directory(visit, path);
+    visit_leave_parent(visit);
+    memcpy(visit->parent_key, path, length + 1);
     visit->parent_length = length;
     visit->has_parent = true;
-    visit->parent = beneath_open(holds, visit->root.fd, visit->parent_key);
+    visit->parent = parent;
     if (visit->parent < 0 || !holds_are_needed_for_access(holds))
         return;
     int result = hold_take(holds, &visit->parent_hold, visit->parent, S_IXUSR);
@@ -95,10 +110,8 @@ int visit_enter(struct visit *visit, const char *key)
     const char *name = visit_name(key);
     size_t length = name == key ? 0 : name - key - 1;
     if (!visit->has_parent || length != visit->parent_length ||
-        memcmp(key, visit->parent_key, length) != 0) {
-        visit_leave_parent(visit);
+        memcmp(key, visit->parent_key, length) != 0)
         open_parent(visit, key, length);
-    }
     return visit->parent;
 }
 
@@ -140,7 +153,7 @@ int visit_open_path(struct visit *visit, const char *key, struct statx *state)
 int visit_open_directory(struct visit *visit, const char *key)
 {
     int result = check_key(visit, key);
-    return result < 0 ? result : beneath_open(visit->store->holds, visit->root.fd, key);
+    return result < 0 ? result : open_directory(visit, key);
 }
 
 int visit_staging(struct visit *visit)

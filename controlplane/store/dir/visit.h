@@ -19,8 +19,9 @@ struct visit {
     char parent_key[KEY_MAX + 1];
 
     int history;        /* the directory that last took a key into the history, or -1 */
-    char *history_path; /* its folder, and its path in that */
-    int linked;         /* where the history keeps copies of files with several names, or -1 */
+    char *history_path; /* that key up to its last part */
+    uint64_t history_time;
+    int linked; /* where the history keeps copies of files with several names, or -1 */
 };
 
 /* Ended whether it failed or not. */
