@@ -90,7 +90,7 @@ static uint64_t scan_page(struct trial *trial, uint64_t first, uint64_t end)
 {
     static char news[STORE_PAGE_MAX][NAME_SIZE];
     struct reader *reader = reader_new(trial->catalog->database);
-    uint64_t head = trial->catalog->totals.head;
+    struct peek none = {.clock = trial->catalog->committed_clock};
     size_t count = 0;
 
     for (uint64_t index = first; index < end; index++) {
@@ -99,7 +99,7 @@ static uint64_t scan_page(struct trial *trial, uint64_t first, uint64_t end)
     }
     reader_free(reader);
     for (size_t i = 0; i < count; i++)
-        mint(trial, news[i], catalog_get_new(trial->catalog, news[i], head), RECORD_ORIGINAL);
+        mint(trial, news[i], catalog_get_again(trial->catalog, news[i], &none), RECORD_ORIGINAL);
     catalog_commit(trial->catalog);
     return count;
 }

@@ -7,7 +7,7 @@
 enum {
     PAGE = 1024,
     EVER_LOGGED_BITS = 1 << 25,
-    LAST_LOGGED_SLOTS = 1 << 18,
+    LAST_CHANGED_SLOTS = 1 << 18,
 };
 
 /* A CRC is linear, so sums of similar keys' CRCs could cancel; the multiplications prevent it. */
@@ -107,7 +107,10 @@ struct catalog *catalog_open(struct database *database, uint64_t store, const st
     }
     if (catalog->totals.head == 0)
         catalog->ever_logged = g_malloc0(EVER_LOGGED_BITS / 8);
-    catalog->last_logged = g_new0(uint32_t, LAST_LOGGED_SLOTS);
+    catalog->clock = 1;
+    catalog->last_changed = g_new0(uint32_t, LAST_CHANGED_SLOTS);
+    catalog->last_read.key = g_string_new(NULL);
+    catalog->retired = g_array_new(false, false, sizeof(uint64_t));
     catalog->origin = *origin;
     catalog->totals_changed = true;
     catalog_commit(catalog);
@@ -119,17 +122,45 @@ void catalog_close(struct catalog *catalog)
     catalog_commit(catalog);
     batch_free(catalog->batch);
     g_free((void *)catalog->ever_logged);
-    g_free(catalog->last_logged);
+    g_free(catalog->last_changed);
+    g_string_free(catalog->last_read.key, true);
+    peek_clear(&catalog->last_read.peek);
+    g_array_unref(catalog->retired);
     g_free(catalog);
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    uint64_t left = *(const uint64_t *)a;
+    uint64_t right = *(const uint64_t *)b;
+
+    return (left > right) - (left < right);
+}
+
+/* RocksDB seeks a row's place from that of its table's last, so these must not alternate with puts.
+ */
+static void delete_retired(struct catalog *catalog)
+{
+    struct row row;
+
+    g_array_sort(catalog->retired, compare_numbers);
+    for (guint i = 0; i < catalog->retired->len; i++) {
+        number_row(&row, catalog, TABLE_OPLOG, g_array_index(catalog->retired, uint64_t, i));
+        batch_delete(catalog->batch, &row);
+    }
+    g_array_set_size(catalog->retired, 0);
 }
 
 void catalog_commit(struct catalog *catalog)
 {
+    if (catalog->retired->len > 0)
+        delete_retired(catalog);
     if (catalog->totals_changed)
         put_totals(catalog);
     catalog->totals_changed = false;
     if (!batch_is_empty(catalog->batch))
         batch_commit(catalog->batch);
+    catalog->committed_clock = catalog->clock;
 }
 
 bool catalog_read_row(struct catalog *catalog, const struct row *row, row_reader_fn *read,
@@ -223,24 +254,58 @@ void catalog_note(struct catalog *catalog, uint64_t hash)
         catalog->ever_logged[bit / 8] |= (uint8_t)(1U << bit % 8);
 }
 
+struct peek peek_of(const struct record *record, uint64_t clock)
+{
+    return (struct peek){clock, record->number != 0 ? g_memdup2(record, sizeof(*record)) : NULL};
+}
+
+void peek_clear(struct peek *peek)
+{
+    g_free(peek->record);
+    *peek = (struct peek){0};
+}
+
+static struct record record_in(const struct peek *peek)
+{
+    return peek->record ? *peek->record : (struct record){0};
+}
+
+static void note_change(struct catalog *catalog, uint64_t hash)
+{
+    catalog->last_changed[hash % LAST_CHANGED_SLOTS] = (uint32_t)++catalog->clock;
+}
+
+/* A change so old that the clock has wrapped around passes for a recent one, which costs a read. */
+static bool is_still_true(const struct catalog *catalog, uint64_t hash, const struct peek *peek)
+{
+    uint32_t age = (uint32_t)catalog->clock - catalog->last_changed[hash % LAST_CHANGED_SLOTS];
+
+    return peek->clock != 0 && age >= catalog->clock - peek->clock;
+}
+
 struct record catalog_get(struct catalog *catalog, const char *key)
 {
+    struct peek *last = &catalog->last_read.peek;
+    uint64_t hash = key_hash(key);
     struct record record = {0};
     struct row row;
 
+    if (!catalog_may_know(catalog, hash) || database_failure(catalog->database))
+        return record;
+    if (strcmp(key, catalog->last_read.key->str) == 0 && is_still_true(catalog, hash, last))
+        return record_in(last);
     key_row(&row, catalog, TABLE_KEYS, key);
-    if (catalog_may_know(catalog, key_hash(key)))
-        catalog_read_row(catalog, &row, read_record, &record);
+    catalog_read_row(catalog, &row, read_record, &record);
+    g_string_assign(catalog->last_read.key, key);
+    peek_clear(last);
+    *last = peek_of(&record, catalog->clock);
     return record;
 }
 
-/* A number that has wrapped around passes for a recent one, which only costs a read. */
-struct record catalog_get_new(struct catalog *catalog, const char *key, uint64_t head)
+struct record catalog_get_again(struct catalog *catalog, const char *key, const struct peek *peek)
 {
-    uint32_t age =
-        (uint32_t)catalog->totals.head - catalog->last_logged[key_hash(key) % LAST_LOGGED_SLOTS];
-
-    return age < catalog->totals.head - head ? catalog_get(catalog, key) : (struct record){0};
+    return is_still_true(catalog, key_hash(key), peek) ? record_in(peek)
+                                                       : catalog_get(catalog, key);
 }
 
 struct record catalog_peek(const struct catalog *catalog, const char *key)
@@ -290,8 +355,7 @@ static void retire(struct catalog *catalog, const char *key, const struct record
         return;
     count(catalog, key, record, -1);
     catalog_drop_sibling(catalog, record);
-    number_row(&row, catalog, TABLE_OPLOG, record->number);
-    batch_delete(catalog->batch, &row);
+    g_array_append_val(catalog->retired, record->number);
     if (!record->pedigree.solo) {
         key_row(&row, catalog, TABLE_LINEAGES, key);
         batch_delete(catalog->batch, &row);
@@ -345,10 +409,10 @@ static void put_record(struct catalog *catalog, const char *key, const struct re
 
 /* This reads, and so may commit: it comes before the writes that must stay together. */
 static void unlink_names(struct catalog *catalog, const char *key, const struct record *before,
-                         const struct record *after)
+                         struct record *after)
 {
-    if (catalog->indexes & INDEX_NODES)
-        nodes_update(catalog, key, &before->item, &after->item);
+    if ((catalog->indexes & INDEX_NODES) && nodes_update(catalog, key, &before->item, &after->item))
+        after->flags |= RECORD_FIRST_NAME;
     if (before->flags & ~after->flags & RECORD_MOVED)
         catalog_delete_move(catalog, key);
 }
@@ -379,7 +443,7 @@ void catalog_log(struct catalog *catalog, const char *key, const struct record *
     retire(catalog, key, before);
     after->number = ++catalog->totals.head;
     catalog_note(catalog, hash);
-    catalog->last_logged[hash % LAST_LOGGED_SLOTS] = (uint32_t)after->number;
+    note_change(catalog, hash);
     enter(catalog, key, before, after);
     if (!after->pedigree.solo)
         put_lineage(catalog, key, lineage);
@@ -393,6 +457,7 @@ void catalog_amend(struct catalog *catalog, const char *key, const struct record
     count(catalog, key, before, -1);
     catalog_drop_sibling(catalog, before);
     after->number = before->number;
+    note_change(catalog, key_hash(key));
     enter(catalog, key, before, after);
     catalog->observe(catalog->observer, key, before, after);
 }
@@ -403,6 +468,7 @@ void catalog_forget(struct catalog *catalog, const char *key, const struct recor
 
     unlink_names(catalog, key, before, &(struct record){0});
     retire(catalog, key, before);
+    note_change(catalog, key_hash(key));
     key_row(&row, catalog, TABLE_KEYS, key);
     batch_delete(catalog->batch, &row);
     catalog->observe(catalog->observer, key, before, NULL);

@@ -34,6 +34,12 @@ struct catalog_totals {
 typedef void catalog_observer_fn(void *context, const char *key, const struct record *before,
                                  const struct record *after);
 
+/* What was read of a key, and the catalog's clock before that. All zeros: nothing was read. */
+struct peek {
+    uint64_t clock;
+    struct record *record; /* owned; NULL if the key had none */
+};
+
 struct catalog {
     struct database *database;
     uint64_t store;
@@ -45,8 +51,16 @@ struct catalog {
     struct batch *batch;
     /* If it was opened empty, a bit for each key since: most lookups of a first copy end here. */
     _Atomic uint8_t *ever_logged;
-    /* By a key's hash: the low half of the last number that was given to such a key. */
-    uint32_t *last_logged;
+    uint64_t clock; /* counts the changes to records, from 1 */
+    _Atomic uint64_t committed_clock;
+    /* By a key's hash: the low half of the clock at the last change to such a key. */
+    uint32_t *last_changed;
+    /* A run of keys has its directory's record, or its sibling's, read for each. */
+    struct {
+        GString *key;
+        struct peek peek;
+    } last_read;
+    GArray *retired; /* the numbers that leave the oplog with the next commit */
     /* The inode that last got a key in the index of nodes, if that key is one of several names. */
     uint64_t last_linked;
     catalog_observer_fn *observe;
@@ -70,13 +84,16 @@ void catalog_commit(struct catalog *catalog);
 
 /* A key that is not there gives zeros. */
 struct record catalog_get(struct catalog *catalog, const char *key);
-/* The same, and nearly free, for a key that had no record at some time since the oplog's `head`. */
-struct record catalog_get_new(struct catalog *catalog, const char *key, uint64_t head);
+/* The same, and nearly free unless the key has changed since the peek. */
+struct record catalog_get_again(struct catalog *catalog, const char *key, const struct peek *peek);
 /* As catalog_get() on any thread, of what is committed. */
 struct record catalog_peek(const struct catalog *catalog, const char *key);
-/* The same for keys that come in ascending order. */
+/* The same, and cheaper for neighbours that come in ascending order. */
 struct record catalog_peek_next(const struct catalog *catalog, struct reader *reader,
                                 const char *key);
+/* `clock` is `committed_clock` from before the record was read, and before its reader was made. */
+struct peek peek_of(const struct record *record, uint64_t clock);
+void peek_clear(struct peek *peek);
 
 /*
  * Replaces `before`, which must be the key's record, and gives `after` the next number. `lineage`

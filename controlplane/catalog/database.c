@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <isa-l/crc.h>
 #include <rocksdb/c.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -23,6 +24,10 @@ enum {
     MEMORY_PER_OPEN_FILE = 96 * 1024, /* each pins the top of its index and filter in the cache */
     FILE_SIZE_MAX = 64 << 20,
     ROOM_TO_OPEN = 1 << 20,
+    /* Of a reader: */
+    STEPS_MAX = 3,
+    READS_BEFORE_FIRST_SEEK = 3,
+    READS_BETWEEN_SEEKS_MAX = 63,
 };
 
 /* Shorter than any store's row. */
@@ -99,6 +104,19 @@ bool database_check(const struct database *database, GError **error)
     error_set(error, "the catalog in %s failed: %s; mend its disk, or make room there",
               database->path, cause);
     return error_mark_outage(error);
+}
+
+/*
+ * Debian's RocksDB computes each commit's CRC32C without the processor's instruction. The dynamic
+ * linker gives its calls to this function instead.
+ */
+uint32_t database_crc32c(uint32_t crc, const char *data, size_t length)
+{
+    for (size_t step; length > 0; data += step, length -= step) {
+        step = MIN(length, INT_MAX);
+        crc = ~crc32_iscsi((unsigned char *)data, (int)step, ~crc);
+    }
+    return crc;
 }
 
 /* To open a file again costs more than several lookups. */
@@ -385,15 +403,20 @@ struct reader {
     struct database *database;
     rocksdb_readoptions_t *options;
     struct row bound;
-    rocksdb_iterator_t *rows; /* NULL until the first read; then at the first row not passed */
+    rocksdb_iterator_t *rows; /* NULL until the first seek */
+    struct row asked;         /* it has passed no row from this one on */
+    unsigned reads_before_seek;
+    unsigned pause;
 };
 
 struct reader *reader_new(struct database *database)
 {
-    struct reader *reader = g_new0(struct reader, 1);
+    struct reader *reader = g_new(struct reader, 1);
 
     stop_counting();
     reader->database = database;
+    reader->rows = NULL;
+    reader->reads_before_seek = reader->pause = READS_BEFORE_FIRST_SEEK;
     return reader;
 }
 
@@ -431,6 +454,13 @@ static void seek(struct reader *reader, const struct row *row, size_t prefix_len
     rocksdb_iter_seek(reader->rows, (const char *)row->bytes, row->length);
 }
 
+static int compare_address(const void *address, size_t length, const struct row *row)
+{
+    int order = memcmp(address, row->bytes, MIN(length, row->length));
+
+    return order != 0 ? order : (length > row->length) - (length < row->length);
+}
+
 /* Below 0 if the reader has yet to come to the row. */
 static int compare_place(const struct reader *reader, const struct row *row)
 {
@@ -439,23 +469,55 @@ static int compare_place(const struct reader *reader, const struct row *row)
 
     size_t length;
     const char *address = rocksdb_iter_key(reader->rows, &length);
-    int order = memcmp(address, row->bytes, MIN(length, row->length));
 
-    return order != 0 ? order : (length > row->length) - (length < row->length);
+    return compare_address(address, length, row);
+}
+
+static void note_asked(struct reader *reader, const struct row *row)
+{
+    reader->asked.length = 0;
+    row_add(&reader->asked, row->bytes, row->length);
+}
+
+/* Below 0 if it is too far, or the reader may have passed it. */
+static int step_to(struct reader *reader, const struct row *row)
+{
+    if (!reader->rows || compare_address(reader->asked.bytes, reader->asked.length, row) > 0)
+        return -1;
+    int order = compare_place(reader, row);
+
+    note_asked(reader, row);
+    for (int steps = 0; order < 0 && steps < STEPS_MAX; steps++) {
+        rocksdb_iter_next(reader->rows);
+        order = compare_place(reader, row);
+    }
+    return order;
+}
+
+/* A seek costs several reads, so each that no neighbour follows makes the next wait longer. */
+static bool seek_to(struct reader *reader, const struct row *row)
+{
+    if (reader->reads_before_seek > 0)
+        return false;
+    reader->reads_before_seek = reader->pause;
+    reader->pause = MIN(2 * reader->pause + 1, READS_BETWEEN_SEEKS_MAX);
+    note_asked(reader, row);
+    seek(reader, row, TABLE_PREFIX);
+    return true;
 }
 
 bool reader_read(struct reader *reader, const struct row *row, row_reader_fn *read, void *context)
 {
     struct database *database = reader->database;
-    int order = reader->rows ? compare_place(reader, row) : -1;
+    int order = step_to(reader, row);
 
-    if (order < 0 && reader->rows) {
-        rocksdb_iter_next(reader->rows);
+    if (order >= 0) {
+        reader->reads_before_seek = reader->pause = 0;
+    } else if (seek_to(reader, row)) {
         order = compare_place(reader, row);
-    }
-    if (order < 0) {
-        seek(reader, row, TABLE_PREFIX);
-        order = compare_place(reader, row);
+    } else {
+        reader->reads_before_seek--;
+        return database_read(database, row, read, context);
     }
     if (order != 0 || database_failure(database))
         return false;

@@ -20,7 +20,7 @@ enum table {
     TABLE_KEYS = 2,       /* key: record */
     TABLE_OPLOG = 3,      /* number: key and record */
     TABLE_LINEAGES = 4,   /* key: lineage, unless it is solo */
-    TABLE_LINKS = 5,      /* link mark and number, downward: a replica's key that has it */
+    TABLE_LINKS = 5,      /* link mark and number, downward: a replica's item and key that has it */
     TABLE_ORIGINS = 6,    /* an earlier origin: the last number logged under it */
     TABLE_CURSORS = 7,    /* route: the number up to which all is settled */
     TABLE_PARKED = 8,     /* route and key: since when, and why */
@@ -89,7 +89,9 @@ bool database_read(struct database *database, const struct row *row, row_reader_
 void database_visit(struct database *database, const struct row *from, size_t prefix_length,
                     row_visitor_fn *visit, void *context);
 
-/* Reads one table's rows in ascending order, which for neighbours is far cheaper than one by one.
+/*
+ * Reads rows of one table, each as it is now or as it was at some time since the reader was made.
+ * Neighbours that come in ascending order cost far less than one by one, and others hardly more.
  */
 struct reader *reader_new(struct database *database);
 void reader_free(struct reader *reader);
@@ -110,3 +112,7 @@ void batch_commit(struct batch *batch);
 
 /* Drops every row of a store that was removed. */
 void database_drop_store(struct database *database, uint64_t store);
+
+/* Takes the place of rocksdb::crc32c::Extend(). */
+#define DATABASE_CRC32C "_ZN7rocksdb6crc32c6ExtendEjPKcm"
+uint32_t database_crc32c(uint32_t crc, const char *data, size_t length) __asm__(DATABASE_CRC32C);

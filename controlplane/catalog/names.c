@@ -18,25 +18,27 @@ static void link_row(struct row *row, const struct catalog *catalog, const struc
     row_add_number(row, UINT64_MAX - number);
 }
 
-static bool take_first_key(void *context, struct decoder *name, struct decoder *value)
+static bool take_first_sibling(void *context, struct decoder *name, struct decoder *value)
 {
+    struct sibling *sibling = context;
+
     (void)name;
-    *(char **)context = g_strdup(decode_string(value, KEY_MAX));
+    sibling->fingerprint = item_decode(value).fingerprint;
+    sibling->dropped = (unsigned)decode_number(value);
+    sibling->key = g_strdup(decode_string(value, KEY_MAX));
     return false;
 }
 
-char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
-                           struct record *sibling)
+struct sibling catalog_find_sibling(struct catalog *catalog, const struct link_mark *link)
 {
-    char *key = NULL;
+    struct sibling sibling = {0};
     struct row row;
 
     link_row(&row, catalog, link, UINT64_MAX);
     if (catalog_may_know(catalog, link->state))
-        catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), take_first_key, &key);
-    if (key)
-        *sibling = catalog_get(catalog, key);
-    return key;
+        catalog_visit_rows(catalog, &row, row.length - sizeof(uint64_t), take_first_sibling,
+                           &sibling);
+    return sibling;
 }
 
 static bool is_indexed(const struct catalog *catalog, const struct record *record)
@@ -46,7 +48,7 @@ static bool is_indexed(const struct catalog *catalog, const struct record *recor
 
 void catalog_put_sibling(struct catalog *catalog, const char *key, const struct record *record)
 {
-    uint8_t buffer[KEY_MAX + 1];
+    uint8_t buffer[RECORD_ENCODED_MAX + KEY_MAX + 1];
     struct encoder value = encoder_over(buffer, sizeof(buffer));
     struct row row;
 
@@ -54,6 +56,8 @@ void catalog_put_sibling(struct catalog *catalog, const char *key, const struct 
         return;
     catalog_note(catalog, record->link.state);
     link_row(&row, catalog, &record->link, record->number);
+    item_encode(&value, &record->item);
+    encode_number(&value, record->dropped);
     encode_string(&value, key);
     batch_put(catalog->batch, &row, &value);
 }

@@ -3,9 +3,14 @@
 
 #include "controlplane/catalog/catalog.h"
 
-/* A landed name of the file that `link` marks, or NULL. The caller g_free()s it. */
-char *catalog_find_sibling(struct catalog *catalog, const struct link_mark *link,
-                           struct record *sibling);
+struct sibling {
+    char *key; /* NULL if there is none; the caller g_free()s it */
+    struct fingerprint fingerprint;
+    unsigned dropped;
+};
+
+/* A landed name of the file that `link` marks. */
+struct sibling catalog_find_sibling(struct catalog *catalog, const struct link_mark *link);
 /* That name is no longer fit to be linked to. */
 void catalog_drop_sibling(struct catalog *catalog, const struct record *record);
 

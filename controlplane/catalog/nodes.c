@@ -57,25 +57,38 @@ static void remove_name(struct catalog *catalog, const char *key, const struct i
         remove_from_names(catalog, key, item);
 }
 
-/* A key that was seen as its file's only name must still be found when another becomes the last. */
-static void keep_lone_name(struct catalog *catalog, const char *key, const struct item *item)
+/* An inode is noted by its number if it has one name, and by the complement if it has several. */
+static bool may_know_node(const struct catalog *catalog, uint64_t id)
 {
+    return catalog_may_know(catalog, id) || catalog_may_know(catalog, ~id);
+}
+
+/*
+ * A key that was seen as its file's only name must still be found when another becomes the last.
+ * Returns whether the file may have had a key before.
+ */
+static bool keep_lone_name(struct catalog *catalog, const char *key, const struct item *item)
+{
+    uint64_t id = item->fingerprint.id;
+
     /* For a run of one file's names, each read would commit the one before. */
-    if (item->type == ITEM_DIRECTORY || !catalog_may_know(catalog, item->fingerprint.id) ||
-        (catalog->last_linked != 0 && catalog->last_linked == item->fingerprint.id))
-        return;
+    if (item->type == ITEM_DIRECTORY || (catalog->last_linked != 0 && catalog->last_linked == id))
+        return true;
+    if (!catalog_may_know(catalog, id))
+        return item->link_group != 0 && catalog_may_know(catalog, ~id);
     struct row row;
     g_autofree char *last = read_last_key(catalog, item, &row);
 
     if (!last || strcmp(last, key) == 0)
-        return;
+        return last != NULL;
     struct item other = catalog_get(catalog, last).item;
 
     if (nodes_same(&other, item) && other.link_group == 0)
         add_to_names(catalog, last, item);
+    return true;
 }
 
-void nodes_update(struct catalog *catalog, const char *key, const struct item *before,
+bool nodes_update(struct catalog *catalog, const char *key, const struct item *before,
                   const struct item *after)
 {
     uint8_t buffer[KEY_MAX + 1];
@@ -88,15 +101,17 @@ void nodes_update(struct catalog *catalog, const char *key, const struct item *b
     if (before->link_group != 0)
         remove_from_names(catalog, key, before);
     if (after->type == ITEM_ABSENT || (same && before->link_group == 0 && after->link_group == 0))
-        return;
+        return false;
     if (after->link_group != 0)
         add_to_names(catalog, key, after);
-    keep_lone_name(catalog, key, after);
+    bool had_key = keep_lone_name(catalog, key, after);
+
     catalog->last_linked = after->link_group != 0 ? after->fingerprint.id : 0;
-    catalog_note(catalog, after->fingerprint.id);
+    catalog_note(catalog, after->link_group != 0 ? ~after->fingerprint.id : after->fingerprint.id);
     encode_string(&value, key);
     node_row(&row, catalog, TABLE_NODES, after->fingerprint.id, "");
     batch_put(catalog->batch, &row, &value);
+    return after->link_group != 0 && !had_key;
 }
 
 char *nodes_last_key(const struct catalog *catalog, uint64_t id)
@@ -105,7 +120,7 @@ char *nodes_last_key(const struct catalog *catalog, uint64_t id)
     struct row row;
 
     node_row(&row, catalog, TABLE_NODES, id, "");
-    if (catalog_may_know(catalog, id))
+    if (may_know_node(catalog, id))
         database_read(catalog->database, &row, read_key, &key);
     return key;
 }
@@ -132,7 +147,7 @@ GPtrArray *nodes_names(const struct catalog *catalog, uint64_t id, size_t most)
     struct row row;
 
     node_row(&row, catalog, TABLE_NAMES, id, "");
-    if (most > 0 && catalog_may_know(catalog, id))
+    if (most > 0 && may_know_node(catalog, id))
         database_visit(catalog->database, &row, row.length, add_name, &names);
     return names.keys;
 }

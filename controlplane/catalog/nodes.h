@@ -7,8 +7,8 @@
 /* Are these one file or directory, changed or not? */
 bool nodes_same(const struct item *a, const struct item *b);
 
-/* For catalog_log(). */
-void nodes_update(struct catalog *catalog, const char *key, const struct item *before,
+/* For catalog_log(). Returns whether the key is the first of several names that a file has here. */
+bool nodes_update(struct catalog *catalog, const char *key, const struct item *before,
                   const struct item *after);
 
 /* These see what is committed, on any thread. The caller frees what they give. */

@@ -51,13 +51,10 @@ static enum hidden hidden_by_landing(const struct sightings *sightings,
 
 static struct record record_of(const struct sightings *sightings, const struct sighting *sighting)
 {
-    struct catalog *catalog = sightings->steward->catalog;
-
     /* A key that failed may be too long to be one. */
     if (sighting->error)
         return (struct record){0};
-    return sighting->is_new ? catalog_get_new(catalog, sighting->key, sightings->head)
-                            : catalog_get(catalog, sighting->key);
+    return catalog_get_again(sightings->steward->catalog, sighting->key, &sighting->known);
 }
 
 /* Returns whether it must wait for a landing. */
@@ -132,13 +129,8 @@ static void stat_keys(struct job *job)
     if (look->keys->len >= SORTED_FROM && !look->plan.keeps_order)
         sightings_sort(lookups, look->keys->len);
     store->calls->stat(store, lookups, look->keys->len);
-    for (guint i = 0; i < look->keys->len; i++) {
-        /* It may have been published and deleted again, and not be in the catalog yet. */
-        if (look->steward->inflow && lookups[i].item.type == ITEM_ABSENT && !lookups[i].error)
-            sightings_add_absence(&look->sightings, lookups[i].key);
-        else
-            sightings_add(&look->sightings, &lookups[i]);
-    }
+    /* A key may have been published and deleted again, and not be in the catalog yet. */
+    sightings_add_all(&look->sightings, lookups, look->keys->len, look->steward->inflow != NULL);
 }
 
 static void looked(struct job *job);

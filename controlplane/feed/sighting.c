@@ -13,7 +13,6 @@ enum {
     /* Among how many names of one file an old name is sought. */
     OLD_NAMES_MAX = 32,
     NAMES_AT_ONCE = 64,
-    NEIGHBOURS_LEAST = 8,
 };
 
 void sightings_init(struct sightings *sightings, struct steward *steward, bool all_names)
@@ -23,6 +22,7 @@ void sightings_init(struct sightings *sightings, struct steward *steward, bool a
     *sightings = (struct sightings){
         .steward = steward,
         .head = steward->catalog->totals.head,
+        .clock = steward->catalog->committed_clock,
         .landings = own_writes_clock(steward->own_writes),
         .all_names = all_names,
         .no_renames = !all_names && !steward->catalog->totals.scanned,
@@ -37,6 +37,8 @@ void sightings_clear(struct sightings *sightings)
 {
     g_hash_table_unref(sightings->groups_missed);
     g_hash_table_unref(sightings->files_done);
+    for (guint i = 0; i < sightings->list->len; i++)
+        peek_clear(&g_array_index(sightings->list, struct sighting, i).known);
     g_array_unref(sightings->list);
     g_string_chunk_free(sightings->keys);
 }
@@ -156,7 +158,11 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
     struct store *store = sightings->steward->store;
     g_autoptr(GPtrArray) names = names_of(sightings, file, &sighting->item);
 
-    for (guint next = 0; names && next < names->len;) {
+    if (!names)
+        return;
+    struct reader *reader = reader_new(sightings->steward->host.database);
+
+    for (guint next = 0; next < names->len;) {
         struct store_lookup others[NAMES_AT_ONCE];
         struct record known[NAMES_AT_ONCE];
         size_t count = 0;
@@ -164,7 +170,7 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
         for (; next < names->len && count < NAMES_AT_ONCE; next++) {
             const char *name = names->pdata[next];
 
-            known[count] = catalog_peek(sightings->steward->catalog, name);
+            known[count] = catalog_peek_next(sightings->steward->catalog, reader, name);
             if (strcmp(name, sighting->key) != 0 && nodes_same(&known[count].item, file))
                 others[count++] = (struct store_lookup){.key = name};
         }
@@ -173,6 +179,7 @@ static void look_at_names(struct sightings *sightings, struct sighting *sighting
         for (size_t i = 0; i < count; i++)
             weigh_name(sightings, sighting, file, is_new_here, &known[i], &others[i]);
     }
+    reader_free(reader);
 }
 
 /* All of a look's own keys are found gone before any file's names are gone through. */
@@ -230,10 +237,8 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
     struct sighting sighting = {lookup->key, lookup->item, .error = lookup->error};
 
     if (!lookup->error) {
-        struct record known = reader ? catalog_peek_next(catalog, reader, lookup->key)
-                                     : catalog_peek(catalog, lookup->key);
+        struct record known = catalog_peek_next(catalog, reader, lookup->key);
 
-        sighting.is_new = known.number == 0;
         if (is_known(sightings, &known, &lookup->item) && !sightings->keeps_all) {
             /* A scan may have come to this name after the change, and to the others before it. */
             if (sightings->all_names && lookup->item.link_group != 0 &&
@@ -248,22 +253,29 @@ static void add(struct sightings *sightings, const struct store_lookup *lookup,
             read_file_mode(sightings->steward, &sighting, &known.item);
             examine_news(sightings, &sighting, &known.item);
         }
+        sighting.known = peek_of(&known, sightings->clock);
     }
     g_array_append_val(sightings->list, sighting);
 }
 
-void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
+void sightings_add_all(struct sightings *sightings, const struct store_lookup *lookups,
+                       size_t count, bool all_absences)
 {
-    add(sightings, lookup, NULL);
+    struct reader *reader = reader_new(sightings->steward->host.database);
+
+    for (const struct store_lookup *lookup = lookups; lookup < lookups + count; lookup++) {
+        guint added = sightings->list->len;
+
+        add(sightings, lookup, reader);
+        if (all_absences && sightings->list->len == added && lookup->item.type == ITEM_ABSENT)
+            g_array_append_val(sightings->list, (struct sighting){.key = lookup->key});
+    }
+    reader_free(reader);
 }
 
-void sightings_add_absence(struct sightings *sightings, const char *key)
+void sightings_add(struct sightings *sightings, const struct store_lookup *lookup)
 {
-    guint count = sightings->list->len;
-
-    add(sightings, &(struct store_lookup){.key = key}, NULL);
-    if (sightings->list->len == count)
-        g_array_append_val(sightings->list, (struct sighting){.key = key});
+    sightings_add_all(sightings, lookup, 1, false);
 }
 
 static int compare_lookups(const void *a, const void *b)
@@ -278,11 +290,6 @@ void sightings_sort(struct store_lookup *lookups, size_t count)
 
 void sightings_add_page(struct sightings *sightings, struct store_page *page)
 {
-    bool are_neighbours = page->count >= NEIGHBOURS_LEAST;
-    struct reader *reader = are_neighbours ? reader_new(sightings->steward->host.database) : NULL;
-
     sightings_sort(page->entries, page->count);
-    for (size_t i = 0; i < page->count; i++)
-        add(sightings, &page->entries[i], reader);
-    g_clear_pointer(&reader, reader_free);
+    sightings_add_all(sightings, page->entries, page->count, false);
 }

@@ -11,7 +11,7 @@ struct sighting {
     const char *from;      /* a key that had this file and has it no more, or NULL */
     struct item from_item; /* what that holds now */
     bool growing;
-    bool is_new; /* the catalog had no record of its key */
+    struct peek known;
     uint64_t tail;
     /* In a writable store: */
     struct appearance appearance;
@@ -22,6 +22,7 @@ struct sighting {
 struct sightings {
     struct steward *steward;
     uint64_t head;     /* of the oplog, before anything was looked at */
+    uint64_t clock;    /* the catalog's, */
     uint64_t landings; /* and own_writes_clock() */
     /* Look at a changed file's other names too. A whole scan comes to them by itself. */
     bool all_names;
@@ -48,6 +49,9 @@ void sightings_clear(struct sightings *sightings);
 /* Adds a lookup that is news, or that failed. Its key must last as long as the sightings. */
 void sightings_add(struct sightings *sightings, const struct store_lookup *lookup);
 
+/* The same for many. With `all_absences`, those that are no news too. */
+void sightings_add_all(struct sightings *sightings, const struct store_lookup *lookups,
+                       size_t count, bool all_absences);
 /* The same for a directory's page, which it sorts. */
 void sightings_add_page(struct sightings *sightings, struct store_page *page);
 void sightings_sort(struct store_lookup *lookups, size_t count);
@@ -55,6 +59,3 @@ void sightings_sort(struct store_lookup *lookups, size_t count);
 /* The checksum of the last bytes that a file had as `item`. It may have grown since. */
 int sighting_read_tail(struct store *store, const char *key, const struct item *item,
                        uint64_t *tail);
-
-/* Adds a key that is absent, even if that is no news. */
-void sightings_add_absence(struct sightings *sightings, const char *key);

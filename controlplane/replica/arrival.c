@@ -174,6 +174,7 @@ static void arrival_free(struct arrival *arrival)
     landing_wake(slave->dock);
     g_clear_pointer(&arrival->xattrs, g_byte_array_unref);
     g_clear_pointer(&arrival->crossing, crossing_free);
+    peek_clear(&arrival->peek);
     g_free(arrival->comparison);
     g_free(arrival->sibling);
     g_free(arrival->change.op.kept_as);

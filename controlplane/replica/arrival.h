@@ -53,6 +53,7 @@ struct arrival {
     bool is_publishing; /* see own_writes.h */
 
     enum step step;
+    struct peek peek;    /* at the key of its change */
     struct version held; /* when it was judged; and the old name's */
     struct version old_name_held;
     uint64_t appearance_seen; /* its sum, of a directory in a writable store */

@@ -1,5 +1,6 @@
 #include "controlplane/replica/claims.h"
 
+#include "controlplane/base/path.h"
 #include "controlplane/catalog/names.h"
 #include "controlplane/feed/follower.h"
 #include "controlplane/replica/crossing.h"
@@ -37,17 +38,17 @@ static GQueue *claim_group(struct arrival *arrival)
     struct inflow *inflow = arrival->slave->inflow;
     struct link_mark *link = &arrival->offer.link;
     struct arrival *holder = g_hash_table_lookup(inflow->group_holders, &link->group);
-    struct record sibling;
 
     g_clear_pointer(&arrival->sibling, g_free);
     if (holder)
         return holder->group_waiters;
 
-    g_autofree char *key = catalog_find_sibling(inflow->steward->catalog, link, &sibling);
+    struct sibling sibling = catalog_find_sibling(inflow->steward->catalog, link);
+    g_autofree char *key = sibling.key;
 
     if (key && strcmp(key, arrival->offer.key) != 0) {
         arrival->sibling = g_steal_pointer(&key);
-        arrival->sibling_fingerprint = sibling.item.fingerprint;
+        arrival->sibling_fingerprint = sibling.fingerprint;
         /* Other names may land first. */
         arrival->sibling_fingerprint.changed_ns = 0;
         arrival->sibling_dropped = sibling.dropped & ~(1U << DROPPED_HARD_LINK);
@@ -58,19 +59,44 @@ static GQueue *claim_group(struct arrival *arrival)
     return NULL;
 }
 
-/* The holder of a key above this one that is to become a directory, or that is not to. */
-static struct arrival *holder_above(const struct arrival *arrival, bool of_directory)
+/*
+ * The holder of a key above this one that is to become a directory, or that is not to. `clear` and
+ * what is above it are passed over.
+ */
+static struct arrival *holder_above(const struct arrival *arrival, bool of_directory,
+                                    const char *clear)
 {
     char ancestor[KEY_MAX + 1];
 
     g_strlcpy(ancestor, arrival->offer.key, sizeof(ancestor));
-    while (key_to_parent(ancestor) && ancestor[0] != '\0') {
+    while (key_to_parent(ancestor) && ancestor[0] != '\0' && !path_beneath(clear, ancestor)) {
         struct arrival *holder = g_hash_table_lookup(arrival->slave->inflow->key_holders, ancestor);
 
         if (holder && (holder->offer.attributes.type == ITEM_DIRECTORY) == of_directory)
             return holder;
     }
     return NULL;
+}
+
+static struct arrival *obstacle_above(const struct arrival *arrival)
+{
+    char *clear = arrival->slave->inflow->clear_path;
+    struct arrival *holder = holder_above(arrival, false, clear);
+
+    if (!holder) {
+        g_strlcpy(clear, arrival->offer.key, KEY_MAX + 1);
+        key_to_parent(clear);
+    }
+    return holder;
+}
+
+static void hold(struct arrival *arrival, const char *key)
+{
+    struct inflow *inflow = arrival->slave->inflow;
+
+    g_hash_table_insert(inflow->key_holders, (char *)key, arrival);
+    if (path_beneath(inflow->clear_path, key))
+        inflow->clear_path[0] = '\0';
 }
 
 static GQueue *claim_key(struct arrival *arrival)
@@ -85,13 +111,13 @@ static GQueue *claim_key(struct arrival *arrival)
     if (!holder && from)
         holder = g_hash_table_lookup(holders, from);
     if (!holder && !is_flat)
-        holder = holder_above(arrival, false);
+        holder = obstacle_above(arrival);
     if (holder)
         return &holder->key_waiters;
     arrival->holds_key = true;
-    g_hash_table_insert(holders, (char *)arrival->offer.key, arrival);
+    hold(arrival, arrival->offer.key);
     if (from)
-        g_hash_table_insert(holders, (char *)from, arrival);
+        hold(arrival, from);
     return NULL;
 }
 
@@ -209,7 +235,7 @@ void claims_begin(struct arrival *arrival)
 
 bool claims_wait_for_path(struct arrival *arrival)
 {
-    struct arrival *holder = holder_above(arrival, true);
+    struct arrival *holder = holder_above(arrival, true, "");
 
     if (holder)
         wait_in(arrival, &holder->key_waiters);

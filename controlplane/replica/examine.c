@@ -18,6 +18,7 @@ enum {
 /* One arrival's, while it is examined. */
 struct inquest {
     const struct store_lookup *lookup;
+    struct record held;
     enum likeness likeness; /* these two as far as what came in the offer tells */
     enum likeness old_name_likeness;
     struct item old_name_read; /* a likeness holds only for what was read */
@@ -106,6 +107,7 @@ static void plan_vacating(struct arrival *arrival, const struct item *found)
     struct change *change = &arrival->change;
 
     g_clear_pointer(&change->lineage, g_free);
+    peek_clear(&arrival->peek);
     *change = (struct change){
         .op = {STORE_REMOVE, .key = arrival->offer.move.from, .expected = *found},
         .pedigree = arrival->offer.move.tombstone,
@@ -288,19 +290,18 @@ static void take_known_likenesses(const struct inquest *inquest, struct evidence
 }
 
 static struct record record_for(const struct steward *steward, const struct arrival *arrival,
-                                const struct store_lookup *lookup)
+                                const struct inquest *inquest)
 {
-    struct record held = catalog_peek(steward->catalog, lookup->key);
-
-    return steward->host.membership ? stand_in_record(&held, lookup, &arrival->offer.pedigree)
-                                    : held;
+    if (!steward->host.membership)
+        return inquest->held;
+    return stand_in_record(&inquest->held, inquest->lookup, &arrival->offer.pedigree);
 }
 
 static int examine_one(struct steward *steward, struct arrival *arrival,
                        const struct inquest *inquest)
 {
     const struct store_lookup *lookup = inquest->lookup;
-    struct record held = record_for(steward, arrival, lookup);
+    struct record held = record_for(steward, arrival, inquest);
     bool is_flat = steward->store->is_flat;
     const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
@@ -433,6 +434,23 @@ static void drop_superseded_partials(struct store *store, const struct arrival *
         store->calls->drop_partials(store, offer->move.from, &vacating, false);
 }
 
+/* After the looks, so that what a look shows of a landing or a mint is in the record too. */
+static void open_inquests(const struct steward *steward, struct arrival *const *arrivals,
+                          const struct store_lookup *lookups, struct inquest *inquests,
+                          size_t count)
+{
+    uint64_t clock = steward->catalog->committed_clock;
+    struct reader *reader = reader_new(steward->host.database);
+
+    for (size_t i = 0; i < count; i++) {
+        inquests[i].lookup = &lookups[i];
+        inquests[i].held = catalog_peek_next(steward->catalog, reader, lookups[i].key);
+        peek_clear(&arrivals[i]->peek);
+        arrivals[i]->peek = peek_of(&inquests[i].held, clock);
+    }
+    reader_free(reader);
+}
+
 void examine(struct steward *steward, struct arrival *const *arrivals, size_t count)
 {
     struct store *store = steward->store;
@@ -444,8 +462,8 @@ void examine(struct steward *steward, struct arrival *const *arrivals, size_t co
     for (size_t i = 0; i < count; i++)
         lookups[i].key = arrivals[i]->offer.key;
     strangers_stat(steward, arrivals, lookups, count);
+    open_inquests(steward, arrivals, lookups, inquests, count);
     for (size_t i = 0; i < count; i++) {
-        inquests[i].lookup = &lookups[i];
         arrivals[i]->change.op.error =
             lookups[i].error ? lookups[i].error : examine_one(steward, arrivals[i], &inquests[i]);
     }

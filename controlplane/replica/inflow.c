@@ -72,7 +72,7 @@ static void dock_clear(struct dock *dock)
     workers_free(dock->workers);
 }
 
-/* Each ancestor of a key is looked up, which at a byte a step took most of a deep tree's time. */
+/* GLib's takes a byte a step, and keys can be long. */
 static guint hash_quickly(const void *key)
 {
     return (guint)key_hash(key);

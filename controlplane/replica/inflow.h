@@ -37,6 +37,7 @@ struct inflow {
 
     /* See claims.h. */
     GHashTable *key_holders;
+    char clear_path[KEY_MAX + 1]; /* only directories hold this key, or one above it */
     GHashTable *group_holders;
     GHashTable *departures;
     GQueue awaiting_mint; /* in the order of their tickets */

@@ -53,10 +53,11 @@ static bool forget_displaced_keys(struct steward *steward, const struct change *
     const struct store_op *op = &change->op;
     bool was_directory = before->item.type == ITEM_DIRECTORY || op->expected.type == ITEM_DIRECTORY;
     bool was_kept = op->kept_as || (was_directory && change->is_recovered && op->keep_displaced);
+    /* A removal takes only an empty one, and to look beneath each level would cost its square. */
+    bool went_whole = was_directory && !steward->mints && op->kind != STORE_REMOVE;
     uint64_t keys = steward->catalog->totals.keys;
 
-    if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY ||
-        !(was_kept || (was_directory && !steward->mints)))
+    if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY || !(was_kept || went_whole))
         return false;
     catalog_change_beneath(steward->catalog, op->key, forget_key, steward->catalog);
     steward->inflow->mending.has_forgotten |= steward->catalog->totals.keys < keys;
@@ -74,7 +75,7 @@ static unsigned pass_on_rename(struct steward *steward, const struct change *cha
                    : 0;
     if (change->move.intact)
         flags = RECORD_MOVE_FLAGS;
-    else if (change->op.kind == STORE_MOVE || change->op.content_from == CONTENT_ELSEWHERE)
+    else if (store_op_takes_other_key(&change->op))
         flags |= RECORD_MOVED_ALIKE;
     return rename_save(steward, change->op.key, &change->move, flags);
 }
@@ -123,6 +124,8 @@ static struct record record_of(const struct change *change, const struct record 
         record.flags |= RECORD_WAS_LINK;
     if (record.item.type == ITEM_ABSENT)
         record.flags &= ~(unsigned)RECORD_LEFTOVER;
+    if (record.link.group != 0 && op->kind != STORE_LINK)
+        record.flags |= RECORD_FIRST_NAME;
     /* Landing or replacing another of its names will move the ctime. */
     if (record.link.group != 0 || may_still_be_linked_to(op))
         record.item.fingerprint.changed_ns = 0;
@@ -156,7 +159,7 @@ static void emit_landed(struct steward *steward, const struct store_op *op)
         event_emit(steward, &(struct event_fields){"received", .key = op->key});
 }
 
-void landed_log(struct steward *steward, const struct change *change)
+void landed_log(struct steward *steward, const struct change *change, const struct peek *peek)
 {
     struct catalog *catalog = steward->catalog;
     const struct store_op *op = &change->op;
@@ -164,7 +167,7 @@ void landed_log(struct steward *steward, const struct change *change)
     if (steward->mints && !steward->store->is_flat && may_still_be_linked_to(op))
         share_mode(catalog, change);
 
-    struct record before = catalog_get(catalog, op->key);
+    struct record before = catalog_get_again(catalog, op->key, peek);
     struct record after = record_of(change, &before);
 
     if (!steward->store->is_flat && after.item.type == ITEM_FILE)
@@ -200,7 +203,7 @@ void landed_log_outlived(struct steward *steward, const struct change *change)
     outlived.op.kind = STORE_DIRECTORY;
     outlived.op.landed = change->op.expected;
 
-    landed_log(steward, &outlived);
+    landed_log(steward, &outlived, &(struct peek){0});
 }
 
 void landed_check_directory(struct steward *steward, const char *directory,

@@ -5,7 +5,7 @@
 #include "controlplane/steward/state.h"
 
 /* Of a change that is durable in the store. */
-void landed_log(struct steward *steward, const struct change *change);
+void landed_log(struct steward *steward, const struct change *change, const struct peek *peek);
 /* Of a directory's tombstone, where what is in the directory stays. */
 void landed_log_outlived(struct steward *steward, const struct change *change);
 /* Lists what a change kept aside, if anything, whether or not it then landed. */

@@ -118,7 +118,7 @@ static void log_arrival(struct steward *steward, struct arrival *arrival)
         doubts_consider(steward->inflow->doubts, change);
     landed_log_conflict(steward, change);
     if (!change->op.error)
-        landed_log(steward, change);
+        landed_log(steward, change, &arrival->peek);
     else if (change->op.error == -ENOTEMPTY && arrival->offer.is_final)
         landed_log_outlived(steward, change);
 }
@@ -248,9 +248,12 @@ static void prepare(struct job *job)
         slice->ops[i]->error = -EIO;
 }
 
-static bool still_holds(struct catalog *catalog, const char *key, const struct version *judged)
+static bool still_holds(struct catalog *catalog, const struct arrival *arrival, const char *key,
+                        const struct version *judged)
 {
-    struct record held = catalog_get(catalog, key);
+    struct record held = key == arrival->change.op.key
+                             ? catalog_get_again(catalog, key, &arrival->peek)
+                             : catalog_get(catalog, key);
 
     return version_compare(&held.pedigree.version, judged) == 0;
 }
@@ -271,9 +274,9 @@ static void set_aside_overtaken(struct catalog *catalog, GPtrArray *staged)
         struct arrival *arrival = staged->pdata[i];
         const char *from = arrival->offer.move.from;
 
-        if (still_holds(catalog, arrival->offer.key, &arrival->held) &&
+        if (still_holds(catalog, arrival, arrival->offer.key, &arrival->held) &&
             sibling_is_kin(catalog, arrival) &&
-            (!from || still_holds(catalog, from, &arrival->old_name_held)))
+            (!from || still_holds(catalog, arrival, from, &arrival->old_name_held)))
             staged->pdata[kept++] = arrival;
         else
             arrival_start_over(arrival);

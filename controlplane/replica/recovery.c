@@ -187,7 +187,7 @@ static void take_in(struct steward *steward, const struct change *change)
     if (change->op.kind == STORE_ADOPT)
         refresh_fingerprint(steward->catalog, change->op.key, &change->op);
     else
-        landed_log(steward, change);
+        landed_log(steward, change, &(struct peek){0});
 }
 
 static void finish(struct job *job)

@@ -19,11 +19,12 @@ enum {
     UPCOMING_BYTES_MAX = 128 << 20,
 };
 
-/* A file with several names is asked for, so that only one of them brings its content. */
+/* Only one of a file's names brings its content. */
 bool parcel_pushes(const struct record *record)
 {
     return record->item.type == ITEM_FILE && record->item.fingerprint.size <= PUSH_MAX &&
-           record->link.group == 0 && !(record->flags & RECORD_MOVED_ALIKE);
+           (record->link.group == 0 || (record->flags & RECORD_FIRST_NAME)) &&
+           !(record->flags & RECORD_MOVED_ALIKE);
 }
 
 static size_t table_entry_size(const char *key, const struct move *move)

@@ -62,7 +62,7 @@ static void load_keys(struct catalog *catalog)
     catalog_visit_oplog(catalog, 1, visit_record, NULL);
     g_ptr_array_unref(catalog_list(catalog, "", NULL, 10));
     catalog_shared_history(catalog, &(struct origin){1, 2});
-    g_free(catalog_find_sibling(catalog, &LINK, &record));
+    g_free(catalog_find_sibling(catalog, &LINK).key);
     g_free((char *)catalog_move(catalog, "a/b").from);
     g_free(nodes_last_key(catalog, SAMPLE_ITEM.fingerprint.id));
     g_ptr_array_unref(nodes_names(catalog, SAMPLE_ITEM.fingerprint.id, 10));

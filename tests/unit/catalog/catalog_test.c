@@ -2,6 +2,7 @@
 #include "controlplane/catalog/intent.h"
 #include "controlplane/catalog/progress.h"
 
+#include <dlfcn.h>
 #include <ftw.h>
 #include <glob.h>
 #include <setjmp.h>
@@ -107,6 +108,80 @@ static void a_key_stands_in_the_oplog_once_at_its_latest_change(void **state)
     assert_int_equal(bench->catalog->totals.keys, 2);
     assert_int_equal(bench->catalog->totals.bytes, 4020);
     assert_int_equal(bench->catalog->totals.key_sum, key_hash("a") + key_hash("b"));
+}
+
+static void a_peek_serves_only_until_its_key_changes(void **state)
+{
+    struct bench *bench = *state;
+    struct catalog *catalog = bench->catalog;
+    const char *keys[] = {"left", "logged", "amended", "forgotten", "made", "uncommitted"};
+    struct peek peeks[G_N_ELEMENTS(keys)];
+    struct record records[G_N_ELEMENTS(keys)];
+
+    for (size_t i = 0; i < 4; i++)
+        change(bench, keys[i], ITEM_FILE, 1);
+    catalog_commit(catalog);
+    change(bench, "uncommitted", ITEM_FILE, 5);
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        records[i] = catalog_peek(catalog, keys[i]);
+        peeks[i] = peek_of(&records[i], catalog->committed_clock);
+    }
+    struct record amended = records[2];
+
+    amended.item.fingerprint.size = 3;
+    change(bench, "logged", ITEM_FILE, 2);
+    catalog_amend(catalog, "amended", &records[2], &amended);
+    catalog_forget(catalog, "forgotten", &records[3]);
+    change(bench, "made", ITEM_FILE, 4);
+
+    const uint64_t sizes[] = {1, 2, 3, 0, 4, 5};
+
+    for (size_t i = 0; i < G_N_ELEMENTS(keys); i++) {
+        assert_int_equal(catalog_get_again(catalog, keys[i], &peeks[i]).item.fingerprint.size,
+                         sizes[i]);
+        peek_clear(&peeks[i]);
+    }
+    restart(bench);
+    assert_int_equal(catalog_get_again(bench->catalog, "made", &peeks[0]).item.fingerprint.size, 4);
+}
+
+static void a_reader_finds_keys_in_any_order(void **state)
+{
+    struct bench *bench = *state;
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    char key[16];
+
+    for (unsigned i = 0; i < 1000; i += 1 + i % 3) {
+        g_snprintf(key, sizeof(key), "%04u", i);
+        change(bench, key, ITEM_FILE, i);
+    }
+    restart(bench);
+
+    struct reader *reader = reader_new(bench->database);
+
+    for (unsigned step = 0, at = 0; step < 20000; step++) {
+        at = (at + (unsigned)g_rand_int_range(random, 0, step % 100 < 90 ? 8 : 1100)) % 1100;
+        g_snprintf(key, sizeof(key), "%04u", at);
+        assert_int_equal(catalog_peek_next(bench->catalog, reader, key).number,
+                         catalog_peek(bench->catalog, key).number);
+    }
+    reader_free(reader);
+}
+
+/* A catalog must open under a RocksDB that computes them itself. */
+static void commits_have_the_checksums_that_rocksdb_gives(void **state)
+{
+    uint32_t (*theirs)(uint32_t, const char *, size_t) = dlsym(RTLD_NEXT, DATABASE_CRC32C);
+    char data[1000];
+
+    (void)state;
+    assert_non_null(theirs);
+    assert_ptr_equal(dlsym(RTLD_DEFAULT, DATABASE_CRC32C), database_crc32c);
+    for (size_t i = 0; i < sizeof(data); i++)
+        data[i] = (char)(i * i >> 3);
+    for (uint32_t i = 0; i < sizeof(data); i++)
+        assert_int_equal(database_crc32c(i * i, data + i % 8, i - i % 8),
+                         theirs(i * i, data + i % 8, i - i % 8));
 }
 
 static void a_lineage_has_one_stamp_for_each_opening_that_changed_the_key(void **state)
@@ -360,6 +435,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CATALOG_TEST(a_key_stands_in_the_oplog_once_at_its_latest_change),
+        CATALOG_TEST(a_peek_serves_only_until_its_key_changes),
+        CATALOG_TEST(a_reader_finds_keys_in_any_order),
+        cmocka_unit_test(commits_have_the_checksums_that_rocksdb_gives),
         CATALOG_TEST(a_lineage_has_one_stamp_for_each_opening_that_changed_the_key),
         CATALOG_TEST(a_route_resumes_where_both_histories_agree),
         CATALOG_TEST(parked_keys_outlast_a_restart_and_keep_their_first_time),
