@@ -1,22 +1,23 @@
 #include "controlplane/delta/proof.h"
 
+#include "crypto/gcm.h"
+
 #include <glib.h>
-#include <openssl/evp.h>
 
 /* One nonce does for all: proofs travel only where the key does. */
 struct proof proof_of(const struct proof_key *key, struct bytes content)
 {
-    static const uint8_t nonce[12];
-    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    static const uint8_t nonce[GCM_NONCE_SIZE];
+    const char *problem = gcm_start();
+    uint8_t padded[GCM_KEY_SIZE] = {0};
+    struct gcm_key expanded;
     struct proof proof;
-    int length;
 
-    if (!context ||
-        !EVP_EncryptInit_ex(context, EVP_aes_256_gcm(), NULL, (const uint8_t *)key->words, nonce) ||
-        !EVP_EncryptUpdate(context, NULL, &length, content.data, (int)content.length) ||
-        !EVP_EncryptFinal_ex(context, proof.bytes, &length) ||
-        !EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, sizeof(proof.bytes), proof.bytes))
-        g_error("OpenSSL cannot compute a GMAC");
-    EVP_CIPHER_CTX_free(context);
+    if (problem)
+        g_error("%s", problem);
+    memcpy(padded, key->words, sizeof(key->words));
+    gcm_expand(&expanded, padded);
+    gcm_encrypt(&expanded, &(struct gcm_message){nonce, content.data, content.length, nonce,
+                                                 .output = proof.bytes});
     return proof;
 }

@@ -221,7 +221,7 @@ void offer_encode(struct encoder *table, const uint8_t *payload, const struct of
         encode_span(table, payload, offer->content);
     encode_number(table, offer->has_sum);
     if (offer->has_sum)
-        encode_raw(table, offer->sum, sizeof(offer->sum));
+        encode_raw(table, &offer->sum, sizeof(offer->sum));
 }
 
 static bool pedigree_is_coherent(const struct pedigree *pedigree)
@@ -270,7 +270,7 @@ bool offer_decode(struct message *message, struct offer *offer)
     offer->content = offer->has_content ? decode_span(message, PUSH_MAX) : (struct bytes){0};
     offer->has_sum = decode_at_most(table, 1);
     if (offer->has_sum)
-        decode_raw(table, offer->sum, sizeof(offer->sum));
+        decode_raw(table, &offer->sum, sizeof(offer->sum));
     /* Nothing is ever asked for that has no bytes. */
     offer->has_content |= offer->attributes.size == 0;
     return !table->failed && offer_is_coherent(offer);
@@ -493,7 +493,8 @@ void note_encode(struct encoder *table, const struct note *note)
         sums_encode(table, &note->sums);
         break;
     case NOTE_WANT_DIGEST:
-        encode_number(table, note->is_of_head);
+        encode_number(table, note->wanted.is_of_head);
+        encode_raw(table, &note->wanted.key, sizeof(note->wanted.key));
         break;
     case NOTE_WITHDRAW:
         encode_number(table, note->is_outdated);
@@ -560,7 +561,8 @@ bool note_decode(struct decoder *table, struct note *note, union note_storage *s
         note->sums = sums_decode(table, storage->sums);
         break;
     case NOTE_WANT_DIGEST:
-        note->is_of_head = decode_at_most(table, 1);
+        note->wanted.is_of_head = decode_at_most(table, 1);
+        decode_raw(table, &note->wanted.key, sizeof(note->wanted.key));
         break;
     case NOTE_WITHDRAW:
         note->is_outdated = decode_at_most(table, 1);

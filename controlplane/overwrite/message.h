@@ -115,6 +115,11 @@ struct title {
         is_survey; /* NOTE_WANT_STOCK: whose they are does not matter, as nothing will be deleted */
 };
 
+struct digest_request {
+    struct proof_key key;
+    bool is_of_head; /* alone: see hashing.h */
+};
+
 enum note_kind {
     /* From the slave. */
     NOTE_WELCOME = 1, /* number 1: it has keys */
@@ -163,7 +168,7 @@ struct note {
         struct sums_request request;
         struct sums sums;
         struct title title;
-        bool is_of_head;  /* NOTE_WANT_DIGEST: see hashing.h */
+        struct digest_request wanted;
         bool is_outdated; /* NOTE_WITHDRAW: what has come of its content is of no use */
         bool is_whole;    /* NOTE_CURSOR: the first copy is done */
     };

@@ -1,6 +1,7 @@
 /* What a master says of one key. */
 #pragma once
 
+#include "controlplane/delta/proof.h"
 #include "controlplane/store/item.h"
 #include "controlplane/store/version.h"
 
@@ -22,6 +23,11 @@ struct move {
     bool is_copy;
 };
 
+struct keyed_proof {
+    struct proof_key key;
+    struct proof proof;
+};
+
 /* A tombstone's has the type ITEM_ABSENT. */
 struct offer {
     uint64_t number; /* in the master's oplog; it names the offer until it is acknowledged */
@@ -33,8 +39,8 @@ struct offer {
     struct bytes xattrs;
     struct bytes content;
     bool has_content;
-    bool has_sum;     /* in its place, for a slave that has been adopting */
-    uint8_t sum[32];  /* SHA-256 */
+    bool has_sum; /* in its place, for a slave that has been adopting */
+    struct keyed_proof sum;
     unsigned dropped; /* on the way to the master: bits of enum dropped_kind */
     bool minted_so; /* by the master, with those dropped: what the slave has of them is not outdated
                      */

@@ -75,13 +75,13 @@ static void learn_own_digest(void *context, const struct digest *digest, int err
 static void ask_for_digests(struct arrival *arrival)
 {
     struct comparison *comparison = arrival->comparison;
+    struct digest_request wanted = {hashing_draw_key(), comparison->is_of_head};
 
-    comparison->hashing = (comparison->is_of_head ? hashing_start_head : hashing_start)(
-        arrival->slave->inflow->steward, comparison->key, &comparison->subject, learn_own_digest,
-        arrival);
+    comparison->hashing = hashing_start(arrival->slave->inflow->steward, comparison->key,
+                                        &comparison->subject, &wanted, learn_own_digest, arrival);
     arrival->stage = ARRIVAL_COMPARING;
-    exchange_note(&arrival->slave->exchange, &(struct note){NOTE_WANT_DIGEST, arrival->offer.number,
-                                                            .is_of_head = comparison->is_of_head});
+    exchange_note(&arrival->slave->exchange,
+                  &(struct note){NOTE_WANT_DIGEST, arrival->offer.number, .wanted = wanted});
 }
 
 /* A file with another time has probably been written to, and its head may show that. */

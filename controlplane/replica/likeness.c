@@ -1,6 +1,5 @@
 #include "controlplane/replica/likeness.h"
 
-#include "controlplane/store/sha256.h"
 #include "dataplane/stream.h"
 
 #include <string.h>
@@ -14,36 +13,20 @@ static enum likeness likeness_if(bool same)
     return same ? LIKENESS_SAME : LIKENESS_DIFFERENT;
 }
 
-static void compare(struct likeness_question *questions, const struct store_description *own,
-                    size_t count)
+static enum likeness compare(const struct offer *offer, const struct store_description *own)
 {
-    struct bytes unsummed[GROUP_MAX];
-    struct likeness_question *waiting[GROUP_MAX];
-    struct sha256 sums[GROUP_MAX];
-    size_t to_sum = 0;
+    struct bytes content = own->content;
 
-    for (size_t i = 0; i < count; i++) {
-        const struct offer *offer = questions[i].offer;
-        struct bytes content = own[i].content;
+    if (!own->error && !own->has_content)
+        return LIKENESS_UNKNOWN;
+    if (own->error || content.length != offer->attributes.size)
+        return LIKENESS_DIFFERENT;
+    if (offer->has_content)
+        return likeness_if(memcmp(content.data, offer->content.data, content.length) == 0);
 
-        questions[i].has_same_xattrs = !own[i].error && bytes_equal(own[i].xattrs, offer->xattrs);
-        if (!own[i].error && !own[i].has_content) {
-            questions[i].answer = LIKENESS_UNKNOWN;
-        } else if (own[i].error || content.length != offer->attributes.size) {
-            questions[i].answer = LIKENESS_DIFFERENT;
-        } else if (offer->has_content) {
-            questions[i].answer =
-                likeness_if(memcmp(content.data, offer->content.data, content.length) == 0);
-        } else if (content.length <= SHA256_SHORT_MAX) {
-            unsummed[to_sum] = content;
-            waiting[to_sum++] = &questions[i];
-        }
-    }
-    if (to_sum > 0)
-        sha256_many(unsummed, to_sum, sums);
-    for (size_t i = 0; i < to_sum; i++)
-        waiting[i]->answer =
-            likeness_if(memcmp(&sums[i], waiting[i]->offer->sum, sizeof(sums[i])) == 0);
+    struct proof proof = proof_of(&offer->sum.key, content);
+
+    return likeness_if(memcmp(&proof, &offer->sum.proof, sizeof(proof)) == 0);
 }
 
 void likeness_answer(struct steward *steward, struct likeness_question *questions, size_t count)
@@ -59,7 +42,13 @@ void likeness_answer(struct steward *steward, struct likeness_question *question
             own[i] = (struct store_description){questions[i].key, questions[i].found,
                                                 .want_content = true, .is_fresh = true};
         done = steward->store->calls->describe(steward->store, own, group, buffer->data, &room);
-        compare(questions, own, done);
+        for (size_t i = 0; i < done; i++) {
+            const struct offer *offer = questions[i].offer;
+
+            questions[i].answer = compare(offer, &own[i]);
+            questions[i].has_same_xattrs =
+                !own[i].error && bytes_equal(own[i].xattrs, offer->xattrs);
+        }
     }
     chunk_unref(buffer);
 }

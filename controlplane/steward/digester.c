@@ -4,8 +4,7 @@
 #include "dataplane/checksum.h"
 
 enum {
-    BLOCK = 8192,
-    BLOCKS_AT_ONCE = 32,
+    BLOCK = 32 * 1024
 };
 
 static const uint8_t zeros[BLOCK];
@@ -13,14 +12,10 @@ static const uint8_t zeros[BLOCK];
 struct digester {
     EVP_MD_CTX *whole;
     uint64_t size;
-    bool plain;
+    const struct proof_key *key;
     const atomic_bool *cancelled;
     uint64_t run_end;
     uint64_t layout;
-
-    size_t count; /* of blocks that wait to be hashed */
-    struct bytes blocks[BLOCKS_AT_ONCE];
-    uint64_t offsets[BLOCKS_AT_ONCE];
 
     /* A block that no one run covers is put together here. */
     bool has_partial;
@@ -28,7 +23,8 @@ struct digester {
     uint8_t partial[BLOCK];
 };
 
-struct digester *digester_new(uint64_t size, bool plain, const atomic_bool *cancelled)
+struct digester *digester_new(uint64_t size, const struct proof_key *key,
+                              const atomic_bool *cancelled)
 {
     struct digester *digester = g_new(struct digester, 1);
     uint64_t stored_size = htole64(size);
@@ -36,25 +32,11 @@ struct digester *digester_new(uint64_t size, bool plain, const atomic_bool *canc
     memset(digester, 0, offsetof(struct digester, partial));
     digester->whole = sha256_begin();
     digester->size = size;
-    digester->plain = plain;
+    digester->key = key;
     digester->cancelled = cancelled;
-    if (!plain)
+    if (key)
         EVP_DigestUpdate(digester->whole, &stored_size, sizeof(stored_size));
     return digester;
-}
-
-static void hash_blocks(struct digester *digester)
-{
-    struct sha256 sums[BLOCKS_AT_ONCE];
-
-    sha256_many(digester->blocks, digester->count, sums);
-    for (size_t i = 0; i < digester->count; i++) {
-        uint64_t offset = htole64(digester->offsets[i]);
-
-        EVP_DigestUpdate(digester->whole, &offset, sizeof(offset));
-        EVP_DigestUpdate(digester->whole, &sums[i], sizeof(sums[i]));
-    }
-    digester->count = 0;
 }
 
 static size_t block_length(const struct digester *digester, uint64_t offset)
@@ -68,16 +50,17 @@ static void add_block(struct digester *digester, uint64_t offset, const uint8_t 
 
     if (memcmp(data, zeros, length) == 0)
         return;
-    digester->offsets[digester->count] = offset;
-    digester->blocks[digester->count++] = (struct bytes){data, length};
-    if (digester->count == BLOCKS_AT_ONCE)
-        hash_blocks(digester);
+    struct {
+        uint64_t offset;
+        struct proof proof;
+    } block = {htole64(offset), proof_of(digester->key, (struct bytes){data, length})};
+
+    EVP_DigestUpdate(digester->whole, &block, sizeof(block));
 }
 
 static void end_partial(struct digester *digester)
 {
     add_block(digester, digester->partial_offset, digester->partial);
-    hash_blocks(digester);
     digester->has_partial = false;
 }
 
@@ -108,7 +91,7 @@ static void add_hole_before(struct digester *digester, uint64_t offset)
     if (offset == digester->run_end)
         return;
     digester->layout = checksum(digester->layout, hole, sizeof(hole));
-    if (!digester->plain)
+    if (digester->key)
         return;
     for (uint64_t at = digester->run_end; at < offset && !*digester->cancelled; at += BLOCK)
         EVP_DigestUpdate(digester->whole, zeros, MIN(BLOCK, offset - at));
@@ -118,13 +101,12 @@ void digester_add(struct digester *digester, uint64_t offset, struct bytes run)
 {
     add_hole_before(digester, offset);
     digester->run_end = offset + run.length;
-    if (digester->plain) {
+    if (!digester->key) {
         EVP_DigestUpdate(digester->whole, run.data, run.length);
         return;
     }
     for (size_t at = 0; at < run.length;)
         at += add_to_block(digester, offset + at, (struct bytes){run.data + at, run.length - at});
-    hash_blocks(digester);
 }
 
 struct digest digester_finish(struct digester *digester)

@@ -15,7 +15,7 @@ struct hashing {
     hashed_fn *done;
     void *context;
     atomic_bool cancelled;
-    bool is_of_head;
+    struct digest_request request;
     struct digest digest;
     char key[];
 };
@@ -87,10 +87,10 @@ static int read_file(struct digester *digester, struct steward *steward,
     return error;
 }
 
-int hashing_digest(struct steward *steward, const struct store_description *file, bool plain,
-                   const atomic_bool *cancelled, struct digest *digest)
+int hashing_digest(struct steward *steward, const struct store_description *file,
+                   const struct proof_key *key, const atomic_bool *cancelled, struct digest *digest)
 {
-    struct digester *digester = digester_new(file->attributes.size, plain, cancelled);
+    struct digester *digester = digester_new(file->attributes.size, key, cancelled);
     int error = 0;
 
     if (file->has_content)
@@ -116,11 +116,11 @@ static void hash(struct job *job)
             struct store_description *file = &bundle->files[i];
             struct hashing *hashing = bundle->hashings[i];
 
-            if (hashing->is_of_head && file->attributes.size > CHUNK_PAYLOAD)
+            if (hashing->request.is_of_head && file->attributes.size > CHUNK_PAYLOAD)
                 file->attributes.size /= HEAD_DIVISOR;
             if (!file->error)
-                file->error =
-                    hashing_digest(steward, file, false, &hashing->cancelled, &hashing->digest);
+                file->error = hashing_digest(steward, file, &hashing->request.key,
+                                             &hashing->cancelled, &hashing->digest);
         }
     }
     chunk_unref(buffer);
@@ -172,14 +172,14 @@ static struct bundle *gathering_bundle(struct steward *steward)
     return bundle;
 }
 
-static struct hashing *start(struct steward *steward, const char *key, const struct item *item,
-                             bool is_of_head, hashed_fn *done, void *context)
+struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
+                              const struct digest_request *request, hashed_fn *done, void *context)
 {
     size_t key_size = strlen(key) + 1;
     struct hashing *hashing = g_malloc0(sizeof(*hashing) + key_size);
     struct bundle *bundle = gathering_bundle(steward);
 
-    hashing->is_of_head = is_of_head;
+    hashing->request = *request;
     hashing->done = done;
     hashing->context = context;
     memcpy(hashing->key, key, key_size);
@@ -197,16 +197,9 @@ static struct hashing *start(struct steward *steward, const char *key, const str
     return hashing;
 }
 
-struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
-                              hashed_fn *done, void *context)
+struct proof_key hashing_draw_key(void)
 {
-    return start(steward, key, item, false, done, context);
-}
-
-struct hashing *hashing_start_head(struct steward *steward, const char *key,
-                                   const struct item *item, hashed_fn *done, void *context)
-{
-    return start(steward, key, item, true, done, context);
+    return (struct proof_key){{loop_random(), loop_random()}};
 }
 
 void hashing_cancel(struct hashing *hashing)

@@ -12,17 +12,15 @@ struct hashing;
 /* `error` is 0 or the store's. */
 typedef void hashed_fn(void *context, const struct digest *digest, int error);
 
+struct proof_key hashing_draw_key(void);
+
+/* Files whose heads differ are known to differ at little cost. */
 struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
-                              hashed_fn *done, void *context);
-/*
- * The same for its head alone. Files whose heads differ are known
- * to differ at little cost.
- */
-struct hashing *hashing_start_head(struct steward *steward, const char *key,
-                                   const struct item *item, hashed_fn *done, void *context);
+                              const struct digest_request *request, hashed_fn *done, void *context);
 /* `done` will not run. */
 void hashing_cancel(struct hashing *hashing);
 
-/* For a worker: the digest of a file that has been described. See digester.h for `plain`. */
-int hashing_digest(struct steward *steward, const struct store_description *file, bool plain,
-                   const atomic_bool *cancelled, struct digest *digest);
+/* For a worker: the digest of a file that has been described. See digester.h for `key`. */
+int hashing_digest(struct steward *steward, const struct store_description *file,
+                   const struct proof_key *key, const atomic_bool *cancelled,
+                   struct digest *digest);

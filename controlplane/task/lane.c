@@ -257,9 +257,9 @@ static bool receive_request(struct flight *flight, const struct note *note)
     if (item_bytes(&flight->record.item) == 0)
         return false;
     if (note->kind == NOTE_WANT_DIGEST) {
-        flight->hashes_head = note->is_of_head;
-        flight->hashing = (note->is_of_head ? hashing_start_head : hashing_start)(
-            flight->lane->steward, flight->key, &flight->record.item, send_digest, flight);
+        flight->hashes_head = note->wanted.is_of_head;
+        flight->hashing = hashing_start(flight->lane->steward, flight->key, &flight->record.item,
+                                        &note->wanted, send_digest, flight);
     } else if (note->kind == NOTE_WANT_CONTENT) {
         return flight_pull(flight, note);
     } else {

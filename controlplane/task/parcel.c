@@ -1,9 +1,9 @@
 #include "controlplane/task/parcel.h"
 
 #include "controlplane/feed/details.h"
+#include "controlplane/steward/hashing.h"
 #include "controlplane/store/content_sum.h"
 #include "controlplane/store/forms.h"
-#include "controlplane/store/sha256.h"
 #include "controlplane/task/patcher.h"
 #include "controlplane/task/target.h"
 
@@ -77,6 +77,8 @@ struct parcel *parcel_of_offers(const struct flight *first, size_t count, enum p
     struct parcel *parcel = parcel_new(first, count, PARCEL_OF_OFFERS);
 
     parcel->push = push;
+    if (push == PUSH_SUM)
+        parcel->key = hashing_draw_key();
     parcel->cost = CHUNK_CAPACITY;
     return parcel;
 }
@@ -233,7 +235,7 @@ static int keep_to_appearance(const struct steward *steward, const struct appear
 }
 
 static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
-                      const struct store_description *description, const struct sha256 *sum,
+                      const struct store_description *description, const struct proof *sum,
                       struct encoder *table)
 {
     struct offer offer = {
@@ -267,7 +269,7 @@ static void add_offer(struct parcel *parcel, struct parcel_entry *entry,
         return;
     offer.has_sum = sum != NULL;
     if (sum) {
-        memcpy(offer.sum, sum, sizeof(offer.sum));
+        offer.sum = (struct keyed_proof){parcel->key, *sum};
         offer.has_content = false;
     }
     entry->weight = offer_weight(&offer);
@@ -284,11 +286,9 @@ static bool needs_no_look(const struct parcel_entry *entry)
     return entry->record.item.type == ITEM_ABSENT && !record_is_left_dressed(&entry->record);
 }
 
-/* Of a file that is too long to be summed here, the slave asks for a digest. */
 static bool needs_content(const struct parcel *parcel, const struct parcel_entry *entry)
 {
-    return parcel->push && !entry->is_withheld && parcel_pushes(&entry->record) &&
-           (parcel->push != PUSH_SUM || item_bytes(&entry->record.item) <= SHA256_SHORT_MAX);
+    return parcel->push && !entry->is_withheld && parcel_pushes(&entry->record);
 }
 
 /* Tombstones need no look at the store. Returns how many entries are described. */
@@ -323,7 +323,7 @@ static size_t describe_entries(struct parcel *parcel, struct store_description *
 static bool is_summed(const struct parcel *parcel, const struct store_description *description)
 {
     return parcel->push == PUSH_SUM && description->attributes.type == ITEM_FILE &&
-           description->content.length > 0 && description->content.length <= SHA256_SHORT_MAX &&
+           description->content.length > 0 &&
            !is_link(parcel->steward, description->key, &description->expected);
 }
 
@@ -336,21 +336,15 @@ static void pack(struct bytes *bytes, uint8_t **end)
 
 /* Takes the files' content out of the payload again, and gives its new length. */
 static size_t sum_contents(const struct parcel *parcel, struct store_description *descriptions,
-                           size_t count, struct sha256 *sums)
+                           size_t count, struct proof *sums)
 {
-    struct bytes contents[PARCEL_OFFERS_MAX];
     uint8_t *end = parcel->chunks[0]->data;
-    size_t summed = 0;
 
     for (size_t i = 0; i < count; i++) {
-        if (is_summed(parcel, &descriptions[i]))
-            contents[summed++] = descriptions[i].content;
-    }
-    if (summed > 0)
-        sha256_many(contents, summed, sums);
-    for (size_t i = 0; i < count; i++) {
         pack(&descriptions[i].xattrs, &end);
-        if (!is_summed(parcel, &descriptions[i]))
+        if (is_summed(parcel, &descriptions[i]))
+            *sums++ = proof_of(&parcel->key, descriptions[i].content);
+        else
             pack(&descriptions[i].content, &end);
     }
     return (size_t)(end - parcel->chunks[0]->data);
@@ -363,8 +357,8 @@ static void describe_offers(struct job *job)
     struct chunk *chunk = parcel->chunks[0] = take_chunk(parcel, CHUNK_CAPACITY);
     size_t length = CHUNK_CAPACITY - MESSAGE_TRAILER;
     size_t described = describe_entries(parcel, descriptions, &length);
-    struct sha256 sums[PARCEL_OFFERS_MAX];
-    const struct sha256 *sum = sums;
+    struct proof sums[PARCEL_OFFERS_MAX];
+    const struct proof *sum = sums;
 
     if (parcel->push == PUSH_SUM)
         length = sum_contents(parcel, descriptions, described, sums);

@@ -70,7 +70,8 @@ struct parcel {
 
     /* Offers: */
     enum push push;
-    size_t described; /* the entries after these did not fit */
+    struct proof_key key; /* of the sums */
+    size_t described;     /* the entries after these did not fit */
     size_t entry_count;
     struct parcel_entry entries[];
 };

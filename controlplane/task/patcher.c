@@ -2,6 +2,7 @@
 
 #include "controlplane/delta/match.h"
 #include "controlplane/overwrite/patch.h"
+#include "controlplane/steward/hashing.h"
 #include "controlplane/task/target.h"
 
 enum {
@@ -83,8 +84,7 @@ static bool begin(struct flight *flight)
 
     struct patcher *patcher = flight->patcher = g_rc_box_new0(struct patcher);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(patcher->key.words); i++)
-        patcher->key.words[i] = loop_random();
+    patcher->key = hashing_draw_key();
     patcher->base_size = flight->base.size;
     patcher->guesses = guesses;
     patcher->charge = charge;

@@ -60,6 +60,7 @@ struct audit {
     GArray *keys;                  /* NULL for all, as in a single daemon */
     GArray *held;                  /* those of `keys` that have been held all along */
     bool has_lost_keys;
+    struct proof_key key; /* of all its digests */
     /* With `keys`. A member's catalog has only its own, so the store is asked about the others'. */
     struct {
         struct job job;

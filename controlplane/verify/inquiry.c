@@ -24,10 +24,11 @@ struct inquiry {
 
 struct inquiry_plan inquiry_plan(const struct audit *audit, unsigned flags)
 {
-    return (struct inquiry_plan){
-        .keys = sheet_new(SHEET_LOOK, 0, flags | (audit->request.report ? SHEET_PLAIN : 0)),
-        .source = sheet_new(SHEET_PORTRAITS, 0, 0),
-    };
+    struct sheet *keys =
+        sheet_new(SHEET_LOOK, 0, flags | (audit->request.report ? SHEET_PLAIN : 0));
+
+    keys->key = audit->key;
+    return (struct inquiry_plan){.keys = keys, .source = sheet_new(SHEET_PORTRAITS, 0, 0)};
 }
 
 void inquiry_add(struct inquiry_plan *plan, const char *key, const struct portrait *source)
@@ -101,8 +102,7 @@ static void look_at_source(struct job *job)
     if ((keys->flags & SHEET_CLOSELY) || audit->steward->store->is_flat)
         look_up_anew(audit->steward->store, inquiry->crosses, keys, portraits);
     memset(wanted, true, sizeof(wanted));
-    portraits_take(audit->steward, keys->keys, wanted, portraits, keys->count, keys->flags,
-                   &audit->closed);
+    portraits_take(audit->steward, keys, wanted, portraits, &audit->closed);
 }
 
 static void source_shown(struct job *job)
@@ -128,6 +128,7 @@ static void ask_by_other_names(struct inquiry *inquiry, struct party *party)
     const struct inquiry_plan *plan = &inquiry->plan;
     struct sheet *names = sheet_new(SHEET_LOOK, 0, plan->keys->flags | SHEET_CROSSING);
 
+    names->key = plan->keys->key;
     for (size_t i = 0; i < plan->keys->count; i++) {
         const struct store_lookup *row = &plan->keys->keys[i];
         g_autofree char *name = plan->names

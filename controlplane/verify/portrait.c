@@ -8,14 +8,14 @@
 #define NO_ID UINT32_MAX
 
 enum {
-    GROUP_MAX = 64, /* keys that are described and hashed together */
+    GROUP_MAX = 64, /* keys that are described together */
 };
 
 typedef enum xattr_class classifier_fn(const struct xattr *xattr);
 
 struct sitting {
     struct steward *steward;
-    bool plain;
+    const struct sheet *look;
     const atomic_bool *cancelled;
     struct chunk *buffer;
     size_t count;
@@ -103,28 +103,27 @@ static void take_object(struct portrait *portrait, const struct store_descriptio
 
 bool portrait_is_short(const struct item *item)
 {
-    return item_bytes(item) <= SHA256_SHORT_MAX;
+    return item_bytes(item) <= PUSH_MAX;
 }
 
-/* A short file's hash is always plain, even if its holes kept its content from coming along. */
-static void hash_by_reading(const struct sitting *sitting, const struct store_description *file,
-                            struct portrait *portrait)
+static int take_content(const struct sitting *sitting, const struct store_description *file,
+                        struct portrait *portrait)
 {
+    const struct sheet *look = sitting->look;
     struct digest digest;
 
-    portrait->error =
-        hashing_digest(sitting->steward, file, sitting->plain || portrait_is_short(&file->expected),
+    if (!file->has_content && file->attributes.type != ITEM_FILE)
+        return 0;
+    int error =
+        hashing_digest(sitting->steward, file, look->flags & SHEET_PLAIN ? NULL : &look->key,
                        sitting->cancelled, &digest);
+
     memcpy(&portrait->content, digest.content, sizeof(portrait->content));
+    return error;
 }
 
 static void take_described(const struct sitting *sitting, size_t first, size_t end)
 {
-    struct bytes contents[GROUP_MAX];
-    struct portrait *owners[GROUP_MAX];
-    struct sha256 sums[GROUP_MAX];
-    size_t count = 0;
-
     for (size_t i = first; i < end; i++) {
         const struct store_description *description = &sitting->descriptions[i];
         struct portrait *portrait = sitting->portraits[i];
@@ -136,19 +135,9 @@ static void take_described(const struct sitting *sitting, size_t first, size_t e
             take_object(portrait, description);
         else
             take_file(portrait, &description->attributes, description->xattrs);
-        if (description->has_content) {
-            owners[count] = portrait;
-            contents[count++] = description->content;
-        } else if (description->attributes.type == ITEM_FILE) {
-            hash_by_reading(sitting, description, portrait);
-        }
+        portrait->error = take_content(sitting, description, portrait);
         portrait->whole = portrait->error == 0;
     }
-    if (count == 0)
-        return;
-    sha256_many(contents, count, sums);
-    for (size_t i = 0; i < count; i++)
-        owners[i]->content = sums[i];
 }
 
 static void take_group(struct sitting *sitting)
@@ -167,14 +156,13 @@ static void take_group(struct sitting *sitting)
     sitting->count = 0;
 }
 
-void portraits_take(struct steward *steward, const struct store_lookup *keys, const bool *wanted,
-                    struct portrait *portraits, size_t count, unsigned flags,
-                    const atomic_bool *cancelled)
+void portraits_take(struct steward *steward, const struct sheet *look, const bool *wanted,
+                    struct portrait *portraits, const atomic_bool *cancelled)
 {
     struct chunk *buffer = chunk_take(dataplane_send_pool(steward->host.dataplane), CHUNK_CAPACITY);
-    struct sitting sitting = {steward, flags & SHEET_PLAIN, cancelled, .buffer = buffer};
+    struct sitting sitting = {steward, look, cancelled, .buffer = buffer};
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < look->count; i++) {
         struct portrait *portrait = &portraits[i];
 
         if (!wanted[i] || portrait->whole || portrait->error || portrait->item.type == ITEM_ABSENT)
@@ -184,8 +172,8 @@ void portraits_take(struct steward *steward, const struct store_lookup *keys, co
 
         sitting.portraits[sitting.count] = portrait;
         sitting.descriptions[sitting.count++] = (struct store_description){
-            keys[i].key, portrait->item, .want_content = is_short, .is_fresh = true,
-            .is_hasty = is_short && !(flags & SHEET_CLOSELY)};
+            look->keys[i].key, portrait->item, .want_content = is_short, .is_fresh = true,
+            .is_hasty = is_short && !(look->flags & SHEET_CLOSELY)};
         if (sitting.count == GROUP_MAX)
             take_group(&sitting);
     }

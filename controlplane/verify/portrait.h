@@ -5,6 +5,8 @@
 #include "controlplane/store/sha256.h"
 #include "controlplane/verify/pairing.h"
 
+struct sheet;
+
 /* A replica may hold one of these and have dropped another. */
 enum xattr_class {
     XATTRS_OF_USERS,
@@ -59,12 +61,11 @@ bool portrait_is_short(const struct item *item);
 
 /*
  * Completes portraits that have an `item`: those that are `wanted`, and neither whole, absent nor
- * in error. Of the `flags` of a look, SHEET_PLAIN makes every content's hash its plain SHA-256; and
+ * in error. Of the look's flags, SHEET_PLAIN makes every content's hash its plain SHA-256; and
  * without SHEET_CLOSELY, a short file may be caught amid a write. Blocks.
  */
-void portraits_take(struct steward *steward, const struct store_lookup *keys, const bool *wanted,
-                    struct portrait *portraits, size_t count, unsigned flags,
-                    const atomic_bool *cancelled);
+void portraits_take(struct steward *steward, const struct sheet *look, const bool *wanted,
+                    struct portrait *portraits, const atomic_bool *cancelled);
 
 /* Bits of enum difference. What the target had to drop is none. */
 unsigned portraits_differ(const struct portrait *source, const struct portrait *target,

@@ -156,6 +156,8 @@ size_t sheet_encode(const struct sheet *sheet, uint8_t *buffer)
     encode_number(&out, sheet->kind);
     encode_number(&out, sheet->number);
     encode_number(&out, sheet->flags);
+    if (sheet->kind == SHEET_LOOK)
+        encode_raw(&out, &sheet->key, sizeof(sheet->key));
     encode_number(&out, sheet->count);
     for (size_t i = 0; i < sheet->count; i++) {
         if (sheet->portraits)
@@ -171,6 +173,9 @@ struct sheet *sheet_decode(struct decoder *in, bool is_flat)
     enum sheet_kind kind = decode_at_most(in, SHEET_KINDS - 1);
     uint64_t number = decode_number(in);
     struct sheet *sheet = sheet_new(kind, number, (unsigned)decode_at_most(in, SHEET_FLAGS));
+
+    if (kind == SHEET_LOOK)
+        decode_raw(in, &sheet->key, sizeof(sheet->key));
     size_t count = decode_at_most(in, SHEET_ROWS);
 
     while (sheet->count < count && !in->failed) {

@@ -45,6 +45,7 @@ struct sheet {
     enum sheet_kind kind;
     uint64_t number;
     unsigned flags;
+    struct proof_key key; /* of a look: for its digests */
     size_t count;
     struct store_lookup *keys;  /* unless it is SHEET_PORTRAITS */
     struct portrait *portraits; /* only then */

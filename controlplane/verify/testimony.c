@@ -78,8 +78,7 @@ static void look(struct job *job)
         wanted[i] = portrait_same_shape(&found[i].item, &request->keys[i].item) ||
                     (crosses && portrait_is_short(&found[i].item));
     }
-    portraits_take(steward, found, wanted, portraits, request->count, request->flags,
-                   &witness->closed);
+    portraits_take(steward, request, wanted, portraits, &witness->closed);
     /* A user's own object has lost no attributes: it never had any. */
     for (size_t i = 0; i < request->count; i++)
         portraits[i].dropped |= is_own[i] ? portraits[i].unstated : 0;

@@ -1,5 +1,6 @@
 #include "controlplane/verify/verify.h"
 
+#include "controlplane/steward/hashing.h"
 #include "controlplane/steward/health.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/store/emptiness.h"
@@ -222,6 +223,7 @@ static void begin(void *context)
     struct audit *audit = g_rc_box_alloc0(sizeof(*audit) + party_count * sizeof(struct party));
 
     audit->steward = steward;
+    audit->key = hashing_draw_key();
     audit->request = *order->request;
     audit->request.task = NULL;
     audit->request.keys = NULL;

@@ -9,7 +9,7 @@ _MARGIN = 20
 _BARS_LEFT = 220
 _BARS_WIDTH = 380
 _LINE = 22
-_FLOORS = ("Bare requests", "nbdkit", "SHA-256 alone")
+_FLOORS = ("Bare requests", "nbdkit", "Reading and hashing alone")
 _INK, _FAINT, _OURS, _THEIRS = "#1f2328", "#59636e", "#0969da", "#afb8c1"
 
 

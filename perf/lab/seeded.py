@@ -18,20 +18,20 @@ from .race import Course, new_source, race
 from .results import Goal, Section, add_note, multiple, number, spread
 from .spate import Spate, program
 
-PROGRAM = "perf/sha256_main"
+PROGRAM = "perf/proofs_main"
 LARGE_FILES = 8
 LARGE_SIZE = 256 * MIB
 TIMES_RSYNC = 2
-SHARE_OF_SHA256 = 0.8
+SHARE_OF_FLOOR = 0.8
 WIRE_LIMIT_PERCENT = 1
 RSYNCS = (Rsync(1, "--checksum"), Rsync(2, "--checksum"))
 
 
-class Sha256(Contender):
+class Floor(Contender):
     """Reads and hashes both copies, and compares nothing. It runs whenever Spate does."""
 
     tool = Spate.tool
-    name = "SHA-256 alone"
+    name = "Reading and hashing alone"
 
     def __init__(self, options: Options) -> None:
         self._program = program(options, PROGRAM)
@@ -64,14 +64,14 @@ class _Verify(Spate):
 def speed_goals(samples: dict[str, list[Sample]]) -> list[Goal]:
     times = {name: spread(each.seconds for each in runs)["median"]
              for name, runs in samples.items()}
-    if not times.keys() >= {Spate.name, Sha256.name, *(rsync.name for rsync in RSYNCS)}:
+    if not times.keys() >= {Spate.name, Floor.name, *(rsync.name for rsync in RSYNCS)}:
         return []
     of_rsync = min(times[rsync.name] for rsync in RSYNCS) / times[Spate.name]
-    of_sha256 = times[Sha256.name] / times[Spate.name]
+    of_floor = times[Floor.name] / times[Spate.name]
     return [Goal(
-        text=f"{TIMES_RSYNC}× the speed of the best rsync, or {SHARE_OF_SHA256}× that of SHA-256",
-        measured=f"{multiple(of_rsync)} and {multiple(of_sha256)}",
-        met=of_rsync >= TIMES_RSYNC or of_sha256 >= SHARE_OF_SHA256)]
+        text=f"{TIMES_RSYNC}× the speed of the best rsync, or {SHARE_OF_FLOOR}× that of the floor",
+        measured=f"{multiple(of_rsync)} and {multiple(of_floor)}",
+        met=of_rsync >= TIMES_RSYNC or of_floor >= SHARE_OF_FLOOR)]
 
 
 def _section(options: Options, course: Course, title: str, contenders: Sequence[Contender],
@@ -84,7 +84,7 @@ def _section(options: Options, course: Course, title: str, contenders: Sequence[
         wire = max(sample.counters["wire"] for sample in samples[name])
         percent = 100 * wire / room.size
         share = f"{number(percent)}%" if percent >= 0.1 else f"{percent:.5f}%"
-        if name != Sha256.name:
+        if name != Floor.name:
             add_note(row, f"{wire:,.0f} bytes on the wire, {share} of the data")
         if name == Spate.name and limits_wire:
             section["goals"].append(Goal(text=f"Under {WIRE_LIMIT_PERCENT}% of it on the wire",
@@ -98,7 +98,7 @@ def _large_and_small(options: Options, work: str, verb: str, spate: Spate) -> li
     def measure(source: Path, what: str, is_large: bool) -> Section:
         course = Course(f"{work} {'large' if is_large else 'small'}", source, "tmpfs", rounds=3,
                         is_seeded=True)
-        return _section(options, course, f"{verb} {what}", [spate, *RSYNCS, Sha256(options)],
+        return _section(options, course, f"{verb} {what}", [spate, *RSYNCS, Floor(options)],
                         limits_wire=is_large)
 
     with new_source(options, "tmpfs") as source:

@@ -128,7 +128,7 @@ static void sow_notes(struct encoder *out)
     const struct note notes[] = {
         {NOTE_WELCOME, 1, .positions = &(struct positions){1, {{{1, 2}, 3}}}},
         {NOTE_QUERY, 2},
-        {NOTE_WANT_DIGEST, 2, .is_of_head = true},
+        {NOTE_WANT_DIGEST, 2, .wanted = {{{1, 2}}, true}},
         {NOTE_WANT_CONTENT, 2, .held = {100, 7}, .base = {200, true, true, 50}},
         {NOTE_ACKNOWLEDGE, 2, .outcome = OUTCOME_FAILED, .error = -ENOSPC},
         {NOTE_REPORT, 0, .report = &(struct replica_report){1, {2}}},

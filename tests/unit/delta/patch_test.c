@@ -15,7 +15,7 @@ enum {
     WASTE_A_CHANGE = 19 * DELTA_BLOCK,
 };
 
-static const struct proof_key KEY = {{1, 2, 3, 4}};
+static const struct proof_key KEY = {{1, 2}};
 static struct chunk_pool *pool;
 static uint8_t made[CHUNK_PAYLOAD];
 

@@ -13,6 +13,7 @@ enum {
 
 static const atomic_bool never;
 static uint8_t data[SIZE];
+static struct proof_key key = {{1, 2}};
 
 static int fill(void **state)
 {
@@ -51,7 +52,7 @@ static void many_at_once_agree_with_openssl(void **state)
 /* In runs of up to `step` bytes. If `sparse`, every zero is a hole. */
 static struct digest digest_of(size_t size, size_t step, bool sparse, bool plain)
 {
-    struct digester *digester = digester_new(size, plain, &never);
+    struct digester *digester = digester_new(size, plain ? NULL : &key, &never);
 
     for (size_t at = 0, length; at < size; at += MAX(length, 1)) {
         length = MIN(step, size - at);
@@ -121,12 +122,45 @@ static void every_byte_its_place_and_the_size_count(void **state)
     assert_differs(before, digest_of(SIZE, SIZE, false, false));
 }
 
+static void a_proof_is_the_gmac_that_openssl_gives(void **state)
+{
+    const struct proof_key padded[2] = {key};
+    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
+    struct proof expected;
+    int length;
+
+    (void)state;
+    for (int size = 0; size <= CHUNK_PAYLOAD; size += 1 + size / 8) {
+        struct proof proof = proof_of(&key, (struct bytes){data + 1, (size_t)size});
+
+        assert_true(
+            EVP_EncryptInit_ex(context, EVP_aes_256_gcm(), NULL, (const uint8_t *)padded,
+                               (const uint8_t[12]){0}) &&
+            EVP_EncryptUpdate(context, NULL, &length, data + 1, size) &&
+            EVP_EncryptFinal_ex(context, expected.bytes, &length) &&
+            EVP_CIPHER_CTX_ctrl(context, EVP_CTRL_GCM_GET_TAG, sizeof(expected), &expected));
+        assert_memory_equal(&proof, &expected, sizeof(proof));
+    }
+    EVP_CIPHER_CTX_free(context);
+}
+
+static void another_key_gives_another_digest(void **state)
+{
+    struct digest before = digest_of(SIZE, SIZE, false, false);
+
+    (void)state;
+    key.words[1]++;
+    assert_differs(before, digest_of(SIZE, SIZE, false, false));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(many_at_once_agree_with_openssl, fill),
         cmocka_unit_test_setup(a_digest_does_not_depend_on_runs_or_holes, fill),
         cmocka_unit_test_setup(every_byte_its_place_and_the_size_count, fill),
+        cmocka_unit_test_setup(a_proof_is_the_gmac_that_openssl_gives, fill),
+        cmocka_unit_test_setup(another_key_gives_another_digest, fill),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
