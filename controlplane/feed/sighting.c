@@ -125,7 +125,7 @@ static void read_file_mode(const struct steward *steward, struct sighting *sight
     struct appearance seen = appearance_read(steward->store, sighting->key, &file, false);
 
     sighting->file_mode = seen.sum != 0 ? file_mode_of(seen.mode) : 0;
-    if (store_error_is_shortage(seen.error) || seen.error == -EIO)
+    if (store_error_may_pass(seen.error))
         sighting->error = seen.error;
 }
 
@@ -220,7 +220,9 @@ static bool examine_directory(const struct steward *steward, struct sighting *si
         sighting->key[0] == '\0' && known->number == 0 && store_is_empty(store);
     sighting->appearance =
         appearance_read(store, sighting->key, &sighting->item, steward->privileged);
-    if (sighting->appearance.mode & S_IRUSR)
+    if (store_error_may_pass(sighting->appearance.error))
+        sighting->error = sighting->appearance.error;
+    if (sighting->error || (sighting->appearance.mode & S_IRUSR))
         return true;
     store->calls->stat(store, &again, 1);
     if (again.error || !nodes_same(&again.item, &sighting->item))

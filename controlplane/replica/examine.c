@@ -256,8 +256,8 @@ static int check_path(const struct steward *steward, struct arrival *arrival, in
     return 0;
 }
 
-static void look_for_local_change(const struct steward *steward, struct arrival *arrival,
-                                  const struct record *held, struct evidence *evidence)
+static int look_for_local_change(const struct steward *steward, struct arrival *arrival,
+                                 const struct record *held, struct evidence *evidence)
 {
     const struct item *found = &evidence->found;
     struct appearance seen = held->appearance;
@@ -273,6 +273,7 @@ static void look_for_local_change(const struct steward *steward, struct arrival 
     evidence->is_placeholder = found->type == ITEM_DIRECTORY && appearance_is_placeholder(&seen);
     evidence->has_unminted_change = steward->mints && arrival->mints_awaited < MINTS_AWAITED_MAX &&
                                     news_is_a_change(news_of(held, found, &seen, true), held);
+    return store_error_may_pass(seen.error) ? seen.error : 0;
 }
 
 static void take_known_likenesses(const struct inquest *inquest, struct evidence *evidence)
@@ -326,7 +327,9 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
 
     if (meeting < 0)
         return meeting;
-    look_for_local_change(steward, arrival, &held, &evidence);
+    int failure = look_for_local_change(steward, arrival, &held, &evidence);
+    if (failure)
+        return failure;
     take_known_likenesses(inquest, &evidence);
     if (is_flat)
         likeness_of_object(&held, &lookup->imprint, &evidence);

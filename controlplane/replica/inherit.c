@@ -87,5 +87,5 @@ int inherit(struct steward *steward, struct arrival *arrival, const char *key,
             appearance_of(&change->op.attributes, change->op.xattrs, steward->privileged);
     }
     g_free(buffer);
-    return store_error_is_shortage(own.error) || own.error == -EIO ? own.error : 0;
+    return store_error_may_pass(own.error) ? own.error : 0;
 }

@@ -74,11 +74,15 @@ static void recover_directory(struct recovery *recovery, struct change *change,
 
     change->op.error = -ECANCELED;
     store->calls->stat(store, &found, 1);
+    if (store_error_is_shortage(found.error))
+        change->op.error = found.error;
     if (found.error || found.item.type != ITEM_DIRECTORY)
         return;
 
     struct appearance seen = appearance_read(store, found.key, &found.item, steward->privileged);
 
+    if (store_error_is_shortage(seen.error))
+        change->op.error = seen.error;
     if (appearance_is_placeholder(&seen))
         change->op.landed = found.item;
     if (seen.sum != meant->sum) {

@@ -35,6 +35,12 @@ static inline bool store_error_is_shortage(int error)
     return error == -EMFILE || error == -ENFILE || error == -ENOMEM;
 }
 
+/* Another try may succeed. A root that could not be read gives ENOMEDIUM. */
+static inline bool store_error_may_pass(int error)
+{
+    return store_error_is_shortage(error) || error == -EIO || error == -ENOMEDIUM;
+}
+
 /* Of a listing. ESTALE is a failure there: it is NFS that has lost the directory's handle. */
 static inline bool store_directory_has_vanished(const char *key, int error)
 {

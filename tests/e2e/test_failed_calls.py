@@ -214,6 +214,25 @@ def test_a_restore_follows_a_log_that_is_cut_after_its_sync_failed(lab, pair):
     assert trees.snapshot(restored) == before
 
 
+def test_a_directory_that_cannot_be_read_does_not_pass_for_changed(lab):
+    def scan(node):
+        scans = node.status()["scans"]
+        node.rescan()
+        until(lambda: node.status()["scans"] > scans, "the scan")
+
+    berlin, tokyo = sites = two_way(lab)
+    (tokyo / "folder").mkdir()
+    sites.copy(feed="none")
+    with sites.apart():
+        (tokyo / "folder").chmod(0o700)
+        scan(tokyo)
+        trees.write(berlin / "folder" / "file", 100)
+        with berlin.site.calls.failing(OPENS, berlin / "folder", errno.EMFILE):
+            scan(berlin)
+    sites.sync()
+    assert stat.S_IMODE((tokyo / "folder").stat().st_mode) == 0o700
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):
