@@ -56,6 +56,8 @@ static void check_siblings(struct store *store, struct arrival *const *arrivals,
         struct item known = {.type = linking[i]->offer.attributes.type,
                              .fingerprint = linking[i]->sibling_fingerprint};
 
+        if (store_error_may_pass(siblings[i].error))
+            linking[i]->change.op.error = siblings[i].error;
         linking[i]->sibling_stale = siblings[i].error || !item_matches(&known, &siblings[i].item);
     }
     g_free(linking);
@@ -230,7 +232,7 @@ static void plan_op(struct arrival *arrival, const struct evidence *evidence,
 }
 
 static struct old_name look_at_old_name(struct store *store, const struct arrival *arrival,
-                                        const struct record *old)
+                                        const struct record *old, int *error)
 {
     struct store_lookup lookup = {.key = arrival->offer.move.from};
 
@@ -240,6 +242,8 @@ static struct old_name look_at_old_name(struct store *store, const struct arriva
     if (arrival->crossing && !store->is_flat && !crossing_is_same_form(arrival, old))
         return (struct old_name){0};
     store->calls->stat(store, &lookup, 1);
+    if (store_error_may_pass(lookup.error))
+        *error = lookup.error;
     return (struct old_name){old->pedigree.version, old->item, old->link.group, lookup.item,
                              known_likeness(arrival, &lookup.item)};
 }
@@ -306,6 +310,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
     bool is_flat = steward->store->is_flat;
     const char *from = arrival->offer.move.from;
     struct record old = from ? catalog_peek(steward->catalog, from) : (struct record){0};
+    int failure = 0;
     struct evidence evidence = {
         .offer = &arrival->offer,
         .lineage = arrival->change.lineage,
@@ -319,7 +324,7 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
         .likeness = known_likeness(arrival, &lookup->item),
         .has_sibling = arrival->sibling != NULL,
         .sibling_id = arrival->sibling_fingerprint.id,
-        .old_name = look_at_old_name(steward->store, arrival, &old),
+        .old_name = look_at_old_name(steward->store, arrival, &old, &failure),
         /* A directory's marker goes with its rename. */
         .deletes = arrival->slave->deletes || (is_flat && arrival->offer.vacated),
     };
@@ -327,7 +332,8 @@ static int examine_one(struct steward *steward, struct arrival *arrival,
 
     if (meeting < 0)
         return meeting;
-    int failure = look_for_local_change(steward, arrival, &held, &evidence);
+    if (!failure)
+        failure = look_for_local_change(steward, arrival, &held, &evidence);
     if (failure)
         return failure;
     take_known_likenesses(inquest, &evidence);

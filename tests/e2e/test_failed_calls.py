@@ -233,6 +233,23 @@ def test_a_directory_that_cannot_be_read_does_not_pass_for_changed(lab):
     assert stat.S_IMODE((tokyo / "folder").stat().st_mode) == 0o700
 
 
+@pytest.mark.parametrize("give_name", [os.link, os.rename])
+def test_a_failed_look_at_a_files_first_name_makes_no_copy_of_it(pair, give_name):
+    pair.feed = "none"
+    pair.copy()
+
+    def attempt(nth):
+        trees.write(pair.source / f"first{nth}", 100)
+        pair.wait()
+        give_name(pair.source / f"first{nth}", pair.source / f"second{nth}")
+        with pair.receiver.calls.failing(LOOKS, pair.replica / f"first{nth}", nth=nth) as hits:
+            wait_truthfully(pair)
+        pair.sync()
+        return hits
+
+    each_in_turn(attempt)
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):
