@@ -206,6 +206,31 @@ void landed_log_outlived(struct steward *steward, const struct change *change)
     landed_log(steward, &outlived, &(struct peek){0});
 }
 
+static void forget_change_time(struct catalog *catalog, const char *key,
+                               const struct fingerprint *touched)
+{
+    struct record before = catalog_get(catalog, key);
+    struct record after = before;
+
+    if (before.item.type == ITEM_ABSENT || before.item.type == ITEM_DIRECTORY ||
+        !fingerprint_matches(touched, &before.item.fingerprint))
+        return;
+    after.item.fingerprint.changed_ns = 0;
+    catalog_amend(catalog, key, &before, &after);
+}
+
+void landed_log_failure(struct steward *steward, const struct change *change)
+{
+    const struct store_op *op = &change->op;
+
+    if (store_error_is_change(op->error))
+        return;
+    if (op->touched_key)
+        forget_change_time(steward->catalog, op->key, &op->expected.fingerprint);
+    if (op->touched_link_key)
+        forget_change_time(steward->catalog, op->link_key, &op->link_fingerprint);
+}
+
 void landed_check_directory(struct steward *steward, const char *directory,
                             const struct store_op *op)
 {

@@ -121,6 +121,8 @@ static void log_arrival(struct steward *steward, struct arrival *arrival)
         landed_log(steward, change, &arrival->peek);
     else if (change->op.error == -ENOTEMPTY && arrival->offer.is_final)
         landed_log_outlived(steward, change);
+    else
+        landed_log_failure(steward, change);
 }
 
 static void check_directory_of(struct steward *steward, const struct store_op *op, const char *key,

@@ -203,6 +203,9 @@ struct store_op {
     /* Any thread may set it. That ends a copy in `stage`, and a flat store begins no `commit`. */
     atomic_bool is_recalled;
     bool may_land_late; /* set by `commit` under a term: a server has left a write unanswered */
+    /* Set by `commit`: the attempt may have moved the ctime of `expected`, or of a move's file. */
+    bool touched_key;
+    bool touched_link_key;
 
     bool is_resumable;  /* set by `stage`: it can leave a partial, and its pieces come in order */
     bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */

@@ -250,6 +250,25 @@ def test_a_failed_look_at_a_files_first_name_makes_no_copy_of_it(pair, give_name
     each_in_turn(attempt)
 
 
+@pytest.mark.parametrize("change", ["write", "delete", "rename"])
+def test_a_landing_that_fails_halfway_does_not_pass_for_a_users_change(lab, change):
+    """It moves the old file's ctime, and a version made of that would be the later one."""
+    berlin, tokyo = sites = two_way(lab)
+    trees.write(tokyo / "file", 100)
+    trees.write(tokyo / "other", 100)
+    sites.copy("--deletes", feed="none")
+    {"write": lambda: trees.write(tokyo / "file", 200),
+     "delete": (tokyo / "file").unlink,
+     "rename": lambda: (tokyo / "other").rename(tokyo / "file")}[change]()
+    expected = trees.snapshot(tokyo.root, keep=bool)
+    with berlin.site.calls.failing({"mkdirat", "unlinkat"}, lambda path: ".spate" in path.parts,
+                                   errno.ENOSPC) as hits:
+        tokyo.site.wait(code=None)
+    assert hits
+    sites.sync()
+    assert trees.snapshot(tokyo.root, keep=bool) == expected
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):

@@ -34,6 +34,7 @@ static int adopt_file(struct visit *visit, struct store_op *op, int fd, const st
     struct dressing dressing = dressing_for(visit, op);
     dressing.node = (struct node){fd, true};
     dressing.state = *state;
+    op->touched_key = true;
     int result = dress(&dressing);
     if (result < 0)
         return result;

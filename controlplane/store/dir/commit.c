@@ -91,6 +91,7 @@ static int remove_found(struct visit *visit, struct store_op *op, const struct s
         result = walk_expect_empty(visit->store->holds, visit->parent, visit_name(op->key));
     }
     struct kept kept = {0};
+    publish_note_touched(visit, op, found);
     if (result == 0)
         result = swap_remove(visit, op->key, found, fate, &kept);
     publish_note_kept(op, kept);

@@ -14,6 +14,14 @@ static bool holds(struct visit *visit, const char *key, const struct statx *file
     return visit_look(visit, key, &found) == 0 && node_is_same(&found, file);
 }
 
+/* Or nothing. A look that fails shows neither. */
+static bool holds_another(struct visit *visit, const char *key, const struct statx *file)
+{
+    struct statx found;
+    int result = visit_look(visit, key, &found);
+    return result == 0 ? !node_is_same(&found, file) : visit_found_nothing(result);
+}
+
 /* Gives a descriptor of the old name's parent, held for change, and enters the new one's. */
 static int enter_both(struct visit *visit, const struct store_op *op, int *from, struct hold *hold)
 {
@@ -33,6 +41,8 @@ static int rename_from(struct visit *visit, struct store_op *op, int from, const
     struct statx found;
     struct kept kept = {0};
     int result = visit_look(visit, op->key, &found);
+    if (result == 0)
+        publish_note_touched(visit, op, &found);
     if (result == -ENOENT)
         result = node_move(from, old, visit->parent, new);
     else if (result == 0 && node_is_same(&found, file))
@@ -42,7 +52,7 @@ static int rename_from(struct visit *visit, struct store_op *op, int from, const
                                 &kept);
     publish_note_kept(op, kept);
     /* A user may have put something else at the old name at the last moment. */
-    if (result == 0 && !holds(visit, op->key, file)) {
+    if (result == 0 && holds_another(visit, op->key, file)) {
         node_move(visit->parent, new, from, old);
         return -ESTALE;
     }
@@ -102,6 +112,7 @@ static int dress_and_open(struct visit *visit, struct store_op *op, struct statx
         (struct item){.type = op->attributes.type, .fingerprint = op->link_fingerprint};
     int result = adopt(visit, &adoption);
     op->dropped = adoption.dropped;
+    op->touched_link_key = result == 0 || adoption.touched_key;
     return result < 0 ? result
                       : steady_open_path(visit, op->link_key, &adoption.landed.fingerprint, file);
 }

@@ -36,11 +36,18 @@ void publish_note_kept(struct store_op *op, struct kept kept)
     op->kept_as = kept.path;
 }
 
+void publish_note_touched(const struct visit *visit, struct store_op *op, const struct statx *found)
+{
+    struct item item = node_item(found, &visit->root.state);
+    op->touched_key |= item_matches(&op->expected, &item);
+}
+
 static int replace(struct visit *visit, struct store_op *op, struct staged *staged, const char *key,
                    const struct statx *found)
 {
     struct kept kept = {0};
     enum fate fate = strcmp(key, op->key) == 0 ? publish_fate(visit, op, found) : FATE_CONFLICT;
+    publish_note_touched(visit, op, found);
     int result = swap_replace(visit, staged, key, found, fate, &kept);
     publish_note_kept(op, kept);
     return result;

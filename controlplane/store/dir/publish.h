@@ -26,6 +26,10 @@ enum fate publish_fate(const struct visit *visit, const struct store_op *op,
 /* The op takes over `kept`, which may be empty. */
 void publish_note_kept(struct store_op *op, struct kept kept);
 
+/* Comes before `found` is displaced: if it has to go back, it has a new ctime. */
+void publish_note_touched(const struct visit *visit, struct store_op *op,
+                          const struct statx *found);
+
 /* Describes something in the tree as if it had been staged. */
 struct staged publish_stand_in(const struct statx *state);
 
