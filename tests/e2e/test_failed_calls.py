@@ -269,6 +269,17 @@ def test_a_landing_that_fails_halfway_does_not_pass_for_a_users_change(lab, chan
     assert trees.snapshot(tokyo.root, keep=bool) == expected
 
 
+def test_a_directory_whose_time_could_not_be_put_back_gets_it_later(pair):
+    pair.feed = "none"
+    trees.write(pair.source / "folder" / "file", 100)
+    pair.copy()
+    trees.write(pair.source / "folder" / "file", 200)
+    with pair.receiver.calls.failing({"utimensat"}, pair.replica / "folder", nth=0) as hits:
+        wait_truthfully(pair)
+    assert hits
+    pair.sync()
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):

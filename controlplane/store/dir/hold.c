@@ -129,27 +129,30 @@ int hold_take(struct holds *holds, struct hold *hold, int fd, mode_t access)
     return 0;
 }
 
-void hold_release(struct hold *hold)
+int hold_release(struct hold *hold)
 {
     struct held_directory *directory = hold->directory;
     if (!directory)
-        return;
+        return 0;
+    int result = 0;
     struct stripe *stripe = directory->stripe;
     unsigned put_back = directory->times_put_back;
     g_mutex_lock(&stripe->lock);
     /* If another has put the time back since our changes, that serves us too. */
     if (hold->changed_entries && put_back == directory->times_put_back) {
         directory->times_put_back++;
-        node_set_time(node_of(hold), directory->modified);
+        result = node_set_time(node_of(hold), directory->modified);
     }
     if (--directory->holders == 0) {
-        if (directory->lent & ~directory->mode)
-            node_set_mode(node_of(hold), directory->mode);
+        int closed =
+            directory->lent & ~directory->mode ? node_set_mode(node_of(hold), directory->mode) : 0;
+        result = result < 0 ? result : closed;
         stripe->directories = g_slist_remove(stripe->directories, directory);
         g_free(directory);
     }
     g_mutex_unlock(&stripe->lock);
     *hold = (struct hold){0};
+    return result;
 }
 
 int hold_dress(struct hold *hold, struct dressing *dressing)

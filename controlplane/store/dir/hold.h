@@ -26,7 +26,8 @@ bool holds_are_needed_for_access(const struct holds *holds);
 
 /* Takes the hold, or adds to it. `access` is the owner's permissions that are needed. */
 int hold_take(struct holds *holds, struct hold *hold, int fd, mode_t access);
-void hold_release(struct hold *hold);
+/* Fails if the time or the mode could not be put back. */
+int hold_release(struct hold *hold);
 
 /* dress() for a held directory; fills in `node`, `lent` and `state`. */
 int hold_dress(struct hold *hold, struct dressing *dressing);

@@ -66,7 +66,7 @@ static int take_by_rename(struct visit *visit, struct store_op *op, const struct
     int result = enter_both(visit, op, &from, &hold);
     if (result == 0)
         result = rename_from(visit, op, from, file);
-    hold_release(&hold);
+    visit_release(visit, &hold);
     node_close(&from);
     return result;
 }

@@ -52,13 +52,17 @@ void sync_watch_leave(struct sync_watch *watch)
     g_mutex_unlock(&watch->lock);
 }
 
+void sync_watch_fail(struct sync_watch *watch, int error)
+{
+    watch->latest_failure = error;
+    watch->failures++;
+}
+
 void sync_watch_sync(struct sync_watch *watch)
 {
     g_mutex_lock(&watch->syncing);
-    if (syncfs(watch->fd) < 0) {
-        watch->latest_failure = -errno;
-        watch->failures++;
-    }
+    if (syncfs(watch->fd) < 0)
+        sync_watch_fail(watch, -errno);
     g_mutex_unlock(&watch->syncing);
 }
 

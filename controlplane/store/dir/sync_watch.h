@@ -24,5 +24,8 @@ void sync_watch_leave(struct sync_watch *watch);
 /* For one who has joined. */
 void sync_watch_sync(struct sync_watch *watch);
 
+/* Counts something else that is as bad as a failed sync. */
+void sync_watch_fail(struct sync_watch *watch, int error);
+
 /* The latest failure, if there has been one since that count; else 0. */
 int sync_watch_failure_since(struct sync_watch *watch, uint64_t failures);

@@ -2,6 +2,7 @@
 
 #include "controlplane/store/dir/beneath.h"
 #include "controlplane/store/dir/remote.h"
+#include "controlplane/store/dir/sync_watch.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -21,9 +22,17 @@ int visit_begin(struct visit *visit, struct store *store)
     return visit->error;
 }
 
+void visit_release(struct visit *visit, struct hold *hold)
+{
+    int result = hold_release(hold);
+    /* A refusal would only be repeated. */
+    if (store_error_may_pass(result) || result == -ENOSPC || result == -EDQUOT)
+        sync_watch_fail(visit->store->sync_watch, result);
+}
+
 void visit_leave_parent(struct visit *visit)
 {
-    hold_release(&visit->parent_hold);
+    visit_release(visit, &visit->parent_hold);
     node_close(&visit->parent);
     visit->has_parent = false;
 }

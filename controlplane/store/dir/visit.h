@@ -37,6 +37,9 @@ const char *visit_name(const char *key);
  */
 int visit_enter(struct visit *visit, const char *key);
 
+/* If the directory is not left as it was, `flush` fails, and recovery then puts it right. */
+void visit_release(struct visit *visit, struct hold *hold);
+
 /* The next key's parent is opened afresh. */
 void visit_leave_parent(struct visit *visit);
 
