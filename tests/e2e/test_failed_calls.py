@@ -280,6 +280,17 @@ def test_a_directory_whose_time_could_not_be_put_back_gets_it_later(pair):
     pair.sync()
 
 
+def test_a_restore_does_not_call_content_removed_that_it_could_not_look_for(lab, pair):
+    trees.write(pair.source / "file", 100)
+    pair.copy("--deletes", replica_options=KEEP)
+    moment = let_a_moment_pass()
+    (pair.source / "file").unlink()
+    pair.sync()
+    with pair.receiver.calls.failing(LOOKS, lambda path: path.match(".spate/history/*/file")):
+        assert "I/O error" in pair.receiver.spate("restore", pair.replica_name, "--at", moment,
+                                                  "--to", lab.path / "restored", code=1).stderr
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):

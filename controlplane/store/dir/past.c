@@ -38,6 +38,7 @@ struct past {
     GStringChunk *text;
     uint64_t indexed_until; /* folders from before this second are among the places */
     uint64_t commits;       /* when they were indexed */
+    int failure;            /* of a look, which may have hidden some content */
     struct memo *live;
 };
 
@@ -157,6 +158,13 @@ static int catch_up(struct past *past)
                                                                         : read_log(past, true);
 }
 
+static int note_failure(struct past *past, int result)
+{
+    if (store_error_may_pass(result))
+        past->failure = result;
+    return result;
+}
+
 static int index_entry(void *context, const struct walk_entry *entry)
 {
     const struct indexing *indexing = context;
@@ -176,8 +184,8 @@ static int index_folder(void *context, const char *name)
     struct holds *holds = indexing->past->visit->store->holds;
     int folder = beneath_open(holds, indexing->directory, name);
     /* Content that cannot be reached is reported with the key that needs it. */
-    if (folder >= 0)
-        walk_tree(holds, folder, "", index_entry, indexing);
+    note_failure(indexing->past,
+                 folder < 0 ? folder : walk_tree(holds, folder, "", index_entry, indexing));
     node_close(&folder);
     return 0;
 }
@@ -296,13 +304,13 @@ static int open_if_same(struct past *past, int parent, const char *name, const s
 {
     struct statx state;
     /* The look comes first, as merely opening a FIFO or a device has effects. */
-    if (node_look(parent, name, &state) < 0 || !S_ISREG(state.stx_mode) ||
+    if (note_failure(past, node_look(parent, name, &state)) < 0 || !S_ISREG(state.stx_mode) ||
         (!is_copy && state.stx_ino != file->fingerprint.id))
         return -ENOENT;
     int fd = node_open_to_read(parent, name, 0, true);
     if (fd < 0)
         return visit_found_nothing(fd) ? -ENOENT : fd;
-    if (node_look(fd, "", &state) == 0) {
+    if (note_failure(past, node_look(fd, "", &state)) == 0) {
         struct item found = node_item(&state, &past->visit->root.state);
         if (is_copy ? state.stx_size == file->fingerprint.size : is_same_file(&found, file))
             return fd;
@@ -359,5 +367,5 @@ int past_open_content(struct past *past, const char *key, const struct item *fil
     past->commits = past->gate->commits;
     fd = result < 0 ? result : search(past, key, file);
     pthread_rwlock_unlock(&past->gate->landing);
-    return fd;
+    return fd == -ENOENT && past->failure ? past->failure : fd;
 }
