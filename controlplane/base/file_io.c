@@ -73,8 +73,7 @@ int file_sync_name(const char *path)
 int file_try_to_sync_name(const char *path)
 {
     /* One may be allowed to write in a directory, and not to read it. */
-    int fd = open_directory_of(path);
-    int result = fd < 0 ? 0 : sync_and_close(fd);
+    int result = file_sync_name(path);
 
-    return result == -EINVAL ? 0 : result;
+    return result == -EACCES || result == -EINVAL ? 0 : result;
 }

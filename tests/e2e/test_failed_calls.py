@@ -291,6 +291,17 @@ def test_a_restore_does_not_call_content_removed_that_it_could_not_look_for(lab,
                                                   "--to", lab.path / "restored", code=1).stderr
 
 
+def test_a_failed_look_lets_no_restore_into_the_replica(pair):
+    (pair.source / "folder").mkdir()
+    pair.copy(replica_options=KEEP)
+    moment = let_a_moment_pass()
+    with pair.receiver.calls.failing(LOOKS, pair.replica / "folder", nth=0) as hits:
+        pair.receiver.spate("restore", pair.replica_name, "--at", moment,
+                            "--to", pair.replica / "folder" / "restored", code=1)
+    assert hits
+    pair.check()
+
+
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):
     site = intercepted(lab, "berlin", start=False)
     with site.calls.failing(SYNCS, site.home.parent):

@@ -93,21 +93,23 @@ static bool open_past(struct restoring *work, GError **error)
 }
 
 /* By the way up from it, which also sees through a symbolic link. */
-static bool is_inside(int directory, const struct statx *root)
+/* 1 if it is, 0 if not, or why that cannot be told. Takes over `fd`, which may be an error. */
+static int lies_inside(int fd, const struct statx *root)
 {
     struct statx here;
     struct statx below = {0};
-    bool inside = false;
-    int fd = node_open_path(directory, "");
-    while (!inside && fd >= 0 && node_look(fd, "", &here) == 0 && !node_is_same(&here, &below)) {
-        inside = node_is_same(&here, root);
+    int result = fd;
+    while (fd >= 0 && (result = node_look(fd, "", &here)) == 0 && !node_is_same(&here, &below)) {
+        result = node_is_same(&here, root);
+        if (result)
+            break;
         below = here;
-        int parent = node_open_path(fd, "..");
+        result = node_open_path(fd, "..");
         close(fd);
-        fd = parent;
+        fd = result;
     }
     node_close(&fd);
-    return inside;
+    return result;
 }
 
 static int open_nearest(const char *path)
@@ -124,14 +126,13 @@ static int open_nearest(const char *path)
 
 static bool open_destination(struct restoring *work, GError **error)
 {
-    int nearest = open_nearest(work->to);
-    bool inside = nearest >= 0 && is_inside(nearest, &work->visit.root.state);
-    node_close(&nearest);
-    if (inside)
+    int inside = lies_inside(open_nearest(work->to), &work->visit.root.state);
+    if (inside > 0)
         return error_set(error, "%s is inside the replica: restore to a directory outside it",
                          work->shown_to);
     g_autofree char *parent = g_path_get_dirname(work->to);
-    int result = or_errno(g_mkdir_with_parents(parent, 0755));
+    int result =
+        store_error_may_pass(inside) ? inside : or_errno(g_mkdir_with_parents(parent, 0755));
     if (result == 0 && mkdir(work->to, S_IRWXU) < 0 && errno != EEXIST)
         result = -errno;
     if (result == 0)
