@@ -15,7 +15,7 @@ static void part_row(struct row *row, const struct catalog *catalog, enum bookma
 
 static void read_bytes(void *context, struct decoder *value)
 {
-    *(GBytes **)context = g_bytes_new(value->at, (size_t)(value->end - value->at));
+    *(GBytes **)context = g_bytes_new(value->at, decoder_left(value));
 }
 
 static GBytes *get_part(struct catalog *catalog, enum bookmark_part part)

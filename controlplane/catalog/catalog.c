@@ -190,8 +190,8 @@ static bool delete_row(void *context, struct decoder *name, struct decoder *valu
     struct row row = *deletion->prefix;
 
     (void)value;
-    memcpy(row.bytes + row.length, name->at, (size_t)(name->end - name->at));
-    row.length += (size_t)(name->end - name->at);
+    memcpy(row.bytes + row.length, name->at, decoder_left(name));
+    row.length += decoder_left(name);
     batch_delete(deletion->catalog->batch, &row);
     if (++deletion->count % PAGE == 0)
         catalog_commit(deletion->catalog);
@@ -228,7 +228,7 @@ void catalog_put_number(struct catalog *catalog, const struct row *row, uint64_t
 
 void catalog_decode_key(struct decoder *name, char *key)
 {
-    size_t length = MIN((size_t)(name->end - name->at), KEY_MAX);
+    size_t length = MIN(decoder_left(name), KEY_MAX);
 
     decode_raw(name, key, length);
     key[length] = '\0';

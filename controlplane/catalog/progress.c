@@ -343,3 +343,19 @@ bool key_set_has_beneath(const struct key_set *set, const char *directory)
     key_set_visit(set, prefix, check_first, &search);
     return search.found;
 }
+
+static bool add_to_page(void *context, const struct key_set_member *member)
+{
+    GPtrArray *page = context;
+
+    g_ptr_array_add(page, g_strdup(member->key));
+    return page->len < KEY_SET_PAGE;
+}
+
+GPtrArray *key_set_page(const struct key_set *set, const char *after)
+{
+    GPtrArray *page = g_ptr_array_new_with_free_func(g_free);
+
+    key_set_visit(set, after, add_to_page, page);
+    return page;
+}

@@ -72,3 +72,10 @@ void key_set_empty(struct key_set *set);
 /* In order, from `after` on, which is left out; NULL for all. */
 void key_set_visit(const struct key_set *set, const char *after, member_visitor_fn *visit,
                    void *context);
+
+enum {
+    KEY_SET_PAGE = 1024
+};
+
+/* The next keys in that order: a page of them, or fewer at the end. */
+GPtrArray *key_set_page(const struct key_set *set, const char *after);

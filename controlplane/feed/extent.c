@@ -1,8 +1,8 @@
 #include "controlplane/feed/extent.h"
 
 #include "controlplane/catalog/ranges.h"
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/store/key_stretch.h"
 
 enum {

@@ -2,12 +2,12 @@
 
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/config/entry.h"
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/replica/inflow.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/health.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/task/outflow.h"
 
 /*

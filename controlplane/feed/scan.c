@@ -3,12 +3,12 @@
 #include "controlplane/catalog/nodes.h"
 #include "controlplane/feed/extent.h"
 #include "controlplane/feed/follower.h"
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/look.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/census.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/store/key.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/task/outflow.h"
 
 #include <errno.h>
@@ -130,9 +130,7 @@ static bool is_failure_news(const struct scan *scan, int error)
 {
     if (scan->phase == SCAN_LISTING)
         return true;
-    /* A name with `..` cannot be asked for in a bucket that has been emptied. */
-    return scan->phase != SCAN_COUNTING && error != -STORE_ENAME &&
-           !is_in_closed_directory(scan, error);
+    return scan->phase != SCAN_COUNTING && !is_in_closed_directory(scan, error);
 }
 
 static bool consider(void *context, const struct sighting *sighting, const struct record *known)

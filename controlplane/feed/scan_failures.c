@@ -2,7 +2,7 @@
 
 #include "controlplane/base/log.h"
 #include "controlplane/base/text.h"
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 static const struct scan_failure *failure_at(const GArray *failures, guint index)
 {

@@ -2,10 +2,10 @@
 
 #include "controlplane/catalog/bookmark.h"
 #include "controlplane/feed/follower.h"
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/scan_failures.h"
 #include "controlplane/steward/events.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/task/outflow.h"
 
 #define PAUSE_BESIDE_A_FEED SECONDS(86400)

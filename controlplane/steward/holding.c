@@ -1,10 +1,10 @@
 #include "controlplane/steward/holding.h"
 
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/census.h"
 #include "controlplane/steward/forgetting.h"
 #include "controlplane/steward/membership.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/task/handover.h"
 
 /*

@@ -12,7 +12,6 @@
 #define LOG_PAUSE SECONDS(1)
 
 enum {
-    PAGE = 1024,
     /* Passes over very many keys take at most this fraction of the time. */
     DUTY_DIVISOR = 4,
 };
@@ -131,18 +130,10 @@ static void take_up_page(void *context)
 
     retry->look = NULL;
     take_up_in_order(target, page);
-    retry->listed = page->len < PAGE;
+    retry->listed = page->len < KEY_SET_PAGE;
     g_free(retry->after);
     retry->after = retry->listed ? NULL : g_strdup(page->pdata[page->len - 1]);
     lane_wake(&target->lanes[LANE_HISTORY]);
-}
-
-static bool add_to_page(void *context, const struct key_set_member *member)
-{
-    GPtrArray *page = context;
-
-    g_ptr_array_add(page, g_strdup(member->key));
-    return page->len < PAGE;
 }
 
 /* What came or went is the follower's, which finds renames and goes through directories. */
@@ -162,8 +153,7 @@ static void list_page(struct target *target)
 {
     struct retry *retry = &target->retry;
 
-    retry->page = g_ptr_array_new_with_free_func(g_free);
-    key_set_visit(&target->parked, retry->after, add_to_page, retry->page);
+    retry->page = key_set_page(&target->parked, retry->after);
     if (!target->steward->mints) {
         take_up_page(target);
         return;
@@ -201,7 +191,7 @@ void retry_advance(struct target *target)
         return;
     uint64_t flights = target->lanes[LANE_HISTORY].flights.retries;
 
-    if (!retry->listed && flights < PAGE)
+    if (!retry->listed && flights < KEY_SET_PAGE)
         list_page(target);
     else if (retry->listed && flights == 0)
         end_pass(target);

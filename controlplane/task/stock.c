@@ -1,8 +1,8 @@
 #include "controlplane/task/stock.h"
 
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
+#include "controlplane/store/key_sets.h"
 #include "controlplane/task/barrier.h"
 #include "controlplane/task/recall.h"
 #include "controlplane/task/surplus.h"

@@ -4,10 +4,6 @@
 #include "controlplane/steward/losses.h"
 #include "controlplane/task/target.h"
 
-enum {
-    PAGE = 1024
-};
-
 void surplus_open(struct surplus *surplus, struct target *target)
 {
     *surplus = (struct surplus){.target = target};
@@ -56,23 +52,13 @@ static bool needs_version(void *context, const struct sighting *sighting,
     return record_is_tombstone(known) && !is_held(surplus, known);
 }
 
-static bool add_to_page(void *context, const struct key_set_member *member)
-{
-    GPtrArray *page = context;
-
-    g_ptr_array_add(page, g_strdup(member->key));
-    return page->len < PAGE;
-}
-
 static void look_at_next_page(void *context)
 {
     struct surplus *surplus = context;
     g_autoptr(GPtrArray) last = g_steal_pointer(&surplus->page);
 
     surplus->look = NULL;
-    surplus->page = g_ptr_array_new_with_free_func(g_free);
-    key_set_visit(&surplus->keys, last ? last->pdata[last->len - 1] : NULL, add_to_page,
-                  surplus->page);
+    surplus->page = key_set_page(&surplus->keys, last ? last->pdata[last->len - 1] : NULL);
     if (surplus->page->len == 0 || surplus->error == -STORE_EUNREACHABLE) {
         surplus->done(surplus->context, surplus->error);
         return;

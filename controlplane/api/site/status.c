@@ -10,7 +10,7 @@
 #include "controlplane/steward/fields.h"
 
 #include "controlplane/base/json_fields.h"
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 #include <inttypes.h>
 

@@ -13,7 +13,7 @@
 #include "controlplane/steward/fields.h"
 
 #include "controlplane/base/json_fields.h"
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 enum {
     /* Twice what it takes for a dead member's ranges to move on. */

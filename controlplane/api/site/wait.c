@@ -8,8 +8,7 @@
 #include "controlplane/api/site/site.h"
 #include "controlplane/cluster/calls/key_sets.h"
 #include "controlplane/cluster/cluster.h"
-
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 enum {
     FAILURES_NAMED = 4

@@ -1,6 +1,6 @@
 #include "controlplane/cluster/leases/portion.h"
 
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 static void clear_lease(void *lease)
 {

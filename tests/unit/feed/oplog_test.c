@@ -2,11 +2,11 @@
 #include "controlplane/catalog/hints.h"
 #include "controlplane/engine_ranges.h"
 #include "controlplane/feed/follower.h"
-#include "controlplane/feed/key_sets.h"
 #include "controlplane/feed/kind.h"
 #include "controlplane/feed/scanner.h"
 #include "controlplane/steward/holding.h"
 #include "controlplane/store/dir/dir.h"
+#include "controlplane/store/key_sets.h"
 
 #include <errno.h>
 #include <ftw.h>

@@ -1,4 +1,4 @@
-#include "controlplane/feed/key_sets.h"
+#include "controlplane/store/key_sets.h"
 
 #include <string.h>
 
