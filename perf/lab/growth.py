@@ -18,11 +18,11 @@ def growth_goal(what: str, small: float, large: float) -> Goal:
                 measured=at_most(large / small), met=large <= GROWTH_MAX * small)
 
 
-def sized_section(title: str, cell: str, by_size: Mapping[str, Samples], aim: Aim) -> Section:
+def sized_section(title: str, cell: str, by_size: Mapping[str, Samples], *aims: Aim) -> Section:
     """`by_size` has the smaller size first, each under a few words that name it."""
     section = Section(title=title, rounds=0, rows=[], goals=[], is_race=False, cell=cell)
     for size, samples in by_size.items():
-        part = summarise(title, samples, [aim])
+        part = summarise(title, samples, aims)
         for row in part["rows"]:
             row["subject"] += f", {size}"
         for goal in part["goals"]:

@@ -25,6 +25,9 @@ from .spate import Spate
 _KERNEL_BYTES_A_KEY = 1024
 _TAR = Tar(1, then_sync=True, flags="--format=posix --acls --xattrs --sparse")
 _RSYNC = Rsync(flag="-aHAXS", then_sync=True)
+_DELETING_RSYNC = Rsync(flag="-aHAXS --delete", then_sync=True)
+# Like Spate, it keeps what it deletes.
+_KEEPING_RSYNC = Rsync(flag="-aHAXS --delete --backup-dir=../old", then_sync=True)
 _COLD, _MIXED = Path(os.__file__).parent, Path("/usr/lib/python3")
 
 
@@ -48,7 +51,7 @@ def _copies_of(tree: Path, remark: str = "") -> Shape:
 
 def _removal(what: str, build: Callable[[Path, int], None], count: int) -> Shape:
     return Shape(f"Removing {what}", _FILES, build, count, is_deleted=True,
-                 peers=(Rsync(flag="-aHAXS --delete", then_sync=True),))
+                 peers=(_KEEPING_RSYNC, _DELETING_RSYNC))
 
 
 def _sparse_size(count: int) -> str:
@@ -179,6 +182,8 @@ def shapes(options: Options) -> Iterator[Section]:
         least = options.scaled(shape.count)
         by_size = {shape.size(count): _race(options, cell, count)
                    for count in (least, FACTOR * least)}
-        yield sized_section(f"{shape.title}, {shape.kind}", cell, by_size, Aim(2, shape.peers))
+        rivals = [[peer] for peer in shape.peers] if shape.is_deleted else [list(shape.peers)]
+        yield sized_section(f"{shape.title}, {shape.kind}", cell, by_size,
+                            *(Aim(2, peers) for peers in rivals))
         title = f"{shape.title}, {shape.size(FACTOR * least)}"
         yield in_cell(cell, _again_section(title, *map(_second_passes, by_size.values())))
