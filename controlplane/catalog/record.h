@@ -27,7 +27,7 @@ enum record_flag {
     RECORD_UPROOTED = 1 << 13,        /* it displaced a directory, whose keys were forgotten */
     RECORD_BARE_PARENTS = 1 << 14,    /* see struct offer */
     RECORD_WAS_LINK = 1 << 15,        /* of a tombstone: a symbolic link's */
-    RECORD_FIRST_NAME = 1 << 16,      /* of a file with several: no other was known before it */
+    RECORD_FIRST_NAME = 1 << 16,      /* of a file with several: the one that brings content */
 };
 
 /* All zeros is a key that was never heard of. */

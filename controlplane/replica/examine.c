@@ -417,7 +417,8 @@ static void compare_directly(struct steward *steward, struct arrival *const *arr
             } else {
                 inquest->old_name_likeness = questions[i].answer;
             }
-            arrival->change.op.error = examine_one(steward, arrival, inquest);
+            arrival->change.op.error =
+                questions[i].error ? questions[i].error : examine_one(steward, arrival, inquest);
         }
     } while (posed > 0);
     g_free(askers);

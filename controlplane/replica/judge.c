@@ -4,6 +4,7 @@
 #include "controlplane/replica/examine.h"
 #include "controlplane/replica/intake.h"
 #include "controlplane/replica/landing.h"
+#include "controlplane/replica/likeness.h"
 #include "controlplane/replica/nested.h"
 
 #include <errno.h>
@@ -66,6 +67,11 @@ static void learn_own_digest(void *context, const struct digest *digest, int err
     struct arrival *arrival = context;
 
     arrival->comparison->hashing = NULL;
+    if (likeness_must_wait(error)) {
+        arrival->change.op.error = error;
+        arrival_end(arrival, OUTCOME_FAILED);
+        return;
+    }
     arrival->comparison->ours = *digest;
     arrival->comparison->unreadable = error != 0;
     compare_if_complete(arrival);

@@ -53,8 +53,9 @@ static bool forget_displaced_keys(struct steward *steward, const struct change *
     const struct store_op *op = &change->op;
     bool was_directory = before->item.type == ITEM_DIRECTORY || op->expected.type == ITEM_DIRECTORY;
     bool was_kept = op->kept_as || (was_directory && change->is_recovered && op->keep_displaced);
-    /* A removal takes only an empty one, and to look beneath each level would cost its square. */
-    bool went_whole = was_directory && !steward->mints && op->kind != STORE_REMOVE;
+    /* Its keys' own deletes came first, and to look beneath each level would cost the square. */
+    bool was_emptied = op->kind == STORE_REMOVE && op->deletes_displaced;
+    bool went_whole = was_directory && !steward->mints && !was_emptied;
     uint64_t keys = steward->catalog->totals.keys;
 
     if (steward->store->is_flat || op->landed.type == ITEM_DIRECTORY || !(was_kept || went_whole))
@@ -206,16 +207,19 @@ void landed_log_outlived(struct steward *steward, const struct change *change)
     landed_log(steward, &outlived, &(struct peek){0});
 }
 
-static void forget_change_time(struct catalog *catalog, const char *key,
-                               const struct fingerprint *touched)
+static void take_in_touch(struct catalog *catalog, const char *key, const struct fingerprint *was,
+                          const struct touch *touch)
 {
+    if (!touch->has_happened)
+        return;
     struct record before = catalog_get(catalog, key);
     struct record after = before;
 
     if (before.item.type == ITEM_ABSENT || before.item.type == ITEM_DIRECTORY ||
-        !fingerprint_matches(touched, &before.item.fingerprint))
+        before.item.fingerprint.changed_ns == 0 ||
+        !fingerprint_matches(was, &before.item.fingerprint))
         return;
-    after.item.fingerprint.changed_ns = 0;
+    after.item.fingerprint.changed_ns = touch->changed_ns;
     catalog_amend(catalog, key, &before, &after);
 }
 
@@ -225,10 +229,8 @@ void landed_log_failure(struct steward *steward, const struct change *change)
 
     if (store_error_is_change(op->error))
         return;
-    if (op->touched_key)
-        forget_change_time(steward->catalog, op->key, &op->expected.fingerprint);
-    if (op->touched_link_key)
-        forget_change_time(steward->catalog, op->link_key, &op->link_fingerprint);
+    take_in_touch(steward->catalog, op->key, &op->expected.fingerprint, &op->key_touch);
+    take_in_touch(steward->catalog, op->link_key, &op->link_fingerprint, &op->link_key_touch);
 }
 
 void landed_check_directory(struct steward *steward, const char *directory,

@@ -30,7 +30,7 @@ struct landing {
     struct touched *touched; /* in a writable store */
     size_t slices_out;
     void (*next_step)(struct landing *landing);
-    atomic_bool doubtful; /* something was published, and may not be durable */
+    atomic_bool doubtful; /* something was published, and may not be durable or whole */
     uint64_t head;
 };
 
@@ -190,6 +190,10 @@ static void flush(struct job *job)
     slice->store->calls->flush(slice->store, slice->ops, slice->count);
     if (count_failed(slice) > failed_before)
         slice->landing->doubtful = true;
+    for (size_t i = 0; i < slice->count; i++) {
+        if (slice->ops[i]->is_half_done)
+            slice->landing->doubtful = true;
+    }
 }
 
 static void published(struct landing *landing)

@@ -45,6 +45,7 @@ void likeness_answer(struct steward *steward, struct likeness_question *question
         for (size_t i = 0; i < done; i++) {
             const struct offer *offer = questions[i].offer;
 
+            questions[i].error = likeness_must_wait(own[i].error) ? own[i].error : 0;
             questions[i].answer = compare(offer, &own[i]);
             questions[i].has_same_xattrs =
                 !own[i].error && bytes_equal(own[i].xattrs, offer->xattrs);

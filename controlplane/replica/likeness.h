@@ -1,4 +1,4 @@
-/* Compares what a store holds with the content, or its hash, that came in offers. On a worker. */
+/* Compares what a store holds with the content, or its proof, that came in offers. On a worker. */
 #pragma once
 
 #include "controlplane/overwrite/rule.h"
@@ -10,7 +10,14 @@ struct likeness_question {
     struct item found;    /* by a look just now; of the offer's type and size */
     enum likeness answer; /* different if it cannot be read; unknown if it has holes */
     bool has_same_xattrs;
+    int error; /* by which there is no answer yet */
 };
+
+/* Of a failed read. What the disk cannot give is replaced, but a shortage tells nothing of it. */
+static inline bool likeness_must_wait(int error)
+{
+    return store_error_may_pass(error) && error != -EIO;
+}
 
 void likeness_answer(struct steward *steward, struct likeness_question *questions, size_t count);
 

@@ -4,6 +4,7 @@
 #include "controlplane/replica/inflow.h"
 #include "controlplane/replica/inventory.h"
 #include "controlplane/steward/events.h"
+#include "controlplane/steward/health.h"
 #include "controlplane/steward/sideline.h"
 
 #define USUAL_PAUSE SECONDS(86400)
@@ -15,7 +16,12 @@ enum {
 static bool is_foreign(const struct steward *steward, const struct record *known,
                        const struct store_lookup *found)
 {
-    if (found->error || record_is_tombstone(known) || item_matches(&known->item, &found->item))
+    if (record_is_tombstone(known))
+        return false;
+    /* Its master's offer has it looked at again, and names the cause if that fails too. */
+    if (found->error)
+        return store_error_may_pass(found->error) && found->error != -ENOMEDIUM;
+    if (item_matches(&known->item, &found->item))
         return false;
     if (found->item.type != ITEM_DIRECTORY || known->item.type != ITEM_DIRECTORY)
         return true;
@@ -37,10 +43,12 @@ static void look_at_page(struct job *job)
     for (guint i = 0; i < patrol->page->len; i++) {
         struct record known = catalog_peek_next(steward->catalog, reader, lookups[i].key);
 
+        if (lookups[i].error && patrol->failure != -ENOMEDIUM)
+            patrol->failure = lookups[i].error;
         if (!is_foreign(steward, &known, &lookups[i]))
             continue;
         g_ptr_array_add(patrol->foreign, patrol->page->pdata[i]);
-        if (lookups[i].item.type == ITEM_ABSENT)
+        if (!lookups[i].error && lookups[i].item.type == ITEM_ABSENT)
             g_ptr_array_add(patrol->lost, patrol->page->pdata[i]);
     }
     reader_free(reader);
@@ -91,7 +99,9 @@ static void looked(struct job *job)
     g_ptr_array_set_size(patrol->foreign, 0);
     if (steward->stopping)
         return;
-    if (steward->health.state != STORE_READY)
+    if (patrol->failure == -ENOMEDIUM)
+        health_check(steward);
+    if (steward->health.state != STORE_READY || patrol->failure == -ENOMEDIUM)
         patrol->is_due = true;
     else if (page->len == PAGE)
         take_page(patrol, page->pdata[PAGE - 1]);
@@ -118,6 +128,7 @@ static void begin_round(void *context)
         return;
     }
     patrol->is_due = false;
+    patrol->failure = 0;
     patrol->rounds.begun++;
     event_emit(steward, &(struct event_fields){.event = "scan"});
     take_page(patrol, NULL);

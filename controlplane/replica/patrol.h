@@ -20,6 +20,7 @@ struct patrol {
     GPtrArray *foreign;
     GPtrArray *lost; /* those of them that are absent */
     uint64_t head;
+    int failure; /* of a look; it stays until the next round begins */
 };
 
 /* The first round begins when the store is ready. */

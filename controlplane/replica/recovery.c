@@ -8,6 +8,11 @@
 
 #include <errno.h>
 
+/* A key that can never be read must not stop its store for good. */
+enum {
+    TRIES_FOR_EIO = 3
+};
+
 struct recovery {
     struct job job;
     struct steward *steward;
@@ -15,22 +20,39 @@ struct recovery {
     GPtrArray *changes;
     GPtrArray *half_done; /* those of directories, each with the appearance that it has left */
     int error;
+    bool is_last_try;
     bool is_whole;
     uint64_t head;
 };
 
-static void restore_ancestors(struct steward *steward, const char *key, GHashTable *restored)
+/* What could not be looked at may have landed, so all is done again. Returns `result`. */
+static int heed(struct recovery *recovery, int result)
+{
+    if (store_error_may_pass(result) && !(result == -EIO && recovery->is_last_try))
+        recovery->error = result;
+    return result;
+}
+
+static int restore_directory(struct recovery *recovery, const char *key,
+                             const struct appearance *appearance)
+{
+    struct store *store = recovery->steward->store;
+
+    return heed(recovery, store->calls->restore_directory(store, key, appearance->mode,
+                                                          appearance->modified));
+}
+
+static void restore_ancestors(struct recovery *recovery, const char *key, GHashTable *restored)
 {
     g_autofree char *ancestor = g_strdup(key);
 
     while (key_to_parent(ancestor)) {
         if (!g_hash_table_add(restored, g_strdup(ancestor)))
             continue;
-        struct appearance was = catalog_peek(steward->catalog, ancestor).appearance;
+        struct appearance was = catalog_peek(recovery->steward->catalog, ancestor).appearance;
         /* One that is gone or cannot be set is no reason to stop the store. */
         if (was.sum != 0 && !appearance_is_placeholder(&was))
-            steward->store->calls->restore_directory(steward->store, ancestor, was.mode,
-                                                     was.modified);
+            restore_directory(recovery, ancestor, &was);
     }
 }
 
@@ -49,14 +71,13 @@ static void recover_half_done(struct recovery *recovery, struct change *change,
                               const struct item *found, struct appearance seen,
                               GHashTable *restored)
 {
-    struct store *store = recovery->steward->store;
     const char *key = change->op.key;
     struct record held = catalog_peek(recovery->steward->catalog, key);
 
     seen.modified = held.appearance.modified;
     if (!nodes_same(&held.item, found) || appearance_is_placeholder(&seen) ||
         !is_on_the_way(&held.appearance, &seen, &change->appearance) ||
-        store->calls->restore_directory(store, key, seen.mode, seen.modified) < 0)
+        restore_directory(recovery, key, &seen) < 0)
         return;
     g_hash_table_add(restored, g_strdup(key));
     change->appearance = seen;
@@ -74,22 +95,19 @@ static void recover_directory(struct recovery *recovery, struct change *change,
 
     change->op.error = -ECANCELED;
     store->calls->stat(store, &found, 1);
-    if (store_error_is_shortage(found.error))
-        change->op.error = found.error;
-    if (found.error || found.item.type != ITEM_DIRECTORY)
+    if (heed(recovery, found.error) || found.item.type != ITEM_DIRECTORY)
         return;
 
     struct appearance seen = appearance_read(store, found.key, &found.item, steward->privileged);
 
-    if (store_error_is_shortage(seen.error))
-        change->op.error = seen.error;
+    heed(recovery, seen.error);
     if (appearance_is_placeholder(&seen))
         change->op.landed = found.item;
     if (seen.sum != meant->sum) {
         recover_half_done(recovery, change, &found.item, seen, restored);
         return;
     }
-    if (store->calls->restore_directory(store, found.key, meant->mode, meant->modified) < 0)
+    if (restore_directory(recovery, found.key, meant) < 0)
         return;
     g_hash_table_add(restored, g_strdup(found.key));
     change->op.landed = found.item;
@@ -97,8 +115,9 @@ static void recover_directory(struct recovery *recovery, struct change *change,
 }
 
 /* A file takes its attributes before it is moved. If only that was done, it was an adoption. */
-static void recover_old_name(struct store *store, struct store_op *op)
+static void recover_old_name(struct recovery *recovery, struct store_op *op)
 {
+    struct store *store = recovery->steward->store;
     struct store_lookup found = {.key = op->link_key};
     struct fingerprint known = op->link_fingerprint;
 
@@ -106,7 +125,7 @@ static void recover_old_name(struct store *store, struct store_op *op)
     known.changed_ns = 0;
     if (found.item.fingerprint.modified_ns == wrapped_ns(op->attributes.modified))
         known.modified_ns = found.item.fingerprint.modified_ns;
-    if (found.error || found.item.type != op->attributes.type ||
+    if (heed(recovery, found.error) || found.item.type != op->attributes.type ||
         !fingerprint_matches(&known, &found.item.fingerprint))
         return;
     op->expected = (struct item){found.item.type, .fingerprint = op->link_fingerprint};
@@ -128,15 +147,17 @@ static void recover_store(struct job *job)
     if (recovery->error < 0 || count == 0)
         return;
     for (size_t i = 0; i < count; i++) {
+        if (heed(recovery, ops[i]->error) == -EIO)
+            ops[i]->error = -ECANCELED;
         if (ops[i]->kind == STORE_DIRECTORY)
             recover_directory(recovery, recovery->changes->pdata[i], restored);
         else if (ops[i]->kind == STORE_MOVE && ops[i]->error)
-            recover_old_name(store, ops[i]);
+            recover_old_name(recovery, ops[i]);
     }
     for (size_t i = 0; i < count; i++) {
-        restore_ancestors(recovery->steward, ops[i]->key, restored);
+        restore_ancestors(recovery, ops[i]->key, restored);
         if (ops[i]->kind == STORE_MOVE)
-            restore_ancestors(recovery->steward, ops[i]->link_key, restored);
+            restore_ancestors(recovery, ops[i]->link_key, restored);
     }
     store->calls->flush(store, ops, count);
     for (size_t i = 0; i < count; i++) {
@@ -238,6 +259,7 @@ void recovery_start(struct steward *steward, void (*done)(struct steward *stewar
 
     recovery->steward = steward;
     recovery->done = done;
+    recovery->is_last_try = steward->health.failed_recoveries + 1 >= TRIES_FOR_EIO;
     recovery->is_whole = steward->catalog->totals.whole;
     recovery->changes = intents_load(steward->catalog);
     recovery->half_done = g_ptr_array_new();

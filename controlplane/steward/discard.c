@@ -45,9 +45,12 @@ static void take_key(void *context, const char *key, const struct record *record
 {
     struct discard *discard = context;
     enum pass pass = pass_for(key, record);
+    /* A directory that stayed is given up as it is, unless another try may yet empty it. */
+    bool stays =
+        pass == PASS_DIRECTORIES && discard->pass == PASS_REST && discard->result.stuck == 0;
 
     (void)delivery;
-    if (pass != discard->pass && !(pass == PASS_DIRECTORIES && discard->pass == PASS_REST))
+    if (pass != discard->pass && !stays)
         return;
 
     struct aside_key taken = {g_string_chunk_insert(discard->names, key), record->item, 0};
@@ -94,7 +97,7 @@ static void moved_aside(void *context, const struct aside_key *keys, size_t coun
         /* Something else under the key is a hand-made change, like any other in a replica. */
         if (error == 0 || store_error_is_change(error))
             give_up(discard, i);
-        else if (is_content)
+        else if (is_content || error != -ENOTEMPTY)
             note_stuck(discard, &keys[i]);
     }
     timer_start(&discard->timer, 0);

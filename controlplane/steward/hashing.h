@@ -14,7 +14,7 @@ typedef void hashed_fn(void *context, const struct digest *digest, int error);
 
 struct proof_key hashing_draw_key(void);
 
-/* Files whose heads differ are known to differ at little cost. */
+/* The digests of two files' heads can show at little cost that they differ. */
 struct hashing *hashing_start(struct steward *steward, const char *key, const struct item *item,
                               const struct digest_request *request, hashed_fn *done, void *context);
 /* `done` will not run. */

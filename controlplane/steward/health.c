@@ -70,6 +70,7 @@ static void recovered(struct steward *steward, int error)
     g_autofree char *reason = NULL;
 
     steward->health.needs_recovery = error < 0;
+    steward->health.failed_recoveries = error < 0 ? steward->health.failed_recoveries + 1 : 0;
     steward->health.is_outage = error == -STORE_EUNREACHABLE || error == -STORE_ESERVER;
     if (error < 0)
         reason = g_strdup_printf("cannot finish what was landing: %s", store_strerror(error));

@@ -319,6 +319,22 @@ static void go_past_check(struct role_work *work)
     }
 }
 
+/* A key that is lost, and was not seen to be, would pass for deleted. */
+static void conclude_patrol(struct role_work *work)
+{
+    int failure = work->steward->patrol->failure;
+
+    if (!failure) {
+        prepare_promotion(work);
+        return;
+    }
+    g_autofree char *reason =
+        g_strdup_printf("not every key could be looked at (%s); try again, or pass --force",
+                        store_strerror(failure));
+
+    end(work, reason);
+}
+
 static void advance(void *context)
 {
     struct role_work *work = context;
@@ -336,7 +352,7 @@ static void advance(void *context)
     else if (work->phase != PHASE_PATROLLING)
         take_in(work);
     else if (!patrol_is_awaited(work->steward->patrol))
-        prepare_promotion(work);
+        conclude_patrol(work);
 }
 
 static void begin(void *context)

@@ -42,6 +42,7 @@ struct health {
     struct rounds checks;
     uint64_t wanted; /* the latest ticket */
     bool needs_recovery;
+    unsigned failed_recoveries; /* in a row */
     struct timer timer;
 };
 

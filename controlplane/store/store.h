@@ -173,6 +173,12 @@ enum store_content {
     CONTENT_ELSEWHERE, /* a copy of what `link_key` holds, which must match `link_fingerprint` */
 };
 
+/* An attempt may have moved a file's ctime, and left its size and mtime alone. */
+struct touch {
+    bool has_happened;
+    uint64_t changed_ns; /* 0: not known */
+};
+
 /*
  * One change to one key, from `stage` to `release`. It stays where it is, and one thread at a time
  * uses it, `checkpoint` aside. Every call but `release` passes over an op whose `error` is set.
@@ -203,9 +209,10 @@ struct store_op {
     /* Any thread may set it. That ends a copy in `stage`, and a flat store begins no `commit`. */
     atomic_bool is_recalled;
     bool may_land_late; /* set by `commit` under a term: a server has left a write unanswered */
-    /* Set by `commit`: the attempt may have moved the ctime of `expected`, or of a move's file. */
-    bool touched_key;
-    bool touched_link_key;
+    /* Set by a `commit` that fails: of `expected`, and of a move's file. */
+    struct touch key_touch;
+    struct touch link_key_touch;
+    bool is_half_done; /* it has left more than that, as a crash might */
 
     bool is_resumable;  /* set by `stage`: it can leave a partial, and its pieces come in order */
     bool keeps_partial; /* `release` leaves one, up to `progress`, unless the op has failed */
@@ -335,7 +342,8 @@ struct store_calls {
      * Called before anything is staged, with the ops that may have been under way at a crash; their
      * xattrs, content and `staged` are gone. Finishes putting displaced content away, and removes
      * all litter. A put, link, move or removal that took effect gets `landed`; so does an adoption
-     * whose file nobody else has written to. Every other op fails with -ECANCELED.
+     * whose file nobody else has written to. Every other op fails with -ECANCELED, or with
+     * the error that kept it from being judged.
      */
     int (*recover)(struct store *store, struct store_op *const *ops, size_t count);
 

@@ -126,7 +126,8 @@ def test_a_tree_that_is_displaced_after_a_failed_look_can_be_restored(lab, pair)
     assert trees.snapshot(lab.path / "restored") == before
 
 
-def test_a_shortage_in_recovery_makes_no_conflict_of_what_had_landed(pair):
+@pytest.mark.parametrize("error", [errno.ENOMEM, errno.EIO])
+def test_a_failed_look_in_recovery_makes_no_conflict_of_what_had_landed(pair, error):
     pair.feed = "none"
     pair.copy()
     calls, landed = pair.receiver.calls, pair.replica / "file"
@@ -138,7 +139,7 @@ def test_a_shortage_in_recovery_makes_no_conflict_of_what_had_landed(pair):
     with pair.paused():
         trees.write(pair.source / "file", 200)
         pair.rescan()
-        with calls.failing(LOOKS, landed, errno.ENOMEM, nth=0) as hits:
+        with calls.failing(LOOKS, landed, error, nth=0) as hits:
             pair.receiver.start()
             until(lambda: hits, "recovery")
     until(lambda: pair.wait(code=None).returncode == 0, "the replica to recover")
@@ -291,15 +292,148 @@ def test_a_restore_does_not_call_content_removed_that_it_could_not_look_for(lab,
                                                   "--to", lab.path / "restored", code=1).stderr
 
 
-def test_a_failed_look_lets_no_restore_into_the_replica(pair):
-    (pair.source / "folder").mkdir()
-    pair.copy(replica_options=KEEP)
-    moment = let_a_moment_pass()
-    with pair.receiver.calls.failing(LOOKS, pair.replica / "folder", nth=0) as hits:
-        pair.receiver.spate("restore", pair.replica_name, "--at", moment,
-                            "--to", pair.replica / "folder" / "restored", code=1)
-    assert hits
+def test_a_lost_file_that_cannot_be_looked_at_is_no_delete_after_a_promotion(lab):
+    tokyo, berlin = sites = lab.topology("tokyo berlin tokyo")
+    berlin.site.calls = SystemCalls(lab, berlin.site)
+    berlin.site.restart()
+    content = trees.write(tokyo / "file", 100)
+    sites.copy("--deletes")
+    with tokyo.site.stopped():
+        with berlin.site.calls.failing(LOOKS, berlin / "file"):
+            (berlin / "file").unlink()
+            assert_one_line(berlin.site.spate("promote", "data", code=1), "I/O error")
+        berlin.site.spate("promote", "data")
+    berlin.site.wait()
+    tokyo.site.wait()
+    assert [(node / "file").read_bytes() for node in sites] == [content] * 2
+
+
+@pytest.mark.once
+def test_a_key_that_can_never_be_looked_at_holds_up_recovery_only_for_a_while(pair):
+    pair.feed = "none"
+    pair.copy()
+    calls, landed = pair.receiver.calls, pair.replica / "file"
+    trees.write(pair.source / "file", 100)
+    with calls.holding(SYNCS, lambda path: landed.exists()) as until_held:
+        pair.sender.routine("store", "rescan", pair.name)
+        until_held()
+        pair.receiver.kill()
+    with calls.failing(LOOKS, landed):
+        pair.receiver.start()
+        trees.write(pair.source / "other", 100)
+        pair.rescan()
+        pair.until_arrived("other")
+    pair.sync()
+
+
+@pytest.mark.parametrize("kind", ["file", "directory"])
+def test_attributes_that_are_half_set_do_not_pass_for_a_users(lab, kind):
+    berlin, tokyo = sites = two_way(lab)
+    (tokyo / kind).mkdir(0o755) if kind == "directory" else trees.write(tokyo / kind, 100)
+    sites.copy(feed="none")
+
+    def attempt(nth):
+        mode = 0o770 if nth % 2 == 0 else 0o705
+        os.utime(tokyo / kind, (nth, nth))
+        (tokyo / kind).chmod(mode)
+        with berlin.site.calls.failing({"listxattr"}, berlin / kind, nth=nth) as hits:
+            tokyo.site.wait(code=None)
+        sites.sync()
+        assert stat.S_IMODE((tokyo / kind).stat().st_mode) == mode
+        return hits
+
+    each_in_turn(attempt)
+
+
+def test_a_failed_look_at_what_has_landed_makes_no_conflict_of_it(pair):
+    pair.feed = "none"
+    pair.copy()
+
+    def is_unnamed(path):
+        return path.parent.name == "staging"
+
+    def attempt(nth):
+        trees.write(pair.source / str(nth), 100)
+        with pair.receiver.calls.failing(LOOKS, is_unnamed, nth=nth) as hits:
+            wait_truthfully(pair)
+        trees.write(pair.source / str(nth), 200)
+        pair.sync()
+        return hits
+
+    each_in_turn(attempt)
+
+
+def test_a_landing_that_fails_hides_no_later_edit_by_hand(pair):
+    pair.feed = "none"
+    trees.write(pair.source / "file", 100)
+    pair.copy()
+    trees.write(pair.source / "file", 200)
+    with pair.receiver.calls.failing({"unlinkat"}, lambda path: ".spate" in path.parts) as hits:
+        pair.wait(code=1)
+        pair.pause()
+        pair.receiver.restart()
+    before = (pair.replica / "file").stat()
+    edit = trees.write(pair.replica / "file", 100)
+    os.utime(pair.replica / "file", ns=(before.st_atime_ns, before.st_mtime_ns))
+    pair.resume()
+    pair.sync(conflicts=1)
+    assert hits and trees.kept_aside(pair.replica) == [edit]
+
+
+@pytest.mark.parametrize("size", [100, 100_000])
+def test_a_shortage_makes_no_conflict_of_a_seed(pair, size):
+    trees.write(pair.source / "file", size)
+    shutil.copy(pair.source / "file", pair.replica)
+    with pair.receiver.calls.failing(OPENS, pair.replica / "file", errno.EMFILE, nth=0) as hits:
+        pair.start()
+        until(lambda: hits, "the comparison")
+    until(lambda: pair.wait(code=None).returncode == 0, "the next try")
     pair.check()
+
+
+def test_a_shortage_lets_no_file_be_replaced_under_its_writer(lab):
+    berlin, tokyo = sites = two_way(lab)
+    trees.write(tokyo / "file", 100)
+    sites.copy(feed="none")
+    with open(berlin / "file", "ab") as held:
+        with berlin.site.calls.failing(OPENS, berlin / "file", errno.EMFILE) as hits:
+            trees.write(tokyo / "file", 200)
+            tokyo.site.wait(code=1)
+        assert hits and os.fstat(held.fileno()).st_nlink == 1
+    sites.sync()
+
+
+def test_a_discard_that_failed_once_leaves_no_directory_behind(pair):
+    pair.copy("--deletes")
+    pair.receiver.spate("promote", pair.replica_name)
+    trees.write(pair.replica / "new" / "file", 100)
+    with pair.receiver.calls.failing({"renameat", "renameat2"}, pair.replica / "new" / "file"):
+        pair.receiver.spate("demote", pair.replica_name, "--discard", code=1)
+    pair.receiver.spate("demote", pair.replica_name, "--discard")
+    pair.sync(conflicts=1)
+
+
+@pytest.mark.root
+@pytest.mark.once
+def test_a_directory_at_a_server_is_synced_though_an_open_fails(lab):
+    """This one ignores new times, which must not pass for a write when the key comes again."""
+    view = lab.fuse("view", lab.directory("backing"))
+    pair = lab.pair(lab.site("berlin"), intercepted(lab, "tokyo"), replica=view.path)
+    pair.feed = "none"
+    (pair.source / "folder").mkdir()
+    pair.copy(ignore=["mtime"])
+    calls, folder = pair.receiver.calls, pair.replica / "folder"
+
+    def attempt(nth):
+        synced = []
+        trees.write(pair.source / "folder" / "file", 100 + nth)
+        with (calls.failing(SYNCS, synced.append),
+              calls.failing(OPENS, folder, errno.EMFILE, nth) as hits):
+            until(lambda: pair.wait(code=None).returncode == 0, "the landing")
+        assert folder in synced
+        return hits
+
+    each_in_turn(attempt)
 
 
 def test_a_new_home_that_cannot_be_synced_is_not_used(lab):

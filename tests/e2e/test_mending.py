@@ -92,3 +92,14 @@ def test_a_key_that_was_changed_at_two_sites_of_a_chain_is_mended_at_both(chain)
     edits = [trees.write(node / "large", MIB) for node in (tokyo, lima)]
     lima.rescan()
     chain.sync(aside=edits, ignore=["directory mtime"])
+
+
+def test_what_was_lost_from_a_directory_that_is_renamed_is_not_asked_for_ever(pair):
+    trees.write(pair.source / "old" / "file", 100)
+    pair.copy()
+    (pair.replica / "old" / "file").unlink()
+    (pair.source / "old").rename(pair.source / "new")
+    pair.sync()
+    pair.receiver.spate("store", "rescan", pair.replica_name)
+    pair.sync()
+    assert pair.replica_status()["foreign"] == 0

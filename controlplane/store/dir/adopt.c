@@ -22,6 +22,7 @@ int adopt_directory(struct visit *visit, struct store_op *op, int fd)
     if (result == 0)
         result = hold_dress(&hold, &dressing);
     hold_release(&hold);
+    visit->has_left_trace |= dressing.is_half_done;
     if (result == 0) {
         op->landed = node_item(&dressing.state, &visit->root.state);
         op->dropped |= dressing.dropped;
@@ -34,8 +35,11 @@ static int adopt_file(struct visit *visit, struct store_op *op, int fd, const st
     struct dressing dressing = dressing_for(visit, op);
     dressing.node = (struct node){fd, true};
     dressing.state = *state;
-    op->touched_key = true;
+    op->key_touch.has_happened = true;
     int result = dress(&dressing);
+    /* A move that fails later leaves its file with the new time. */
+    visit->has_left_trace |=
+        dressing.is_half_done || node_digest(&dressing.state) != node_digest(state);
     if (result < 0)
         return result;
     if (dressing.state.stx_size != state->stx_size ||

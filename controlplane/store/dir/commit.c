@@ -71,6 +71,8 @@ static int commit_directory(struct visit *visit, struct store_op *op)
         if (result == 0)
             result = publish_directory(visit, op, op->key, true);
     }
+    /* A placeholder has taken the place of something else. */
+    visit->has_left_trace |= result == 0 && op->key_touch.has_happened;
     int fd = result < 0 ? result : visit_open_directory(visit, op->key);
     if (fd < 0)
         return fd;
@@ -148,6 +150,23 @@ static int commit(struct visit *visit, struct visit *originals, struct store_op 
     }
 }
 
+static void look_after_touch(struct visit *visit, const char *key, struct fingerprint was,
+                             struct touch *touch)
+{
+    struct statx state;
+    was.changed_ns = 0;
+    if (!touch->has_happened || visit_look(visit, key, &state) < 0)
+        return;
+    *touch = (struct touch){node_matches(&state, &was), node_fingerprint(&state).changed_ns};
+}
+
+static void note_traces(struct visit *visit, struct store_op *op)
+{
+    op->is_half_done = visit->has_left_trace;
+    look_after_touch(visit, op->key, op->expected.fingerprint, &op->key_touch);
+    look_after_touch(visit, op->link_key, op->link_fingerprint, &op->link_key_touch);
+}
+
 void dir_commit(struct store *store, struct store_op *const *ops, size_t count)
 {
     struct visit visit;
@@ -155,8 +174,12 @@ void dir_commit(struct store *store, struct store_op *const *ops, size_t count)
     visit_begin(&visit, store);
     int result = visit.store->accepting ? history_begin(&visit, ops, count) : -EROFS;
     for (size_t i = 0; i < count; i++) {
-        if (ops[i]->error == 0)
-            ops[i]->error = result < 0 ? result : commit(&visit, &originals, ops[i]);
+        struct store_op *op = ops[i];
+        visit.has_left_trace = false;
+        if (op->error == 0)
+            op->error = result < 0 ? result : commit(&visit, &originals, op);
+        if (op->error && !store_error_is_change(op->error))
+            note_traces(&visit, op);
     }
     if (originals.store)
         visit_end(&originals);

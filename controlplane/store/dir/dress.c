@@ -60,11 +60,13 @@ static int apply_time(struct dressing *dressing)
     dressing->modified = dressing->wanted.modified;
     if (node_has_time(&dressing->state, dressing->modified))
         return 0;
+    struct timespec before = node_modified(&dressing->state);
     int set = node_set_time(dressing->node, dressing->modified);
     int result = look_after(dressing, set);
     if (result < 0 || node_has_time(&dressing->state, dressing->modified))
         return result;
-    if (set == 0 && !dressing->fresh && shows_a_write(&dressing->state, dressing->modified))
+    bool was_ignored = set < 0 || node_has_time(&dressing->state, before);
+    if (!was_ignored && !dressing->fresh && shows_a_write(&dressing->state, dressing->modified))
         return 0;
     dressing->modified = node_modified(&dressing->state);
     drop(dressing, DROPPED_TIME);
@@ -244,7 +246,7 @@ static int apply_mode(struct dressing *dressing)
     return result;
 }
 
-int dress(struct dressing *dressing)
+static int apply_all(struct dressing *dressing)
 {
     /* The time goes first, as setting it would hide a write made since the caller's look. */
     int result = apply_time(dressing);
@@ -262,4 +264,16 @@ int dress(struct dressing *dressing)
     /* What `chattr` forbids is not beyond the file system, and will work once it is lifted. */
     bool is_locked = dressing->state.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND);
     return result == 0 && is_locked && dressing->dropped != 0 ? -EPERM : result;
+}
+
+int dress(struct dressing *dressing)
+{
+    struct fingerprint before = node_fingerprint(&dressing->state);
+    uint64_t access = node_access_digest(&dressing->state);
+    struct statx after;
+    int result = apply_all(dressing);
+    dressing->is_half_done =
+        result < 0 && (node_look(dressing->node.fd, "", &after) < 0 ||
+                       !node_matches(&after, &before) || node_access_digest(&after) != access);
+    return result;
 }

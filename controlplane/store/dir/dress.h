@@ -16,6 +16,7 @@ struct dressing {
     mode_t mode;              /* what it got, `lent` aside */
     struct timespec modified; /* what it got; if `state` differs, somebody has written since */
     unsigned dropped;
+    bool is_half_done; /* it failed, and has changed something */
 };
 
 /* What cannot or may not be held is no error, and never leaves anybody more access. */

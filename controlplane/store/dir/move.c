@@ -95,8 +95,10 @@ static int take_key(struct visit *visit, struct store_op *op, int *fd, const str
     struct statx found;
     int result = visit_look(visit, op->key, &found);
     bool is_free = result == -ENOENT;
-    if (result == 0 && !node_is_same(&found, file))
+    if (result == 0 && !node_is_same(&found, file)) {
         result = publish_link(visit, op, *fd, file);
+        visit->has_left_trace |= result == 0;
+    }
     node_close(fd);
     if (is_free || node_link_was_refused(result))
         return take_by_rename(visit, op, file);
@@ -112,7 +114,7 @@ static int dress_and_open(struct visit *visit, struct store_op *op, struct statx
         (struct item){.type = op->attributes.type, .fingerprint = op->link_fingerprint};
     int result = adopt(visit, &adoption);
     op->dropped = adoption.dropped;
-    op->touched_link_key = result == 0 || adoption.touched_key;
+    op->link_key_touch.has_happened = result == 0 || adoption.key_touch.has_happened;
     return result < 0 ? result
                       : steady_open_path(visit, op->link_key, &adoption.landed.fingerprint, file);
 }
@@ -137,14 +139,20 @@ int move_commit(struct visit *visit, struct store_op *op)
     return 0;
 }
 
-bool move_recover(struct visit *visit, struct store_op *op)
+int move_recover(struct visit *visit, struct store_op *op)
 {
     struct statx file;
-    if (stage_check_op(op) < 0 || visit_look(visit, op->key, &file) < 0 ||
-        file.stx_ino != op->link_fingerprint.id)
-        return false;
-    /* If it had both names from the start, nothing shows that it has taken its attributes. */
-    if (op->expected.type != ITEM_ABSENT && op->expected.fingerprint.id == file.stx_ino)
-        return !holds(visit, op->link_key, &file);
-    return drop_old_name(visit, op, &file) == 0;
+    struct statx old;
+    int result = stage_check_op(op);
+    if (result == 0)
+        result = visit_look(visit, op->key, &file);
+    if (result < 0 || file.stx_ino != op->link_fingerprint.id)
+        return result < 0 ? result : -ECANCELED;
+    if (op->expected.type == ITEM_ABSENT || op->expected.fingerprint.id != file.stx_ino)
+        return drop_old_name(visit, op, &file);
+    /* It had both names from the start, so nothing else shows that it has taken its attributes. */
+    result = visit_look(visit, op->link_key, &old);
+    if (result < 0)
+        return visit_found_nothing(result) ? 0 : result;
+    return node_is_same(&old, &file) ? -ECANCELED : 0;
 }

@@ -10,5 +10,5 @@
 
 int move_commit(struct visit *visit, struct store_op *op);
 
-/* Once staging is empty: finishes a move that has taken its key. False if it is undone. */
-bool move_recover(struct visit *visit, struct store_op *op);
+/* Once staging is empty: finishes a move that has taken its key. Fails if it has not. */
+int move_recover(struct visit *visit, struct store_op *op);

@@ -39,7 +39,7 @@ void publish_note_kept(struct store_op *op, struct kept kept)
 void publish_note_touched(const struct visit *visit, struct store_op *op, const struct statx *found)
 {
     struct item item = node_item(found, &visit->root.state);
-    op->touched_key |= item_matches(&op->expected, &item);
+    op->key_touch.has_happened |= item_matches(&op->expected, &item);
 }
 
 static int replace(struct visit *visit, struct store_op *op, struct staged *staged, const char *key,
@@ -192,8 +192,8 @@ void publish_note_landed(struct visit *visit, struct store_op *op, const struct 
         op->landed = node_item(&state, &visit->root.state);
         return;
     }
-    op->landed = (struct item){.type = staged->type, .fingerprint = staged->fingerprint};
-    op->landed.fingerprint.changed_ns = NEVER_CHANGED_AT;
+    op->landed = (struct item){staged->type, staged->fingerprint, .born_ns = staged->born_ns};
+    op->landed.fingerprint.changed_ns = store_error_may_pass(result) ? 0 : NEVER_CHANGED_AT;
 }
 
 int publish(struct visit *visit, struct store_op *op, struct staged *staged)
@@ -218,6 +218,7 @@ struct staged publish_stand_in(const struct statx *state)
         .complete = true,
         .digest = node_digest(state),
         .fingerprint = node_fingerprint(state),
+        .born_ns = node_born(state),
     };
 }
 

@@ -222,9 +222,9 @@ static void forget_cached_content(struct visit *visit, const char *key)
 static int judge(struct visit *visit, struct store_op *op)
 {
     struct statx state;
-    if (op->kind == STORE_MOVE && !move_recover(visit, op))
-        return -ECANCELED;
-    int result = visit_look(visit, op->key, &state);
+    int result = op->kind == STORE_MOVE ? move_recover(visit, op) : 0;
+    if (result == 0)
+        result = visit_look(visit, op->key, &state);
     if (op->kind == STORE_REMOVE && visit_found_nothing(result)) {
         op->landed = (struct item){.type = ITEM_ABSENT};
         return 0;
@@ -232,7 +232,7 @@ static int judge(struct visit *visit, struct store_op *op)
     if (result == 0 && op->kind == STORE_ADOPT && S_ISREG(state.stx_mode))
         forget_cached_content(visit, op->key);
     if (result < 0 || !took_effect(visit, op, &state))
-        return store_error_is_shortage(result) ? result : -ECANCELED;
+        return store_error_may_pass(result) ? result : -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);
     /* A chmod since the crash must still show as a change. */
     if ((op->kind == STORE_PUT || op->kind == STORE_MOVE) && op->dropped == 0 &&

@@ -126,9 +126,8 @@ int staged_complete(struct dir_store *store, struct staged *staged, struct store
     staged->digest = node_digest(&dressing.state);
     staged->fingerprint = node_fingerprint(&dressing.state);
     staged->fingerprint.changed_ns = 0;
-    op->landed = (struct item){.type = staged->type,
-                               .fingerprint = staged->fingerprint,
-                               .born_ns = node_born(&dressing.state)};
+    staged->born_ns = node_born(&dressing.state);
+    op->landed = (struct item){staged->type, staged->fingerprint, .born_ns = staged->born_ns};
     op->dropped |= dressing.dropped;
     return 0;
 }

@@ -21,6 +21,7 @@ struct staged {
     bool complete;
     uint64_t digest;
     struct fingerprint fingerprint;
+    uint64_t born_ns;
 };
 
 /* How far `write` has come. */

@@ -166,12 +166,15 @@ static int replace(struct visit *visit, struct staged *staged, const struct swap
         if (taken < 0 || result != -EINVAL)
             return taken < 0 ? taken : result;
         result = replace_in_steps(visit, staged, swap, key);
+        visit->has_left_trace |= result == 0;
         return result < 0 ? result : put_away(visit, swap, key, kept);
     }
     /* If it cannot be kept, it goes back. Failing that too, it waits here for recovery. */
     result = put_away(visit, swap, key, kept);
     if (result < 0 && exchange(visit, name.text, key) == 0)
         take_back(visit, staged, swap);
+    else
+        visit->has_left_trace = true;
     return result;
 }
 
@@ -233,8 +236,10 @@ static int vacate(struct visit *visit, const struct swap *swap, const char *key,
             node_move(visit->parent, leaf, directory, successor);
     }
     /* If it cannot go back either, it waits here for recovery. */
-    if (result < 0 && node_move(visit->staging, name.text, visit->parent, leaf) == -EEXIST)
+    int returned = result < 0 ? node_move(visit->staging, name.text, visit->parent, leaf) : 0;
+    if (returned == -EEXIST)
         put_away(visit, swap, key, kept);
+    visit->has_left_trace |= returned < 0;
     return result;
 }
 
@@ -276,16 +281,18 @@ int swap_remove_name(struct visit *visit, const char *key, const struct statx *f
     return hold_and_vacate(visit, &swap, key, found, -1, NULL, kept);
 }
 
-/* Undoes the first step of replace_in_steps(). False if the old item must be kept aside instead. */
-static bool give_back(struct visit *visit, const char *name, const struct statx *old,
-                      const char *key)
+/* Undoes the first step of replace_in_steps(). Fails if the old item cannot go back. */
+static int give_back(struct visit *visit, const char *name, const struct statx *old,
+                     const char *key)
 {
     struct statx present;
     int result = visit_look(visit, key, &present);
     if (result == 0)
-        return present.stx_ino == old->stx_ino && unlinkat(visit->staging, name, 0) == 0;
-    return result == -ENOENT && visit->parent >= 0 && visit_change_parent(visit) == 0 &&
-           node_move(visit->staging, name, visit->parent, visit_name(key)) == 0;
+        return present.stx_ino == old->stx_ino ? or_errno(unlinkat(visit->staging, name, 0))
+                                               : -EEXIST;
+    if (result == -ENOENT && visit->parent >= 0)
+        result = visit_change_parent(visit);
+    return result < 0 ? result : node_move(visit->staging, name, visit->parent, visit_name(key));
 }
 
 int swap_recover(struct visit *visit, const struct swap *swap, const char *key, struct kept *kept)
@@ -299,9 +306,12 @@ int swap_recover(struct visit *visit, const struct swap *swap, const char *key, 
     g_autofree char *label = swap_label(key);
     struct hold hold = {0};
     int held = hold_to_move(visit, visit->staging, name.text, &state, &hold);
-    bool undone = swap->for_move ||
-                  node_look(visit->staging, staged_name(swap->serial).text, &unpublished) == 0;
-    if (!undone || strcmp(label, swap->label) != 0 || !give_back(visit, name.text, &state, key))
+    if (!swap->for_move)
+        result = node_look(visit->staging, staged_name(swap->serial).text, &unpublished);
+    if (result == 0)
+        result =
+            strcmp(label, swap->label) == 0 ? give_back(visit, name.text, &state, key) : -ENOENT;
+    if (result < 0 && !store_error_may_pass(result))
         result = put_away(visit, swap, key, kept);
     hold_release(&hold);
     node_close(&held);

@@ -57,11 +57,16 @@ int sync_everything(struct visit *visit)
     return result;
 }
 
-/* What cannot be opened, or has no fsync, is left to a sync of everything. */
-static int sync_and_close(int fd)
+/* Of what cannot be reached. A server may never hear of a sync of everything. */
+static int fall_back(const struct visit *visit, int error)
+{
+    return visit->store->store.is_remote && store_error_may_pass(error) ? error : NEEDS_EVERYTHING;
+}
+
+static int sync_and_close(const struct visit *visit, int fd)
 {
     if (fd < 0)
-        return NEEDS_EVERYTHING;
+        return fall_back(visit, fd);
     int result = or_errno(fsync(fd));
     close(fd);
     return result == -EINVAL ? NEEDS_EVERYTHING : result;
@@ -73,7 +78,8 @@ int sync_directory(struct visit *visit, const char *path)
     /* The sync of its parent shows that it has gone. */
     if (visit_found_nothing(fd))
         return 0;
-    int result = sync_and_close(fd < 0 ? fd : node_open_to_read(fd, ".", O_DIRECTORY, false));
+    int result =
+        sync_and_close(visit, fd < 0 ? fd : node_open_to_read(fd, ".", O_DIRECTORY, false));
     node_close(&fd);
     return result;
 }
@@ -110,13 +116,14 @@ static int sync_ancestors(struct syncing *syncing, const char *key)
 static int sync_key(struct visit *visit, const char *key)
 {
     struct statx state;
-    if (visit_look(visit, key, &state) < 0)
-        return NEEDS_EVERYTHING;
+    int result = visit_look(visit, key, &state);
+    if (result < 0)
+        return fall_back(visit, result);
     if (S_ISDIR(state.stx_mode))
         return sync_directory(visit, key);
     if (!S_ISREG(state.stx_mode))
         return NEEDS_EVERYTHING;
-    return sync_and_close(node_open_to_read(visit->parent, visit_name(key), 0, false));
+    return sync_and_close(visit, node_open_to_read(visit->parent, visit_name(key), 0, false));
 }
 
 static bool is_alive(const struct store_op *op)
@@ -162,9 +169,12 @@ static int prepare_one(struct syncing *syncing, struct store_op *op)
 {
     struct staged *staged = &op_state_of(op)->content;
     visit_use_shard(&syncing->visit, op_state_of(op)->shard);
-    if (staged->type != ITEM_FILE || staged_open(&syncing->visit, staged, O_RDONLY) < 0)
+    if (staged->type != ITEM_FILE)
         return NEEDS_EVERYTHING;
-    int result = or_errno(fsync(staged->fd));
+    int result = staged_open(&syncing->visit, staged, O_RDONLY);
+    if (result < 0)
+        return fall_back(&syncing->visit, result);
+    result = or_errno(fsync(staged->fd));
     staged_rest(staged);
     return result;
 }

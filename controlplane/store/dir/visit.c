@@ -7,11 +7,16 @@
 #include <string.h>
 #include <unistd.h>
 
+enum {
+    DEEP_PATH = 256
+};
+
 int visit_begin(struct visit *visit, struct store *store)
 {
     visit->store = dir_store_of(store);
     visit->staging = -1;
     visit->shard = 0;
+    visit->spares_writers = visit->has_left_trace = false;
     visit->has_parent = false;
     visit->parent = -1;
     visit->parent_hold = (struct hold){0};
@@ -79,11 +84,14 @@ static int check_key(const struct visit *visit, const char *key)
     return spells_reserved(visit, key) ? -EINVAL : 0;
 }
 
-/* From the entered parent if that is above it, or a deep tree would cost its depth for each key. */
+/*
+ * A deep one is found from the entered parent if that is above it, or a tree would cost its depth
+ * for each key. Others are not, since a user may have moved that parent.
+ */
 static int open_directory(const struct visit *visit, const char *path)
 {
     struct holds *holds = visit->store->holds;
-    bool is_near = visit->has_parent && visit->parent >= 0 && visit->parent_length > 0 &&
+    bool is_near = visit->has_parent && visit->parent >= 0 && visit->parent_length > DEEP_PATH &&
                    key_is_beneath(path, visit->parent_key);
     int fd = is_near ? beneath_open(holds, visit->parent, path + visit->parent_length + 1) : -1;
     /* The parent may have been replaced since, so only the root can tell that there is none. */
@@ -178,7 +186,8 @@ int visit_staging(struct visit *visit)
     return visit->staging;
 }
 
-int visit_move_from_staging(struct visit *visit, const char *from, int directory, const char *to)
+static int move_from_staging(const struct visit *visit, const char *from, int directory,
+                             const char *to)
 {
     /* Renames between directories take turns across the whole file system, and links do not. */
     if (visit->store->store.is_remote) {
@@ -187,6 +196,16 @@ int visit_move_from_staging(struct visit *visit, const char *from, int directory
             return result < 0 ? result : or_errno(unlinkat(visit->staging, from, 0));
     }
     return node_move(visit->staging, from, directory, to);
+}
+
+int visit_move_from_staging(struct visit *visit, const char *from, int directory, const char *to)
+{
+    struct statx state;
+    int result = move_from_staging(visit, from, directory, to);
+    /* A move that is made of a link and an unlink can fail between them. */
+    if (store_error_may_pass(result) && node_look(directory, to, &state) == 0)
+        visit->has_left_trace = true;
+    return result;
 }
 
 void visit_use_shard(struct visit *visit, unsigned shard)

@@ -10,7 +10,9 @@ struct visit {
     struct root root;
     int staging;
     unsigned shard;
-    bool spares_writers; /* of the op that is being committed */
+    /* Of the op that is being committed: */
+    bool spares_writers;
+    bool has_left_trace; /* for recovery to deal with, if it fails now */
 
     bool has_parent;
     int parent; /* a descriptor, or why there is none */

@@ -19,7 +19,7 @@ int writers_keep_out(const struct visit *visit, int fd)
 bool writers_have_open(const struct visit *visit, int directory, const char *name)
 {
     int fd = node_open_to_read(directory, name, 0, false);
-    bool is_open = fd >= 0 && writers_keep_out(visit, fd) == -EAGAIN;
+    bool is_open = fd < 0 ? store_error_is_shortage(fd) : writers_keep_out(visit, fd) == -EAGAIN;
 
     node_close(&fd);
     return is_open;

@@ -8,5 +8,5 @@
  * Where no lease can be had it does nothing.
  */
 int writers_keep_out(const struct visit *visit, int fd);
-/* False where that cannot be told. */
+/* False where that can never be told; true if it cannot just now. */
 bool writers_have_open(const struct visit *visit, int directory, const char *name);
