@@ -355,9 +355,9 @@ def test_an_upload_resumes_after_the_server_has_failed(lab, minio, odd_answer):
     flow = from_tree(lab, minio)
     content = trees.write(flow.source / "file", 2 * PART + 1)
     outage = flow.proxy.inject(faults.reply(200, b"<Nonsense/>"), "complete", times=None)
+    rule = flow.proxy.inject(odd_answer, "parts")
     flow.start()
     flow.until_parked("file")
-    rule = flow.proxy.inject(odd_answer, "parts")
     outage.end()
     flow.until_holds("file", content)
     assert rule.hits and flow.parts_sent().count(1) == 1
@@ -461,3 +461,15 @@ def test_what_is_too_large_is_refused_by_name(lab, minio):
     assert "--memory" in flow.until_parked("needs-memory")
     assert re.search("needs-memory .* --memory 2100M", flow.site.log())
     assert not flow.done()
+
+
+@pytest.mark.parametrize("request_id", ["x-amz-request-id", "x-guploader-uploadid"])
+def test_a_404_with_a_request_id_is_the_servers_own(lab, minio, request_id):
+    """A proxy may replace the body of an error. The second header is Google's."""
+    flow = from_tree(lab, minio)
+    trees.write(flow.source / "gone", 100)
+    flow.run("--deletes")
+    rule = flow.proxy.inject(faults.reply(404, b"", {request_id: "1"}), "delete", times=None)
+    (flow.source / "gone").unlink()
+    flow.site.wait()
+    assert len(rule.hits) == 1

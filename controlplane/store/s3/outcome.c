@@ -78,10 +78,11 @@ static bool is_head(const struct s3_request *request)
     return strcmp(request->method, "HEAD") == 0;
 }
 
-/* A gateway does not give one. Nor does every server. */
+/* A gateway does not give one. Nor does every server. The second is Google's. */
 static bool has_request_id(const struct s3_request *request)
 {
-    return s3_reply_header(request, "x-amz-request-id") != NULL;
+    return s3_reply_header(request, "x-amz-request-id") ||
+           s3_reply_header(request, "x-guploader-uploadid");
 }
 
 /* It names nothing that is missing, so it may be from a gateway that has lost its server. */
@@ -89,7 +90,7 @@ static struct meaning meaning_of_vague_404(const struct s3_request *request)
 {
     if (*request->code)
         return (struct meaning){NULL, STORE_EREFUSED, OUTCOME_ANSWERED};
-    if (is_head(request) && has_request_id(request))
+    if (has_request_id(request))
         return (struct meaning){NULL, ENOENT, OUTCOME_ANSWERED};
     return (struct meaning){NULL, STORE_ESERVER, OUTCOME_FAILED};
 }
