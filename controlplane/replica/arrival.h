@@ -46,8 +46,9 @@ struct arrival {
     GQueue *group_waiters; /* NULL unless it holds the group */
     GQueue *awaited;       /* the line that it waits in */
     GList in_waiters;
-    struct departure *departure; /* from a directory, which it is among */
-    bool judged_again;           /* after finding something in its path */
+    struct company *departure; /* from a directory, which it is among */
+    struct company *linkers;   /* to its sibling */
+    bool judged_again;         /* after finding something in its path */
     uint64_t mint_ticket;
     unsigned mints_awaited;
     bool is_publishing; /* see own_writes.h */

@@ -9,11 +9,12 @@
 
 #include <errno.h>
 
-/* The arrivals that take something out of one directory. Once awaited, it takes no more. */
-struct departure {
+/* The arrivals that have to do with one key without holding it, and those that wait for them all.
+ */
+struct company {
     size_t count;
     GQueue waiters;
-    char directory[];
+    char key[];
 };
 
 static void wait_in(struct arrival *arrival, GQueue *line)
@@ -32,14 +33,68 @@ static void stop_waiting(struct arrival *arrival)
     arrival->slave->dock->waiting--;
 }
 
+static struct arrival *next_in(GQueue *line)
+{
+    struct arrival *waiter = g_queue_peek_head(line);
+
+    if (waiter)
+        stop_waiting(waiter);
+    return waiter;
+}
+
+static void admit_all(GQueue *line)
+{
+    struct arrival *waiter;
+
+    while ((waiter = next_in(line)))
+        arrival_admit(waiter);
+}
+
+static struct company *join(GHashTable *companies, const char *key)
+{
+    struct company *company = g_hash_table_lookup(companies, key);
+
+    if (!company) {
+        size_t size = strlen(key) + 1;
+
+        company = g_malloc0(sizeof(*company) + size);
+        memcpy(company->key, key, size);
+        g_hash_table_insert(companies, company->key, company);
+    }
+    company->count++;
+    return company;
+}
+
+/* Takes NULL. */
+static void leave(GHashTable *companies, struct company *company)
+{
+    if (!company || --company->count > 0)
+        return;
+    if (g_hash_table_lookup(companies, company->key) == company)
+        g_hash_table_remove(companies, company->key);
+    admit_all(&company->waiters);
+    g_free(company);
+}
+
+/* It may be given its attributes in place, as a file that has one name. */
+static bool is_lone_file(const struct arrival *arrival)
+{
+    enum item_type type = arrival->offer.attributes.type;
+
+    return arrival->offer.link.group == 0 && type != ITEM_ABSENT && type != ITEM_DIRECTORY;
+}
+
 /* Either finds a landed name of the same file, or makes this the one that brings the content. */
 static GQueue *claim_group(struct arrival *arrival)
 {
     struct inflow *inflow = arrival->slave->inflow;
     struct link_mark *link = &arrival->offer.link;
-    struct arrival *holder = g_hash_table_lookup(inflow->group_holders, &link->group);
 
     g_clear_pointer(&arrival->sibling, g_free);
+    leave(inflow->linkers, g_steal_pointer(&arrival->linkers));
+
+    struct arrival *holder = g_hash_table_lookup(inflow->group_holders, &link->group);
+
     if (holder)
         return holder->group_waiters;
 
@@ -47,6 +102,10 @@ static GQueue *claim_group(struct arrival *arrival)
     g_autofree char *key = sibling.key;
 
     if (key && strcmp(key, arrival->offer.key) != 0) {
+        holder = g_hash_table_lookup(inflow->key_holders, key);
+        if (holder && is_lone_file(holder))
+            return &holder->key_waiters;
+        arrival->linkers = join(inflow->linkers, key);
         arrival->sibling = g_steal_pointer(&key);
         arrival->sibling_fingerprint = sibling.fingerprint;
         /* Other names may land first. */
@@ -99,6 +158,18 @@ static void hold(struct arrival *arrival, const char *key)
         inflow->clear_path[0] = '\0';
 }
 
+static struct company *linkers_in_the_way(const struct arrival *arrival)
+{
+    GHashTable *linkers = arrival->slave->inflow->linkers;
+    const char *from = arrival->offer.move.from;
+
+    if (g_hash_table_size(linkers) == 0 || !is_lone_file(arrival))
+        return NULL;
+    struct company *company = g_hash_table_lookup(linkers, arrival->offer.key);
+
+    return company || !from ? company : g_hash_table_lookup(linkers, from);
+}
+
 static GQueue *claim_key(struct arrival *arrival)
 {
     GHashTable *holders = arrival->slave->inflow->key_holders;
@@ -114,6 +185,11 @@ static GQueue *claim_key(struct arrival *arrival)
         holder = obstacle_above(arrival);
     if (holder)
         return &holder->key_waiters;
+
+    struct company *linkers = linkers_in_the_way(arrival);
+
+    if (linkers)
+        return &linkers->waiters;
     arrival->holds_key = true;
     hold(arrival, arrival->offer.key);
     if (from)
@@ -131,15 +207,6 @@ void arrival_admit(struct arrival *arrival)
         wait_in(arrival, line);
     else
         judge_soon(arrival);
-}
-
-static struct arrival *next_in(GQueue *line)
-{
-    struct arrival *waiter = g_queue_peek_head(line);
-
-    if (waiter)
-        stop_waiting(waiter);
-    return waiter;
 }
 
 /* The same content, from the same master, would only fail in the same way. */
@@ -175,42 +242,12 @@ static void release_group(struct arrival *holder)
     g_queue_free(line);
 }
 
-static void admit_all(GQueue *line)
-{
-    struct arrival *waiter;
-
-    while ((waiter = next_in(line)))
-        arrival_admit(waiter);
-}
-
 static void join_departure(struct arrival *arrival, const char *leaving)
 {
-    GHashTable *departures = arrival->slave->inflow->departures;
     g_autofree char *directory = g_strdup(leaving);
 
     key_to_parent(directory);
-    arrival->departure = g_hash_table_lookup(departures, directory);
-    if (!arrival->departure) {
-        size_t size = strlen(directory) + 1;
-
-        arrival->departure = g_malloc0(sizeof(struct departure) + size);
-        memcpy(arrival->departure->directory, directory, size);
-        g_hash_table_insert(departures, arrival->departure->directory, arrival->departure);
-    }
-    arrival->departure->count++;
-}
-
-static void leave_departure(struct arrival *arrival)
-{
-    GHashTable *departures = arrival->slave->inflow->departures;
-    struct departure *departure = arrival->departure;
-
-    if (--departure->count > 0)
-        return;
-    if (g_hash_table_lookup(departures, departure->directory) == departure)
-        g_hash_table_remove(departures, departure->directory);
-    admit_all(&departure->waiters);
-    g_free(departure);
+    arrival->departure = join(arrival->slave->inflow->departures, directory);
 }
 
 void claims_begin(struct arrival *arrival)
@@ -223,12 +260,13 @@ void claims_begin(struct arrival *arrival)
         arrival_admit(arrival);
         return;
     }
+    /* A departure that is awaited takes no more. */
     if (offer->attributes.type != ITEM_DIRECTORY && g_hash_table_size(departures) > 0)
         g_hash_table_steal_extended(departures, offer->key, NULL, &awaited);
     if (offer->move.from || offer->attributes.type == ITEM_ABSENT)
         join_departure(arrival, offer->move.from ? offer->move.from : offer->key);
     if (awaited)
-        wait_in(arrival, &((struct departure *)awaited)->waiters);
+        wait_in(arrival, &((struct company *)awaited)->waiters);
     else
         arrival_admit(arrival);
 }
@@ -316,6 +354,6 @@ void claims_release(struct arrival *arrival)
     if (arrival->group_waiters)
         release_group(arrival);
     admit_all(&arrival->key_waiters);
-    if (arrival->departure)
-        leave_departure(arrival);
+    leave(arrival->slave->inflow->linkers, arrival->linkers);
+    leave(arrival->slave->inflow->departures, arrival->departure);
 }

@@ -3,6 +3,7 @@
  *
  * - a key has one arrival in hand, which holds its old name too if it was renamed;
  * - a file with several names has one, until a name has landed;
+ * - a name that is being linked to, and an offer of it as a file with one name, take turns;
  * - what is to replace or remove a directory waits for the earlier arrivals that leave it;
  * - what is beneath a key that is to be no directory waits for that;
  * - what finds something in its path waits for the directory that is about to replace that;

@@ -86,6 +86,7 @@ struct inflow *inflow_new(struct steward *steward)
     inflow->key_holders = g_hash_table_new(hash_quickly, g_str_equal);
     inflow->group_holders = g_hash_table_new(g_int64_hash, g_int64_equal);
     inflow->departures = g_hash_table_new(g_str_hash, g_str_equal);
+    inflow->linkers = g_hash_table_new(hash_quickly, g_str_equal);
     inflow->checkpointers = workers_new(steward->loop, workers_default());
     inflow->fences = fences_new();
     inflow->doubts = doubts_new(steward);
@@ -107,6 +108,7 @@ void inflow_free(struct inflow *inflow)
     dock_clear(&inflow->docks[true]);
     dock_clear(&inflow->docks[false]);
     workers_free(inflow->checkpointers);
+    g_hash_table_unref(inflow->linkers);
     g_hash_table_unref(inflow->departures);
     g_hash_table_unref(inflow->group_holders);
     g_hash_table_unref(inflow->key_holders);

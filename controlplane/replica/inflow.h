@@ -40,6 +40,7 @@ struct inflow {
     char clear_path[KEY_MAX + 1]; /* only directories hold this key, or one above it */
     GHashTable *group_holders;
     GHashTable *departures;
+    GHashTable *linkers;
     GQueue awaiting_mint; /* in the order of their tickets */
 
     struct fences *fences;
