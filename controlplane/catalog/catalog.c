@@ -290,7 +290,7 @@ struct record catalog_get(struct catalog *catalog, const char *key)
     struct record record = {0};
     struct row row;
 
-    if (!catalog_may_know(catalog, hash) || database_failure(catalog->database))
+    if (!catalog_may_know(catalog, hash))
         return record;
     if (strcmp(key, catalog->last_read.key->str) == 0 && is_still_true(catalog, hash, last))
         return record_in(last);
