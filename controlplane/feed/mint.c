@@ -2,7 +2,6 @@
 
 #include "controlplane/catalog/names.h"
 #include "controlplane/catalog/nodes.h"
-#include "controlplane/feed/follower.h"
 #include "controlplane/feed/news.h"
 #include "controlplane/feed/revival.h"
 #include "controlplane/feed/rivals.h"
@@ -141,13 +140,6 @@ static void mint_unseen_parents(const struct minter *minter, const char *key)
         mint(minter, &(struct record){0}, &(struct sighting){.key = parent}, RECORD_WAS_DIRECTORY);
 }
 
-/* A name that went with its directory has had no look, which would have come to the others. */
-static void hint_other_name(const struct steward *steward, const struct item *file)
-{
-    catalog_commit(steward->catalog);
-    follower_hint_all(steward->follower, nodes_names(steward->catalog, file->fingerprint.id, 1));
-}
-
 static void mint_tombstone(void *context, const char *key)
 {
     const struct minter *minter = context;
@@ -155,8 +147,6 @@ static void mint_tombstone(void *context, const char *key)
 
     mint(minter, &known, &(struct sighting){.key = key}, 0);
     mint_unseen_parents(minter, key);
-    if (known.item.link_group != 0)
-        hint_other_name(minter->steward, &known.item);
 }
 
 static unsigned likeness_flags(const struct item *was, const struct item *is)
