@@ -61,6 +61,20 @@ class _Verify(Spate):
             yield Ready(verify_all)
 
 
+class _Warmed(Contender):
+    """Has read both copies once before it is timed, as Spate has when it adopted them."""
+
+    def __init__(self, contender: Contender) -> None:
+        self._contender = contender
+        self.tool, self.name = contender.tool, contender.name
+
+    @contextmanager
+    def prepare(self, job: Job) -> Iterator[Ready]:
+        with self._contender.prepare(job) as ready:
+            ready.copy()
+            yield ready
+
+
 def speed_goals(samples: dict[str, list[Sample]]) -> list[Goal]:
     times = {name: spread(each.seconds for each in runs)["median"]
              for name, runs in samples.items()}
@@ -92,14 +106,14 @@ def _section(options: Options, course: Course, title: str, contenders: Sequence[
     return section
 
 
-def _large_and_small(options: Options, work: str, verb: str, spate: Spate) -> list[Section]:
+def _large_and_small(options: Options, work: str, verb: str,
+                     contenders: Sequence[Contender]) -> list[Section]:
     size, count = options.scaled(LARGE_SIZE), options.scaled(SMALL_FILES)
 
     def measure(source: Path, what: str, is_large: bool) -> Section:
         course = Course(f"{work} {'large' if is_large else 'small'}", source, "tmpfs", rounds=3,
                         is_seeded=True)
-        return _section(options, course, f"{verb} {what}", [spate, *RSYNCS, Floor(options)],
-                        limits_wire=is_large)
+        return _section(options, course, f"{verb} {what}", contenders, limits_wire=is_large)
 
     with new_source(options, "tmpfs") as source:
         data.write_quickly(source, LARGE_FILES, size)
@@ -110,8 +124,9 @@ def _large_and_small(options: Options, work: str, verb: str, spate: Spate) -> li
 
 
 def verify(options: Options) -> list[Section]:
-    return _large_and_small(options, "verify", "Verifying", _Verify(options))
+    others = [_Warmed(other) for other in (*RSYNCS, Floor(options))]
+    return _large_and_small(options, "verify", "Verifying", [_Verify(options), *others])
 
 
 def adopt(options: Options) -> list[Section]:
-    return _large_and_small(options, "adopt", "Adopting", Spate(options))
+    return _large_and_small(options, "adopt", "Adopting", [Spate(options), *RSYNCS, Floor(options)])
