@@ -278,10 +278,10 @@ def test_content_may_not_come_twice_or_come_back(receipts: list[float], met: boo
     assert once_goal("", receipts)["met"] == met
 
 
-@pytest.mark.parametrize("rsync, sha256, met", [(2, 0.1, True), (1, 0.8, True), (1.9, 0.79, False)])
-def test_verify_must_beat_rsync_or_near_sha256(rsync: float, sha256: float, met: bool) -> None:
+@pytest.mark.parametrize("rsync, floor, met", [(2, 0.1, True), (1, 0.8, True), (1.9, 0.79, False)])
+def test_verify_must_beat_rsync_or_near_the_floor(rsync: float, floor: float, met: bool) -> None:
     seconds = {"Spate": 1, "rsync --checksum": 9, "rsync --checksum ×2": rsync,
-               "Reading and hashing alone": sha256}
+               "Reading and hashing alone": floor}
     [goal] = speed_goals({name: [Sample(time)] for name, time in seconds.items()})
     assert goal["met"] == met
 
