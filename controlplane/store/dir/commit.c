@@ -157,7 +157,9 @@ static void look_after_touch(struct visit *visit, const char *key, struct finger
     was.changed_ns = 0;
     if (!touch->has_happened || visit_look(visit, key, &state) < 0)
         return;
-    *touch = (struct touch){node_matches(&state, &was), node_fingerprint(&state).changed_ns};
+    touch->has_happened = node_matches(&state, &was);
+    /* Recovery will move it again. */
+    touch->changed_ns = visit->has_left_trace ? 0 : node_fingerprint(&state).changed_ns;
 }
 
 static void note_traces(struct visit *visit, struct store_op *op)

@@ -207,8 +207,12 @@ void staged_remove(struct visit *visit, struct staged *staged)
     if (staged->is_borrowed)
         staged->fd = -1;
     node_close(&staged->fd);
-    if (staged->named && visit_staging(visit) >= 0)
-        node_remove(visit->staging, staged_name(staged->serial).text);
+    bool stays =
+        staged->named && (visit_staging(visit) < 0 ||
+                          node_remove(visit->staging, staged_name(staged->serial).text) < 0);
+    /* It is another name of a file in the tree, which shows in that file's state. */
+    if (stays && staged->is_borrowed)
+        visit->has_left_trace = true;
     staged->named = false;
 }
 
