@@ -137,8 +137,7 @@ static int compare_numbers(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* RocksDB seeks a row's place from that of its table's last, so these must not alternate with puts.
- */
+/* RocksDB seeks a row's place from its table's last, so these must not alternate with puts. */
 static void delete_retired(struct catalog *catalog)
 {
     struct row row;

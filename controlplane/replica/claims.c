@@ -9,8 +9,7 @@
 
 #include <errno.h>
 
-/* The arrivals that have to do with one key without holding it, and those that wait for them all.
- */
+/* Arrivals that have to do with one key without holding it, and those that wait for them all. */
 struct company {
     size_t count;
     GQueue waiters;
@@ -42,6 +41,7 @@ static struct arrival *next_in(GQueue *line)
     return waiter;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): those that wait for linkers have one name, and claim no group */
 static void admit_all(GQueue *line)
 {
     struct arrival *waiter;
@@ -208,6 +208,7 @@ void arrival_admit(struct arrival *arrival)
     else
         judge_soon(arrival);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* The same content, from the same master, would only fail in the same way. */
 static int shared_failure(const struct arrival *holder, const struct arrival *waiter)

@@ -146,8 +146,10 @@ int move_recover(struct visit *visit, struct store_op *op)
     int result = stage_check_op(op);
     if (result == 0)
         result = visit_look(visit, op->key, &file);
-    if (result < 0 || file.stx_ino != op->link_fingerprint.id)
-        return result < 0 ? result : -ECANCELED;
+    if (result != 0)
+        return result;
+    if (file.stx_ino != op->link_fingerprint.id)
+        return -ECANCELED;
     if (op->expected.type == ITEM_ABSENT || op->expected.fingerprint.id != file.stx_ino)
         return drop_old_name(visit, op, &file);
     /* It had both names from the start, so nothing else shows that it has taken its attributes. */

@@ -231,7 +231,7 @@ static int judge(struct visit *visit, struct store_op *op)
     }
     if (result == 0 && op->kind == STORE_ADOPT && S_ISREG(state.stx_mode))
         forget_cached_content(visit, op->key);
-    if (result < 0 || !took_effect(visit, op, &state))
+    if (result != 0 || !took_effect(visit, op, &state))
         return store_error_may_pass(result) ? result : -ECANCELED;
     op->landed = node_item(&state, &visit->root.state);
     /* A chmod since the crash must still show as a change. */
