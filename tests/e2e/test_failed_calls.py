@@ -42,6 +42,19 @@ def wait_truthfully(pair):
         pair.check()
 
 
+def crash_amid_landing(pair):
+    """Kills the receiver when a file is in place and not yet synced. Returns that file."""
+    pair.feed = "none"
+    pair.copy()
+    landed = pair.replica / "file"
+    trees.write(pair.source / "file", 100)
+    with pair.receiver.calls.holding(SYNCS, lambda path: landed.exists()) as until_held:
+        pair.sender.routine("store", "rescan", pair.name)
+        until_held()
+        pair.receiver.kill()
+    return landed
+
+
 def let_a_moment_pass():
     moment = int(time.time()) + 1
     until(lambda: time.time() > moment + 0.02, "the next second", longest_pause=0.02)
@@ -128,21 +141,14 @@ def test_a_tree_that_is_displaced_after_a_failed_look_can_be_restored(lab, pair)
 
 @pytest.mark.parametrize("error", [errno.ENOMEM, errno.EIO])
 def test_a_failed_look_in_recovery_makes_no_conflict_of_what_had_landed(pair, error):
-    pair.feed = "none"
-    pair.copy()
-    calls, landed = pair.receiver.calls, pair.replica / "file"
-    trees.write(pair.source / "file", 100)
-    with calls.holding(SYNCS, lambda path: landed.exists()) as until_held:
-        pair.sender.routine("store", "rescan", pair.name)
-        until_held()
-        pair.receiver.kill()
+    calls, landed = pair.receiver.calls, crash_amid_landing(pair)
     with pair.paused():
         trees.write(pair.source / "file", 200)
         pair.rescan()
         with calls.failing(LOOKS, landed, error, nth=0) as hits:
             pair.receiver.start()
             until(lambda: hits, "recovery")
-    until(lambda: pair.wait(code=None).returncode == 0, "the replica to recover")
+    pair.until_wait_succeeds("the replica to recover")
     pair.check()
 
 
@@ -310,14 +316,7 @@ def test_a_lost_file_that_cannot_be_looked_at_is_no_delete_after_a_promotion(lab
 
 @pytest.mark.once
 def test_a_key_that_can_never_be_looked_at_holds_up_recovery_only_for_a_while(pair):
-    pair.feed = "none"
-    pair.copy()
-    calls, landed = pair.receiver.calls, pair.replica / "file"
-    trees.write(pair.source / "file", 100)
-    with calls.holding(SYNCS, lambda path: landed.exists()) as until_held:
-        pair.sender.routine("store", "rescan", pair.name)
-        until_held()
-        pair.receiver.kill()
+    calls, landed = pair.receiver.calls, crash_amid_landing(pair)
     with calls.failing(LOOKS, landed):
         pair.receiver.start()
         trees.write(pair.source / "other", 100)
@@ -387,7 +386,7 @@ def test_a_shortage_makes_no_conflict_of_a_seed(pair, size):
     with pair.receiver.calls.failing(OPENS, pair.replica / "file", errno.EMFILE, nth=0) as hits:
         pair.start()
         until(lambda: hits, "the comparison")
-    until(lambda: pair.wait(code=None).returncode == 0, "the next try")
+    pair.until_wait_succeeds("the next try")
     pair.check()
 
 
@@ -429,7 +428,7 @@ def test_a_directory_at_a_server_is_synced_though_an_open_fails(lab):
         trees.write(pair.source / "folder" / "file", 100 + nth)
         with (calls.failing(SYNCS, synced.append),
               calls.failing(OPENS, folder, errno.EMFILE, nth) as hits):
-            until(lambda: pair.wait(code=None).returncode == 0, "the landing")
+            pair.until_wait_succeeds("the landing")
         assert folder in synced
         return hits
 

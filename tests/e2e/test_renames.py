@@ -7,7 +7,7 @@ import pytest
 
 from support import trees
 from support.changes import exchange
-from support.system import KIB, MIB, repeating, until
+from support.system import KIB, MIB, repeating
 
 SIZE = 4 * MIB
 
@@ -83,7 +83,7 @@ def test_a_rotated_log_that_does_not_fit_twice_is_sent_once_there_is_room(lab):
     with pair.sender.frozen():
         (pair.source / "log").rename(pair.source / "log.1")
         trees.write(pair.source / "log", 100)
-    until(lambda: pair.wait(code=None).returncode == 0, "the log to land")
+    pair.until_wait_succeeds("the log to land")
     assert (pair.replica / "log.1").read_bytes() == log
 
 

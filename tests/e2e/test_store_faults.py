@@ -268,5 +268,5 @@ def test_a_seeded_file_that_never_reached_the_disk_is_sent(lab):
             seed.write(content)
         pair.add_task()
         pair.wait(code=None)
-    until(lambda: pair.wait(code=None).returncode == 0, "the file to land")
+    pair.until_wait_succeeds("the file to land")
     assert disk.has(content)

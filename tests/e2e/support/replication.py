@@ -121,6 +121,9 @@ class Replication:
         copy = self.replica / key
         until(lambda: copy.is_file() and copy.read_bytes() == content, f"{key} to arrive")
 
+    def until_wait_succeeds(self, what):
+        until(lambda: self.wait(code=None).returncode == 0, what)
+
     def until_no_litter(self):
         until(lambda: not trees.litter(self.replica), "the litter in .spate to go")
 
